@@ -1,0 +1,56 @@
+ACLOCAL_AMFLAGS = -I m4
+AM_CPPFLAGS = -D_GNU_SOURCE -I$(top_srcdir) $(DAEMON_CFLAGS) $(VERBS_CFLAGS)
+COMMON_CFLAGS = -std=gnu11 -pthread -Wall -Wextra -Wno-unused-parameter -Wshadow -Wformat=2 \
+	-Wmissing-prototypes -Wstrict-prototypes -Wundef $(WERROR)
+AM_CFLAGS = $(COMMON_CFLAGS) $(SANITIZE)
+
+# The daemon's code, from util to emu, for the command and the unit tests to link.
+noinst_LIBRARIES = libnic.a
+libnic_a_SOURCES =
+NIC_LIBS = libnic.a $(DAEMON_LIBS)
+
+pkglib_LTLIBRARIES = librnicemu-preload.la
+librnicemu_preload_la_SOURCES =
+librnicemu_preload_la_CFLAGS = $(COMMON_CFLAGS) -fvisibility=hidden
+librnicemu_preload_la_LDFLAGS = -module -avoid-version -Wl,-z,now
+
+# Each folder's Makefile.inc adds to these.
+bin_PROGRAMS =
+noinst_PROGRAMS =
+pkglibexec_PROGRAMS =
+check_PROGRAMS =
+check_LIBRARIES =
+lib_LTLIBRARIES =
+pkginclude_HEADERS =
+dist_man_MANS =
+TESTS =
+EXTRA_DIST =
+CLEANFILES =
+
+include util/Makefile.inc
+include wire/Makefile.inc
+include hw/Makefile.inc
+include hw/mlx5/Makefile.inc
+include hw/hns/Makefile.inc
+include verbs/Makefile.inc
+include verbs/mlx5/Makefile.inc
+include verbs/hns/Makefile.inc
+include verbs/mem/Makefile.inc
+include verbs/cm/Makefile.inc
+include verbs/host/Makefile.inc
+include verbs/preload/Makefile.inc
+include emu/Makefile.inc
+include emu/mem/Makefile.inc
+include tools/Makefile.inc
+include tools/lib/Makefile.inc
+include tools/regress/Makefile.inc
+include tests/Makefile.inc
+include tests/wire/Makefile.inc
+include tests/hw/Makefile.inc
+include tests/mlx5/Makefile.inc
+include tests/hns/Makefile.inc
+include tests/mem/Makefile.inc
+include tests/cm/Makefile.inc
+include tests/verbs/Makefile.inc
+include tests/emu/Makefile.inc
+include tests/tools/Makefile.inc

@@ -1,0 +1,7 @@
+libnic_a_SOURCES += \
+	util/base.c util/base.h \
+	util/field.c util/field.h \
+	util/id_table.c util/id_table.h \
+	util/log.c util/log.h \
+	util/parse.c util/parse.h \
+	util/timer.c util/timer.h

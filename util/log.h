@@ -1,0 +1,10 @@
+/* The daemon's log, on its standard error. */
+#pragma once
+
+#include "util/base.h"
+
+/* From here to log_stop() a thread does the writing, so that log_line() never waits. */
+void log_start(void);
+void log_stop(void);
+/* Lines that a stalled reader leaves no room for are counted and dropped. */
+void log_line(const char *format, ...) PRINTF(1, 2);

@@ -1,0 +1,24 @@
+/* Numbers as people type them. Each parser takes the whole text or returns false. */
+#pragma once
+
+#include "util/base.h"
+
+/* Decimal, or hexadecimal after 0x. */
+bool parse_number(const char *text, uint64_t *value);
+/* A number with an optional K, M, G or T, in either case, with or without iB or B. */
+bool parse_size(const char *text, uint64_t *bytes);
+
+struct size_text {
+	char text[28];
+};
+
+/* In the largest unit that divides it: "2 MiB", "4097 bytes". */
+struct size_text format_size(uint64_t bytes);
+
+/* Why something was refused, for the caller to show. */
+struct reason {
+	char text[320];
+};
+
+/* Returns -error. */
+int reason_set(struct reason *reason, int error, const char *format, ...) PRINTF(3, 4);
