@@ -1,0 +1,50 @@
+/* The daemon: a control thread that serves clients, and workers that run the NICs. */
+#pragma once
+
+#include "verbs/kernel.h"
+
+struct client;
+struct event;
+
+struct daemon_config {
+	const char
+		*socket_path; /* its folder exists; what an earlier daemon left there is removed */
+	struct device_config nics[MAX_DEVICES]; /* complete, but for link.capture */
+	unsigned int nic_count;
+	const char *pcap; /* or NULL */
+	/* Leave once there has been no client for this long; NEVER to stay. */
+	uint64_t linger;
+};
+
+/* The machine around one NIC. */
+struct machine {
+	struct host host;
+	struct daemon *daemon;
+	struct device *dev;
+	struct hostmem *mem;
+	struct event *timer, *readable;
+	uint64_t deadline; /* of `timer` */
+};
+
+struct daemon {
+	struct event_base *base;
+	struct kernel kernel;
+	struct machine machines[MAX_DEVICES]; /* as many as kernel.device_count */
+	struct clients *clients;
+	struct notes *notes;
+	struct workers *workers;
+	struct tracer *tracer;
+	struct capture *capture;
+	_Atomic uint64_t findings; /* NOTE_FINDING lines so far */
+};
+
+/* On return the socket accepts connections. Starts threads, so fork before this. */
+int daemon_start(const struct daemon_config *config, struct daemon **daemon, struct reason *why);
+/* Serves until daemon_stop(), SIGINT, SIGTERM or SIGHUP, or the end of the lingering. */
+void daemon_run(struct daemon *daemon);
+void daemon_stop(struct daemon *daemon);
+/* Removes the socket and the sysfs tree. */
+void daemon_free(struct daemon *daemon);
+
+/* On the control thread: the pid of a client, or 0 if it is gone. */
+pid_t daemon_owner_pid(const struct daemon *daemon, owner_t owner);

@@ -1,0 +1,21 @@
+/* Where fault rules touch the NIC's work. Ask only while nic->faults is set. */
+#pragma once
+
+#include "hw/nic.h"
+
+/* The errno with which this call of a verb, named as in libibverbs without "ibv_", fails; or 0. */
+int fault_verb(struct nic *nic, owner_t owner, const char *verb);
+/* Asked once for each work request: the status to end it with, or IBV_WC_SUCCESS. */
+enum ibv_wc_status fault_work(struct qp *qp, bool is_recv);
+/* Asked when a message needs a receive: whether to behave as if none were posted. */
+bool fault_rnr(struct qp *qp);
+/* How long to hold back a completion. */
+uint64_t fault_completion_delay(struct qp *qp);
+/* How long to wait between fetching a send WQE and reading its buffers. */
+uint64_t fault_read_delay(struct qp *qp);
+/* Asked once for each incoming message: how long after its end its start lands; 0 for in order. */
+uint64_t fault_placement_delay(struct qp *qp);
+/* The year of the page-size algorithm to use; 0 for today's. */
+unsigned int fault_pgsz(const struct nic *nic);
+/* Removes every rule. */
+void faults_clear(struct nic *nic);

@@ -1,0 +1,62 @@
+/* All that the NIC knows of the machine around it. Every call is made under the NIC's lock. */
+#pragma once
+
+#include "util/base.h"
+
+struct host;
+struct trace_event;
+
+/* The id of the client that an object belongs to, which the NIC only passes back. 0 is nobody. */
+typedef uint32_t owner_t;
+
+/* What an explaining line is about. */
+enum note_kind {
+	NOTE_MISTAKE,	   /* the application's or the provider's: goes to its standard error */
+	NOTE_NOT_MODELLED, /* likewise */
+	NOTE_FINDING,	   /* of --strict: likewise, and the run fails */
+	NOTE_ROUTINE,	   /* probing and back-pressure: goes to the log alone */
+};
+
+enum dma_flag {
+	/* The last byte becomes visible after everything written before it. */
+	DMA_RELEASE = 1 << 0,
+	/* `buf` is copied at once, so it need not last until the sync. At most DMA_COPY_MAX bytes.
+	 */
+	DMA_COPY = 1 << 1,
+	/* Lands after all other writes of this sync, in order among its kind. Implies DMA_COPY. */
+	DMA_COMPLETION = 1 << 2,
+};
+
+#define DMA_COPY_MAX 256
+
+struct host_ops {
+	/*
+	 * Both only queue the transfer, and `buf` must last until the sync, though the host may act
+	 * sooner. They give -EFAULT, and queue nothing more, at a bus address with no page.
+	 */
+	int (*dma_read)(struct host *host, uint64_t bus, void *buf, size_t length);
+	int (*dma_write)(struct host *host, uint64_t bus, const void *buf, size_t length,
+			 unsigned int flags);
+	/*
+	 * Performs the queued reads, in order, and leaves queued writes where they are. -EFAULT if
+	 * a read since the last call could not be done because its process is gone.
+	 */
+	int (*sync_reads)(struct host *host);
+	/* Performs the queued writes, in order. Like PCI writes, they report nothing. */
+	void (*sync_writes)(struct host *host);
+
+	uint64_t (*now)(struct host *host);
+	/* Lets `duration` pass with the NIC frozen. Only a fault rule asks for this. */
+	void (*stall)(struct host *host, uint64_t duration);
+	/* nic_run() is next needed at `deadline`: 0 for at once, or NEVER. */
+	void (*reschedule)(struct host *host, uint64_t deadline);
+
+	/* Lines with the same `format` are repeats of each other. `line` may hold several lines. */
+	void (*explain)(struct host *host, owner_t owner, enum note_kind kind, const char *format,
+			const char *line);
+	void (*trace)(struct host *host, const struct trace_event *event);
+};
+
+struct host {
+	const struct host_ops *ops;
+};

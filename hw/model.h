@@ -1,0 +1,74 @@
+/* NIC models. One row holds every limit, and the same row is advertised, enforced and quoted. */
+#pragma once
+
+#include "util/base.h"
+
+enum model_feature {
+	FEATURE_UC = 1 << 0,
+	FEATURE_UD = 1 << 1,
+	FEATURE_XRC = 1 << 2,
+	FEATURE_SQD = 1 << 3,
+	FEATURE_MULTICAST = 1 << 4,
+	FEATURE_RESIZE_CQ = 1 << 5,
+	FEATURE_TIMESTAMPS = 1 << 6,
+	FEATURE_ODP = 1 << 7,
+	FEATURE_WINDOWS = 1 << 8,
+	FEATURE_FAST_REG = 1 << 9,
+	FEATURE_SG_GAPS = 1 << 10,
+	FEATURE_ROCE_V1 = 1 << 11, /* the GID table lists each address twice */
+};
+
+/* Where chips answer the same mistake differently. */
+enum model_quirk {
+	/* A receive fails if any of its SGEs is out of bounds, even past the end of the message. */
+	QUIRK_CHECKS_WHOLE_RECV = 1 << 0,
+	/* A UD receive that is too short ends with a general error, and the QP stays usable. */
+	QUIRK_SURVIVES_SHORT_UD = 1 << 1,
+	/* The driver refuses a path MTU above the port's active MTU. */
+	QUIRK_CHECKS_PATH_MTU = 1 << 2,
+	/* Each receive WQE has one more SGE than the application asked for. */
+	QUIRK_SPARE_RECV_SGE = 1 << 3,
+	/* The driver reports every failure to pin memory as ENOMEM. */
+	QUIRK_PIN_FAILS_ENOMEM = 1 << 4,
+};
+
+struct model {
+	const char *name;   /* as typed after --nic */
+	const char *title;  /* as quoted in refusals */
+	const char *vendor; /* names the kernel driver and the engine */
+	const char *board_id;
+	uint16_t pci_vendor;
+	uint8_t pci_revision;
+	uint32_t vendor_id, vendor_part_id, hw_ver;
+	uint64_t fw_ver;
+	uint64_t device_cap_flags;
+	unsigned int features, quirks;
+
+	/* Limits, under their ibv_devinfo names. */
+	uint64_t max_mr_size, page_size_cap;
+	uint32_t max_qp, max_qp_wr, max_sge, max_sge_rd;
+	uint32_t max_cq, max_cqe, max_mr, max_mw, max_pd, max_ah;
+	uint32_t max_qp_rd_atom, max_qp_init_rd_atom, max_res_rd_atom;
+	uint32_t max_srq, max_srq_wr, max_srq_sge;
+	uint32_t max_mcast_grp, max_mcast_qp_attach, max_total_mcast_qp_attach;
+	uint32_t max_pkeys, local_ca_ack_delay;
+	uint32_t max_msg_sz, gid_tbl_len;
+	uint32_t hca_core_clock; /* kHz */
+
+	/* Limits that ibv_devinfo does not show. */
+	uint32_t max_send_wqe, max_recv_wqe, max_read_wqe; /* bytes */
+	uint32_t max_inline_data;			   /* 0: whatever fits the WQE */
+	uint32_t cqe_size;				   /* where the chip fixes it */
+	uint32_t min_ext_sge;	  /* entries in the smallest extended SGE ring */
+	uint32_t first_qpn;	  /* lower numbers are reserved */
+	uint32_t min_ack_timeout; /* smaller exponents wait as long as this one */
+	uint32_t page_list;	  /* pages in a fast registration */
+	uint64_t mr_page_sizes;	  /* the bitmap that registration chooses from */
+	uint64_t mtt_entries;	  /* for all regions together; 0: no fixed pool */
+};
+
+extern const struct model models[];
+extern const size_t model_count;
+
+/* By name, or by vendor for that vendor's default. NULL if there is none. */
+const struct model *model_find(const char *name);

@@ -1,0 +1,27 @@
+/* A NIC's one port: its GID table, routes from it, QP1 and multicast groups. */
+#pragma once
+
+#include "hw/nic.h"
+
+struct gid_entry {
+	struct gid gid;
+	bool roce_v2;
+};
+
+/* The link-local GID comes first, then the address. False for an empty slot. */
+bool nic_gid(const struct nic *nic, uint32_t index, struct gid_entry *entry);
+/* The RoCE v2 entry of the NIC's address. */
+uint32_t nic_default_gid_index(const struct nic *nic);
+/*
+ * Fills the addresses of `route` for packets from a GID of ours to `dgid`. Sets nic->why and gives
+ * -EINVAL for an empty slot, or -ETIMEDOUT where a real host would find no neighbour.
+ */
+int nic_route(struct nic *nic, uint32_t sgid_index, const struct gid *dgid, struct route *route);
+
+/* Sends one UD packet from QP1. */
+void nic_send_mad(struct nic *nic, const struct route *route, const struct packet *packet);
+
+/* -ENOMEM, with nic->why, past the model's limits. Attaching twice changes nothing. */
+int qp_attach_group(struct qp *qp, const struct gid *mgid);
+/* -EINVAL unless it is attached. */
+int qp_detach_group(struct qp *qp, const struct gid *mgid);

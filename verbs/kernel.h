@@ -1,0 +1,43 @@
+/*
+ * The kernel half as a whole. It runs on the control thread, in the callbacks of `base`, and locks
+ * one NIC at a time. Other threads enter only through interrupts and doorbells.
+ */
+#pragma once
+
+#include "util/parse.h"
+#include "verbs/device.h"
+#include "verbs/file.h"
+
+struct event_base;
+
+#define MAX_DEVICES 16
+
+struct kernel {
+	struct event_base *base;
+	struct device *devices[MAX_DEVICES]; /* in the order configured */
+	unsigned int device_count;
+	LIST_HEAD(, file) files;
+	void *files_by_inode;
+	struct cm *cm;
+	char *root; /* of the sysfs tree */
+};
+
+void kernel_init(struct kernel *kernel, struct event_base *base);
+/* `host` and `phys` must outlive the kernel. */
+int kernel_add_device(struct kernel *kernel, const struct device_config *config, struct host *host,
+		      struct phys_mem *phys, struct reason *why);
+/* Once the devices are added: starts the connection manager and writes the tree at `root`. */
+int kernel_start(struct kernel *kernel, const char *root, struct reason *why);
+/* Releases every file and device. */
+void kernel_fini(struct kernel *kernel);
+
+/* Opens /dev/infiniband/`name`, and gives the descriptor to the call. */
+int kernel_open(struct call *call, const char *name);
+struct file *kernel_file(const struct kernel *kernel, uint64_t inode);
+/* Releases the file now if its last descriptor has been closed. */
+void kernel_file_closed(struct file *file);
+/* Stops or resumes all DMA to a process. */
+void kernel_hold_process(struct kernel *kernel, struct process *process, bool held);
+void kernel_process_gone(struct kernel *kernel, struct process *process);
+/* NULL if there is none. */
+struct device *kernel_device(const struct kernel *kernel, const char *name);

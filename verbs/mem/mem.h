@@ -1,0 +1,18 @@
+/* Regions, windows and fast registration, as the rest of the kernel half sees them. */
+#pragma once
+
+#include "verbs/command.h"
+
+void device_memory_init(struct device *dev);
+void device_memory_fini(struct device *dev);
+
+int cmd_reg_mr(struct command *cmd);
+int cmd_rereg_mr(struct command *cmd);
+int cmd_dereg_mr(struct command *cmd);
+int cmd_alloc_mw(struct command *cmd);
+int cmd_dealloc_mw(struct command *cmd);
+extern const struct method memory_methods[];
+
+/* A free key that KEY_INDIRECT can give up to `max_extents` pieces. It is an OBJECT_MR. */
+int indirect_key_create(struct command *cmd, struct upd *pd, uint32_t max_extents, uint32_t *handle,
+			uint32_t *key);

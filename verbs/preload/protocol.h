@@ -1,0 +1,158 @@
+/* What the preload, the command and the daemon say to each other, and the memory they share. */
+#pragma once
+
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/stat.h>
+
+#include "verbs/preload/pin_filter.h"
+
+#define SOCKET_ENV "RNICEMU_SOCKET"
+/* If set, explaining lines stay in the daemon's log. */
+#define QUIET_ENV "RNICEMU_QUIET"
+/* Appended to the socket's path: the folder that stands in for / on RDMA paths. */
+#define ROOT_SUFFIX ".root"
+
+/*
+ * Every descriptor that an application gets is the read end of a pipe, so that dup, fork, close,
+ * poll and O_NONBLOCK need no help. The pipe's mode says that it is ours and what it stands for;
+ * its inode number names it to the daemon.
+ */
+enum file_kind {
+	FILE_FOREIGN,
+	FILE_UVERBS,
+	FILE_RDMA_CM,
+	FILE_ASYNC_EVENTS,
+	FILE_COMP_CHANNEL,
+};
+
+#define FILE_MARK (S_IFIFO | S_ISVTX | S_IRUSR | S_IWUSR)
+
+static inline enum file_kind file_kind_of(mode_t mode)
+{
+	return (mode & ~S_IRWXO) == FILE_MARK ? (enum file_kind)(mode & S_IRWXO) : FILE_FOREIGN;
+}
+
+enum request_op {
+	REQUEST_HELLO,	 /* text: the version. Keeps its number and form in every version */
+	REQUEST_CONTROL, /* text: a JSON command. Gives a descriptor to read the answer from */
+	REQUEST_ATTACH,	 /* carries /proc/self/mem; gives the wake page and the client page */
+	REQUEST_OPEN,	 /* text: a name under /dev/infiniband. Gives the file */
+	REQUEST_IOCTL,	 /* address: the argument */
+	REQUEST_WRITE,	 /* address, length. -EAGAIN: wait for a byte from the file, and repeat */
+	REQUEST_MMAP,	 /* address: the offset; length. Gives a memfd; result: the offset in it */
+	REQUEST_BELLS,	 /* gives the memfd that starts with the context's bell page */
+	REQUEST_CLOSED,	 /* a descriptor of the file has been closed */
+	REQUEST_FAILED,	 /* address: a struct failed_verb */
+	REQUEST_NOTES,	 /* only collects explaining lines */
+	REQUEST_EXEC,	 /* length: 1 before an exec, 0 after one that failed */
+	REQUEST_UNMAP_BEGIN, /* address, length: these pages may be about to go */
+	REQUEST_UNMAP_END,
+	REQUEST_SYSFS, /* text: a path under the root, whose content is about to be read */
+};
+
+#define MESSAGE_TEXT_MAX 8192
+#define MESSAGE_FDS_MAX 2
+
+/* Each is one packet of a SOCK_SEQPACKET connection, followed by its text without a NUL. */
+struct request {
+	uint32_t op;
+	uint32_t reserved;
+	uint64_t inode;
+	uint64_t address, length;
+};
+
+/* Its text is explaining lines for standard error. */
+struct reply {
+	int64_t result; /* or a negative errno */
+	/* Where a system call's caller expects the number of the first descriptor, or 0. */
+	uint64_t fd_address;
+	uint32_t fd_width;
+	uint32_t reserved;
+};
+
+/* A verb that the provider refused without asking the kernel. */
+struct failed_verb {
+	enum {
+		VERB_CREATE_CQ,
+		VERB_CREATE_QP,
+		VERB_CREATE_SRQ,
+		VERB_POST_SEND,
+		VERB_POST_RECV,
+		VERB_POST_SRQ_RECV,
+		VERB_WR_COMPLETE,
+	} verb;
+	int32_t error;
+	uint32_t handle; /* of the QP or SRQ that was posted to */
+
+	/* The refused request. For VERB_WR_COMPLETE, the largest values set since ibv_wr_start. */
+	uint32_t opcode, num_sge;
+	uint64_t inline_length;
+
+	/* What the creating call asked for. A CQ's size is max_recv_wr. */
+	uint32_t qp_type, has_srq;
+	uint32_t has_send_ops;
+	uint64_t send_ops_flags;
+	uint32_t max_send_wr, max_recv_wr, max_send_sge, max_recv_sge, max_inline_data;
+};
+
+/* One for the daemon: a futex for each CPU's worker. */
+#define WAKE_CPUS 1024
+
+enum worker_state {
+	WORKER_ABSENT,
+	WORKER_WANTED, /* a client found none here, and woke the first worker to start it */
+	WORKER_ASLEEP,
+	WORKER_AWAKE,
+	WORKER_RUNG,   /* awake, and must look at the bells again before it sleeps */
+	WORKER_BARRED, /* the daemon may not run on this CPU */
+};
+
+struct wake_page {
+	uint32_t first_cpu; /* its worker always exists */
+	struct {
+		_Alignas(64) _Atomic uint32_t state;
+		uint32_t next_cpu; /* another CPU that the daemon may use, if there is one */
+	} workers[WAKE_CPUS];
+};
+
+/* One for each process. */
+struct client_page {
+	_Atomic uint32_t notes_waiting;
+	struct pin_filter pins;
+};
+
+/* The most objects of one type in one context. */
+#define HANDLE_LIMIT (1U << 20)
+
+/* A set of handles. Each bit of a level says that a word of the next may have a bit set. */
+struct bell_set {
+	_Atomic uint64_t top[HANDLE_LIMIT >> 18];
+	_Atomic uint64_t middle[HANDLE_LIMIT >> 12];
+	_Atomic uint64_t leaves[HANDLE_LIMIT >> 6];
+};
+
+/*
+ * For a provider that keeps no record of a CQ's arming: after the call the preload reads the
+ * doorbell back from the UAR, and repeats the call if another doorbell has overwritten it.
+ */
+struct arm_latch {
+	uint64_t match; /* what the doorbell holds under bell_page.arm_mask */
+	_Atomic uint64_t doorbell;
+};
+
+/* One for each context, and sparse. The context's UAR pages follow it in the same memfd. */
+struct bell_page {
+	/* The preload sets this while it sees every doorbell; otherwise the daemon sweeps. */
+	_Atomic uint32_t wrapped;
+	_Atomic uint32_t flushing; /* QPs for which a posted receive needs a bell */
+	uint32_t arm_offset;	   /* in the first UAR page */
+	uint64_t arm_mask;	   /* 0: the provider's own record is enough */
+	struct bell_set qps, cqs;
+	struct arm_latch arms[HANDLE_LIMIT];
+	_Atomic uint32_t srq_posted[HANDLE_LIMIT]; /* for a provider that keeps no record of it */
+};
+
+/* Past the bell page, and aligned for any page size. */
+#define UAR_BASE ((sizeof(struct bell_page) + 0xffff) & ~(size_t)0xffff)

@@ -1,0 +1,46 @@
+/* A client's address space, and one of its system calls, as the kernel half sees them. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "hw/host.h"
+#include "verbs/preload/protocol.h"
+
+struct file;
+struct kernel;
+
+struct process {
+	owner_t id;
+	pid_t pid;
+	int mem_fd; /* its /proc/self/mem, which follows this address space and no later one */
+	struct client_page *page;
+	/* It is gone, or in exec: its memory must not be touched. Set with every NIC locked. */
+	bool stopped;
+	_Atomic uint64_t pinned_pages;
+	bool memlock_reported;
+	_Atomic uint32_t refs;
+};
+
+/* Takes over `mem_fd` and the mapping `page`. The caller has the first reference. */
+struct process *process_new(owner_t id, pid_t pid, int mem_fd, struct client_page *page);
+struct process *process_get(struct process *process);
+void process_put(struct process *process);
+
+/* Like copy_from_user and copy_to_user: 0 or -EFAULT. */
+int process_read(const struct process *process, uint64_t address, void *buf, size_t length);
+int process_write(const struct process *process, uint64_t address, const void *buf, size_t length);
+/* fstat() of one of its descriptors. */
+int process_fstat(const struct process *process, int fd, struct stat *st);
+
+struct call {
+	struct kernel *kernel;
+	struct process *process;
+	int fd; /* -1, or see call_give_fd() */
+	uint64_t fd_address;
+	uint32_t fd_width;
+};
+
+/* Takes over `fd`. If the call succeeds the caller gets it, and its number at `address`. */
+void call_give_fd(struct call *call, int fd, uint64_t address, uint32_t width);
+/* The file behind one of the caller's descriptors; NULL unless it is of that kind. */
+struct file *call_file(const struct call *call, int fd, enum file_kind kind);
