@@ -1,7 +1,29 @@
-/* The commands of the rnicemu tool, which arrive as JSON. */
+/*
+ * The commands of the rnicemu tool. A request is a JSON object whose "command" names a row of the
+ * table in control.c. The answer is {"result": ...} or {"error": "..."}.
+ */
 #pragma once
+
+#include <jansson.h>
 
 #include "emu/daemon.h"
 
 /* On the control thread. Returns a descriptor from which the client reads the answer. */
 int control_request(struct daemon *daemon, const char *json);
+
+/*
+ * Both run on the control thread with no NIC locked. A handler returns a new reference, or NULL
+ * and `why`. A stream returns the read end of a pipe, or a negative errno and `why`.
+ */
+typedef json_t *control_handler(struct daemon *daemon, json_t *request, struct reason *why);
+typedef int control_stream(struct daemon *daemon, json_t *request, struct reason *why);
+
+control_handler control_nics, control_qps, control_cqs, control_counters;
+
+/* A JSON string even if `text` is not UTF-8; JSON's null for NULL. */
+json_t *json_text(const char *text);
+/* Adds "nic", "pid" and "process" to `row`, and returns it. */
+json_t *control_add_owner(json_t *row, const struct daemon *daemon, const struct nic *nic,
+			  owner_t owner);
+/* The NIC of that name, or NULL and a reason that lists the names. */
+struct device *control_device(const struct daemon *daemon, const char *name, struct reason *why);
