@@ -1,0 +1,6 @@
+#include "tests/support/test.h"
+
+int main(void)
+{
+	return test_run();
+}
