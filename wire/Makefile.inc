@@ -1,0 +1,11 @@
+libnic_a_SOURCES += \
+	wire/addr.c wire/addr.h \
+	wire/capture.c wire/capture.h \
+	wire/frame.c wire/frame.h \
+	wire/impair.c \
+	wire/link.c wire/link.h wire/link_private.h \
+	wire/packet.c wire/packet.h \
+	wire/receive.c \
+	wire/socket.c wire/socket.h \
+	wire/transmit.c \
+	hw/counters.c hw/counters.h

@@ -7,6 +7,8 @@
 #include "util/base.h"
 
 #define ROCE_UDP_PORT 4791
+#define GID_IPV4_OFFSET 12
+#define FLOW_LABEL_MASK 0xfffffU
 
 /* An IPv6 address, or an IPv4 one mapped into ::ffff:0:0/96. */
 struct gid {
@@ -30,6 +32,8 @@ static inline bool gid_equal(const struct gid *a, const struct gid *b)
 	return !memcmp(a, b, sizeof(*a));
 }
 
+/* `addr` is four bytes in network order. */
+struct gid gid_from_ipv4(const void *addr);
 bool gid_is_zero(const struct gid *gid);
 bool gid_is_ipv4(const struct gid *gid);
 bool gid_is_loopback(const struct gid *gid);   /* 127/8 or ::1 */

@@ -1,10 +1,26 @@
 /* A pcap file of Ethernet frames. Any thread may add to it, and none waits for the disk. */
 #pragma once
 
+#include <sys/uio.h>
+
 #include "util/parse.h"
 
 struct capture;
+struct envelope;
+struct gid;
 
 int capture_open(const char *path, struct capture **capture, struct reason *why);
 /* Writes what is still queued. */
 void capture_close(struct capture *capture);
+
+/* Adds the datagram that is made of these pieces. */
+void capture_add(struct capture *capture, const struct envelope *envelope,
+		 const struct iovec *pieces, unsigned int count);
+
+/* Says which addresses and groups a link listens to, so that no packet is added twice. */
+void capture_attach(struct capture *capture, const void *link, const struct gid *addr,
+		    uint16_t port);
+void capture_detach(struct capture *capture, const void *link, const struct gid *addr);
+/* False if the packet's sender, or another member of its group, adds it. */
+bool capture_wants_received(struct capture *capture, const void *link,
+			    const struct envelope *envelope);

@@ -6,6 +6,12 @@
 
 #include "wire/packet.h"
 
+/* The most that one call of link_ops.receive hands over, unless link_send() was given more. */
+#define LINK_BURST_PACKETS 256
+#define LINK_BURST_BYTES (256 * KiB)
+/* Each takes a socket. */
+#define LINK_MAX_GROUPS 256
+
 struct link;
 struct capture;
 
@@ -13,7 +19,7 @@ struct link_config {
 	struct gid addr;	 /* all zeros: take a free address in 127/8 */
 	uint16_t udp_port;	 /* 0: ROCE_UDP_PORT */
 	uint32_t mtu;		 /* the active MTU; 0: what the interface allows, 1024 in 127/8 */
-	uint32_t socket_buffer;	 /* bytes to ask for; 0: as many as the host grants */
+	uint32_t socket_buffer;	 /* bytes, as the kernel reports them; 0: what the host grants */
 	bool no_gso;		 /* send one datagram a packet, for captures of the interface */
 	bool offline;		 /* no socket, so only loopback: for tests on a virtual clock */
 	struct capture *capture; /* may be NULL, and may be shared between links */
@@ -45,7 +51,7 @@ struct link_info {
 	uint32_t mtu;
 	unsigned int ifindex; /* of the host interface that carries `addr` */
 	int fd;		      /* readable when link_poll() has packets; -1 when offline */
-	/* Payload bytes that may be unacknowledged towards one peer without filling its socket. */
+	/* The link_cost() that may be outstanding towards one peer without filling a socket. */
 	uint32_t window;
 };
 
@@ -65,10 +71,28 @@ void link_send(struct link *link, const struct route *route, uint32_t src_qpn,
 	       const struct packet *packets, unsigned int count, uint64_t now);
 /* Delivers a bounded batch from the socket, without waiting. Returns the number of datagrams. */
 unsigned int link_poll(struct link *link);
+/* Checks one datagram, and delivers it, as if the socket had given it. */
+void link_inject(struct link *link, const struct route *route, const uint8_t *data, size_t size);
 /* Lets go of the packets that impairments held back until `now`. */
 void link_release(struct link *link, uint64_t now);
 /* When link_release() next has something to do, or NEVER. */
 uint64_t link_deadline(const struct link *link);
 
+/* What becomes of one packet on its way out. All zeros leaves it alone. */
+struct impairment {
+	bool drop, duplicate, corrupt;
+	uint32_t corrupt_bit; /* any number: it is taken modulo the size of the packet */
+	uint64_t due;	      /* when it leaves; 0 for at once */
+};
+
+typedef void link_judge(void *nic, uint32_t src_qpn, const struct packet *packet,
+			struct impairment *impairment);
+
+/* From now on `judge`, unless it is NULL, is asked about every packet that is sent. */
+void link_impair(struct link *link, link_judge *judge);
+/* So much is being held back that senders should wait for link_deadline(). */
+bool link_congested(const struct link *link);
+
+/* Once for each group. -ENOMEM past LINK_MAX_GROUPS. One of the other family only loops back. */
 int link_join(struct link *link, const struct gid *group);
 void link_leave(struct link *link, const struct gid *group);

@@ -9,6 +9,9 @@
 #define PKEY_DEFAULT 0xffff
 #define MAX_PAYLOAD 4096
 #define GRH_SIZE 40
+#define BTH_SIZE 12
+#define MAX_HEADERS 44 /* BTH, XRCETH and AtomicETH */
+#define ICRC_SIZE 4
 
 /* A BTH opcode is a service ORed with an operation. */
 enum service {
@@ -118,6 +121,23 @@ static inline uint32_t psn_add(uint32_t psn, uint32_t count)
 {
 	return (psn + count) & PSN_MASK;
 }
+
+static inline uint32_t packet_padding(const struct packet *packet)
+{
+	return -packet->length & 3;
+}
+
+/* The BTH and the extension headers. */
+size_t packet_header_size(uint8_t opcode);
+/* From the BTH to the ICRC: the payload of its UDP datagram. */
+size_t packet_size(const struct packet *packet);
+/* Writes packet_header_size() bytes. */
+void packet_build_headers(const struct packet *packet, uint8_t *out);
+/*
+ * Reads the payload of a UDP datagram, and leaves the ICRC unchecked. Returns NULL, or what is
+ * wrong with it. The packet's payload points into `data`.
+ */
+const char *packet_parse(const uint8_t *data, size_t size, struct packet *packet);
 
 /* The 40 bytes that precede the payload in a UD receive buffer. */
 void packet_grh(const struct route *route, const struct packet *packet, uint8_t grh[GRH_SIZE]);

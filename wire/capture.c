@@ -1,0 +1,277 @@
+#include "wire/capture.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <net/ethernet.h>
+#include <pcap/pcap.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/queue.h>
+#include <unistd.h>
+
+#include "util/log.h"
+#include "wire/frame.h"
+
+#define SNAP_LENGTH (128 * KiB)
+#define CHUNK_SIZE (256 * KiB)
+/* A NIC outruns a disk. This holds a default perftest bandwidth run if nothing is written. */
+#define MAX_BACKLOG (512 * MiB)
+
+/* Records, each a pcap_pkthdr and its frame. */
+struct chunk {
+	STAILQ_ENTRY(chunk) link;
+	size_t used;
+	uint8_t data[CHUNK_SIZE];
+};
+
+struct listener {
+	const void *link;
+	struct gid addr;
+	uint16_t port;
+};
+
+struct capture {
+	char *path;
+	pcap_t *pcap;
+	pcap_dumper_t *dumper;
+	pthread_t writer;
+	int64_t whole; /* the length of the file after the last write that succeeded */
+
+	pthread_mutex_t lock;
+	pthread_cond_t filled;
+	STAILQ_HEAD(, chunk) queue;
+	struct chunk *last; /* of the queue */
+	size_t backlog;
+	unsigned long lost;
+	bool closing, failed;
+	struct listener *listeners;
+	size_t listener_count;
+
+	/* Holds any chunk, so that a reader of the file sees only whole records. */
+	char file_buffer[2 * CHUNK_SIZE];
+};
+
+static bool flush_file(struct capture *capture)
+{
+	int error;
+
+	if (!pcap_dump_flush(capture->dumper)) {
+		capture->whole = pcap_dump_ftell64(capture->dumper);
+		return true;
+	}
+	error = errno;
+	log_line("cannot write the capture %s: %s; %s, and traffic goes on", capture->path,
+		 strerror(error),
+		 ftruncate(fileno(pcap_dump_file(capture->dumper)), capture->whole) ?
+			 "it ends here" :
+			 "it ends with the last whole packet");
+	return false;
+}
+
+static bool write_chunk(struct capture *capture, const struct chunk *chunk)
+{
+	struct pcap_pkthdr header;
+
+	for (size_t at = 0; at < chunk->used; at += sizeof(header) + header.caplen) {
+		memcpy(&header, chunk->data + at, sizeof(header));
+		pcap_dump((u_char *)capture->dumper, &header, chunk->data + at + sizeof(header));
+	}
+	return flush_file(capture);
+}
+
+/* Waits for one; NULL once the capture is closing and none is left. */
+static struct chunk *take_chunk(struct capture *capture, bool failed)
+{
+	struct chunk *chunk;
+
+	pthread_mutex_lock(&capture->lock);
+	capture->failed = failed;
+	while (!(chunk = STAILQ_FIRST(&capture->queue)) && !capture->closing)
+		pthread_cond_wait(&capture->filled, &capture->lock);
+	if (chunk) {
+		STAILQ_REMOVE_HEAD(&capture->queue, link);
+		capture->backlog -= CHUNK_SIZE;
+	}
+	if (chunk == capture->last)
+		capture->last = NULL;
+	pthread_mutex_unlock(&capture->lock);
+	return chunk;
+}
+
+static void *write_chunks(void *arg)
+{
+	struct capture *capture = arg;
+	bool failed = capture->failed;
+	sigset_t all;
+
+	/* SIGPIPE and SIGXFSZ become write errors. */
+	sigfillset(&all);
+	pthread_sigmask(SIG_BLOCK, &all, NULL);
+	for (struct chunk *chunk; (chunk = take_chunk(capture, failed)); free(chunk))
+		failed = failed || !write_chunk(capture, chunk);
+	return NULL;
+}
+
+static void capture_free(struct capture *capture)
+{
+	if (capture->dumper)
+		pcap_dump_close(capture->dumper);
+	pcap_close(capture->pcap);
+	free(capture->listeners);
+	free(capture->path);
+	free(capture);
+}
+
+int capture_open(const char *path, struct capture **out, struct reason *why)
+{
+	/* Packets hold the applications' data and keys. */
+	int error, fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, S_IRUSR | S_IWUSR);
+	FILE *file = fd < 0 ? NULL : fdopen(fd, "w");
+	struct capture *capture;
+
+	if (!file)
+		return reason_set(why, errno, "cannot create the capture %s: %m", path);
+	capture = xzalloc(sizeof(*capture));
+	capture->path = xasprintf("%s", path);
+	pthread_mutex_init(&capture->lock, NULL);
+	pthread_cond_init(&capture->filled, NULL);
+	STAILQ_INIT(&capture->queue);
+	setvbuf(file, capture->file_buffer, _IOFBF, sizeof(capture->file_buffer));
+	capture->pcap = pcap_open_dead_with_tstamp_precision(DLT_EN10MB, SNAP_LENGTH,
+							     PCAP_TSTAMP_PRECISION_NANO);
+	capture->dumper = pcap_dump_fopen(capture->pcap, file);
+	capture->failed = capture->dumper && !flush_file(capture);
+	error = capture->dumper ? pthread_create(&capture->writer, NULL, write_chunks, capture) :
+				  EIO;
+	if (error) {
+		capture_free(capture);
+		return reason_set(why, error, "cannot start the capture %s: %s", path,
+				  strerror(error));
+	}
+	*out = capture;
+	return 0;
+}
+
+void capture_close(struct capture *capture)
+{
+	if (!capture)
+		return;
+	pthread_mutex_lock(&capture->lock);
+	capture->closing = true;
+	pthread_cond_signal(&capture->filled);
+	pthread_mutex_unlock(&capture->lock);
+	pthread_join(capture->writer, NULL);
+	if (capture->lost)
+		log_line("the capture %s lacks %lu packets", capture->path, capture->lost);
+	capture_free(capture);
+}
+
+/* Room for a record at the end of the queue, or NULL. */
+static uint8_t *reserve(struct capture *capture, size_t size)
+{
+	struct chunk *chunk = capture->last;
+
+	if (!chunk || chunk->used + size > CHUNK_SIZE) {
+		chunk = capture->backlog < MAX_BACKLOG ? malloc(sizeof(*chunk)) : NULL;
+		if (!chunk) {
+			if (!capture->lost++)
+				log_line(
+					"the capture %s is %s behind the traffic, and loses packets",
+					capture->path, format_size(capture->backlog).text);
+			return NULL;
+		}
+		chunk->used = 0;
+		STAILQ_INSERT_TAIL(&capture->queue, chunk, link);
+		capture->last = chunk;
+		capture->backlog += CHUNK_SIZE;
+		pthread_cond_signal(&capture->filled);
+	}
+	chunk->used += size;
+	return chunk->data + chunk->used - size;
+}
+
+void capture_add(struct capture *capture, const struct envelope *envelope,
+		 const struct iovec *pieces, unsigned int count)
+{
+	const struct route *route = &envelope->route;
+	struct ether_header ethernet = {
+		.ether_type = htons(gid_is_ipv4(&route->dst) ? ETHERTYPE_IP : ETHERTYPE_IPV6),
+	};
+	struct pcap_pkthdr header;
+	uint8_t ip[MAX_ENVELOPE], *out;
+	size_t size = 0, ip_size;
+	struct timespec now;
+
+	gid_to_mac(&route->src, ethernet.ether_shost);
+	gid_to_mac(&route->dst, ethernet.ether_dhost);
+	for (unsigned int i = 0; i < count; i++)
+		size += pieces[i].iov_len;
+	ip_size = envelope_build(envelope, size, ip);
+	header.caplen = header.len = sizeof(ethernet) + ip_size + size;
+
+	pthread_mutex_lock(&capture->lock);
+	out = capture->failed ? NULL : reserve(capture, sizeof(header) + header.caplen);
+	if (out) {
+		clock_gettime(CLOCK_REALTIME, &now);
+		/* At nanosecond precision libpcap keeps them in tv_usec. */
+		header.ts = (struct timeval){ now.tv_sec, now.tv_nsec };
+		out = mempcpy(out, &header, sizeof(header));
+		out = mempcpy(out, &ethernet, sizeof(ethernet));
+		out = mempcpy(out, ip, ip_size);
+		for (unsigned int i = 0; i < count; i++)
+			if (pieces[i].iov_len)
+				out = mempcpy(out, pieces[i].iov_base, pieces[i].iov_len);
+	}
+	pthread_mutex_unlock(&capture->lock);
+}
+
+void capture_attach(struct capture *capture, const void *link, const struct gid *addr,
+		    uint16_t port)
+{
+	pthread_mutex_lock(&capture->lock);
+	capture->listeners = xreallocarray(capture->listeners, capture->listener_count + 1,
+					   sizeof(*capture->listeners));
+	capture->listeners[capture->listener_count++] = (struct listener){ link, *addr, port };
+	pthread_mutex_unlock(&capture->lock);
+}
+
+void capture_detach(struct capture *capture, const void *link, const struct gid *addr)
+{
+	size_t kept = 0;
+
+	pthread_mutex_lock(&capture->lock);
+	for (size_t i = 0; i < capture->listener_count; i++) {
+		const struct listener *listener = &capture->listeners[i];
+
+		if (listener->link != link || !gid_equal(&listener->addr, addr))
+			capture->listeners[kept++] = *listener;
+	}
+	capture->listener_count = kept;
+	pthread_mutex_unlock(&capture->lock);
+}
+
+static const void *first_listener(const struct capture *capture, const struct gid *addr,
+				  uint16_t port)
+{
+	for (size_t i = 0; i < capture->listener_count; i++) {
+		const struct listener *listener = &capture->listeners[i];
+
+		if (listener->port == port && gid_equal(&listener->addr, addr))
+			return listener->link;
+	}
+	return NULL;
+}
+
+bool capture_wants_received(struct capture *capture, const void *link,
+			    const struct envelope *envelope)
+{
+	const struct route *route = &envelope->route;
+	bool wanted;
+
+	pthread_mutex_lock(&capture->lock);
+	wanted = !first_listener(capture, &route->src, route->src_port) &&
+		 first_listener(capture, &route->dst, envelope->dst_port) == link;
+	pthread_mutex_unlock(&capture->lock);
+	return wanted;
+}

@@ -1,0 +1,233 @@
+#include <errno.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/epoll.h>
+#include <unistd.h>
+
+#include "wire/capture.h"
+#include "wire/link_private.h"
+#include "wire/socket.h"
+
+/* Takes over `fd`. */
+static int inlet_open(struct link *link, struct inlet *inlet, const struct gid *addr, int fd)
+{
+	struct epoll_event event = { .events = EPOLLIN, .data.fd = fd };
+	int error = epoll_ctl(link->info.fd, EPOLL_CTL_ADD, fd, &event) ? -errno : 0;
+
+	if (error) {
+		close(fd);
+		return error;
+	}
+	*inlet = (struct inlet){ .addr = *addr, .fd = fd };
+	if (link->config.capture)
+		capture_attach(link->config.capture, link, addr, link->config.udp_port);
+	return 0;
+}
+
+static void inlet_close(struct link *link, const struct inlet *inlet)
+{
+	if (link->config.capture)
+		capture_detach(link->config.capture, link, &inlet->addr);
+	close(inlet->fd);
+}
+
+static int go_online(struct link *link, struct reason *why)
+{
+	int fd, error;
+
+	link->info.fd = epoll_create1(EPOLL_CLOEXEC);
+	if (link->info.fd < 0)
+		return reason_set(why, errno, "cannot create an epoll descriptor: %m");
+	fd = socket_open(&link->config, &link->info, why);
+	if (fd < 0)
+		return fd;
+	error = inlet_open(link, &link->socket, &link->info.addr, fd);
+	if (error)
+		return reason_set(why, -error, "cannot watch the socket: %s", strerror(-error));
+	link->outbox = outbox_new();
+	link->inbox = inbox_new();
+	return 0;
+}
+
+int link_open(const struct link_config *config, const struct link_ops *ops, void *nic,
+	      struct link **out, struct reason *why)
+{
+	struct link *link = xzalloc(sizeof(*link));
+	int error = 0;
+
+	link->config = *config;
+	link->config.udp_port = config->udp_port ?: ROCE_UDP_PORT;
+	link->ops = ops;
+	link->nic = nic;
+	link->info.fd = link->socket.fd = -1;
+	if (config->offline)
+		socket_pretend(config, &link->info);
+	else
+		error = go_online(link, why);
+	if (error)
+		link_close(link);
+	else
+		*out = link;
+	return error;
+}
+
+void link_close(struct link *link)
+{
+	for (unsigned int i = 0; i < link->group_count; i++)
+		inlet_close(link, &link->groups[i]);
+	if (link->socket.fd >= 0)
+		inlet_close(link, &link->socket);
+	if (link->info.fd >= 0)
+		close(link->info.fd);
+	impair_fini(link);
+	free(link->outbox);
+	free(link->inbox);
+	free(link);
+}
+
+const struct link_info *link_info(const struct link *link)
+{
+	return &link->info;
+}
+
+bool link_is_local(const struct link *link, const struct gid *addr)
+{
+	return gid_equal(addr, &link->info.addr) || gid_equal(addr, &link->info.link_local);
+}
+
+static bool socket_reaches(const struct link *link, const struct gid *addr)
+{
+	return !link->config.offline && gid_is_ipv4(addr) == gid_is_ipv4(&link->info.addr);
+}
+
+int link_join(struct link *link, const struct gid *group)
+{
+	int fd, error;
+
+	if (!socket_reaches(link, group))
+		return 0;
+	if (link->group_count == LINK_MAX_GROUPS)
+		return -ENOMEM;
+	fd = socket_open_group(&link->config, &link->info, group);
+	error = fd < 0 ? fd : inlet_open(link, &link->groups[link->group_count], group, fd);
+	if (!error)
+		link->group_count++;
+	return error;
+}
+
+void link_leave(struct link *link, const struct gid *group)
+{
+	for (unsigned int i = 0; i < link->group_count; i++) {
+		if (gid_equal(&link->groups[i].addr, group)) {
+			inlet_close(link, &link->groups[i]);
+			link->groups[i] = link->groups[--link->group_count];
+			return;
+		}
+	}
+}
+
+void link_drop(struct link *link, enum link_drop kind, uint32_t qpn, const char *format, ...)
+{
+	struct reason why;
+	va_list args;
+
+	va_start(args, format);
+	vsnprintf(why.text, sizeof(why.text), format, args);
+	va_end(args);
+	link->ops->dropped(link->nic, kind, qpn, why.text);
+}
+
+struct envelope link_envelope(const struct link *link, const struct route *route)
+{
+	struct envelope envelope = { .route = *route, .dst_port = link->config.udp_port };
+
+	envelope.route.src_port = link->config.udp_port;
+	return envelope;
+}
+
+static void capture_datagram(struct link *link, const struct envelope *envelope, uint8_t *data,
+			     size_t size)
+{
+	if (link->config.capture)
+		capture_add(link->config.capture, envelope, &(struct iovec){ data, size }, 1);
+}
+
+static void capture_packets(struct link *link, const struct route *route,
+			    const struct packet *packets, unsigned int count)
+{
+	struct envelope envelope = link_envelope(link, route);
+	uint8_t data[MAX_DATAGRAM];
+
+	for (unsigned int i = 0; i < count; i++)
+		capture_datagram(link, &envelope, data,
+				 datagram_build(&envelope, &packets[i], data));
+}
+
+enum way {
+	WAY_LOOP = 1 << 0,
+	WAY_SOCKET = 1 << 1,
+};
+
+static unsigned int ways_of(const struct link *link, const struct route *route)
+{
+	unsigned int ways = 0;
+
+	if (link_is_local(link, &route->dst))
+		return WAY_LOOP;
+	if (gid_is_multicast(&route->dst))
+		ways |= WAY_LOOP;
+	if (socket_reaches(link, &route->dst) && gid_equal(&route->src, &link->info.addr))
+		ways |= WAY_SOCKET;
+	return ways;
+}
+
+void link_emit(struct link *link, const struct route *route, uint32_t src_qpn,
+	       const struct packet *packets, unsigned int count)
+{
+	unsigned int ways = ways_of(link, route);
+
+	if (ways & WAY_SOCKET)
+		transmit_packets(link, route, src_qpn, packets, count);
+	else if (unlikely(ways && link->config.capture))
+		capture_packets(link, route, packets, count);
+	if (ways & WAY_LOOP)
+		link->ops->receive(link->nic, route, packets, count);
+	for (unsigned int i = 0; !ways && i < count; i++)
+		link_drop(link, LINK_DROP_SEND, src_qpn, "there is no route from %s to %s",
+			  gid_format(&route->src).text, gid_format(&route->dst).text);
+}
+
+void link_emit_corrupt(struct link *link, const struct route *route, uint32_t src_qpn,
+		       const struct packet *packet, uint32_t bit)
+{
+	struct envelope envelope = link_envelope(link, route);
+	unsigned int ways = ways_of(link, route);
+	uint8_t data[MAX_DATAGRAM];
+	size_t size = datagram_build(&envelope, packet, data);
+
+	datagram_corrupt(&envelope, data, size, bit);
+	capture_datagram(link, &envelope, data, size);
+	if (ways & WAY_SOCKET)
+		transmit_datagram(link, route, src_qpn, data, size);
+	if (ways & WAY_LOOP)
+		link_inject(link, &envelope.route, data, size);
+}
+
+void link_send(struct link *link, const struct route *route, uint32_t src_qpn,
+	       const struct packet *packets, unsigned int count, uint64_t now)
+{
+	for (unsigned int start = 0, end; start < count; start = end + 1) {
+		for (end = start; end < count && packets[end].length <= link->info.mtu;)
+			end++;
+		if (unlikely(link->judge))
+			impair_packets(link, route, src_qpn, packets + start, end - start, now);
+		else if (end > start)
+			link_emit(link, route, src_qpn, packets + start, end - start);
+		if (end < count)
+			link_drop(
+				link, LINK_DROP_OVERSIZE, src_qpn,
+				"a packet of %u bytes exceeds the port's active MTU of %u; lower the path MTU, or raise mtu=",
+				packets[end].length, link->info.mtu);
+	}
+}

@@ -1,0 +1,71 @@
+/* What the files that make up a link share. */
+#pragma once
+
+#include "util/timer.h"
+#include "wire/frame.h"
+#include "wire/link.h"
+
+/* A socket that packets arrive on. */
+struct inlet {
+	struct gid addr;
+	int fd;
+	uint32_t overflows; /* reported so far */
+};
+
+/* Consecutive packets of one route, on their way to one call. */
+struct batch {
+	struct route route;
+	unsigned int count;
+	size_t bytes;
+	struct packet packets[LINK_BURST_PACKETS];
+};
+
+struct link {
+	struct link_config config; /* with the UDP port filled in */
+	struct link_info info;
+	const struct link_ops *ops;
+	void *nic;
+
+	struct inlet socket; /* which also sends */
+	struct inlet groups[LINK_MAX_GROUPS];
+	unsigned int group_count;
+	struct outbox *outbox;
+	struct inbox *inbox;
+	struct batch received;
+
+	link_judge *judge;
+	struct timers held;
+	size_t held_bytes;
+	struct batch released;
+	uint32_t released_qpn;
+	struct held_packet *released_storage; /* behind the payloads of `released` */
+};
+
+/* link.c */
+void link_drop(struct link *link, enum link_drop kind, uint32_t qpn, const char *format, ...)
+	PRINTF(4, 5);
+/* What this link puts around the packets that it sends. */
+struct envelope link_envelope(const struct link *link, const struct route *route);
+/* Puts packets on the wire as they are. */
+void link_emit(struct link *link, const struct route *route, uint32_t src_qpn,
+	       const struct packet *packets, unsigned int count);
+void link_emit_corrupt(struct link *link, const struct route *route, uint32_t src_qpn,
+		       const struct packet *packet, uint32_t bit);
+
+/* transmit.c */
+struct outbox *outbox_new(void);
+void transmit_packets(struct link *link, const struct route *route, uint32_t src_qpn,
+		      const struct packet *packets, unsigned int count);
+void transmit_datagram(struct link *link, const struct route *route, uint32_t src_qpn,
+		       const uint8_t *data, size_t size);
+
+/* receive.c */
+struct inbox *inbox_new(void);
+/* True if `packet` may follow those in the batch. */
+bool batch_takes(const struct batch *batch, const struct route *route, const struct packet *packet);
+void batch_add(struct batch *batch, const struct route *route, const struct packet *packet);
+
+/* impair.c */
+void impair_packets(struct link *link, const struct route *route, uint32_t src_qpn,
+		    const struct packet *packets, unsigned int count, uint64_t now);
+void impair_fini(struct link *link);

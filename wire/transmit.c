@@ -1,0 +1,187 @@
+/* Sends packets through the socket, as few large datagrams that the kernel splits (GSO). */
+#include <errno.h>
+#include <netinet/udp.h>
+#include <sys/socket.h>
+
+/* After netinet/in.h, which lacks IPV6_FLOWINFO. */
+#include <linux/in6.h>
+
+#include "wire/capture.h"
+#include "wire/link_private.h"
+
+#define GSO_MAX_SEGMENTS 64
+#define GSO_MAX_BYTES (0xffff - MAX_ENVELOPE)
+
+/* The traffic class, the hop limit, the flow label and the segment size. */
+struct control {
+	_Alignas(struct cmsghdr) uint8_t data[4 * CMSG_SPACE(sizeof(int))];
+};
+
+struct outbox {
+	struct sockaddr_storage peer;
+	struct mmsghdr messages[LINK_BURST_PACKETS];
+	struct control controls[LINK_BURST_PACKETS];
+	struct iovec pieces[3 * LINK_BURST_PACKETS];
+	/* Each trailer is followed by the next packet's headers, so that they share a piece. */
+	uint8_t framing[LINK_BURST_PACKETS * (MAX_HEADERS + MAX_TRAILER)];
+};
+
+/* The unused part of the outbox. */
+struct cursor {
+	struct iovec *piece;
+	uint8_t *framing;
+};
+
+struct outbox *outbox_new(void)
+{
+	return xzalloc(sizeof(struct outbox));
+}
+
+static void add_control(struct msghdr *message, int level, int type, const void *value, size_t size)
+{
+	struct cmsghdr *control = (void *)((char *)message->msg_control + message->msg_controllen);
+
+	*control = (struct cmsghdr){ .cmsg_len = CMSG_LEN(size),
+				     .cmsg_level = level,
+				     .cmsg_type = type };
+	memcpy(CMSG_DATA(control), value, size);
+	message->msg_controllen += CMSG_SPACE(size);
+}
+
+static struct msghdr *start_message(struct link *link, unsigned int index,
+				    const struct route *route)
+{
+	struct outbox *outbox = link->outbox;
+	struct msghdr *message = &outbox->messages[index].msg_hdr;
+	int traffic_class = route->traffic_class, hop_limit = route->hop_limit;
+	uint32_t flow_label = htonl(route->flow_label & FLOW_LABEL_MASK);
+	bool ipv4 = gid_is_ipv4(&route->dst);
+	int level = ipv4 ? SOL_IP : SOL_IPV6;
+
+	*message = (struct msghdr){
+		.msg_name = &outbox->peer,
+		.msg_namelen = gid_to_sockaddr(&route->dst, link->config.udp_port, &outbox->peer),
+		.msg_control = &outbox->controls[index],
+	};
+	if (traffic_class)
+		add_control(message, level, ipv4 ? IP_TOS : IPV6_TCLASS, &traffic_class,
+			    sizeof(int));
+	if (hop_limit)
+		add_control(message, level, ipv4 ? IP_TTL : IPV6_HOPLIMIT, &hop_limit, sizeof(int));
+	if (flow_label && !ipv4)
+		add_control(message, level, IPV6_FLOWINFO, &flow_label, sizeof(flow_label));
+	return message;
+}
+
+/* How many packets can share a datagram: all are of one size, but the last may be shorter. */
+static unsigned int count_segments(const struct packet *packets, unsigned int count)
+{
+	size_t first = packet_size(packets);
+	unsigned int segments = 1;
+
+	count = MIN(count, MIN(GSO_MAX_SEGMENTS, GSO_MAX_BYTES / first));
+	while (segments < count) {
+		size_t size = packet_size(&packets[segments]);
+
+		segments += size <= first;
+		if (size != first)
+			break;
+	}
+	return segments;
+}
+
+static void add_piece(struct msghdr *message, struct cursor *at, const struct iovec *piece)
+{
+	struct iovec *last = message->msg_iovlen ? at->piece - 1 : NULL;
+
+	if (last && (char *)last->iov_base + last->iov_len == piece->iov_base) {
+		last->iov_len += piece->iov_len;
+	} else if (piece->iov_len) {
+		*at->piece++ = *piece;
+		message->msg_iovlen++;
+	}
+}
+
+static void add_packet(struct link *link, struct msghdr *message, struct cursor *at,
+		       const struct envelope *envelope, const struct packet *packet)
+{
+	uint8_t *headers = at->framing, *trailer = headers + packet_header_size(packet->opcode);
+	struct iovec pieces[] = {
+		{ headers, trailer - headers },
+		{ (void *)packet->payload, packet->length },
+		{ trailer, 0 },
+	};
+
+	packet_build_headers(packet, headers);
+	pieces[2].iov_len = datagram_trailer(envelope, packet, headers, trailer);
+	at->framing = trailer + pieces[2].iov_len;
+	for (size_t i = 0; i < ARRAY_SIZE(pieces); i++)
+		add_piece(message, at, &pieces[i]);
+	if (unlikely(link->config.capture))
+		capture_add(link->config.capture, envelope, pieces, ARRAY_SIZE(pieces));
+}
+
+/* `segments` holds the number of packets in each message. */
+static void send_messages(struct link *link, const struct route *route, uint32_t src_qpn,
+			  const uint8_t *segments, unsigned int count)
+{
+	for (unsigned int done = 0; done < count;) {
+		int sent =
+			sendmmsg(link->socket.fd, link->outbox->messages + done, count - done, 0);
+		int error = errno;
+
+		if (sent > 0) {
+			done += sent;
+			continue;
+		}
+		/* The kernel segments only for an interface that offloads checksums. */
+		for (unsigned int i = 0; i < segments[done]; i++)
+			link_drop(link, LINK_DROP_SEND, src_qpn, "cannot send from %s to %s: %s%s",
+				  gid_format(&route->src).text, gid_format(&route->dst).text,
+				  strerror(error), error == EIO ? "; try gso=off" : "");
+		done++;
+	}
+}
+
+static void transmit_burst(struct link *link, const struct route *route, uint32_t src_qpn,
+			   const struct packet *packets, unsigned int count)
+{
+	struct cursor at = { link->outbox->pieces, link->outbox->framing };
+	struct envelope envelope = link_envelope(link, route);
+	uint8_t segments[LINK_BURST_PACKETS];
+	unsigned int messages = 0;
+
+	while (count) {
+		struct msghdr *message = start_message(link, messages, route);
+		unsigned int taken = link->config.no_gso ? 1 : count_segments(packets, count);
+		uint16_t size = packet_size(packets);
+
+		if (taken > 1)
+			add_control(message, SOL_UDP, UDP_SEGMENT, &size, sizeof(size));
+		message->msg_iov = at.piece;
+		for (envelope.id = 0; envelope.id < taken; envelope.id++)
+			add_packet(link, message, &at, &envelope, packets++);
+		segments[messages++] = taken;
+		count -= taken;
+	}
+	send_messages(link, route, src_qpn, segments, messages);
+}
+
+void transmit_packets(struct link *link, const struct route *route, uint32_t src_qpn,
+		      const struct packet *packets, unsigned int count)
+{
+	for (unsigned int done = 0; done < count; done += LINK_BURST_PACKETS)
+		transmit_burst(link, route, src_qpn, packets + done,
+			       MIN(count - done, LINK_BURST_PACKETS));
+}
+
+void transmit_datagram(struct link *link, const struct route *route, uint32_t src_qpn,
+		       const uint8_t *data, size_t size)
+{
+	struct msghdr *message = start_message(link, 0, route);
+
+	link->outbox->pieces[0] = (struct iovec){ (void *)data, size };
+	message->msg_iov = link->outbox->pieces;
+	message->msg_iovlen = 1;
+	send_messages(link, route, src_qpn, &(uint8_t){ 1 }, 1);
+}
