@@ -33,10 +33,11 @@ enum model_quirk {
 };
 
 struct model {
-	const char *name;   /* as typed after --nic */
-	const char *title;  /* as quoted in refusals */
-	const char *vendor; /* names the kernel driver and the engine */
-	const char *board_id;
+	const char *name;     /* as typed after --nic */
+	const char *title;    /* as quoted in refusals */
+	const char *vendor;   /* names the kernel driver and the engine */
+	bool vendor_default;  /* the vendor's name alone selects it */
+	const char *board_id; /* NULL where the driver has none */
 	uint16_t pci_vendor;
 	uint8_t pci_revision;
 	uint32_t vendor_id, vendor_part_id, hw_ver;
@@ -59,12 +60,11 @@ struct model {
 	uint32_t max_send_wqe, max_recv_wqe, max_read_wqe; /* bytes */
 	uint32_t max_inline_data;			   /* 0: whatever fits the WQE */
 	uint32_t cqe_size;				   /* where the chip fixes it */
-	uint32_t min_ext_sge;	  /* entries in the smallest extended SGE ring */
-	uint32_t first_qpn;	  /* lower numbers are reserved */
-	uint32_t min_ack_timeout; /* smaller exponents wait as long as this one */
-	uint32_t page_list;	  /* pages in a fast registration */
-	uint64_t mr_page_sizes;	  /* the bitmap that registration chooses from */
-	uint64_t mtt_entries;	  /* for all regions together; 0: no fixed pool */
+	uint32_t min_ext_sge;	/* entries in the smallest extended SGE ring */
+	uint32_t first_qpn;	/* lower numbers are reserved */
+	uint32_t page_list;	/* pages in a fast registration */
+	uint64_t mr_page_sizes; /* the bitmap that registration chooses from */
+	uint64_t mtt_entries;	/* for all regions together; 0: no fixed pool */
 };
 
 extern const struct model models[];

@@ -67,9 +67,11 @@ struct nic {
 	struct timers timers;
 	uint64_t now; /* as of nic_lock(), or the start of this round of nic_run() */
 	TAILQ_HEAD(, qp) runnable;
+	TAILQ_HEAD(, qp) acking; /* owe only an ACK or a NAK, which waits for no burst */
 	LIST_HEAD(, cq) written_cqs;
 	LIST_HEAD(, peer) peers;
 	LIST_HEAD(, group) groups;
+	uint32_t group_count, attachments;
 	struct burst *burst;
 };
 

@@ -18,6 +18,13 @@ uint32_t nic_default_gid_index(const struct nic *nic);
  */
 int nic_route(struct nic *nic, uint32_t sgid_index, const struct gid *dgid, struct route *route);
 
+extern const struct link_ops port_link_ops;
+
+/* `qp` is NULL for QP1. */
+void port_send(struct nic *nic, const struct route *route, struct qp *qp,
+	       const struct packet *packets, unsigned int count);
+/* Makes the checks that come before the transport's, and hands the packet on. */
+void port_deliver(struct qp *qp, const struct route *route, const struct packet *packet);
 /* Sends one UD packet from QP1. */
 void nic_send_mad(struct nic *nic, const struct route *route, const struct packet *packet);
 
@@ -25,3 +32,6 @@ void nic_send_mad(struct nic *nic, const struct route *route, const struct packe
 int qp_attach_group(struct qp *qp, const struct gid *mgid);
 /* -EINVAL unless it is attached. */
 int qp_detach_group(struct qp *qp, const struct gid *mgid);
+void qp_detach_groups(struct qp *qp);
+/* Delivers a multicast to the attached QPs. */
+void group_receive(struct nic *nic, const struct route *route, const struct packet *packet);

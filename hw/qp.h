@@ -56,6 +56,10 @@ void qp_remove(struct qp *qp);
 void qp_set_state(struct qp *qp, enum ibv_qp_state state);
 /* Something may have been posted. */
 void qp_ring(struct qp *qp);
+/* Puts it in line for nic_run(). */
+void qp_schedule(struct qp *qp);
+/* One turn of nic_run(). True if it has more to do at once. */
+bool qp_serve(struct qp *qp);
 /* While held, a QP neither works nor receives, because its memory must not be touched. */
 void qp_hold(struct qp *qp, bool held);
 /* Moves to ERR with an asynchronous event and an explaining line. */
@@ -67,6 +71,17 @@ bool qp_draining(const struct qp *qp);
 
 /* Starts the line with the names of the NIC and the QP. A mistake becomes `last_error`. */
 void qp_explain(struct qp *qp, enum note_kind kind, const char *format, ...) PRINTF(3, 4);
+
+/* Counts a packet that it discards without an answer, and explains why. */
+void qp_drop(struct qp *qp, enum counter counter, enum note_kind kind, const char *format, ...)
+	PRINTF(4, 5);
+
+static inline bool qp_is_reliable(const struct qp *qp)
+{
+	return qp->type != IBV_QPT_UC && qp->type != IBV_QPT_UD;
+}
+
+enum service qp_service(const struct qp *qp);
 
 struct qp_status {
 	uint32_t next_psn, unacked_psn, expected_psn;

@@ -3,6 +3,7 @@
 
 #include "hw/host.h"
 
+struct packet;
 struct qp;
 
 enum trace_point {
@@ -28,6 +29,8 @@ struct trace_event {
 
 void trace_emit(const struct qp *qp, struct trace_event event, const char *format, ...)
 	PRINTF(3, 4);
+
+void trace_packet(const struct qp *qp, enum trace_point point, const struct packet *packet);
 
 /* The arguments are not evaluated while tracing is off. */
 #define trace(qp, where, ...)                                                                  \

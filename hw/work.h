@@ -33,8 +33,9 @@ enum wr_flag {
 	WR_SIGNALED = 1 << 0,
 	WR_SOLICITED = 1 << 1,
 	WR_FENCE = 1 << 2,
-	WR_INLINE = 1 << 3, /* the payload is in `data` */
-	WR_TO_CQE = 1 << 4, /* the response goes to `data`, and from there into the CQE */
+	WR_INLINE = 1 << 3,  /* the payload starts with `data`, and any SGEs follow */
+	WR_TO_CQE = 1 << 4,  /* the response goes to `data`, and from there into the CQE */
+	WR_STARTED = 1 << 5, /* the transport's: it has its PSNs */
 };
 
 struct send_wr {
@@ -60,10 +61,10 @@ struct send_wr {
 
 	/* The transport's. */
 	uint32_t first_psn, psn_count;
+	uint32_t inline_length;
 	uint64_t not_before;
 
-	uint64_t
-		length; /* the engine sets it for WR_INLINE; otherwise it is summed from the SGEs */
+	uint64_t length; /* the engine sets that of the inline part, and the SGEs are added */
 	uint8_t *data;
 	uint32_t num_sge;
 	struct sge sge[];
@@ -87,6 +88,7 @@ void send_wr_fail(struct send_wr *wr, enum ibv_wc_status status, const char *for
 	PRINTF(3, 4);
 /* Zeroed, with num_sge set. free() releases it. */
 struct recv_wr *recv_wr_new(uint32_t num_sge);
+void recv_list_free(struct recv_list *list);
 
 struct completion {
 	struct qp *qp;

@@ -147,8 +147,9 @@ struct bell_page {
 	/* The preload sets this while it sees every doorbell; otherwise the daemon sweeps. */
 	_Atomic uint32_t wrapped;
 	_Atomic uint32_t flushing; /* QPs for which a posted receive needs a bell */
-	uint32_t arm_offset;	   /* in the first UAR page */
-	uint64_t arm_mask;	   /* 0: the provider's own record is enough */
+	uint32_t clock_khz;  /* of the device clock, which follows CLOCK_MONOTONIC; 0 if none */
+	uint32_t arm_offset; /* in the first UAR page */
+	uint64_t arm_mask;   /* 0: the provider's own record is enough */
 	struct bell_set qps, cqs;
 	struct arm_latch arms[HANDLE_LIMIT];
 	_Atomic uint32_t srq_posted[HANDLE_LIMIT]; /* for a provider that keeps no record of it */

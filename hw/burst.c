@@ -1,0 +1,41 @@
+#include "hw/burst.h"
+
+#include "hw/port.h"
+#include "hw/qp.h"
+#include "hw/trace.h"
+
+struct packet *burst_add(struct qp *qp, enum operation operation, uint32_t psn)
+{
+	struct burst *burst = qp->nic->burst;
+	struct packet *packet = &burst->packets[burst->count++];
+
+	*packet = (struct packet){
+		.opcode = qp_service(qp) | operation,
+		.dest_qpn = qp->attr.dest_qpn,
+		.psn = psn,
+		.pkey = PKEY_DEFAULT,
+		.migrated = true,
+	};
+	return packet;
+}
+
+void burst_send(struct qp *qp, const struct route *route)
+{
+	struct nic *nic = qp->nic;
+	struct burst *burst = nic->burst;
+	unsigned int count = burst->count;
+	/* If the process has just died, the buffer holds some earlier burst's bytes. */
+	bool intact = !nic->host->ops->sync_reads(nic->host);
+
+	burst->count = 0;
+	burst->used = 0;
+	if (!count || !intact)
+		return;
+	for (unsigned int i = 0; i < count; i++) {
+		qp->tx_bytes += burst->packets[i].length;
+		if (unlikely(nic->tracing))
+			trace_packet(qp, TRACE_TX, &burst->packets[i]);
+	}
+	qp->tx_packets += count;
+	port_send(nic, route, qp, burst->packets, count);
+}

@@ -1,0 +1,41 @@
+/* The packets that one QP sends in one turn. Their payloads are read from the host together. */
+#pragma once
+
+#include "wire/packet.h"
+
+struct qp;
+
+#define BURST_PACKETS 256
+#define BURST_BYTES (256 * KiB)
+
+struct burst {
+	unsigned int count;
+	size_t used;
+	struct packet packets[BURST_PACKETS];
+	uint8_t data[BURST_BYTES];
+};
+
+/* How many more packets of `size` payload bytes fit. */
+static inline uint32_t burst_room(const struct burst *burst, uint32_t size)
+{
+	uint32_t room = BURST_PACKETS - burst->count;
+
+	return size ? MIN(room, (BURST_BYTES - burst->used) / size) : room;
+}
+
+static inline uint8_t *burst_reserve(struct burst *burst, size_t length)
+{
+	burst->used += length;
+	return burst->data + burst->used - length;
+}
+
+/* Adds a packet with the QP's BTH. The caller fills in the rest. */
+struct packet *burst_add(struct qp *qp, enum operation operation, uint32_t psn);
+/* Completes the payload reads, sends the packets and empties the burst. */
+void burst_send(struct qp *qp, const struct route *route);
+
+/* Every message has at least one packet. */
+static inline uint32_t packet_count(uint64_t length, uint32_t mtu)
+{
+	return length ? ((length - 1) >> ilog2(mtu)) + 1 : 1;
+}
