@@ -1,5 +1,11 @@
 ACLOCAL_AMFLAGS = -I m4
-AM_CPPFLAGS = -D_GNU_SOURCE -I$(top_srcdir) $(DAEMON_CFLAGS) $(VERBS_CFLAGS)
+
+# The command finds its other files relative to itself, so that an installation can be moved.
+from_bin = $(shell realpath -ms --relative-to='$(bindir)' '$(1)')
+RELATIVE_DIRS := -DPKGLIB_FROM_BIN='"$(call from_bin,$(pkglibdir))"' \
+	-DPKGLIBEXEC_FROM_BIN='"$(call from_bin,$(pkglibexecdir))"'
+
+AM_CPPFLAGS = -D_GNU_SOURCE -I$(top_srcdir) $(RELATIVE_DIRS) $(DAEMON_CFLAGS) $(VERBS_CFLAGS)
 COMMON_CFLAGS = -std=gnu11 -pthread -Wall -Wextra -Wno-unused-parameter -Wshadow -Wformat=2 \
 	-Wmissing-prototypes -Wstrict-prototypes -Wundef $(WERROR)
 AM_CFLAGS = $(COMMON_CFLAGS) $(SANITIZE)
@@ -15,7 +21,9 @@ librnicemu_preload_la_CFLAGS = $(COMMON_CFLAGS) -fvisibility=hidden
 librnicemu_preload_la_LDFLAGS = -module -avoid-version -Wl,-z,now
 
 # Each folder's Makefile.inc adds to these.
-bin_PROGRAMS =
+bin_PROGRAMS = rnicemu
+rnicemu_SOURCES =
+rnicemu_LDADD = $(NIC_LIBS)
 noinst_PROGRAMS =
 pkglibexec_PROGRAMS =
 check_PROGRAMS =

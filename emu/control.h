@@ -8,12 +8,15 @@
 
 #include "emu/daemon.h"
 
+/* The "log" command gives this much of the end of the log. */
+#define LOG_TAIL_SIZE MiB
+
 /* On the control thread. Returns a descriptor from which the client reads the answer. */
 int control_request(struct daemon *daemon, const char *json);
 
 /*
  * Both run on the control thread with no NIC locked. A handler returns a new reference, or NULL
- * and `why`. A stream returns the read end of a pipe, or a negative errno and `why`.
+ * and `why`. A stream returns a pipe or a socket, or a negative errno and `why`.
  */
 typedef json_t *control_handler(struct daemon *daemon, json_t *request, struct reason *why);
 typedef int control_stream(struct daemon *daemon, json_t *request, struct reason *why);

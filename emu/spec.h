@@ -1,8 +1,6 @@
 /* The text after --nic: MODEL[,key=value]... */
 #pragma once
 
-#include <stdio.h>
-
 #include "verbs/device.h"
 
 /* A number of struct model that users may set, under the name that they know it by. */
@@ -10,8 +8,11 @@ struct limit {
 	const char *name;
 	size_t offset, size;
 	uint64_t min, max;
-	bool in_devinfo;
-	bool is_mask;
+	enum {
+		LIMIT_DEVINFO = 1 << 0,	 /* ibv_devinfo -v shows it */
+		LIMIT_OPTIONAL = 1 << 1, /* but not for every device */
+		LIMIT_HEX = 1 << 2,
+	} flags;
 };
 
 extern const struct limit limits[];
@@ -21,6 +22,7 @@ extern const size_t limit_count;
 const struct limit *limit_find(const char *name);
 uint64_t limit_get(const struct limit *limit, const struct model *model);
 int limit_set(const struct limit *limit, struct model *model, const char *text, struct reason *why);
+int mtu_parse(const char *text, uint32_t *mtu, struct reason *why);
 
 /*
  * Fills `config`, but for the seed and strictness. The name stays empty unless it was given.
@@ -32,8 +34,12 @@ int spec_parse(const char *spec, struct device_config *config, struct reason *re
 int spec_complete(struct device_config *configs, unsigned int count, struct reason *why);
 
 /*
- * Takes `model` from a saved `ibv_devinfo -v`: that of the device `hca`, or with NULL the first.
- * `base` supplies the engine and whatever the text does not say; NULL chooses it by the PCI ids.
+ * Takes the model and the MTU from `text`, a saved `ibv_devinfo -v`. `hca` names the device, or is
+ * NULL. `model` names the row that supplies the engine and whatever the text does not say; if it
+ * is NULL or only a vendor, the device's PCI ids choose.
  */
-int devinfo_read(FILE *in, const char *hca, const struct model *base, struct model *model,
-		 struct reason *remark, struct reason *why);
+int devinfo_parse(const char *text, const char *hca, const char *model, struct nic_config *config,
+		  struct reason *remark, struct reason *why);
+
+/* Adds to the string in `text` as much as fits. */
+void text_append(char *text, size_t size, const char *format, ...) PRINTF(3, 4);

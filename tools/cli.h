@@ -38,6 +38,9 @@ uint64_t number_option(const char *option, const char *text, uint64_t max);
 /* Prints the help of the subcommand that is running. */
 void print_help(void);
 
+/* Differs from run to run, and cannot be guessed. */
+uint32_t random_seed(void);
+
 /* The absolute path of this program. */
 const char *self_path(void);
 /*

@@ -15,3 +15,9 @@ json_t *client_request(int connection, json_t *request, struct reason *why);
 json_t *call_daemon(json_t *request);
 /* Returns the pipe of a streaming command. */
 int stream_from_daemon(json_t *request);
+
+/* A number in an answer; 0 if it is missing. */
+static inline long long json_count(const json_t *object, const char *key)
+{
+	return json_integer_value(json_object_get(object, key));
+}

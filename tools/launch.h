@@ -3,10 +3,13 @@
 
 #include "emu/daemon.h"
 #include "tools/cli.h"
+#include "tools/place.h"
 
 struct launch {
 	struct daemon_config config;
+	struct place place;
 	const char *log; /* a file for the log, or NULL */
+	int log_fd;
 	const char **faults;
 	unsigned int fault_count;
 	uint64_t seed;
@@ -38,21 +41,19 @@ enum {
 void launch_option(struct launch *launch, int option, const char *value);
 /* After the last option: fills in the defaults. */
 void launch_complete(struct launch *launch);
+/* The text after --nic. A mistake is a usage error. */
+void parse_nic_option(const char *spec, struct device_config *config);
 
-enum launch_mode {
-	LAUNCH_FOREGROUND,
-	LAUNCH_DETACHED,
-	LAUNCH_PRIVATE, /* it ends when its parent does */
-};
+/* Each of these serves at launch->place, or gives -EALREADY if another daemon does. */
 
-/* Serves in this process, and returns the exit status. `lock` is from place_lock(). */
-int launch_serve(const struct launch *launch, int lock);
-/*
- * Serves in a child, which takes over `lock`. Returns its pid once it is ready, or -1 after it has
- * said why not. `log` is from launch_open_log().
- */
-pid_t launch_fork(const struct launch *launch, enum launch_mode mode, int lock, int log);
-/* The file of --log, or else one that has no name. */
-int launch_open_log(const struct launch *launch);
+/* In this process. Returns the exit status. */
+int launch_foreground(struct launch *launch, struct reason *why);
+/* In a session of its own. Returns once it is ready. */
+int launch_detached(struct launch *launch, struct reason *why);
+/* In a child that ends when this process does. Returns its pid once it is ready. */
+pid_t launch_private(struct launch *launch, struct reason *why);
+/* Stops that child. Returns 0, EXIT_FINDINGS, or EXIT_NO_DAEMON if it had crashed. */
+int launch_end_private(struct launch *launch, pid_t pid);
+
 /* The arguments of main(), which a forked daemon overwrites with its own title. */
 void launch_keep_arguments(char **argv);

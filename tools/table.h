@@ -19,5 +19,9 @@ struct column {
 
 /* `rows` is an array of objects. A null or missing value prints as "-". */
 void print_table(FILE *out, const struct column *columns, const json_t *rows);
+/* A column for each object, headed by its `title_key`, and a row for each other key. */
+void print_sideways(FILE *out, const json_t *objects, const char *title_key, const char *corner);
+/* Text that a client may have chosen: control characters show as '?', and lines get `indent`. */
+void print_text(FILE *out, const char *text, int indent);
 /* On standard output. */
 void print_json(const json_t *value);

@@ -1,0 +1,117 @@
+/* The rnicemu command: its subcommands and their help. */
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "config.h"
+#include "tools/environment.h"
+#include "tools/launch.h"
+
+#define DAEMON_HELP                                                                            \
+	"  --nic MODEL[,KEY=VALUE]...  add a NIC; the default is --nic mlx5 --nic hns\n"       \
+	"  --pcap FILE                 capture every packet\n"                                 \
+	"  --fault RULE                inject a fault; see `rnicemu fault --help`\n"           \
+	"  --seed N                    repeat the faults and page layouts of an earlier run\n" \
+	"  --strict                    report what hardware assumes but does not check\n"      \
+	"  --log FILE                  append the daemon's log to FILE\n"                      \
+	"  --quiet                     leave explaining lines to the log\n"
+
+#define NIC_HELP                                                                          \
+	"\nMODEL is connectx4, connectx5 (= mlx5), connectx6, hip08 (= hns) or hip09.\n"  \
+	"KEY is a limit that `rnicemu models` lists, as in max_sge_rd=4, or one of:\n"    \
+	"  name=NAME  addr=IP  mtu=256..4096  udp_port=N  socket_buffer=SIZE  gso=off\n"  \
+	"  pages=scattered|contiguous|2M|1G|random  max_segment=SIZE\n"                   \
+	"  page_sizes=4K:2M:1G  memlock=rlimit|SIZE  mtt_entries=N  page_list=N|DRIVER\n" \
+	"  like=FILE (a saved `ibv_devinfo -v`)  hca=NAME (a device in that file)\n"
+
+static const struct command {
+	const char *name;
+	subcommand *main;
+	const char *synopsis, *summary, *help;
+} commands[] = {
+	{ "run", cmd_run, "[OPTIONS] [--] COMMAND...",
+	  "run COMMAND and its children with the NICs, and exit with its status",
+	  DAEMON_HELP
+	  "  --lib-dir DIR               use the rdma-core build that has DIR/libibverbs.so.1\n"
+	  "\nWith no option but --quiet and --lib-dir it joins your daemon, starting one if need\n"
+	  "be. With any other it gets a daemon of its own, which ends with COMMAND.\n" NIC_HELP },
+	{ "daemon", cmd_daemon, "[OPTIONS] [--detach]", "serve NICs until stopped",
+	  DAEMON_HELP
+	  "  --detach                    go to the background, and return once ready\n" NIC_HELP },
+	{ "stop", cmd_stop, "", "stop the daemon, and return once it is gone", "" },
+	{ "env", cmd_env, "[--quiet]", "print the exports that give a shell the daemon's NICs",
+	  "  --quiet  leave explaining lines to the daemon's log\n"
+	  "\nUse it as: eval \"$(rnicemu env)\"\n" },
+	{ "models", cmd_models, "[--nic SPEC]... [--json]", "list the models and their limits",
+	  "  --nic SPEC  list this NIC instead, with its overrides or like=FILE\n"
+	  "  --json      print JSON\n" },
+	{ "show", cmd_show, "nics|qps|cqs|mrs|counters|log [--json]", "look inside the daemon",
+	  "  --json  print JSON, which has more fields\n" },
+	{ "top", cmd_top, "[--interval SECONDS] [--count N]", "watch rates and errors",
+	  "  --interval SECONDS  between updates; the default is 1\n"
+	  "  --count N           leave after N updates\n" },
+	{ "trace", cmd_trace, "[OPTIONS]", "follow requests from doorbell to completion",
+	  "  --nic NAME     only this NIC\n"
+	  "  --pid PID      only the QPs of this process\n"
+	  "  --qp NUMBER    only QPs of this number\n"
+	  "  --count N      leave after N events\n"
+	  "  --chrome FILE  write Chrome trace JSON, for Perfetto; - is standard output\n" },
+};
+
+static const struct command *running;
+
+void print_help(void)
+{
+	if (running) {
+		printf("Usage: rnicemu %s %s\n       %s\n%s%s", running->name, running->synopsis,
+		       running->summary, running->help[0] ? "\n" : "", running->help);
+		return;
+	}
+	puts("Usage: rnicemu SUBCOMMAND [ARGUMENTS]\n"
+	     "Emulates mlx5 and hns RoCEv2 NICs for unmodified RDMA programs.\n");
+	for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
+		printf("  %-10s %s\n", commands[i].name, commands[i].summary);
+	puts("\n`rnicemu SUBCOMMAND --help` and rnicemu(1) say more; --version prints the version.");
+}
+
+static int dispatch(int argc, char **argv)
+{
+	if (!argc)
+		usage_error("a subcommand is needed; try `rnicemu --help`");
+	if (!strcmp(argv[0], "--help") || !strcmp(argv[0], "-h")) {
+		print_help();
+		return EXIT_SUCCESS;
+	}
+	if (!strcmp(argv[0], "--version")) {
+		puts(PACKAGE_STRING);
+		return EXIT_SUCCESS;
+	}
+	for (running = commands; running < commands + ARRAY_SIZE(commands); running++)
+		if (!strcmp(running->name, argv[0]))
+			return running->main(argc, argv);
+	usage_error("unknown %s '%s'; try `rnicemu --help`",
+		    argv[0][0] == '-' ? "option" : "subcommand", argv[0]);
+}
+
+/* Keeps our sockets off the numbers of closed standard streams; COMMAND still finds them closed. */
+static void reserve_standard_streams(void)
+{
+	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+		if (fcntl(fd, F_GETFD) < 0)
+			open("/dev/null", O_RDWR | O_CLOEXEC);
+}
+
+int main(int argc, char **argv)
+{
+	int status;
+
+	environment_leave_preload(argv);
+	reserve_standard_streams();
+	launch_keep_arguments(argv);
+	status = dispatch(argc - 1, argv + 1);
+	if (fflush(stdout) || ferror(stdout))
+		die("cannot write to standard output: %s", strerror(errno));
+	return status;
+}
