@@ -17,5 +17,12 @@ uint64_t fault_read_delay(struct qp *qp);
 uint64_t fault_placement_delay(struct qp *qp);
 /* The year of the page-size algorithm to use; 0 for today's. */
 unsigned int fault_pgsz(const struct nic *nic);
-/* Removes every rule. */
+/* The most payload bytes for the QP's next burst, which holds at least one packet all the same. */
+uint32_t fault_burst_limit(struct qp *qp);
+/* Asked after a burst of requests or READ responses: the time before which no other may follow. */
+uint64_t fault_next_burst(struct qp *qp);
+
+/* These two may be called at any time. The first removes every rule. */
 void faults_clear(struct nic *nic);
+/* Removes the rules that a client set. */
+void faults_forget(struct nic *nic, owner_t owner);

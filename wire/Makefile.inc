@@ -8,4 +8,9 @@ libnic_a_SOURCES += \
 	wire/receive.c \
 	wire/socket.c wire/socket.h \
 	wire/transmit.c \
-	hw/counters.c hw/counters.h
+	hw/counters.c hw/counters.h \
+	hw/fault.c hw/fault.h \
+	hw/fault_rule.c hw/fault_rule.h \
+	hw/fault_set.c hw/fault_set.h \
+	verbs/fault.c verbs/fault.h verbs/fault_abi.h \
+	emu/control_fault.c emu/control_fault.h
