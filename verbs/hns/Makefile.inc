@@ -1,0 +1,10 @@
+libnic_a_SOURCES += \
+	verbs/hns/abi.h \
+	verbs/hns/cq.c \
+	verbs/hns/driver.c \
+	verbs/hns/explain.c \
+	verbs/hns/hns.h \
+	verbs/hns/key.c \
+	verbs/hns/qp.c \
+	verbs/hns/record.c \
+	verbs/hns/srq.c

@@ -1,0 +1,324 @@
+/* Turns a send WQE into a work request. libhns leaves stale every field that a form does not use.
+ */
+#include <stdlib.h>
+
+#include "hw/hns/wqe.h"
+#include "hw/mkey.h"
+#include "hw/port.h"
+
+static const struct opcode_row {
+	enum wqe_form form;
+	enum wr_opcode opcode;
+	bool on_ud;
+} opcode_rows[32] = {
+	[HNS_OP_SEND] = { FORM_SGES, WR_SEND, true },
+	[HNS_OP_SEND_INV] = { FORM_SGES, WR_SEND_INV, false },
+	[HNS_OP_SEND_IMM] = { FORM_SGES, WR_SEND_IMM, true },
+	[HNS_OP_WRITE] = { FORM_SGES, WR_WRITE, false },
+	[HNS_OP_WRITE_IMM] = { FORM_SGES, WR_WRITE_IMM, false },
+	[HNS_OP_READ] = { FORM_SGES, WR_READ, false },
+	[HNS_OP_CMP_SWAP] = { FORM_ATOMIC, WR_CMP_SWAP, false },
+	[HNS_OP_FETCH_ADD] = { FORM_ATOMIC, WR_FETCH_ADD, false },
+	[HNS_OP_FAST_REG] = { FORM_FAST_REG, WR_KEY, false },
+	[HNS_OP_LOCAL_INV] = { FORM_INVALIDATE, WR_KEY, false },
+	[HNS_OP_BIND] = { FORM_BIND, WR_KEY, false },
+};
+
+const struct hns_right hns_frmr_rights[] = {
+	{ &frmr_bind, IBV_ACCESS_MW_BIND },
+	{ &frmr_atomic, IBV_ACCESS_REMOTE_ATOMIC },
+	{ &frmr_read, IBV_ACCESS_REMOTE_READ },
+	{ &frmr_write, IBV_ACCESS_REMOTE_WRITE },
+	{ &frmr_local_write, IBV_ACCESS_LOCAL_WRITE },
+	{ NULL, 0 },
+};
+
+static const struct hns_right bind_rights[] = {
+	{ &bind_atomic, IBV_ACCESS_REMOTE_ATOMIC },
+	{ &bind_read, IBV_ACCESS_REMOTE_READ },
+	{ &bind_write, IBV_ACCESS_REMOTE_WRITE },
+	{ NULL, 0 },
+};
+
+static const struct hns_right old_bind_rights[] = {
+	{ &old_bind_atomic, IBV_ACCESS_REMOTE_ATOMIC },
+	{ &old_bind_read, IBV_ACCESS_REMOTE_READ },
+	{ &old_bind_write, IBV_ACCESS_REMOTE_WRITE },
+	{ NULL, 0 },
+};
+
+/* For a WQE that no call of a correct library produces. */
+#define reject_sge(wqe, status, bad, sge, ...)                \
+	do {                                                  \
+		send_wr_fail((wqe)->wr, status, __VA_ARGS__); \
+		wqe_sge_finding(wqe, bad, sge, __VA_ARGS__);  \
+	} while (0)
+
+#define reject(wqe, status, bad, ...) reject_sge(wqe, status, bad, -1, __VA_ARGS__)
+
+void wqe_classify(struct wqe *wqe)
+{
+	const struct opcode_row *row = &opcode_rows[wqe_get(wqe, wqe_opcode)];
+	uint32_t sges = wqe_get(wqe, wqe_sge_count);
+
+	wqe->form = wqe_is_ud(wqe) && !row->on_ud ? FORM_UNKNOWN : row->form;
+	wqe->ext_count = 0;
+	if (wqe->form != FORM_SGES)
+		return;
+	if (!wqe_get(wqe, wqe_inline)) {
+		wqe->ext_count = sges - MIN(sges, wqe_own_sges(wqe));
+	} else if (wqe_get(wqe, wqe_inline_ext)) {
+		wqe->form = FORM_INLINE_EXT;
+		wqe->ext_count = sges;
+	} else {
+		wqe->form = FORM_INLINE;
+	}
+}
+
+static bool ext_is_there(struct wqe *wqe)
+{
+	const struct hns_qp *rings = wqe->qp->rings;
+
+	if (!wqe->ext_count || wqe->ext)
+		return true;
+	reject(wqe, IBV_WC_LOC_QP_OP_ERR, &wqe_sge_count,
+	       "sge_num %u needs %u extended SGEs, and the QP has room for %u",
+	       wqe_get(wqe, wqe_sge_count), wqe->ext_count, rings->ext.count);
+	return false;
+}
+
+static void decode_sges(struct wqe *wqe)
+{
+	const struct model *model = wqe->qp->nic->model;
+	uint32_t count = wqe_get(wqe, wqe_sge_count);
+	struct send_wr *wr = wqe->wr;
+
+	if (!ext_is_there(wqe))
+		return;
+	for (; wr->num_sge < count; wr->num_sge++) {
+		wr->sge[wr->num_sge] = hns_sge(wqe_sge(wqe, wr->num_sge));
+		if (!wr->sge[wr->num_sge].length) {
+			reject_sge(wqe, IBV_WC_LOC_LEN_ERR, &sge_length, (int)wr->num_sge,
+				   "SGE %u of %u is empty; %s needs empty SGEs left out of sge_num",
+				   wr->num_sge, count, model->title);
+			return;
+		}
+	}
+	if (wr->opcode == WR_READ && count > model->max_sge_rd)
+		send_wr_fail(wr, IBV_WC_LOC_QP_OP_ERR,
+			     "RDMA READ with %u SGEs; %s allows %u (max_sge_rd)", count,
+			     model->title, model->max_sge_rd);
+}
+
+static void unpack_ud_inline(const struct wqe *wqe, uint8_t data[HNS_UD_INLINE])
+{
+	uint64_t bytes = htole64(wqe_get(wqe, ud_inline_0) | wqe_get(wqe, ud_inline_2) << 16 |
+				 (uint64_t)wqe_get(wqe, ud_inline_3) << 24 |
+				 (uint64_t)wqe_get(wqe, ud_inline_6) << 48);
+
+	memcpy(data, &bytes, HNS_UD_INLINE);
+}
+
+/* The bytes that the WQE's form can hold. */
+static uint32_t inline_room(const struct wqe *wqe)
+{
+	if (wqe->form == FORM_INLINE_EXT)
+		return wqe->ext_count * HNS_SGE_SIZE;
+	return wqe_is_ud(wqe) ? HNS_UD_INLINE : HNS_RC_INLINE;
+}
+
+static void decode_inline(struct wqe *wqe)
+{
+	const struct model *model = wqe->qp->nic->model;
+	bool packed = wqe->form == FORM_INLINE && wqe_is_ud(wqe);
+	uint32_t length = wqe_get(wqe, packed ? ud_inline_length : wqe_length);
+	struct send_wr *wr = wqe->wr;
+
+	wr->flags |= WR_INLINE;
+	if (!ext_is_there(wqe))
+		return;
+	if (length > inline_room(wqe)) {
+		reject(wqe, IBV_WC_LOC_LEN_ERR, &wqe_inline,
+		       "marked inline with %u bytes, and it has room for %u", length,
+		       inline_room(wqe));
+	} else if (length > model->max_inline_data) {
+		reject(wqe, IBV_WC_LOC_LEN_ERR, &wqe_length, "%u inline bytes; %s allows %u",
+		       length, model->title, model->max_inline_data);
+	} else if (length) {
+		wr->length = length;
+		if (packed)
+			unpack_ud_inline(wqe, wr->data);
+		else
+			memcpy(wr->data, wqe->ext ?: wqe->bytes + HNS_WQE_BODY, length);
+	}
+}
+
+static void decode_atomic(struct wqe *wqe)
+{
+	uint32_t count = wqe_get(wqe, wqe_sge_count), length = wqe_get(wqe, wqe_length);
+	struct send_wr *wr = wqe->wr;
+
+	if (count > 1) {
+		reject(wqe, IBV_WC_LOC_QP_OP_ERR, &wqe_sge_count,
+		       "an atomic with %u SGEs; %s takes one", count, wqe->qp->nic->model->title);
+		return;
+	}
+	if (length == 16 || length == 32 || length == 64) {
+		send_wr_fail(wr, IBV_WC_LOC_QP_OP_ERR,
+			     "a %u-byte extended atomic is not modelled; use %u bytes", length,
+			     HNS_ATOMIC_SIZE);
+		return;
+	}
+	wr->swap_add = field_get_le64(wqe->bytes, atomic_swap_add);
+	wr->compare = field_get_le64(wqe->bytes, atomic_compare);
+	decode_sges(wqe);
+}
+
+static unsigned int decode_rights(const struct wqe *wqe, const struct hns_right *right)
+{
+	unsigned int access = 0;
+
+	for (; right->field; right++)
+		if (wqe_get(wqe, *right->field))
+			access |= right->access;
+	return access;
+}
+
+static struct key_op *start_key_op(struct wqe *wqe, int kind, uint32_t count, struct field key)
+{
+	struct key_op *op = key_op_new(kind, count);
+
+	op->key = wqe_get(wqe, key);
+	op->new_key = op->key;
+	wqe->wr->key_op = op;
+	return op;
+}
+
+static void decode_bind(struct wqe *wqe)
+{
+	struct key_op *op = start_key_op(wqe, KEY_BIND, 1, wqe_imm);
+	bool old = wqe_is_old_bind(wqe);
+
+	op->type2 = wqe_get(wqe, old ? old_bind_type2 : bind_type2);
+	op->access = decode_rights(wqe, old ? old_bind_rights : bind_rights);
+	op->iova = field_get_le64(wqe->bytes, rc_va);
+	op->length = field_get_le64(wqe->bytes, key_length);
+	op->extents[0] = (struct key_extent){ .addr = op->iova, .key = wqe_get(wqe, rc_rkey) };
+}
+
+static void decode_fast_reg(struct wqe *wqe)
+{
+	const struct model *model = wqe->qp->nic->model;
+	struct host *host = wqe->qp->nic->host;
+	uint32_t pages = wqe_get(wqe, frmr_pages);
+	struct key_op *op;
+	int ret;
+
+	/* The WQE names its page list by bus address, which no key guards. */
+	if (!wqe->qp->privileged) {
+		reject(wqe, IBV_WC_LOC_QP_OP_ERR, &wqe_opcode,
+		       "fast registration is only for the kernel's QPs");
+		return;
+	}
+	if (pages > model->page_list) {
+		reject(wqe, IBV_WC_MW_BIND_ERR, &frmr_pages,
+		       "a fast registration of %u pages; %s allows %u", pages, model->title,
+		       model->page_list);
+		return;
+	}
+	op = start_key_op(wqe, KEY_REGISTER, pages, rc_rkey);
+	op->must_be_free = true;
+	op->access = decode_rights(wqe, hns_frmr_rights);
+	op->page_shift = ilog2(HNS_PAGE_SIZE) + wqe_get(wqe, frmr_page_order);
+	op->iova = field_get_le64(wqe->bytes, rc_va);
+	op->length = field_get_le64(wqe->bytes, key_length);
+
+	ret = host->ops->dma_read(host, field_get_le64(wqe->bytes, frmr_page_list), op->pages,
+				  pages * sizeof(*op->pages));
+	if (host->ops->sync_reads(host) || ret)
+		reject(wqe, IBV_WC_MW_BIND_ERR, &frmr_page_list, "the page list cannot be read");
+	for (uint32_t i = 0; i < pages; i++)
+		op->pages[i] = le64toh(op->pages[i]);
+}
+
+static void decode_ud_address(struct wqe *wqe)
+{
+	struct send_wr *wr = wqe->wr;
+	struct qp *qp = wqe->qp;
+	struct gid dgid;
+
+	memcpy(&dgid, wqe->bytes + HNS_UD_DGID, sizeof(dgid));
+	if (wqe_get(wqe, ud_pd) != qp->pd)
+		send_wr_fail(wr, IBV_WC_LOC_QP_OP_ERR,
+			     "the address handle belongs to PD %u, and the QP to PD %u",
+			     wqe_get(wqe, ud_pd), qp->pd);
+	if (nic_route(qp->nic, wqe_get(wqe, ud_sgid_index), &dgid, &wr->ud.route))
+		send_wr_fail(wr, IBV_WC_LOC_QP_OP_ERR, "%s", qp->nic->why.text);
+	/* The ECN bits of the traffic class are the chip's own. */
+	wr->ud.route.traffic_class = wqe_get(wqe, ud_dscp) << 2;
+	wr->ud.route.hop_limit = wqe_get(wqe, ud_hop_limit);
+	wr->ud.route.flow_label = wqe_get(wqe, ud_flow_label);
+	wr->ud.qpn = wqe_get(wqe, ud_qpn);
+	wr->ud.qkey = wqe_get(wqe, ud_qkey);
+}
+
+static void decode_header(struct wqe *wqe)
+{
+	const struct hns_qp *rings = wqe->qp->rings;
+	struct send_wr *wr = wqe->wr;
+
+	wr->index = wqe->index;
+	wr->native_opcode = wqe_get(wqe, wqe_opcode);
+	wr->opcode = opcode_rows[wr->native_opcode].opcode;
+	wr->imm = wqe_get(wqe, wqe_imm);
+	if (wqe_get(wqe, wqe_signaled) || rings->sig_all)
+		wr->flags |= WR_SIGNALED;
+	if (wqe_get(wqe, wqe_solicited))
+		wr->flags |= WR_SOLICITED;
+	if (wqe_is_ud(wqe))
+		return;
+	if (wqe_get(wqe, wqe_fence) || wqe_get(wqe, wqe_strong_order))
+		wr->flags |= WR_FENCE;
+	wr->rkey = wqe_get(wqe, rc_rkey);
+	wr->remote_addr = field_get_le64(wqe->bytes, rc_va);
+	wr->xrc_srqn = wqe_get(wqe, rc_xrc_srqn);
+}
+
+void wqe_decode(struct wqe *wqe)
+{
+	bool has_sges = wqe->form == FORM_SGES || wqe->form == FORM_ATOMIC;
+	bool has_data = wqe->form == FORM_INLINE || wqe->form == FORM_INLINE_EXT;
+
+	wqe->wr = send_wr_new(has_sges ? wqe_get(wqe, wqe_sge_count) : 0,
+			      has_data ? inline_room(wqe) : 0);
+	wqe->wr->num_sge = 0; /* it counts those decoded */
+	decode_header(wqe);
+
+	switch (wqe->form) {
+	case FORM_UNKNOWN:
+		reject(wqe, IBV_WC_LOC_QP_OP_ERR, &wqe_opcode, "%u is no opcode of a %s QP",
+		       wqe->wr->native_opcode, qp_type_name(wqe->qp->type));
+		return;
+	case FORM_SGES:
+		decode_sges(wqe);
+		break;
+	case FORM_INLINE:
+	case FORM_INLINE_EXT:
+		decode_inline(wqe);
+		break;
+	case FORM_ATOMIC:
+		decode_atomic(wqe);
+		break;
+	case FORM_INVALIDATE:
+		start_key_op(wqe, KEY_INVALIDATE, 0, wqe_imm);
+		break;
+	case FORM_BIND:
+		decode_bind(wqe);
+		break;
+	case FORM_FAST_REG:
+		decode_fast_reg(wqe);
+		break;
+	}
+	if (wqe_is_ud(wqe))
+		decode_ud_address(wqe);
+}

@@ -1,0 +1,220 @@
+/* --strict on the send queue: what the chip assumes of the library, and does not check. */
+#include <inttypes.h>
+
+#include "hw/hns/wqe.h"
+#include "hw/mkey.h"
+
+/* A slot's last use. */
+enum {
+	WAS_INLINE = 1 << 0,
+	WAS_INVALIDATE = 1 << 1,
+};
+
+static void check_owner(const struct wqe *wqe, const struct hns_qp *rings)
+{
+	uint32_t depth = rings->sq.depth;
+	bool expected = hns_owner_bit(wqe->index, depth);
+
+	if (wqe_get(wqe, wqe_owner) != expected)
+		wqe_finding(wqe, &wqe_owner,
+			    "the owner bit is %u in slot %u of %u; this lap needs %u", !expected,
+			    wqe->index & (depth - 1), depth, expected);
+}
+
+static void check_zero(const struct wqe *wqe, const struct field *field)
+{
+	if (wqe_get(wqe, *field))
+		wqe_finding(wqe, field, "%s is %#x, and must be 0", field->name,
+			    wqe_get(wqe, *field));
+}
+
+static void check_reserved(const struct wqe *wqe)
+{
+	/* Direct WQEs are never granted. */
+	check_zero(wqe, &wqe_direct_sl);
+	if (!wqe_is_old_bind(wqe))
+		check_zero(wqe, &wqe_direct);
+	if (wqe->wr->opcode != WR_KEY)
+		check_zero(wqe, &wqe_reserved);
+	if (wqe_is_ud(wqe)) {
+		check_zero(wqe, &wqe_fence);
+		check_zero(wqe, &wqe_strong_order);
+		check_zero(wqe, &ud_reserved_qpn);
+		check_zero(wqe, &ud_reserved_port);
+	}
+}
+
+static void check_lengths(const struct wqe *wqe)
+{
+	uint32_t length = wqe_get(wqe, wqe_length), sum = 0;
+	const struct send_wr *wr = wqe->wr;
+
+	if (wqe->form == FORM_INLINE_EXT && wqe->ext_count != howmany(length, HNS_SGE_SIZE))
+		wqe_finding(wqe, &wqe_sge_count, "sge_num is %u, and %u inline bytes fill %u",
+			    wqe->ext_count, length, howmany(length, HNS_SGE_SIZE));
+	if (wqe->form != FORM_SGES && wqe->form != FORM_ATOMIC)
+		return;
+	for (uint32_t i = 0; i < wr->num_sge; i++)
+		sum += wr->sge[i].length;
+	if (sum != length)
+		wqe_finding(wqe, &wqe_length, "msg_len is %u, and its %u SGEs add up to %u", length,
+			    wr->num_sge, sum);
+}
+
+static void check_ext(const struct wqe *wqe, struct hns_qp *rings)
+{
+	uint32_t first = wqe_get(wqe, wqe_ext_index), count = rings->ext.count;
+	uint32_t share = rings->ext.padded_count / rings->sq.depth;
+	uint32_t expected = rings->next_ext & (count - 1);
+
+	if (first >= count)
+		wqe_finding(wqe, &wqe_ext_index, "extended SGE index %u is outside the ring of %u",
+			    first, count);
+	else if (first != expected && !rings->next_ext_unknown)
+		wqe_finding(
+			wqe, &wqe_ext_index,
+			"extended SGE index %u does not follow the last WQE's entries, which end at %u",
+			first, expected);
+	if (wqe->ext_count > share)
+		wqe_finding(
+			wqe, &wqe_sge_count,
+			"it takes %u extended SGEs, and a ring of %u has %u for each of %u WQEs: a full queue overwrites its own",
+			wqe->ext_count, rings->ext.padded_count, share, rings->sq.depth);
+	rings->next_ext = first + wqe->ext_count;
+	rings->next_ext_unknown = false;
+}
+
+static void check_bind(const struct wqe *wqe, const struct hns_qp *rings)
+{
+	uint32_t index = rings->next_ext & (rings->ext.count - 1);
+
+	if (index && wqe_get(wqe, wqe_ext_index) == index)
+		wqe_finding(
+			wqe, &key_length,
+			"the extended SGE index %u has overwritten the high word of the window's length",
+			index);
+}
+
+/*
+ * Whether the inline bytes are a list of valid SGEs with the message's length. A short payload
+ * could pass by chance, since it leaves the key of an earlier SGE in place.
+ */
+static bool inline_data_is_sges(const struct wqe *wqe)
+{
+	uint32_t count = wqe_get(wqe, wqe_sge_count);
+	uint64_t sum = 0;
+
+	if (count > wqe_own_sges(wqe) || wqe->wr->length < 2 * sizeof(uint32_t))
+		return false;
+	for (uint32_t i = 0; i < count; i++) {
+		struct sge sge = hns_sge(wqe_sge(wqe, i));
+		struct key_access access = {
+			.qp = wqe->qp,
+			.pd = wqe->qp->pd,
+			.key = sge.lkey,
+			.addr = sge.addr,
+			.length = sge.length,
+		};
+
+		if (!sge.length || !mkey_check(wqe->qp->nic, &access))
+			return false;
+		sum += sge.length;
+	}
+	return sum == wqe->wr->length;
+}
+
+static void check_stale(const struct wqe *wqe, uint8_t *history)
+{
+	if (*history & WAS_INLINE && wqe->form == FORM_INLINE && inline_data_is_sges(wqe))
+		wqe_finding(
+			wqe, &wqe_inline,
+			"the inline flag is left from the slot's last use, so SGEs go out as payload");
+	/* No release has both local invalidate and another use for this flag. */
+	if (*history & WAS_INVALIDATE && wqe->form != FORM_INVALIDATE &&
+	    wqe_get(wqe, wqe_strong_order))
+		wqe_finding(wqe, &wqe_strong_order,
+			    "the strong-order flag is left from a local invalidate in this slot");
+	*history = (wqe_get(wqe, wqe_inline) ? WAS_INLINE : 0) |
+		   (wqe->form == FORM_INVALIDATE ? WAS_INVALIDATE : 0);
+}
+
+void hns_check_wqe(const struct wqe *wqe)
+{
+	struct hns_qp *rings = wqe->qp->rings;
+
+	check_owner(wqe, rings);
+	if (rings->slot_history)
+		check_stale(wqe, &rings->slot_history[wqe->index & (rings->sq.depth - 1)]);
+	if (wqe->wr->status != IBV_WC_SUCCESS) {
+		rings->next_ext_unknown = true;
+		return;
+	}
+	check_reserved(wqe);
+	check_lengths(wqe);
+	if (wqe->ext_count)
+		check_ext(wqe, rings);
+	if (wqe->form == FORM_BIND)
+		check_bind(wqe, rings);
+}
+
+/* False if the doorbell in the UAR is another object's. */
+static bool last_doorbell(const struct qp *qp, uint64_t *doorbell)
+{
+	const struct hns_qp *rings = qp->rings;
+
+	if (!rings->doorbell)
+		return false;
+	*doorbell = atomic_load(rings->doorbell);
+	return field_get_le(doorbell, db_command) == HNS_DB_SQ &&
+	       field_get_le(doorbell, db_tag) == qp->qpn;
+}
+
+/* Old releases ring with an index modulo twice the depth, which is all that the chip uses. */
+static uint32_t doorbell_lead(const struct hns_ring *sq, uint64_t doorbell, uint32_t record)
+{
+	return (field_get_le(&doorbell, db_producer) - record) & (2 * sq->depth - 1);
+}
+
+static void report_doorbell(const struct qp *qp, uint64_t doorbell, uint32_t record)
+{
+	nic_explain(qp->nic, qp->owner, NOTE_FINDING,
+		    "QP %#x: the SQ doorbell %#" PRIx64
+		    " has producer index %u, and the record has %u",
+		    qp->qpn, le64toh(doorbell), field_get_le(&doorbell, db_producer), record);
+}
+
+void hns_check_producer(struct qp *qp)
+{
+	const struct hns_qp *rings = qp->rings;
+	const struct hns_ring *sq = &rings->sq;
+	uint64_t doorbell;
+
+	if (hns_ring_known(sq) + qp->req.queued > sq->depth)
+		qp_explain(
+			qp, NOTE_FINDING,
+			"send queue overrun: %u WQEs posted behind %u that have not completed, in a ring of %u",
+			hns_ring_known(sq), qp->req.queued, sq->depth);
+	if (!last_doorbell(qp, &doorbell))
+		return;
+	/* The library rings before it writes the record, so by now the doorbell may be ahead. */
+	if (doorbell_lead(sq, doorbell, sq->head) > sq->depth)
+		report_doorbell(qp, doorbell, sq->head);
+	if (qp->type != IBV_QPT_UD && qp->state == IBV_QPS_RTS &&
+	    field_get_le(&doorbell, db_sl) != rings->sl)
+		qp_explain(qp, NOTE_FINDING, "the SQ doorbell has SL %u, and the QP's path has %u",
+			   field_get_le(&doorbell, db_sl), rings->sl);
+}
+
+void hns_retire_doorbell(struct qp *qp)
+{
+	const struct hns_qp *rings = qp->rings;
+	uint64_t doorbell;
+	uint32_t record;
+
+	if (!last_doorbell(qp, &doorbell))
+		return;
+	if (qp->nic->config.strict && !hns_record_read(qp->nic, &rings->sq.record, &record) &&
+	    doorbell_lead(&rings->sq, doorbell, record))
+		report_doorbell(qp, doorbell, record);
+	atomic_compare_exchange_strong(rings->doorbell, &doorbell, 0);
+}

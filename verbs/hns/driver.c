@@ -1,0 +1,155 @@
+/* The hns kernel driver: its models, contexts, protection domains and address handles. */
+#include <inttypes.h>
+#include <rdma/ib_user_verbs.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "verbs/hns/abi.h"
+#include "verbs/hns/hns.h"
+
+/* The largest host page: libhns maps one page, whatever its size. */
+#define UAR_SIZE (64 * KiB)
+/* libhns spreads QP and SRQ numbers over this many tables. */
+#define LIBRARY_TABLES 256U
+
+static int check_model(const struct model *model, struct reason *why)
+{
+	const struct {
+		const char *name;
+		uint32_t value, min, max;
+		bool pow2;
+		const char *cause;
+	} limits[] = {
+		{ "max_qp_wr", model->max_qp_wr, 1, 1U << 15, false,
+		  "its ring indexes have 16 bits" },
+		{ "max_srq_wr", model->max_srq_wr, 0, 1U << 15, false,
+		  "its ring indexes have 16 bits" },
+		{ "max_cqe", model->max_cqe, 1, 1U << 23, false, "its consumer index has 24 bits" },
+		{ "max_sge", model->max_sge, 1, HNS_RECV_SGES_MAX - 1, false,
+		  "a WQE counts its SGEs in 8 bits" },
+		{ "max_srq_sge", model->max_srq_sge, 0, HNS_RECV_SGES_MAX - 1, false,
+		  "a WQE counts its SGEs in 8 bits" },
+		{ "max_inline_data", model->max_inline_data, HNS_RC_INLINE, 2048, true,
+		  "it rounds inline sizes up, and counts their 16-byte units in 8 bits" },
+		{ "cqe_size", model->cqe_size, HNS_CQE_SIZE_MIN, HNS_CQE_SIZE_MAX, true,
+		  "it knows no other CQE" },
+		{ "min_ext_sge", model->min_ext_sge, 1, HNS_PAGE_SIZE / HNS_SGE_SIZE, true,
+		  "the smallest extended SGE ring fits one page" },
+		{ "max_send_wqe", model->max_send_wqe, HNS_WQE_SIZE, HNS_WQE_SIZE, false,
+		  "every send WQE has that size" },
+		{ "gid_tbl_len", model->gid_tbl_len, 1, 256, false, "a GID index has 8 bits" },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(limits); i++) {
+		const typeof(limits[0]) *l = &limits[i];
+
+		if (l->value < l->min || l->value > l->max || (l->pow2 && !is_pow2(l->value)))
+			return reason_set(why, EINVAL, "%s=%u: libhns needs %s from %u to %u: %s",
+					  l->name, l->value, l->pow2 ? "a power of two" : "a value",
+					  l->min, l->max, l->cause);
+	}
+	return 0;
+}
+
+static uint32_t table_size(const struct id_table *numbers)
+{
+	return roundup_pow2(MAX(LIBRARY_TABLES, numbers->first + numbers->limit));
+}
+
+static int alloc_context(struct command *cmd)
+{
+	const struct hns_context_request *req = cmd->driver.in;
+	struct hns_context_response *resp = cmd->driver.out;
+	struct hns_context *ctx = xzalloc(sizeof(*ctx));
+	uint64_t arm_mask = 0;
+
+	ctx->early = cmd->driver.out_length <= offsetof(struct hns_context_response, srq_tab_size);
+	ctx->inline_sizes_ext = !is_hip08(cmd->model) && req->config & HNS_CONFIG_INLINE_SIZES_EXT;
+	cmd->uctx->driver_data = ctx;
+
+	field_set_le(&arm_mask, db_tag, UINT32_MAX);
+	field_set_le(&arm_mask, db_command, UINT32_MAX);
+	cmd->uctx->bells->arm_mask = arm_mask;
+	cmd->uctx->bells->arm_offset = HNS_DOORBELL_OFFSET;
+
+	resp->qp_tab_size = table_size(&cmd->dev->nic.qps);
+	resp->srq_tab_size = table_size(&cmd->dev->nic.srqs);
+	resp->cqe_size = cmd->model->cqe_size;
+	if (ctx->inline_sizes_ext) {
+		resp->config = HNS_CONFIG_INLINE_SIZES_EXT;
+		resp->max_inline_data = cmd->model->max_inline_data;
+	}
+	return 0;
+}
+
+static void free_context(struct ucontext *uctx)
+{
+	free(uctx->driver_data);
+}
+
+static int64_t map_uar(struct command *cmd, uint64_t offset, uint64_t length)
+{
+	if (offset || length != (uint64_t)getpagesize())
+		return refuse(cmd, EINVAL,
+			      "%" PRIu64 " bytes at offset %#" PRIx64
+			      "; the only mapping is the doorbell page at 0",
+			      length, offset);
+	return 0;
+}
+
+static uint64_t uar_digest(const struct ucontext *uctx)
+{
+	return atomic_load_explicit(hns_doorbell(uctx), memory_order_relaxed);
+}
+
+static int alloc_pd(struct command *cmd, struct upd *pd)
+{
+	struct hns_roce_ib_alloc_pd_resp *resp = cmd->driver.out;
+
+	resp->pdn = pd->pdn;
+	return 0;
+}
+
+int hns_check_sl(struct command *cmd, unsigned int sl)
+{
+	if (sl > HNS_MAX_SL)
+		return refuse(cmd, EINVAL, "service level %u; %s allows 0 to %u", sl,
+			      cmd->model->title, HNS_MAX_SL);
+	return 0;
+}
+
+static int create_ah(struct command *cmd, const struct route *route)
+{
+	const struct ib_uverbs_create_ah *req = cmd->core.in;
+
+	if (!(cmd->model->features & FEATURE_UD))
+		return refuse(cmd, EOPNOTSUPP, "%s has no address handles for userspace; hip09 has",
+			      cmd->model->title);
+	/* The response starts with the peer's MAC. */
+	gid_to_mac(&route->dst, cmd->driver.out);
+	return hns_check_sl(cmd, req->attr.sl);
+}
+
+const struct driver hns_driver = {
+	.vendor = "hns",
+	.module = "hns3",
+	.abi_version = 1,
+	.engine = &hns_engine,
+	.uar_size = UAR_SIZE,
+	.check_model = check_model,
+	.alloc_context = alloc_context,
+	.free_context = free_context,
+	.mmap = map_uar,
+	.uar_digest = uar_digest,
+	.alloc_pd = alloc_pd,
+	.create_ah = create_ah,
+	.create_cq = hns_create_cq,
+	.destroy_cq = hns_destroy_cq,
+	.create_srq = hns_create_srq,
+	.destroy_srq = hns_destroy_srq,
+	.create_qp = hns_create_qp,
+	.destroy_qp = hns_destroy_qp,
+	.modify_qp = hns_modify_qp,
+	.post_key_op = hns_post_key_op,
+	.explain = hns_explain,
+};

@@ -1,0 +1,252 @@
+/*
+ * Why libhns refused a call without asking the kernel. Its error codes vary with the release, so
+ * the causes are told from the request, in the order in which it checks them.
+ */
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "verbs/hns/hns.h"
+
+#define UD_SEND_OPS (IBV_QP_EX_WITH_SEND | IBV_QP_EX_WITH_SEND_WITH_IMM)
+#define RC_SEND_OPS                                                               \
+	(UD_SEND_OPS | IBV_QP_EX_WITH_SEND_WITH_INV | IBV_QP_EX_WITH_RDMA_WRITE | \
+	 IBV_QP_EX_WITH_RDMA_WRITE_WITH_IMM | IBV_QP_EX_WITH_RDMA_READ |          \
+	 IBV_QP_EX_WITH_ATOMIC_CMP_AND_SWP | IBV_QP_EX_WITH_ATOMIC_FETCH_AND_ADD)
+
+/* What libhns takes as the MTU of any UD QP. */
+#define UD_INLINE_MTU 4096
+
+static int past_limit(struct command *cmd, const char *name, uint32_t value, uint32_t limit,
+		      const char *limit_name)
+{
+	if (value <= limit)
+		return 0;
+	return refuse(cmd, EINVAL, "%s %u; %s allows %u (%s)", name, value, cmd->model->title,
+		      limit, limit_name);
+}
+
+static int is_zero(struct command *cmd, const char *name, uint32_t value)
+{
+	return value ? 0 : refuse(cmd, EINVAL, "%s 0; libhns needs at least 1", name);
+}
+
+static int explain_qp_type(struct command *cmd, enum ibv_qp_type type)
+{
+	switch (type) {
+	case IBV_QPT_UD:
+		if (cmd->model->features & FEATURE_UD)
+			return 0;
+		return refuse(cmd, EINVAL, "%s has no UD QPs for userspace; hip09 has",
+			      cmd->model->title);
+	case IBV_QPT_RC:
+	case IBV_QPT_XRC_SEND:
+	case IBV_QPT_XRC_RECV:
+		return 0;
+	default:
+		return refuse(cmd, EOPNOTSUPP, "libhns has no %s QPs, only RC, UD and XRC",
+			      qp_type_name(type));
+	}
+}
+
+static int explain_qp_cap(struct command *cmd, const struct failed_verb *f)
+{
+	const struct model *model = cmd->model;
+	bool has_rq = f->max_recv_wr && !f->has_srq && f->qp_type != IBV_QPT_XRC_SEND &&
+		      f->qp_type != IBV_QPT_XRC_RECV;
+
+	if (f->qp_type != IBV_QPT_XRC_RECV && is_zero(cmd, "max_send_wr", f->max_send_wr))
+		return -EINVAL;
+	if (past_limit(cmd, "max_send_wr", f->max_send_wr, model->max_qp_wr, "max_qp_wr") ||
+	    past_limit(cmd, "max_recv_wr", f->max_recv_wr, model->max_qp_wr, "max_qp_wr") ||
+	    past_limit(cmd, "max_send_sge", f->max_send_sge, model->max_sge, "max_sge") ||
+	    past_limit(cmd, "max_recv_sge", f->max_recv_sge, model->max_sge, "max_sge") ||
+	    (has_rq && is_zero(cmd, "max_recv_sge", f->max_recv_sge)))
+		return -EINVAL;
+	if (hns_context(cmd->uctx)->early && f->max_inline_data > HNS_RC_INLINE)
+		return refuse(cmd, EINVAL, "max_inline_data %u; this release of libhns allows %u",
+			      f->max_inline_data, HNS_RC_INLINE);
+	return 0;
+}
+
+static int explain_send_ops(struct command *cmd, const struct failed_verb *f)
+{
+	uint64_t missing =
+		f->send_ops_flags & ~(f->qp_type == IBV_QPT_UD ? UD_SEND_OPS : RC_SEND_OPS);
+
+	if (!f->has_send_ops || !missing)
+		return 0;
+	return refuse(cmd, EOPNOTSUPP,
+		      "libhns has no ibv_wr_* calls for send_ops_flags %#" PRIx64 " on a %s QP",
+		      missing, qp_type_name(f->qp_type));
+}
+
+static int explain_create_qp(struct command *cmd, const struct failed_verb *f)
+{
+	return explain_qp_type(cmd, f->qp_type) ?:
+		       explain_qp_cap(cmd, f)	?:
+						  explain_send_ops(cmd, f);
+}
+
+static int explain_create_cq(struct command *cmd, const struct failed_verb *f)
+{
+	if (is_zero(cmd, "cqe", f->max_recv_wr) ||
+	    past_limit(cmd, "cqe", f->max_recv_wr, cmd->model->max_cqe, "max_cqe"))
+		return -EINVAL;
+	if (f->error == EOPNOTSUPP)
+		return refuse(
+			cmd, EOPNOTSUPP,
+			"libhns has only the standard wc_flags and the VLAN, and no timestamps");
+	return 0;
+}
+
+static int explain_create_srq(struct command *cmd, const struct failed_verb *f)
+{
+	const struct model *model = cmd->model;
+
+	if (is_zero(cmd, "max_sge", f->max_recv_sge) ||
+	    past_limit(cmd, "max_wr", f->max_recv_wr, model->max_srq_wr, "max_srq_wr") ||
+	    past_limit(cmd, "max_sge", f->max_recv_sge, model->max_srq_sge, "max_srq_sge"))
+		return -EINVAL;
+	return 0;
+}
+
+static int queue_is_full(struct command *cmd, const char *queue, uint32_t number, uint32_t depth)
+{
+	return refuse_as(
+		cmd, NOTE_ROUTINE, ENOMEM,
+		"the %s %#x is full: all %u WRs are outstanding until their completions are polled",
+		queue, number, depth);
+}
+
+static int explain_inline(struct command *cmd, const struct failed_verb *f, const struct uqp *qp)
+{
+	bool is_ud = qp->hw.type == IBV_QPT_UD;
+	uint32_t mtu = is_ud ? UD_INLINE_MTU : qp->hw.attr.mtu;
+	uint32_t room = hns_send_limits(qp).ext_inline;
+	uint64_t length = f->inline_length;
+
+	if (length > qp->cap.max_inline_data)
+		return refuse(
+			cmd, EINVAL,
+			"%" PRIu64
+			" inline bytes; QP %#x was granted %u, and %s allows %u; read max_inline_data back after ibv_create_qp",
+			length, qp->hw.qpn, qp->cap.max_inline_data, cmd->model->title,
+			cmd->model->max_inline_data);
+	if (length > mtu)
+		return refuse(cmd, EINVAL,
+			      "%" PRIu64
+			      " inline bytes; libhns needs them to fit QP %#x's path MTU of %u",
+			      length, qp->hw.qpn, mtu);
+	if (length > (is_ud ? HNS_UD_INLINE : HNS_RC_INLINE) && length > room)
+		return refuse(
+			cmd, EINVAL,
+			"%" PRIu64
+			" inline bytes go where the SGEs would, and QP %#x has %u SGEs of %u bytes, %u in all; raise max_send_sge to %" PRIu64,
+			length, qp->hw.qpn, room / HNS_SGE_SIZE, HNS_SGE_SIZE, room,
+			howmany(length, HNS_SGE_SIZE) + (is_ud ? 0 : HNS_WQE_SGES));
+	if (length && f->verb == VERB_POST_SEND && f->opcode == IBV_WR_RDMA_READ)
+		return refuse(cmd, EINVAL, "an RDMA READ cannot be inline");
+	return 0;
+}
+
+static int explain_opcode(struct command *cmd, const struct failed_verb *f, const struct uqp *qp)
+{
+	if (f->opcode == IBV_WR_SEND || f->opcode == IBV_WR_SEND_WITH_IMM)
+		return 0;
+	if (qp->hw.type == IBV_QPT_UD)
+		return refuse(cmd, EINVAL, "opcode %u; a UD QP can only SEND", f->opcode);
+	switch (f->opcode) {
+	case IBV_WR_RDMA_WRITE:
+	case IBV_WR_RDMA_WRITE_WITH_IMM:
+	case IBV_WR_RDMA_READ:
+	case IBV_WR_SEND_WITH_INV:
+		return 0;
+	case IBV_WR_ATOMIC_CMP_AND_SWP:
+	case IBV_WR_ATOMIC_FETCH_AND_ADD:
+		return refuse(cmd, EINVAL, "an atomic needs one SGE of %u bytes", HNS_ATOMIC_SIZE);
+	case IBV_WR_LOCAL_INV:
+		return refuse(cmd, EINVAL, "libhns has had no local invalidate since release 46");
+	case IBV_WR_BIND_MW:
+		return refuse(cmd, EINVAL, "libhns has had no memory windows since release 59");
+	default:
+		return refuse(cmd, EINVAL, "libhns cannot post opcode %u", f->opcode);
+	}
+}
+
+static int explain_send(struct command *cmd, const struct failed_verb *f, const struct uqp *qp)
+{
+	uint32_t sges = hns_send_limits(qp).sges;
+	int ret;
+
+	if (qp->hw.type == IBV_QPT_XRC_RECV)
+		return refuse(cmd, EINVAL, "XRC receive QP %#x has no send queue", qp->hw.qpn);
+	if (qp->hw.state < IBV_QPS_RTS)
+		return refuse(cmd, EINVAL, "QP %#x is in %s; libhns takes sends from RTS on",
+			      qp->hw.qpn, qp_state_name(qp->hw.state));
+	if (abs(f->error) == ENOMEM)
+		return queue_is_full(cmd, "send queue of QP", qp->hw.qpn, qp->cap.max_send_wr);
+	if (f->num_sge > sges)
+		return refuse(
+			cmd, EINVAL,
+			"%u SGEs; QP %#x takes %u, having been created with max_send_sge %u, and %s allows %u (max_sge)",
+			f->num_sge, qp->hw.qpn, sges, qp->cap.max_send_sge, cmd->model->title,
+			cmd->model->max_sge);
+	ret = f->verb == VERB_POST_SEND ? explain_opcode(cmd, f, qp) : 0;
+	return ret ?: explain_inline(cmd, f, qp);
+}
+
+static int explain_recv_sges(struct command *cmd, const struct failed_verb *f, const char *queue,
+			     uint32_t number, uint32_t wqe_sges)
+{
+	uint32_t spare = hns_spare_sges(cmd);
+
+	if (f->num_sge + (uint64_t)spare <= wqe_sges)
+		return 0;
+	return refuse(cmd, EINVAL, "%u SGEs; %s %#x takes %u%s; create it with more", f->num_sge,
+		      queue, number, wqe_sges - spare,
+		      spare ? ", since one more in each WQE ends the list" : "");
+}
+
+static int explain_recv(struct command *cmd, const struct failed_verb *f, const struct uqp *qp)
+{
+	if (qp->hw.state == IBV_QPS_RESET)
+		return refuse(cmd, EINVAL, "QP %#x is in RESET; libhns takes receives from INIT on",
+			      qp->hw.qpn);
+	if (!qp->cap.max_recv_wr)
+		return refuse(cmd, EINVAL, "QP %#x has no receive queue%s", qp->hw.qpn,
+			      qp->hw.srq ? "; post to its SRQ" : "");
+	return explain_recv_sges(cmd, f, "QP", qp->hw.qpn, qp->cap.max_recv_sge) ?:
+		       queue_is_full(cmd, "receive queue of QP", qp->hw.qpn,
+				     MIN(qp->cap.max_recv_wr, cmd->model->max_qp_wr));
+}
+
+static int explain_srq_recv(struct command *cmd, const struct failed_verb *f)
+{
+	const struct usrq *srq = uobject_find(cmd, OBJECT_SRQ, f->handle);
+
+	if (!srq)
+		return -EINVAL;
+	return explain_recv_sges(cmd, f, "SRQ", srq->hw.srqn, srq->max_sge) ?:
+		       queue_is_full(cmd, "SRQ", srq->hw.srqn, srq->max_wr);
+}
+
+int hns_explain(struct command *cmd, const struct failed_verb *failed, struct uqp *qp)
+{
+	switch (failed->verb) {
+	case VERB_CREATE_CQ:
+		return explain_create_cq(cmd, failed);
+	case VERB_CREATE_QP:
+		return explain_create_qp(cmd, failed);
+	case VERB_CREATE_SRQ:
+		return explain_create_srq(cmd, failed);
+	case VERB_POST_SEND:
+	case VERB_WR_COMPLETE:
+		return qp ? explain_send(cmd, failed, qp) : 0;
+	case VERB_POST_RECV:
+		return qp ? explain_recv(cmd, failed, qp) : 0;
+	case VERB_POST_SRQ_RECV:
+		return explain_srq_recv(cmd, failed);
+	default:
+		return 0;
+	}
+}

@@ -1,0 +1,74 @@
+/* The parts of the hns kernel driver. */
+#pragma once
+
+#include "hw/hns/rings.h"
+#include "verbs/driver.h"
+#include "verbs/mem/umem.h"
+
+/* libhns makes no ring of WQEs or CQEs smaller. */
+#define HNS_MIN_DEPTH 64U
+#define HNS_MAX_SL 7U
+
+struct hns_context {
+	/* Before release 35: no spare receive SGE, a spare SRQ slot, and two ways to size rings. */
+	bool early;
+	/* The extended SGE ring is sized for max_inline_data too, as agreed at GET_CONTEXT. */
+	bool inline_sizes_ext;
+	LIST_HEAD(, record_page) record_pages;
+};
+
+static inline struct hns_context *hns_context(const struct ucontext *uctx)
+{
+	return uctx->driver_data;
+}
+
+static inline _Atomic uint64_t *hns_doorbell(const struct ucontext *uctx)
+{
+	return (_Atomic uint64_t *)(void *)(uctx->uar + HNS_DOORBELL_OFFSET);
+}
+
+static inline bool is_hip08(const struct model *model)
+{
+	return model->pci_revision < 0x30;
+}
+
+/* The bytes that a ring takes in its buffer. */
+static inline uint32_t hns_ring_bytes(uint32_t depth, unsigned int shift)
+{
+	return align_up((uint64_t)depth << shift, HNS_PAGE_SIZE);
+}
+
+/* SGEs that libhns adds to each receive WQE. */
+uint32_t hns_spare_sges(const struct command *cmd);
+enum hns_list_end hns_list_end(const struct command *cmd);
+/* The SGEs in each receive WQE, or 0 if `asked` is more than libhns makes of `limit`. */
+uint32_t hns_recv_sges(const struct command *cmd, uint32_t asked, uint32_t limit);
+
+/* Records share pages, and each page is pinned once. */
+int hns_record_map(struct command *cmd, struct hns_record *record, uint64_t address,
+		   const char *what);
+void hns_record_unmap(struct hns_record *record);
+
+int hns_create_cq(struct command *cmd, struct ucq *cq);
+void hns_destroy_cq(struct ucq *cq);
+/* Remembers a consumer doorbell that is still in the UAR, to explain an overrun that it causes. */
+void hns_note_consumer_doorbell(const struct ucontext *uctx);
+
+int hns_create_srq(struct command *cmd, struct usrq *srq);
+void hns_destroy_srq(struct usrq *srq);
+
+int hns_create_qp(struct command *cmd, struct uqp *qp);
+void hns_destroy_qp(struct uqp *qp);
+int hns_modify_qp(struct command *cmd, struct uqp *qp, struct ibv_qp_attr *attr, int mask);
+int hns_check_sl(struct command *cmd, unsigned int sl);
+
+/* What libhns lets one send WR of a QP have. */
+struct hns_send_limits {
+	uint32_t sges;
+	uint32_t ext_inline; /* bytes in the extended SGE ring */
+};
+
+struct hns_send_limits hns_send_limits(const struct uqp *qp);
+
+int hns_post_key_op(struct command *cmd, const struct key_op *op);
+int hns_explain(struct command *cmd, const struct failed_verb *failed, struct uqp *qp);

@@ -1,0 +1,108 @@
+/* Shared receive queues, and the shape of the receive WQEs that QPs have too. */
+#include <stdlib.h>
+
+#include "verbs/hns/abi.h"
+#include "verbs/hns/hns.h"
+
+struct driver_srq {
+	struct hns_srq rings;
+	struct umem wqes, indexes;
+};
+
+uint32_t hns_spare_sges(const struct command *cmd)
+{
+	return hns_list_end(cmd) == HNS_END_SPARE;
+}
+
+enum hns_list_end hns_list_end(const struct command *cmd)
+{
+	if (hns_context(cmd->uctx)->early)
+		return HNS_END_KEY;
+	return cmd->model->quirks & QUIRK_SPARE_RECV_SGE ? HNS_END_SPARE : HNS_END_ZEROS;
+}
+
+uint32_t hns_recv_sges(const struct command *cmd, uint32_t asked, uint32_t limit)
+{
+	return asked <= roundup_pow2(limit + hns_spare_sges(cmd)) ? roundup_pow2(asked) : 0;
+}
+
+static void free_srq(struct driver_srq *dsrq)
+{
+	hns_record_unmap(&dsrq->rings.indexes.record);
+	umem_release(&dsrq->indexes);
+	umem_release(&dsrq->wqes);
+	free(dsrq);
+}
+
+static bool wants_record(const struct command *cmd)
+{
+	const struct hns_srq_request *req = cmd->driver.in;
+
+	return req->req_cap_flags & HNS_SRQ_RECORD;
+}
+
+static int pin_srq(struct command *cmd, struct driver_srq *dsrq)
+{
+	const struct hns_roce_ib_create_srq *req = cmd->driver.in;
+	struct hns_ring *indexes = &dsrq->rings.indexes;
+	int ret;
+
+	ret = umem_pin_queue(cmd, &dsrq->indexes, req->que_addr,
+			     hns_ring_bytes(indexes->depth, indexes->shift), "SRQ index queue");
+	if (!ret)
+		ret = umem_pin_queue(cmd, &dsrq->wqes, req->buf_addr,
+				     hns_ring_bytes(indexes->depth, dsrq->rings.wqe_shift),
+				     "SRQ buffer");
+	if (!ret && wants_record(cmd))
+		ret = hns_record_map(cmd, &indexes->record, req->db_addr, "SRQ doorbell record");
+	return ret;
+}
+
+int hns_create_srq(struct command *cmd, struct usrq *srq)
+{
+	const struct model *model = cmd->model;
+	struct hns_srq_response *resp = cmd->driver.out;
+	_Atomic uint32_t *counter = &cmd->uctx->bells->srq_posted[srq->base.handle];
+	uint32_t sges = hns_recv_sges(cmd, srq->max_sge, model->max_srq_sge);
+	uint32_t spare_slots = hns_context(cmd->uctx)->early;
+	uint64_t depth = roundup_pow2((uint64_t)srq->max_wr + spare_slots);
+	struct driver_srq *dsrq;
+	int ret;
+
+	if (srq->max_wr > model->max_srq_wr || depth > UINT16_MAX)
+		return refuse(cmd, EINVAL, "max_wr %u; %s allows %u (max_srq_wr)%s", srq->max_wr,
+			      model->title, model->max_srq_wr,
+			      spare_slots ? ", of which this libhns keeps one spare" : "");
+	if (!srq->max_sge || !sges)
+		return refuse(cmd, EINVAL, "max_sge %u; %s allows 1 to %u (max_srq_sge)",
+			      srq->max_sge, model->title, model->max_srq_sge);
+
+	dsrq = xzalloc(sizeof(*dsrq));
+	dsrq->rings = (struct hns_srq){
+		.indexes = { .memory = &dsrq->indexes.mtt,
+			     .counter = counter,
+			     .depth = depth,
+			     .shift = HNS_SRQ_INDEX_SHIFT },
+		.wqes = &dsrq->wqes.mtt,
+		.wqe_shift = HNS_SGE_SHIFT + ilog2(sges),
+		.list_end = hns_list_end(cmd),
+	};
+	ret = pin_srq(cmd, dsrq);
+	if (ret) {
+		free_srq(dsrq);
+		return ret;
+	}
+	*counter = 0;
+	srq->hw.rings = &dsrq->rings;
+	srq->hw.limit = 0;
+	srq->max_wr = depth - spare_slots;
+	srq->max_sge = sges;
+	resp->srqn = srq->hw.srqn;
+	resp->cap_flags = wants_record(cmd) ? HNS_SRQ_RECORD : 0;
+	return 0;
+}
+
+void hns_destroy_srq(struct usrq *srq)
+{
+	free_srq(container_of(srq->hw.rings, struct driver_srq, rings));
+}
