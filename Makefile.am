@@ -32,7 +32,10 @@ lib_LTLIBRARIES =
 pkginclude_HEADERS =
 dist_man_MANS =
 TESTS =
-EXTRA_DIST =
+dist_doc_DATA = README.md
+manualdir = $(docdir)/docs
+dist_manual_DATA = $(wildcard $(srcdir)/docs/*.md)
+EXTRA_DIST = .ci/run .clang-format .clang-tidy
 CLEANFILES =
 
 include util/Makefile.inc
@@ -62,3 +65,22 @@ include tests/cm/Makefile.inc
 include tests/verbs/Makefile.inc
 include tests/emu/Makefile.inc
 include tests/tools/Makefile.inc
+
+# `make lint` checks every source that is distributed; `make FILE.c.tidy` checks one.
+C_FILES = $(sort $(filter %.c %.h,$(DISTFILES)))
+lint: lint-format lint-shell lint-tidy
+
+lint-format:
+	cd $(srcdir) && clang-format --dry-run -Werror $(C_FILES)
+
+lint-shell:
+	cd $(srcdir) && shellcheck -x .ci/run $(sort $(filter %.sh,$(DISTFILES)))
+
+lint-tidy:
+	@$(MAKE) $(AM_MAKEFLAGS) -k $(addsuffix .tidy,$(filter %.c,$(C_FILES)))
+
+%.c.tidy: %.c
+	$(AM_V_at)clang-tidy --quiet $< -- -std=gnu11 -fno-caret-diagnostics $(DEFS) -I. $(AM_CPPFLAGS) \
+		-DBUILD_DIR='"."'
+
+.PHONY: lint lint-format lint-shell lint-tidy

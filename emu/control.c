@@ -5,6 +5,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "emu/control_fault.h"
 #include "emu/spec.h"
 #include "emu/tracer.h"
 

@@ -81,10 +81,7 @@ static const struct model *closest_row(const struct section *section)
 	for (const struct model *row = models; row < models + model_count; row++) {
 		if (row->vendor_id != vendor && row->pci_vendor != vendor)
 			continue;
-		/* Revisions of a chip may share their part id. */
-		if (!best || row->vendor_part_id < part ||
-		    (row->vendor_part_id == part && (best->vendor_part_id != part ||
-						     row->hw_ver == section_id(section, "hw_ver"))))
+		if (!best || row->vendor_part_id <= part)
 			best = row;
 	}
 	return best;

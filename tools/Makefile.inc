@@ -8,6 +8,7 @@ rnicemu_SOURCES += \
 	tools/cli.c tools/cli.h \
 	tools/client.c tools/client.h \
 	tools/cmd_daemon.c \
+	tools/cmd_fault.c tools/cmd_fault.h \
 	tools/cmd_models.c \
 	tools/cmd_run.c \
 	tools/cmd_show.c \
@@ -19,3 +20,18 @@ rnicemu_SOURCES += \
 	tools/place.c tools/place.h \
 	tools/table.c tools/table.h \
 	tools/timeline.c tools/timeline.h
+
+EXTRA_DIST += tools/demo.sh tools/setup.sh tools/test.sh tools/share/rnicemu.service.in
+dist_doc_DATA += tools/share/github-actions.yml
+dist_man_MANS += tools/share/rnicemu.1
+
+# systemd looks here under /usr, /usr/local and ~/.local alike.
+userunitdir = $(datadir)/systemd/user
+
+install-data-local:
+	$(MKDIR_P) '$(DESTDIR)$(userunitdir)'
+	bindir='$(bindir)' $(AWK) -F '@bindir@' '{ print NF == 2 ? $$1 ENVIRON["bindir"] $$2 : $$0 }' \
+		$(srcdir)/tools/share/rnicemu.service.in >'$(DESTDIR)$(userunitdir)/rnicemu.service'
+
+uninstall-local:
+	rm -f '$(DESTDIR)$(userunitdir)/rnicemu.service'

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "config.h"
+#include "tools/cmd_fault.h"
 #include "tools/environment.h"
 #include "tools/launch.h"
 
@@ -58,6 +59,15 @@ static const struct command {
 	  "  --qp NUMBER    only QPs of this number\n"
 	  "  --count N      leave after N events\n"
 	  "  --chrome FILE  write Chrome trace JSON, for Perfetto; - is standard output\n" },
+	{ "fault", cmd_fault, "[RULE...] [--clear] [--json]",
+	  "add, clear or list the fault rules of the daemon",
+	  "  --clear  remove every rule, and bring ports up again\n"
+	  "  --json   print the rules as JSON\n"
+	  "\nRULE is FAULT[=VALUE][,KEY=VALUE]..., as in drop=1%,nic=hns_0. The faults:\n"
+	  "  drop=1%  duplicate=1%  reorder=1%  corrupt=1%  delay=2ms  rate=100Mbit\n"
+	  "  port=down|up  fatal=qp|cq|srq|device  fail=VERB  status=STATUS  rnr\n"
+	  "  late_completion=1ms  late_read=1ms  late_placement=50us  pgsz=2019\n"
+	  "The keys: nic qp cq srq opcode queue nth every count chance after for jitter by errno\n" },
 };
 
 static const struct command *running;

@@ -1,0 +1,38 @@
+/* libFuzzer target: the first line is the text after --nic, and the whole is a like= file. */
+#include <stdlib.h>
+
+#include "emu/spec.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+static void check(int err, const struct model *model, const struct reason *why)
+{
+	if (err && !why->text[0])
+		abort();
+	for (const struct limit *limit = limits; !err && limit < limits + limit_count; limit++)
+		if (limit_get(limit, model) < limit->min || limit_get(limit, model) > limit->max)
+			abort();
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	static const char *const engines[] = { NULL, "mlx5", "hns", "hip09" };
+	char *text = memcpy(xzalloc(size + 1), data, size);
+	struct reason remark = { "" }, why = { "" };
+	struct device_config config = { 0 };
+	int err;
+
+	err = devinfo_parse(text, size % 3 ? NULL : "mlx5_1", engines[size % ARRAY_SIZE(engines)],
+			    &config.nic, &remark, &why);
+	check(err, &config.nic.model, &why);
+
+	text[strcspn(text, "\n")] = '\0';
+	why.text[0] = '\0';
+	/* The fuzzer must not open files of its own choosing. */
+	if (!strstr(text, "like=")) {
+		err = spec_parse(text, &config, &remark, &why) ?: spec_complete(&config, 1, &why);
+		check(err, &config.nic.model, &why);
+	}
+	free(text);
+	return 0;
+}
