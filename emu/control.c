@@ -90,7 +90,8 @@ static const struct control_command {
 	{ "status", .handler = control_status },     { "stop", .stream = control_stop },
 	{ "log", .handler = control_log },	     { "nics", .handler = control_nics },
 	{ "qps", .handler = control_qps },	     { "cqs", .handler = control_cqs },
-	{ "counters", .handler = control_counters }, { "trace", .stream = tracer_add_reader },
+	{ "counters", .handler = control_counters }, { "fault", .handler = control_fault },
+	{ "trace", .stream = tracer_add_reader },
 };
 
 static const struct control_command *find_command(const json_t *request, struct reason *why)

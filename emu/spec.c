@@ -77,9 +77,9 @@ static int set_socket_buffer(struct nic_config *config, const char *value, struc
 {
 	uint64_t size;
 
-	if (!parse_size(value, &size) || size < 16 * KiB || size > GiB)
+	if (!parse_size(value, &size) || size < 32 * KiB || size > GiB)
 		return reason_set(why, EINVAL,
-				  "socket_buffer is '%.40s', but must be a size from 16K to 1G",
+				  "socket_buffer is '%.40s', but must be a size from 32K to 1G",
 				  value);
 	config->link.socket_buffer = size;
 	return 0;

@@ -13,6 +13,7 @@
 #include <unistd.h>
 
 #include "tools/client.h"
+#include "verbs/fault.h"
 
 #define CLAIM_TIMEOUT (30 * SEC)
 #define CLAIM_INTERVAL (5 * MSEC)
@@ -88,6 +89,12 @@ static int start(struct launch *launch, struct daemon **daemon, struct reason *w
 	signal(SIGPIPE, SIG_IGN);
 	signal(SIGXFSZ, SIG_IGN);
 	err = daemon_start(&launch->config, daemon, why);
+	if (!err) {
+		err = kernel_add_faults(&(*daemon)->kernel, launch->faults, launch->fault_count,
+					why);
+		if (err)
+			daemon_free(*daemon);
+	}
 	if (err)
 		place_release(&launch->place);
 	return err;

@@ -1,8 +1,10 @@
 /* The options that configure a daemon. */
+#include <inttypes.h>
 #include <stdlib.h>
 
 #include "emu/spec.h"
 #include "tools/launch.h"
+#include "verbs/fault.h"
 
 static const char *const default_nics[] = { "mlx5", "hns" };
 
@@ -54,19 +56,26 @@ void launch_option(struct launch *launch, int option, const char *value)
 void launch_complete(struct launch *launch)
 {
 	struct daemon_config *config = &launch->config;
+	bool random_pages = false;
 	struct reason why;
 
 	if (!config->nic_count)
 		for (size_t i = 0; i < ARRAY_SIZE(default_nics); i++)
 			add_nic(config, default_nics[i]);
-	if (spec_complete(config->nics, config->nic_count, &why))
+	if (spec_complete(config->nics, config->nic_count, &why) ||
+	    fault_rules_check(launch->faults, launch->fault_count, config->nics, config->nic_count,
+			      &why))
 		usage_error("%s", why.text);
 	if (!launch->seed_given)
 		launch->seed = random_seed();
 	for (unsigned int i = 0; i < config->nic_count; i++) {
 		config->nics[i].nic.seed = launch->seed;
 		config->nics[i].nic.strict = launch->strict;
+		random_pages |= config->nics[i].memory.pages == PAGES_RANDOM;
 	}
+	if (launch->fault_count || random_pages)
+		complain("%s follow --seed %" PRIu64, launch->fault_count ? "faults" : "pages",
+			 launch->seed);
 	config->socket_path = launch->place.socket;
 	config->linger = NEVER;
 }
