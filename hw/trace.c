@@ -17,7 +17,7 @@ void trace_emit(const struct qp *qp, struct trace_event event, const char *forma
 	event.owner = qp->owner;
 	event.qpn = qp->qpn;
 	event.text = text;
-	host->ops->trace(host, &event);
+	(host->ops->trace)(host, &event);
 }
 
 void trace_packet(const struct qp *qp, enum trace_point point, const struct packet *packet)
