@@ -1,0 +1,405 @@
+#include "verbs/cm/address.h"
+
+#include <stdio.h>
+#include <unistd.h>
+
+#include "hw/port.h"
+
+/* Linux's defaults. */
+#define FIRST_EPHEMERAL_PORT 32768
+#define EPHEMERAL_PORTS 28232
+#define MAX_BACKLOG 1024
+#define HOP_LIMIT 64
+#define PACKET_LIFE 18
+
+/* Only a resolution that fails can be repeated without reading its events. */
+#define MAX_UNREAD_ERRORS 64
+
+bool endpoint_from_sockaddr(const struct sockaddr_in6 *addr, struct endpoint *endpoint)
+{
+	static const struct gid any_ipv4 = { .raw = { [10] = 0xff, 0xff } };
+
+	*endpoint = (struct endpoint){ .family = addr->sin6_family };
+	if (!gid_from_sockaddr((const struct sockaddr *)addr, &endpoint->addr, &endpoint->port))
+		return false;
+	if (gid_equal(&endpoint->addr, &any_ipv4))
+		endpoint->addr = (struct gid){};
+	if (endpoint->family == AF_INET6)
+		endpoint->scope = addr->sin6_scope_id;
+	return true;
+}
+
+void endpoint_to_sockaddr(const struct endpoint *endpoint, struct sockaddr_in6 *addr)
+{
+	struct sockaddr_in ipv4 = { .sin_family = AF_INET, .sin_port = htons(endpoint->port) };
+
+	*addr = (struct sockaddr_in6){};
+	if (endpoint->family == AF_INET) {
+		memcpy(&ipv4.sin_addr, &endpoint->addr.raw[12], sizeof(ipv4.sin_addr));
+		memcpy(addr, &ipv4, sizeof(ipv4));
+	} else if (endpoint->family == AF_INET6) {
+		addr->sin6_family = AF_INET6;
+		addr->sin6_port = ipv4.sin_port;
+		addr->sin6_scope_id = endpoint->scope;
+		memcpy(&addr->sin6_addr, &endpoint->addr, sizeof(addr->sin6_addr));
+	}
+}
+
+struct endpoint_text endpoint_format(const struct endpoint *endpoint)
+{
+	struct endpoint_text result;
+
+	snprintf(result.text, sizeof(result.text), "%s port %u",
+		 gid_is_zero(&endpoint->addr) ? "any address" : gid_format(&endpoint->addr).text,
+		 endpoint->port);
+	return result;
+}
+
+static struct device *device_with(const struct cm *cm, const struct gid *gid)
+{
+	for (unsigned int i = 0; i < cm->kernel->device_count; i++) {
+		const struct link_info *port = cm->kernel->devices[i]->nic.port;
+
+		if (gid_equal(gid, &port->addr) || gid_equal(gid, &port->link_local))
+			return cm->kernel->devices[i];
+	}
+	return NULL;
+}
+
+static bool is_localhost(const struct gid *addr)
+{
+	static const struct gid ipv4 = { .raw = { [10] = 0xff, 0xff, 127, 0, 0, 1 } };
+	static const struct gid ipv6 = { .raw = { [15] = 1 } };
+
+	return gid_equal(addr, &ipv4) || gid_equal(addr, &ipv6);
+}
+
+/* Unless a NIC has that very address, localhost is another name for the first NIC. */
+static const struct gid *gid_of(const struct cm *cm, const struct endpoint *endpoint)
+{
+	if (is_localhost(&endpoint->addr) && !device_with(cm, &endpoint->addr))
+		return &cm->kernel->devices[0]->nic.port->addr;
+	return &endpoint->addr;
+}
+
+static struct id_list *port_bucket(struct cm *cm, uint16_t port)
+{
+	return &cm->by_port[port % BUCKETS];
+}
+
+static bool holds(const struct cm_id *id, uint16_t port_space, uint16_t port)
+{
+	return id->port_space == port_space && id->src.port == port;
+}
+
+static bool port_is_free(struct cm *cm, uint16_t port_space, uint16_t port)
+{
+	struct cm_id *other;
+
+	LIST_FOREACH(other, port_bucket(cm, port), port_link)
+		if (holds(other, port_space, port))
+			return false;
+	return true;
+}
+
+static int pick_port(struct cm_id *id, struct endpoint *addr)
+{
+	uint32_t start = cm_random() % EPHEMERAL_PORTS;
+
+	for (uint32_t i = 0; i < EPHEMERAL_PORTS; i++) {
+		addr->port = FIRST_EPHEMERAL_PORT + (start + i) % EPHEMERAL_PORTS;
+		if (port_is_free(id->cm, id->port_space, addr->port))
+			return 0;
+	}
+	return id_explain(id, NOTE_MISTAKE, EADDRNOTAVAIL,
+			  "all %u ephemeral ports are in use; destroy the ids that are done with",
+			  EPHEMERAL_PORTS);
+}
+
+/* As in Linux, a clash that involves a wildcard is EADDRNOTAVAIL. */
+static int check_port(struct cm_id *id, const struct endpoint *addr, bool reuse)
+{
+	struct cm_id *other;
+
+	LIST_FOREACH(other, port_bucket(id->cm, addr->port), port_link) {
+		bool wildcard = gid_is_zero(&addr->addr) || gid_is_zero(&other->src.addr);
+
+		if (other == id || !holds(other, id->port_space, addr->port) ||
+		    (reuse && other->reuse_addr) ||
+		    (id->af_only && other->af_only && addr->family != other->src.family))
+			continue;
+		if (wildcard || gid_equal(gid_of(id->cm, addr), gid_of(id->cm, &other->src)))
+			return id_explain(id, NOTE_ROUTINE, wildcard ? EADDRNOTAVAIL : EADDRINUSE,
+					  "cannot bind %s: another id has %s",
+					  endpoint_format(addr).text,
+					  endpoint_format(&other->src).text);
+	}
+	return 0;
+}
+
+/* The host's source address towards `dst`. Connecting a UDP socket sends nothing. */
+static bool host_source(const struct gid *dst, struct gid *src)
+{
+	struct sockaddr_storage storage;
+	struct sockaddr *addr = (struct sockaddr *)&storage;
+	socklen_t length = gid_to_sockaddr(dst, ROCE_UDP_PORT, &storage);
+	int fd = socket(addr->sa_family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+	bool found;
+
+	if (fd < 0)
+		return false;
+	found = !connect(fd, addr, length) && !getsockname(fd, addr, &length) &&
+		gid_from_sockaddr(addr, src, NULL);
+	close(fd);
+	return found;
+}
+
+/* Libraries bind every address of the host to find out which are a NIC's, so this is routine. */
+static int refuse_address(struct cm_id *id, const struct gid *addr)
+{
+	const struct nic *first = &id->cm->kernel->devices[0]->nic;
+	struct gid source;
+	bool of_host = host_source(addr, &source) && gid_equal(&source, addr);
+
+	return id_explain(id, NOTE_ROUTINE, of_host ? ENODEV : EADDRNOTAVAIL,
+			  "cannot bind %s: no NIC has that address; %s has %s",
+			  gid_format(addr).text, first->config.name,
+			  gid_format(&first->port->addr).text);
+}
+
+int id_bind(struct cm_id *id, const struct endpoint *addr)
+{
+	struct device *dev = device_with(id->cm, gid_of(id->cm, addr));
+	struct endpoint src = *addr;
+	int error;
+
+	if (id->state != ID_IDLE)
+		return id_out_of_order(id, "rdma_bind_addr", "a new id");
+	if (!dev && !gid_is_zero(&src.addr))
+		return refuse_address(id, &src.addr);
+	if (src.port && src.port < IPPORT_RESERVED && geteuid())
+		return id_explain(id, NOTE_MISTAKE, EACCES,
+				  "cannot bind port %u: ports below %u are for root", src.port,
+				  IPPORT_RESERVED);
+	if (!id->af_only_set)
+		id->af_only = src.family == AF_INET;
+	error = src.port ? check_port(id, &src, id->reuse_addr) : pick_port(id, &src);
+	if (error)
+		return error;
+	id->src = src;
+	id->dev = dev;
+	id->path.sgid = *gid_of(id->cm, &src);
+	id->state = ID_BOUND;
+	id->holds_port = true;
+	LIST_INSERT_HEAD(port_bucket(id->cm, src.port), id, port_link);
+	return 0;
+}
+
+void id_release_port(struct cm_id *id)
+{
+	if (id->holds_port)
+		LIST_REMOVE(id, port_link);
+}
+
+int id_listen(struct cm_id *id, uint32_t backlog)
+{
+	int error = 0;
+
+	if (id->state == ID_IDLE)
+		error = id_bind(id, &(struct endpoint){ .family = AF_INET });
+	else if (id->state != ID_BOUND)
+		error = id_out_of_order(id, "rdma_listen", "a new or a bound id");
+	if (!error && id->reuse_addr)
+		error = check_port(id, &id->src, false);
+	if (error)
+		return error;
+	id->reuse_addr = false;
+	id->backlog = backlog && backlog < MAX_BACKLOG ? backlog : MAX_BACKLOG;
+	id->state = ID_LISTENING;
+	return 0;
+}
+
+static bool listens_for(const struct cm_id *id, const struct device *dev,
+			const struct endpoint *dst)
+{
+	if (!id->dev)
+		return !id->af_only || id->src.family == dst->family;
+	return id->dev == dev && gid_equal(gid_of(id->cm, &id->src), gid_of(id->cm, dst));
+}
+
+struct cm_id *find_listener(struct device *dev, uint16_t port_space, const struct endpoint *dst)
+{
+	struct cm_id *id;
+
+	LIST_FOREACH(id, port_bucket(dev->kernel->cm, dst->port), port_link)
+		if (id->state == ID_LISTENING && holds(id, port_space, dst->port) &&
+		    listens_for(id, dev, dst))
+			return id;
+	return NULL;
+}
+
+static int find_gid(const struct nic *nic, const struct gid *gid, uint32_t *index)
+{
+	struct gid_entry entry;
+
+	for (*index = 0; nic_gid(nic, *index, &entry); ++*index)
+		if (entry.roce_v2 && gid_equal(&entry.gid, gid))
+			return 0;
+	return -EADDRNOTAVAIL;
+}
+
+int path_between(struct device *dev, const struct gid *sgid, const struct gid *dgid,
+		 struct cm_path *path, struct reason *why)
+{
+	struct nic *nic = &dev->nic;
+	int error;
+
+	if (find_gid(nic, sgid, &path->sgid_index))
+		return reason_set(why, EADDRNOTAVAIL, "%s is not a GID of this NIC",
+				  gid_format(sgid).text);
+	nic_lock(nic);
+	error = nic_route(nic, path->sgid_index, dgid, &path->route);
+	*why = nic->why;
+	nic_unlock(nic);
+	path->sgid = *sgid;
+	path->dgid = *dgid;
+	path->route.hop_limit = HOP_LIMIT;
+	path->mtu = IBV_MTU_256 + ilog2(nic->port->mtu / 256);
+	return error;
+}
+
+void path_to_ah_attr(const struct cm_path *path, struct ib_uverbs_ah_attr *attr)
+{
+	*attr = (struct ib_uverbs_ah_attr){
+		.grh.flow_label = path->route.flow_label,
+		.grh.sgid_index = path->sgid_index,
+		.grh.hop_limit = path->route.hop_limit,
+		.grh.traffic_class = path->route.traffic_class,
+		.is_global = 1,
+		.port_num = 1,
+	};
+	memcpy(attr->grh.dgid, &path->dgid, sizeof(attr->grh.dgid));
+}
+
+/* The NIC that has `dst` itself, else the host's choice, else the first on that kind of network. */
+static struct device *choose_device(const struct cm *cm, const struct gid *dst)
+{
+	struct device *dev = device_with(cm, dst);
+	struct gid source;
+
+	if (!dev && host_source(dst, &source))
+		dev = device_with(cm, &source);
+	for (unsigned int i = 0; !dev && i < cm->kernel->device_count; i++) {
+		const struct gid *addr = &cm->kernel->devices[i]->nic.port->addr;
+
+		if (gid_is_ipv4(addr) == gid_is_ipv4(dst) &&
+		    gid_is_loopback(addr) == gid_is_loopback(dst))
+			dev = cm->kernel->devices[i];
+	}
+	return dev ? dev : cm->kernel->devices[0];
+}
+
+/* In place of ARP: on loopback, a NIC's port that can be bound belongs to no NIC. */
+static bool is_vacant(const struct device *dev, const struct gid *addr)
+{
+	uint16_t port = dev->nic.config.link.udp_port;
+	struct sockaddr_storage storage;
+	socklen_t length = gid_to_sockaddr(addr, port ? port : ROCE_UDP_PORT, &storage);
+	bool vacant;
+	int fd;
+
+	if (!gid_is_loopback(addr) || device_with(dev->kernel->cm, addr))
+		return false;
+	fd = socket(storage.ss_family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+	if (fd < 0)
+		return false;
+	vacant = !bind(fd, (struct sockaddr *)&storage, length);
+	close(fd);
+	return vacant;
+}
+
+/* Gives an id on the wildcard address a NIC, and finds the path from it. */
+static int attach_towards(struct cm_id *id, struct reason *why)
+{
+	const struct gid *dgid = gid_of(id->cm, &id->dst), *sgid = gid_of(id->cm, &id->src);
+	struct device *dev = id->dev ? id->dev : choose_device(id->cm, dgid);
+	struct cm_path path = {};
+	int error;
+
+	if (!id->dev)
+		sgid = gid_is_link_local(dgid) ? &dev->nic.port->link_local : &dev->nic.port->addr;
+	error = path_between(dev, sgid, dgid, &path, why);
+	if (error)
+		return error;
+	if (is_vacant(dev, &path.route.dst))
+		return reason_set(
+			why, ETIMEDOUT,
+			"no NIC on this host has that address; %s has %s, and localhost reaches the first NIC",
+			dev->nic.config.name, gid_format(&dev->nic.port->addr).text);
+	/* A peer elsewhere must not be told that the request came from localhost. */
+	if (!id->dev || !device_with(id->cm, dgid))
+		id->src.addr = *sgid;
+	if (!id->dev && is_localhost(&id->dst.addr))
+		id->src.addr = id->dst.addr;
+	id->dev = dev;
+	id->path = path;
+	return 0;
+}
+
+static int bind_for(struct cm_id *id, const struct endpoint *src, const struct endpoint *dst)
+{
+	if (id->state == ID_BOUND)
+		return 0;
+	if (id->state != ID_IDLE)
+		return id_out_of_order(id, "rdma_resolve_addr", "a new or a bound id");
+	return id_bind(id, src->family ? src : &(struct endpoint){ .family = dst->family });
+}
+
+int id_resolve_addr(struct cm_id *id, const struct endpoint *src, const struct endpoint *dst)
+{
+	struct reason why;
+	int error = bind_for(id, src, dst);
+
+	if (error)
+		return error;
+	if (id->src.family != dst->family)
+		return id_explain(id, NOTE_MISTAKE, EINVAL,
+				  "cannot resolve %s from %s: one is IPv4 and the other IPv6",
+				  endpoint_format(dst).text, endpoint_format(&id->src).text);
+	if (id->events_waiting >= MAX_UNREAD_ERRORS)
+		return id_explain(id, NOTE_MISTAKE, ENOMEM,
+				  "an id has %u unread events; read them with rdma_get_cm_event",
+				  id->events_waiting);
+	id->dst = *dst;
+	/* As with a socket, the wildcard means this host. */
+	if (gid_is_zero(&dst->addr))
+		gid_parse(dst->family == AF_INET ? "127.0.0.1" : "::1", &id->dst.addr);
+	if (gid_is_zero(&dst->addr) && id->dev)
+		id->dst.addr = id->src.addr;
+	error = attach_towards(id, &why);
+	if (error) {
+		id_explain(id, NOTE_MISTAKE, 0, "cannot resolve %s: %s",
+			   gid_format(&id->dst.addr).text, why.text);
+		id->dst = (struct endpoint){};
+		id_report(id, EVENT_ADDR_ERROR, error);
+		return 0;
+	}
+	id->state = ID_ADDR_RESOLVED;
+	id_report(id, EVENT_ADDR_RESOLVED, 0);
+	return 0;
+}
+
+int id_resolve_route(struct cm_id *id)
+{
+	struct cm_path *path = &id->path;
+
+	if (id->state != ID_ADDR_RESOLVED)
+		return id_out_of_order(id, "rdma_resolve_route", "a resolved address");
+	path->route.traffic_class = id->tos;
+	path->route.flow_label = (id->src.port * 31U + id->dst.port) & FLOW_LABEL_MASK;
+	/* The ACK timeout is two packet lifetimes. */
+	path->packet_life = id->ack_timeout ? MIN(id->ack_timeout, 31) - 1 : PACKET_LIFE;
+	id->state = ID_ROUTE_RESOLVED;
+	id_report(id, EVENT_ROUTE_RESOLVED, 0);
+	return 0;
+}

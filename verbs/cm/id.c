@@ -1,0 +1,149 @@
+#include "verbs/cm/id.h"
+
+#include <stdlib.h>
+#include <sys/random.h>
+
+#include "verbs/cm/address.h"
+#include "verbs/cm/connection.h"
+#include "verbs/cm/multicast.h"
+
+static const char *const state_names[] = {
+	[ID_IDLE] = "has no address",
+	[ID_BOUND] = "is bound",
+	[ID_LISTENING] = "is listening",
+	[ID_ADDR_RESOLVED] = "has a resolved address",
+	[ID_ROUTE_RESOLVED] = "has a resolved route",
+	[ID_REQ_SENT] = "is connecting",
+	[ID_REQ_RECEIVED] = "is a connection request",
+	[ID_REP_SENT] = "has been accepted",
+	[ID_REP_RECEIVED] = "has the peer's reply",
+	[ID_ESTABLISHED] = "is connected",
+	[ID_DREQ_SENT] = "is disconnecting",
+	[ID_DREQ_RECEIVED] = "was disconnected by the peer",
+	[ID_TIMEWAIT] = "is disconnected",
+	[ID_CLOSED] = "has ended its connection or its attempt",
+};
+
+int cm_explain(struct cm *cm, struct device *dev, owner_t owner, enum note_kind kind, int error,
+	       const char *format, ...)
+{
+	struct nic *nic = &(dev ? dev : cm->kernel->devices[0])->nic;
+	va_list args;
+
+	va_start(args, format);
+	nic_lock(nic);
+	nic_vexplain(nic, owner, kind, "rdma_cm", format, args);
+	nic_unlock(nic);
+	va_end(args);
+	return -error;
+}
+
+int id_out_of_order(struct cm_id *id, const char *call, const char *needs)
+{
+	/* A peer can end a connection at any moment, so that is no mistake of the caller's. */
+	return id_explain(id, id->state >= ID_DREQ_SENT ? NOTE_ROUTINE : NOTE_MISTAKE, EINVAL,
+			  "%s needs %s, and this id %s", call, needs, state_names[id->state]);
+}
+
+uint32_t cm_random(void)
+{
+	uint32_t value;
+
+	if (getrandom(&value, sizeof(value), 0) != sizeof(value))
+		abort();
+	return value;
+}
+
+struct cm_id *id_new(struct channel *channel, owner_t owner, uint16_t port_space,
+		     enum ibv_qp_type qp_type)
+{
+	struct cm *cm = channel->file.kernel->cm;
+	struct cm_id *id = xzalloc(sizeof(*id));
+
+	if (id_table_add(&cm->ids, id, &id->handle)) {
+		cm_explain(cm, NULL, owner, NOTE_MISTAKE, ENOMEM,
+			   "all %u ids are in use; destroy those that are done with", ID_LIMIT);
+		free(id);
+		return NULL;
+	}
+	id->cm = cm;
+	id->channel = channel;
+	id->owner = owner;
+	id->port_space = port_space;
+	id->qp_type = qp_type;
+	TAILQ_INIT(&id->events);
+	LIST_INSERT_HEAD(&channel->ids, id, channel_link);
+	return id;
+}
+
+void id_destroy(struct cm_id *id)
+{
+	struct cm_event *event;
+
+	connection_abandon(id);
+	while (!LIST_EMPTY(&id->memberships))
+		multicast_leave(LIST_FIRST(&id->memberships));
+	while ((event = TAILQ_FIRST(&id->events))) {
+		struct cm_id *request = event->request;
+
+		cm_event_free(event);
+		if (request)
+			id_destroy(request);
+	}
+	id_release_port(id);
+	LIST_REMOVE(id, channel_link);
+	id_table_remove(&id->cm->ids, id->handle);
+	free(id);
+}
+
+void id_migrate(struct cm_id *id, struct channel *to)
+{
+	struct cm_event *event;
+
+	TAILQ_FOREACH(event, &id->events, id_link) {
+		TAILQ_REMOVE(&id->channel->events, event, channel_link);
+		TAILQ_INSERT_TAIL(&to->events, event, channel_link);
+		if (event->request)
+			id_migrate(event->request, to);
+	}
+	LIST_REMOVE(id, channel_link);
+	LIST_INSERT_HEAD(&to->ids, id, channel_link);
+	id->channel = to;
+}
+
+struct cm_event *id_report(struct cm_id *id, enum cm_event_type type, int status)
+{
+	struct cm_event *event = xzalloc(sizeof(*event));
+
+	event->id = id;
+	event->response.uid = id->uid;
+	event->response.id = id->handle;
+	event->response.event = type;
+	event->response.status = status;
+	TAILQ_INSERT_TAIL(&id->events, event, id_link);
+	TAILQ_INSERT_TAIL(&id->channel->events, event, channel_link);
+	id->events_waiting++;
+	file_signal(&id->channel->file);
+	return event;
+}
+
+void cm_event_free(struct cm_event *event)
+{
+	struct cm_id *id = event->id;
+
+	TAILQ_REMOVE(&id->events, event, id_link);
+	TAILQ_REMOVE(&id->channel->events, event, channel_link);
+	id->events_waiting--;
+	if (event->membership)
+		event->membership->event = NULL;
+	free(event);
+}
+
+void channel_settle(struct channel *channel)
+{
+	/* The thread that took an event may have taken the last byte on its way. */
+	if (TAILQ_EMPTY(&channel->events))
+		file_clear(&channel->file);
+	else
+		file_signal(&channel->file);
+}

@@ -1,0 +1,76 @@
+#include "verbs/cm/multicast.h"
+
+#include <stdlib.h>
+
+#include "verbs/cm/address.h"
+
+/* The kernel's own ENOTSUPP, which reaches applications here. */
+#define KERNEL_ENOTSUPP 524
+
+static int find_path(struct cm_id *id, const struct endpoint *group, struct cm_path *path)
+{
+	struct gid_text name = gid_format(&group->addr);
+	struct reason why;
+	int error;
+
+	if (!id->dev || (id->state != ID_BOUND && id->state != ID_ADDR_RESOLVED))
+		return id_out_of_order(id, "rdma_join_multicast",
+				       "an id on one NIC's address, with no route");
+	if (!id_is_datagram(id))
+		return id_explain(id, NOTE_MISTAKE, EINVAL,
+				  "cannot join %s: multicast needs a UD id, as of RDMA_PS_UDP",
+				  name.text);
+	if (group->family != AF_INET)
+		return id_explain(id, NOTE_MISTAKE, KERNEL_ENOTSUPP,
+				  "cannot join %s: on RoCE v2, Linux joins only IPv4 groups",
+				  name.text);
+	if (!gid_is_multicast(&group->addr))
+		return id_explain(id, NOTE_MISTAKE, EINVAL,
+				  "cannot join %s: groups are 224.0.0.0 to 239.255.255.255",
+				  name.text);
+	error = path_between(id->dev, &id->path.sgid, &group->addr, path, &why);
+	if (error)
+		id_explain(id, NOTE_MISTAKE, 0, "cannot join %s: %s", name.text, why.text);
+	return error;
+}
+
+int multicast_join(struct cm_id *id, const struct endpoint *group, uint64_t uid,
+		   struct membership **joined)
+{
+	struct membership *membership;
+	struct cm_path path = {};
+	struct cm_event *event;
+	int error = find_path(id, group, &path);
+
+	if (error)
+		return error;
+	membership = xzalloc(sizeof(*membership));
+	if (id_table_add(&id->cm->memberships, membership, &membership->handle)) {
+		free(membership);
+		return id_explain(id, NOTE_MISTAKE, ENOMEM,
+				  "there are %u multicast joins, which is the limit; leave some",
+				  ID_LIMIT);
+	}
+	membership->id = id;
+	LIST_INSERT_HEAD(&id->memberships, membership, link);
+
+	event = id_report(id, EVENT_MULTICAST_JOIN, 0);
+	event->membership = membership;
+	event->response.uid = uid;
+	event->response.id = membership->handle;
+	event->response.param.ud.qp_num = QPN_MULTICAST;
+	event->response.param.ud.qkey = RDMA_UDP_QKEY;
+	path_to_ah_attr(&path, &event->response.param.ud.ah_attr);
+	membership->event = event;
+	*joined = membership;
+	return 0;
+}
+
+void multicast_leave(struct membership *membership)
+{
+	if (membership->event)
+		cm_event_free(membership->event);
+	LIST_REMOVE(membership, link);
+	id_table_remove(&membership->id->cm->memberships, membership->handle);
+	free(membership);
+}

@@ -1,0 +1,461 @@
+/* /dev/infiniband/rdma_cm: each write() is one command, whose response goes to an address in it. */
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "verbs/cm/address.h"
+#include "verbs/cm/connection.h"
+#include "verbs/cm/multicast.h"
+
+#define PATH_SELECTOR_EXACTLY 2
+
+struct ucma_call {
+	struct call *call;
+	struct cm *cm;
+	struct channel *channel;
+	struct cm_id *id; /* if the command names one */
+	uint16_t out_length;
+	/* Zero-padded, for callers that know an earlier, shorter form. */
+	union {
+		struct rdma_ucm_create_id create_id;
+		struct rdma_ucm_destroy_id destroy_id;
+		struct rdma_ucm_bind_ip bind_ip;
+		struct rdma_ucm_resolve_ip resolve_ip;
+		struct rdma_ucm_query query;
+		struct rdma_ucm_connect connect;
+		struct rdma_ucm_listen listen;
+		struct rdma_ucm_accept accept;
+		struct rdma_ucm_reject reject;
+		struct rdma_ucm_init_qp_attr init_qp_attr;
+		struct rdma_ucm_get_event get_event;
+		struct rdma_ucm_set_option set_option;
+		struct rdma_ucm_notify notify;
+		struct rdma_ucm_join_ip_mcast join_ip_mcast;
+		struct rdma_ucm_migrate_id migrate_id;
+	};
+};
+
+#define explain(c, kind, error, ...) \
+	cm_explain((c)->cm, NULL, (c)->call->process->id, kind, error, __VA_ARGS__)
+
+static int respond(struct ucma_call *c, uint64_t address, const void *response, size_t size)
+{
+	return process_write(c->call->process, address, response, MIN(size, c->out_length));
+}
+
+/* Most responses are one number: a handle, or a count of reported events. */
+static int respond_number(struct ucma_call *c, uint64_t address, uint32_t number)
+{
+	return respond(c, address, &number, sizeof(number));
+}
+
+static int find_id(struct ucma_call *c, const struct channel *channel, uint32_t handle)
+{
+	c->id = id_table_get(&c->cm->ids, handle);
+	if (!c->id || c->id->unreported)
+		return explain(c, NOTE_MISTAKE, ENOENT, "there is no id %u", handle);
+	if (c->id->channel != channel)
+		return explain(c, NOTE_MISTAKE, EINVAL, "id %u is on another channel", handle);
+	c->id->owner = c->call->process->id;
+	return 0;
+}
+
+static int read_endpoint(struct ucma_call *c, const struct sockaddr_in6 *addr,
+			 struct endpoint *endpoint)
+{
+	if (endpoint_from_sockaddr(addr, endpoint))
+		return 0;
+	return explain(c, NOTE_MISTAKE, EINVAL, "address family %u is not AF_INET or AF_INET6",
+		       addr->sin6_family);
+}
+
+static int create_id(struct ucma_call *c)
+{
+	const struct rdma_ucm_create_id *cmd = &c->create_id;
+	enum ibv_qp_type type = cmd->qp_type;
+	struct cm_id *id;
+	int error;
+
+	if (cmd->ps == RDMA_PS_TCP)
+		type = IBV_QPT_RC;
+	else if (cmd->ps == RDMA_PS_UDP || cmd->ps == RDMA_PS_IPOIB)
+		type = IBV_QPT_UD;
+	else if (cmd->ps != RDMA_PS_IB)
+		return explain(c, NOTE_MISTAKE, EINVAL,
+			       "port space %#x is not RDMA_PS_TCP, UDP, IB or IPOIB", cmd->ps);
+	id = id_new(c->channel, c->call->process->id, cmd->ps, type);
+	if (!id)
+		return -ENOMEM;
+	id->uid = cmd->uid;
+	error = respond_number(c, cmd->response, id->handle);
+	if (error)
+		id_destroy(id);
+	return error;
+}
+
+static int destroy_id(struct ucma_call *c)
+{
+	uint32_t reported = c->id->events_reported;
+
+	id_destroy(c->id);
+	channel_settle(c->channel);
+	return respond_number(c, c->destroy_id.response, reported);
+}
+
+static int bind_ip(struct ucma_call *c)
+{
+	struct endpoint addr;
+	int error = read_endpoint(c, &c->bind_ip.addr, &addr);
+
+	return error ? error : id_bind(c->id, &addr);
+}
+
+/* The library binds an AF_IB address as it starts, and on failure keeps to the IP commands. */
+static int bind_any_family(struct ucma_call *c)
+{
+	return explain(c, NOTE_ROUTINE, EAFNOSUPPORT, "AF_IB addresses are not modelled");
+}
+
+static int resolve_ip(struct ucma_call *c)
+{
+	struct endpoint src = {}, dst;
+	int error = read_endpoint(c, &c->resolve_ip.dst_addr, &dst);
+
+	if (!error && c->resolve_ip.src_addr.sin6_family)
+		error = read_endpoint(c, &c->resolve_ip.src_addr, &src);
+	return error ? error : id_resolve_addr(c->id, &src, &dst);
+}
+
+static int resolve_route(struct ucma_call *c)
+{
+	return id_resolve_route(c->id);
+}
+
+static void describe_path(const struct cm_path *path, struct ib_user_path_rec *record)
+{
+	record->flow_label = htobe32(path->route.flow_label);
+	record->hop_limit = path->route.hop_limit;
+	record->traffic_class = path->route.traffic_class;
+	record->reversible = 1;
+	record->mtu = path->mtu;
+	record->packet_life_time = path->packet_life;
+	record->mtu_selector = PATH_SELECTOR_EXACTLY;
+	record->rate_selector = PATH_SELECTOR_EXACTLY;
+	record->packet_life_time_selector = PATH_SELECTOR_EXACTLY;
+}
+
+static int query_route(struct ucma_call *c)
+{
+	struct rdma_ucm_query_route_resp response = {};
+	struct ib_user_path_rec *record = &response.ib_route[0];
+	const struct cm_id *id = c->id;
+
+	endpoint_to_sockaddr(&id->src, &response.src_addr);
+	endpoint_to_sockaddr(&id->dst, &response.dst_addr);
+	if (id->dev) {
+		response.node_guid = htobe64(id->dev->guid);
+		response.ibdev_index = id->dev->index;
+		response.port_num = 1;
+		memcpy(record->sgid, &id->path.sgid, sizeof(record->sgid));
+		memcpy(record->dgid, &id->path.dgid, sizeof(record->dgid));
+		record->pkey = htobe16(PKEY_DEFAULT);
+	}
+	if (id->state >= ID_ROUTE_RESOLVED) {
+		response.num_paths = 1;
+		describe_path(&id->path, record);
+	}
+	return respond(c, c->query.response, &response, sizeof(response));
+}
+
+static int connect_id(struct ucma_call *c)
+{
+	if (!c->connect.conn_param.valid)
+		return explain(c, NOTE_MISTAKE, EINVAL, "CONNECT has no parameters");
+	return connection_connect(c->id, &c->connect.conn_param, &c->connect.ece);
+}
+
+static int listen_id(struct ucma_call *c)
+{
+	return id_listen(c->id, c->listen.backlog);
+}
+
+static int accept_id(struct ucma_call *c)
+{
+	int error = connection_accept(c->id, &c->accept.conn_param, &c->accept.ece);
+
+	if (!error && c->accept.conn_param.valid)
+		c->id->uid = c->accept.uid;
+	return error;
+}
+
+static int reject_id(struct ucma_call *c)
+{
+	const struct rdma_ucm_reject *cmd = &c->reject;
+	enum reject_reason reason = cmd->reason ? cmd->reason : REJECT_CONSUMER;
+
+	if (reason != REJECT_CONSUMER && reason != REJECT_VENDOR_OPTION)
+		return explain(c, NOTE_MISTAKE, EINVAL, "reject reason %u is not %u or %u", reason,
+			       REJECT_CONSUMER, REJECT_VENDOR_OPTION);
+	return connection_reject(c->id, reason, cmd->private_data, cmd->private_data_len);
+}
+
+static int disconnect_id(struct ucma_call *c)
+{
+	return connection_disconnect(c->id);
+}
+
+static int init_qp_attr(struct ucma_call *c)
+{
+	struct ib_uverbs_qp_attr attr = { .qp_state = c->init_qp_attr.qp_state };
+	int error = connection_qp_attr(c->id, &attr);
+
+	return error ? error : respond(c, c->init_qp_attr.response, &attr, sizeof(attr));
+}
+
+static int get_event(struct ucma_call *c)
+{
+	struct cm_event *event = TAILQ_FIRST(&c->channel->events);
+	int error = -EAGAIN;
+
+	if (event)
+		error = respond(c, c->get_event.response, &event->response,
+				sizeof(event->response));
+	if (!error) {
+		event->id->events_reported++;
+		if (event->request)
+			event->request->unreported = false;
+		cm_event_free(event);
+	}
+	channel_settle(c->channel);
+	return error;
+}
+
+static int apply_option(struct cm_id *id, uint32_t option, int value)
+{
+	switch (option) {
+	case RDMA_OPTION_ID_TOS:
+		id->tos = value;
+		return 0;
+	case RDMA_OPTION_ID_REUSEADDR:
+		if (value ? id->state == ID_LISTENING : id->state != ID_IDLE)
+			return id_out_of_order(id, "RDMA_OPTION_ID_REUSEADDR", "a new id");
+		id->reuse_addr = value;
+		return 0;
+	case RDMA_OPTION_ID_AFONLY:
+		if (id->state > ID_BOUND)
+			return id_out_of_order(id, "RDMA_OPTION_ID_AFONLY", "a new or a bound id");
+		id->af_only = value;
+		id->af_only_set = true;
+		return 0;
+	default:
+		if (id->qp_type != IBV_QPT_RC && id->qp_type != IBV_QPT_XRC_SEND)
+			return id_explain(id, NOTE_ROUTINE, EINVAL,
+					  "RDMA_OPTION_ID_ACK_TIMEOUT is for RC and XRC_SEND ids");
+		id->ack_timeout = value;
+		id->ack_timeout_set = true;
+		return 0;
+	}
+}
+
+static int set_option(struct ucma_call *c)
+{
+	static const uint32_t sizes[] = {
+		[RDMA_OPTION_ID_TOS] = sizeof(uint8_t),
+		[RDMA_OPTION_ID_REUSEADDR] = sizeof(int),
+		[RDMA_OPTION_ID_AFONLY] = sizeof(int),
+		[RDMA_OPTION_ID_ACK_TIMEOUT] = sizeof(uint8_t),
+	};
+	const struct rdma_ucm_set_option *cmd = &c->set_option;
+	union {
+		uint8_t byte;
+		int word;
+	} value;
+
+	if (cmd->level == RDMA_OPTION_IB && cmd->optname == RDMA_OPTION_IB_PATH)
+		return explain(c, NOTE_NOT_MODELLED, EOPNOTSUPP,
+			       "RDMA_OPTION_IB_PATH is not modelled; use rdma_resolve_route");
+	if (cmd->level != RDMA_OPTION_ID || cmd->optname >= ARRAY_SIZE(sizes))
+		return explain(c, NOTE_MISTAKE, ENOSYS, "there is no option %u at level %u",
+			       cmd->optname, cmd->level);
+	if (cmd->optlen != sizes[cmd->optname])
+		return explain(c, NOTE_MISTAKE, EINVAL,
+			       "option %u takes a %u-byte value, and this one has %u", cmd->optname,
+			       sizes[cmd->optname], cmd->optlen);
+	if (process_read(c->call->process, cmd->optval, &value, cmd->optlen))
+		return -EFAULT;
+	return apply_option(c->id, cmd->optname, cmd->optlen == 1 ? value.byte : value.word);
+}
+
+static int notify(struct ucma_call *c)
+{
+	if (c->notify.event != IBV_EVENT_COMM_EST)
+		return explain(c, NOTE_MISTAKE, EINVAL,
+			       "rdma_notify of event %u: it takes IBV_EVENT_COMM_EST",
+			       c->notify.event);
+	return connection_notify(c->id);
+}
+
+static int join_group(struct ucma_call *c)
+{
+	const struct rdma_ucm_join_ip_mcast *cmd = &c->join_ip_mcast;
+	struct membership *membership;
+	struct endpoint group;
+	int error = read_endpoint(c, &cmd->addr, &group);
+
+	if (!error)
+		error = multicast_join(c->id, &group, cmd->uid, &membership);
+	if (error)
+		return error;
+	error = respond_number(c, cmd->response, membership->handle);
+	if (error) {
+		multicast_leave(membership);
+		channel_settle(c->channel);
+	}
+	return error;
+}
+
+static int leave_group(struct ucma_call *c)
+{
+	struct membership *membership = id_table_get(&c->cm->memberships, c->destroy_id.id);
+	uint32_t reported;
+
+	if (!membership || membership->id->channel != c->channel)
+		return explain(c, NOTE_MISTAKE, membership ? EINVAL : ENOENT,
+			       "this channel has no multicast join %u", c->destroy_id.id);
+	reported = !membership->event;
+	multicast_leave(membership);
+	channel_settle(c->channel);
+	return respond_number(c, c->destroy_id.response, reported);
+}
+
+/* It is written to the new channel, and names the old one. */
+static int migrate_id(struct ucma_call *c)
+{
+	struct file *file = call_file(c->call, (int)c->migrate_id.fd, FILE_RDMA_CM);
+	struct channel *from;
+	int error;
+
+	if (!file)
+		return explain(c, NOTE_MISTAKE, EINVAL, "descriptor %u is not an rdma_cm channel",
+			       c->migrate_id.fd);
+	from = container_of(file, struct channel, file);
+	error = find_id(c, from, c->migrate_id.id);
+	if (error)
+		return error;
+	id_migrate(c->id, c->channel);
+	channel_settle(from);
+	channel_settle(c->channel);
+	return respond_number(c, c->migrate_id.response, c->id->events_reported);
+}
+
+#define NO_ID UINT16_MAX
+#define TAKES(type) sizeof(struct rdma_ucm_##type), NO_ID
+#define TAKES_ID(type) sizeof(struct rdma_ucm_##type), offsetof(struct rdma_ucm_##type, id)
+#define TAKES_ID_AND_ECE(type) \
+	offsetof(struct rdma_ucm_##type, ece), offsetof(struct rdma_ucm_##type, id)
+
+static const struct command_desc {
+	int (*handler)(struct ucma_call *c);
+	uint16_t min_in, id_offset, min_out;
+} commands[] = {
+	[RDMA_USER_CM_CMD_CREATE_ID] = { create_id, TAKES(create_id), sizeof(uint32_t) },
+	[RDMA_USER_CM_CMD_DESTROY_ID] = { destroy_id, TAKES_ID(destroy_id), sizeof(uint32_t) },
+	[RDMA_USER_CM_CMD_BIND_IP] = { bind_ip, TAKES_ID(bind_ip), 0 },
+	[RDMA_USER_CM_CMD_RESOLVE_IP] = { resolve_ip, TAKES_ID(resolve_ip), 0 },
+	[RDMA_USER_CM_CMD_RESOLVE_ROUTE] = { resolve_route, TAKES_ID(resolve_route), 0 },
+	[RDMA_USER_CM_CMD_QUERY_ROUTE] = { query_route, TAKES_ID(query),
+					   offsetof(struct rdma_ucm_query_route_resp,
+						    ibdev_index) },
+	[RDMA_USER_CM_CMD_CONNECT] = { connect_id, TAKES_ID_AND_ECE(connect), 0 },
+	[RDMA_USER_CM_CMD_LISTEN] = { listen_id, TAKES_ID(listen), 0 },
+	[RDMA_USER_CM_CMD_ACCEPT] = { accept_id, TAKES_ID_AND_ECE(accept), 0 },
+	[RDMA_USER_CM_CMD_REJECT] = { reject_id, TAKES_ID(reject), 0 },
+	[RDMA_USER_CM_CMD_DISCONNECT] = { disconnect_id, TAKES_ID(disconnect), 0 },
+	[RDMA_USER_CM_CMD_INIT_QP_ATTR] = { init_qp_attr, TAKES_ID(init_qp_attr),
+					    sizeof(struct ib_uverbs_qp_attr) },
+	[RDMA_USER_CM_CMD_GET_EVENT] = { get_event, TAKES(get_event),
+					 offsetof(struct rdma_ucm_event_resp, reserved) },
+	[RDMA_USER_CM_CMD_SET_OPTION] = { set_option, TAKES_ID(set_option), 0 },
+	[RDMA_USER_CM_CMD_NOTIFY] = { notify, TAKES_ID(notify), 0 },
+	[RDMA_USER_CM_CMD_JOIN_IP_MCAST] = { join_group, TAKES_ID(join_ip_mcast),
+					     sizeof(uint32_t) },
+	[RDMA_USER_CM_CMD_LEAVE_MCAST] = { leave_group, TAKES(destroy_id), sizeof(uint32_t) },
+	[RDMA_USER_CM_CMD_MIGRATE_ID] = { migrate_id, TAKES(migrate_id), sizeof(uint32_t) },
+	[RDMA_USER_CM_CMD_BIND] = { bind_any_family, TAKES_ID(bind), 0 },
+};
+
+static int dispatch(struct ucma_call *c, const struct rdma_ucm_cmd_hdr *header, uint64_t body)
+{
+	const struct command_desc *desc;
+	char *in = (char *)&c->create_id;
+	size_t room = sizeof(*c) - offsetof(struct ucma_call, create_id);
+	uint32_t handle;
+	int error;
+
+	if (header->cmd >= ARRAY_SIZE(commands) || !commands[header->cmd].handler)
+		return explain(c, NOTE_NOT_MODELLED, EOPNOTSUPP, "command %u is not modelled",
+			       header->cmd);
+	desc = &commands[header->cmd];
+	if (header->in < desc->min_in || header->out < desc->min_out)
+		return explain(c, NOTE_MISTAKE, header->in < desc->min_in ? EINVAL : ENOSPC,
+			       "command %u has %u bytes and room for %u; it needs %u and %u",
+			       header->cmd, header->in, header->out, desc->min_in, desc->min_out);
+	if (process_read(c->call->process, body, in, MIN(header->in, room)))
+		return -EFAULT;
+	c->out_length = header->out;
+	if (desc->id_offset != NO_ID) {
+		memcpy(&handle, in + desc->id_offset, sizeof(handle));
+		error = find_id(c, c->channel, handle);
+		if (error)
+			return error;
+	}
+	return desc->handler(c);
+}
+
+static int channel_write(struct file *file, struct call *call, uint64_t buf, uint64_t length)
+{
+	struct rdma_ucm_cmd_hdr header = {};
+	struct ucma_call c;
+	int error;
+
+	memset(&c, 0, sizeof(c));
+	c.call = call;
+	c.cm = file->kernel->cm;
+	c.channel = container_of(file, struct channel, file);
+	if (length >= sizeof(header) && process_read(call->process, buf, &header, sizeof(header)))
+		return -EFAULT;
+	if (length < sizeof(header) + header.in || length > INT32_MAX)
+		return explain(&c, NOTE_MISTAKE, EINVAL,
+			       "a write of %" PRIu64 " bytes does not fit its command of %zu",
+			       length, sizeof(header) + header.in);
+	error = dispatch(&c, &header, buf + sizeof(header));
+	return error ? error : (int)length;
+}
+
+static void channel_release(struct file *file)
+{
+	struct channel *channel = container_of(file, struct channel, file);
+	struct cm_event *event;
+
+	/* First the events, which point at the requests that nobody has seen. */
+	while ((event = TAILQ_FIRST(&channel->events)))
+		cm_event_free(event);
+	while (!LIST_EMPTY(&channel->ids))
+		id_destroy(LIST_FIRST(&channel->ids));
+	file_fini(file);
+	free(channel);
+}
+
+int cm_open(struct call *call)
+{
+	static const struct file_ops ops = { .write = channel_write, .release = channel_release };
+	struct channel *channel = xzalloc(sizeof(*channel));
+	int fd = file_init(&channel->file, call->kernel, FILE_RDMA_CM, &ops);
+
+	if (fd < 0) {
+		free(channel);
+		return fd;
+	}
+	TAILQ_INIT(&channel->events);
+	call_give_fd(call, fd, 0, 0);
+	return 0;
+}
