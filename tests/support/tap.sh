@@ -56,10 +56,10 @@ check() {
 	esac
 }
 
-# Ends the script.
+# The last command of a script.
 finish() {
 	echo "1..$tap_count"
-	exit "$tap_failed"
+	return "$tap_failed"
 }
 
 # These end a check.
@@ -165,14 +165,14 @@ run_client() {
 
 # run_pair PORT SERVER_COMMAND... -- CLIENT_COMMAND...: for a server that listens on a TCP port.
 run_pair() {
-	local port=$1 server=()
+	local port=$1 words=()
 	shift
 	while [[ $1 != -- ]]; do
-		server+=("$1")
+		words+=("$1")
 		shift
 	done
 	shift
-	start_server "${server[@]}"
+	start_server "${words[@]}"
 	await_server listening "$port"
 	run_client "$@"
 }

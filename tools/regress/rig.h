@@ -83,7 +83,9 @@ struct rig_config {
 	struct ibv_qp_init_attr_ex init;
 	/* For every transition. The path and the destination QP come from the peer. */
 	struct ibv_qp_attr attr;
-	size_t buf_size;   /* 0: no buffer */
+	size_t buf_size; /* 0: no buffer */
+	bool own_srq; /* of init.cap's receive sizes; an XRC_RECV QP without init.xrcd gets one too
+		       */
 	bool list_setters; /* ibv_wr_set_*_list even for one SGE */
 };
 
@@ -93,6 +95,8 @@ struct rig_end {
 	struct ibv_qp *qp;
 	struct ibv_qp_ex *qpx; /* NULL without send_ops_flags */
 	struct ibv_cq *cq, *recv_cq;
+	struct ibv_srq *srq;
+	struct ibv_xrcd *xrcd; /* if it is the end's own */
 	struct rig_buf buf;
 	struct rig_end *peer;
 	struct ibv_ah *ah; /* UD: leads to the peer */
@@ -115,6 +119,8 @@ struct rig_end *rig_try_end(struct rig_dev *dev, const struct rig_config *config
 struct rig_end *rig_end(struct rig_dev *dev, const struct rig_config *config);
 /* Destroys the QP and what rig_end() made for it. */
 void rig_end_destroy(struct rig_end *end);
+/* The configuration for the other end of a QP like this. */
+struct rig_config rig_mirror(const struct rig_config *config);
 /* One transition, with the attributes that it requires; RTR needs `peer`. Returns the error. */
 int rig_try_move(struct rig_end *end, enum ibv_qp_state state);
 void rig_move(struct rig_end *end, enum ibv_qp_state state);
@@ -122,7 +128,7 @@ void rig_move(struct rig_end *end, enum ibv_qp_state state);
 enum ibv_qp_state rig_state(struct rig_end *end);
 /* Makes them peers and takes both from RESET to RTS. */
 void rig_connect(struct rig_end *a, struct rig_end *b);
-/* Two connected ends, on two devices or twice the same. */
+/* Two connected ends, on two devices or twice the same. If `a` is XRC_SEND, `b` is XRC_RECV. */
 struct rig_pair rig_pair(struct rig_dev *a, struct rig_dev *b, const struct rig_config *config);
 
 /* Work */
@@ -137,7 +143,8 @@ void rig_post(struct rig_end *end, struct ibv_send_wr *wr);
 void rig_build(struct rig_end *end, const struct ibv_send_wr *wr);
 /* Posts rig_wr() with one SGE at the start of the end's buffer. */
 void rig_post_op(struct rig_end *end, enum ibv_wr_opcode opcode, uint32_t length);
-/* These post to the SRQ if the end has one. The second uses the end's buffer. */
+/* These post to the SRQ if the end has one. The last uses the end's buffer. */
+int rig_try_post_recv(struct rig_end *end, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad);
 void rig_post_recv_sges(struct rig_end *end, uint64_t wr_id, struct ibv_sge *sges, int count);
 void rig_post_recv(struct rig_end *end, uint64_t wr_id, size_t offset, uint32_t length);
 

@@ -12,6 +12,8 @@ struct ibv_send_wr rig_wr(const struct rig_end *end, enum ibv_wr_opcode opcode,
 		.opcode = opcode, .sg_list = sges, .num_sge = count, .send_flags = IBV_SEND_SIGNALED
 	};
 
+	if (end->qp->qp_type == IBV_QPT_XRC_SEND && end->peer->srq)
+		RIG_OK(ibv_get_srq_num(end->peer->srq, &wr.qp_type.xrc.remote_srqn));
 	if (end->qp->qp_type == IBV_QPT_UD) {
 		wr.wr.ud.ah = end->ah;
 		wr.wr.ud.remote_qpn = end->peer->qp->qp_num;
@@ -140,15 +142,16 @@ void rig_post_op(struct rig_end *end, enum ibv_wr_opcode opcode, uint32_t length
 	rig_post(end, &wr);
 }
 
+int rig_try_post_recv(struct rig_end *end, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad)
+{
+	return end->srq ? ibv_post_srq_recv(end->srq, wr, bad) : ibv_post_recv(end->qp, wr, bad);
+}
+
 void rig_post_recv_sges(struct rig_end *end, uint64_t wr_id, struct ibv_sge *sges, int count)
 {
 	struct ibv_recv_wr wr = { .wr_id = wr_id, .sg_list = sges, .num_sge = count }, *bad;
-	struct ibv_srq *srq = end->config.init.srq;
 
-	if (srq)
-		rig_ok(abs(ibv_post_srq_recv(srq, &wr, &bad)), "ibv_post_srq_recv");
-	else
-		rig_ok(abs(ibv_post_recv(end->qp, &wr, &bad)), "ibv_post_recv");
+	rig_ok(abs(rig_try_post_recv(end, &wr, &bad)), "posting a receive");
 }
 
 void rig_post_recv(struct rig_end *end, uint64_t wr_id, size_t offset, uint32_t length)

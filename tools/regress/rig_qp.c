@@ -1,6 +1,7 @@
 /* The rig's queue pairs. */
 #include "tools/regress/rig.h"
 
+#include <fcntl.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 
@@ -46,20 +47,79 @@ uint64_t rig_send_ops(enum ibv_qp_type type)
 	       IBV_QP_EX_WITH_ATOMIC_FETCH_AND_ADD;
 }
 
+static struct ibv_srq *create_srq(struct rig_end *end)
+{
+	struct ibv_qp_cap *cap = &end->config.init.cap;
+	struct ibv_srq_init_attr_ex init = {
+		.attr = { .max_wr = cap->max_recv_wr, .max_sge = cap->max_recv_sge },
+		.comp_mask = IBV_SRQ_INIT_ATTR_TYPE | IBV_SRQ_INIT_ATTR_PD,
+		.pd = end->config.init.pd ?: end->dev->pd,
+	};
+	struct ibv_srq *srq;
+
+	if (end->xrcd) {
+		init.comp_mask |= IBV_SRQ_INIT_ATTR_XRCD | IBV_SRQ_INIT_ATTR_CQ;
+		init.srq_type = IBV_SRQT_XRC;
+		init.xrcd = end->xrcd;
+		init.cq = end->recv_cq;
+	}
+	srq = ibv_create_srq_ex(end->dev->context, &init);
+	cap->max_recv_wr = init.attr.max_wr;
+	cap->max_recv_sge = init.attr.max_sge;
+	return srq;
+}
+
 static struct ibv_qp *create_qp(struct rig_end *end)
 {
 	struct ibv_qp_init_attr_ex init = end->config.init;
+	struct ibv_qp_cap *cap = &end->config.init.cap;
+	bool has_rq = !end->srq && init.qp_type != IBV_QPT_XRC_SEND;
 	struct ibv_qp *qp;
 
-	init.send_cq = end->cq;
-	init.recv_cq = end->recv_cq;
-	init.pd = init.pd ?: end->dev->pd;
-	init.comp_mask |= init.xrcd ? IBV_QP_INIT_ATTR_XRCD : IBV_QP_INIT_ATTR_PD;
+	if (init.qp_type == IBV_QPT_XRC_RECV) {
+		init.comp_mask |= IBV_QP_INIT_ATTR_XRCD;
+		init.xrcd = init.xrcd ?: end->xrcd;
+		init.srq = NULL;
+		init.cap = (struct ibv_qp_cap){};
+		return ibv_create_qp_ex(end->dev->context, &init);
+	}
+	init.comp_mask |= IBV_QP_INIT_ATTR_PD;
 	if (init.send_ops_flags)
 		init.comp_mask |= IBV_QP_INIT_ATTR_SEND_OPS_FLAGS;
+	init.pd = init.pd ?: end->dev->pd;
+	init.send_cq = end->cq;
+	init.recv_cq = init.qp_type == IBV_QPT_XRC_SEND ? NULL : end->recv_cq;
+	init.srq = end->srq;
+	if (!has_rq)
+		init.cap.max_recv_wr = init.cap.max_recv_sge = 0;
 	qp = ibv_create_qp_ex(end->dev->context, &init);
-	end->config.init.cap = init.cap;
+	if (!has_rq) {
+		init.cap.max_recv_wr = cap->max_recv_wr;
+		init.cap.max_recv_sge = cap->max_recv_sge;
+	}
+	*cap = init.cap;
 	return qp;
+}
+
+static bool create_queues(struct rig_end *end)
+{
+	struct ibv_xrcd_init_attr private_domain = {
+		.comp_mask = IBV_XRCD_INIT_ATTR_FD | IBV_XRCD_INIT_ATTR_OFLAGS,
+		.fd = -1,
+		.oflags = O_CREAT,
+	};
+
+	if (end->config.init.qp_type == IBV_QPT_XRC_RECV && !end->config.init.xrcd) {
+		end->config.own_srq = true;
+		end->xrcd = ibv_open_xrcd(end->dev->context, &private_domain);
+		if (!end->xrcd)
+			return false;
+	}
+	end->srq = end->config.own_srq ? create_srq(end) : end->config.init.srq;
+	if (end->config.own_srq && !end->srq)
+		return false;
+	end->qp = create_qp(end);
+	return end->qp;
 }
 
 struct rig_end *rig_try_end(struct rig_dev *dev, const struct rig_config *config)
@@ -73,8 +133,7 @@ struct rig_end *rig_try_end(struct rig_dev *dev, const struct rig_config *config
 	end->config = *config;
 	end->cq = config->init.send_cq ?: rig_cq(dev, MIN(entries, (uint64_t)dev->attr.max_cqe));
 	end->recv_cq = config->init.recv_cq ?: end->cq;
-	end->qp = create_qp(end);
-	if (!end->qp) {
+	if (!create_queues(end)) {
 		int error = errno;
 
 		rig_end_destroy(end);
@@ -97,6 +156,10 @@ void rig_end_destroy(struct rig_end *end)
 {
 	if (end->qp)
 		RIG_OK(ibv_destroy_qp(end->qp));
+	if (end->config.own_srq && end->srq)
+		RIG_OK(ibv_destroy_srq(end->srq));
+	if (end->xrcd)
+		RIG_OK(ibv_close_xrcd(end->xrcd));
 	if (end->ah)
 		RIG_OK(ibv_destroy_ah(end->ah));
 	if (!end->config.init.send_cq)
@@ -182,12 +245,24 @@ void rig_connect(struct rig_end *a, struct rig_end *b)
 		bring_up(b);
 }
 
+struct rig_config rig_mirror(const struct rig_config *config)
+{
+	struct rig_config mirror = *config;
+
+	if (config->init.qp_type == IBV_QPT_XRC_SEND) {
+		mirror.init.qp_type = IBV_QPT_XRC_RECV;
+		mirror.init.send_ops_flags = 0;
+	}
+	return mirror;
+}
+
 struct rig_pair rig_pair(struct rig_dev *a, struct rig_dev *b, const struct rig_config *config)
 {
+	struct rig_config mirror = rig_mirror(config);
 	struct rig_pair pair;
 
 	pair.a = rig_end(a, config);
-	pair.b = rig_end(b, config);
+	pair.b = rig_end(b, &mirror);
 	rig_connect(pair.a, pair.b);
 	return pair;
 }
