@@ -1,0 +1,175 @@
+/* The suite's program: lists the cases, or runs one. See tools/regress/protocol.h. */
+#include "tools/regress/cases/suite.h"
+
+#include <link.h>
+#include <signal.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "tools/regress/protocol.h"
+#include "util/parse.h"
+
+#define PRINT_TAGGED(tag, format)       \
+	do {                            \
+		va_list args;           \
+                                        \
+		va_start(args, format); \
+		fputs(tag, stdout);     \
+		vprintf(format, args);  \
+		putchar('\n');          \
+		va_end(args);           \
+	} while (0)
+
+const struct lane lanes[] = {
+	{ "rc/post", IBV_QPT_RC, POST_SEND },
+	{ "rc/wr", IBV_QPT_RC, WR_SINGLE },
+	{ "rc/wr-list", IBV_QPT_RC, WR_LIST },
+	{ "uc/post", IBV_QPT_UC, POST_SEND },
+	{ "uc/wr", IBV_QPT_UC, WR_SINGLE },
+	{ "uc/wr-list", IBV_QPT_UC, WR_LIST },
+	{ "ud/post", IBV_QPT_UD, POST_SEND },
+	{ "ud/wr", IBV_QPT_UD, WR_SINGLE },
+	{ "ud/wr-list", IBV_QPT_UD, WR_LIST },
+	{ "xrc/post", IBV_QPT_XRC_SEND, POST_SEND },
+	{ "xrc/wr", IBV_QPT_XRC_SEND, WR_SINGLE },
+	{ "xrc/wr-list", IBV_QPT_XRC_SEND, WR_LIST },
+	{},
+};
+
+static struct test_case *cases;
+static size_t case_count;
+
+/* These end with _exit(): the provider's state may be too broken for its destructors. */
+void rig_fail(const char *format, ...)
+{
+	PRINT_TAGGED(TAG_FAILED, format);
+	_exit(EXIT_FAILURE);
+}
+
+void suite_skip(const char *format, ...)
+{
+	PRINT_TAGGED(TAG_SKIPPED, format);
+	_exit(SUITE_SKIPPED);
+}
+
+void suite_observe(const char *format, ...)
+{
+	PRINT_TAGGED(TAG_OBSERVED, format);
+}
+
+void suite_progress(void)
+{
+	alarm(2 * rig_patience / SEC);
+}
+
+static struct test_case *append(struct test_case test)
+{
+	if (is_pow2(case_count + 1))
+		cases = xreallocarray(cases, 2 * (case_count + 1), sizeof(*cases));
+	cases[case_count] = test;
+	return &cases[case_count++];
+}
+
+struct test_case *suite_add(void (*run)(struct rig_dev *, const struct test_case *),
+			    const struct lane *lane, const char *name, ...)
+{
+	struct test_case test = { .run = run,
+				  .setup = setup_defaults(lane->type, lane->interface) };
+	char text[128];
+	va_list args;
+
+	va_start(args, name);
+	vsnprintf(text, sizeof(text), name, args);
+	va_end(args);
+	test.name = xasprintf("%s", text);
+	return append(test);
+}
+
+static const struct test_case *find_case(const char *name)
+{
+	for (size_t i = 0; i < case_count; i++)
+		if (!strcmp(cases[i].name, name))
+			return &cases[i];
+	rig_fail("there is no case %s", name);
+}
+
+struct test_case *suite_copy(const char *prefix, const char *name)
+{
+	struct test_case test = *find_case(name);
+
+	test.name = xasprintf("%s/%s", prefix, name);
+	return append(test);
+}
+
+static int print_library(struct dl_phdr_info *info, size_t size, void *unused)
+{
+	const char *name = basename(info->dlpi_name);
+
+	if (strstr(name, "libibverbs.so") || strstr(name, "-rdmav"))
+		printf(TAG_LIBRARY "%s\n", info->dlpi_name);
+	return 0;
+}
+
+static void list_cases(const char *device)
+{
+	struct ibv_device **devices = ibv_get_device_list(NULL);
+	uint32_t vendor_id;
+
+	dl_iterate_phdr(print_library, NULL);
+	while (devices && *devices && device && strcmp(ibv_get_device_name(*devices), device) != 0)
+		devices++;
+	if (!devices || !*devices)
+		suite_skip("libibverbs does not list the device");
+	vendor_id = rig_open(device)->attr.vendor_id;
+	for (const struct test_case *test = cases; test < cases + case_count; test++)
+		if (!test->vendor_id || test->vendor_id == vendor_id)
+			printf(TAG_CASE "%s %s\n", test->name, test->nic_keys ?: "");
+}
+
+static void run_case(const char *device, const struct test_case *test)
+{
+	struct rig_dev *dev;
+
+	if (test->environment)
+		putenv(xasprintf("%s", test->environment));
+	dev = rig_open(device);
+	test->run(dev, test);
+	expect_no_error_event(dev);
+	RIG_OK(ibv_dealloc_pd(dev->pd));
+	RIG_OK(ibv_close_device(dev->context));
+}
+
+int main(int argc, char **argv)
+{
+	bool listing = argc == 4 && !strcmp(argv[1], "list");
+	bool running = argc == 5 && !strcmp(argv[1], "run");
+	const char *device;
+	uint64_t seconds;
+
+	if (!(listing || running) || !parse_number(argv[3], &seconds)) {
+		fputs(SUITE_PROGRAM " is run by `rnicemu regress`\n", stderr);
+		return 2;
+	}
+	setvbuf(stdout, NULL, _IOLBF, 0);
+	device = *argv[2] ? argv[2] : NULL;
+	rig_patience = seconds * SEC;
+	flow_progress = suite_progress;
+	suite_progress();
+
+	add_object_cases();
+	add_ring_cases();
+	add_size_cases();
+	add_refusal_cases();
+	add_completion_cases();
+	add_srq_cases();
+	add_window_cases();
+	add_teardown_cases();
+	add_variant_cases();
+	if (listing)
+		list_cases(device);
+	else
+		run_case(device, find_case(argv[4]));
+	_exit(EXIT_SUCCESS);
+}

@@ -1,0 +1,132 @@
+/* Work that the provider refuses or the caller withdraws must leave no trace in the ring. */
+#include "tools/regress/cases/suite.h"
+
+#define ROUNDS 48
+
+/* ibv_post_send() takes a list up to the bad request; ibv_wr_complete() takes all or nothing. */
+static void refuse_after(struct flow *flow, unsigned int good, struct request bad)
+{
+	flow_finish(flow);
+	flow->batch = FLOW_MANUAL;
+	while (good--) {
+		struct request request = flow_any(flow, NULL);
+
+		request.length = MIN(request.length, 96);
+		flow_add(flow, request)->refused = flow->setup.interface != POST_SEND;
+	}
+	flow_add(flow, bad)->refused = true;
+	flow_finish(flow);
+	flow->batch = 0;
+	flow_mix(flow, flow_random(flow, 1, 12));
+}
+
+static void too_many_sges(struct rig_dev *dev, const struct test_case *test)
+{
+	struct flow *flow = open_flow(dev, &test->setup);
+	struct request bad = plain("send", 90);
+
+	bad.sges = flow->from->end->config.init.cap.max_send_sge + 1;
+	for (int n = 0; n < ROUNDS; n++)
+		refuse_after(flow, n % 4, bad);
+	flow_close(flow);
+}
+
+static void too_much_inline(struct rig_dev *dev, const struct test_case *test)
+{
+	struct flow *flow = open_flow(dev, &test->setup);
+	uint32_t granted = flow->from->end->config.init.cap.max_inline_data;
+
+	for (int n = 0; n < ROUNDS; n++)
+		refuse_after(flow, n % 4, plain("inline-send", granted + 1 + 8 * n));
+	flow_close(flow);
+}
+
+static void full_send_queue(struct rig_dev *dev, const struct test_case *test)
+{
+	struct setup setup = test->setup;
+	struct flow *flow;
+
+	setup.cap.max_recv_wr = 256;
+	flow = open_flow(dev, &setup);
+	for (int n = 0; n < ROUNDS / 4; n++)
+		refuse_after(flow, flow->from->end->config.init.cap.max_send_wr, plain("send", 8));
+	flow_close(flow);
+}
+
+static void aborted(struct rig_dev *dev, const struct test_case *test)
+{
+	struct flow *flow = open_flow(dev, &test->setup);
+
+	for (int n = 0; n < 2 * ROUNDS; n++) {
+		flow_finish(flow);
+		flow->batch = FLOW_MANUAL;
+		flow_mix(flow, flow_random(flow, 1, 8));
+		flow_abort(flow);
+		flow_mix(flow, flow_random(flow, 0, 8));
+	}
+	flow_close(flow);
+}
+
+static void expect_refused_receive(struct rig_end *end, struct ibv_recv_wr *wr, const char *what)
+{
+	struct ibv_recv_wr *bad = NULL;
+	int error = rig_try_post_recv(end, wr, &bad);
+
+	if (error <= 0)
+		rig_fail("%s: the post returned %d, not an error number", what, error);
+	if (bad != wr)
+		rig_fail("%s: bad_wr does not point to it", what);
+}
+
+static void bad_receives(struct rig_dev *dev, const struct test_case *test)
+{
+	struct flow *flow = open_flow(dev, &test->setup);
+	struct rig_end *end = flow->to->end;
+	struct ibv_sge sges[64];
+	struct ibv_recv_wr wr = { .sg_list = sges };
+
+	for (size_t i = 0; i < ARRAY_SIZE(sges); i++)
+		sges[i] = arena_take(&flow->to->arena, 8, 1);
+	for (int n = 0; n < ROUNDS; n++) {
+		wr.num_sge = ARRAY_SIZE(sges);
+		expect_refused_receive(end, &wr, "a receive with too many SGEs");
+		flow_mix(flow, 7);
+		flow_finish(flow);
+	}
+	wr.num_sge = 1;
+	for (uint32_t n = 0; n < end->config.init.cap.max_recv_wr; n++)
+		rig_post_recv_sges(end, n, sges, 1);
+	expect_refused_receive(end, &wr, "a receive on a full queue");
+	flow_close(flow);
+}
+
+/* Where a QP has no such queue, the provider has no CQ for it either. */
+static void missing_queue(struct rig_dev *dev, const struct test_case *test)
+{
+	struct flow *flow = open_flow(dev, &test->setup);
+	struct ibv_sge sge = arena_take(&flow->to->arena, 8, 1);
+	struct ibv_recv_wr recv = { .sg_list = &sge, .num_sge = 1 }, *bad;
+
+	if (!ibv_post_recv(flow->to->end->qp, &recv, &bad))
+		rig_fail("ibv_post_recv succeeded on a QP that has an SRQ");
+	flow_mix(flow, LAP);
+	flow_close(flow);
+}
+
+void add_refusal_cases(void)
+{
+	for (const struct lane *lane = lanes; lane->name; lane++) {
+		if (lane->type == IBV_QPT_UC)
+			continue;
+		if (lane->interface != WR_SINGLE)
+			suite_add(too_many_sges, lane, "refusal/%s/sges", lane->name);
+		suite_add(too_much_inline, lane, "refusal/%s/inline", lane->name);
+		suite_add(full_send_queue, lane, "refusal/%s/full", lane->name);
+		if (lane->interface == POST_SEND)
+			suite_add(bad_receives, lane, "refusal/%s/receives", lane->name);
+		else
+			suite_add(aborted, lane, "refusal/%s/abort", lane->name);
+	}
+	suite_add(bad_receives, lanes, "refusal/%s/srq", lanes->name)->setup.srq = true;
+	suite_add(missing_queue, lanes, "refusal/%s/no-rq", lanes->name)->setup.srq = true;
+}

@@ -1,0 +1,141 @@
+/* Where a request lands in the ring, and what was there before it. */
+#include "tools/regress/cases/suite.h"
+
+#define LENGTH 90
+
+static struct request shrunk(struct request request, unsigned int divisor)
+{
+	if (!opcode_is_atomic(request.opcode))
+		request.length = MAX(request.length / divisor, 1);
+	request.sges = MAX(request.sges / (int)divisor, 1);
+	request.recv_sges = MAX(request.recv_sges / (int)divisor, 1);
+	return request;
+}
+
+/*
+ * The largest request alone, then by turns with a smaller one. One of these rounds fills an odd
+ * number of ring entries, so that the largest starts in every slot and straddles the wrap.
+ */
+static void at_every_slot(struct rig_dev *dev, const struct test_case *test)
+{
+	struct flow *flow = open_flow(dev, &test->setup);
+	struct request largest = flow_largest(flow, test->operation, LENGTH);
+	const struct request partners[] = { largest, shrunk(largest, 2), shrunk(largest, LENGTH) };
+
+	for (size_t i = 0; i < ARRAY_SIZE(partners); i++) {
+		for (int n = 0; n < LAP; n++) {
+			flow_add(flow, largest);
+			if (i)
+				flow_add(flow, partners[i]);
+		}
+	}
+	for (int n = 0; n < LAP; n++)
+		flow_add(flow, flow_any(flow, test->operation));
+	flow_close(flow);
+}
+
+/* Fills the ring with each kind of request, every flag set, then follows with no flag set. */
+static void after_every_other(struct rig_dev *dev, const struct test_case *test)
+{
+	struct flow *flow = open_flow(dev, &test->setup);
+	struct request largest = flow_largest(flow, test->operation, LENGTH);
+
+	flow->batch = flow_depth(flow);
+	for (const struct operation *op = operations; op < operations + OPERATION_COUNT; op++) {
+		struct request before = flow_largest(flow, op, LENGTH);
+
+		if (!operation_exists(op, test->setup.type))
+			continue;
+		before.flags |= IBV_SEND_SIGNALED;
+		if (opcode_takes_receive(op->opcode))
+			before.flags |= IBV_SEND_SOLICITED;
+		if (test->setup.type != IBV_QPT_UD && test->setup.type != IBV_QPT_UC)
+			before.flags |= IBV_SEND_FENCE;
+		for (int n = 0; n < LAP / 2; n++)
+			flow_add(flow, before);
+		for (int n = 0; n < LAP / 2; n++)
+			flow_add(flow, shrunk(largest, 1U << flow_random(flow, 0, 3)));
+	}
+	flow_close(flow);
+}
+
+/* Providers ring the doorbell in another way for a single request. */
+static void one_at_a_time(struct rig_dev *dev, const struct test_case *test)
+{
+	struct flow *flow = open_flow(dev, &test->setup);
+
+	for (int round = 0; round < 4; round++) {
+		flow->batch = round % 2 ? 0 : 1;
+		flow_mix(flow, LAP / 2);
+	}
+	flow_close(flow);
+}
+
+/* A fenced request must see what the READ or atomic before it brought. */
+static void fence(struct rig_dev *dev, const struct test_case *test)
+{
+	struct flow *flow = open_flow(dev, &test->setup);
+
+	flow->batch = FLOW_MANUAL;
+	for (int n = 0; n < LAP / 2; n++) {
+		uint32_t length = n % 4 ? flow_random(flow, 65, 16 * KiB) : sizeof(uint64_t);
+		struct job *fetch = flow_add(flow, plain(n % 4 ? "read" : "fetch-add", length));
+		struct job *fenced = flow_add(flow, plain(n % 3 ? "write" : "send", length));
+
+		/* Unsignalled, or the result might wait in a CQE until it is polled. */
+		fetch->wr.send_flags = 0;
+		fenced->wr.send_flags |= IBV_SEND_FENCE;
+		fenced->wr.sg_list[0] = fetch->wr.sg_list[0];
+		flow_finish(flow);
+	}
+	flow_close(flow);
+}
+
+/* Doorbells and CQEs count in 16 bits. */
+static void counter_wrap(struct rig_dev *dev, const struct test_case *test)
+{
+	struct flow *flow = open_flow(dev, &test->setup);
+
+	flow->batch = flow_depth(flow) - 1;
+	for (int n = 0; n < UINT16_MAX + LAP; n++)
+		flow_add(flow, plain("send-imm", 4));
+	flow_mix(flow, LAP);
+	flow_close(flow);
+}
+
+static void add_for_operation(const struct lane *lane, const struct operation *op)
+{
+	struct test_case *test =
+		suite_add(at_every_slot, lane, "slots/%s/%s", lane->name, op->name);
+
+	test->operation = op;
+	test->setup.cap.max_inline_data = 96;
+	/* UC and XRC share RC's code in every provider; the mixed cases cover their reuse. */
+	if (lane->type == IBV_QPT_RC || lane->type == IBV_QPT_UD) {
+		test = suite_add(after_every_other, lane, "reuse/%s/%s", lane->name, op->name);
+		test->operation = op;
+	}
+}
+
+void add_ring_cases(void)
+{
+	for (const struct lane *lane = lanes; lane->name; lane++) {
+		suite_add(run_mix, lane, "mix/%s/batched", lane->name);
+		suite_add(one_at_a_time, lane, "mix/%s/single", lane->name);
+		suite_add(run_mix, lane, "mix/%s/sig-all", lane->name)->setup.sig_all = true;
+		if (lane->type == IBV_QPT_RC)
+			suite_add(fence, lane, "fence/%s", lane->name);
+	}
+	for (const struct lane *lane = lanes; lane->name; lane++)
+		for (int i = 0; i < OPERATION_COUNT; i++)
+			if (operation_exists(&operations[i], lane->type))
+				add_for_operation(lane, &operations[i]);
+	for (const struct lane *lane = lanes; lane->name; lane++) {
+		struct test_case *test;
+
+		if (lane->interface == WR_LIST || lane->type == IBV_QPT_UC)
+			continue;
+		test = suite_add(counter_wrap, lane, "counters/%s", lane->name);
+		test->setup.cap.max_send_wr = test->setup.cap.max_recv_wr = 256;
+	}
+}

@@ -1,0 +1,235 @@
+/* Every size from nothing to the limit: SGE lists, inline data, queues and messages. */
+#include "tools/regress/cases/suite.h"
+
+static uint32_t sge_limit(const struct rig_dev *dev, const struct setup *setup)
+{
+	bool shared = setup->srq || setup->type == IBV_QPT_XRC_SEND;
+
+	return shared ? MIN(dev->attr.max_sge, dev->attr.max_srq_sge) : dev->attr.max_sge;
+}
+
+static void every_sge_count(struct rig_dev *dev, const struct test_case *test)
+{
+	struct setup setup = test->setup;
+	struct request largest;
+	struct flow *flow;
+
+	setup.cap.max_send_sge = setup.cap.max_recv_sge = sge_limit(dev, &setup);
+	flow = open_flow(dev, &setup);
+	largest = flow_largest(flow, test->operation, 700);
+	for (int round = 0; round < 24; round++) {
+		for (int sges = 1; sges <= MAX(largest.sges, largest.recv_sges); sges++) {
+			struct request request = largest;
+
+			request.sges = MIN(sges, largest.sges);
+			request.recv_sges = 1 + (sges * (2 * round + 1)) % largest.recv_sges;
+			request.length = flow_random(flow, 64, largest.length);
+			flow_add(flow, request);
+		}
+	}
+	flow_close(flow);
+}
+
+/* Messages of no bytes or few, among ordinary ones so that the slots hold something else. */
+static void sparse(struct rig_dev *dev, const struct test_case *test, int sges, uint32_t longest)
+{
+	struct flow *flow = open_flow(dev, &test->setup);
+
+	for (int n = 0; n < 2 * LAP; n++) {
+		struct request request = flow_any(flow, NULL);
+
+		if (!opcode_is_atomic(request.opcode) && flow_random(flow, 0, 1)) {
+			request.length = flow_random(flow, 0, longest);
+			request.sges = sges;
+			if (!request.length && test->setup.type != IBV_QPT_UD)
+				request.recv_sges = flow_random(flow, 0, request.recv_sges);
+		}
+		flow_add(flow, request);
+	}
+	flow_close(flow);
+}
+
+static void no_sges(struct rig_dev *dev, const struct test_case *test)
+{
+	sparse(dev, test, 0, 0);
+}
+
+static void one_empty_sge(struct rig_dev *dev, const struct test_case *test)
+{
+	sparse(dev, test, 1, 0);
+}
+
+static void some_empty_sges(struct rig_dev *dev, const struct test_case *test)
+{
+	sparse(dev, test, 6, 5);
+}
+
+static void sweep_inline(struct rig_dev *dev, const struct setup *setup, uint32_t requests)
+{
+	struct flow *flow = flow_open(dev, dev, setup);
+	struct request largest = flow_largest(flow, operation_named("inline-send"), 0);
+
+	suite_observe("%u inline bytes asked with %u SGEs, %u granted", setup->cap.max_inline_data,
+		      setup->cap.max_send_sge, flow->from->end->config.init.cap.max_inline_data);
+	for (uint32_t n = 0; n < MAX(requests, largest.length); n++) {
+		struct request request = largest;
+
+		if (setup->type != IBV_QPT_UD && flow_random(flow, 0, 1))
+			request.opcode = IBV_WR_RDMA_WRITE;
+		request.length = 1 + n % largest.length;
+		request.sges = flow_random(flow, 1, MIN((uint32_t)largest.sges, request.length));
+		flow_add(flow, request);
+	}
+	flow_close(flow);
+}
+
+/* Whatever size is granted must work, at every length. `value` is the QP's SGE count. */
+static void every_inline_length(struct rig_dev *dev, const struct test_case *test)
+{
+	static const uint32_t sizes[] = { 1, 28, 32, 33, 64, 100, 220, 256, 512 };
+	struct setup setup = test->setup;
+	uint32_t limit;
+
+	require(dev, &setup);
+	setup.cap.max_send_sge = MIN(test->value, (uint32_t)dev->attr.max_sge);
+	limit = inline_limit(dev, &setup);
+	if (!limit)
+		suite_skip("no inline data is granted");
+	for (size_t i = 0; i < ARRAY_SIZE(sizes) && sizes[i] < limit; i++) {
+		setup.cap.max_inline_data = sizes[i];
+		sweep_inline(dev, &setup, LAP);
+	}
+	setup.cap.max_inline_data = limit;
+	sweep_inline(dev, &setup, 2 * LAP);
+}
+
+static void check_granted(const char *name, uint32_t granted, uint32_t asked)
+{
+	if (granted < asked)
+		rig_fail("%s %u was asked for, and only %u granted", name, asked, granted);
+}
+
+/* Fills both queues to the brim with the largest requests, then mixes. */
+static void try_geometry(struct rig_dev *dev, const struct setup *setup)
+{
+	struct flow *flow = flow_open(dev, dev, setup);
+	const struct ibv_qp_cap *send = &flow->from->end->config.init.cap, *asked = &setup->cap;
+	const struct ibv_qp_cap *recv = &flow->to->end->config.init.cap;
+
+	suite_observe("WRs %u/%u and SGEs %u/%u asked, %u/%u and %u/%u granted", asked->max_send_wr,
+		      asked->max_recv_wr, asked->max_send_sge, asked->max_recv_sge,
+		      send->max_send_wr, recv->max_recv_wr, send->max_send_sge, recv->max_recv_sge);
+	check_granted("max_send_wr", send->max_send_wr, asked->max_send_wr);
+	check_granted("max_recv_wr", recv->max_recv_wr, asked->max_recv_wr);
+	check_granted("max_send_sge", send->max_send_sge, asked->max_send_sge);
+	check_granted("max_recv_sge", recv->max_recv_sge, asked->max_recv_sge);
+	flow->batch = flow_depth(flow);
+	for (uint32_t n = 0; n < 2 * flow->batch + 1; n++)
+		flow_add(flow, flow_largest(flow, operation_named("send"), 64));
+	flow_mix(flow, MIN(8 * flow->batch, LAP));
+	flow_close(flow);
+}
+
+/* `value` is the send SGE count. */
+static void geometries(struct rig_dev *dev, const struct test_case *test)
+{
+	static const struct ibv_qp_cap shapes[] = {
+		{ .max_send_wr = 1, .max_recv_wr = 1, .max_recv_sge = 1 },
+		{ .max_send_wr = 2, .max_recv_wr = 3, .max_recv_sge = 2 },
+		{ .max_send_wr = 7, .max_recv_wr = 8, .max_recv_sge = 3 },
+		{ .max_send_wr = 63, .max_recv_wr = 65, .max_recv_sge = 4 },
+		{ .max_send_wr = 64, .max_recv_wr = 64, .max_recv_sge = 1 },
+		{ .max_send_wr = 65, .max_recv_wr = 127, .max_recv_sge = 7 },
+		{ .max_send_wr = 300, .max_recv_wr = 256, .max_recv_sge = 8 },
+		{ .max_send_wr = 16, .max_recv_wr = 500, .max_recv_sge = 17 },
+	};
+	struct setup setup = test->setup;
+
+	require(dev, &setup);
+	setup.memory = 512 * KiB;
+	for (size_t i = 0; i < ARRAY_SIZE(shapes); i++) {
+		setup.cap = shapes[i];
+		setup.cap.max_send_sge = MIN(test->value, (uint32_t)dev->attr.max_sge);
+		setup.cap.max_recv_sge = MIN(setup.cap.max_recv_sge, sge_limit(dev, &setup));
+		try_geometry(dev, &setup);
+	}
+}
+
+static void add_each_kind(struct flow *flow, uint32_t length)
+{
+	static const char *const kinds[] = { "send", "write-imm", "read" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(kinds); i++)
+		if (operation_exists(operation_named(kinds[i]), flow->setup.type))
+			flow_add(flow, flow_largest(flow, operation_named(kinds[i]), length));
+}
+
+static void around_each_mtu(struct rig_dev *dev, const struct test_case *test)
+{
+	struct setup setup = test->setup;
+
+	require(dev, &setup);
+	for (setup.mtu = IBV_MTU_256; setup.mtu <= dev->port.active_mtu; setup.mtu++) {
+		struct flow *flow = flow_open(dev, dev, &setup);
+
+		for (uint32_t packets = 1; packets <= 3; packets++)
+			for (int extra = -4; extra <= 4; extra++)
+				add_each_kind(flow, packets * flow_mtu(flow) + extra);
+		flow_close(flow);
+	}
+}
+
+static void across_pages(struct rig_dev *dev, const struct test_case *test)
+{
+	struct setup setup = test->setup;
+	struct flow *flow;
+
+	/* All four regions stay within the usual 8 MiB of locked memory. */
+	setup.memory = 1536 * KiB;
+	flow = open_flow(dev, &setup);
+	for (uint32_t length = 4 * KiB; length <= MiB; length *= 2) {
+		add_each_kind(flow, length);
+		add_each_kind(flow, flow_random(flow, length / 2, length));
+	}
+	flow_close(flow);
+}
+
+static void add_sge_cases(const struct lane *lane)
+{
+	static const char *const kinds[] = { "send", "write", "read" };
+
+	suite_add(one_empty_sge, lane, "empty/%s/one-sge", lane->name);
+	if (lane->interface == WR_SINGLE)
+		return;
+	suite_add(no_sges, lane, "empty/%s/no-sges", lane->name);
+	suite_add(some_empty_sges, lane, "empty/%s/some-sges", lane->name);
+	for (size_t i = 0; i < ARRAY_SIZE(kinds); i++)
+		if (operation_exists(operation_named(kinds[i]), lane->type))
+			suite_add(every_sge_count, lane, "sges/%s/%s", lane->name, kinds[i])
+				->operation = operation_named(kinds[i]);
+}
+
+static void add_geometry_cases(const struct lane *lane)
+{
+	static const unsigned int sges[] = { 1, 2, 3, 4, 5, 16, 30 };
+	bool thorough = lane->interface == POST_SEND && lane->type != IBV_QPT_UC;
+
+	for (size_t i = 0; i < ARRAY_SIZE(sges); i++)
+		if (thorough || (lane->interface != WR_SINGLE && sges[i] == 3))
+			suite_add(geometries, lane, "geometry/%s/%u-sges", lane->name, sges[i])
+				->value = sges[i];
+}
+
+void add_size_cases(void)
+{
+	for (const struct lane *lane = lanes; lane->name; lane++) {
+		add_sge_cases(lane);
+		suite_add(every_inline_length, lane, "inline/%s/few-sges", lane->name)->value = 2;
+		suite_add(every_inline_length, lane, "inline/%s/many-sges", lane->name)->value = 64;
+		add_geometry_cases(lane);
+		if (lane->interface != POST_SEND || lane->type == IBV_QPT_UD)
+			continue;
+		suite_add(around_each_mtu, lane, "lengths/%s/packets", lane->name);
+		suite_add(across_pages, lane, "lengths/%s/pages", lane->name);
+	}
+}

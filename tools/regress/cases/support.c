@@ -1,0 +1,120 @@
+/* What several files of cases need. */
+#include "tools/regress/cases/suite.h"
+
+/* Providers have no one way to say that they lack something. */
+static void skip_if_lacking(const void *object, const char *what)
+{
+	if (object)
+		return;
+	if (errno == EOPNOTSUPP || errno == ENOSYS || errno == EINVAL || errno == EPROTONOSUPPORT)
+		suite_skip("%s: %s", what, strerror(errno));
+	rig_fail("%s: %s", what, strerror(errno));
+}
+
+static void require_end(struct rig_dev *dev, const struct rig_config *config, const char *what)
+{
+	struct rig_end *end;
+
+	/* Old providers refuse without setting it. */
+	errno = EINVAL;
+	end = rig_try_end(dev, config);
+	skip_if_lacking(end, what);
+	rig_end_destroy(end);
+}
+
+/* Each step adds one feature to a modest QP, so that only the lack of that feature can skip. */
+void require(struct rig_dev *dev, const struct setup *setup)
+{
+	struct rig_config config = rig_defaults(IBV_QPT_RC);
+
+	config.buf_size = 0;
+	rig_end_destroy(rig_end(dev, &config));
+	config.init.qp_type = setup->type;
+	if (setup->type != IBV_QPT_RC)
+		require_end(dev, &config, "a QP of this type");
+	if (setup->interface != POST_SEND) {
+		config.init.send_ops_flags = setup_config(setup).init.send_ops_flags;
+		require_end(dev, &config, "a QP for these ibv_wr_* calls");
+	}
+	if (setup->srq) {
+		config = rig_mirror(&config);
+		config.own_srq = true;
+		require_end(dev, &config, "an SRQ");
+	}
+	if (setup->cq_ex) {
+		struct ibv_cq *cq = setup_try_cq(setup, dev, NULL);
+
+		skip_if_lacking(cq, "an extended CQ");
+		RIG_OK(ibv_destroy_cq(cq));
+	}
+}
+
+struct flow *open_flow(struct rig_dev *dev, const struct setup *setup)
+{
+	require(dev, setup);
+	return flow_open(dev, dev, setup);
+}
+
+uint32_t inline_limit(struct rig_dev *dev, const struct setup *setup)
+{
+	struct rig_config config = setup_config(setup);
+	uint32_t good = 0, bad = (128U << dev->port.active_mtu) + 1;
+
+	while (bad - good > 1) {
+		uint32_t asked = (good + bad) / 2;
+		struct rig_end *end;
+
+		config.init.cap.max_inline_data = asked;
+		end = rig_try_end(dev, &config);
+		/* Some providers grant less than was asked rather than refuse. */
+		if (end && end->config.init.cap.max_inline_data >= asked)
+			good = asked;
+		else
+			bad = asked;
+		if (end)
+			rig_end_destroy(end);
+	}
+	return good;
+}
+
+void expect_no_error_event(struct rig_dev *dev)
+{
+	struct ibv_async_event event;
+
+	while (rig_readable(dev->context->async_fd, 0)) {
+		RIG_OK(ibv_get_async_event(dev->context, &event));
+		ibv_ack_async_event(&event);
+		switch (event.event_type) {
+		case IBV_EVENT_CQ_ERR:
+		case IBV_EVENT_QP_FATAL:
+		case IBV_EVENT_SRQ_ERR:
+		case IBV_EVENT_DEVICE_FATAL:
+			rig_fail("the device reported '%s'", ibv_event_type_str(event.event_type));
+		default:
+			break;
+		}
+	}
+}
+
+const struct operation *operation_named(const char *name)
+{
+	for (const struct operation *op = operations; op < operations + OPERATION_COUNT; op++)
+		if (!strcmp(op->name, name))
+			return op;
+	rig_fail("there is no operation %s", name);
+}
+
+struct request plain(const char *operation, uint32_t length)
+{
+	const struct operation *op = operation_named(operation);
+
+	return (struct request){ op->opcode, op->flags | IBV_SEND_SIGNALED, length, 1, 1 };
+}
+
+void run_mix(struct rig_dev *dev, const struct test_case *test)
+{
+	struct flow *flow = open_flow(dev, &test->setup);
+
+	flow_mix(flow, test->value ?: 6 * LAP);
+	flow_close(flow);
+}

@@ -1,0 +1,79 @@
+/* Cases again, under a provider's environment switch or on other physical pages. */
+#include "tools/regress/cases/suite.h"
+
+#define MELLANOX 0x02c9
+
+static const char *const posting[] = {
+	"mix/rc/post/single",
+	"mix/rc/wr-list/single",
+	"mix/ud/post/single",
+	NULL,
+};
+static const char *const receiving[] = {
+	"mix/rc/post/sig-all", "mix/rc/wr-list/batched", "mix/ud/post/batched",
+	"sges/rc/post/send",   "cq/rc/post/short-send",	 NULL,
+};
+static const char *const sharing[] = {
+	"srq/mix/rc/post/batched",
+	"srq/sges/rc/post/send",
+	"srq/out-of-order",
+	NULL,
+};
+static const char *const completing[] = {
+	"mix/rc/post/batched",
+	"mix/ud/post/batched",
+	"cq/rc/post/short-send",
+	"cq/rc/post/short-read",
+	"cq/rc/post/short-fetch-add",
+	"cq-ex/rc/post/short-send",
+	"cq-ex/rc/post/short-read",
+	"cq/rc/post/full",
+	"cq/rc/post/resize",
+	"cq/rc/post/bad-rkey",
+	"srq/cq/rc/post/short-send",
+	"destroy/rc/post/shared-cq",
+	NULL,
+};
+static const char *const polling[] = { "mix/rc/post/single", "cq-ex/rc/post/shared", NULL };
+static const char *const paging[] = { "lengths/rc/post/pages", "geometry/rc/post/16-sges", NULL };
+
+static const struct {
+	const char *setting;
+	uint32_t vendor_id;
+	const char *const *cases;
+} switches[] = {
+	{ "MLX5_CQE_SIZE=128", MELLANOX, completing },
+	{ "MLX5_SCATTER_TO_CQE=0", MELLANOX, receiving },
+	{ "MLX5_QP_SIGNATURE=1", MELLANOX, receiving },
+	{ "MLX5_SRQ_SIGNATURE=1", MELLANOX, sharing },
+	{ "MLX5_SHUT_UP_BF=1", MELLANOX, posting },
+	{ "MLX5_POST_SEND_PREFER_BF=0", MELLANOX, posting },
+	{ "MLX5_SINGLE_THREADED=1", MELLANOX, posting },
+	{ "MLX5_TOTAL_UUARS=8", MELLANOX, posting },
+	{ "MLX5_STALL_CQ_POLL=1", MELLANOX, polling },
+	{ "RDMAV_FORK_SAFE=1", 0, paging },
+};
+
+static const char *const layouts[] = {
+	"pages=contiguous",
+	"pages=2M",
+	"pages=1G",
+	"pages=random",
+	"pages=contiguous,page_sizes=4K",
+	"pages=contiguous,max_segment=64K",
+};
+
+void add_variant_cases(void)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(switches); i++) {
+		for (const char *const *name = switches[i].cases; *name; name++) {
+			struct test_case *test = suite_copy(switches[i].setting, *name);
+
+			test->environment = switches[i].setting;
+			test->vendor_id = switches[i].vendor_id;
+		}
+	}
+	for (size_t i = 0; i < ARRAY_SIZE(layouts); i++)
+		for (const char *const *name = paging; *name; name++)
+			suite_copy(layouts[i], *name)->nic_keys = layouts[i];
+}

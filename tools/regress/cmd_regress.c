@@ -1,0 +1,318 @@
+/* rnicemu regress: its options, and which cases run on which targets. */
+#include <errno.h>
+#include <sched.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "emu/spec.h"
+#include "tools/environment.h"
+#include "tools/regress/protocol.h"
+#include "tools/regress/regress.h"
+
+#define MAX_JOBS 256
+#define MAX_TIMEOUT 3600
+
+struct regress {
+	struct regress_options options;
+	struct target *targets;
+	size_t target_count;
+	const char **filters;
+	size_t filter_count;
+	const char *junit;
+	bool list_only, compare;
+	char *lib_root; /* --lib-dir, resolved */
+
+	bool testable; /* some target has a provider */
+	struct known_failures known;
+	struct result *results;
+	struct report report;
+};
+
+static void add_target(struct regress *regress, struct target target)
+{
+	regress->targets =
+		xreallocarray(regress->targets, regress->target_count + 1, sizeof(target));
+	regress->targets[regress->target_count++] = target;
+}
+
+static void add_nic(struct regress *regress, const char *spec)
+{
+	struct device_config config;
+	struct reason remark, why;
+
+	if (spec_parse(spec, &config, &remark, &why))
+		usage_error("--nic %s: %s", spec, why.text);
+	add_target(regress, (struct target){ spec, model_find(config.nic.model.name), true });
+}
+
+static unsigned int positive_option(const char *option, unsigned int max)
+{
+	unsigned int value = number_option(option, optarg, max);
+
+	if (!value)
+		usage_error("%s must be at least 1", option);
+	return value;
+}
+
+static void take_option(struct regress *regress, int option)
+{
+	switch (option) {
+	case 'n':
+		add_nic(regress, optarg);
+		break;
+	case 'd':
+		if (!*optarg)
+			usage_error("--device needs a name");
+		add_target(regress, (struct target){ .label = optarg, .asked_for = true });
+		break;
+	case 'l':
+		regress->options.lib_dir = optarg;
+		break;
+	case 'f':
+		regress->filters[regress->filter_count++] = optarg;
+		break;
+	case 'k':
+		known_read(&regress->known, optarg);
+		break;
+	case 'x':
+		regress->junit = optarg;
+		break;
+	case 'j':
+		regress->options.jobs = positive_option("--jobs", MAX_JOBS);
+		break;
+	case 't':
+		regress->options.timeout = positive_option("--timeout", MAX_TIMEOUT);
+		break;
+	case 's':
+		regress->options.stop_early = true;
+		break;
+	case 'L':
+		regress->list_only = true;
+		break;
+	default:
+		regress->compare = true;
+	}
+}
+
+static _Noreturn void untestable(const char *subject, const char *why)
+{
+	complain("%s: %s", subject, why);
+	exit(EXIT_UNTESTABLE);
+}
+
+/* To `git bisect run`, a build that left no library is not a bad revision. */
+static void check_lib_dir(struct regress *regress)
+{
+	const char *dir = regress->options.lib_dir;
+	char *path = xasprintf("%s/libibverbs.so.1", dir);
+
+	regress->lib_root = realpath(dir, NULL);
+	if (!regress->lib_root || access(path, R_OK))
+		untestable(dir, "--lib-dir needs the folder that holds libibverbs.so.1");
+	free(path);
+}
+
+static void complete_options(struct regress *regress)
+{
+	size_t devices = 0;
+	cpu_set_t cpus;
+
+	for (size_t i = 0; i < regress->target_count; i++)
+		devices += !regress->targets[i].model;
+	if (!regress->target_count)
+		for (size_t i = 0; i < model_count; i++)
+			add_target(regress, (struct target){ models[i].name, &models[i], false });
+	if (regress->options.lib_dir)
+		check_lib_dir(regress);
+	if (regress->options.lib_dir && devices)
+		environment_add_rdma_core(regress->options.lib_dir);
+	/* Cases on one device would share its limits. */
+	if (!regress->options.jobs)
+		regress->options.jobs =
+			devices || sched_getaffinity(0, sizeof(cpus), &cpus) ? 1 : CPU_COUNT(&cpus);
+}
+
+static void show_library(const struct target *target, const char *path)
+{
+	char *real = realpath(path, NULL);
+
+	printf("# %s uses %s\n", target->label, real ?: path);
+	free(real);
+}
+
+/* Of two copies the one loaded first serves. False unless that is from --lib-dir, if given. */
+static bool show_first(const struct regress *regress, const struct result *listing,
+		       const char *part)
+{
+	const char *text = listing->output, *root = regress->lib_root;
+	bool genuine;
+	char *path;
+
+	while ((path = next_tagged(&text, TAG_LIBRARY)) && !strstr(basename(path), part))
+		free(path);
+	if (!path)
+		return !root;
+	show_library(listing->target, path);
+	genuine = !root || (!strncmp(path, root, strlen(root)) && path[strlen(root)] == '/');
+	free(path);
+	return genuine;
+}
+
+/* Which provider drives a real device is not known here, so all are shown for one. */
+static bool show_libraries(const struct regress *regress, const struct result *listing)
+{
+	const struct model *model = listing->target->model;
+	const char *text = listing->output;
+
+	if (model)
+		return show_first(regress, listing, "libibverbs") &&
+		       show_first(regress, listing, model->vendor);
+	for (char *path; (path = next_tagged(&text, TAG_LIBRARY)); free(path))
+		show_library(listing->target, path);
+	return true;
+}
+
+static bool is_wanted(const struct regress *regress, const char *name)
+{
+	for (size_t i = 0; i < regress->filter_count; i++)
+		if (case_matches(regress->filters[i], name))
+			return true;
+	return !regress->filter_count;
+}
+
+static void add_result(struct regress *regress, struct result result)
+{
+	size_t *count = &regress->report.total;
+
+	if (is_pow2(*count + 1))
+		regress->results =
+			xreallocarray(regress->results, 2 * (*count + 1), sizeof(result));
+	regress->results[(*count)++] = result;
+}
+
+static void add_cases(struct regress *regress, const struct result *listing)
+{
+	const char *text = listing->output;
+
+	for (char *line; (line = next_tagged(&text, TAG_CASE));) {
+		char *keys = line, *name = strsep(&keys, " ");
+
+		if (is_wanted(regress, name))
+			add_result(regress,
+				   (struct result){ .target = listing->target,
+						    .name = name,
+						    .nic_keys = xasprintf("%s", keys ?: "") });
+		else
+			free(line);
+	}
+}
+
+static bool take_listing(struct result *listing, void *context)
+{
+	struct regress *regress = context;
+	const struct target *target = listing->target;
+	bool genuine = show_libraries(regress, listing);
+
+	if (listing->verdict == VERDICT_SKIPPED ||
+	    (!genuine && listing->verdict == VERDICT_PASSED)) {
+		const char *why =
+			target->model ? "this rdma-core has no provider for it" : listing->reason;
+
+		if (target->asked_for)
+			untestable(target->label, why);
+		printf("# %s is left out: %s\n", target->label, why);
+		return true;
+	}
+	regress->testable = true;
+	if (listing->verdict == VERDICT_PASSED)
+		add_cases(regress, listing);
+	else
+		add_result(regress,
+			   (struct result){ .target = target, .name = xasprintf(OPEN_CASE) });
+	return true;
+}
+
+static void plan(struct regress *regress)
+{
+	struct result *listings = xzalloc(regress->target_count * sizeof(*listings));
+
+	for (size_t i = 0; i < regress->target_count; i++)
+		listings[i].target = &regress->targets[i];
+	execute_all(&regress->options, listings, regress->target_count, take_listing, regress);
+	for (size_t i = 0; i < regress->target_count; i++)
+		result_free(&listings[i]);
+	free(listings);
+	if (!regress->testable)
+		untestable(regress->options.lib_dir ?: "the system's rdma-core",
+			   "it has no provider for any model");
+	if (!regress->report.total)
+		usage_error("no case matches --filter %s; --list shows them", regress->filters[0]);
+}
+
+static bool take_result(struct result *result, void *context)
+{
+	struct regress *regress = context;
+
+	known_apply(&regress->known, result);
+	tap_result(&regress->report, result);
+	return result->verdict != VERDICT_FAILED || !regress->options.stop_early;
+}
+
+static int run_cases(struct regress *regress)
+{
+	FILE *junit = regress->junit ? fopen(regress->junit, "we") : NULL;
+	struct report *report = &regress->report;
+	uint64_t start = monotonic_now();
+
+	if (regress->junit && !junit)
+		usage_error("--junit %s: %s", regress->junit, strerror(errno));
+	report->options = &regress->options;
+	report->progress = isatty(STDERR_FILENO);
+	execute_all(&regress->options, regress->results, report->total, take_result, regress);
+	tap_finish(report, monotonic_now() - start);
+	if (report->done == report->total)
+		known_print_stale(&regress->known);
+	if (junit) {
+		junit_write(junit, &regress->options, regress->results, report->done);
+		if (ferror(junit) | fclose(junit))
+			untestable(regress->junit, strerror(errno));
+	}
+	return report->counts[VERDICT_FAILED] ? EXIT_FAILURE : EXIT_SUCCESS;
+}
+
+int cmd_regress(int argc, char **argv)
+{
+	static const struct option options[] = {
+		{ "nic", required_argument, NULL, 'n' },
+		{ "device", required_argument, NULL, 'd' },
+		{ "lib-dir", required_argument, NULL, 'l' },
+		{ "filter", required_argument, NULL, 'f' },
+		{ "known", required_argument, NULL, 'k' },
+		{ "junit", required_argument, NULL, 'x' },
+		{ "jobs", required_argument, NULL, 'j' },
+		{ "timeout", required_argument, NULL, 't' },
+		{ "stop", no_argument, NULL, 's' },
+		{ "list", no_argument, NULL, 'L' },
+		{ "compare", no_argument, NULL, 'c' },
+		{ 0 },
+	};
+	static struct regress regress = { .options.timeout = 5 };
+
+	regress.filters = xzalloc(argc * sizeof(*regress.filters));
+	for (int option; (option = next_option(argc, argv, options)) != -1;)
+		take_option(&regress, option);
+	if (regress.compare && argc - optind != 2)
+		usage_error("--compare needs two files of TAP output");
+	if (regress.compare)
+		return compare_runs(argv[optind], argv[optind + 1]);
+	no_more_operands(argc, argv);
+	complete_options(&regress);
+	regress.options.suite = own_file(SUITE_PROGRAM, PKGLIBEXEC_FROM_BIN);
+	plan(&regress);
+	if (!regress.list_only)
+		return run_cases(&regress);
+	for (size_t i = 0; i < regress.report.total; i++)
+		printf("%s %s\n", regress.results[i].target->label, regress.results[i].name);
+	return EXIT_SUCCESS;
+}

@@ -1,0 +1,195 @@
+/* Runs cases side by side. On an emulated NIC each has a strict daemon of its own. */
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "tools/regress/protocol.h"
+#include "tools/regress/regress.h"
+#include "verbs/preload/protocol.h"
+
+/* The suite notices a stall by itself. This many timeouts end a case that is past noticing. */
+#define TIMEOUTS_PER_CASE 30
+#define MAX_OUTPUT (64 * KiB)
+
+struct slot {
+	struct result *result; /* NULL while the slot is free */
+	pid_t pid;
+	int output;
+	uint64_t start;
+};
+
+char *next_tagged(const char **text, const char *tag)
+{
+	while (**text) {
+		const char *line = *text, *end = strchrnul(line, '\n');
+
+		*text = *end ? end + 1 : end;
+		if (!strncmp(line, tag, strlen(tag)))
+			return xasprintf("%.*s", (int)(end - line - strlen(tag)),
+					 line + strlen(tag));
+	}
+	return NULL;
+}
+
+void result_free(struct result *result)
+{
+	free(result->name);
+	free(result->nic_keys);
+	free(result->reason);
+	free(result->output);
+}
+
+static _Noreturn void exec_case(const struct regress_options *options, const struct result *result)
+{
+	const struct target *target = result->target;
+	const char *argv[20], **next = argv, *keys = result->nic_keys ?: "";
+
+	/* A device by name is a running daemon's if the environment points at one. */
+	if (target->model || getenv(SOCKET_ENV)) {
+		*next++ = self_path();
+		*next++ = "run";
+		if (target->model) {
+			*next++ = "--strict";
+			*next++ = "--seed=1";
+			*next++ = xasprintf("--nic=%s%s%s", target->label, *keys ? "," : "", keys);
+		}
+		if (target->model && options->lib_dir)
+			*next++ = xasprintf("--lib-dir=%s", options->lib_dir);
+		*next++ = "--";
+	}
+	*next++ = options->suite;
+	*next++ = result->name ? "run" : "list";
+	*next++ = target->model ? "" : target->label;
+	*next++ = xasprintf("%u", options->timeout);
+	*next++ = result->name;
+	*next = NULL;
+	execv(argv[0], (char **)argv);
+	complain("cannot run %s: %s", argv[0], strerror(errno));
+	_exit(EXIT_UNTESTABLE);
+}
+
+static void start(const struct regress_options *options, struct slot *slot, struct result *result)
+{
+	*slot = (struct slot){ .result = result,
+			       .output = memfd_create("output", MFD_CLOEXEC),
+			       .start = monotonic_now() };
+	/* Several processes write to it. */
+	if (slot->output < 0 || fcntl(slot->output, F_SETFL, O_APPEND) ||
+	    (slot->pid = fork()) < 0) {
+		complain("cannot start a case: %s", strerror(errno));
+		exit(EXIT_UNTESTABLE);
+	}
+	if (!slot->pid) {
+		sigset_t none;
+
+		sigemptyset(&none);
+		sigprocmask(SIG_SETMASK, &none, NULL);
+		prctl(PR_SET_PDEATHSIG, SIGKILL);
+		dup2(slot->output, STDOUT_FILENO);
+		dup2(slot->output, STDERR_FILENO);
+		unsetenv(QUIET_ENV);
+		exec_case(options, result);
+	}
+}
+
+static char *read_output(int fd, bool whole)
+{
+	size_t size = MIN((size_t)lseek(fd, 0, SEEK_END), whole ? SIZE_MAX : MAX_OUTPUT);
+	char *text = xzalloc(size + 1);
+
+	if (pread(fd, text, size, 0) < 0)
+		text[0] = '\0';
+	return text;
+}
+
+static char *first_tagged(const char *text, const char *tag)
+{
+	return next_tagged(&text, tag);
+}
+
+static char *explain_failure(const struct result *result, int status)
+{
+	char *reason = first_tagged(result->output, TAG_FAILED);
+
+	if (reason)
+		return reason;
+	if (WIFSIGNALED(status) && (WTERMSIG(status) == SIGALRM || WTERMSIG(status) == SIGKILL))
+		return xasprintf("hung");
+	if (WIFSIGNALED(status))
+		return xasprintf("crashed: %s", strsignal(WTERMSIG(status)));
+	return first_tagged(result->output, "rnicemu: ") ?:
+		       xasprintf("exited with %d", WEXITSTATUS(status));
+}
+
+static void judge(struct slot *slot, int status)
+{
+	struct result *result = slot->result;
+	int code = WIFEXITED(status) ? WEXITSTATUS(status) : -1;
+
+	result->duration = monotonic_now() - slot->start;
+	result->output = read_output(slot->output, !result->name);
+	close(slot->output);
+	slot->result = NULL;
+	/* No daemon, or a library that the loader refuses: no verdict on the provider's work. */
+	if (code >= EXIT_NO_DAEMON || code == EXIT_USAGE) {
+		puts("Bail out! The suite cannot run.");
+		complain("%s: the suite cannot run:\n%s", result->target->label, result->output);
+		exit(EXIT_UNTESTABLE);
+	}
+	if (code == SUITE_SKIPPED)
+		result->reason = first_tagged(result->output, TAG_SKIPPED);
+	result->verdict = !code		 ? VERDICT_PASSED :
+			  result->reason ? VERDICT_SKIPPED :
+					   VERDICT_FAILED;
+	if (result->verdict == VERDICT_FAILED)
+		result->reason = explain_failure(result, status);
+}
+
+static void tend(const struct regress_options *options, struct slot *slot)
+{
+	int status;
+
+	if (waitpid(slot->pid, &status, WNOHANG) == slot->pid)
+		judge(slot, status);
+	else if (monotonic_now() - slot->start > SEC * TIMEOUTS_PER_CASE * options->timeout)
+		kill(slot->pid, SIGKILL);
+}
+
+void execute_all(const struct regress_options *options, struct result *results, size_t count,
+		 bool (*done)(struct result *result, void *context), void *context)
+{
+	struct slot *slots = xzalloc(options->jobs * sizeof(*slots)), *end = slots + options->jobs;
+	size_t started = 0, reported = 0;
+	sigset_t children;
+
+	signal(SIGCHLD, SIG_DFL);
+	sigemptyset(&children);
+	sigaddset(&children, SIGCHLD);
+	sigprocmask(SIG_BLOCK, &children, NULL);
+	while (reported < count) {
+		for (struct slot *slot = slots; slot < end && started < count; slot++)
+			if (!slot->result)
+				start(options, slot, &results[started++]);
+		sigtimedwait(&children, NULL, &(struct timespec){ .tv_sec = 1 });
+		for (struct slot *slot = slots; slot < end; slot++)
+			if (slot->result)
+				tend(options, slot);
+		while (reported < count && results[reported].verdict != VERDICT_PENDING)
+			if (!done(&results[reported++], context))
+				count = reported;
+	}
+	for (struct slot *slot = slots; slot < end; slot++) {
+		if (slot->result) {
+			kill(slot->pid, SIGTERM);
+			waitpid(slot->pid, NULL, 0);
+			close(slot->output);
+		}
+	}
+	free(slots);
+}

@@ -1,0 +1,24 @@
+/*
+ * What `rnicemu regress` and the suite's program say to each other. They are two programs so that
+ * only the second loads the rdma-core under test.
+ *
+ *	rnicemu-regress list DEVICE SECONDS
+ *	rnicemu-regress run DEVICE SECONDS CASE
+ *
+ * An empty DEVICE means the first. SECONDS is how long a completion may take. Both print lines that
+ * start with one of the tags below; any other line is the provider's or the emulator's.
+ */
+#pragma once
+
+#define SUITE_PROGRAM "rnicemu-regress"
+/* The case that only opens the device, and so shows why `list` failed. */
+#define OPEN_CASE "open"
+
+#define TAG_LIBRARY "library: "	  /* the path of libibverbs or a provider, as loaded */
+#define TAG_CASE "case: "	  /* a name, then a space and --nic keys if it needs any */
+#define TAG_OBSERVED "observed: " /* something on which devices may rightly differ */
+#define TAG_SKIPPED "skipped: "
+#define TAG_FAILED "failed: "
+
+/* The exit status after TAG_SKIPPED. From `list` it means that there is no such device. */
+#define SUITE_SKIPPED 77

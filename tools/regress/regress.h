@@ -1,0 +1,95 @@
+/* `rnicemu regress`: runs the suite's cases, each in a process of its own, and reports. */
+#pragma once
+
+#include <stdio.h>
+
+#include "hw/model.h"
+#include "tools/cli.h"
+
+/* What `git bisect run` takes for "this revision cannot be tested". */
+#define EXIT_UNTESTABLE 125
+
+subcommand cmd_regress;
+
+struct regress_options {
+	const char *lib_dir; /* or NULL */
+	const char *suite;   /* the program's path */
+	unsigned int jobs, timeout;
+	bool stop_early;
+};
+
+struct target {
+	const char *label;	   /* the text after --nic, or the device's name */
+	const struct model *model; /* NULL for a device */
+	bool asked_for;		   /* rather than one of the default models */
+};
+
+enum verdict {
+	VERDICT_PENDING,
+	VERDICT_PASSED,
+	VERDICT_SKIPPED,
+	VERDICT_FAILED,
+	VERDICT_KNOWN, /* failed, as the known-failures file says it does */
+	VERDICT_COUNT,
+};
+
+struct result {
+	const struct target *target;
+	char *name; /* NULL: not a case, but the listing of them */
+	char *nic_keys;
+	enum verdict verdict;
+	char *reason; /* one line, unless it passed */
+	char *output;
+	const char *excuse; /* of VERDICT_KNOWN */
+	uint64_t duration;
+};
+
+/* execute.c */
+
+/* Calls `done` for each result in order, until it returns false. */
+void execute_all(const struct regress_options *options, struct result *results, size_t count,
+		 bool (*done)(struct result *result, void *context), void *context);
+/* Finds the next line that starts with `tag`. Returns the rest of it, to free, or NULL. */
+char *next_tagged(const char **text, const char *tag);
+void result_free(struct result *result);
+
+/* known.c */
+
+struct known_failure {
+	char *target, *cases, *reason;
+	unsigned int line, ran, failed;
+};
+
+struct known_failures {
+	const char *path;
+	struct known_failure *rows;
+	size_t count;
+};
+
+/* Whether a pattern names the case, or a group that it is in. */
+bool case_matches(const char *pattern, const char *name);
+/* Reads a line without its byte order mark and surrounding space. NULL at the end. */
+char *read_trimmed(FILE *file, char **buffer, size_t *size);
+void known_read(struct known_failures *known, const char *path);
+/* Turns a listed failure into VERDICT_KNOWN. */
+void known_apply(struct known_failures *known, struct result *result);
+/* Points out the rows whose cases ran and did not fail. */
+void known_print_stale(const struct known_failures *known);
+
+/* tap.c and junit.c */
+
+struct report {
+	const struct regress_options *options;
+	size_t total, done, counts[VERDICT_COUNT];
+	bool progress; /* on standard error */
+};
+
+void tap_result(struct report *report, const struct result *result);
+void tap_finish(struct report *report, uint64_t duration);
+/* The command that runs this case alone, quoted for a shell. To free. */
+char *rerun_command(const struct regress_options *options, const struct result *result);
+void junit_write(FILE *file, const struct regress_options *options, const struct result *results,
+		 size_t count);
+
+/* compare.c: prints where two TAP files differ, and returns the exit status. */
+int compare_runs(const char *first, const char *second);

@@ -1,0 +1,109 @@
+/* Results as TAP on standard output, and progress on a terminal. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "tools/regress/protocol.h"
+#include "tools/regress/regress.h"
+
+#define MAX_DETAIL_LINES 48
+#define CLEAR_LINE "\r\033[K"
+#define SHELL_SAFE "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=,./:"
+
+static void print_argument(FILE *out, const char *option, const char *value)
+{
+	bool quoted = value[strspn(value, SHELL_SAFE)];
+
+	fprintf(out, " %s %s", option, quoted ? "'" : "");
+	for (; *value; value++) {
+		if (*value == '\'')
+			fputs("'\\''", out);
+		else
+			fputc(*value, out);
+	}
+	fputs(quoted ? "'" : "", out);
+}
+
+char *rerun_command(const struct regress_options *options, const struct result *result)
+{
+	char *command;
+	size_t size;
+	FILE *out = open_memstream(&command, &size);
+
+	fputs("rnicemu regress", out);
+	print_argument(out, result->target->model ? "--nic" : "--device", result->target->label);
+	if (options->lib_dir)
+		print_argument(out, "--lib-dir", options->lib_dir);
+	print_argument(out, "--filter", result->name);
+	fclose(out);
+	return command;
+}
+
+/* In a test line, a # starts a directive. */
+static void print_escaped(const char *text)
+{
+	for (; *text; text++) {
+		if (*text == '#' || *text == '\\')
+			putchar('\\');
+		putchar(*text == '\n' ? ' ' : *text);
+	}
+}
+
+/* Prints the lines that start with `tag`, or those that do not, as comments. */
+static void print_comments(const char *text, const char *tag, bool wanted, unsigned int most)
+{
+	for (char *line; (line = next_tagged(&text, "")); free(line)) {
+		if (!strncmp(line, tag, strlen(tag)) != wanted)
+			continue;
+		if (most)
+			printf("# %s\n", --most ? line : "...");
+	}
+}
+
+static void print_failure(const struct report *report, const struct result *result)
+{
+	char *rerun = rerun_command(report->options, result);
+	char *line = xasprintf("rerun: %s", rerun);
+
+	if (!strstr(result->output, result->reason))
+		printf("# " TAG_FAILED "%s\n", result->reason);
+	print_comments(result->output, TAG_OBSERVED, false, MAX_DETAIL_LINES);
+	print_comments(line, "", true, UINT32_MAX);
+	free(line);
+	free(rerun);
+}
+
+void tap_result(struct report *report, const struct result *result)
+{
+	bool failed = result->verdict == VERDICT_FAILED || result->verdict == VERDICT_KNOWN;
+
+	report->counts[result->verdict]++;
+	if (report->progress)
+		fputs(CLEAR_LINE, stderr);
+	printf("%s %zu - ", failed ? "not ok" : "ok", ++report->done);
+	print_escaped(result->target->label);
+	printf(" %s", result->name);
+	if (result->verdict == VERDICT_SKIPPED)
+		printf(" # SKIP %s", result->reason);
+	if (result->verdict == VERDICT_KNOWN)
+		printf(" # TODO %s\n# " TAG_FAILED "%s", result->excuse, result->reason);
+	putchar('\n');
+	print_comments(result->output, TAG_OBSERVED, true, UINT32_MAX);
+	if (result->verdict == VERDICT_FAILED)
+		print_failure(report, result);
+	fflush(stdout);
+	if (report->progress)
+		fprintf(stderr, "%zu of %zu cases, %zu failed", report->done, report->total,
+			report->counts[VERDICT_FAILED]);
+}
+
+void tap_finish(struct report *report, uint64_t duration)
+{
+	const size_t *counts = report->counts;
+
+	if (report->progress)
+		fputs(CLEAR_LINE, stderr);
+	printf("1..%zu\n", report->done);
+	printf("# %zu passed, %zu failed, %zu known failures, %zu skipped, in %.1f s\n",
+	       counts[VERDICT_PASSED], counts[VERDICT_FAILED], counts[VERDICT_KNOWN],
+	       counts[VERDICT_SKIPPED], (double)duration / SEC);
+}
