@@ -23,3 +23,5 @@ libverbstest_a_SOURCES = \
 	tests/support/verbs_main.c
 libverbstest_a_CPPFLAGS = $(AM_CPPFLAGS) -DBUILD_DIR='"$(abs_top_builddir)"'
 EXTRA_DIST += tests/support/tap.sh
+
+include tests/data/Makefile.inc
