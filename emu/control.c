@@ -5,6 +5,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "config.h"
 #include "emu/control_fault.h"
 #include "emu/spec.h"
 #include "emu/tracer.h"
@@ -39,9 +40,10 @@ struct device *control_device(const struct daemon *daemon, const char *name, str
 	return NULL;
 }
 
-static json_t *control_status(struct daemon *daemon, json_t *request, struct reason *why)
+static json_t *control_daemon(struct daemon *daemon, json_t *request, struct reason *why)
 {
-	return json_pack("{si sI}", "pid", getpid(), "findings", (json_int_t)daemon->findings);
+	return json_pack("{si ss sI}", "pid", getpid(), "version", PACKAGE_VERSION, "findings",
+			 (json_int_t)daemon->findings);
 }
 
 /* The write end stays open, so the reader sees the end of the pipe when this process is gone. */
@@ -87,7 +89,7 @@ static const struct control_command {
 	control_handler *handler;
 	control_stream *stream;
 } commands[] = {
-	{ "status", .handler = control_status },     { "stop", .stream = control_stop },
+	{ "daemon", .handler = control_daemon },     { "stop", .stream = control_stop },
 	{ "log", .handler = control_log },	     { "nics", .handler = control_nics },
 	{ "qps", .handler = control_qps },	     { "cqs", .handler = control_cqs },
 	{ "counters", .handler = control_counters }, { "fault", .handler = control_fault },

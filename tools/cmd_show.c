@@ -68,6 +68,13 @@ static void print_counters(json_t *nics)
 	print_sideways(stdout, nics, "nic", "COUNTER");
 }
 
+static void print_daemon(json_t *daemon)
+{
+	printf("pid %lld, version %s, %lld findings of --strict\n", json_count(daemon, "pid"),
+	       json_string_value(json_object_get(daemon, "version")),
+	       json_count(daemon, "findings"));
+}
+
 static void print_log(json_t *lines)
 {
 	size_t index;
@@ -83,9 +90,9 @@ static const struct view {
 	const struct column *columns;
 	void (*print)(json_t *answer); /* if it has no columns */
 } views[] = {
-	{ "nics", .columns = nic_columns }, { "qps", .print = print_qps },
-	{ "cqs", .columns = cq_columns },   { "counters", .print = print_counters },
-	{ "log", .print = print_log },
+	{ "nics", .columns = nic_columns },  { "qps", .print = print_qps },
+	{ "cqs", .columns = cq_columns },    { "counters", .print = print_counters },
+	{ "daemon", .print = print_daemon }, { "log", .print = print_log },
 };
 
 static const struct view *find_view(const char *name)

@@ -2,7 +2,10 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <signal.h>
+#include <spawn.h>
 #include <sys/ioctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include "tools/cli.h"
 #include "tools/client.h"
@@ -28,12 +31,14 @@ struct trace {
 };
 
 static int stream;
+static volatile sig_atomic_t finishing;
 
 /* The daemon then sends what it still has, and ends the stream. */
 static void finish_stream(int signal)
 {
 	int saved = errno;
 
+	finishing = true;
 	shutdown(stream, SHUT_WR);
 	errno = saved;
 }
@@ -62,16 +67,49 @@ static void take_record(struct trace *trace, const struct trace_record *record, 
 	putc('\n', trace->out);
 }
 
-static void follow(struct trace *trace)
+static void finish_on_signals(void)
 {
-	static const int signals[] = { SIGINT, SIGTERM, SIGHUP };
-	struct sigaction action = { .sa_handler = finish_stream, .sa_flags = SA_RESTART };
-	FILE *in = fdopen(stream, "r");
-	struct trace_record record;
+	static const int signals[] = { SIGINT, SIGTERM, SIGHUP, SIGCHLD };
+	struct sigaction action = { .sa_handler = finish_stream,
+				    .sa_flags = SA_RESTART | SA_NOCLDSTOP };
 
 	for (size_t i = 0; i < ARRAY_SIZE(signals); i++)
 		sigaction(signals[i], &action, NULL);
-	complain("tracing; Ctrl-C ends it");
+}
+
+static pid_t start_command(int count, char **command)
+{
+	char **words = xzalloc((count + 4) * sizeof(*words));
+	pid_t pid;
+	int error;
+
+	words[0] = (char *)self_path();
+	words[1] = "run";
+	words[2] = "--";
+	memcpy(words + 3, command, count * sizeof(*words));
+	error = posix_spawn(&pid, words[0], NULL, NULL, words, environ);
+	free(words);
+	if (error)
+		die("cannot run %s: %s", self_path(), strerror(error));
+	return pid;
+}
+
+/* A signal that has ended the trace ends the command too, which --count does not. */
+static int await_command(pid_t pid)
+{
+	int status = 0;
+
+	if (finishing)
+		kill(pid, SIGTERM);
+	waitpid(pid, &status, 0);
+	return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+}
+
+static void follow(struct trace *trace)
+{
+	FILE *in = fdopen(stream, "r");
+	struct trace_record record;
+
 	while (trace->left && !ferror(trace->out) && fread(&record, sizeof(record), 1, in)) {
 		char text[TRACE_TEXT_MAX + 1];
 		int waiting = 0;
@@ -85,6 +123,8 @@ static void follow(struct trace *trace)
 		if (!waiting)
 			fflush(trace->out);
 	}
+	if (feof(in) && !finishing)
+		complain("the daemon has gone, and the last events may have gone with it");
 	fclose(in);
 }
 
@@ -101,8 +141,9 @@ int cmd_trace(int argc, char **argv)
 	json_t *request = json_pack("{ss}", "command", "trace");
 	struct trace trace = { .left = UINT64_MAX, .out = stdout };
 	const char *chrome = NULL;
+	pid_t command = 0;
 
-	for (int option; (option = next_option(argc, argv, options)) != -1;) {
+	for (int option; (option = next_leading_option(argc, argv, options)) != -1;) {
 		if (option == 'n')
 			json_object_set_new(request, "nic", json_text(optarg));
 		else if (option == 'p')
@@ -118,7 +159,6 @@ int cmd_trace(int argc, char **argv)
 		else
 			chrome = optarg;
 	}
-	no_more_operands(argc, argv);
 	trace.nics = call_daemon(json_pack("{ss}", "command", "nics"));
 	trace.start = monotonic_now();
 	stream = stream_from_daemon(request);
@@ -126,11 +166,17 @@ int cmd_trace(int argc, char **argv)
 		die("cannot write %s: %s", chrome, strerror(errno));
 	if (chrome)
 		trace.timeline = timeline_begin(trace.out);
+	finish_on_signals();
+	if (optind < argc)
+		command = start_command(argc - optind, argv + optind);
+	else
+		complain("tracing; Ctrl-C ends it");
 	follow(&trace);
 	if (chrome)
 		timeline_end(trace.timeline);
 	if (trace.out != stdout && (ferror(trace.out) || fclose(trace.out)))
 		die("cannot write %s: %s", chrome, strerror(errno));
 	json_decref(trace.nics);
-	return EXIT_SUCCESS;
+	fflush(stdout);
+	return command ? await_command(command) : EXIT_SUCCESS;
 }

@@ -48,17 +48,20 @@ static const struct command {
 	{ "models", cmd_models, "[--nic SPEC]... [--json]", "list the models and their limits",
 	  "  --nic SPEC  list this NIC instead, with its overrides or like=FILE\n"
 	  "  --json      print JSON\n" },
-	{ "show", cmd_show, "nics|qps|cqs|mrs|counters|log [--json]", "look inside the daemon",
-	  "  --json  print JSON, which has more fields\n" },
+	{ "show", cmd_show, "nics|qps|cqs|mrs|counters|daemon|log [--json]",
+	  "look inside the daemon", "  --json  print JSON, which has more fields\n" },
 	{ "top", cmd_top, "[--interval SECONDS] [--count N]", "watch rates and errors",
 	  "  --interval SECONDS  between updates; the default is 1\n"
 	  "  --count N           leave after N updates\n" },
-	{ "trace", cmd_trace, "[OPTIONS]", "follow requests from doorbell to completion",
+	{ "trace", cmd_trace, "[OPTIONS] [[--] COMMAND...]",
+	  "follow requests from doorbell to completion",
 	  "  --nic NAME     only this NIC\n"
 	  "  --pid PID      only the QPs of this process\n"
 	  "  --qp NUMBER    only QPs of this number\n"
 	  "  --count N      leave after N events\n"
-	  "  --chrome FILE  write Chrome trace JSON, for Perfetto; - is standard output\n" },
+	  "  --chrome FILE  write Chrome trace JSON, for Perfetto; - is standard output\n"
+	  "\nWith a COMMAND it traces while that runs, and exits with its status. To get a daemon\n"
+	  "for it too: rnicemu run rnicemu trace COMMAND\n" },
 	{ "fault", cmd_fault, "[RULE...] [--clear] [--json]",
 	  "add, clear or list the fault rules of the daemon",
 	  "  --clear  remove every rule, and bring ports up again\n"

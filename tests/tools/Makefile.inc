@@ -1,1 +1,11 @@
-EXTRA_DIST += tests/tools/fuzz_spec.c
+tools_scripts = \
+	tests/tools/daemon.sh \
+	tests/tools/install.sh \
+	tests/tools/like.sh \
+	tests/tools/run.sh \
+	tests/tools/usage.sh
+TESTS += $(tools_scripts) tests/tools/inspect
+EXTRA_DIST += $(tools_scripts) tests/tools/common.sh tests/tools/fuzz_spec.c
+
+check_PROGRAMS += tests/tools/inspect
+tests_tools_inspect_LDADD = $(VERBS_TEST_LIBS)

@@ -1,0 +1,24 @@
+# shellcheck shell=bash
+# shellcheck source=tests/support/tap.sh
+. "$(dirname "${BASH_SOURCE[0]}")/../support/tap.sh"
+
+# Makes the empty folder ./runtime the place of this check's daemons, the user's own included.
+own_runtime_folder() {
+	mkdir runtime
+	export XDG_RUNTIME_DIR=$scratch/runtime
+	unset RNICEMU_SOCKET
+}
+
+nothing_is_left() {
+	[[ -z $(ls -A runtime) ]]
+}
+
+# gone PID: a zombie counts, as the first process of a container may reap nothing.
+gone() {
+	! grep -Eqs '^State:\s+[^Z[:space:]]' "/proc/$1/status"
+}
+
+# Prints the pid of the daemon that RNICEMU_SOCKET names, or else the user's.
+daemon_pid() {
+	rnicemu show daemon --json | jq .pid
+}
