@@ -9,6 +9,7 @@
 #include "tools/cmd_fault.h"
 #include "tools/environment.h"
 #include "tools/launch.h"
+#include "tools/regress/regress.h"
 
 #define DAEMON_HELP                                                                            \
 	"  --nic MODEL[,KEY=VALUE]...  add a NIC; the default is --nic mlx5 --nic hns\n"       \
@@ -71,6 +72,19 @@ static const struct command {
 	  "  port=down|up  fatal=qp|cq|srq|device  fail=VERB  status=STATUS  rnr\n"
 	  "  late_completion=1ms  late_read=1ms  late_placement=50us  pgsz=2019\n"
 	  "The keys: nic qp cq srq opcode queue nth every count chance after for jitter by errno\n" },
+	{ "regress", cmd_regress, "[OPTIONS]", "test an rdma-core build's providers, and print TAP",
+	  "  --nic SPEC         test this NIC; the default is every model\n"
+	  "  --device NAME      test a real device, or with RNICEMU_SOCKET set a NIC of that daemon\n"
+	  "  --lib-dir DIR      use the rdma-core build that has DIR/libibverbs.so.1\n"
+	  "  --filter PATTERN   run only these cases, as in slots/rc or '*/inline-*'\n"
+	  "  --list             print the cases' names\n"
+	  "  --known FILE       expect the failures that FILE lists\n"
+	  "  --junit FILE       write JUnit XML too\n"
+	  "  --stop             end at the first failure\n"
+	  "  --jobs N           cases at once; the default is one for each processor\n"
+	  "  --timeout SECONDS  how long a completion may take; the default is 5\n"
+	  "  --compare A B      print where two saved runs differ, and run nothing\n"
+	  "\nIt exits with 0, with 1 if a case failed, or with 125 if the build cannot be tested.\n" },
 };
 
 static const struct command *running;

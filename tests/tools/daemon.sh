@@ -1,6 +1,6 @@
 #!/bin/bash
 # The shared daemon's life, and `rnicemu daemon`, `stop` and `env`.
-# shellcheck disable=SC2016,SC2317 # inner shells expand these, and check calls the functions
+# shellcheck disable=SC2016 # inner shells expand these
 # shellcheck source=tests/tools/common.sh
 . "$(dirname "$0")/common.sh"
 

@@ -1,6 +1,6 @@
 #!/bin/bash
 # An installation works wherever it is put.
-# shellcheck disable=SC2016,SC2317 # an inner shell expands these, and check calls the functions
+# shellcheck disable=SC2016 # an inner shell expands these
 # shellcheck source=tests/tools/common.sh
 . "$(dirname "$0")/common.sh"
 

@@ -1,6 +1,6 @@
 #!/bin/bash
 # like=FILE, on what stock ibv_devinfo prints and on what pasting makes of that.
-# shellcheck disable=SC2016,SC2317 # the prompts are text, and check calls the functions
+# shellcheck disable=SC2016 # the prompts are text
 # shellcheck source=tests/tools/common.sh
 . "$(dirname "$0")/common.sh"
 

@@ -1,6 +1,6 @@
 #!/bin/bash
 # `rnicemu run` stands in for its command, and leaves nothing behind.
-# shellcheck disable=SC2016,SC2317 # inner shells expand these, and check calls the functions
+# shellcheck disable=SC2016 # inner shells expand these
 # shellcheck source=tests/tools/common.sh
 . "$(dirname "$0")/common.sh"
 

@@ -1,6 +1,5 @@
 #!/bin/bash
 # Help, usage errors, --nic and `rnicemu models`.
-# shellcheck disable=SC2317 # check calls the functions
 # shellcheck source=tests/tools/common.sh
 . "$(dirname "$0")/common.sh"
 
