@@ -51,9 +51,8 @@ struct host_ops {
 	/* nic_run() is next needed at `deadline`: 0 for at once, or NEVER. */
 	void (*reschedule)(struct host *host, uint64_t deadline);
 
-	/* Lines with the same `format` are repeats of each other. `line` may hold several lines. */
-	void (*explain)(struct host *host, owner_t owner, enum note_kind kind, const char *format,
-			const char *line);
+	/* `line` may hold several lines. */
+	void (*explain)(struct host *host, owner_t owner, enum note_kind kind, const char *line);
 	void (*trace)(struct host *host, const struct trace_event *event);
 };
 

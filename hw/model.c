@@ -41,7 +41,8 @@
 	.max_mw = 1 << 20, .max_pd = 1 << 24, .max_qp_rd_atom = 128, .max_qp_init_rd_atom = 128, \
 	.max_srq = 1 << 20, .max_srq_wr = 32768, .max_srq_sge = 64, .max_pkeys = 1,              \
 	.max_msg_sz = 1U << 31, .gid_tbl_len = 16, .max_send_wqe = 64, .min_ext_sge = 256,       \
-	.first_qpn = 8, .page_list = 512, .mr_page_sizes = 0xffff000
+	.first_qpn = 8, .page_list = 512, .mr_page_sizes = 0xffff000, .mtt_table_size = 16384,   \
+	.fast_reg_align = 128
 
 #define HISILICON_QUIRKS                                                             \
 	(QUIRK_CHECKS_WHOLE_RECV | QUIRK_SURVIVES_SHORT_UD | QUIRK_CHECKS_PATH_MTU | \

@@ -32,6 +32,7 @@ int nic_init(struct nic *nic, const struct nic_config *config, const struct engi
 		return err;
 	nic->port = link_info(nic->link);
 	pthread_mutex_init(&nic->lock, NULL);
+	pthread_mutex_init(&nic->turnstile, NULL);
 	id_table_init(&nic->qps, model->first_qpn,
 		      MIN(model->max_qp, QPN_SPACE - 1 - model->first_qpn));
 	id_table_init(&nic->cqs, 0, model->max_cq);
@@ -54,11 +55,14 @@ void nic_fini(struct nic *nic)
 	timers_fini(&nic->timers);
 	free(nic->burst);
 	pthread_mutex_destroy(&nic->lock);
+	pthread_mutex_destroy(&nic->turnstile);
 }
 
 void nic_lock(struct nic *nic)
 {
+	pthread_mutex_lock(&nic->turnstile);
 	pthread_mutex_lock(&nic->lock);
+	pthread_mutex_unlock(&nic->turnstile);
 	nic->now = nic->host->ops->now(nic->host);
 }
 
@@ -155,7 +159,7 @@ void nic_vexplain(struct nic *nic, owner_t owner, enum note_kind kind, const cha
 			     object ? object : "");
 
 	vsnprintf(line + start, sizeof(line) - start, format, args);
-	nic->host->ops->explain(nic->host, owner, kind, format, line);
+	nic->host->ops->explain(nic->host, owner, kind, line);
 }
 
 void nic_explain(struct nic *nic, owner_t owner, enum note_kind kind, const char *format, ...)

@@ -51,6 +51,8 @@ struct nic {
 	const struct nic_interrupts *interrupts;
 	struct host *host;
 	pthread_mutex_t lock;
+	pthread_mutex_t turnstile; /* held while waiting for `lock`, so that its holder cannot barge
+				      back in */
 
 	struct link *link;
 	const struct link_info *port;

@@ -68,14 +68,14 @@ void responder_send_ack(struct qp *qp)
 	burst_send(qp, &qp->attr.route);
 }
 
-static void free_reply(struct responder *resp, struct reply *reply)
+static void free_reply(struct responder *resp, struct owed_reply *reply)
 {
 	resp->reply_count--;
 	resp->new_replies -= !reply->duplicate;
 	free(reply);
 }
 
-static uint32_t end_psn(const struct qp *qp, const struct reply *reply)
+static uint32_t end_psn(const struct qp *qp, const struct owed_reply *reply)
 {
 	return psn_add(reply->psn, packet_count(reply->length, qp->attr.mtu));
 }
@@ -84,7 +84,7 @@ static uint32_t end_psn(const struct qp *qp, const struct reply *reply)
 static void cut_replies(struct qp *qp, uint32_t psn, bool all)
 {
 	struct responder *resp = &qp->resp;
-	struct reply *reply = STAILQ_FIRST(&resp->replies), *next;
+	struct owed_reply *reply = STAILQ_FIRST(&resp->replies), *next;
 
 	STAILQ_INIT(&resp->replies);
 	for (; reply; reply = next) {
@@ -96,10 +96,10 @@ static void cut_replies(struct qp *qp, uint32_t psn, bool all)
 	}
 }
 
-void reply_queue(struct qp *qp, const struct reply *reply)
+void reply_queue(struct qp *qp, const struct owed_reply *reply)
 {
 	struct responder *resp = &qp->resp;
-	struct reply *copy;
+	struct owed_reply *copy;
 
 	if (reply->duplicate) {
 		cut_replies(qp, reply->psn, false);
@@ -155,7 +155,7 @@ bool reply_recall_atomic(const struct qp *qp, uint32_t psn, uint64_t *original)
 	return false;
 }
 
-static void add_response(struct qp *qp, struct reply *reply, enum operation operation,
+static void add_response(struct qp *qp, struct owed_reply *reply, enum operation operation,
 			 const uint8_t *payload, uint32_t length)
 {
 	struct packet *packet = burst_add(qp, operation, psn_add(reply->psn, reply->sent++));
@@ -168,7 +168,7 @@ static void add_response(struct qp *qp, struct reply *reply, enum operation oper
 }
 
 /* Adds up to `room` packets of a READ's response. False if the key no longer allows it. */
-static bool add_read(struct qp *qp, struct reply *reply, uint32_t room)
+static bool add_read(struct qp *qp, struct owed_reply *reply, uint32_t room)
 {
 	uint32_t mtu = qp->attr.mtu, total = packet_count(reply->length, mtu);
 	uint64_t offset = (uint64_t)reply->sent * mtu;
@@ -196,7 +196,7 @@ static bool add_read(struct qp *qp, struct reply *reply, uint32_t room)
 	return true;
 }
 
-static void fail_read(struct qp *qp, const struct reply *reply)
+static void fail_read(struct qp *qp, const struct owed_reply *reply)
 {
 	/* A duplicate may be a stray copy of a request that completed long ago. */
 	bool fatal = !reply->duplicate && qp->state != IBV_QPS_ERR;
@@ -213,7 +213,7 @@ static void fail_read(struct qp *qp, const struct reply *reply)
 bool responder_send(struct qp *qp)
 {
 	struct responder *resp = &qp->resp;
-	struct reply *reply;
+	struct owed_reply *reply;
 	uint32_t room;
 
 	if (!resp->reply_count)

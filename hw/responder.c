@@ -298,9 +298,9 @@ static enum verdict execute_write(struct request *r)
 	return DONE;
 }
 
-static struct reply read_reply(const struct qp *qp, const struct packet *packet)
+static struct owed_reply read_reply(const struct qp *qp, const struct packet *packet)
 {
-	return (struct reply){
+	return (struct owed_reply){
 		.psn = packet->psn,
 		.pd = qp->resp.pd,
 		.rkey = packet->rkey,
@@ -344,7 +344,7 @@ static enum verdict execute(struct request *r)
 	struct responder *resp = &qp->resp;
 	const struct packet *packet = r->packet;
 	enum verdict verdict = check_sequence(r);
-	struct reply reply = { .psn = packet->psn, .is_atomic = true };
+	struct owed_reply reply = { .psn = packet->psn, .is_atomic = true };
 	uint32_t psns = 1;
 
 	if (!verdict)
@@ -433,7 +433,7 @@ static void answer_duplicate(struct request *r)
 {
 	struct qp *qp = r->qp;
 	const struct packet *packet = r->packet;
-	struct reply reply = { .psn = packet->psn, .is_atomic = true };
+	struct owed_reply reply = { .psn = packet->psn, .is_atomic = true };
 
 	nic_count(qp->nic, COUNTER_duplicate_request);
 	if (r->flags & MSG_READ) {

@@ -11,8 +11,8 @@ struct atomic_result;
 struct held_bytes;
 
 /* A READ or an atomic whose response has not all been sent. */
-struct reply {
-	STAILQ_ENTRY(reply) link;
+struct owed_reply {
+	STAILQ_ENTRY(owed_reply) link;
 	uint32_t psn, msn;
 	uint32_t sent; /* packets */
 	bool is_atomic, duplicate;
@@ -41,7 +41,7 @@ struct responder {
 
 	struct recv_list receives; /* fetched ahead */
 
-	STAILQ_HEAD(, reply) replies; /* by PSN */
+	STAILQ_HEAD(, owed_reply) replies; /* by PSN */
 	uint32_t reply_count, new_replies;
 	struct atomic_result *atomics; /* the latest, for duplicates */
 	uint32_t atomic_count, atomic_slots;
@@ -86,7 +86,7 @@ void reply_ack(struct qp *qp);
 /* Owes a NAK or an RNR NAK for expected_psn. */
 void reply_nak(struct qp *qp, uint8_t syndrome);
 /* Owes a copy of `reply`. A duplicate replaces what is queued from its PSN on. */
-void reply_queue(struct qp *qp, const struct reply *reply);
+void reply_queue(struct qp *qp, const struct owed_reply *reply);
 void reply_remember_atomic(struct qp *qp, uint32_t psn, uint64_t original);
 bool reply_recall_atomic(const struct qp *qp, uint32_t psn, uint64_t *original);
 /* Forgets everything that it owes. */

@@ -4,4 +4,5 @@ libnic_a_SOURCES += \
 	util/id_table.c util/id_table.h \
 	util/log.c util/log.h \
 	util/parse.c util/parse.h \
+	util/shm.c util/shm.h \
 	util/timer.c util/timer.h

@@ -27,6 +27,11 @@ static inline void *id_table_get(const struct id_table *table, uint32_t id)
 	return id - table->first < table->used ? table->objects[id - table->first] : NULL;
 }
 
+static inline void id_table_replace(struct id_table *table, uint32_t id, void *object)
+{
+	table->objects[id - table->first] = object;
+}
+
 /* The body may remove objects. */
 #define ID_TABLE_FOREACH(object, table)                          \
 	for (uint32_t slot_ = 0; slot_ < (table)->used; slot_++) \

@@ -42,6 +42,13 @@ int refuse_as(struct command *cmd, enum note_kind kind, int error, const char *f
 /* "`what` is not modelled", and -EOPNOTSUPP. */
 int not_modelled(struct command *cmd, const char *what);
 
+/* "the model has reached its `name` of `limit`", and -ENOMEM. */
+int refuse_count(struct command *cmd, const char *name, uint32_t limit);
+/* "the model has no `what`", and -EOPNOTSUPP, unless it has the feature; then 0. */
+int require_feature(struct command *cmd, unsigned int feature, const char *what);
+/* -EINVAL, explained, unless it is the NIC's one port. */
+int check_port(struct command *cmd, unsigned int port);
+
 /* For native methods. A missing attribute gives an explained -EINVAL. */
 bool attr_present(const struct command *cmd, uint16_t id);
 /* Returns the attribute's length, which may not exceed `size`; the rest of `buf` is zeroed. */

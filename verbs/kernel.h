@@ -33,7 +33,8 @@ void kernel_fini(struct kernel *kernel);
 
 /* Opens /dev/infiniband/`name`, and gives the descriptor to the call. */
 int kernel_open(struct call *call, const char *name);
-struct file *kernel_file(const struct kernel *kernel, uint64_t inode);
+/* NULL unless it is open and of that kind; FILE_FOREIGN stands for any. */
+struct file *kernel_file(const struct kernel *kernel, uint64_t inode, enum file_kind kind);
 /* Releases the file now if its last descriptor has been closed. */
 void kernel_file_closed(struct file *file);
 /* Stops or resumes all DMA to a process. */

@@ -1,10 +1,13 @@
 /* What the preload, the command and the daemon say to each other, and the memory they share. */
 #pragma once
 
+#include <linux/futex.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include "verbs/preload/pin_filter.h"
 
@@ -100,13 +103,14 @@ struct failed_verb {
 /* One for the daemon: a futex for each CPU's worker. */
 #define WAKE_CPUS 1024
 
-enum worker_state {
-	WORKER_ABSENT,
-	WORKER_WANTED, /* a client found none here, and woke the first worker to start it */
-	WORKER_ASLEEP,
-	WORKER_AWAKE,
-	WORKER_RUNG,   /* awake, and must look at the bells again before it sleeps */
-	WORKER_BARRED, /* the daemon may not run on this CPU */
+enum {
+	WORKER_PRESENT = 1 << 0,
+	WORKER_ASLEEP = 1 << 1,
+	WORKER_STREAM = 1 << 2, /* more posts are coming, so it stays awake for a moment */
+	WORKER_WANTED = 1 << 3, /* it is not present, and a client has run on its CPU */
+	WORKER_START = 1 << 4,	/* to the first worker: start those that are wanted */
+	WORKER_SWEEP = 1 << 5,	/* to the first worker: a context is not wrapped */
+	WORKER_NIC = 1 << 8,	/* shifted by the NIC's index: it has work */
 };
 
 struct wake_page {
@@ -116,6 +120,13 @@ struct wake_page {
 		uint32_t next_cpu; /* another CPU that the daemon may use, if there is one */
 	} workers[WAKE_CPUS];
 };
+
+/* Adds `bits` to a worker's state, and wakes it if it sleeps. */
+static inline void worker_wake(_Atomic uint32_t *state, uint32_t bits)
+{
+	if (atomic_fetch_or(state, bits) == (WORKER_PRESENT | WORKER_ASLEEP))
+		syscall(SYS_futex, state, FUTEX_WAKE, 1, NULL, NULL, 0);
+}
 
 /* One for each process. */
 struct client_page {
@@ -133,6 +144,13 @@ struct bell_set {
 	_Atomic uint64_t leaves[HANDLE_LIMIT >> 6];
 };
 
+static inline void bell_ring(struct bell_set *set, uint32_t handle)
+{
+	atomic_fetch_or(&set->leaves[handle >> 6], UINT64_C(1) << (handle & 63));
+	atomic_fetch_or(&set->middle[handle >> 12], UINT64_C(1) << (handle >> 6 & 63));
+	atomic_fetch_or(&set->top[handle >> 18], UINT64_C(1) << (handle >> 12 & 63));
+}
+
 /*
  * For a provider that keeps no record of a CQ's arming: after the call the preload reads the
  * doorbell back from the UAR, and repeats the call if another doorbell has overwritten it.
@@ -147,6 +165,7 @@ struct bell_page {
 	/* The preload sets this while it sees every doorbell; otherwise the daemon sweeps. */
 	_Atomic uint32_t wrapped;
 	_Atomic uint32_t flushing; /* QPs for which a posted receive needs a bell */
+	uint32_t nic_index;
 	uint32_t clock_khz;  /* of the device clock, which follows CLOCK_MONOTONIC; 0 if none */
 	uint32_t arm_offset; /* in the first UAR page */
 	uint64_t arm_mask;   /* 0: the provider's own record is enough */

@@ -1,0 +1,114 @@
+#include "verbs/file.h"
+
+#include <errno.h>
+#include <event2/event.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <search.h>
+#include <stdio.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include "verbs/kernel.h"
+
+static int compare_inodes(const void *a, const void *b)
+{
+	uint64_t x = ((const struct file *)a)->inode, y = ((const struct file *)b)->inode;
+
+	return (x > y) - (x < y);
+}
+
+struct file *kernel_file(const struct kernel *kernel, uint64_t inode, enum file_kind kind)
+{
+	struct file key = { .inode = inode };
+	struct file **found = tfind(&key, &kernel->files_by_inode, compare_inodes);
+
+	return found && (!kind || (*found)->kind == kind) ? *found : NULL;
+}
+
+void kernel_file_closed(struct file *file)
+{
+	struct pollfd pipe = { .fd = file->fd };
+
+	if (poll(&pipe, 1, 0) == 1 && pipe.revents & POLLERR)
+		file->ops->release(file);
+}
+
+/* The write end of a pipe polls as readable only through the error of having no reader. */
+static void on_hangup(evutil_socket_t fd, short what, void *file)
+{
+	kernel_file_closed(file);
+}
+
+int file_init(struct file *file, struct kernel *kernel, enum file_kind kind,
+	      const struct file_ops *ops)
+{
+	struct stat st;
+	int ends[2];
+
+	if (pipe2(ends, O_CLOEXEC))
+		return -errno;
+	if (fchmod(ends[0], (FILE_MARK & ~S_IFMT) | kind) || fstat(ends[0], &st) ||
+	    fcntl(ends[1], F_SETFL, O_NONBLOCK)) {
+		int err = -errno;
+
+		close(ends[0]);
+		close(ends[1]);
+		return err;
+	}
+	*file = (struct file){
+		.kernel = kernel,
+		.ops = ops,
+		.kind = kind,
+		.inode = st.st_ino,
+		.fd = ends[1],
+		.hangup = event_new(kernel->base, ends[1], EV_READ | EV_PERSIST, on_hangup, file),
+	};
+	event_add(file->hangup, NULL);
+	LIST_INSERT_HEAD(&kernel->files, file, link);
+	tsearch(file, &kernel->files_by_inode, compare_inodes);
+	return ends[0];
+}
+
+void file_fini(struct file *file)
+{
+	tdelete(file, &file->kernel->files_by_inode, compare_inodes);
+	LIST_REMOVE(file, link);
+	event_free(file->hangup);
+	close(file->fd);
+	file->fd = -1;
+}
+
+void file_signal(struct file *file)
+{
+	/* A full pipe is readable already. */
+	ssize_t written = write(file->fd, "", 1);
+
+	(void)written;
+}
+
+size_t file_take_back(struct file *file, void *buf, size_t size)
+{
+	char path[32];
+	ssize_t length;
+	int unread, reader;
+
+	if (ioctl(file->fd, FIONREAD, &unread) || !unread)
+		return 0;
+	/* Keeping a read end open would hide the application's close. */
+	snprintf(path, sizeof(path), "/proc/self/fd/%d", file->fd);
+	reader = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+	if (reader < 0)
+		return 0;
+	length = read(reader, buf, size);
+	close(reader);
+	return MAX(length, 0);
+}
+
+void file_clear(struct file *file)
+{
+	char signals[4096];
+
+	while (file_take_back(file, signals, sizeof(signals)) == sizeof(signals))
+		;
+}

@@ -1,0 +1,146 @@
+#include "verbs/kernel.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "hw/fault.h"
+#include "verbs/cm/cm.h"
+#include "verbs/context.h"
+#include "verbs/driver.h"
+#include "verbs/events.h"
+#include "verbs/host/sysfs.h"
+#include "verbs/mem/mem.h"
+
+const struct driver *driver_find(const struct model *model)
+{
+	static const struct driver *const drivers[] = { &mlx5_driver, &hns_driver };
+
+	for (size_t i = 0; i < ARRAY_SIZE(drivers); i++)
+		if (!strcmp(drivers[i]->vendor, model->vendor))
+			return drivers[i];
+	return NULL;
+}
+
+void kernel_init(struct kernel *kernel, struct event_base *base)
+{
+	*kernel = (struct kernel){ .base = base };
+}
+
+/* The EUI-64 of the MAC, as the link-local GID holds it; NICs differ in address or in UDP port. */
+static uint64_t node_guid(const struct nic *nic)
+{
+	uint64_t interface_id;
+
+	memcpy(&interface_id, &nic->port->link_local.raw[8], sizeof(interface_id));
+	return be64toh(interface_id) ^ (uint64_t)nic->config.link.udp_port << 24;
+}
+
+int kernel_add_device(struct kernel *kernel, const struct device_config *config, struct host *host,
+		      struct phys_mem *phys, struct reason *why)
+{
+	struct device *dev = xzalloc(sizeof(*dev));
+	int err;
+
+	dev->driver = driver_find(&config->nic.model);
+	err = nic_init(&dev->nic, &config->nic, dev->driver->engine, host, &device_interrupts, why);
+	if (err) {
+		free(dev);
+		return err;
+	}
+	dev->kernel = kernel;
+	dev->index = kernel->device_count;
+	dev->guid = node_guid(&dev->nic);
+	dev->memory = config->memory;
+	dev->phys = phys;
+	id_table_init(&dev->pds, 1, dev->nic.model->max_pd);
+	id_table_init(&dev->xrcds, 1, HANDLE_LIMIT);
+	device_memory_init(dev);
+	kernel->devices[kernel->device_count++] = dev;
+	return 0;
+}
+
+static void free_device(struct device *dev)
+{
+	if (dev->driver->free_device)
+		dev->driver->free_device(dev);
+	device_memory_fini(dev);
+	id_table_fini(&dev->pds);
+	id_table_fini(&dev->xrcds);
+	nic_fini(&dev->nic);
+	free(dev);
+}
+
+int kernel_start(struct kernel *kernel, const char *root, struct reason *why)
+{
+	kernel->root = xasprintf("%s", root);
+	kernel->cm = cm_new(kernel);
+	return sysfs_create(kernel, why);
+}
+
+void kernel_fini(struct kernel *kernel)
+{
+	for (struct file *file; (file = LIST_FIRST(&kernel->files));)
+		file->ops->release(file);
+	if (kernel->root) {
+		cm_free(kernel->cm);
+		sysfs_remove(kernel);
+		free(kernel->root);
+	}
+	for (unsigned int i = 0; i < kernel->device_count; i++)
+		free_device(kernel->devices[i]);
+}
+
+int kernel_open(struct call *call, const char *name)
+{
+	struct kernel *kernel = call->kernel;
+
+	if (!strcmp(name, "rdma_cm"))
+		return cm_open(call);
+	for (unsigned int i = 0; i < kernel->device_count; i++) {
+		char node[24];
+
+		snprintf(node, sizeof(node), "uverbs%u", i);
+		if (!strcmp(name, node))
+			return context_open(call, kernel->devices[i]);
+	}
+	return -ENOENT;
+}
+
+struct device *kernel_device(const struct kernel *kernel, const char *name)
+{
+	for (unsigned int i = 0; i < kernel->device_count; i++)
+		if (!strcmp(kernel->devices[i]->nic.config.name, name))
+			return kernel->devices[i];
+	return NULL;
+}
+
+void kernel_hold_process(struct kernel *kernel, struct process *process, bool held)
+{
+	for (unsigned int i = 0; i < kernel->device_count; i++)
+		nic_lock(&kernel->devices[i]->nic);
+	process->stopped = held;
+	for (unsigned int i = 0; i < kernel->device_count; i++) {
+		struct nic *nic = &kernel->devices[i]->nic;
+		struct qp *qp;
+
+		ID_TABLE_FOREACH(qp, &nic->qps)
+			if (qp->owner == process->id && qp->type != IBV_QPT_XRC_RECV)
+				qp_hold(qp, held);
+		nic_unlock(nic);
+	}
+}
+
+void kernel_process_gone(struct kernel *kernel, struct process *process)
+{
+	kernel_hold_process(kernel, process, true);
+	for (unsigned int i = 0; i < kernel->device_count; i++) {
+		nic_lock(&kernel->devices[i]->nic);
+		faults_forget(&kernel->devices[i]->nic, process->id);
+		nic_unlock(&kernel->devices[i]->nic);
+	}
+	for (struct file *file = LIST_FIRST(&kernel->files), *next; file; file = next) {
+		next = LIST_NEXT(file, link);
+		if (file->ops->process_gone)
+			file->ops->process_gone(file, process);
+	}
+}
