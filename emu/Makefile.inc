@@ -1,0 +1,7 @@
+libnic_a_SOURCES += \
+	emu/clients.c emu/clients.h \
+	emu/daemon.c emu/daemon.h \
+	emu/machine.c emu/machine.h \
+	emu/notes.c emu/notes.h \
+	emu/requests.c \
+	emu/workers.c emu/workers.h

@@ -12,29 +12,21 @@ struct daemon_config {
 	struct device_config nics[MAX_DEVICES]; /* complete, but for link.capture */
 	unsigned int nic_count;
 	const char *pcap; /* or NULL */
+	bool quiet;	  /* explaining lines go to the log alone */
 	/* Leave once there has been no client for this long; NEVER to stay. */
 	uint64_t linger;
-};
-
-/* The machine around one NIC. */
-struct machine {
-	struct host host;
-	struct daemon *daemon;
-	struct device *dev;
-	struct hostmem *mem;
-	struct event *timer, *readable;
-	uint64_t deadline; /* of `timer` */
 };
 
 struct daemon {
 	struct event_base *base;
 	struct kernel kernel;
-	struct machine machines[MAX_DEVICES]; /* as many as kernel.device_count */
+	struct machine *machines[MAX_DEVICES]; /* as many as kernel.device_count */
 	struct clients *clients;
 	struct notes *notes;
 	struct workers *workers;
 	struct tracer *tracer;
 	struct capture *capture;
+	struct event *signals[3];
 	_Atomic uint64_t findings; /* NOTE_FINDING lines so far */
 };
 

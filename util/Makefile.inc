@@ -3,6 +3,7 @@ libnic_a_SOURCES += \
 	util/field.c util/field.h \
 	util/id_table.c util/id_table.h \
 	util/log.c util/log.h \
+	util/message.h \
 	util/parse.c util/parse.h \
 	util/shm.c util/shm.h \
 	util/timer.c util/timer.h

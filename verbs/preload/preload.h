@@ -25,6 +25,15 @@
 /* Keeps errno. */
 void *next_symbol(const char *name);
 
+/* Past our own hooks, which disguise the files. */
+static inline int raw_fstat(int fd, struct stat *st)
+{
+	return (int)syscall(SYS_fstat, fd, st);
+}
+
+/* Maps and closes a memfd from the daemon. NULL on failure. */
+void *map_shared(int fd, size_t size);
+
 /* What `fd` stands for, and its inode if it is ours. Keeps errno; safe in a signal handler. */
 enum file_kind fd_kind(int fd, uint64_t *inode);
 
@@ -36,6 +45,25 @@ enum file_kind fd_kind(int fd, uint64_t *inode);
 int64_t daemon_call(struct request request, const char *text, int *fd);
 /* NULL until this process has attached to the daemon, and again in a fork child. */
 extern struct client_page *_Atomic client_page;
+
+/* The page of the daemon that this process last attached to; it is never unmapped. */
+extern struct wake_page *_Atomic wake_page;
+/* Whether this very process is attached, and not just the parent whose memory a vfork shares. */
+bool daemon_attached(void);
+/* Prints the explaining lines that are waiting. */
+static inline void collect_notes(void)
+{
+	const struct client_page *page = client_page;
+
+	if (page && atomic_load_explicit(&page->notes_waiting, memory_order_relaxed))
+		daemon_call((struct request){ .op = REQUEST_NOTES }, NULL, NULL);
+}
+/* Counts the calls of this thread that the daemon has refused. */
+extern __thread unsigned int daemon_refusals;
+/* The daemon may be gone: its contexts are to fail from now on. */
+void contexts_check_daemon(void);
+/* Lets the daemon use process_vm_readv() on us under Yama. */
+void allow_tracer(pid_t daemon);
 
 /* open() of /dev/infiniband/`name`: a descriptor, or -1 and errno. */
 int device_open(const char *name, int flags);

@@ -34,7 +34,8 @@ enum file_kind {
 
 static inline enum file_kind file_kind_of(mode_t mode)
 {
-	return (mode & ~S_IRWXO) == FILE_MARK ? (enum file_kind)(mode & S_IRWXO) : FILE_FOREIGN;
+	return ((mode | S_IWUSR) & ~S_IRWXO) == FILE_MARK ? (enum file_kind)(mode & S_IRWXO) :
+							    FILE_FOREIGN;
 }
 
 enum request_op {
@@ -50,9 +51,10 @@ enum request_op {
 	REQUEST_FAILED,	 /* address: a struct failed_verb */
 	REQUEST_NOTES,	 /* only collects explaining lines */
 	REQUEST_EXEC,	 /* length: 1 before an exec, 0 after one that failed */
-	REQUEST_UNMAP_BEGIN, /* address, length: these pages may be about to go */
-	REQUEST_UNMAP_END,
-	REQUEST_SYSFS, /* text: a path under the root, whose content is about to be read */
+	REQUEST_UNMAP_BEGIN, /* address, length: these pages may go. Result: whether any is pinned
+			      */
+	REQUEST_UNMAP_END,   /* the same range. inode: 1 if the pages went, 0 if they stayed */
+	REQUEST_SYSFS,	     /* text: a path under the root, whose content is about to be read */
 };
 
 #define MESSAGE_TEXT_MAX 8192
@@ -109,7 +111,6 @@ enum {
 	WORKER_STREAM = 1 << 2, /* more posts are coming, so it stays awake for a moment */
 	WORKER_WANTED = 1 << 3, /* it is not present, and a client has run on its CPU */
 	WORKER_START = 1 << 4,	/* to the first worker: start those that are wanted */
-	WORKER_SWEEP = 1 << 5,	/* to the first worker: a context is not wrapped */
 	WORKER_NIC = 1 << 8,	/* shifted by the NIC's index: it has work */
 };
 

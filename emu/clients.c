@@ -1,0 +1,260 @@
+#include "emu/clients.h"
+
+#include <errno.h>
+#include <event2/event.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/un.h>
+
+#include "emu/notes.h"
+#include "util/log.h"
+#include "util/message.h"
+
+#define ACCEPT_PAUSE (100 * MSEC)
+
+struct clients {
+	struct daemon *daemon;
+	struct sockaddr_un address;
+	int fd;
+	struct event *acceptable, *resume, *lonely;
+	uint64_t linger;
+	owner_t last_id;
+	LIST_HEAD(, client) list;
+};
+
+static void add_timer(struct event *timer, uint64_t delay)
+{
+	struct timeval timeout = { (time_t)(delay / SEC), (suseconds_t)(delay % SEC / USEC) };
+
+	evtimer_add(timer, &timeout);
+}
+
+static void start_lingering(struct clients *clients)
+{
+	if (LIST_EMPTY(&clients->list) && clients->linger != NEVER)
+		add_timer(clients->lonely, clients->linger);
+}
+
+static void detach(struct client *client)
+{
+	if (!client->process)
+		return;
+	kernel_process_gone(&client->daemon->kernel, client->process);
+	notes_close(client->daemon->notes, client->process);
+	process_put(client->process);
+	client->process = NULL;
+}
+
+static void drop(struct client *client)
+{
+	struct daemon *daemon = client->daemon;
+
+	detach(client);
+	if (client->exited) {
+		int pidfd = event_get_fd(client->exited);
+
+		event_free(client->exited);
+		close(pidfd);
+	}
+	event_free(client->readable);
+	close(client->fd);
+	LIST_REMOVE(client, link);
+	free(client);
+	start_lingering(daemon->clients);
+}
+
+static void on_exit_of(evutil_socket_t fd, short what, void *client)
+{
+	drop(client);
+}
+
+static bool send_reply(const struct client *client, struct exchange *exchange)
+{
+	struct iovec parts[] = { { &exchange->reply, sizeof(exchange->reply) },
+				 { exchange->reply_text, exchange->reply_length } };
+	size_t fd_count = 0;
+	bool sent;
+
+	while (fd_count < MESSAGE_FDS_MAX && exchange->reply_fds[fd_count] >= 0)
+		fd_count++;
+	sent = message_send(client->fd, parts, ARRAY_SIZE(parts), exchange->reply_fds,
+			    exchange->reply.result < 0 ? 0 : fd_count) >= 0;
+	while (fd_count)
+		close(exchange->reply_fds[--fd_count]);
+	return sent;
+}
+
+static void on_request(evutil_socket_t fd, short what, void *arg)
+{
+	struct client *client = arg;
+	struct exchange exchange;
+	ssize_t length = message_receive(fd, &exchange, sizeof(exchange.request) + MESSAGE_TEXT_MAX,
+					 &exchange.request_fd, 1);
+	bool alive = length >= (ssize_t)sizeof(exchange.request);
+
+	if (length < 0 && errno == EAGAIN)
+		return;
+	if (alive) {
+		exchange.request_text[length - sizeof(exchange.request)] = '\0';
+		client_request(client, &exchange);
+		/* One that asks without reading the replies has its socket fill up. */
+		alive = send_reply(client, &exchange);
+	}
+	if (exchange.request_fd >= 0)
+		close(exchange.request_fd);
+	if (!alive)
+		drop(client);
+}
+
+static void admit(struct clients *clients, int fd, pid_t pid)
+{
+	struct event_base *base = clients->daemon->base;
+	struct client *client = xzalloc(sizeof(*client));
+	int pidfd = (int)syscall(SYS_pidfd_open, pid, 0);
+
+	client->daemon = clients->daemon;
+	client->fd = fd;
+	client->pid = pid;
+	client->id = ++clients->last_id;
+	client->readable = event_new(base, fd, EV_READ | EV_PERSIST, on_request, client);
+	event_add(client->readable, NULL);
+	if (pidfd >= 0) {
+		client->exited = event_new(base, pidfd, EV_READ, on_exit_of, client);
+		event_add(client->exited, NULL);
+	}
+	LIST_INSERT_HEAD(&clients->list, client, link);
+	evtimer_del(clients->lonely);
+}
+
+/* True if there was a connection waiting. */
+static bool accept_one(struct clients *clients)
+{
+	int fd = accept4(clients->fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+	struct ucred peer = { .uid = (uid_t)-1 };
+	socklen_t size = sizeof(peer);
+
+	if (fd < 0 && errno != EAGAIN) {
+		log_line("cannot accept a client: %m");
+		event_del(clients->acceptable);
+		add_timer(clients->resume, ACCEPT_PAUSE);
+	}
+	if (fd < 0)
+		return false;
+	getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size);
+	if (peer.uid == geteuid()) {
+		admit(clients, fd, peer.pid);
+	} else {
+		log_line("refused process %d of user %u: only the daemon's owner may connect",
+			 peer.pid, peer.uid);
+		close(fd);
+	}
+	return true;
+}
+
+static void on_connection(evutil_socket_t fd, short what, void *clients)
+{
+	accept_one(clients);
+}
+
+static void on_resume(evutil_socket_t fd, short what, void *arg)
+{
+	event_add(((struct clients *)arg)->acceptable, NULL);
+}
+
+static void on_lonely(evutil_socket_t fd, short what, void *arg)
+{
+	struct clients *clients = arg;
+
+	if (accept_one(clients))
+		start_lingering(clients);
+	else
+		daemon_stop(clients->daemon);
+}
+
+static bool is_served(const struct sockaddr_un *address)
+{
+	int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+	bool served = !connect(fd, (const struct sockaddr *)address, sizeof(*address));
+
+	close(fd);
+	return served;
+}
+
+static int listen_at(struct sockaddr_un *address, const char *path, struct reason *why)
+{
+	struct stat st;
+	int fd, err;
+
+	address->sun_family = AF_UNIX;
+	if (strlen(path) >= sizeof(address->sun_path))
+		return reason_set(why, ENAMETOOLONG,
+				  "a socket's path can have %zu bytes, and %s has %zu",
+				  sizeof(address->sun_path) - 1, path, strlen(path));
+	snprintf(address->sun_path, sizeof(address->sun_path), "%s", path);
+	if (is_served(address))
+		return reason_set(why, EADDRINUSE, "a daemon is already running at %s", path);
+	if (!lstat(path, &st) && S_ISSOCK(st.st_mode))
+		unlink(path);
+	fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+	/* The file that bind makes takes the socket's mode. */
+	if (fd >= 0 && !fchmod(fd, S_IRUSR | S_IWUSR) &&
+	    !bind(fd, (struct sockaddr *)address, sizeof(*address)) && !listen(fd, SOMAXCONN))
+		return fd;
+	err = reason_set(why, errno, "cannot listen at %s: %m", path);
+	close(fd);
+	return err;
+}
+
+int clients_new(struct daemon *daemon, const struct daemon_config *config, struct reason *why)
+{
+	struct sockaddr_un address;
+	int fd = listen_at(&address, config->socket_path, why);
+	struct clients *clients;
+
+	if (fd < 0)
+		return fd;
+	clients = daemon->clients = xzalloc(sizeof(*clients));
+	clients->daemon = daemon;
+	clients->address = address;
+	clients->fd = fd;
+	clients->linger = config->linger;
+	clients->acceptable =
+		event_new(daemon->base, fd, EV_READ | EV_PERSIST, on_connection, clients);
+	clients->resume = evtimer_new(daemon->base, on_resume, clients);
+	clients->lonely = evtimer_new(daemon->base, on_lonely, clients);
+	event_add(clients->acceptable, NULL);
+	start_lingering(clients);
+	return 0;
+}
+
+void clients_detach(struct clients *clients)
+{
+	struct client *client;
+
+	LIST_FOREACH(client, &clients->list, link)
+		detach(client);
+}
+
+void clients_free(struct clients *clients)
+{
+	unlink(clients->address.sun_path);
+	event_free(clients->acceptable);
+	close(clients->fd);
+	for (struct client *client = LIST_FIRST(&clients->list), *next; client; client = next) {
+		next = LIST_NEXT(client, link);
+		drop(client);
+	}
+	event_free(clients->resume);
+	event_free(clients->lonely);
+	free(clients);
+}
+
+pid_t daemon_owner_pid(const struct daemon *daemon, owner_t owner)
+{
+	const struct client *client;
+
+	LIST_FOREACH(client, &daemon->clients->list, link)
+		if (client->id == owner)
+			return client->pid;
+	return 0;
+}

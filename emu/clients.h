@@ -1,0 +1,37 @@
+/* The control socket and the connections to it. */
+#pragma once
+
+#include <sys/queue.h>
+
+#include "emu/daemon.h"
+
+struct client {
+	LIST_ENTRY(client) link;
+	struct daemon *daemon;
+	int fd;
+	pid_t pid;
+	owner_t id;
+	bool greeted;
+	struct event *readable;
+	struct event *exited;	 /* on a pidfd: a fork child may keep the socket open */
+	struct process *process; /* once it has attached */
+};
+
+int clients_new(struct daemon *daemon, const struct daemon_config *config, struct reason *why);
+/* Frees what the processes have made, and keeps their connections. */
+void clients_detach(struct clients *clients);
+/* Drops every client, and removes the socket. */
+void clients_free(struct clients *clients);
+
+/* A request and its reply, each with its text and descriptors. Unused slots hold -1. */
+struct exchange {
+	struct request request;
+	char request_text[MESSAGE_TEXT_MAX + 1];
+	int request_fd;
+	struct reply reply;
+	char reply_text[MESSAGE_TEXT_MAX];
+	size_t reply_length;
+	int reply_fds[MESSAGE_FDS_MAX];
+};
+
+void client_request(struct client *client, struct exchange *exchange);

@@ -1,0 +1,35 @@
+/* The machine around one NIC: its host interface, and a thread for its socket, timers and sweep. */
+#pragma once
+
+#include "emu/daemon.h"
+
+struct machine {
+	struct host host;
+	struct daemon *daemon;
+	struct device *dev;
+	struct hostmem *mem;
+	struct worker *_Atomic server; /* the worker that is in machine_serve() */
+
+	pthread_t thread;
+	bool started;
+	int timer_fd;
+
+	/* Under the NIC's lock. */
+	bool stopping;
+	uint64_t timer_due;
+	uint64_t sweep_due; /* NEVER while the preload sees every doorbell */
+	uint64_t last_rang, last_thorough;
+};
+
+/* Adds its device to the daemon's kernel. */
+int machine_new(struct daemon *daemon, const struct device_config *config, struct machine **machine,
+		struct reason *why);
+int machine_start(struct machine *machine);
+void machine_stop(struct machine *machine);
+/* After kernel_fini(). */
+void machine_free(struct machine *machine);
+
+/* Answers the doorbells and runs one round of the NIC. */
+void machine_serve(struct machine *machine);
+/* There may be a new context whose doorbells the preload does not see. */
+void machine_sweep_soon(struct machine *machine);

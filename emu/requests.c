@@ -1,0 +1,169 @@
+/* What each request of a client does. */
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <stdio.h>
+#include <sys/vfs.h>
+
+#include "config.h"
+#include "emu/clients.h"
+#include "emu/control.h"
+#include "emu/machine.h"
+#include "emu/mem/hostmem.h"
+#include "emu/notes.h"
+#include "emu/workers.h"
+#include "util/shm.h"
+#include "verbs/context.h"
+#include "verbs/host/sysfs.h"
+
+static int hello(struct client *client, struct exchange *exchange)
+{
+	client->greeted = !strcmp(exchange->request_text, PACKAGE_VERSION);
+	if (client->greeted)
+		return 0;
+	exchange->reply_length = snprintf(
+		exchange->reply_text, sizeof(exchange->reply_text),
+		"rnicemu: this client is version %.32s and the daemon (pid %d) is version %s; stop that daemon, or use the rnicemu that started it\n",
+		exchange->request_text, getpid(), PACKAGE_VERSION);
+	return -EPROTO;
+}
+
+static int attach(struct client *client, struct exchange *exchange)
+{
+	struct daemon *daemon = client->daemon;
+	struct client_page *page;
+	struct statfs fs;
+
+	/* Any other file could make a read of it wait. */
+	if (client->process || fstatfs(exchange->request_fd, &fs) || fs.f_type != PROC_SUPER_MAGIC)
+		return -EINVAL;
+	exchange->reply_fds[0] = fcntl(workers_fd(daemon->workers), F_DUPFD_CLOEXEC, 0);
+	if (exchange->reply_fds[0] < 0)
+		return -errno;
+	page = shm_create("rnicemu-client", sizeof(*page), &exchange->reply_fds[1]);
+	if (!page) {
+		exchange->reply_fds[1] = -1;
+		return -errno;
+	}
+	client->process = process_new(client->id, client->pid, exchange->request_fd, page);
+	exchange->request_fd = -1;
+	notes_open(daemon->notes, client->process);
+	return 0;
+}
+
+static int unmap(const struct client *client, const struct request *request)
+{
+	const struct daemon *daemon = client->daemon;
+	bool pinned = false;
+
+	for (unsigned int i = 0; i < daemon->kernel.device_count; i++) {
+		const struct machine *machine = daemon->machines[i];
+
+		nic_lock(&machine->dev->nic);
+		if (request->op == REQUEST_UNMAP_BEGIN)
+			pinned |= hostmem_unmap_begin(machine->mem, client->process,
+						      request->address, request->length);
+		else
+			hostmem_unmap_end(machine->mem, client->process, request->address,
+					  request->length, request->inode);
+		nic_unlock(&machine->dev->nic);
+	}
+	return pinned;
+}
+
+static int64_t context_call(const struct client *client, struct call *call, struct file *file,
+			    const struct request *request)
+{
+	const struct device *dev = container_of(file, struct ucontext, file)->dev;
+
+	switch (request->op) {
+	case REQUEST_IOCTL:
+		return file->ops->ioctl(file, call, request->address);
+	case REQUEST_MMAP:
+		machine_sweep_soon(client->daemon->machines[dev->index]);
+		return file->ops->mmap(file, call, request->address, request->length);
+	case REQUEST_BELLS:
+		machine_sweep_soon(client->daemon->machines[dev->index]);
+		return context_bells(file, call);
+	case REQUEST_FAILED:
+		return context_explain(file, call, request->address);
+	default:
+		return -EINVAL;
+	}
+}
+
+static int64_t system_call(const struct client *client, struct call *call,
+			   const struct exchange *exchange)
+{
+	const struct request *request = &exchange->request;
+	struct file *file;
+
+	switch (request->op) {
+	case REQUEST_NOTES:
+		return 0;
+	case REQUEST_OPEN:
+		return kernel_open(call, exchange->request_text);
+	case REQUEST_EXEC:
+		kernel_hold_process(call->kernel, call->process, request->length);
+		return 0;
+	case REQUEST_UNMAP_BEGIN:
+	case REQUEST_UNMAP_END:
+		return unmap(client, request);
+	default:
+		break;
+	}
+	file = kernel_file(call->kernel, request->inode, FILE_FOREIGN);
+	if (request->op == REQUEST_CLOSED) {
+		if (file)
+			kernel_file_closed(file);
+		return 0;
+	}
+	/* It was a file of an earlier daemon. */
+	if (!file)
+		return -EIO;
+	if (request->op == REQUEST_WRITE && file->ops->write)
+		return file->ops->write(file, call, request->address, request->length);
+	return file->kind == FILE_UVERBS ? context_call(client, call, file, request) : -EINVAL;
+}
+
+static int64_t dispatch(struct client *client, struct exchange *exchange)
+{
+	struct daemon *daemon = client->daemon;
+	struct call call = { .kernel = &daemon->kernel, .process = client->process, .fd = -1 };
+	int64_t result;
+
+	if (exchange->request.op == REQUEST_HELLO)
+		return hello(client, exchange);
+	if (!client->greeted)
+		return -EPROTO;
+	switch (exchange->request.op) {
+	case REQUEST_CONTROL:
+		exchange->reply_fds[0] = control_request(daemon, exchange->request_text);
+		return MIN(exchange->reply_fds[0], 0);
+	case REQUEST_SYSFS:
+		sysfs_refresh(&daemon->kernel, exchange->request_text);
+		return 0;
+	case REQUEST_ATTACH:
+		return attach(client, exchange);
+	default:
+		break;
+	}
+	if (!client->process)
+		return -EPROTO;
+	result = system_call(client, &call, exchange);
+	exchange->reply_fds[0] = call.fd;
+	exchange->reply.fd_address = call.fd_address;
+	exchange->reply.fd_width = call.fd_width;
+	return result;
+}
+
+void client_request(struct client *client, struct exchange *exchange)
+{
+	exchange->reply = (struct reply){ 0 };
+	exchange->reply_length = 0;
+	memset(exchange->reply_fds, -1, sizeof(exchange->reply_fds));
+	exchange->reply.result = dispatch(client, exchange);
+	if (client->process)
+		exchange->reply_length =
+			notes_take(client->daemon->notes, client->process, exchange->reply_text,
+				   sizeof(exchange->reply_text));
+}

@@ -1,0 +1,192 @@
+#include "emu/workers.h"
+
+#include <errno.h>
+#include <sched.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+
+#include "emu/machine.h"
+#include "util/shm.h"
+
+#define STREAM_LINGER (50 * USEC)
+#define SHORT_SLICE (100 * USEC)
+
+_Static_assert(WAKE_CPUS <= CPU_SETSIZE, "a cpu_set_t holds every worker");
+
+struct worker {
+	struct workers *workers;
+	_Atomic uint32_t *state; /* in the wake page, which clients can write: only ever a hint */
+	unsigned int cpu;
+	_Atomic bool started;
+	pthread_t thread;
+};
+
+struct workers {
+	struct daemon *daemon;
+	struct wake_page *page;
+	int fd;
+	cpu_set_t allowed;
+	struct worker *first;
+	_Atomic bool stopping;
+	struct worker by_cpu[WAKE_CPUS];
+};
+
+static __thread struct worker *self;
+
+void thread_prefer_latency(void)
+{
+	/* The first form of struct sched_attr, whose header clashes with libc's. */
+	struct {
+		uint32_t size, policy;
+		uint64_t flags;
+		int32_t nice;
+		uint32_t priority;
+		uint64_t runtime, deadline, period;
+	} attr = { 0 };
+
+	prctl(PR_SET_TIMERSLACK, 1);
+	if (syscall(SYS_sched_getattr, 0, &attr, sizeof(attr), 0) || attr.policy != SCHED_OTHER)
+		return;
+	attr.runtime = SHORT_SLICE;
+	syscall(SYS_sched_setattr, 0, &attr, 0);
+}
+
+static void serve(struct worker *worker, unsigned int nic_index)
+{
+	struct machine *machine = worker->workers->daemon->machines[nic_index];
+	struct worker *other = NULL;
+
+	if (!machine)
+		return;
+	/* To wait for the lock would put this thread to sleep and wake it again. */
+	if (!atomic_compare_exchange_strong(&machine->server, &other, worker)) {
+		worker_wake(other->state, WORKER_NIC << nic_index);
+		return;
+	}
+	machine_serve(machine);
+	machine->server = NULL;
+}
+
+static void *work(void *arg);
+
+static int start(struct worker *worker)
+{
+	int error = pthread_create(&worker->thread, NULL, work, worker);
+
+	worker->started = !error;
+	return error;
+}
+
+static void start_wanted(struct workers *workers)
+{
+	for (struct worker *w = workers->by_cpu; w < workers->by_cpu + WAKE_CPUS; w++)
+		if (!w->started && CPU_ISSET(w->cpu, &workers->allowed) &&
+		    *w->state & WORKER_WANTED)
+			start(w);
+}
+
+static void idle(struct worker *worker, uint64_t linger_until)
+{
+	uint32_t awake = WORKER_PRESENT;
+
+	while (linger_until && *worker->state == awake && monotonic_now() < linger_until)
+		sched_yield();
+	if (atomic_compare_exchange_strong(worker->state, &awake, WORKER_PRESENT | WORKER_ASLEEP))
+		syscall(SYS_futex, worker->state, FUTEX_WAIT, WORKER_PRESENT | WORKER_ASLEEP, NULL,
+			NULL, 0);
+}
+
+static void *work(void *arg)
+{
+	struct worker *worker = self = arg;
+	struct workers *workers = worker->workers;
+	cpu_set_t own;
+
+	CPU_ZERO(&own);
+	CPU_SET(worker->cpu, &own);
+	sched_setaffinity(0, sizeof(own), &own);
+	prctl(PR_SET_NAME, "worker");
+	thread_prefer_latency();
+	for (;;) {
+		uint32_t bits = atomic_exchange(worker->state, WORKER_PRESENT);
+
+		if (workers->stopping)
+			return NULL;
+		if (bits & WORKER_START && worker == workers->first)
+			start_wanted(workers);
+		for (unsigned int i = 0; i < MAX_DEVICES; i++)
+			if (bits & WORKER_NIC << i)
+				serve(worker, i);
+		idle(worker, bits & WORKER_STREAM ? monotonic_now() + STREAM_LINGER : 0);
+	}
+}
+
+void workers_wake(struct workers *workers, unsigned int nic_index)
+{
+	struct worker *worker =
+		self ? self : &workers->by_cpu[(unsigned int)sched_getcpu() % WAKE_CPUS];
+
+	worker_wake((worker->started ? worker : workers->first)->state, WORKER_NIC << nic_index);
+}
+
+int workers_fd(const struct workers *workers)
+{
+	return workers->fd;
+}
+
+struct workers *workers_new(struct daemon *daemon)
+{
+	struct workers *workers = xzalloc(sizeof(*workers));
+	unsigned int next = 0;
+
+	workers->daemon = daemon;
+	workers->page = shm_create("rnicemu-wake", sizeof(*workers->page), &workers->fd);
+	if (!workers->page) {
+		free(workers);
+		return NULL;
+	}
+	if (sched_getaffinity(0, sizeof(workers->allowed), &workers->allowed))
+		CPU_SET(0, &workers->allowed);
+	while (!CPU_ISSET(next, &workers->allowed))
+		next++;
+	workers->page->first_cpu = next;
+	workers->first = &workers->by_cpu[next];
+	for (unsigned int cpu = WAKE_CPUS; cpu--;) {
+		workers->by_cpu[cpu] = (struct worker){
+			.workers = workers,
+			.state = &workers->page->workers[cpu].state,
+			.cpu = cpu,
+		};
+		workers->page->workers[cpu].next_cpu = next;
+		if (CPU_ISSET(cpu, &workers->allowed))
+			next = cpu;
+	}
+	errno = start(workers->first);
+	if (!errno)
+		return workers;
+	workers_free(workers);
+	return NULL;
+}
+
+static void join(struct worker *worker)
+{
+	if (!worker->started)
+		return;
+	*worker->state |= WORKER_START;
+	syscall(SYS_futex, worker->state, FUTEX_WAKE, INT32_MAX, NULL, NULL, 0);
+	pthread_join(worker->thread, NULL);
+}
+
+void workers_free(struct workers *workers)
+{
+	workers->stopping = true;
+	/* It is the one that starts the others. */
+	join(workers->first);
+	for (struct worker *w = workers->by_cpu; w < workers->by_cpu + WAKE_CPUS; w++)
+		if (w != workers->first)
+			join(w);
+	munmap(workers->page, sizeof(*workers->page));
+	close(workers->fd);
+	free(workers);
+}

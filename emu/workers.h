@@ -1,0 +1,18 @@
+/*
+ * The threads that answer doorbells: one for each CPU that a client has posted from, pinned to it
+ * and asleep on a futex in the wake page. None ever spins against the application for long.
+ */
+#pragma once
+
+#include "emu/daemon.h"
+
+/* NULL and errno on failure. */
+struct workers *workers_new(struct daemon *daemon);
+void workers_free(struct workers *workers);
+/* The memfd of the wake page. */
+int workers_fd(const struct workers *workers);
+/* From any thread: this NIC has more to do. */
+void workers_wake(struct workers *workers, unsigned int nic_index);
+
+/* Asks the scheduler to run this thread soon after it wakes, even beside a spinning one. */
+void thread_prefer_latency(void);

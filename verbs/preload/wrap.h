@@ -1,0 +1,60 @@
+/*
+ * A store to a doorbell wakes no process, so the preload wraps the provider's entries that post,
+ * arm and poll. The provider still writes every WQE, record and doorbell.
+ */
+#pragma once
+
+#include "verbs/preload/preload.h"
+
+#include <infiniband/verbs.h>
+
+/* The provider's own entries of one extended QP. */
+struct qp_entries {
+	int (*wr_complete)(struct ibv_qp_ex *qp);
+	void (*wr_set_sge_list)(struct ibv_qp_ex *qp, size_t count, const struct ibv_sge *list);
+	void (*wr_set_inline_data)(struct ibv_qp_ex *qp, void *addr, size_t length);
+	void (*wr_set_inline_data_list)(struct ibv_qp_ex *qp, size_t count,
+					const struct ibv_data_buf *list);
+};
+
+/* By handle; mapped without being committed. */
+struct object_entries {
+	struct qp_entries qps[HANDLE_LIMIT];
+	int (*start_poll[HANDLE_LIMIT])(struct ibv_cq_ex *cq, struct ibv_poll_cq_attr *attr);
+};
+
+/* These are reused and never freed, so that the data path can search them without a lock. */
+struct wrapped {
+	struct wrapped *next;
+	struct ibv_context *_Atomic context; /* NULL while it is free */
+	_Atomic bool taken;
+	_Atomic bool dead;
+	uint64_t inode;
+	int fd;
+	struct bell_page *bells;
+	struct wake_page *wake;
+	struct object_entries *objects;
+	struct ibv_context_ops ops;
+	struct verbs_context ex; /* only its entries are used */
+};
+
+extern struct wrapped *_Atomic wrapped_contexts;
+
+/* NULL for a context that was opened behind our back. */
+static inline struct wrapped *wrapped_of(const struct ibv_context *context)
+{
+	struct wrapped *w = wrapped_contexts;
+
+	while (w && atomic_load_explicit(&w->context, memory_order_acquire) != context)
+		w = w->next;
+	return w;
+}
+
+/* The bytes of the bell memfd that are mapped: up to the doorbell that an arm is read back from. */
+#define BELLS_MAPPED (UAR_BASE + 4096)
+
+void wrap_data_path(struct ibv_context *context);
+void wrap_qp(struct wrapped *w, struct ibv_qp_ex *qp);
+void wrap_cq(struct wrapped *w, struct ibv_cq_ex *cq);
+/* Has the daemon explain a refusal of the provider's, unless it is this thread's last one again. */
+void report_failure(const struct wrapped *w, const struct failed_verb *failed);
