@@ -18,6 +18,7 @@ static struct {
 	size_t length;
 	unsigned long dropped;
 } backlog;
+static char last_alert[512];
 
 static void *write_backlog(void *unused)
 {
@@ -81,4 +82,23 @@ void log_line(const char *format, ...)
 		pthread_cond_signal(&filled);
 	}
 	pthread_mutex_unlock(&lock);
+}
+
+void log_alert(const char *format, ...)
+{
+	char text[sizeof(last_alert)];
+	va_list args;
+
+	va_start(args, format);
+	vsnprintf(text, sizeof(text), format, args);
+	va_end(args);
+	log_line("%s", text);
+	pthread_mutex_lock(&lock);
+	memcpy(last_alert, text, sizeof(text));
+	pthread_mutex_unlock(&lock);
+}
+
+const char *log_last_alert(void)
+{
+	return last_alert[0] ? last_alert : NULL;
 }

@@ -69,7 +69,7 @@ int cmd_create_ah(struct command *cmd)
 	if (err)
 		return err;
 	if (cmd->dev->ah_count == cmd->model->max_ah)
-		return refuse_count(cmd, "max_ah", cmd->model->max_ah);
+		return refuse_exhausted(cmd, "max_ah", cmd->model->max_ah);
 	ah = xzalloc(sizeof(*ah));
 	ah->base.destroy = destroy_ah;
 	ah->pd = pd;

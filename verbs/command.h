@@ -43,7 +43,7 @@ int refuse_as(struct command *cmd, enum note_kind kind, int error, const char *f
 int not_modelled(struct command *cmd, const char *what);
 
 /* "the model has reached its `name` of `limit`", and -ENOMEM. */
-int refuse_count(struct command *cmd, const char *name, uint32_t limit);
+int refuse_exhausted(struct command *cmd, const char *name, uint32_t limit);
 /* "the model has no `what`", and -EOPNOTSUPP, unless it has the feature; then 0. */
 int require_feature(struct command *cmd, unsigned int feature, const char *what);
 /* -EINVAL, explained, unless it is the NIC's one port. */

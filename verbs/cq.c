@@ -33,7 +33,7 @@ static int add_cq(struct command *cmd, struct ucq *cq)
 		return err;
 	cq->hw.owner = cq->base.owner;
 	if (cq_add(&cmd->dev->nic, &cq->hw)) {
-		err = refuse_count(cmd, "max_cq", cmd->model->max_cq);
+		err = refuse_exhausted(cmd, "max_cq", cmd->model->max_cq);
 		goto remove_object;
 	}
 	err = cmd->dev->driver->create_cq(cmd, cq);

@@ -21,7 +21,7 @@ int cmd_alloc_pd(struct command *cmd)
 
 	if (id_table_add(&cmd->dev->pds, pd, &pd->pdn)) {
 		free(pd);
-		return refuse_count(cmd, "max_pd", cmd->model->max_pd);
+		return refuse_exhausted(cmd, "max_pd", cmd->model->max_pd);
 	}
 	pd->base.destroy = destroy_pd;
 	pd->base.uctx = cmd->uctx;
@@ -87,7 +87,7 @@ static int find_or_create(struct command *cmd, int fd, uint32_t oflags, struct x
 		return 0;
 	free(*xrcd);
 	*xrcd = NULL;
-	return refuse_count(cmd, "number of XRC domains", cmd->dev->xrcds.limit);
+	return refuse_exhausted(cmd, "number of XRC domains", cmd->dev->xrcds.limit);
 }
 
 int cmd_open_xrcd(struct command *cmd)

@@ -142,7 +142,7 @@ static int add_qp(struct command *cmd, struct uqp *qp)
 		return err;
 	qp->hw.owner = qp->base.owner;
 	if (qp_add(&cmd->dev->nic, &qp->hw)) {
-		err = refuse_count(cmd, "max_qp", cmd->model->max_qp);
+		err = refuse_exhausted(cmd, "max_qp", cmd->model->max_qp);
 		goto remove_object;
 	}
 	err = cmd->dev->driver->create_qp(cmd, qp);

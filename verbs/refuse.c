@@ -39,7 +39,7 @@ int not_modelled(struct command *cmd, const char *what)
 	return refuse_as(cmd, NOTE_NOT_MODELLED, EOPNOTSUPP, "%s is not modelled", what);
 }
 
-int refuse_count(struct command *cmd, const char *name, uint32_t limit)
+int refuse_exhausted(struct command *cmd, const char *name, uint32_t limit)
 {
 	return refuse(cmd, ENOMEM, "%s has reached its %s of %u", cmd->model->title, name, limit);
 }

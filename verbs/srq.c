@@ -54,7 +54,7 @@ static int add_srq(struct command *cmd, struct usrq *srq)
 		return err;
 	srq->hw.owner = srq->base.owner;
 	if (srq_add(&cmd->dev->nic, &srq->hw)) {
-		err = refuse_count(cmd, "max_srq", cmd->model->max_srq);
+		err = refuse_exhausted(cmd, "max_srq", cmd->model->max_srq);
 		goto remove_object;
 	}
 	err = cmd->dev->driver->create_srq(cmd, srq);
