@@ -8,6 +8,7 @@
 #include "config.h"
 #include "tools/cli.h"
 #include "tools/place.h"
+#include "util/message.h"
 
 #define ANSWER_SECONDS 60
 
@@ -26,37 +27,30 @@ static int exchange(int connection, enum request_op op, const char *text, int *f
 		    struct reason *why)
 {
 	struct request request = { .op = op };
-	struct reply reply;
-	char line[MESSAGE_TEXT_MAX + 1] = "";
-	_Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(*fd))];
-	struct iovec out[] = { { &request, sizeof(request) }, { (char *)text, strlen(text) } };
-	struct iovec in[] = { { &reply, sizeof(reply) }, { line, MESSAGE_TEXT_MAX } };
-	struct msghdr message = {
-		.msg_iov = in,
-		.msg_iovlen = ARRAY_SIZE(in),
-		.msg_control = control,
-		.msg_controllen = sizeof(control),
-	};
+	struct iovec parts[] = { { &request, sizeof(request) }, { (char *)text, strlen(text) } };
+	struct {
+		struct reply reply;
+		char text[MESSAGE_TEXT_MAX + 1];
+	} in = { 0 };
+	char *line = in.text;
 	ssize_t length;
 
 	if (strlen(text) >= MESSAGE_TEXT_MAX)
 		return reason_set(why, E2BIG, "the request must be shorter than %d bytes",
 				  MESSAGE_TEXT_MAX);
-	if (sendmsg(connection, &(struct msghdr){ .msg_iov = out, .msg_iovlen = ARRAY_SIZE(out) },
-		    MSG_NOSIGNAL) < 0)
+	if (message_send(connection, parts, ARRAY_SIZE(parts), NULL, 0) < 0)
 		return refuse_errno(why);
-	length = TEMP_FAILURE_RETRY(recvmsg(connection, &message, MSG_CMSG_CLOEXEC));
+	length = message_receive(connection, &in, sizeof(in.reply) + MESSAGE_TEXT_MAX, fd, 1);
 	if (length < 0)
 		return refuse_errno(why);
-	if ((size_t)length < sizeof(reply))
+	if ((size_t)length < sizeof(in.reply))
 		return reason_set(why, ECONNREFUSED, "the daemon has gone");
-	if (CMSG_FIRSTHDR(&message))
-		memcpy(fd, CMSG_DATA(CMSG_FIRSTHDR(&message)), sizeof(*fd));
-	if (reply.result >= 0)
+	if (in.reply.result >= 0)
 		return 0;
 	line[strcspn(line, "\n")] = '\0';
 	if (!line[0])
-		return reason_set(why, EPROTO, "the daemon refuses: %s", strerror(-reply.result));
+		return reason_set(why, EPROTO, "the daemon refuses: %s",
+				  strerror(-in.reply.result));
 	return reason_set(why, EPROTO, "%s", line + (strncmp(line, "rnicemu: ", 9) ? 0 : 9));
 }
 

@@ -23,6 +23,8 @@ int cmd_daemon(int argc, char **argv)
 	for (int option; (option = next_option(argc, argv, options)) != -1;) {
 		if (option == 'd')
 			detach = true;
+		else if (option == 'q')
+			launch.config.quiet = true;
 		else
 			launch_option(&launch, option, optarg);
 	}

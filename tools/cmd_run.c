@@ -64,6 +64,10 @@ static int supervise(char **command, sighandler_t inherited_sigchld)
 		    !child_has_it_too(&info))
 			kill(child, info.si_signo);
 	}
+	/* What is pending was meant for the command. Later ones end a wait for the daemon. */
+	while (sigtimedwait(&passed, NULL, &(struct timespec){ 0 }) > 0)
+		;
+	sigprocmask(SIG_SETMASK, &old, NULL);
 	return status;
 }
 

@@ -13,6 +13,7 @@
 #include <unistd.h>
 
 #include "tools/client.h"
+#include "util/log.h"
 #include "verbs/fault.h"
 
 #define CLAIM_TIMEOUT (30 * SEC)
@@ -100,7 +101,8 @@ static int start(struct launch *launch, struct daemon **daemon, struct reason *w
 	return err;
 }
 
-static int serve(struct launch *launch, struct daemon *daemon)
+/* `user` is the standard error of a user who does not see the log, or -1. */
+static int serve(struct launch *launch, struct daemon *daemon, int user)
 {
 	uint64_t findings;
 
@@ -110,13 +112,15 @@ static int serve(struct launch *launch, struct daemon *daemon)
 	findings = daemon->findings;
 	daemon_free(daemon);
 	place_release(&launch->place);
+	if (user >= 0 && log_last_alert())
+		dprintf(user, "rnicemu: %s\n", log_last_alert());
 	return findings ? EXIT_FINDINGS : EXIT_SUCCESS;
 }
 
 int launch_foreground(struct launch *launch, struct reason *why)
 {
 	struct daemon *daemon;
-	int err = prepare(launch, why);
+	int err = prepare(launch, why), user = -1;
 
 	if (err)
 		return err;
@@ -125,10 +129,12 @@ int launch_foreground(struct launch *launch, struct reason *why)
 	if (err)
 		return err;
 	complain("ready at %s", launch->place.socket);
-	if (launch->log)
+	if (launch->log) {
+		user = dup(STDERR_FILENO);
 		dup2(launch->log_fd, STDERR_FILENO);
+	}
 	close(launch->log_fd);
-	return serve(launch, daemon);
+	return serve(launch, daemon, user);
 }
 
 /* Lists the descriptors that came from our parent. The list ends with -1. */
@@ -190,10 +196,11 @@ static void trim_log(evutil_socket_t unused, short what, void *arg)
 	event_base_once(arg, -1, EV_TIMEOUT, trim_log, arg, &(struct timeval){ .tv_sec = 1 });
 }
 
-static _Noreturn void be_daemon(struct launch *launch, int ready)
+static _Noreturn void be_daemon(struct launch *launch, bool private, int ready)
 {
 	/* They stay open for now, since --pcap may name one: /dev/stdout, or >(tshark -r -). */
 	int *inherited = inherited_descriptors();
+	int user = private ? dup(STDERR_FILENO) : -1;
 	struct daemon *daemon;
 	struct reason why;
 
@@ -211,7 +218,7 @@ static _Noreturn void be_daemon(struct launch *launch, int ready)
 	if (write(ready, "", 1) != 1)
 		complain("the command that started this daemon is gone");
 	close(ready);
-	exit(serve(launch, daemon));
+	exit(serve(launch, daemon, user));
 }
 
 static void leave_parent(bool private, pid_t parent)
@@ -247,7 +254,7 @@ static pid_t fork_daemon(struct launch *launch, bool private, struct reason *why
 	if (!pid) {
 		close(ends[0]);
 		leave_parent(private, parent);
-		be_daemon(launch, ends[1]);
+		be_daemon(launch, private, ends[1]);
 	}
 	close(ends[1]);
 	if (read(ends[0], &ready, 1) != 1)

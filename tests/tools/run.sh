@@ -150,6 +150,12 @@ capture_goes_to_a_pipe() {
 }
 check '--pcap may name an inherited pipe' capture_goes_to_a_pipe
 
+failed_capture_is_seen() {
+	exits 0 rnicemu run --pcap /dev/full true
+	contains "$output" 'cannot write the capture /dev/full: No space'
+}
+check 'a capture that fails is reported outside the log too' failed_capture_is_seen
+
 seed_is_printed() {
 	exits 0 rnicemu run --fault drop=1% sh -c 'rnicemu show nics --json >nics'
 	equal "$output" "rnicemu: faults follow --seed $(jq '.[0].seed' nics)"
