@@ -1,0 +1,254 @@
+/* CQEs, and the two words of a CQ's record: its consumer index and its arming. */
+#include <errno.h>
+
+#include "hw/cq.h"
+#include "hw/mlx5/decode.h"
+#include "hw/srq.h"
+
+#define CQE_OPCODE_SHIFT 4
+#define CQE_SOLICITED (1 << 1)
+#define CQE_OWNER_SCAN 64
+
+/* Of flags_rqpn: the receive buffer starts with a GRH. */
+#define CQE_GRH (1U << 28)
+/* Also of flags_rqpn: on RoCE, the place of the service level holds the kind of IP header. */
+#define CQE_ROCE_IPV6 (1U << 24)
+#define CQE_ROCE_IPV4 (2U << 24)
+
+static const struct field arm_sn = { "cmd_sn", 0, 29, 28 };
+static const struct field arm_solicited = { "cmd", 0, 24, 24 };
+static const struct field arm_ci = { "arm_ci", 0, 23, 0 };
+
+/* With 128-byte entries, the fields are in the second half. */
+struct cqe128 {
+	uint8_t data[64];
+	union {
+		struct mlx5_cqe64 good;
+		struct mlx5_err_cqe error;
+	};
+};
+
+static const struct {
+	uint8_t syndrome, vendor;
+} errors[] = {
+	[IBV_WC_LOC_LEN_ERR] = { MLX5_CQE_SYNDROME_LOCAL_LENGTH_ERR, 0xd7 },
+	[IBV_WC_LOC_QP_OP_ERR] = { MLX5_CQE_SYNDROME_LOCAL_QP_OP_ERR, 0x68 },
+	[IBV_WC_LOC_PROT_ERR] = { MLX5_CQE_SYNDROME_LOCAL_PROT_ERR, 0x52 },
+	[IBV_WC_WR_FLUSH_ERR] = { MLX5_CQE_SYNDROME_WR_FLUSH_ERR, 0xf9 },
+	[IBV_WC_MW_BIND_ERR] = { MLX5_CQE_SYNDROME_MW_BIND_ERR, 0x78 },
+	[IBV_WC_BAD_RESP_ERR] = { MLX5_CQE_SYNDROME_BAD_RESP_ERR, 0 },
+	[IBV_WC_LOC_ACCESS_ERR] = { MLX5_CQE_SYNDROME_LOCAL_ACCESS_ERR, 0 },
+	[IBV_WC_REM_INV_REQ_ERR] = { MLX5_CQE_SYNDROME_REMOTE_INVAL_REQ_ERR, 0x8a },
+	[IBV_WC_REM_ACCESS_ERR] = { MLX5_CQE_SYNDROME_REMOTE_ACCESS_ERR, 0x88 },
+	[IBV_WC_REM_OP_ERR] = { MLX5_CQE_SYNDROME_REMOTE_OP_ERR, 0x89 },
+	[IBV_WC_RETRY_EXC_ERR] = { MLX5_CQE_SYNDROME_TRANSPORT_RETRY_EXC_ERR, 0x81 },
+	[IBV_WC_RNR_RETRY_EXC_ERR] = { MLX5_CQE_SYNDROME_RNR_RETRY_EXC_ERR, 0x87 },
+	[IBV_WC_REM_ABORT_ERR] = { MLX5_CQE_SYNDROME_REMOTE_ABORTED_ERR, 0 },
+};
+
+uint64_t mlx5_cycles(const struct nic *nic, uint64_t time)
+{
+	uint64_t khz = nic->model->hca_core_clock;
+
+	return time / MSEC * khz + time % MSEC * khz / MSEC;
+}
+
+static void encode_error(const struct completion *completion, struct mlx5_err_cqe *cqe)
+{
+	/* The provider shows a syndrome that it does not know, such as 0, as a general error. */
+	if (completion->status < ARRAY_SIZE(errors)) {
+		cqe->syndrome = errors[completion->status].syndrome;
+		cqe->vendor_err_synd = errors[completion->status].vendor;
+	}
+	cqe->op_own = (completion->is_recv ? MLX5_CQE_RESP_ERR : MLX5_CQE_REQ_ERR)
+			      << CQE_OPCODE_SHIFT |
+		      CQE_SOLICITED;
+}
+
+static uint8_t recv_opcode(enum wr_opcode sent)
+{
+	switch (sent) {
+	case WR_WRITE_IMM:
+		return MLX5_CQE_RESP_WR_IMM;
+	case WR_SEND_IMM:
+		return MLX5_CQE_RESP_SEND_IMM;
+	case WR_SEND_INV:
+		return MLX5_CQE_RESP_SEND_INV;
+	default:
+		return MLX5_CQE_RESP_SEND;
+	}
+}
+
+static void encode_recv(const struct completion *completion, struct mlx5_cqe64 *cqe)
+{
+	uint8_t opcode = recv_opcode(completion->opcode);
+
+	if (opcode != MLX5_CQE_RESP_SEND)
+		cqe->imm_inval_pkey = htobe32(completion->imm);
+	if (completion->qp->type == IBV_QPT_UD)
+		cqe->flags_rqpn =
+			htobe32(CQE_GRH | completion->src_qpn |
+				(gid_is_ipv4(&completion->src) ? CQE_ROCE_IPV4 : CQE_ROCE_IPV6));
+	cqe->op_own = opcode << CQE_OPCODE_SHIFT | (completion->solicited ? CQE_SOLICITED : 0);
+}
+
+static void encode_success(const struct nic *nic, const struct completion *completion,
+			   struct cqe128 *entry)
+{
+	struct mlx5_cqe64 *cqe = &entry->good;
+
+	if (completion->is_recv)
+		encode_recv(completion, cqe);
+	cqe->byte_cnt = htobe32(completion->byte_len);
+	cqe->timestamp = htobe64(mlx5_cycles(nic, completion->timestamp));
+	if (!completion->data || !completion->byte_len)
+		return;
+	if (completion->byte_len <= offsetof(struct mlx5_cqe64, srqn_uidx)) {
+		memcpy(cqe, completion->data, completion->byte_len);
+		cqe->op_own |= MLX5_INLINE_SCATTER_32;
+	} else {
+		memcpy(entry->data, completion->data, completion->byte_len);
+		cqe->op_own |= MLX5_INLINE_SCATTER_64;
+	}
+}
+
+static int put_entry(struct cq *cq, struct cqe128 *entry)
+{
+	const struct mlx5_cq_rings *rings = cq->rings;
+	uint64_t end = (uint64_t)((cq->producer & (cq->depth - 1)) + 1) * rings->cqe_size;
+	size_t size =
+		entry->good.op_own & MLX5_INLINE_SCATTER_64 ? sizeof(*entry) : sizeof(entry->good);
+
+	if (cq->producer & cq->depth)
+		entry->good.op_own |= MLX5_CQE_OWNER_MASK;
+	/* The owner bit is in the last byte, which the provider reads before its barrier. */
+	return mtt_write(cq->nic->host, rings->buf, end - size, (uint8_t *)(entry + 1) - size, size,
+			 DMA_COMPLETION | DMA_RELEASE);
+}
+
+void mlx5_write_cqe(struct cq *cq, const struct completion *completion)
+{
+	struct qp *qp = completion->qp;
+	struct mlx5_qp_rings *rings = qp->rings;
+	uint32_t uidx = rings->uidx;
+	uint8_t wqe_opcode = 0;
+	struct cqe128 entry = { 0 };
+
+	if (!completion->is_recv) {
+		wqe_opcode = completion->native_opcode;
+		rings->retired =
+			completion->index + (completion->native_opcode >> NATIVE_BLOCKS_SHIFT);
+	} else if (qp->type == IBV_QPT_XRC_RECV) {
+		uidx = ((const struct mlx5_srq_rings *)completion->srq->rings)->uidx;
+	}
+	if (completion->status == IBV_WC_SUCCESS)
+		encode_success(cq->nic, completion, &entry);
+	else
+		encode_error(completion, &entry.error);
+	entry.good.srqn_uidx = htobe32(uidx);
+	entry.good.sop_drop_qpn = htobe32((uint32_t)wqe_opcode << 24 | qp->qpn);
+	entry.good.wqe_counter = htobe16(completion->index);
+	put_entry(cq, &entry);
+}
+
+static int read_consumer(struct cq *cq, uint32_t *consumer)
+{
+	const struct mlx5_cq_rings *rings = cq->rings;
+	__be32 word = 0;
+	int error = ring_sync(cq->nic, record_read(cq->nic, &rings->record, MLX5_CQ_SET_CI, &word));
+
+	*consumer = be32toh(word) & MLX5_CI_MASK;
+	return error;
+}
+
+int mlx5_cq_unread(struct cq *cq)
+{
+	struct mlx5_cq_rings *rings = cq->rings;
+	uint32_t consumer, unread;
+	int error = read_consumer(cq, &consumer);
+
+	if (error)
+		return error;
+	if (consumer != rings->resize_ci)
+		rings->resize_cqes = 0;
+	unread = (cq->producer - consumer - rings->resize_cqes) & MLX5_CI_MASK;
+	if (unread > cq->depth && cq->nic->config.strict && !cq->ignore_overrun)
+		nic_explain(
+			cq->nic, cq->owner, NOTE_FINDING,
+			"CQ %#x: the record has consumer index %u, with %u entries written to a ring of %u",
+			cq->cqn, consumer, cq->producer & MLX5_CI_MASK, cq->depth);
+	return (int)unread;
+}
+
+int mlx5_cq_end_ring(struct cq *cq)
+{
+	struct mlx5_cq_rings *rings = cq->rings;
+	struct cqe128 entry = { .good.op_own = MLX5_CQE_RESIZE_CQ << CQE_OPCODE_SHIFT };
+	int error = read_consumer(cq, &rings->resize_ci);
+
+	if (!error)
+		error = put_entry(cq, &entry);
+	if (error)
+		return error;
+	nic_sync(cq->nic);
+	/* It is no completion, so it must not make an event due. */
+	if (cq->announced == cq->producer)
+		cq->announced++;
+	cq->producer++;
+	rings->resize_cqes++;
+	return 0;
+}
+
+static void check_arm(struct cq *cq, __be32 word)
+{
+	uint32_t known = field_mask(arm_sn) | field_mask(arm_solicited) | field_mask(arm_ci);
+	uint32_t behind = (cq->events - field_get_be(&word, arm_sn)) % 4;
+
+	if (be32toh(word) & ~known)
+		nic_explain(cq->nic, cq->owner, NOTE_FINDING,
+			    "CQ %#x: the arm record %#010x has reserved bits set", cq->cqn,
+			    be32toh(word));
+	else if (behind > 1)
+		nic_explain(cq->nic, cq->owner, NOTE_FINDING,
+			    "CQ %#x: armed with sequence number %u after %u events; expected %u",
+			    cq->cqn, field_get_be(&word, arm_sn), cq->events, cq->events % 4);
+}
+
+bool mlx5_cq_armed(struct cq *cq, struct cq_arm *arm)
+{
+	const struct mlx5_cq_rings *rings = cq->rings;
+	__be32 word;
+
+	if (ring_sync(cq->nic, record_read(cq->nic, &rings->record, MLX5_CQ_ARM_DB, &word)) ||
+	    word == MLX5_NEVER_ARMED)
+		return false;
+	if (unlikely(cq->nic->config.strict))
+		check_arm(cq, word);
+	arm->solicited_only = field_get_be(&word, arm_solicited);
+	arm->unread = (cq->producer - field_get_be(&word, arm_ci)) & MLX5_CI_MASK;
+	return field_get_be(&word, arm_sn) == cq->events % 4;
+}
+
+/* A wrong stride or count shows at one end of the ring or the other. */
+void mlx5_check_empty_ring(struct cq *cq)
+{
+	const struct mlx5_cq_rings *rings = cq->rings;
+	uint32_t count = MIN(cq->depth, CQE_OWNER_SCAN);
+
+	for (uint32_t i = 0; i < count; i++) {
+		uint32_t slot = i < count / 2 ? i : cq->depth - count + i;
+		uint8_t op_own;
+
+		if (mtt_fetch(cq->nic->host, rings->buf, (uint64_t)(slot + 1) * rings->cqe_size - 1,
+			      &op_own, 1))
+			return;
+		if (op_own >> CQE_OPCODE_SHIFT != MLX5_CQE_INVALID &&
+		    !(op_own & MLX5_CQE_OWNER_MASK)) {
+			nic_explain(
+				cq->nic, cq->owner, NOTE_FINDING,
+				"CQ %#x: entry %u of the new ring has op_own %#04x, which reads as a completion",
+				cq->cqn, slot, op_own);
+			return;
+		}
+	}
+}

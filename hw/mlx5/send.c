@@ -1,0 +1,303 @@
+/* From the bytes of a send WQE to a work request. */
+#include "hw/mlx5/decode.h"
+#include "hw/port.h"
+#include "hw/trace.h"
+
+enum {
+	ON_RC = 1 << IBV_QPT_RC | 1 << IBV_QPT_XRC_SEND,
+	ON_CONNECTED = ON_RC | 1 << IBV_QPT_UC,
+	ON_ALL = ON_CONNECTED | 1 << IBV_QPT_UD,
+};
+
+enum {
+	HAS_DATA = 1 << 0, /* and before it, the segment of the QP's transport */
+	HAS_RADDR = 1 << 1,
+	HAS_ATOMIC = 1 << 2,
+	IS_SCATTER = 1 << 3, /* the data segments take the response */
+};
+
+struct wqe_kind {
+	const char *name;
+	enum wr_opcode opcode;
+	uint16_t qp_types; /* none: hardware has it, and we do not */
+	uint8_t parts;
+};
+
+static const struct wqe_kind kinds[256] = {
+	[MLX5_OPCODE_NOP] = { "NOP", WR_NOP, ON_ALL, 0 },
+	[MLX5_OPCODE_SEND] = { "SEND", WR_SEND, ON_ALL, HAS_DATA },
+	[MLX5_OPCODE_SEND_IMM] = { "SEND with immediate", WR_SEND_IMM, ON_ALL, HAS_DATA },
+	[MLX5_OPCODE_SEND_INVAL] = { "SEND with invalidate", WR_SEND_INV, ON_RC, HAS_DATA },
+	[MLX5_OPCODE_RDMA_WRITE] = { "RDMA WRITE", WR_WRITE, ON_CONNECTED, HAS_RADDR | HAS_DATA },
+	[MLX5_OPCODE_RDMA_WRITE_IMM] = { "RDMA WRITE with immediate", WR_WRITE_IMM, ON_CONNECTED,
+					 HAS_RADDR | HAS_DATA },
+	[MLX5_OPCODE_RDMA_READ] = { "RDMA READ", WR_READ, ON_RC,
+				    HAS_RADDR | HAS_DATA | IS_SCATTER },
+	[MLX5_OPCODE_ATOMIC_CS] = { "compare and swap", WR_CMP_SWAP, ON_RC,
+				    HAS_RADDR | HAS_ATOMIC | HAS_DATA | IS_SCATTER },
+	[MLX5_OPCODE_ATOMIC_FA] = { "fetch and add", WR_FETCH_ADD, ON_RC,
+				    HAS_RADDR | HAS_ATOMIC | HAS_DATA | IS_SCATTER },
+	[MLX5_OPCODE_UMR] = { "UMR", WR_KEY, ON_CONNECTED, 0 },
+	[MLX5_OPCODE_TSO] = { .name = "TSO" },
+	[MLX5_OPCODE_ATOMIC_MASKED_CS] = { .name = "masked compare and swap" },
+	[MLX5_OPCODE_ATOMIC_MASKED_FA] = { .name = "masked fetch and add" },
+	[MLX5_OPCODE_SET_PSV] = { .name = "SET_PSV" },
+	[MLX5_OPCODE_TAG_MATCHING] = { .name = "tag matching" },
+	[MLX5_OPCODE_MMO] = { .name = "memory-to-memory offload" },
+};
+
+const uint8_t *wqe_need(struct wqe *wqe, struct send_wr *wr, enum segment kind, uint32_t size)
+{
+	const uint8_t *segment = wqe_take(wqe, kind, size);
+
+	if (!segment)
+		WQE_MALFORMED(wqe, wr, wqe->bytes, &ctrl_ds,
+			      "ds %u is too small for this %s, which needs at least %u",
+			      wqe->size / MLX5_DS,
+			      kinds[field_get_be(wqe->bytes, ctrl_opcode)].name,
+			      (wqe->taken + size) / MLX5_DS);
+	return segment;
+}
+
+static void decode_flags(const uint8_t *ctrl, struct send_wr *wr)
+{
+	uint32_t flags = field_get_be(ctrl, ctrl_flags);
+
+	if (flags & MLX5_WQE_CTRL_CQ_UPDATE)
+		wr->flags |= WR_SIGNALED;
+	if (flags & MLX5_WQE_CTRL_SOLICITED)
+		wr->flags |= WR_SOLICITED;
+	/* The small fence waits only for earlier key changes, and those are done in order. */
+	if ((flags & CTRL_FENCE_MASK) > MLX5_WQE_CTRL_INITIATOR_SMALL_FENCE)
+		wr->flags |= WR_FENCE;
+	wr->imm = field_get_be(ctrl, ctrl_imm);
+}
+
+static bool decode_av(struct wqe *wqe, struct send_wr *wr)
+{
+	const uint8_t *av = wqe_need(wqe, wr, SEG_AV, sizeof(struct mlx5_wqe_av));
+	struct route *route = &wr->ud.route;
+	struct gid dgid;
+
+	if (!av)
+		return false;
+	if (!field_get_be(av, av_extended)) {
+		WQE_MALFORMED(
+			wqe, wr, av, &av_extended,
+			"the address vector is the short form, which has no GID; RoCE needs one");
+		return false;
+	}
+	memcpy(dgid.raw, av + offsetof(struct mlx5_wqe_av, rgid), sizeof(dgid.raw));
+	if (nic_route(wqe->queue.nic, field_get_be(av, av_sgid_index), &dgid, route))
+		send_wr_fail(wr, IBV_WC_LOC_QP_OP_ERR, "the address vector has no route: %s",
+			     wqe->queue.nic->why.text);
+	route->traffic_class = field_get_be(av, av_tclass);
+	route->hop_limit = field_get_be(av, av_hop_limit);
+	route->flow_label = field_get_be(av, av_flow_label);
+	wr->ud.qpn = field_get_be(av, av_dqp);
+	wr->ud.qkey = field_get_be(av, av_qkey);
+	return true;
+}
+
+static bool decode_headers(struct qp *qp, struct wqe *wqe, const struct wqe_kind *kind,
+			   struct send_wr *wr)
+{
+	const uint8_t *segment;
+
+	if (qp->type == IBV_QPT_UD)
+		return decode_av(wqe, wr);
+	if (qp->type == IBV_QPT_XRC_SEND) {
+		segment = wqe_need(wqe, wr, SEG_XRC, MLX5_DS);
+		if (!segment)
+			return false;
+		wr->xrc_srqn = field_get_be(segment, xrc_srqn);
+	}
+	if (kind->parts & HAS_RADDR) {
+		segment = wqe_need(wqe, wr, SEG_RADDR, MLX5_DS);
+		if (!segment)
+			return false;
+		wr->remote_addr = field_get_be64(segment, raddr_addr);
+		wr->rkey = field_get_be(segment, raddr_rkey);
+	}
+	if (kind->parts & HAS_ATOMIC) {
+		segment = wqe_need(wqe, wr, SEG_ATOMIC, MLX5_DS);
+		if (!segment)
+			return false;
+		wr->swap_add = field_get_be64(segment, atomic_swap_add);
+		if (wr->opcode == WR_CMP_SWAP)
+			wr->compare = field_get_be64(segment, atomic_compare);
+	}
+	return true;
+}
+
+static void decode_inline(struct wqe *wqe, struct send_wr *wr)
+{
+	const size_t header = sizeof(struct mlx5_wqe_inl_data_seg);
+	uint32_t length = field_get_be(wqe->bytes + wqe->taken, data_count);
+	uint32_t left = wqe->size - wqe->taken;
+	const uint8_t *segment =
+		wqe_take(wqe, SEG_INLINE, MIN(align_up(header + length, MLX5_DS), left));
+
+	if (header + length > left) {
+		WQE_MALFORMED(
+			wqe, wr, segment, &data_count,
+			"an inline segment of %u bytes runs past the WQE, where ds %u leaves %zu",
+			length, wqe->size / MLX5_DS, left - header);
+	} else if (wr->num_sge) {
+		send_wr_fail(wr, IBV_WC_LOC_QP_OP_ERR,
+			     "inline data after a data pointer is not modelled");
+	} else {
+		memcpy(wr->data + wr->length, segment + header, length);
+		wr->length += length;
+		wr->flags |= WR_INLINE;
+	}
+}
+
+/* Returns the bytes that its pointers cover. */
+static uint64_t decode_data(struct wqe *wqe, struct send_wr *wr)
+{
+	uint64_t length = 0;
+
+	while (wqe->taken < wqe->size) {
+		if (field_get_be(wqe->bytes + wqe->taken, data_inline)) {
+			decode_inline(wqe, wr);
+		} else {
+			wr->sge[wr->num_sge] = mlx5_decode_sge(wqe_take(wqe, SEG_DATA, MLX5_DS));
+			length += wr->sge[wr->num_sge++].length;
+		}
+	}
+	return length;
+}
+
+static void check_read(const struct model *model, const struct wqe *wqe, struct send_wr *wr)
+{
+	uint32_t allowed = model->max_read_wqe;
+
+	/* Whoever raises max_sge_rd past the chip's own means the WQE to grow with it. */
+	if (model->max_sge_rd > MLX5_CHIP_MAX_SGE)
+		allowed = MAX(allowed, (model->max_sge_rd + 2) * MLX5_DS);
+	if (wqe->size > allowed)
+		send_wr_fail(
+			wr, IBV_WC_LOC_QP_OP_ERR,
+			"RDMA READ with %u SGEs is a %u-byte WQE; %s allows %u (max_sge_rd %u)",
+			wr->num_sge, wqe->size, model->title, allowed, model->max_sge_rd);
+	else if (wr->num_sge > model->max_sge_rd)
+		send_wr_fail(wr, IBV_WC_LOC_QP_OP_ERR,
+			     "RDMA READ with %u SGEs; %s allows %u (max_sge_rd)", wr->num_sge,
+			     model->title, model->max_sge_rd);
+}
+
+static void decode_message(struct qp *qp, struct wqe *wqe, const struct wqe_kind *kind,
+			   struct send_wr *wr)
+{
+	const struct mlx5_qp_rings *rings = qp->rings;
+	const struct model *model = qp->nic->model;
+	uint64_t length;
+
+	if (!decode_headers(qp, wqe, kind, wr))
+		return;
+	length = decode_data(wqe, wr);
+	if (model->max_inline_data && wr->length > model->max_inline_data)
+		send_wr_fail(wr, IBV_WC_LOC_QP_OP_ERR,
+			     "%s with %u bytes inline; %s allows %u (max_inline_data)", kind->name,
+			     (uint32_t)wr->length, model->title, model->max_inline_data);
+	if (!(kind->parts & IS_SCATTER))
+		return;
+
+	if (wr->opcode == WR_READ && !(wr->flags & WR_INLINE))
+		check_read(model, wqe, wr);
+	if (wr->flags & WR_SIGNALED && length && length <= rings->send_to_cqe)
+		wr->flags |= WR_TO_CQE;
+}
+
+static bool check_size(struct wqe *wqe, struct send_wr *wr)
+{
+	const struct model *model = wqe->queue.nic->model;
+	uint32_t ds = field_get_be(wqe->bytes, ctrl_ds);
+
+	if (!ds)
+		WQE_MALFORMED(wqe, wr, wqe->bytes, &ctrl_ds,
+			      "ds is 0: the doorbell record covers a block that holds no WQE");
+	else if (ds * MLX5_DS > model->max_send_wqe)
+		WQE_MALFORMED(wqe, wr, wqe->bytes, &ctrl_ds,
+			      "ds %u makes a %u-byte WQE; %s allows %u (max_send_wqe)", ds,
+			      ds * MLX5_DS, model->title, model->max_send_wqe);
+	else if (ds * MLX5_DS > wqe->size)
+		WQE_MALFORMED(wqe, wr, wqe->bytes, &ctrl_ds,
+			      "ds %u takes %u blocks, but the doorbell record covers only %u", ds,
+			      wqe_blocks(ds * MLX5_DS), wqe_blocks(wqe->size));
+	return !wr->status;
+}
+
+static void decode_body(struct qp *qp, struct wqe *wqe, struct send_wr *wr)
+{
+	uint32_t opcode = field_get_be(wqe->bytes, ctrl_opcode);
+	const struct wqe_kind *kind = &kinds[opcode];
+
+	if (!kind->name) {
+		WQE_MALFORMED(wqe, wr, wqe->bytes, &ctrl_opcode, "there is no WQE opcode %#x",
+			      opcode);
+		return;
+	}
+	wr->opcode = kind->opcode;
+	if (!kind->qp_types)
+		send_wr_fail(wr, IBV_WC_LOC_QP_OP_ERR, "%s (WQE opcode %#x) is not modelled",
+			     kind->name, opcode);
+	else if (!(kind->qp_types & 1U << qp->type))
+		send_wr_fail(wr, IBV_WC_LOC_QP_OP_ERR, "%s is not an operation of a %s QP",
+			     kind->name, qp_type_name(qp->type));
+	else if (kind->opcode == WR_KEY)
+		mlx5_decode_umr(qp, wqe, wr);
+	else if (kind->parts & HAS_DATA)
+		decode_message(qp, wqe, kind, wr);
+}
+
+static void trace_wqe(struct qp *qp, const struct wqe *wqe, const struct send_wr *wr)
+{
+	const struct wqe_kind *kind = &kinds[field_get_be(wqe->bytes, ctrl_opcode)];
+	uint64_t length = wr->length;
+	char detail[96] = "";
+
+	for (uint32_t i = 0; i < wr->num_sge; i++)
+		length += wr->sge[i].length;
+	if (kind->parts & HAS_RADDR)
+		snprintf(detail, sizeof(detail), ", raddr %#llx rkey %#x",
+			 (unsigned long long)wr->remote_addr, wr->rkey);
+	else if (kind->opcode == WR_KEY)
+		snprintf(detail, sizeof(detail), ", key %#x", wr->imm);
+	else if (qp->type == IBV_QPT_UD)
+		snprintf(detail, sizeof(detail), ", to QP %#x at %s", wr->ud.qpn,
+			 gid_format(&wr->ud.route.dst).text);
+	trace_emit(qp, (struct trace_event){ .point = TRACE_WQE, .index = wr->index },
+		   "%s: %llu bytes, %u SGEs, ds %u%s%s%s%s%s", kind->name ? kind->name : "unknown",
+		   (unsigned long long)length, wr->num_sge, wqe->size / MLX5_DS, detail,
+		   wr->flags & WR_INLINE ? ", inline" : "",
+		   wr->flags & WR_SIGNALED ? ", signalled" : "",
+		   wr->flags & WR_SOLICITED ? ", solicited" : "",
+		   wr->flags & WR_FENCE ? ", fenced" : "");
+}
+
+struct send_wr *mlx5_decode_send(struct qp *qp, uint16_t index, const uint8_t *bytes, uint32_t room)
+{
+	const struct mlx5_qp_rings *rings = qp->rings;
+	uint32_t size = MIN(MAX(field_get_be(bytes, ctrl_ds), 1) * MLX5_DS, room);
+	uint32_t body = size - MLX5_DS;
+	struct send_wr *wr = send_wr_new(body / MLX5_DS, MAX(body, rings->send_to_cqe));
+	struct wqe wqe;
+
+	wr->num_sge = 0;
+	wr->index = index;
+	wr->native_opcode =
+		wqe_blocks(room) << NATIVE_BLOCKS_SHIFT | field_get_be(bytes, ctrl_opcode);
+	wqe_init(&wqe, qp_queue(qp, "send"), index, bytes, size);
+	decode_flags(wqe_take(&wqe, SEG_CTRL, MLX5_DS), wr);
+	if (check_size(&wqe, wr))
+		decode_body(qp, &wqe, wr);
+	if (unlikely(qp->nic->config.strict)) {
+		mlx5_check_send(qp, &wqe, wr);
+		wqe_report(&wqe);
+	}
+	if (unlikely(qp->nic->tracing))
+		trace_wqe(qp, &wqe, wr);
+	return wr;
+}

@@ -1,0 +1,176 @@
+/* --strict: what hardware assumes of a WQE or a doorbell, and does not check. */
+#include <stdatomic.h>
+
+#include "hw/mlx5/decode.h"
+
+static uint8_t xor_bytes(const void *bytes, size_t size)
+{
+	uint8_t sum = 0;
+
+	for (size_t i = 0; i < size; i++)
+		sum ^= ((const uint8_t *)bytes)[i];
+	return sum;
+}
+
+/* Programs that write their own WQEs leave reserved bytes stale, and size their own queues. */
+static bool provider_wrote(const struct mlx5_qp_rings *rings)
+{
+	return rings->provider_posts && *rings->provider_posts;
+}
+
+static void check_zero(struct wqe *wqe, const uint8_t *segment, const struct field *field)
+{
+	if (field_get_be(segment, *field))
+		wqe_flag(wqe, segment, field, "%s is %#x, and must be 0", field->name,
+			 field_get_be(segment, *field));
+}
+
+static void check_ctrl(struct qp *qp, struct wqe *wqe)
+{
+	const struct mlx5_qp_rings *rings = qp->rings;
+	const uint8_t *ctrl = wqe->bytes;
+	uint16_t index = field_get_be(ctrl, ctrl_index);
+	uint8_t signature = field_get_be(ctrl, ctrl_signature);
+	uint8_t expected = ~xor_bytes(ctrl, wqe->size) ^ signature;
+	bool stale = index != wqe->index && !((wqe->index - index) & (rings->sq.count - 1));
+
+	if (index != wqe->index)
+		wqe_flag(wqe, ctrl, &ctrl_index, "its index is %u%s", index,
+			 stale ? ", left from an earlier lap of the ring" : "");
+	if (field_get_be(ctrl, ctrl_qpn) != qp->qpn)
+		wqe_flag(wqe, ctrl, &ctrl_qpn, "it names QP %#x", field_get_be(ctrl, ctrl_qpn));
+	if (field_get_be(ctrl, ctrl_flags) & CTRL_RESERVED_FLAGS)
+		wqe_flag(wqe, ctrl, &ctrl_flags, "fm_ce_se has reserved bits %#x set",
+			 field_get_be(ctrl, ctrl_flags) & CTRL_RESERVED_FLAGS);
+	/* The provider signs ds modulo 64 units, so the largest WQE's signature covers nothing. */
+	if (rings->signatures && wqe->size < MLX5_MAX_WQE && signature != expected)
+		wqe_flag(wqe, ctrl, &ctrl_signature, "its signature is %#x; expected %#x",
+			 signature, expected);
+}
+
+static void check_pointer(struct wqe *wqe, const uint8_t *segment)
+{
+	if (!field_get_be(segment, data_count) &&
+	    field_get_be(segment, data_lkey) != MLX5_INVALID_LKEY)
+		wqe_flag(wqe, segment, &data_count,
+			 "byte_count 0 means 2 GiB; an empty SGE must be left out");
+}
+
+/* What the provider clears, and what it refuses to post. */
+static void check_provider(struct qp *qp, struct wqe *wqe, const struct send_wr *wr)
+{
+	const struct mlx5_qp_rings *rings = qp->rings;
+	uint32_t pointers = 0;
+
+	check_zero(wqe, wqe->bytes, &ctrl_reserved);
+	if (!rings->signatures)
+		check_zero(wqe, wqe->bytes, &ctrl_signature);
+	for (uint32_t i = 0; i < wqe->segments; i++) {
+		const uint8_t *segment = wqe_segment(wqe, i);
+
+		if (wqe->found[i].kind == SEG_RADDR)
+			check_zero(wqe, segment, &raddr_reserved);
+		if (wqe->found[i].kind == SEG_DATA && ++pointers > MAX(rings->max_send_sge, 1))
+			wqe_flag(wqe, wqe->bytes, &ctrl_ds,
+				 "it has %u SGEs, on a QP with max_send_sge %u", wr->num_sge,
+				 rings->max_send_sge);
+		if (wqe->found[i].kind == SEG_INLINE && wr->length > rings->max_inline_data)
+			wqe_flag(wqe, segment, &data_count,
+				 "it has %u bytes inline, on a QP with max_inline_data %u",
+				 (uint32_t)wr->length, rings->max_inline_data);
+	}
+}
+
+void mlx5_check_send(struct qp *qp, struct wqe *wqe, const struct send_wr *wr)
+{
+	check_ctrl(qp, wqe);
+	if (!wr->status)
+		check_zero(wqe, wqe->bytes, &ctrl_opmod);
+	for (uint32_t i = 0; i < wqe->segments; i++)
+		if (wqe->found[i].kind == SEG_DATA)
+			check_pointer(wqe, wqe_segment(wqe, i));
+	if (provider_wrote(qp->rings))
+		check_provider(qp, wqe, wr);
+}
+
+/* The provider clears the WQE first, so only the end marker can lie outside what it signed. */
+static void check_recv_signature(struct qp *qp, struct wqe *wqe)
+{
+	const uint8_t *last = wqe_segment(wqe, wqe->segments - 1);
+	uint8_t signature = field_get_be(wqe->bytes, recv_signature);
+	uint8_t expected = ~(xor_bytes(wqe->bytes, wqe->taken) ^ signature ^
+			     xor_bytes(&qp->qpn, sizeof(qp->qpn)) ^
+			     xor_bytes(&wqe->index, sizeof(wqe->index)));
+	bool has_marker = field_get_be(last, data_lkey) == MLX5_INVALID_LKEY;
+	uint8_t without_marker = has_marker ? expected ^ xor_bytes(last, MLX5_DS) : expected;
+
+	if (signature != expected && signature != without_marker)
+		wqe_flag(wqe, wqe->bytes, &recv_signature, "its signature is %#x; expected %#x",
+			 signature, without_marker);
+}
+
+void mlx5_check_recv(struct qp *qp, struct wqe *wqe)
+{
+	const struct mlx5_qp_rings *rings = qp->rings;
+
+	for (uint32_t i = 0; i < wqe->segments; i++)
+		if (wqe->found[i].kind == SEG_DATA)
+			check_pointer(wqe, wqe_segment(wqe, i));
+	if (rings->signatures)
+		check_recv_signature(qp, wqe);
+}
+
+void mlx5_take_doorbells(struct qp *qp, struct doorbells *doorbells)
+{
+	const struct mlx5_qp_rings *rings = qp->rings;
+
+	doorbells->count = 0;
+	for (size_t i = 0; rings->uar && i < MLX5_DOORBELL_SLOTS; i++) {
+		_Atomic uint64_t *slot = mlx5_doorbell_slot(rings->uar, i);
+		uint64_t value = *slot;
+
+		if (field_get_be(&value, ctrl_qpn) == qp->qpn &&
+		    atomic_compare_exchange_strong(slot, &value, 0))
+			doorbells->values[doorbells->count++] = value;
+	}
+}
+
+void mlx5_check_record(struct qp *qp, const struct doorbells *doorbells)
+{
+	const struct mlx5_qp_rings *rings = qp->rings;
+	const struct mlx5_ring *sq = &rings->sq;
+	uint16_t in_use = sq->posted - rings->retired;
+
+	if (ring_waiting(sq) && in_use > sq->count)
+		qp_explain(
+			qp, NOTE_FINDING,
+			"send ring overrun: the record is %u, %u blocks past the last completion, in a ring of %u",
+			sq->posted, in_use, sq->count);
+	for (unsigned int i = 0; i < doorbells->count; i++) {
+		uint16_t index = field_get_be(&doorbells->values[i], ctrl_index);
+
+		if ((int16_t)(index - sq->posted) >= 0)
+			qp_explain(
+				qp, NOTE_FINDING,
+				"the doorbell rang for send WQE %u with the record at %u; write the record first",
+				index, sq->posted);
+	}
+}
+
+void mlx5_check_doorbells(struct qp *qp, const struct doorbells *doorbells, const uint8_t *ctrl,
+			  uint32_t blocks)
+{
+	const struct mlx5_qp_rings *rings = qp->rings;
+
+	for (unsigned int i = 0; i < doorbells->count; i++) {
+		const uint64_t *value = &doorbells->values[i];
+		uint16_t into = field_get_be(value, ctrl_index) - rings->sq.fetched;
+
+		if (into < blocks && memcmp(value, ctrl, sizeof(*value)) != 0)
+			qp_explain(qp, NOTE_FINDING,
+				   "the doorbell holds %08x %08x, but send WQE %u starts %08x %08x",
+				   be32toh(load_dword(value, 0)), be32toh(load_dword(value, 1)),
+				   rings->sq.fetched, be32toh(load_dword(ctrl, 0)),
+				   be32toh(load_dword(ctrl, 1)));
+	}
+}
