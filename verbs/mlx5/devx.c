@@ -1,0 +1,108 @@
+/* As much of DEVX as mlx5dv_create_mkey needs. Whatever else is asked for is a probe. */
+#include <rdma/mlx5_user_ioctl_cmds.h>
+
+#include "hw/mlx5/wqe.h"
+#include "verbs/mem/mem.h"
+#include "verbs/mlx5/mlx5.h"
+
+#define CMD_CREATE_MKEY 0x200
+#define CREATE_MKEY_IN_SIZE 272
+#define CREATE_MKEY_OUT_SIZE 16
+#define CREATE_MKEY_CONTEXT_AT 16
+#define ACCESS_MODE_KLM 2
+
+static const struct field cmd_opcode = { "opcode", 0, 31, 16 };
+static const struct field out_mkey_index = { "mkey_index", 2, 23, 0 };
+
+static const struct field mkc_mode = BITS("access_mode", mlx5_wqe_mkey_context_seg, free, 9, 8);
+static const struct field mkc_bsf = BITS("bsf_en", mlx5_wqe_mkey_context_seg, flags_pd, 30, 30);
+static const struct field mkc_pd = BITS("pd", mlx5_wqe_mkey_context_seg, flags_pd, 23, 0);
+static const struct field mkc_entries =
+	WHOLE("translations_octword_size", mlx5_wqe_mkey_context_seg, translations_octword_size);
+
+/* Libraries try DEVX first, and fall back to plain verbs on this errno. */
+static int refuse_probe(struct command *cmd)
+{
+	return refuse_as(cmd, NOTE_ROUTINE, EOPNOTSUPP,
+			 "DEVX is not modelled, except for indirect keys");
+}
+
+static struct upd *find_pd(struct command *cmd, uint32_t pdn)
+{
+	struct upd *pd;
+
+	ID_TABLE_FOREACH(pd, &cmd->uctx->objects[OBJECT_PD])
+		if (pd->pdn == pdn)
+			return pd;
+	return NULL;
+}
+
+static int create_mkey(struct command *cmd, const uint8_t *mkc)
+{
+	struct upd *pd = find_pd(cmd, field_get_be(mkc, mkc_pd));
+	uint8_t out[CREATE_MKEY_OUT_SIZE] = { 0 };
+	uint32_t handle, key;
+	int error;
+
+	if (field_get_be(mkc, mkc_mode) != ACCESS_MODE_KLM || !field_get_be(mkc, mkc_free))
+		return refuse_probe(cmd);
+	if (field_get_be(mkc, mkc_bsf))
+		return not_modelled(cmd, "a key with signature or crypto offload");
+	if (!pd)
+		return refuse(cmd, EINVAL, "this context has no PD number %u",
+			      field_get_be(mkc, mkc_pd));
+	error = indirect_key_create(cmd, pd, field_get_be(mkc, mkc_entries), &handle, &key);
+	if (error)
+		return error;
+	field_set_be(out, out_mkey_index, key >> 8);
+	error = attr_write(cmd, MLX5_IB_ATTR_DEVX_OBJ_CREATE_CMD_OUT, out, sizeof(out));
+	if (!error)
+		error = attr_set_value(cmd, MLX5_IB_ATTR_DEVX_OBJ_CREATE_HANDLE, handle);
+	if (error)
+		uobject_destroy(cmd, OBJECT_MR, handle);
+	return error;
+}
+
+static int create_object(struct command *cmd)
+{
+	uint8_t in[UINT16_MAX];
+	int length = attr_read(cmd, MLX5_IB_ATTR_DEVX_OBJ_CREATE_CMD_IN, in, sizeof(in));
+
+	if (length < 0)
+		return length;
+	if (field_get_be(in, cmd_opcode) != CMD_CREATE_MKEY)
+		return refuse_probe(cmd);
+	if (length < CREATE_MKEY_IN_SIZE)
+		return refuse(cmd, EINVAL, "CREATE_MKEY of %d bytes; the command has %u", length,
+			      CREATE_MKEY_IN_SIZE);
+	return create_mkey(cmd, in + CREATE_MKEY_CONTEXT_AT);
+}
+
+static int destroy_object(struct command *cmd)
+{
+	uint64_t handle;
+	int error = attr_value(cmd, MLX5_IB_ATTR_DEVX_OBJ_DESTROY_HANDLE, &handle);
+
+	return error ? error : uobject_destroy(cmd, OBJECT_MR, MIN(handle, UINT32_MAX));
+}
+
+#define PROBE(object, method, verb)                                                  \
+	{                                                                            \
+		MLX5_IB_OBJECT_##object, MLX5_IB_METHOD_##method, verb, refuse_probe \
+	}
+
+const struct method mlx5_methods[] = {
+	{ MLX5_IB_OBJECT_DEVX_OBJ, MLX5_IB_METHOD_DEVX_OBJ_CREATE, "devx_obj_create",
+	  create_object },
+	{ MLX5_IB_OBJECT_DEVX_OBJ, MLX5_IB_METHOD_DEVX_OBJ_DESTROY, "devx_obj_destroy",
+	  destroy_object },
+	PROBE(DEVX_OBJ, DEVX_OBJ_MODIFY, "devx_obj_modify"),
+	PROBE(DEVX_OBJ, DEVX_OBJ_QUERY, "devx_obj_query"),
+	PROBE(DEVX, DEVX_OTHER, "devx_general_cmd"),
+	PROBE(DEVX, DEVX_QUERY_UAR, "devx_alloc_uar"),
+	PROBE(DEVX, DEVX_QUERY_EQN, "devx_query_eqn"),
+	PROBE(DEVX_UMEM, DEVX_UMEM_REG, "devx_umem_reg"),
+	PROBE(DEVX_ASYNC_CMD_FD, DEVX_ASYNC_CMD_FD_ALLOC, "devx_create_cmd_comp"),
+	PROBE(DEVX_ASYNC_EVENT_FD, DEVX_ASYNC_EVENT_FD_ALLOC, "devx_create_event_channel"),
+	{ 0 },
+};

@@ -1,0 +1,316 @@
+/* The mlx5 driver: contexts and the pages that they map, protection domains, address handles. */
+#include <search.h>
+#include <stdlib.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "verbs/mlx5/mlx5.h"
+
+/*
+ * A doorbell only says that something rang, so every UAR of a context is the same page, and one
+ * cache line or two tell whether any did. The clock's page follows, aligned for any page size.
+ */
+#define CLOCK_INFO_OFFSET (64 * KiB)
+#define UAR_SIZE (2 * CLOCK_INFO_OFFSET)
+
+#define MAX_STATIC_BFREGS 512
+#define DYNAMIC_BFREGS 1024
+/* The provider's numbering leaves room for two more registers in each page. */
+#define BFREG_NUMBERS_PER_UAR 4
+#define CACHE_LINE_SIZE 64
+#define CQE_VERSION 1
+#define NO_UIDX 0xffffff
+
+#define CLOCK_BITS 41
+#define CLOCK_SHIFT 23
+#define CLOCK_REFRESH (10 * SEC)
+
+struct record_page {
+	const struct process *process;
+	uint64_t address;
+	uint32_t users;
+	struct umem umem;
+};
+
+static uint64_t page_size(void)
+{
+	return sysconf(_SC_PAGESIZE);
+}
+
+/* Pairs the device clock with the time of day, under the sequence count that readers retry on. */
+static void refresh_clock_info(struct timer *timer)
+{
+	struct ucontext *uctx = container_of(timer, struct mlx5_context, clock_timer)->uctx;
+	struct nic *nic = &uctx->dev->nic;
+	struct mlx5_ib_clock_info *info = (void *)(uctx->uar + CLOCK_INFO_OFFSET);
+	_Atomic uint32_t *sign = (void *)&info->sign;
+	uint32_t updating = *sign | MLX5_IB_CLOCK_INFO_KERNEL_UPDATING;
+	uint64_t now = nic->host->ops->now(nic->host);
+	uint32_t khz = nic->model->hca_core_clock;
+	struct timespec wall;
+
+	clock_gettime(CLOCK_REALTIME, &wall);
+	*sign = updating;
+	info->nsec = wall.tv_sec * SEC + wall.tv_nsec;
+	info->cycles = mlx5_cycles(nic, now);
+	info->mult = ((MSEC << CLOCK_SHIFT) + khz / 2) / khz;
+	info->shift = CLOCK_SHIFT;
+	info->mask = (UINT64_C(1) << CLOCK_BITS) - 1;
+	info->overflow_period = CLOCK_REFRESH;
+	*sign = updating + 1;
+	timer_start(&nic->timers, timer, now + CLOCK_REFRESH);
+}
+
+static bool has_clock(const struct model *model)
+{
+	return model->features & FEATURE_TIMESTAMPS && model->hca_core_clock;
+}
+
+static int check_context(struct command *cmd, const struct mlx5_ib_alloc_ucontext_req_v2 *req)
+{
+	if (req->flags & ~MLX5_IB_ALLOC_UCTX_DEVX || req->comp_mask || req->reserved0 ||
+	    req->reserved1 || req->reserved2)
+		return refuse(cmd, EOPNOTSUPP, "unknown flags %#x, or a reserved field is set",
+			      req->flags);
+	if (req->total_num_bfregs > MAX_STATIC_BFREGS)
+		return refuse(cmd, ENOMEM,
+			      "%u BlueFlame registers; %s allows %u (MLX5_TOTAL_UUARS)",
+			      req->total_num_bfregs, cmd->model->title, MAX_STATIC_BFREGS);
+	if (req->num_low_latency_bfregs >= req->total_num_bfregs)
+		return refuse(
+			cmd, EINVAL,
+			"%u of %u BlueFlame registers are low-latency, which leaves none to share (MLX5_NUM_LOW_LAT_UUARS)",
+			req->num_low_latency_bfregs, req->total_num_bfregs);
+	if (req->max_cqe_version < CQE_VERSION)
+		return not_modelled(cmd, "CQE version 0");
+	return 0;
+}
+
+static int alloc_context(struct command *cmd)
+{
+	const struct mlx5_ib_alloc_ucontext_req_v2 *req = cmd->driver.in;
+	struct mlx5_ib_alloc_ucontext_resp *resp = cmd->driver.out;
+	const struct model *model = cmd->model;
+	struct mlx5_context *context;
+	int error = check_context(cmd, req);
+
+	if (error)
+		return error;
+	context = xzalloc(sizeof(*context));
+	context->uctx = cmd->uctx;
+	context->static_bfregs = align_up(req->total_num_bfregs, MLX5_BFREGS_PER_UAR);
+	context->low_latency_bfregs = req->num_low_latency_bfregs;
+	context->clock_timer.expired = refresh_clock_info;
+	cmd->uctx->driver_data = context;
+
+	*resp = (struct mlx5_ib_alloc_ucontext_resp){
+		.qp_tab_size = roundup_pow2(model->max_qp),
+		.bf_reg_size = MLX5_BFREG_SIZE,
+		.tot_bfregs = context->static_bfregs,
+		.cache_line_size = CACHE_LINE_SIZE,
+		.max_sq_desc_sz = model->max_send_wqe,
+		.max_rq_desc_sz = model->max_recv_wqe,
+		.max_send_wqebb = model->max_qp_wr,
+		.max_recv_wr = model->max_qp_wr,
+		.max_srq_recv_wr = model->max_srq_wr + 1,
+		.num_ports = 1,
+		.response_length = MIN(cmd->driver.out_length, sizeof(*resp)),
+		.cqe_version = CQE_VERSION,
+		.cmds_supp_uhw =
+			MLX5_USER_CMDS_SUPP_UHW_QUERY_DEVICE | MLX5_USER_CMDS_SUPP_UHW_CREATE_AH,
+		.eth_min_inline = MLX5_USER_INLINE_MODE_NONE,
+		.clock_info_versions = has_clock(model) << MLX5_IB_CLOCK_INFO_V1,
+		.log_uar_size = ilog2(page_size()),
+		.num_uars_per_page = 1,
+		.num_dyn_bfregs = DYNAMIC_BFREGS,
+	};
+	return 0;
+}
+
+static void free_context(struct ucontext *uctx)
+{
+	struct mlx5_context *context = uctx->driver_data;
+
+	timer_stop(&uctx->dev->nic.timers, &context->clock_timer);
+	free(context);
+}
+
+static int64_t map_page(struct command *cmd, uint64_t offset, uint64_t length)
+{
+	struct mlx5_context *context = cmd->uctx->driver_data;
+	uint64_t page = offset / page_size();
+	uint8_t command = page >> 8;
+	uint32_t index = (page & 0xff) | (page >> 16 & 0xff) << 8;
+	uint32_t bfregs = context->static_bfregs;
+
+	if (length != page_size())
+		return refuse(cmd, EINVAL, "a mapping of %llu bytes; each is one page",
+			      (unsigned long long)length);
+	switch (command) {
+	case MLX5_IB_MMAP_ALLOC_WC:
+		bfregs = DYNAMIC_BFREGS;
+		/* fall through */
+	case MLX5_IB_MMAP_REGULAR_PAGE:
+	case MLX5_IB_MMAP_WC_PAGE:
+	case MLX5_IB_MMAP_NC_PAGE:
+		if (index >= bfregs / MLX5_BFREGS_PER_UAR)
+			return refuse(
+				cmd, EINVAL,
+				"UAR page %u; a context has %u, for %u BlueFlame registers or thread domains",
+				index, bfregs / MLX5_BFREGS_PER_UAR, bfregs);
+		return 0;
+	case MLX5_IB_MMAP_CLOCK_INFO:
+		if (!has_clock(cmd->model) || index != MLX5_IB_CLOCK_INFO_V1)
+			return not_modelled(cmd, "this clock page");
+		refresh_clock_info(&context->clock_timer);
+		return CLOCK_INFO_OFFSET;
+	case MLX5_IB_MMAP_GET_CONTIGUOUS_PAGES:
+		return refuse_as(cmd, NOTE_ROUTINE, ENOSYS, "mlx5 hands out no contiguous pages");
+	default:
+		return not_modelled(cmd, "a mapping of the clock register or of device memory");
+	}
+}
+
+static uint64_t uar_digest(const struct ucontext *uctx)
+{
+	uint64_t digest = atomic_load_explicit(
+		(_Atomic uint64_t *)(void *)(uctx->uar + MLX5_CQ_DOORBELL), memory_order_acquire);
+
+	for (size_t i = 0; i < MLX5_DOORBELL_SLOTS; i++)
+		digest = random_next(&digest) ^
+			 atomic_load_explicit(mlx5_doorbell_slot(uctx->uar, i),
+					      memory_order_acquire);
+	return digest;
+}
+
+uint32_t mlx5_pick_bfreg(struct mlx5_context *context)
+{
+	/* Register 0 has no BlueFlame, and the provider takes no lock for the low-latency ones. */
+	uint32_t shared = context->static_bfregs - context->low_latency_bfregs - 1;
+	uint32_t bfreg = shared ? 1 + context->next_bfreg++ % shared : 0;
+
+	return bfreg / MLX5_BFREGS_PER_UAR * BFREG_NUMBERS_PER_UAR + bfreg % MLX5_BFREGS_PER_UAR;
+}
+
+int mlx5_check_dynamic_bfreg(struct command *cmd, uint32_t index)
+{
+	if (index >= DYNAMIC_BFREGS)
+		return refuse(cmd, EINVAL,
+			      "BlueFlame register %u; a context has %u for thread domains", index,
+			      DYNAMIC_BFREGS);
+	return 0;
+}
+
+int mlx5_check_uidx(struct command *cmd, uint32_t uidx)
+{
+	if (uidx >= NO_UIDX)
+		return refuse(cmd, EINVAL, "user index %#x; a CQE holds up to %#x", uidx,
+			      NO_UIDX - 1);
+	return 0;
+}
+
+static int compare_pages(const void *left, const void *right)
+{
+	const struct record_page *a = left, *b = right;
+
+	if (a->process != b->process)
+		return (uintptr_t)a->process < (uintptr_t)b->process ? -1 : 1;
+	return (a->address > b->address) - (a->address < b->address);
+}
+
+int mlx5_map_record(struct command *cmd, uint64_t address, struct mlx5_record *record)
+{
+	struct mlx5_context *context = cmd->uctx->driver_data;
+	struct record_page key = { cmd->call->process, align_down(address, page_size()), 0, {} };
+	struct record_page **found = tfind(&key, &context->record_pages, compare_pages);
+	struct record_page *page = found ? *found : NULL;
+
+	if (address % sizeof(uint64_t))
+		return refuse(cmd, EINVAL, "the doorbell record at %#llx is not aligned to 8 bytes",
+			      (unsigned long long)address);
+	if (!page) {
+		int error;
+
+		page = xzalloc(sizeof(*page));
+		*page = key;
+		error = umem_pin_queue(cmd, &page->umem, key.address, page_size(),
+				       "doorbell record");
+		if (error) {
+			free(page);
+			return error;
+		}
+		if (!tsearch(page, &context->record_pages, compare_pages))
+			abort();
+	}
+	page->users++;
+	*record = (struct mlx5_record){ &page->umem.mtt, address - key.address };
+	return 0;
+}
+
+void mlx5_unmap_record(struct ucontext *uctx, struct mlx5_record *record)
+{
+	struct mlx5_context *context = uctx->driver_data;
+	struct record_page *page;
+
+	if (!record->page)
+		return;
+	page = container_of(record->page, struct record_page, umem.mtt);
+	if (--page->users)
+		return;
+	tdelete(page, &context->record_pages, compare_pages);
+	umem_release(&page->umem);
+	free(page);
+}
+
+/* All that this part could advertise is for raw packet QPs or compressed CQEs. */
+static int query_device(struct command *cmd)
+{
+	struct mlx5_ib_query_device_resp *resp = cmd->driver.out;
+
+	resp->response_length = MIN(cmd->driver.out_length, sizeof(*resp));
+	return 0;
+}
+
+static int alloc_pd(struct command *cmd, struct upd *pd)
+{
+	struct mlx5_ib_alloc_pd_resp *resp = cmd->driver.out;
+
+	resp->pdn = pd->pdn;
+	return 0;
+}
+
+static int create_ah(struct command *cmd, const struct route *route)
+{
+	struct mlx5_ib_create_ah_resp *resp = cmd->driver.out;
+
+	resp->response_length = offsetof(struct mlx5_ib_create_ah_resp, reserved);
+	gid_to_mac(&route->dst, resp->dmac);
+	return 0;
+}
+
+const struct driver mlx5_driver = {
+	.vendor = "mlx5",
+	.module = "mlx5_core",
+	.abi_version = MLX5_IB_UVERBS_ABI_VERSION,
+	.engine = &mlx5_engine,
+	.uar_size = UAR_SIZE,
+	.methods = mlx5_methods,
+	.check_model = mlx5_check_model,
+	.alloc_context = alloc_context,
+	.free_context = free_context,
+	.mmap = map_page,
+	.uar_digest = uar_digest,
+	.query_device = query_device,
+	.alloc_pd = alloc_pd,
+	.create_ah = create_ah,
+	.create_cq = mlx5_create_cq,
+	.resize_cq = mlx5_resize_cq,
+	.destroy_cq = mlx5_destroy_cq,
+	.create_srq = mlx5_create_srq,
+	.destroy_srq = mlx5_destroy_srq,
+	.create_qp = mlx5_create_qp,
+	.destroy_qp = mlx5_destroy_qp,
+	.modify_qp = mlx5_modify_qp,
+	.post_key_op = mlx5_post_key_op,
+	.explain = mlx5_explain,
+};

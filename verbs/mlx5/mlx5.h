@@ -1,0 +1,49 @@
+/* What the files of the mlx5 kernel driver share. */
+#pragma once
+
+#include <rdma/mlx5-abi.h>
+
+#include "hw/mlx5/rings.h"
+#include "verbs/driver.h"
+#include "verbs/mem/umem.h"
+
+struct mlx5_context {
+	struct ucontext *uctx;
+	uint32_t static_bfregs, low_latency_bfregs;
+	uint32_t next_bfreg;
+	void *record_pages; /* a tsearch() tree */
+	struct timer clock_timer;
+
+	/* QPs of growing inline size that were destroyed unused: a search for the limit. */
+	uint32_t probes, probed_inline;
+};
+
+/* Pins the page of a doorbell record, once for all the records of the context that share it. */
+int mlx5_map_record(struct command *cmd, uint64_t address, struct mlx5_record *record);
+/* Does nothing to an empty one. */
+void mlx5_unmap_record(struct ucontext *uctx, struct mlx5_record *record);
+/* The number that the provider wants in the CQEs of a QP or an XRC SRQ. */
+int mlx5_check_uidx(struct command *cmd, uint32_t uidx);
+/* Checks the BlueFlame register that a thread domain chose. */
+int mlx5_check_dynamic_bfreg(struct command *cmd, uint32_t index);
+/* One of the registers that the context mapped when it opened, as the provider numbers them. */
+uint32_t mlx5_pick_bfreg(struct mlx5_context *context);
+
+int mlx5_create_cq(struct command *cmd, struct ucq *cq);
+int mlx5_resize_cq(struct command *cmd, struct ucq *cq, uint32_t cqe);
+void mlx5_destroy_cq(struct ucq *cq);
+int mlx5_create_srq(struct command *cmd, struct usrq *srq);
+void mlx5_destroy_srq(struct usrq *srq);
+int mlx5_create_qp(struct command *cmd, struct uqp *qp);
+void mlx5_destroy_qp(struct uqp *qp);
+int mlx5_modify_qp(struct command *cmd, struct uqp *qp, struct ibv_qp_attr *attr, int mask);
+int mlx5_post_key_op(struct command *cmd, const struct key_op *op);
+int mlx5_explain(struct command *cmd, const struct failed_verb *failed, struct uqp *qp);
+int mlx5_check_model(const struct model *model, struct reason *why);
+extern const struct method mlx5_methods[];
+
+/* The stride of a receive queue, as the provider and the kernel must both work it out. */
+static inline uint64_t mlx5_recv_stride(uint64_t sges, bool has_header)
+{
+	return roundup_pow2((MAX(sges, 1) + has_header) * MLX5_DS);
+}

@@ -1,0 +1,265 @@
+/* Creating and modifying QPs. The provider sizes the queues, and the driver checks little. */
+#include <stdlib.h>
+
+#include "verbs/mlx5/mlx5.h"
+
+#define UAR_FLAGS (MLX5_QP_FLAG_BFREG_INDEX | MLX5_QP_FLAG_UAR_PAGE_INDEX)
+#define DC_FLAGS (MLX5_QP_FLAG_TYPE_DCT | MLX5_QP_FLAG_TYPE_DCI | MLX5_QP_FLAG_DCI_STREAM)
+#define KNOWN_FLAGS                                                                           \
+	(MLX5_QP_FLAG_SIGNATURE | MLX5_QP_FLAG_SCATTER_CQE | MLX5_QP_FLAG_ALLOW_SCATTER_CQE | \
+	 UAR_FLAGS)
+#define NO_BFREG (1U << 31)
+
+struct mlx5_qp {
+	struct mlx5_qp_rings rings;
+	struct umem buf;
+	bool used; /* it has been modified */
+};
+
+static struct mlx5_qp *mlx5_qp_of(const struct uqp *qp)
+{
+	return container_of(qp->hw.rings, struct mlx5_qp, rings);
+}
+
+static void free_qp(struct ucontext *uctx, struct mlx5_qp *mqp)
+{
+	mlx5_unmap_record(uctx, &mqp->rings.record);
+	umem_release(&mqp->buf);
+	free(mqp);
+}
+
+static bool has_rq(const struct uqp *qp)
+{
+	return qp->hw.type != IBV_QPT_XRC_SEND && !qp->hw.srq && qp->cap.max_recv_wr;
+}
+
+static int check_flags(struct command *cmd, const struct mlx5_ib_create_qp *req)
+{
+	if (req->flags & DC_FLAGS)
+		return not_modelled(cmd, "the DC transport");
+	if (req->flags & MLX5_QP_FLAG_PACKET_BASED_CREDIT_MODE)
+		return not_modelled(cmd, "packet-based credit mode");
+	if (req->flags & ~KNOWN_FLAGS)
+		return refuse(cmd, EINVAL,
+			      "driver flags %#x are unknown, or for raw packet QPs alone",
+			      req->flags & ~KNOWN_FLAGS);
+	if ((req->flags & UAR_FLAGS) == UAR_FLAGS)
+		return refuse(cmd, EINVAL, "both a BlueFlame register and a UAR page are named");
+	if (req->flags & MLX5_QP_FLAG_BFREG_INDEX &&
+	    mlx5_check_dynamic_bfreg(cmd, req->bfreg_index))
+		return -EINVAL;
+	return mlx5_check_uidx(cmd, req->uidx);
+}
+
+static int check_sq(struct command *cmd, const struct mlx5_ib_create_qp *req)
+{
+	const struct model *model = cmd->model;
+
+	if (req->sq_wqe_count && !is_pow2(req->sq_wqe_count))
+		return refuse(cmd, EINVAL, "sq_wqe_count %u is not a power of two",
+			      req->sq_wqe_count);
+	if (req->sq_wqe_count > model->max_qp_wr)
+		return refuse(cmd, EINVAL, "a send ring of %u blocks; %s allows %u (max_qp_wr)",
+			      req->sq_wqe_count, model->title, model->max_qp_wr);
+	return 0;
+}
+
+static int check_rq(struct command *cmd, const struct mlx5_ib_create_qp *req, const struct uqp *qp)
+{
+	const struct model *model = cmd->model;
+	uint32_t least_shift = ilog2(MLX5_DS) + !!(req->flags & MLX5_QP_FLAG_SIGNATURE);
+
+	if (qp->cap.max_recv_wr > model->max_qp_wr)
+		return refuse(cmd, EINVAL, "max_recv_wr %u; %s allows %u (max_qp_wr)%s",
+			      qp->cap.max_recv_wr, model->title, model->max_qp_wr,
+			      qp->hw.srq ? ", and checks it even with an SRQ: pass 0" : "");
+	if (!has_rq(qp))
+		return 0;
+	if (!is_pow2(req->rq_wqe_count) || req->rq_wqe_count > MLX5_MAX_RING)
+		return refuse(cmd, EINVAL, "rq_wqe_count %u is not a power of two up to %u",
+			      req->rq_wqe_count, MLX5_MAX_RING);
+	if (req->rq_wqe_shift < least_shift || req->rq_wqe_shift > ilog2(model->max_recv_wqe))
+		return refuse(
+			cmd, EINVAL,
+			"rq_wqe_shift %u; %s takes %u to %u, for receive WQEs of up to %u bytes",
+			req->rq_wqe_shift, model->title, least_shift, ilog2(model->max_recv_wqe),
+			model->max_recv_wqe);
+	return 0;
+}
+
+/* No software enforces these on a real ConnectX, but whoever lowers them wants them met. */
+static int check_lowered_limits(struct command *cmd, struct ibv_qp_cap *cap)
+{
+	const struct model *model = cmd->model;
+	uint32_t sges = MAX(cap->max_send_sge, cap->max_recv_sge);
+	uint64_t explained = MAX(model->max_inline_data, (uint64_t)cap->max_send_sge * MLX5_DS);
+
+	if (model->max_sge != MLX5_CHIP_MAX_SGE && sges > model->max_sge)
+		return refuse(cmd, EINVAL, "max_%s_sge %u; %s allows %u (max_sge)",
+			      sges == cap->max_send_sge ? "send" : "recv", sges, model->title,
+			      model->max_sge);
+	if (!model->max_inline_data)
+		return 0;
+	/* The provider has raised the request to fill whole blocks, and the room for the SGEs. */
+	if (cap->max_inline_data >= explained + MLX5_SEND_WQE_BB)
+		return refuse(cmd, EINVAL, "max_inline_data rounds up to %u; %s allows %u",
+			      cap->max_inline_data, model->title, model->max_inline_data);
+	cap->max_inline_data = MIN(cap->max_inline_data, model->max_inline_data);
+	return 0;
+}
+
+/* The kernel takes the provider's word for these, and the queues then fail in use. */
+static void check_geometry(const struct mlx5_ib_create_qp *req, struct uqp *qp)
+{
+	const struct ibv_qp_cap *cap = &qp->cap;
+	uint64_t stride = mlx5_recv_stride(cap->max_recv_sge, req->flags & MLX5_QP_FLAG_SIGNATURE);
+	uint64_t payload = MAX((uint64_t)cap->max_send_sge * MLX5_DS, cap->max_inline_data);
+	uint64_t blocks = howmany(MLX5_DS + payload, MLX5_SEND_WQE_BB) * cap->max_send_wr;
+
+	if (has_rq(qp) && req->rq_wqe_shift != ilog2(stride))
+		qp_explain(
+			&qp->hw, NOTE_FINDING,
+			"rq_wqe_shift is %u; max_recv_sge %u makes %llu-byte WQEs, so %u is expected",
+			req->rq_wqe_shift, cap->max_recv_sge, (unsigned long long)stride,
+			ilog2(stride));
+	if (has_rq(qp) && req->rq_wqe_count < cap->max_recv_wr)
+		qp_explain(&qp->hw, NOTE_FINDING, "rq_wqe_count is %u, for max_recv_wr %u",
+			   req->rq_wqe_count, cap->max_recv_wr);
+	if (req->sq_wqe_count < blocks)
+		qp_explain(&qp->hw, NOTE_FINDING,
+			   "sq_wqe_count is %u; max_send_wr %u needs at least %llu blocks",
+			   req->sq_wqe_count, cap->max_send_wr, (unsigned long long)blocks);
+}
+
+static uint32_t room_in_cqe(const struct cq *cq)
+{
+	const struct mlx5_cq_rings *rings = cq->rings;
+
+	return rings->cqe_size / 2;
+}
+
+static void enable_scatter_to_cqe(const struct mlx5_ib_create_qp *req, struct uqp *qp,
+				  struct mlx5_qp_rings *rings)
+{
+	struct qp *hw = &qp->hw;
+
+	if (hw->recv_cq && (hw->type == IBV_QPT_RC || hw->type == IBV_QPT_UC))
+		hw->recv_to_cqe = room_in_cqe(hw->recv_cq);
+	if (hw->send_cq && hw->type == IBV_QPT_RC &&
+	    (qp->sq_sig_all || req->flags & MLX5_QP_FLAG_ALLOW_SCATTER_CQE))
+		rings->send_to_cqe = room_in_cqe(hw->send_cq);
+}
+
+static int map_queues(struct command *cmd, const struct mlx5_ib_create_qp *req, struct uqp *qp,
+		      struct mlx5_qp *mqp)
+{
+	struct mlx5_ring *sq = &mqp->rings.sq, *rq = &mqp->rings.rq;
+	uint64_t size;
+	int error;
+
+	rq->buf = sq->buf = &mqp->buf.mtt;
+	if (has_rq(qp)) {
+		rq->count = req->rq_wqe_count;
+		rq->shift = req->rq_wqe_shift;
+	} else {
+		qp->cap.max_recv_wr = qp->cap.max_recv_sge = 0;
+	}
+	sq->offset = rq->count << rq->shift;
+	sq->count = req->sq_wqe_count;
+	sq->shift = MLX5_SEND_WQE_SHIFT;
+	size = sq->offset + (sq->count << sq->shift);
+	error = size ? umem_pin_queue(cmd, &mqp->buf, req->buf_addr, size, "QP rings") : 0;
+	return error ? error : mlx5_map_record(cmd, req->db_addr, &mqp->rings.record);
+}
+
+static int set_up_queues(struct command *cmd, struct uqp *qp, struct mlx5_qp *mqp)
+{
+	const struct mlx5_ib_create_qp *req = cmd->driver.in;
+	struct mlx5_ib_create_qp_resp *resp = cmd->driver.out;
+	struct mlx5_qp_rings *rings = &mqp->rings;
+	int error;
+
+	rings->max_send_sge = qp->cap.max_send_sge;
+	rings->max_inline_data = qp->cap.max_inline_data;
+	error = check_flags(cmd, req);
+	if (!error)
+		error = check_sq(cmd, req);
+	if (!error)
+		error = check_rq(cmd, req, qp);
+	if (!error)
+		error = check_lowered_limits(cmd, &qp->cap);
+	if (error)
+		return error;
+	if (cmd->dev->nic.config.strict)
+		check_geometry(req, qp);
+	error = map_queues(cmd, req, qp, mqp);
+	if (error)
+		return error;
+
+	rings->uidx = req->uidx;
+	rings->signatures = req->flags & MLX5_QP_FLAG_SIGNATURE;
+	rings->uar = cmd->uctx->uar;
+	rings->provider_posts = &cmd->uctx->bells->wrapped;
+	if (req->flags & MLX5_QP_FLAG_SCATTER_CQE)
+		enable_scatter_to_cqe(req, qp, rings);
+	resp->bfreg_index =
+		req->flags & UAR_FLAGS ? NO_BFREG : mlx5_pick_bfreg(cmd->uctx->driver_data);
+	return 0;
+}
+
+int mlx5_create_qp(struct command *cmd, struct uqp *qp)
+{
+	struct mlx5_qp *mqp = xzalloc(sizeof(*mqp));
+	int error = qp->hw.type == IBV_QPT_XRC_RECV ? 0 : set_up_queues(cmd, qp, mqp);
+
+	if (error)
+		free_qp(cmd->uctx, mqp);
+	else
+		qp->hw.rings = &mqp->rings;
+	return error;
+}
+
+void mlx5_destroy_qp(struct uqp *qp)
+{
+	struct mlx5_context *context = qp->base.uctx->driver_data;
+	struct mlx5_qp *mqp = mlx5_qp_of(qp);
+	uint32_t size = qp->cap.max_inline_data;
+
+	if (mqp->used || size < context->probed_inline)
+		context->probes = 0;
+	else if (size > context->probed_inline)
+		context->probes++;
+	context->probed_inline = size;
+	/* The next QP with this number must not be judged by this one's doorbells. */
+	mlx5_engine.reset_qp(&qp->hw);
+	free_qp(qp->base.uctx, mqp);
+}
+
+/* The QP context holds the logarithm. */
+static int round_depth(struct command *cmd, const char *name, uint8_t *depth, uint32_t limit,
+		       const char *limit_name)
+{
+	if (*depth > limit)
+		return refuse(cmd, EINVAL, "%s %u; %s allows %u (%s)", name, *depth,
+			      cmd->model->title, limit, limit_name);
+	if (*depth)
+		*depth = MIN(roundup_pow2(*depth), limit);
+	return 0;
+}
+
+int mlx5_modify_qp(struct command *cmd, struct uqp *qp, struct ibv_qp_attr *attr, int mask)
+{
+	const struct mlx5_ib_modify_qp *req = cmd->driver.in;
+	int error = 0;
+
+	if (req->comp_mask || req->burst_info.reserved)
+		return not_modelled(cmd, "out-of-order placement, or another driver attribute,");
+	if (mask & IBV_QP_MAX_QP_RD_ATOMIC)
+		error = round_depth(cmd, "max_rd_atomic", &attr->max_rd_atomic,
+				    cmd->model->max_qp_init_rd_atom, "max_qp_init_rd_atom");
+	if (!error && mask & IBV_QP_MAX_DEST_RD_ATOMIC)
+		error = round_depth(cmd, "max_dest_rd_atomic", &attr->max_dest_rd_atomic,
+				    cmd->model->max_qp_rd_atom, "max_qp_rd_atom");
+	mlx5_qp_of(qp)->used = true;
+	return error;
+}
