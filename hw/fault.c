@@ -30,7 +30,7 @@ static bool hits(struct fault *fault)
 		return false;
 	if (rule->every ? since % rule->every : rule->nth && since >= MAX(rule->count, 1))
 		return false;
-	if (random_next(&fault->random) >> 32 >= rule->chance)
+	if (random_next(&fault->random) % FAULT_CERTAIN >= rule->chance)
 		return false;
 	fault->hits++;
 	return true;
@@ -70,6 +70,16 @@ int fault_verb(struct nic *nic, owner_t owner, const char *verb)
 		    in_force(fault) && fault_watches(fault, owner, 0) && hits(fault) && !first)
 			first = fault;
 	return first ? first->rule.error : 0;
+}
+
+bool fault_watches_verbs(const struct nic *nic, const char *prefix)
+{
+	const struct fault *fault;
+
+	TAILQ_FOREACH(fault, &nic->faults->list, link)
+		if (fault->rule.verb && !strncmp(fault->rule.verb, prefix, strlen(prefix)))
+			return true;
+	return false;
 }
 
 enum ibv_wc_status fault_work(struct qp *qp, bool is_recv)

@@ -5,6 +5,8 @@
 
 /* The errno with which this call of a verb, named as in libibverbs without "ibv_", fails; or 0. */
 int fault_verb(struct nic *nic, owner_t owner, const char *verb);
+/* Whether any rule is for a verb whose name starts like this. */
+bool fault_watches_verbs(const struct nic *nic, const char *prefix);
 /* Asked once for each work request: the status to end it with, or IBV_WC_SUCCESS. */
 enum ibv_wc_status fault_work(struct qp *qp, bool is_recv);
 /* Asked when a message needs a receive: whether to behave as if none were posted. */

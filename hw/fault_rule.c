@@ -63,10 +63,9 @@ static const char *parse_positive(const char *text, uint64_t *count)
 
 static const char *parse_chance(struct fault_rule *rule, const char *value)
 {
-	/* The unit is rounded up, so that 100% is certain. */
-	static const struct word percent[] = { { "%", FAULT_CERTAIN / 100 + 1 }, { 0 } };
+	static const struct word percent[] = { { "%", FAULT_CERTAIN / 100 }, { 0 } };
 
-	if (!parse_quantity(value, percent, 100 * percent->value, &rule->chance))
+	if (!parse_quantity(value, percent, FAULT_CERTAIN, &rule->chance))
 		return "a percentage from 0% to 100%";
 	return NULL;
 }
@@ -156,6 +155,7 @@ static const char *parse_verb(struct fault_rule *rule, const char *value)
 		"create_qp", "open_qp", "modify_qp", "query_qp", "destroy_qp",
 		"create_srq", "modify_srq", "query_srq", "destroy_srq", "create_ah", "destroy_ah",
 		"attach_mcast", "detach_mcast", "open_xrcd", "close_xrcd",
+		"post_send", "post_recv", "post_srq_recv",
 	};
 	// clang-format on
 
@@ -443,7 +443,8 @@ static int take_key(struct fault_rule *rule, char **rest, unsigned int *given, s
 		list_add(&list, keys[i].name);
 		if (strcmp(keys[i].name, name) != 0)
 			continue;
-		if (*given & 1U << i)
+		if (*given & 1U << i ||
+		    (keys[i].parse == parse_chance && rule->chance != FAULT_CERTAIN))
 			return fault_rule_refuse(rule, why, "%s is given twice", name);
 		*given |= 1U << i;
 		rule->on_packet |= keys[i].picks_packet;

@@ -4,7 +4,7 @@
 #include "hw/nic.h"
 
 #define FAULT_TEXT_SIZE 160
-#define FAULT_CERTAIN (UINT64_C(1) << 32)
+#define FAULT_CERTAIN UINT64_C(1000000000000)
 
 enum fault_kind {
 	/* On packets as they leave. */

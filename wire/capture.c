@@ -61,11 +61,11 @@ static bool flush_file(struct capture *capture)
 		return true;
 	}
 	error = errno;
-	log_line("cannot write the capture %s: %s; %s, and traffic goes on", capture->path,
-		 strerror(error),
-		 ftruncate(fileno(pcap_dump_file(capture->dumper)), capture->whole) ?
-			 "it ends here" :
-			 "it ends with the last whole packet");
+	log_alert("cannot write the capture %s: %s; %s, and traffic goes on", capture->path,
+		  strerror(error),
+		  ftruncate(fileno(pcap_dump_file(capture->dumper)), capture->whole) ?
+			  "it ends here" :
+			  "it ends with the last whole packet");
 	return false;
 }
 
@@ -163,7 +163,7 @@ void capture_close(struct capture *capture)
 	pthread_mutex_unlock(&capture->lock);
 	pthread_join(capture->writer, NULL);
 	if (capture->lost)
-		log_line("the capture %s lacks %lu packets", capture->path, capture->lost);
+		log_alert("the capture %s lacks %lu packets", capture->path, capture->lost);
 	capture_free(capture);
 }
 
@@ -176,7 +176,7 @@ static uint8_t *reserve(struct capture *capture, size_t size)
 		chunk = capture->backlog < MAX_BACKLOG ? malloc(sizeof(*chunk)) : NULL;
 		if (!chunk) {
 			if (!capture->lost++)
-				log_line(
+				log_alert(
 					"the capture %s is %s behind the traffic, and loses packets",
 					capture->path, format_size(capture->backlog).text);
 			return NULL;

@@ -10,19 +10,11 @@
 #include "wire/socket.h"
 
 /* Takes over `fd`. */
-static int inlet_open(struct link *link, struct inlet *inlet, const struct gid *addr, int fd)
+static void inlet_open(struct link *link, struct inlet *inlet, const struct gid *addr, int fd)
 {
-	struct epoll_event event = { .events = EPOLLIN, .data.fd = fd };
-	int error = epoll_ctl(link->info.fd, EPOLL_CTL_ADD, fd, &event) ? -errno : 0;
-
-	if (error) {
-		close(fd);
-		return error;
-	}
 	*inlet = (struct inlet){ .addr = *addr, .fd = fd };
 	if (link->config.capture)
 		capture_attach(link->config.capture, link, addr, link->config.udp_port);
-	return 0;
 }
 
 static void inlet_close(struct link *link, const struct inlet *inlet)
@@ -34,17 +26,13 @@ static void inlet_close(struct link *link, const struct inlet *inlet)
 
 static int go_online(struct link *link, struct reason *why)
 {
-	int fd, error;
-
-	link->info.fd = epoll_create1(EPOLL_CLOEXEC);
-	if (link->info.fd < 0)
+	link->info.group_fd = epoll_create1(EPOLL_CLOEXEC);
+	if (link->info.group_fd < 0)
 		return reason_set(why, errno, "cannot create an epoll descriptor: %m");
-	fd = socket_open(&link->config, &link->info, why);
-	if (fd < 0)
-		return fd;
-	error = inlet_open(link, &link->socket, &link->info.addr, fd);
-	if (error)
-		return reason_set(why, -error, "cannot watch the socket: %s", strerror(-error));
+	link->info.fd = socket_open(&link->config, &link->info, why);
+	if (link->info.fd < 0)
+		return link->info.fd;
+	inlet_open(link, &link->socket, &link->info.addr, link->info.fd);
 	link->outbox = outbox_new();
 	link->inbox = inbox_new();
 	return 0;
@@ -60,7 +48,7 @@ int link_open(const struct link_config *config, const struct link_ops *ops, void
 	link->config.udp_port = config->udp_port ?: ROCE_UDP_PORT;
 	link->ops = ops;
 	link->nic = nic;
-	link->info.fd = link->socket.fd = -1;
+	link->info.fd = link->info.group_fd = -1;
 	if (config->offline)
 		socket_pretend(config, &link->info);
 	else
@@ -76,10 +64,10 @@ void link_close(struct link *link)
 {
 	for (unsigned int i = 0; i < link->group_count; i++)
 		inlet_close(link, &link->groups[i]);
-	if (link->socket.fd >= 0)
-		inlet_close(link, &link->socket);
 	if (link->info.fd >= 0)
-		close(link->info.fd);
+		inlet_close(link, &link->socket);
+	if (link->info.group_fd >= 0)
+		close(link->info.group_fd);
 	impair_fini(link);
 	free(link->outbox);
 	free(link->inbox);
@@ -103,17 +91,22 @@ static bool socket_reaches(const struct link *link, const struct gid *addr)
 
 int link_join(struct link *link, const struct gid *group)
 {
-	int fd, error;
+	int fd;
 
 	if (!socket_reaches(link, group))
 		return 0;
 	if (link->group_count == LINK_MAX_GROUPS)
 		return -ENOMEM;
 	fd = socket_open_group(&link->config, &link->info, group);
-	error = fd < 0 ? fd : inlet_open(link, &link->groups[link->group_count], group, fd);
-	if (!error)
-		link->group_count++;
-	return error;
+	if (fd < 0)
+		return fd;
+	if (epoll_ctl(link->info.group_fd, EPOLL_CTL_ADD, fd,
+		      &(struct epoll_event){ .events = EPOLLIN, .data.fd = fd })) {
+		close(fd);
+		return -ENOMEM;
+	}
+	inlet_open(link, &link->groups[link->group_count++], group, fd);
+	return 0;
 }
 
 void link_leave(struct link *link, const struct gid *group)

@@ -50,7 +50,8 @@ struct link_info {
 	struct gid addr, link_local;
 	uint32_t mtu;
 	unsigned int ifindex; /* of the host interface that carries `addr` */
-	int fd;		      /* readable when link_poll() has packets; -1 when offline */
+	/* One of them is readable when link_poll() has packets. Both are -1 when offline. */
+	int fd, group_fd;
 	/* The link_cost() that may be outstanding towards one peer without filling a socket. */
 	uint32_t window;
 };

@@ -220,7 +220,7 @@ static unsigned int poll_inlet(struct link *link, struct inlet *inlet)
 static unsigned int poll_groups(struct link *link)
 {
 	struct epoll_event ready[READY_GROUPS];
-	int count = epoll_wait(link->info.fd, ready, READY_GROUPS, 0);
+	int count = epoll_wait(link->info.group_fd, ready, READY_GROUPS, 0);
 	unsigned int datagrams = 0;
 
 	for (int i = 0; i < count; i++)
