@@ -3,14 +3,30 @@
 
 #include "hw/host.h"
 
-/* Byte `offset` is at pages[(first + offset) >> shift] | ((first + offset) & mask). */
 struct mtt {
 	uint64_t *pages;
 	uint64_t count;
-	uint64_t first;
+	uint64_t first; /* where byte 0 lies in the first page */
 	uint64_t length;
 	uint8_t shift;
 };
+
+static inline uint64_t mtt_page_size(const struct mtt *mtt)
+{
+	return UINT64_C(1) << mtt->shift;
+}
+
+static inline uint64_t mtt_index(const struct mtt *mtt, uint64_t offset)
+{
+	return (mtt->first + offset) >> mtt->shift;
+}
+
+/* The bus address of byte `offset`, which is below the table's length. */
+static inline uint64_t mtt_translate(const struct mtt *mtt, uint64_t offset)
+{
+	return mtt->pages[mtt_index(mtt, offset)] |
+	       ((mtt->first + offset) & (mtt_page_size(mtt) - 1));
+}
 
 /* These queue DMA as host_ops describes; -EFAULT also for a range outside the table. */
 int mtt_read(struct host *host, const struct mtt *mtt, uint64_t offset, void *buf, size_t length);

@@ -1,0 +1,8 @@
+libnic_a_SOURCES += \
+	emu/control_mem.c emu/control_mem.h \
+	emu/mem/dma.c emu/mem/dma.h \
+	emu/mem/hostmem.c emu/mem/hostmem.h \
+	emu/mem/layout.c emu/mem/layout.h \
+	emu/mem/mappings.c emu/mem/mappings.h \
+	emu/mem/pages.c emu/mem/pages.h \
+	emu/mem/stale.c emu/mem/stale.h

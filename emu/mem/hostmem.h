@@ -17,8 +17,11 @@ int hostmem_write(struct hostmem *mem, uint64_t bus, const void *buf, size_t len
 int hostmem_sync_reads(struct hostmem *mem);
 void hostmem_sync_writes(struct hostmem *mem);
 
-/* Around a call that may unmap the range, under the NIC's lock. */
-void hostmem_unmap_begin(struct hostmem *mem, struct process *process, uint64_t address,
+/*
+ * Around a call that may unmap the range, under the NIC's lock. The first is true if pages are
+ * pinned there; the second may come in parts, for the pages that went and those that stayed.
+ */
+bool hostmem_unmap_begin(struct hostmem *mem, struct process *process, uint64_t address,
 			 uint64_t length);
 void hostmem_unmap_end(struct hostmem *mem, struct process *process, uint64_t address,
-		       uint64_t length);
+		       uint64_t length, bool gone);

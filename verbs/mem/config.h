@@ -5,16 +5,16 @@
 #include "util/parse.h"
 
 enum page_layout {
-	PAGES_BY_MAPPING, /* hugetlb memory is contiguous, the rest scattered */
+	PAGES_BY_MAPPING, /* each hugetlb page is contiguous, the rest scattered */
 	PAGES_SCATTERED,
 	PAGES_CONTIGUOUS,
-	PAGES_2M,
-	PAGES_1G,
+	PAGES_BLOCKS, /* each aligned block of `block_size` bytes is contiguous */
 	PAGES_RANDOM,
 };
 
 struct memory_config {
 	enum page_layout pages;
+	uint64_t block_size;
 	uint64_t max_segment;
 	enum {
 		MEMLOCK_REPORT,
@@ -22,7 +22,26 @@ struct memory_config {
 		MEMLOCK_SIZE
 	} memlock;
 	uint64_t memlock_size;
+	uint32_t max_map_per_fmr;
 };
+
+static inline uint64_t max_segment_of(const struct memory_config *config)
+{
+	return config->max_segment ?: 2 * GiB;
+}
+
+/* What a kernel driver tells upper layers about fast registration. */
+struct driver_limits {
+	const char *name;
+	uint32_t page_list;
+	uint32_t max_sge_rd;
+	uint32_t max_map_per_fmr; /* 0: it reports none */
+	bool gaps;
+	bool assumed; /* firmware decides, or the driver reports nothing */
+};
+
+/* Ends with a NULL name. */
+extern const struct driver_limits driver_limits[];
 
 /*
  * Takes pages, max_segment, page_sizes, memlock, mtt_entries and page_list. -ENOENT for another

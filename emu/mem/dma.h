@@ -1,0 +1,49 @@
+/* Gathers transfers to and from clients, so that few system calls carry many of them. */
+#pragma once
+
+#include <limits.h>
+#include <sys/uio.h>
+
+#include "verbs/process.h"
+
+/* Processes with transfers of one kind waiting. */
+#define DMA_LANES 4
+/* A lane of data and one of completions fit one system call together. */
+#define DMA_LANE_VECTORS (IOV_MAX / 2)
+
+struct dma_target {
+	struct process *process;
+	bool by_file; /* process_vm_* is denied, so all goes through /proc/pid/mem */
+};
+
+struct dma_lane {
+	struct dma_target *target;
+	unsigned int locals, remotes;
+	struct iovec local[IOV_MAX], remote[IOV_MAX];
+};
+
+struct dma_lanes {
+	unsigned int count;
+	struct dma_lane lanes[DMA_LANES];
+};
+
+struct dma_copies {
+	size_t used;
+	uint8_t bytes[32 * KiB];
+};
+
+/* All zeros, with `host` set, is an empty queue. */
+struct dma_queue {
+	struct host *host;
+	int read_error;
+	struct dma_lanes reads, writes, completions;
+	struct dma_copies write_copies, completion_copies;
+};
+
+void dma_queue_read(struct dma_queue *queue, struct dma_target *target, uint64_t address, void *buf,
+		    size_t length);
+void dma_queue_write(struct dma_queue *queue, struct dma_target *target, uint64_t address,
+		     const void *buf, size_t length, unsigned int flags);
+/* A read that fails leaves zeros, and sets read_error. */
+void dma_flush_reads(struct dma_queue *queue);
+void dma_flush_writes(struct dma_queue *queue);

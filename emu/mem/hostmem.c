@@ -1,0 +1,200 @@
+#include "emu/mem/hostmem.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "emu/mem/stale.h"
+
+/* The bytes of the latest page fault appear on the bus at their address plus this. */
+#define FAULT_WINDOW (UINT64_C(1) << 63)
+
+struct hostmem {
+	struct phys_mem phys;
+	struct pages pages;
+	struct {
+		struct space *space;
+		uint64_t bus, length;
+	} fault;
+	uint64_t epoch; /* changes at each sync; within one, mappings are taken to stand */
+	struct dma_queue queue;
+};
+
+/* Where a bus address leads, for `length` bytes. */
+struct destination {
+	struct dma_target *target;
+	uint64_t address;
+	size_t length;
+	struct leaf *stale; /* its leaf, if the page is not live */
+};
+
+static struct hostmem *hostmem_of(struct phys_mem *phys)
+{
+	return container_of(phys, struct hostmem, phys);
+}
+
+static void flush(struct hostmem *mem)
+{
+	dma_flush_reads(&mem->queue);
+	hostmem_sync_writes(mem);
+}
+
+static int phys_pin(struct phys_mem *phys, const struct page_range *range, uint64_t *bus,
+		    struct pin **pin, struct reason *why)
+{
+	return pages_pin(&hostmem_of(phys)->pages, range, bus, pin, why);
+}
+
+static void phys_unpin(struct phys_mem *phys, struct pin *pin)
+{
+	struct hostmem *mem = hostmem_of(phys);
+
+	flush(mem);
+	mem->fault.length = 0;
+	pages_unpin(&mem->pages, pin);
+}
+
+static int phys_fault(struct phys_mem *phys, struct pin *pin, uint64_t address, uint64_t length,
+		      bool writable, uint64_t *bus, struct reason *why)
+{
+	struct hostmem *mem = hostmem_of(phys);
+	struct space *space = pin->space;
+	const struct mapping *mapping;
+
+	if (space->fault_epoch != mem->epoch || address < space->mappings.current.start)
+		mappings_rewind(&space->mappings);
+	space->fault_epoch = mem->epoch;
+	for (uint64_t at = address; at - address < length; at = mapping->end)
+		if (space_check_mapping(space, at, writable, &mapping, why))
+			return -EFAULT;
+	mem->fault.space = space;
+	mem->fault.length = length;
+	*bus = mem->fault.bus = FAULT_WINDOW + address;
+	return 0;
+}
+
+struct hostmem *hostmem_new(const struct device_config *config, struct host *host)
+{
+	static const struct phys_ops ops = { phys_pin, phys_unpin, phys_fault };
+	struct hostmem *mem = xzalloc(sizeof(*mem));
+
+	mem->phys.ops = &ops;
+	mem->pages.config = config->memory;
+	mem->pages.seed = config->nic.seed;
+	mem->queue.host = host;
+	return mem;
+}
+
+void hostmem_free(struct hostmem *mem)
+{
+	free(mem);
+}
+
+struct phys_mem *hostmem_phys(struct hostmem *mem)
+{
+	return &mem->phys;
+}
+
+static inline bool resolve(struct hostmem *mem, uint64_t bus, size_t length, struct destination *to)
+{
+	size_t in_page = bus % HOST_PAGE;
+	struct leaf *leaf;
+	unsigned int page;
+
+	if (unlikely(bus >= FAULT_WINDOW)) {
+		if (bus != mem->fault.bus || length > mem->fault.length)
+			return false;
+		*to = (struct destination){ &mem->fault.space->target, bus - FAULT_WINDOW, length,
+					    NULL };
+		return true;
+	}
+	leaf = pages_leaf_at(&mem->pages, bus);
+	if (unlikely(!leaf))
+		return false;
+	page = placement_page(&leaf->place, bus / HOST_PAGE % BLOCK_PAGES);
+	*to = (struct destination){
+		.target = &leaf->space->target,
+		.address = leaf->address + page * HOST_PAGE + in_page,
+		.length = MIN(length, HOST_PAGE - in_page),
+		.stale = page_state(leaf, page) == PAGE_LIVE ? NULL : leaf,
+	};
+	return leaf->pins[page];
+}
+
+int hostmem_read(struct hostmem *mem, uint64_t bus, void *buf, size_t length)
+{
+	struct destination from;
+
+	for (size_t done = 0; done < length; done += from.length) {
+		uint8_t *piece = (uint8_t *)buf + done;
+
+		if (unlikely(!resolve(mem, bus + done, length - done, &from)))
+			return -EFAULT;
+		if (unlikely(from.stale))
+			stale_read(from.stale, mem->queue.host, from.address % BLOCK_BYTES, piece,
+				   from.length);
+		else if (unlikely(!from.target->process))
+			memcpy(piece, (void *)(uintptr_t)from.address, from.length);
+		else
+			dma_queue_read(&mem->queue, from.target, from.address, piece, from.length);
+	}
+	return 0;
+}
+
+int hostmem_write(struct hostmem *mem, uint64_t bus, const void *buf, size_t length,
+		  unsigned int flags)
+{
+	struct destination to;
+
+	for (size_t done = 0; done < length; done += to.length) {
+		const uint8_t *piece = (const uint8_t *)buf + done;
+
+		if (unlikely(!resolve(mem, bus + done, length - done, &to)))
+			return -EFAULT;
+		if (unlikely(to.stale))
+			stale_write(to.stale, mem->queue.host, to.address % BLOCK_BYTES, piece,
+				    to.length);
+		else if (unlikely(!to.target->process))
+			memcpy((void *)(uintptr_t)to.address, piece, to.length);
+		else
+			dma_queue_write(&mem->queue, to.target, to.address, piece, to.length,
+					done + to.length < length ? flags & ~DMA_RELEASE : flags);
+	}
+	return 0;
+}
+
+int hostmem_sync_reads(struct hostmem *mem)
+{
+	int err;
+
+	dma_flush_reads(&mem->queue);
+	mem->epoch++;
+	err = mem->queue.read_error;
+	mem->queue.read_error = 0;
+	return err;
+}
+
+void hostmem_sync_writes(struct hostmem *mem)
+{
+	dma_flush_writes(&mem->queue);
+	mem->epoch++;
+}
+
+bool hostmem_unmap_begin(struct hostmem *mem, struct process *process, uint64_t address,
+			 uint64_t length)
+{
+	struct space *space = pages_find_space(&mem->pages, process);
+
+	flush(mem);
+	return space && stale_pause(space, address, address + length);
+}
+
+void hostmem_unmap_end(struct hostmem *mem, struct process *process, uint64_t address,
+		       uint64_t length, bool gone)
+{
+	struct space *space = pages_find_space(&mem->pages, process);
+
+	flush(mem);
+	if (space)
+		stale_settle(space, mem->queue.host, address, address + length, gone);
+}

@@ -1,0 +1,180 @@
+#include "emu/mem/mappings.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include "emu/mem/layout.h"
+
+/* Linux 6.11's PROCMAP_QUERY, which older headers lack. Its cost does not grow with the table. */
+struct vma_query {
+	uint64_t size, query_flags, address;
+	uint64_t start, end, flags, page_size, offset, inode;
+	uint32_t dev_major, dev_minor, name_size, build_id_size;
+	uint64_t name, build_id;
+};
+
+#define VMA_QUERY _IOWR('f', 17, struct vma_query)
+#define VMA_READABLE 1
+#define VMA_WRITABLE 2
+
+#define PAGEMAP_PRESENT_OR_SWAPPED (UINT64_C(3) << 62)
+
+static FILE *open_proc(const struct process *process, const char *name)
+{
+	char path[40];
+
+	snprintf(path, sizeof(path), "/proc/%d/%s", process->pid, name);
+	return fopen(path, "re");
+}
+
+void mappings_open(struct mappings *mappings, const struct process *process)
+{
+	*mappings = (struct mappings){ .process = process, .maps = open_proc(process, "maps") };
+}
+
+void mappings_close(struct mappings *mappings)
+{
+	if (mappings->maps)
+		fclose(mappings->maps);
+	mappings->maps = NULL;
+}
+
+void mappings_rewind(struct mappings *mappings)
+{
+	mappings->current = (struct mapping){ 0 };
+	mappings->unread = true;
+}
+
+/* "start-end perms offset device inode name" */
+static bool parse_mapping(char *line, struct mapping *mapping)
+{
+	char *at;
+
+	mapping->start = strtoull(line, &at, 16);
+	if (*at != '-')
+		return false;
+	mapping->end = strtoull(at + 1, &at, 16);
+	mapping->readable = at[1] == 'r';
+	mapping->writable = at[2] == 'w';
+	for (int field = 0; at && field < 3; field++)
+		at = strchr(at + 1, ' ');
+	mapping->anonymous = at && !strtoull(at, NULL, 10);
+	mapping->page_size = HOST_PAGE;
+	return true;
+}
+
+/* smaps walks every page table, so it is read only for what could be hugetlb memory. */
+static void find_page_size(const struct process *process, struct mapping *mapping)
+{
+	static const char label[] = "KernelPageSize:";
+	struct mapping seen = { 0 }, next;
+	char *line = NULL;
+	size_t size = 0;
+	FILE *smaps;
+
+	if (mapping->anonymous || (mapping->start | mapping->end) % BLOCK_BYTES)
+		return;
+	smaps = open_proc(process, "smaps");
+	if (!smaps)
+		return;
+	while (seen.start <= mapping->start && getline(&line, &size, smaps) > 0) {
+		if (parse_mapping(line, &next))
+			seen = next;
+		else if (seen.start == mapping->start && !strncmp(line, label, strlen(label)))
+			mapping->page_size = strtoull(line + strlen(label), NULL, 10) * KiB;
+	}
+	free(line);
+	fclose(smaps);
+}
+
+static void read_text(struct mappings *mappings, uint64_t address)
+{
+	struct mapping *current = &mappings->current;
+	char *line = NULL;
+	size_t size = 0;
+
+	if (mappings->unread) {
+		fflush(mappings->maps);
+		rewind(mappings->maps);
+	}
+	while (current->end <= address && getline(&line, &size, mappings->maps) > 0)
+		mappings->unread &= !parse_mapping(line, current);
+	free(line);
+	if (mappings->unread)
+		mappings_close(mappings);
+	else if (current->start <= address && address < current->end)
+		find_page_size(mappings->process, current);
+}
+
+static void query(struct mappings *mappings, uint64_t address)
+{
+	struct vma_query vma = { .size = sizeof(vma), .address = address };
+
+	if (ioctl(fileno(mappings->maps), VMA_QUERY, &vma))
+		mappings->text_only = errno != ENOENT;
+	else
+		mappings->current = (struct mapping){
+			.start = vma.start,
+			.end = vma.end,
+			.page_size = vma.page_size,
+			.readable = vma.flags & VMA_READABLE,
+			.writable = vma.flags & VMA_WRITABLE,
+			.anonymous = !vma.inode,
+		};
+}
+
+/* A process that is not dumpable shows no mappings: one byte has to speak for its block. */
+static void probe(struct mappings *mappings, uint64_t address)
+{
+	uint8_t byte;
+
+	if (!process_read(mappings->process, address, &byte, sizeof(byte)))
+		mappings->current = (struct mapping){
+			.start = address,
+			.end = align_up(address + 1, BLOCK_BYTES),
+			.page_size = HOST_PAGE,
+			.readable = true,
+			.writable = true,
+		};
+}
+
+const struct mapping *mappings_at(struct mappings *mappings, uint64_t address)
+{
+	const struct mapping *current = &mappings->current;
+
+	if (address >= current->end) {
+		if (mappings->maps && !mappings->text_only)
+			query(mappings, address);
+		if (mappings->maps && mappings->text_only)
+			read_text(mappings, address);
+		if (!mappings->maps)
+			probe(mappings, address);
+	}
+	return current->start <= address && address < current->end ? current : NULL;
+}
+
+void mappings_untouched(struct mappings *mappings, uint64_t address, unsigned int count,
+			bool *untouched)
+{
+	uint64_t system_page = sysconf(_SC_PAGESIZE), first = address / system_page;
+	uint64_t entries[BLOCK_PAGES];
+	ssize_t size = pages_spanned(address, count * HOST_PAGE, system_page) * sizeof(*entries);
+	FILE *pagemap = open_proc(mappings->process, "pagemap");
+	bool known =
+		pagemap && pread(fileno(pagemap), entries, size, first * sizeof(*entries)) == size;
+
+	for (unsigned int i = 0; i < count; i++, address += HOST_PAGE) {
+		const struct mapping *mapping = mappings_at(mappings, address);
+
+		untouched[i] =
+			!mapping ||
+			(known && mapping->anonymous &&
+			 !(entries[address / system_page - first] & PAGEMAP_PRESENT_OR_SWAPPED));
+	}
+	if (pagemap)
+		fclose(pagemap);
+}

@@ -1,0 +1,30 @@
+/* What a client has mapped, learnt from /proc without touching its pages. */
+#pragma once
+
+#include <stdio.h>
+
+#include "verbs/process.h"
+
+struct mapping {
+	uint64_t start, end;
+	uint64_t page_size;
+	bool readable, writable, anonymous;
+};
+
+struct mappings {
+	const struct process *process;
+	FILE *maps; /* NULL if /proc keeps them from us */
+	bool text_only;
+	bool unread; /* no line has come since the rewind */
+	struct mapping current;
+};
+
+void mappings_open(struct mappings *mappings, const struct process *process);
+void mappings_close(struct mappings *mappings);
+/* Starts a walk, and forgets what the last one saw. */
+void mappings_rewind(struct mappings *mappings);
+/* The mapping that holds `address`, or NULL. Within a walk, addresses must not go down. */
+const struct mapping *mappings_at(struct mappings *mappings, uint64_t address);
+/* Part of a walk: which of up to 512 pages are known never to have been written. */
+void mappings_untouched(struct mappings *mappings, uint64_t address, unsigned int count,
+			bool *untouched);

@@ -1,0 +1,89 @@
+/* The pinned pages of one NIC's clients, found by address and by bus address. */
+#pragma once
+
+#include <sys/queue.h>
+
+#include "emu/mem/dma.h"
+#include "emu/mem/layout.h"
+#include "emu/mem/mappings.h"
+
+#define LEAF_CACHE_SIZE 256
+
+/* The address space of a client, or with no process, of the daemon. It lasts while it has pins. */
+struct space {
+	struct dma_target target;
+	struct mappings mappings;
+	void *blocks; /* a tree by address */
+	uint64_t pins, pins_made;
+	uint64_t salt;	      /* moves new frames out of the way of orphans */
+	uint64_t fault_epoch; /* in which page faults last walked the mappings */
+	LIST_ENTRY(space) link;
+};
+
+/* The leaves that have mapped pages in one block, newest first. Only stale pages make it two. */
+struct block {
+	uint64_t address;
+	LIST_HEAD(, leaf) leaves;
+};
+
+/* A frame on the bus, and the pins on its pages. */
+struct leaf {
+	struct placement place;
+	uint64_t address;
+	struct space *space;
+	struct stale *stale; /* NULL until one of its pages is about to be unmapped */
+	struct block *block; /* NULL once every pinned page is an orphan */
+	LIST_ENTRY(leaf) link;
+	uint16_t pinned, mapped; /* pages; the second leaves out orphans */
+	uint32_t pins[BLOCK_PAGES];
+};
+
+struct pin {
+	struct space *space;
+	uint32_t span_count;
+	struct span {
+		struct leaf *leaf;
+		uint16_t first, count;
+	} spans[];
+};
+
+struct pages {
+	struct memory_config config;
+	uint64_t seed;
+	LIST_HEAD(, space) spaces;
+	void *frames; /* a tree of leaves by bus address */
+	struct leaf *cache[LEAF_CACHE_SIZE];
+};
+
+/* As phys_ops describes. No DMA may be queued for pages that are let go. */
+int pages_pin(struct pages *pages, const struct page_range *range, uint64_t *bus, struct pin **pin,
+	      struct reason *why);
+void pages_unpin(struct pages *pages, struct pin *pin);
+
+struct leaf *pages_search_frame(struct pages *pages, uint64_t frame);
+
+static inline struct leaf **pages_cache_slot(struct pages *pages, uint64_t frame)
+{
+	return &pages->cache[(frame * 0x9e3779b97f4a7c15 >> 56) % LEAF_CACHE_SIZE];
+}
+
+/* NULL if the bus has no frame there. */
+static inline struct leaf *pages_leaf_at(struct pages *pages, uint64_t bus)
+{
+	uint64_t frame = align_down(bus, BLOCK_BYTES);
+	struct leaf **slot = pages_cache_slot(pages, frame);
+
+	if (unlikely(!*slot || (*slot)->place.frame != frame))
+		*slot = pages_search_frame(pages, frame);
+	return *slot;
+}
+
+/* NULL if the process has no pins. */
+struct space *pages_find_space(const struct pages *pages, const struct process *process);
+/* The lowest block that the bytes from `start` up to `end` touch, or NULL. */
+struct block *space_first_block(const struct space *space, uint64_t start, uint64_t end);
+/* Part of a walk of the mappings: -EFAULT, with `why`, unless DMA may use that address. */
+int space_check_mapping(struct space *space, uint64_t address, bool writable,
+			const struct mapping **mapping, struct reason *why);
+/* One of its pinned pages has lost its address. This may free the leaf's block. */
+void leaf_lose_page(struct leaf *leaf);

@@ -1,0 +1,168 @@
+#include "emu/mem/stale.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+struct page_copy {
+	uint8_t bytes[HOST_PAGE];
+	bool *written; /* while paused: which bytes DMA has changed; NULL for none */
+};
+
+/* The pages of a block that a range touches. */
+struct stretch {
+	unsigned int first, end;
+};
+
+static struct stretch stretch_of(const struct block *block, uint64_t start, uint64_t end)
+{
+	return (struct stretch){
+		(MAX(start, block->address) - block->address) / HOST_PAGE,
+		howmany(MIN(end - block->address, BLOCK_BYTES), HOST_PAGE),
+	};
+}
+
+static void report(struct leaf *leaf, struct host *host, size_t offset, const char *action)
+{
+	char line[320];
+
+	if (leaf->stale->reported)
+		return;
+	leaf->stale->reported = true;
+	snprintf(
+		line, sizeof(line),
+		"DMA %s %#" PRIx64
+		", which was unmapped or freed while still registered. As on hardware, "
+		"the NIC keeps the old pages, which the application no longer sees; deregister first",
+		action, leaf->address + offset);
+	host->ops->explain(host, leaf->space->target.process->id, NOTE_MISTAKE, line);
+}
+
+void stale_read(struct leaf *leaf, struct host *host, size_t offset, void *buf, size_t length)
+{
+	const struct page_copy *copy = leaf->stale->copies[offset / HOST_PAGE];
+
+	if (copy)
+		memcpy(buf, copy->bytes + offset % HOST_PAGE, length);
+	else
+		memset(buf, 0, length);
+	if (page_state(leaf, offset / HOST_PAGE) == PAGE_ORPHAN)
+		report(leaf, host, offset, "read from");
+}
+
+void stale_write(struct leaf *leaf, struct host *host, size_t offset, const void *buf,
+		 size_t length)
+{
+	struct page_copy **copy = &leaf->stale->copies[offset / HOST_PAGE];
+
+	if (!*copy)
+		*copy = xzalloc(sizeof(**copy));
+	memcpy((*copy)->bytes + offset % HOST_PAGE, buf, length);
+	if (page_state(leaf, offset / HOST_PAGE) == PAGE_ORPHAN) {
+		report(leaf, host, offset, "wrote to");
+		return;
+	}
+	if (!(*copy)->written)
+		(*copy)->written = xzalloc(HOST_PAGE);
+	memset((*copy)->written + offset % HOST_PAGE, true, length);
+}
+
+void stale_forget(struct leaf *leaf, unsigned int page)
+{
+	struct stale *stale = leaf->stale;
+
+	if (stale->copies[page])
+		free(stale->copies[page]->written);
+	free(stale->copies[page]);
+	stale->copies[page] = NULL;
+	stale->states[page] = PAGE_LIVE;
+}
+
+static void pause_page(struct leaf *leaf, unsigned int page, bool untouched)
+{
+	static const uint8_t zeros[HOST_PAGE];
+	uint8_t bytes[HOST_PAGE];
+
+	if (!leaf->stale)
+		leaf->stale = xzalloc(sizeof(*leaf->stale));
+	leaf->stale->states[page] = PAGE_PAUSED;
+	if (untouched ||
+	    pread(leaf->space->target.process->mem_fd, bytes, HOST_PAGE,
+		  (off_t)(leaf->address + page * HOST_PAGE)) != HOST_PAGE ||
+	    !memcmp(bytes, zeros, HOST_PAGE))
+		return;
+	leaf->stale->copies[page] = xzalloc(sizeof(struct page_copy));
+	memcpy(leaf->stale->copies[page]->bytes, bytes, HOST_PAGE);
+}
+
+bool stale_pause(struct space *space, uint64_t start, uint64_t end)
+{
+	bool any = false;
+
+	mappings_rewind(&space->mappings);
+	for (struct block *block; (block = space_first_block(space, start, end));
+	     start = block->address + BLOCK_BYTES) {
+		struct stretch pages = stretch_of(block, start, end);
+		bool untouched[BLOCK_PAGES];
+		struct leaf *leaf;
+
+		mappings_untouched(&space->mappings, block->address + pages.first * HOST_PAGE,
+				   pages.end - pages.first, untouched + pages.first);
+		LIST_FOREACH(leaf, &block->leaves, link) {
+			for (unsigned int page = pages.first; page < pages.end; page++) {
+				if (!leaf->pins[page] || page_state(leaf, page) == PAGE_ORPHAN)
+					continue;
+				if (page_state(leaf, page) == PAGE_LIVE)
+					pause_page(leaf, page, untouched[page]);
+				any = true;
+			}
+		}
+	}
+	return any;
+}
+
+static void resume_page(struct leaf *leaf, unsigned int page)
+{
+	const struct page_copy *copy = leaf->stale->copies[page];
+
+	for (size_t at = 0, stop; copy && copy->written && at < HOST_PAGE; at = stop) {
+		for (stop = at + 1; stop < HOST_PAGE && copy->written[stop] == copy->written[at];)
+			stop++;
+		if (copy->written[at])
+			process_write(leaf->space->target.process,
+				      leaf->address + page * HOST_PAGE + at, copy->bytes + at,
+				      stop - at);
+	}
+	stale_forget(leaf, page);
+}
+
+static void orphan_page(struct leaf *leaf, struct host *host, unsigned int page)
+{
+	const struct page_copy *copy = leaf->stale->copies[page];
+
+	leaf->stale->states[page] = PAGE_ORPHAN;
+	if (copy && copy->written)
+		report(leaf, host, page * HOST_PAGE, "wrote to");
+	leaf_lose_page(leaf);
+}
+
+void stale_settle(struct space *space, struct host *host, uint64_t start, uint64_t end, bool gone)
+{
+	for (struct block *block; (block = space_first_block(space, start, end));) {
+		struct stretch pages = stretch_of(block, start, end);
+
+		start = block->address + BLOCK_BYTES;
+		for (struct leaf *leaf = LIST_FIRST(&block->leaves), *next; leaf; leaf = next) {
+			next = LIST_NEXT(leaf, link);
+			for (unsigned int page = pages.first; page < pages.end; page++) {
+				if (page_state(leaf, page) != PAGE_PAUSED)
+					continue;
+				if (gone)
+					orphan_page(leaf, host, page);
+				else
+					resume_page(leaf, page);
+			}
+		}
+	}
+}

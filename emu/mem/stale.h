@@ -1,0 +1,36 @@
+/*
+ * Pinned pages that their process unmaps. A real NIC keeps such pages, so the daemon keeps a copy,
+ * and DMA goes there rather than to whatever is mapped at the address next.
+ */
+#pragma once
+
+#include "emu/mem/pages.h"
+
+enum page_state {
+	PAGE_LIVE,
+	PAGE_PAUSED, /* a call that may unmap it is under way */
+	PAGE_ORPHAN,
+};
+
+struct stale {
+	bool reported;
+	uint8_t states[BLOCK_PAGES];
+	struct page_copy *copies[BLOCK_PAGES]; /* NULL for a page of zeros */
+};
+
+static inline enum page_state page_state(const struct leaf *leaf, unsigned int page)
+{
+	return unlikely(leaf->stale) ? leaf->stale->states[page] : PAGE_LIVE;
+}
+
+/* These two need the DMA queue empty. The first says whether any page was pinned there. */
+bool stale_pause(struct space *space, uint64_t start, uint64_t end);
+/* Paused pages become orphans if they are gone; otherwise they get what DMA wrote meanwhile. */
+void stale_settle(struct space *space, struct host *host, uint64_t start, uint64_t end, bool gone);
+
+/* DMA within one page that is not live. `offset` is from the start of the block. */
+void stale_read(struct leaf *leaf, struct host *host, size_t offset, void *buf, size_t length);
+void stale_write(struct leaf *leaf, struct host *host, size_t offset, const void *buf,
+		 size_t length);
+/* The page has lost its last pin. */
+void stale_forget(struct leaf *leaf, unsigned int page);

@@ -1,0 +1,314 @@
+/* Memory regions, pinned and on demand. */
+#include <inttypes.h>
+#include <rdma/ib_user_ioctl_cmds.h>
+#include <rdma/ib_user_verbs.h>
+#include <stdlib.h>
+
+#include "hw/fault.h"
+#include "verbs/mem/region.h"
+
+/* The most SGEs that one ioctl attribute can carry. */
+#define ADVICE_MAX (UINT16_MAX / sizeof(struct ib_uverbs_sge))
+
+struct registration {
+	uint64_t address, length, iova;
+	unsigned int access;
+};
+
+static int build_mtt(struct command *cmd, const struct region *region, uint64_t iova,
+		     struct mtt *mtt, struct pgsz *pgsz)
+{
+	const struct nic *nic = &cmd->dev->nic;
+	const struct model *model = cmd->model;
+	struct pgsz_query query = {
+		.pages = mtt->pages,
+		.iova = iova,
+		.length = mtt->length,
+		.max_segment = max_segment_of(&cmd->dev->memory),
+		.bitmap = model->mr_page_sizes,
+		.form = nic->faults ? fault_pgsz(nic) : PGSZ_CURRENT,
+	};
+	int err;
+
+	*pgsz = pgsz_choose(&query);
+	if (!pgsz->page_size)
+		return refuse(
+			cmd, EINVAL, "no page size fits: the smallest is %s (page_sizes), and %s",
+			format_size(query.bitmap & -query.bitmap).text, pgsz_explain(pgsz).text);
+	if (model->mtt_table_size && !pgsz_table_size(model, pgsz->mtt_entries))
+		return refuse(
+			cmd, ERANGE,
+			"%" PRIu64
+			" MTT entries are more than %s's two levels of tables hold at any of its page sizes; larger pages need fewer",
+			pgsz->mtt_entries, model->title);
+	err = check_mtt_room(cmd, region, pgsz->mtt_entries);
+	if (err)
+		return err;
+	pgsz_fill(&query, pgsz, mtt);
+	mtt->pages = xreallocarray(mtt->pages, mtt->count, sizeof(*mtt->pages));
+	return 0;
+}
+
+static bool page_fault(struct mkey *key, uint64_t offset, uint64_t length, bool write,
+		       uint64_t *bus)
+{
+	const struct umem *umem = &region_of(key)->umem;
+	struct device *dev = umem->dev;
+	struct reason why;
+
+	if (!dev->phys->ops->fault(dev->phys, umem->pin, umem->address + offset, length, write, bus,
+				   &why))
+		return true;
+	reason_set(&dev->nic.why, EFAULT, "page fault in on-demand region %#x: %s", key->key,
+		   why.text);
+	return false;
+}
+
+static int attach_on_demand(struct command *cmd, struct umem *umem, const struct registration *reg)
+{
+	struct phys_mem *phys = cmd->dev->phys;
+	struct page_range nothing = { .process = cmd->call->process };
+	struct reason why;
+	int err;
+
+	if (!reg->length || reg->address + reg->length < reg->address)
+		return refuse(cmd, EINVAL,
+			      "%" PRIu64 " bytes at %#" PRIx64
+			      " are empty or wrap; an implicit region is SIZE_MAX bytes at 0",
+			      reg->length, reg->address);
+	*umem = (struct umem){ .dev = cmd->dev,
+			       .process = nothing.process,
+			       .address = reg->address };
+	err = phys->ops->pin(phys, &nothing, NULL, &umem->pin, &why);
+	return err ? refuse(cmd, -err, "%s", why.text) : 0;
+}
+
+static int check_range(struct command *cmd, const struct registration *reg)
+{
+	if ((reg->address ^ reg->iova) % HOST_PAGE)
+		return refuse(cmd, EINVAL,
+			      "address %#" PRIx64 " and IOVA %#" PRIx64
+			      " must have the same offset in a 4 KiB page",
+			      reg->address, reg->iova);
+	if (reg->length > cmd->model->max_mr_size)
+		return refuse(cmd, EINVAL,
+			      "the region has %" PRIu64 " bytes; %s allows %" PRIu64
+			      " (max_mr_size)",
+			      reg->length, cmd->model->title, cmd->model->max_mr_size);
+	if (reg->iova != reg->address && reg->length && reg->iova + reg->length - 1 < reg->iova)
+		return refuse(cmd, EINVAL, "%" PRIu64 " bytes at IOVA %#" PRIx64 " wrap around",
+			      reg->length, reg->iova);
+	return 0;
+}
+
+/* Gives the region new memory in place of what it had, or leaves it as it was. */
+static int set_memory(struct command *cmd, struct region *region, const struct registration *reg)
+{
+	bool on_demand = reg->access & IBV_ACCESS_ON_DEMAND;
+	bool writable = reg->access & (ACCESS_WRITES | IBV_ACCESS_MW_BIND);
+	struct pgsz pgsz = { 0 };
+	struct umem umem;
+	int err = check_range(cmd, reg);
+
+	if (!err && on_demand)
+		err = attach_on_demand(cmd, &umem, reg);
+	else if (!err)
+		err = umem_pin(cmd, &umem, reg->address, reg->length,
+			       UMEM_LOCKED | (writable ? UMEM_WRITABLE : 0), "the region");
+	if (err)
+		return err;
+	err = on_demand ? 0 : build_mtt(cmd, region, reg->iova, &umem.mtt, &pgsz);
+	if (err) {
+		umem_release(&umem);
+		return err;
+	}
+	umem_release(&region->umem);
+	region->umem = umem;
+	region->pgsz = pgsz;
+	region_take_mtt(cmd->dev, region, pgsz.mtt_entries);
+	region->key.kind = on_demand ? MKEY_ON_DEMAND : MKEY_REGION;
+	region->key.page_fault = page_fault;
+	region->key.mtt = umem.mtt;
+	region->key.iova = reg->iova;
+	region->key.length = reg->length;
+	return 0;
+}
+
+int cmd_reg_mr(struct command *cmd)
+{
+	const struct ib_uverbs_reg_mr *req = cmd->core.in;
+	struct ib_uverbs_reg_mr_resp *resp = cmd->core.out;
+	struct registration reg = { req->start, req->length, req->hca_va, req->access_flags };
+	struct region *region;
+	struct upd *pd;
+	int err = check_access_flags(cmd, reg.access);
+
+	if (err)
+		return err;
+	pd = uobject_find(cmd, OBJECT_PD, req->pd_handle);
+	if (!pd)
+		return -EINVAL;
+	region = xzalloc(sizeof(*region));
+	region->base.destroy = region_destroy;
+	region->key.access = reg.access;
+	region->key.valid = true;
+	err = set_memory(cmd, region, &reg);
+	if (err) {
+		free(region);
+		return err;
+	}
+	err = region_add(cmd, region, pd);
+	if (err)
+		return err;
+	resp->mr_handle = region->base.handle;
+	resp->lkey = resp->rkey = region->key.key;
+	return 0;
+}
+
+static struct region *find_user_region(struct command *cmd, uint32_t handle)
+{
+	struct region *region = uobject_find(cmd, OBJECT_MR, handle);
+
+	return !region || region->key.kind == MKEY_ON_DEMAND ?
+		       region :
+		       region_find(cmd, handle, MKEY_REGION);
+}
+
+/* Pages that were pinned for reading must be pinned again to be written. */
+static bool needs_new_memory(unsigned int old_access, unsigned int access)
+{
+	unsigned int writes = ACCESS_WRITES | IBV_ACCESS_MW_BIND;
+
+	return (old_access ^ access) & IBV_ACCESS_ON_DEMAND ||
+	       (access & writes && !(old_access & writes));
+}
+
+int cmd_rereg_mr(struct command *cmd)
+{
+	const struct ib_uverbs_rereg_mr *req = cmd->core.in;
+	struct ib_uverbs_rereg_mr_resp *resp = cmd->core.out;
+	struct registration reg = { req->start, req->length, req->hca_va, req->access_flags };
+	bool moves = req->flags & IBV_REREG_MR_CHANGE_TRANSLATION;
+	struct region *region;
+	struct upd *pd;
+	int err;
+
+	if (!req->flags || req->flags & ~IBV_REREG_MR_FLAGS_SUPPORTED)
+		return refuse(cmd, req->flags ? EOPNOTSUPP : EINVAL,
+			      "flags %#x: name one or more of translation, PD and access",
+			      req->flags);
+	region = find_user_region(cmd, req->mr_handle);
+	if (!region)
+		return -EINVAL;
+	if (!(req->flags & IBV_REREG_MR_CHANGE_ACCESS))
+		reg.access = region->key.access;
+	err = check_access_flags(cmd, reg.access);
+	if (err)
+		return err;
+	pd = req->flags & IBV_REREG_MR_CHANGE_PD ? uobject_find(cmd, OBJECT_PD, req->pd_handle) :
+						   region->pd;
+	if (!pd)
+		return -EINVAL;
+	if (!moves)
+		reg = (struct registration){ region->umem.address, region->key.length,
+					     region->key.iova, reg.access };
+	if (moves || needs_new_memory(region->key.access, reg.access))
+		err = set_memory(cmd, region, &reg);
+	if (err)
+		return err;
+	region->key.access = reg.access;
+	region->pd->base.users--;
+	pd->base.users++;
+	region->pd = pd;
+	region->key.pd = pd->pdn;
+	resp->lkey = resp->rkey = region->key.key;
+	return 0;
+}
+
+int cmd_dereg_mr(struct command *cmd)
+{
+	const struct ib_uverbs_dereg_mr *req = cmd->core.in;
+
+	return uobject_destroy(cmd, OBJECT_MR, req->mr_handle);
+}
+
+int method_query_mr(struct command *cmd)
+{
+	const struct region *region;
+	const struct mkey *key;
+	uint64_t handle;
+	int err = attr_value(cmd, UVERBS_ATTR_QUERY_MR_HANDLE, &handle);
+
+	if (err)
+		return err;
+	region = find_user_region(cmd, handle);
+	if (!region)
+		return -EINVAL;
+	key = &region->key;
+	err = attr_write(cmd, UVERBS_ATTR_QUERY_MR_RESP_LKEY, &key->key, sizeof(key->key));
+	err = err ?: attr_write(cmd, UVERBS_ATTR_QUERY_MR_RESP_RKEY, &key->key, sizeof(key->key));
+	err = err   ?:
+		      attr_write(cmd, UVERBS_ATTR_QUERY_MR_RESP_LENGTH, &key->length,
+				 sizeof(key->length));
+	if (!err && attr_present(cmd, UVERBS_ATTR_QUERY_MR_RESP_IOVA))
+		err = attr_write(cmd, UVERBS_ATTR_QUERY_MR_RESP_IOVA, &key->iova,
+				 sizeof(key->iova));
+	return err;
+}
+
+/* Only a caller that waits for the prefetch hears that its pages are not there. */
+static int prefetch(struct command *cmd, const struct upd *pd, const struct ib_uverbs_sge *sge,
+		    uint64_t advice, bool wait)
+{
+	struct nic *nic = &cmd->dev->nic;
+	struct mkey *key = mkey_find(nic, sge->lkey);
+	bool write = advice == IB_UVERBS_ADVISE_MR_ADVICE_PREFETCH_WRITE;
+	struct key_access access = { NULL, pd->pdn, sge->lkey, 0, sge->addr, sge->length };
+	uint64_t bus;
+
+	if (!key || key->kind != MKEY_ON_DEMAND)
+		return refuse(cmd, ENOENT, "lkey %#x is not that of an on-demand region",
+			      sge->lkey);
+	if (key->pd != pd->pdn)
+		return refuse(cmd, EPERM, "lkey %#x is in PD %u, not %u", sge->lkey, key->pd,
+			      pd->pdn);
+	if (write && !(key->access & ACCESS_WRITES))
+		return refuse(cmd, EPERM, "lkey %#x is not writable", sge->lkey);
+	if (!wait || !sge->length)
+		return 0;
+	if (!mkey_check(nic, &access) ||
+	    (advice != IB_UVERBS_ADVISE_MR_ADVICE_PREFETCH_NO_FAULT &&
+	     !page_fault(key, sge->addr - key->iova, sge->length, write, &bus)))
+		return refuse(cmd, EFAULT, "%s", nic->why.text);
+	return 0;
+}
+
+int method_advise_mr(struct command *cmd)
+{
+	struct ib_uverbs_sge sges[ADVICE_MAX];
+	uint64_t handle, advice, flags = 0;
+	const struct upd *pd;
+	int err, size;
+
+	if (!(cmd->model->features & FEATURE_ODP))
+		return refuse(cmd, EOPNOTSUPP, "%s has no on-demand paging", cmd->model->title);
+	err = attr_value(cmd, UVERBS_ATTR_ADVISE_MR_PD_HANDLE, &handle);
+	err = err ?: attr_value(cmd, UVERBS_ATTR_ADVISE_MR_ADVICE, &advice);
+	size = err ?: attr_read(cmd, UVERBS_ATTR_ADVISE_MR_FLAGS, &flags, sizeof(flags));
+	if (size >= 0)
+		size = attr_read(cmd, UVERBS_ATTR_ADVISE_MR_SGE_LIST, sges, sizeof(sges));
+	if (size < 0)
+		return size;
+	pd = uobject_find(cmd, OBJECT_PD, handle);
+	if (!pd)
+		return -EINVAL;
+	if (advice > IB_UVERBS_ADVISE_MR_ADVICE_PREFETCH_NO_FAULT)
+		return refuse(cmd, EOPNOTSUPP, "advice %" PRIu64 " is unknown", advice);
+	if (flags & ~IB_UVERBS_ADVISE_MR_FLAG_FLUSH || !size || size % sizeof(*sges))
+		return refuse(cmd, EINVAL,
+			      "flags %#" PRIx64 " or the list of %d bytes make no sense", flags,
+			      size);
+	for (size_t i = 0; !err && i < size / sizeof(*sges); i++)
+		err = prefetch(cmd, pd, &sges[i], advice, flags);
+	return err;
+}
