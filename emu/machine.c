@@ -151,7 +151,8 @@ static void *watch(void *arg)
 	struct machine *machine = arg;
 	struct nic *nic = &machine->dev->nic;
 	struct pollfd fds[] = { { .fd = nic->port->fd, .events = POLLIN },
-				{ .fd = machine->timer_fd, .events = POLLIN } };
+				{ .fd = machine->timer_fd, .events = POLLIN },
+				{ .fd = nic->port->group_fd, .events = POLLIN } };
 
 	prctl(PR_SET_NAME, nic->config.name);
 	thread_prefer_latency();
@@ -165,7 +166,8 @@ static void *watch(void *arg)
 		    read(machine->timer_fd, &expirations, sizeof(expirations)) > 0)
 			machine->timer_due = NEVER;
 		/* A packet is often answered by a post. */
-		if (fds[0].revents && nic_poll(nic) && machine->sweep_due != NEVER) {
+		if ((fds[0].revents || fds[2].revents) && nic_poll(nic) &&
+		    machine->sweep_due != NEVER) {
 			machine->last_rang = nic->now;
 			machine->sweep_due = MIN(machine->sweep_due, nic->now + SWEEP_MIN);
 		}

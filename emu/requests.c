@@ -84,6 +84,8 @@ static int64_t context_call(const struct client *client, struct call *call, stru
 	case REQUEST_BELLS:
 		machine_sweep_soon(client->daemon->machines[dev->index]);
 		return context_bells(file, call);
+	case REQUEST_POSTING:
+		return context_posting(file, call, request->length);
 	case REQUEST_FAILED:
 		return context_explain(file, call, request->address);
 	default:

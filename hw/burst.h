@@ -11,6 +11,7 @@ struct qp;
 struct burst {
 	unsigned int count;
 	size_t used;
+	size_t limit; /* no packet starts past this many bytes */
 	struct packet packets[BURST_PACKETS];
 	uint8_t data[BURST_BYTES];
 };
@@ -19,8 +20,11 @@ struct burst {
 static inline uint32_t burst_room(const struct burst *burst, uint32_t size)
 {
 	uint32_t room = BURST_PACKETS - burst->count;
+	size_t end = MIN(BURST_BYTES, burst->limit + size);
 
-	return size ? MIN(room, (BURST_BYTES - burst->used) / size) : room;
+	if (!size)
+		return room;
+	return burst->used < end ? MIN(room, (end - burst->used) / size) : 0;
 }
 
 static inline uint8_t *burst_reserve(struct burst *burst, size_t length)

@@ -210,7 +210,8 @@ static bool response_is_queued(const struct qp *qp)
 {
 	const struct qp *peer = id_table_get(&qp->nic->qps, qp->attr.dest_qpn);
 
-	return !qp->req.share.peer && peer && peer->runnable && peer->resp.reply_count;
+	return !qp->req.share.peer && peer && (peer->runnable || timer_running(&peer->pace)) &&
+	       peer->resp.reply_count;
 }
 
 void requester_timer(struct timer *timer)

@@ -3,17 +3,25 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "hw/burst.h"
 #include "hw/cq.h"
 #include "hw/engine.h"
+#include "hw/fault.h"
 #include "hw/mkey.h"
 #include "hw/port.h"
 #include "hw/srq.h"
 #include "hw/trace.h"
 
+static void resume(struct timer *pace)
+{
+	qp_schedule(container_of(pace, struct qp, pace));
+}
+
 int qp_add(struct nic *nic, struct qp *qp)
 {
 	qp->nic = nic;
 	qp->state = IBV_QPS_RESET;
+	qp->pace.expired = resume;
 	requester_init(qp);
 	responder_init(qp);
 	return id_table_add(&nic->qps, qp, &qp->qpn);
@@ -34,6 +42,7 @@ static void discard_work(struct qp *qp)
 
 	requester_reset(qp);
 	responder_reset(qp);
+	timer_stop(&qp->nic->timers, &qp->pace);
 	if (qp->send_cq)
 		cq_forget_qp(qp->send_cq, qp);
 	if (qp->recv_cq)
@@ -122,10 +131,13 @@ void qp_ring(struct qp *qp)
 
 bool qp_serve(struct qp *qp)
 {
+	struct nic *nic = qp->nic;
+	uint64_t sent = qp->tx_packets, next;
 	bool more;
 
-	if (qp->held)
+	if (qp->held || (timer_running(&qp->pace) && qp->state < IBV_QPS_SQE))
 		return false;
+	nic->burst->limit = unlikely(nic->faults) ? fault_burst_limit(qp) : BURST_BYTES;
 	more = responder_send(qp);
 	if (qp->state == IBV_QPS_ERR)
 		flush(qp);
@@ -133,6 +145,9 @@ bool qp_serve(struct qp *qp)
 		requester_flush(qp);
 	else if (qp->state >= IBV_QPS_RTS && qp->send_cq)
 		more |= requester_send(qp);
+	if (unlikely(nic->faults) && qp->tx_packets != sent &&
+	    (next = fault_next_burst(qp)) > nic->now)
+		timer_start(&nic->timers, &qp->pace, next);
 	return more;
 }
 

@@ -42,6 +42,7 @@ struct qp {
 	uint32_t groups;  /* multicast groups that it is attached to */
 	uint32_t windows; /* bound to it */
 	TAILQ_ENTRY(qp) runnable_link;
+	struct timer pace; /* runs while a fault rule keeps it from sending */
 	struct requester req;
 	struct responder resp;
 

@@ -46,6 +46,8 @@ int not_modelled(struct command *cmd, const char *what);
 int refuse_exhausted(struct command *cmd, const char *name, uint32_t limit);
 /* "the model has no `what`", and -EOPNOTSUPP, unless it has the feature; then 0. */
 int require_feature(struct command *cmd, unsigned int feature, const char *what);
+/* The explained error with which a fault rule fails this call, or 0. Ask once a call. */
+int check_fault_rules(struct command *cmd);
 /* -EINVAL, explained, unless it is the NIC's one port. */
 int check_port(struct command *cmd, unsigned int port);
 

@@ -62,6 +62,7 @@ int cmd_get_context(struct command *cmd)
 	if (!uctx->bells)
 		return refuse(cmd, errno, "the daemon cannot make a doorbell page: %m");
 	uctx->uar = (uint8_t *)uctx->bells + UAR_BASE;
+	uctx->bells->faulty = dev->nic.faults != NULL;
 	uctx->bells->nic_index = dev->index;
 	if (cmd->model->features & FEATURE_TIMESTAMPS)
 		uctx->bells->clock_khz = cmd->model->hca_core_clock;

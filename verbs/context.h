@@ -15,3 +15,5 @@ void command_end(struct command *cmd);
 int context_ioctl(struct file *file, struct call *call, uint64_t argument);
 /* Explains the struct failed_verb at `address`. */
 int context_explain(struct file *file, struct call *call, uint64_t address);
+/* Fails if a fault rule fails this call of a posting verb. */
+int context_posting(struct file *file, struct call *call, uint64_t verb);

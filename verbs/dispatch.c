@@ -4,7 +4,6 @@
  */
 #include <rdma/ib_user_ioctl_cmds.h>
 
-#include "hw/fault.h"
 #include "verbs/attributes.h"
 #include "verbs/context.h"
 #include "verbs/driver.h"
@@ -89,18 +88,14 @@ static const struct {
 
 static int run(struct command *cmd, int (*handler)(struct command *), bool destroys)
 {
-	struct nic *nic = &cmd->dev->nic;
-	int error;
+	int err;
 
 	if (!cmd->uctx->allocated && handler != cmd_get_context)
 		return refuse(cmd, EINVAL, "the file has no context yet");
-	if (nic->dead && !destroys)
+	if (cmd->dev->nic.dead && !destroys)
 		return refuse(cmd, EIO, "the device has failed");
-	error = nic->faults ? fault_verb(nic, cmd->call->process->id, cmd->verb) : 0;
-	if (error)
-		return refuse(cmd, error, "a fault rule fails this call with %s",
-			      strerrorname_np(error));
-	return handler(cmd);
+	err = check_fault_rules(cmd);
+	return err ? err : handler(cmd);
 }
 
 struct buffers {

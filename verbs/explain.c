@@ -1,6 +1,7 @@
-/* Explains the calls that a provider refuses without asking the kernel. */
+/* Calls that never reach the kernel: why the provider refused one, and whether a rule does. */
 #include <inttypes.h>
 
+#include "hw/fault.h"
 #include "verbs/context.h"
 #include "verbs/driver.h"
 
@@ -75,4 +76,21 @@ int context_explain(struct file *file, struct call *call, uint64_t address)
 		explain(&cmd, &failed);
 	command_end(&cmd);
 	return 0;
+}
+
+int context_posting(struct file *file, struct call *call, uint64_t verb)
+{
+	struct command cmd;
+	struct nic *nic;
+	int err;
+
+	if (verb >= ARRAY_SIZE(verb_names))
+		return -EINVAL;
+	cmd = command_begin(file, call, verb_names[verb]);
+	nic = &cmd.dev->nic;
+	err = check_fault_rules(&cmd);
+	if (cmd.uctx->allocated)
+		cmd.uctx->bells->faulty = nic->faults && fault_watches_verbs(nic, "post_");
+	command_end(&cmd);
+	return err;
 }

@@ -1,6 +1,7 @@
 /* A command's refusals. */
 #include <stdio.h>
 
+#include "hw/fault.h"
 #include "verbs/command.h"
 
 static PRINTF(4, 0) int vrefuse(struct command *cmd, enum note_kind kind, int error,
@@ -54,4 +55,14 @@ int require_feature(struct command *cmd, unsigned int feature, const char *what)
 int check_port(struct command *cmd, unsigned int port)
 {
 	return port == 1 ? 0 : refuse(cmd, EINVAL, "there is no port %u; the only one is 1", port);
+}
+
+int check_fault_rules(struct command *cmd)
+{
+	struct nic *nic = &cmd->dev->nic;
+	int error = nic->faults ? fault_verb(nic, cmd->call->process->id, cmd->verb) : 0;
+
+	return error ? refuse(cmd, error, "a fault rule fails this call with %s",
+			      strerrorname_np(error)) :
+		       0;
 }

@@ -49,6 +49,7 @@ enum request_op {
 	REQUEST_BELLS,	 /* gives the memfd that starts with the context's bell page */
 	REQUEST_CLOSED,	 /* a descriptor of the file has been closed */
 	REQUEST_FAILED,	 /* address: a struct failed_verb */
+	REQUEST_POSTING, /* length: a VERB_POST_*. Fails if a fault rule fails that call */
 	REQUEST_NOTES,	 /* only collects explaining lines */
 	REQUEST_EXEC,	 /* length: 1 before an exec, 0 after one that failed */
 	REQUEST_UNMAP_BEGIN, /* address, length: these pages may go. Result: whether any is pinned
@@ -166,6 +167,7 @@ struct bell_page {
 	/* The preload sets this while it sees every doorbell; otherwise the daemon sweeps. */
 	_Atomic uint32_t wrapped;
 	_Atomic uint32_t flushing; /* QPs for which a posted receive needs a bell */
+	_Atomic uint32_t faulty;   /* a fault rule may fail posting verbs, so ask before each */
 	uint32_t nic_index;
 	uint32_t clock_khz;  /* of the device clock, which follows CLOCK_MONOTONIC; 0 if none */
 	uint32_t arm_offset; /* in the first UAR page */

@@ -40,15 +40,25 @@ static void ring_qp(const struct wrapped *w, const struct ibv_qp *qp)
 	wake_worker(w, ++thread.posts >= STREAM_POSTS);
 }
 
+/* The error with which a post fails before the provider sees it, or 0. */
+static int refusal(const struct wrapped *w, int verb)
+{
+	struct request request = { .op = REQUEST_POSTING, .inode = w->inode, .length = verb };
+
+	if (w->dead)
+		return EIO;
+	return w->bells->faulty ? (int)-daemon_call(request, NULL, NULL) : 0;
+}
+
 static int post_send(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad_wr)
 {
 	const struct wrapped *w = wrapped_of(qp->context);
 	struct failed_verb failed;
-	int error;
+	int error = refusal(w, VERB_POST_SEND);
 
-	if (w->dead) {
+	if (error) {
 		*bad_wr = wr;
-		return EIO;
+		return error;
 	}
 	error = w->ops.post_send(qp, wr, bad_wr);
 	ring_qp(w, qp);
@@ -97,11 +107,11 @@ static uint32_t conclude_recv(const struct wrapped *w, struct failed_verb failed
 static int post_recv(struct ibv_qp *qp, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr)
 {
 	const struct wrapped *w = wrapped_of(qp->context);
-	int error;
+	int error = refusal(w, VERB_POST_RECV);
 
-	if (w->dead) {
+	if (error) {
 		*bad_wr = wr;
-		return EIO;
+		return error;
 	}
 	error = w->ops.post_recv(qp, wr, bad_wr);
 	/* The daemon sets `flushing` and then reads the record; we do the opposite. */
@@ -122,9 +132,10 @@ static int post_srq_recv(struct ibv_srq *srq, struct ibv_recv_wr *wr, struct ibv
 	const struct wrapped *w = wrapped_of(srq->context);
 	struct failed_verb failed = { .verb = VERB_POST_SRQ_RECV, .handle = srq->handle };
 
-	if (w->dead) {
+	failed.error = refusal(w, VERB_POST_SRQ_RECV);
+	if (failed.error) {
 		*bad_wr = wr;
-		return EIO;
+		return failed.error;
 	}
 	failed.error = w->ops.post_srq_recv(srq, wr, bad_wr);
 	w->bells->srq_posted[srq->handle] += conclude_recv(w, failed, wr, bad_wr);
@@ -221,17 +232,24 @@ static void wr_set_inline_data_list(struct ibv_qp_ex *qp, size_t count,
 static int wr_complete(struct ibv_qp_ex *qp)
 {
 	const struct wrapped *w = wrapped_of(qp->qp_base.context);
-	int error = entries_of(qp)->wr_complete(qp);
+	struct failed_verb failed = {
+		.verb = VERB_WR_COMPLETE,
+		.error = refusal(w, VERB_POST_SEND),
+		.handle = qp->qp_base.handle,
+		.num_sge = thread.num_sge,
+		.inline_length = thread.inline_length,
+	};
 
-	ring_qp(w, &qp->qp_base);
-	if (error)
-		report_failure(w, &(struct failed_verb){ .verb = VERB_WR_COMPLETE,
-							 .error = error,
-							 .handle = qp->qp_base.handle,
-							 .num_sge = thread.num_sge,
-							 .inline_length = thread.inline_length });
 	thread.num_sge = thread.inline_length = 0;
-	return w->dead ? EIO : error;
+	if (failed.error) {
+		qp->wr_abort(qp);
+		return failed.error;
+	}
+	failed.error = entries_of(qp)->wr_complete(qp);
+	ring_qp(w, &qp->qp_base);
+	if (failed.error)
+		report_failure(w, &failed);
+	return failed.error;
 }
 
 void wrap_data_path(struct ibv_context *context)
