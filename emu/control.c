@@ -7,6 +7,7 @@
 
 #include "config.h"
 #include "emu/control_fault.h"
+#include "emu/control_mem.h"
 #include "emu/spec.h"
 #include "emu/tracer.h"
 
@@ -92,6 +93,7 @@ static const struct control_command {
 	{ "daemon", .handler = control_daemon },     { "stop", .stream = control_stop },
 	{ "log", .handler = control_log },	     { "nics", .handler = control_nics },
 	{ "qps", .handler = control_qps },	     { "cqs", .handler = control_cqs },
+	{ "mrs", .handler = control_mrs },	     { "translate", .handler = control_translate },
 	{ "counters", .handler = control_counters }, { "fault", .handler = control_fault },
 	{ "trace", .stream = tracer_add_reader },
 };

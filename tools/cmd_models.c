@@ -4,6 +4,7 @@
 #include "emu/spec.h"
 #include "tools/launch.h"
 #include "tools/table.h"
+#include "tools/ulp.h"
 
 /* Masks and addresses are strings, since they do not fit JSON's numbers. */
 static json_t *hex(uint64_t value)
@@ -33,29 +34,37 @@ int cmd_models(int argc, char **argv)
 {
 	static const struct option options[] = {
 		{ "nic", required_argument, NULL, 'n' },
+		{ "ulp", no_argument, NULL, 'u' },
 		{ "json", no_argument, NULL, 'j' },
 		{ 0 },
 	};
-	json_t *columns = json_array();
-	struct device_config config;
-	bool as_json = false;
+	struct device_config *nics = xzalloc(argc * sizeof(*nics));
+	bool as_json = false, ulp = false;
+	size_t count = 0;
+	json_t *list;
 
 	for (int option; (option = next_option(argc, argv, options)) != -1;) {
-		if (option == 'j') {
-			as_json = true;
-		} else {
-			parse_nic_option(optarg, &config);
-			json_array_append_new(columns, describe_model(&config.nic.model));
-		}
+		if (option == 'n')
+			parse_nic_option(optarg, &nics[count++]);
+		as_json |= option == 'j';
+		ulp |= option == 'u';
 	}
 	no_more_operands(argc, argv);
-	if (!json_array_size(columns))
-		for (size_t i = 0; i < model_count; i++)
-			json_array_append_new(columns, describe_model(&models[i]));
+	list = json_array();
+	for (size_t i = 0; i < (count ?: model_count); i++) {
+		const struct model *model = count ? &nics[i].nic.model : &models[i];
+
+		json_array_append_new(list, ulp ? ulp_describe(model) : describe_model(model));
+	}
+	if (ulp && !count)
+		ulp_add_drivers(list);
 	if (as_json)
-		print_json(columns);
+		print_json(list);
+	else if (ulp)
+		print_table(stdout, ulp_columns, list);
 	else
-		print_sideways(stdout, columns, "name", "MODEL");
-	json_decref(columns);
+		print_sideways(stdout, list, "name", "MODEL");
+	json_decref(list);
+	free(nics);
 	return EXIT_SUCCESS;
 }

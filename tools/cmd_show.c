@@ -2,6 +2,7 @@
 #include "emu/spec.h"
 #include "tools/cli.h"
 #include "tools/client.h"
+#include "tools/cmd_mem.h"
 #include "tools/table.h"
 
 static const struct column nic_columns[] = {
@@ -90,9 +91,10 @@ static const struct view {
 	const struct column *columns;
 	void (*print)(json_t *answer); /* if it has no columns */
 } views[] = {
-	{ "nics", .columns = nic_columns },  { "qps", .print = print_qps },
-	{ "cqs", .columns = cq_columns },    { "counters", .print = print_counters },
-	{ "daemon", .print = print_daemon }, { "log", .print = print_log },
+	{ "nics", .columns = nic_columns },	 { "qps", .print = print_qps },
+	{ "cqs", .columns = cq_columns },	 { "mrs", .columns = mr_columns },
+	{ "counters", .print = print_counters }, { "daemon", .print = print_daemon },
+	{ "log", .print = print_log },
 };
 
 static const struct view *find_view(const char *name)

@@ -7,6 +7,7 @@
 
 #include "config.h"
 #include "tools/cmd_fault.h"
+#include "tools/cmd_mem.h"
 #include "tools/environment.h"
 #include "tools/launch.h"
 #include "tools/regress/regress.h"
@@ -24,7 +25,7 @@
 	"\nMODEL is connectx4, connectx5 (= mlx5), connectx6, hip08 (= hns) or hip09.\n"  \
 	"KEY is a limit that `rnicemu models` lists, as in max_sge_rd=4, or one of:\n"    \
 	"  name=NAME  addr=IP  mtu=256..4096  udp_port=N  socket_buffer=SIZE  gso=off\n"  \
-	"  pages=scattered|contiguous|2M|1G|random  max_segment=SIZE\n"                   \
+	"  pages=scattered|contiguous|random|64K|2M|1G  max_segment=SIZE\n"               \
 	"  page_sizes=4K:2M:1G  memlock=rlimit|SIZE  mtt_entries=N  page_list=N|DRIVER\n" \
 	"  like=FILE (a saved `ibv_devinfo -v`)  hca=NAME (a device in that file)\n"
 
@@ -46,8 +47,10 @@ static const struct command {
 	{ "env", cmd_env, "[--quiet]", "print the exports that give a shell the daemon's NICs",
 	  "  --quiet  leave explaining lines to the daemon's log\n"
 	  "\nUse it as: eval \"$(rnicemu env)\"\n" },
-	{ "models", cmd_models, "[--nic SPEC]... [--json]", "list the models and their limits",
+	{ "models", cmd_models, "[--nic SPEC]... [--ulp] [--json]",
+	  "list the models and their limits",
 	  "  --nic SPEC  list this NIC instead, with its overrides or like=FILE\n"
+	  "  --ulp       list the largest I/O of iSER, SRP, NVMe, the rw API and xprtrdma\n"
 	  "  --json      print JSON\n" },
 	{ "show", cmd_show, "nics|qps|cqs|mrs|counters|daemon|log [--json]",
 	  "look inside the daemon", "  --json  print JSON, which has more fields\n" },
@@ -63,6 +66,20 @@ static const struct command {
 	  "  --chrome FILE  write Chrome trace JSON, for Perfetto; - is standard output\n"
 	  "\nWith a COMMAND it traces while that runs, and exits with its status. To get a daemon\n"
 	  "for it too: rnicemu run rnicemu trace COMMAND\n" },
+	{ "translate", cmd_translate, "KEY VA [--nic NAME] [--json]",
+	  "walk a key's tables to the physical address",
+	  "  --nic NAME  the NIC, if several have that key\n"
+	  "  --json      print JSON\n" },
+	{ "pgsz", cmd_pgsz, "[OPTIONS] ADDRESS LENGTH RUN...",
+	  "choose the page size for a physical layout, with no daemon",
+	  "  --nic SPEC          take the page sizes from this NIC; the default is mlx5\n"
+	  "  --page-sizes LIST   4K:2M:1G, or a bitmap\n"
+	  "  --max-segment SIZE  the longest scatterlist entry; the default is 2G\n"
+	  "  --iova ADDRESS      if it is not ADDRESS\n"
+	  "  --form 2019|2020    use an older form of the algorithm\n"
+	  "  --json              print JSON\n"
+	  "\nEach RUN of contiguous physical pages is PA+SIZE or PA:PAGES, as in\n"
+	  "  rnicemu pgsz 0x40000000 2M 0x80000000+64K 0x90010000:496\n" },
 	{ "fault", cmd_fault, "[RULE...] [--clear] [--json]",
 	  "add, clear or list the fault rules of the daemon",
 	  "  --clear  remove every rule, and bring ports up again\n"

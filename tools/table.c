@@ -24,7 +24,8 @@ static void format_cell(struct cell *cell, const struct column *column, const js
 	else if (json_is_boolean(value))
 		cell->text = json_is_true(value) ? "yes" : "no";
 	else if (json_is_real(value))
-		snprintf(cell->number, sizeof(cell->number), "%.1f", json_real_value(value));
+		snprintf(cell->number, sizeof(cell->number), "%.*f", json_real_value(value) < 1e15,
+			 json_real_value(value));
 	else if (!json_is_integer(value))
 		cell->text = "-";
 	else if (column->format == CELL_SIZE)
