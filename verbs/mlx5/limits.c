@@ -95,20 +95,20 @@ static int explain_send_queue(struct command *cmd, const struct failed_verb *fai
 
 	if (failed->max_send_sge > room / MLX5_DS)
 		return refuse(
-			cmd, failed->error,
+			cmd, EINVAL,
 			"max_send_sge %u; this %s QP can have %u: %s's WQE is at most %u bytes, the headers take %u, and each SGE 16%s",
 			failed->max_send_sge, type, room / MLX5_DS, model->title,
 			model->max_send_wqe, overhead, hint);
 	if (inline_size > room)
 		return refuse_as(
 			cmd, context->probes >= SEARCH_PROBES ? NOTE_ROUTINE : NOTE_MISTAKE,
-			failed->error,
+			EINVAL,
 			"max_inline_data %u; this %s QP can have %zu: %s's WQE is at most %u bytes, and the headers take %zu%s",
 			failed->max_inline_data, type, MAX(room, INLINE_HEADER) - INLINE_HEADER,
 			model->title, model->max_send_wqe, overhead + INLINE_HEADER, hint);
 	if (blocks * failed->max_send_wr > ring)
 		return refuse(
-			cmd, failed->error,
+			cmd, EINVAL,
 			"max_send_wr %u; this %s QP can have %llu: %s's send queue holds %llu blocks of 64 bytes (max_qp_wr), and each request takes %llu%s",
 			failed->max_send_wr, type, (unsigned long long)(ring / blocks),
 			model->title, (unsigned long long)ring, (unsigned long long)blocks, hint);
@@ -120,13 +120,13 @@ static int explain_recv_queue(struct command *cmd, const struct failed_verb *fai
 	const struct model *model = cmd->model;
 
 	if (failed->max_recv_wr > model->max_qp_wr)
-		return refuse(cmd, failed->error, "max_recv_wr %u; %s allows %u (max_qp_wr)%s",
+		return refuse(cmd, EINVAL, "max_recv_wr %u; %s allows %u (max_qp_wr)%s",
 			      failed->max_recv_wr, model->title, model->max_qp_wr,
 			      failed->has_srq ? ", and libmlx5 checks it even with an SRQ: pass 0" :
 						"");
 	if (!failed->has_srq && mlx5_recv_stride(failed->max_recv_sge, false) > model->max_recv_wqe)
 		return refuse(
-			cmd, failed->error,
+			cmd, EINVAL,
 			"max_recv_sge %u; a QP can have %u: %s's receive WQE is at most %u bytes, and each SGE takes 16",
 			failed->max_recv_sge, (1U << ilog2(model->max_recv_wqe)) / MLX5_DS,
 			model->title, model->max_recv_wqe);
@@ -140,7 +140,7 @@ static int explain_send_ops(struct command *cmd, const struct failed_verb *faile
 	if (failed->qp_type == IBV_QPT_UC)
 		known &= ~(uint64_t)(ATOMIC_OPS | IBV_QP_EX_WITH_RDMA_READ);
 	if (failed->has_send_ops && failed->send_ops_flags & ~known)
-		return refuse(cmd, failed->error, "libmlx5 has no send_ops_flags %#llx on a %s QP",
+		return refuse(cmd, EINVAL, "libmlx5 has no send_ops_flags %#llx on a %s QP",
 			      (unsigned long long)(failed->send_ops_flags & ~known),
 			      qp_type_name(failed->qp_type));
 	return 0;
@@ -165,14 +165,14 @@ static int explain_create_srq(struct command *cmd, const struct failed_verb *fai
 	uint64_t stride = mlx5_recv_stride(failed->max_recv_sge, true);
 
 	if (failed->max_recv_wr > model->max_srq_wr)
-		return refuse(cmd, failed->error, "max_wr %u; %s allows %u (max_srq_wr)",
+		return refuse(cmd, EINVAL, "max_wr %u; %s allows %u (max_srq_wr)",
 			      failed->max_recv_wr, model->title, model->max_srq_wr);
 	if (failed->max_recv_sge > model->max_recv_wqe / MLX5_DS)
-		return refuse(cmd, failed->error, "max_sge %u; %s allows %u (max_srq_sge)",
+		return refuse(cmd, EINVAL, "max_sge %u; %s allows %u (max_srq_sge)",
 			      failed->max_recv_sge, model->title, model->max_srq_sge);
 	if (stride > model->max_qp_wr)
 		return refuse(
-			cmd, failed->error,
+			cmd, EINVAL,
 			"max_sge %u makes %llu-byte WQEs, and libmlx5 compares that size with max_qp_wr, which is %u",
 			failed->max_recv_sge, (unsigned long long)stride, model->max_qp_wr);
 	return 0;
@@ -181,7 +181,7 @@ static int explain_create_srq(struct command *cmd, const struct failed_verb *fai
 static int explain_create_cq(struct command *cmd, const struct failed_verb *failed)
 {
 	if (!failed->max_recv_wr || failed->max_recv_wr > cmd->model->max_cqe)
-		return refuse(cmd, failed->error, "%d entries; %s allows 1 to %u (max_cqe)",
+		return refuse(cmd, EINVAL, "%d entries; %s allows 1 to %u (max_cqe)",
 			      (int)failed->max_recv_wr, cmd->model->title, cmd->model->max_cqe);
 	return 0;
 }
@@ -191,7 +191,7 @@ static int explain_too_early(struct command *cmd, const struct failed_verb *fail
 			     const struct uqp *qp, enum ibv_qp_state needed)
 {
 	if (qp && qp->hw.state < needed)
-		return refuse(cmd, failed->error,
+		return refuse(cmd, EINVAL,
 			      "QP %#x is in %s; libmlx5 takes this work from %s on", qp->hw.qpn,
 			      qp_state_name(qp->hw.state), qp_state_name(needed));
 	return 0;
