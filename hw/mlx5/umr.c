@@ -210,6 +210,7 @@ static void decode_bind(struct qp *qp, struct umr *umr)
 static void decode_indirect(struct umr *umr)
 {
 	uint32_t count = umr->entry_bytes / MLX5_DS;
+	struct key_op *op;
 
 	if (count && field_get_be(umr->entries, repeat_op) == UMR_REPEAT_BLOCK) {
 		decode_repeat_block(umr);
@@ -217,6 +218,11 @@ static void decode_indirect(struct umr *umr)
 		while (count && is_padding(entry_at(umr, count - 1)))
 			count--;
 		check_length(umr, decode_klms(umr, KEY_INDIRECT, count));
+	}
+	op = umr->wr->key_op;
+	if (op) {
+		op->keep_access = !(umr->mask & UMR_MASK_ACCESS);
+		op->keep_layout = !(umr->mask & MLX5_WQE_UMR_CTRL_MKEY_MASK_LEN);
 	}
 }
 

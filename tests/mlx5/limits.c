@@ -216,12 +216,12 @@ START_TEST(sixteen_reads_may_be_outstanding)
 	rig_move(end, IBV_QPS_INIT);
 	end->config.attr.max_dest_rd_atomic = 17;
 	ck_assert_int_eq(rig_try_move(end, IBV_QPS_RTR), EINVAL);
-	emu_expect_line("max_dest_rd_atomic 17*allows 16");
+	emu_expect_line("max_dest_rd_atomic is 17*allows 16");
 	end->config.attr.max_dest_rd_atomic = 16;
 	rig_move(end, IBV_QPS_RTR);
 	end->config.attr.max_rd_atomic = 128;
 	ck_assert_int_eq(rig_try_move(end, IBV_QPS_RTS), EINVAL);
-	emu_expect_line("max_rd_atomic 128*allows 16");
+	emu_expect_line("max_rd_atomic is 128*allows 16");
 	end->config.attr.max_rd_atomic = 16;
 	rig_move(end, IBV_QPS_RTS);
 }

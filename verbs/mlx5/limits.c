@@ -101,8 +101,7 @@ static int explain_send_queue(struct command *cmd, const struct failed_verb *fai
 			model->max_send_wqe, overhead, hint);
 	if (inline_size > room)
 		return refuse_as(
-			cmd, context->probes >= SEARCH_PROBES ? NOTE_ROUTINE : NOTE_MISTAKE,
-			EINVAL,
+			cmd, context->probes >= SEARCH_PROBES ? NOTE_ROUTINE : NOTE_MISTAKE, EINVAL,
 			"max_inline_data %u; this %s QP can have %zu: %s's WQE is at most %u bytes, and the headers take %zu%s",
 			failed->max_inline_data, type, MAX(room, INLINE_HEADER) - INLINE_HEADER,
 			model->title, model->max_send_wqe, overhead + INLINE_HEADER, hint);
@@ -186,14 +185,13 @@ static int explain_create_cq(struct command *cmd, const struct failed_verb *fail
 	return 0;
 }
 
-/* Recent versions of libmlx5 make the QP's SGE limit -1 until it is ready. */
+/* Since version 40, libmlx5 refuses early work as if it had too many SGEs. */
 static int explain_too_early(struct command *cmd, const struct failed_verb *failed,
 			     const struct uqp *qp, enum ibv_qp_state needed)
 {
 	if (qp && qp->hw.state < needed)
-		return refuse(cmd, EINVAL,
-			      "QP %#x is in %s; libmlx5 takes this work from %s on", qp->hw.qpn,
-			      qp_state_name(qp->hw.state), qp_state_name(needed));
+		return refuse(cmd, EINVAL, "QP %#x is in %s; libmlx5 takes this work from %s on",
+			      qp->hw.qpn, qp_state_name(qp->hw.state), qp_state_name(needed));
 	return 0;
 }
 

@@ -236,30 +236,20 @@ void mlx5_destroy_qp(struct uqp *qp)
 }
 
 /* The QP context holds the logarithm. */
-static int round_depth(struct command *cmd, const char *name, uint8_t *depth, uint32_t limit,
-		       const char *limit_name)
+static uint8_t round_depth(uint8_t depth, uint32_t limit)
 {
-	if (*depth > limit)
-		return refuse(cmd, EINVAL, "%s %u; %s allows %u (%s)", name, *depth,
-			      cmd->model->title, limit, limit_name);
-	if (*depth)
-		*depth = MIN(roundup_pow2(*depth), limit);
-	return 0;
+	return depth ? MIN(roundup_pow2(depth), limit) : 0;
 }
 
 int mlx5_modify_qp(struct command *cmd, struct uqp *qp, struct ibv_qp_attr *attr, int mask)
 {
 	const struct mlx5_ib_modify_qp *req = cmd->driver.in;
-	int error = 0;
 
 	if (req->comp_mask || req->burst_info.reserved)
 		return not_modelled(cmd, "out-of-order placement, or another driver attribute,");
-	if (mask & IBV_QP_MAX_QP_RD_ATOMIC)
-		error = round_depth(cmd, "max_rd_atomic", &attr->max_rd_atomic,
-				    cmd->model->max_qp_init_rd_atom, "max_qp_init_rd_atom");
-	if (!error && mask & IBV_QP_MAX_DEST_RD_ATOMIC)
-		error = round_depth(cmd, "max_dest_rd_atomic", &attr->max_dest_rd_atomic,
-				    cmd->model->max_qp_rd_atom, "max_qp_rd_atom");
+	attr->max_rd_atomic = round_depth(attr->max_rd_atomic, cmd->model->max_qp_init_rd_atom);
+	attr->max_dest_rd_atomic =
+		round_depth(attr->max_dest_rd_atomic, cmd->model->max_qp_rd_atom);
 	mlx5_qp_of(qp)->used = true;
-	return error;
+	return 0;
 }

@@ -70,6 +70,7 @@ static uint32_t write_registration(struct umr_queue *queue, uint8_t *wqe, const 
 	if (is_inline)
 		return UMR_ENTRIES_AT + size;
 	field_set_be(rest, data_count, size);
+	field_set_be(rest, data_lkey, PHYSICAL_LKEY);
 	field_set_be64(rest, data_addr,
 		       queue->umem.mtt.pages[0] + offsetof(struct umr_memory, list));
 	return UMR_ENTRIES_AT + MLX5_DS;
