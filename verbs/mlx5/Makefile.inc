@@ -7,3 +7,4 @@ libnic_a_SOURCES += \
 	verbs/mlx5/qp.c \
 	verbs/mlx5/srq.c \
 	verbs/mlx5/umr.c
+EXTRA_DIST += docs/mlx5.md
