@@ -9,6 +9,8 @@ AM_SILENT_RULES([yes])
 
 AC_PROG_CC
 AC_PROG_AWK
+: "${AR_FLAGS=cr}"
+AC_SUBST([ARFLAGS], [cr])
 AM_PROG_AR
 LT_INIT([disable-static])
 PKG_PROG_PKG_CONFIG

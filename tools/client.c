@@ -124,7 +124,7 @@ static json_t *read_answer(int fd, struct reason *why)
 	return result;
 }
 
-json_t *client_request(int connection, json_t *request, struct reason *why)
+json_t *ask_daemon(int connection, json_t *request, struct reason *why)
 {
 	int fd = send_request(connection, request, why);
 

@@ -107,7 +107,7 @@ static int join_daemon(struct launch *launch, struct reason *why)
 static json_int_t count_findings(int connection)
 {
 	struct reason why;
-	json_t *status = client_request(connection, json_pack("{ss}", "command", "daemon"), &why);
+	json_t *status = ask_daemon(connection, json_pack("{ss}", "command", "daemon"), &why);
 	json_int_t findings = json_count(status, "findings");
 
 	json_decref(status);

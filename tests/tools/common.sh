@@ -15,6 +15,7 @@ nothing_is_left() {
 
 # gone PID: a zombie counts, as the first process of a container may reap nothing.
 gone() {
+	[[ $1 ]] || fail "no pid was given"
 	! grep -Eqs '^State:\s+[^Z[:space:]]' "/proc/$1/status"
 }
 
