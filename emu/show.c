@@ -16,6 +16,7 @@ static const char *process_name(owner_t owner, pid_t pid)
 		char name[32];
 	} last;
 	char path[32];
+	size_t length;
 	FILE *file;
 
 	if (last.owner == owner && last.pid == pid)
@@ -24,7 +25,8 @@ static const char *process_name(owner_t owner, pid_t pid)
 	file = fopen(path, "re");
 	if (!file)
 		return NULL;
-	last.name[MAX(fread(last.name, 1, sizeof(last.name), file), 1) - 1] = '\0';
+	length = fread(last.name, 1, sizeof(last.name), file);
+	last.name[length ? length - 1 : 0] = '\0'; /* over the newline */
 	fclose(file);
 	last.owner = owner;
 	last.pid = pid;
