@@ -6,6 +6,7 @@
 #include "verbs/driver.h"
 
 static const char *const verb_names[] = {
+	[VERB_REG_MR] = "reg_mr",	    [VERB_CREATE_AH] = "create_ah",
 	[VERB_CREATE_CQ] = "create_cq",	    [VERB_CREATE_QP] = "create_qp",
 	[VERB_CREATE_SRQ] = "create_srq",   [VERB_POST_SEND] = "post_send",
 	[VERB_POST_RECV] = "post_recv",	    [VERB_POST_SRQ_RECV] = "post_srq_recv",

@@ -84,6 +84,8 @@ struct failed_verb {
 		VERB_CREATE_CQ,
 		VERB_CREATE_QP,
 		VERB_CREATE_SRQ,
+		VERB_CREATE_AH,
+		VERB_REG_MR, /* inline_length is its length, and opcode whether it has an address */
 		VERB_POST_SEND,
 		VERB_POST_RECV,
 		VERB_POST_SRQ_RECV,

@@ -203,6 +203,25 @@ static struct ibv_srq *create_srq_ex(struct ibv_context *context, struct ibv_srq
 	return conclude(&attempt, attempt.w->ex.create_srq_ex(context, attr));
 }
 
+EXPORT struct ibv_ah *ibv_create_ah(struct ibv_pd *pd, struct ibv_ah_attr *attr)
+{
+	struct attempt attempt =
+		attempt_on(pd->context, (struct failed_verb){ .verb = VERB_CREATE_AH });
+
+	return conclude(&attempt, REAL(ibv_create_ah)(pd, attr));
+}
+
+/* The parentheses keep verbs.h's macro of that name away. */
+EXPORT struct ibv_mr *(ibv_reg_mr)(struct ibv_pd *pd, void *addr, size_t length, int access)
+{
+	struct attempt attempt =
+		attempt_on(pd->context, (struct failed_verb){ .verb = VERB_REG_MR,
+							      .opcode = !!addr,
+							      .inline_length = length });
+
+	return conclude(&attempt, REAL(ibv_reg_mr)(pd, addr, length, access));
+}
+
 /* A provider reads the device clock from a register, and no page of memory can be one. */
 static int query_rt_values(struct ibv_context *context, struct ibv_values_ex *values)
 {
