@@ -96,7 +96,7 @@ static void on_request(evutil_socket_t fd, short what, void *arg)
 		return;
 	if (alive) {
 		exchange.request_text[length - sizeof(exchange.request)] = '\0';
-		client_request(client, &exchange);
+		client_serve(client, &exchange);
 		/* One that asks without reading the replies has its socket fill up. */
 		alive = send_reply(client, &exchange);
 	}

@@ -34,4 +34,4 @@ struct exchange {
 	int reply_fds[MESSAGE_FDS_MAX];
 };
 
-void client_request(struct client *client, struct exchange *exchange);
+void client_serve(struct client *client, struct exchange *exchange);

@@ -158,7 +158,7 @@ static int64_t dispatch(struct client *client, struct exchange *exchange)
 	return result;
 }
 
-void client_request(struct client *client, struct exchange *exchange)
+void client_serve(struct client *client, struct exchange *exchange)
 {
 	exchange->reply = (struct reply){ 0 };
 	exchange->reply_length = 0;
