@@ -82,9 +82,12 @@ static int explain_send_ops(struct command *cmd, const struct failed_verb *f)
 
 static int explain_create_qp(struct command *cmd, const struct failed_verb *f)
 {
-	return explain_qp_type(cmd, f->qp_type) ?:
-		       explain_qp_cap(cmd, f)	?:
-						  explain_send_ops(cmd, f);
+	if (explain_qp_type(cmd, f->qp_type) || explain_qp_cap(cmd, f) || explain_send_ops(cmd, f))
+		return -EINVAL;
+	if (f->error == EOPNOTSUPP)
+		return refuse(cmd, EOPNOTSUPP,
+			      "libhns takes only PD, XRCD and SEND_OPS_FLAGS in comp_mask");
+	return 0;
 }
 
 static int explain_create_cq(struct command *cmd, const struct failed_verb *f)
