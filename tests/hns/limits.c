@@ -1,8 +1,9 @@
 /* What libhns and the hns driver take and refuse, at each limit and one past it. */
 #include <rdma/hns-abi.h>
+#include <rdma/ib_user_ioctl_cmds.h>
 #include <rdma/ib_user_verbs.h>
-#include <stdlib.h>
-#include <unistd.h>
+#include <rdma/rdma_user_ioctl_cmds.h>
+#include <sys/ioctl.h>
 
 #include "tests/support/emu.h"
 
@@ -70,6 +71,20 @@ START_TEST(missing_qp_types_are_named)
 	ck_assert_ptr_null(rig_try_end(open_nic(type_cases[_i].chip), &config));
 	ck_assert_int_eq(errno, type_cases[_i].error);
 	emu_expect_line("%s", type_cases[_i].line);
+}
+END_TEST
+
+START_TEST(refusals_that_set_no_errno_are_explained)
+{
+	struct rig_dev *dev = open_nic("hip08");
+	struct ibv_ah_attr path = rig_path(dev, dev);
+
+	ck_assert_ptr_null(ibv_create_ah(dev->pd, &path));
+	emu_expect_line("HIP08 has no address handles");
+	ck_assert_ptr_null(ibv_reg_mr(dev->pd, &path, 0, 0));
+	emu_expect_line("libhns refuses a region of length 0");
+	ck_assert_ptr_null(ibv_reg_mr(dev->pd, NULL, 8, 0));
+	emu_expect_line("libhns refuses a region at address 0");
 }
 END_TEST
 
@@ -352,19 +367,20 @@ START_TEST(the_qp_context_keeps_what_it_can_hold)
 }
 END_TEST
 
+/* As libibverbs passes a buffer to the kernel. */
+static struct ib_uverbs_attr buffer_attr(uint16_t id, const void *buf, uint16_t length)
+{
+	return (struct ib_uverbs_attr){ .attr_id = id, .len = length, .data = (uintptr_t)buf };
+}
+
 /* The CREATE_QP of release 27 for 64 WRs and one SGE each way. Returns the errno. */
 static int create_qp_with_shifts(struct rig_dev *dev, uint8_t log_count, uint8_t log_stride)
 {
 	uint8_t *memory = rig_buf(dev, 64 * KiB, 0).data;
 	uint32_t cq = rig_cq(dev, 64)->handle;
-	uint64_t response[5];
-	struct ib_uverbs_cmd_hdr header = {
-		.command = IB_USER_VERBS_CMD_CREATE_QP,
-		.in_words = 24,
-		.out_words = sizeof(response) / 4,
-	};
+	struct ib_uverbs_create_qp_resp response;
+	uint64_t cap_flags;
 	struct ib_uverbs_create_qp core = {
-		.response = (uintptr_t)response,
 		.pd_handle = dev->pd->handle,
 		.send_cq_handle = cq,
 		.recv_cq_handle = cq,
@@ -382,12 +398,22 @@ static int create_qp_with_shifts(struct rig_dev *dev, uint8_t log_count, uint8_t
 		.log_sq_bb_count = log_count,
 		.log_sq_stride = log_stride,
 	};
-	uint8_t command[96], *next = command;
+	struct ib_uverbs_attr attrs[] = {
+		{ .attr_id = UVERBS_ATTR_WRITE_CMD, .len = 8, .data = IB_USER_VERBS_CMD_CREATE_QP },
+		buffer_attr(UVERBS_ATTR_CORE_IN, &core, sizeof(core)),
+		buffer_attr(UVERBS_ATTR_CORE_OUT, &response, sizeof(response)),
+		buffer_attr(UVERBS_ATTR_UHW_IN, &driver, 32),
+		buffer_attr(UVERBS_ATTR_UHW_OUT, &cap_flags, sizeof(cap_flags)),
+	};
+	struct ib_uverbs_ioctl_hdr *header = xzalloc(sizeof(*header) + sizeof(attrs));
 
-	next = mempcpy(next, &header, sizeof(header));
-	next = mempcpy(next, &core, sizeof(core));
-	memcpy(next, &driver, command + sizeof(command) - next);
-	return write(dev->context->cmd_fd, command, sizeof(command)) < 0 ? errno : 0;
+	header->length = sizeof(*header) + sizeof(attrs);
+	header->object_id = UVERBS_OBJECT_DEVICE;
+	header->method_id = UVERBS_METHOD_INVOKE_WRITE;
+	header->num_attrs = ARRAY_SIZE(attrs);
+	header->driver_id = RDMA_DRIVER_HNS;
+	memcpy(header->attrs, attrs, sizeof(attrs));
+	return ioctl(dev->context->cmd_fd, RDMA_VERBS_IOCTL, header) ? errno : 0;
 }
 
 static const struct shift_case {
@@ -434,6 +460,7 @@ Suite *test_suite(void)
 
 	ADD_CHIP_ROWS(suite, qp_capacities_end_at_the_limit, cap_cases);
 	ADD_ROWS(suite, missing_qp_types_are_named, type_cases);
+	ADD_TEST(suite, refusals_that_set_no_errno_are_explained);
 	ADD_ROWS(suite, cq_size_ends_at_the_limit, chips);
 	ADD_CHIP_ROWS(suite, srq_capacities_end_at_the_limit, srq_cases);
 	ADD_ROWS(suite, inline_data_ends_at_what_was_granted, inline_cases);

@@ -1,5 +1,6 @@
 /* The stock libhns against the engine, under --strict: rings, arming and flushing. */
 #include <pthread.h>
+#include <signal.h>
 #include <stdatomic.h>
 
 #include "tests/support/emu.h"
@@ -126,6 +127,7 @@ START_TEST(an_sge_sent_as_inline_data_is_found)
 	}
 	emu_expect_line("send WQE 64: the inline flag is left from the slot's last use");
 	emu_expect_line("=> * inline ");
+	ck_assert_int_ne(emu_kill(SIGTERM), 0);
 }
 END_TEST
 

@@ -118,16 +118,18 @@ int hns_check_sl(struct command *cmd, unsigned int sl)
 	return 0;
 }
 
+int hns_check_ah(struct command *cmd)
+{
+	return require_feature(cmd, FEATURE_UD, "address handles for applications");
+}
+
 static int create_ah(struct command *cmd, const struct route *route)
 {
 	const struct ib_uverbs_create_ah *req = cmd->core.in;
 
-	if (!(cmd->model->features & FEATURE_UD))
-		return refuse(cmd, EOPNOTSUPP, "%s has no address handles for userspace; hip09 has",
-			      cmd->model->title);
 	/* The response starts with the peer's MAC. */
 	gid_to_mac(&route->dst, cmd->driver.out);
-	return hns_check_sl(cmd, req->attr.sl);
+	return hns_check_ah(cmd) ?: hns_check_sl(cmd, req->attr.sl);
 }
 
 const struct driver hns_driver = {

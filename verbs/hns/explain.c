@@ -113,6 +113,24 @@ static int explain_create_srq(struct command *cmd, const struct failed_verb *f)
 	return 0;
 }
 
+static int explain_create_ah(struct command *cmd)
+{
+	if (hns_check_ah(cmd))
+		return -EOPNOTSUPP;
+	return refuse(
+		cmd, EINVAL,
+		"libhns found no MAC for the peer; before release 50 it asks the host's routes, in which the source GID must be an interface's address");
+}
+
+static int explain_reg_mr(struct command *cmd, const struct failed_verb *f)
+{
+	if (!f->opcode)
+		return refuse(cmd, EINVAL, "libhns refuses a region at address 0");
+	if (!f->inline_length)
+		return refuse(cmd, EINVAL, "libhns refuses a region of length 0");
+	return 0;
+}
+
 static int queue_is_full(struct command *cmd, const char *queue, uint32_t number, uint32_t depth)
 {
 	return refuse_as(
@@ -242,6 +260,10 @@ int hns_explain(struct command *cmd, const struct failed_verb *failed, struct uq
 		return explain_create_qp(cmd, failed);
 	case VERB_CREATE_SRQ:
 		return explain_create_srq(cmd, failed);
+	case VERB_CREATE_AH:
+		return explain_create_ah(cmd);
+	case VERB_REG_MR:
+		return explain_reg_mr(cmd, failed);
 	case VERB_POST_SEND:
 	case VERB_WR_COMPLETE:
 		return qp ? explain_send(cmd, failed, qp) : 0;

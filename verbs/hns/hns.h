@@ -60,6 +60,8 @@ void hns_destroy_srq(struct usrq *srq);
 int hns_create_qp(struct command *cmd, struct uqp *qp);
 void hns_destroy_qp(struct uqp *qp);
 int hns_modify_qp(struct command *cmd, struct uqp *qp, struct ibv_qp_attr *attr, int mask);
+
+int hns_check_ah(struct command *cmd);
 int hns_check_sl(struct command *cmd, unsigned int sl);
 
 /* What libhns lets one send WR of a QP have. */
