@@ -8,6 +8,13 @@
 #include "hw/work.h"
 
 struct cq;
+struct mtt;
+
+/* A doorbell record. */
+struct record {
+	const struct mtt *page; /* NULL if there is none */
+	uint32_t offset;
+};
 
 struct cq_arm {
 	bool solicited_only;

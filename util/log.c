@@ -48,7 +48,9 @@ static void *write_backlog(void *unused)
 
 void log_start(void)
 {
+	pthread_mutex_lock(&lock);
 	backlog.running = !pthread_create(&backlog.writer, NULL, write_backlog, NULL);
+	pthread_mutex_unlock(&lock);
 }
 
 void log_stop(void)

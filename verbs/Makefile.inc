@@ -9,6 +9,7 @@ libnic_a_SOURCES += \
 	verbs/domain.c \
 	verbs/doorbell.c verbs/doorbell.h \
 	verbs/driver.h \
+	verbs/driver_help.c verbs/driver_help.h \
 	verbs/events.c verbs/events.h \
 	verbs/explain.c \
 	verbs/file.c verbs/file.h \

@@ -34,6 +34,7 @@ struct ucontext {
 	struct bell_page *bells;
 	uint8_t *uar; /* driver.uar_size bytes, which the application writes at any time */
 	uint64_t uar_digest;
+	void *record_pages; /* a tsearch() tree */
 	void *driver_data;
 };
 

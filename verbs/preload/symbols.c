@@ -7,6 +7,7 @@
 static const struct {
 	const char *prefix, *library, *version;
 } rdma_symbols[] = {
+	{ "ibv_qp_to_qp_ex", "libibverbs.so.1", "" },
 	{ "ibv_", "libibverbs.so.1", "IBVERBS_1.1" },
 	{ "mlx5dv_init_obj", "libmlx5.so.1", "MLX5_1.2" },
 	{ "mlx5dv_create_cq", "libmlx5.so.1", "MLX5_1.4" },
@@ -16,9 +17,7 @@ static const struct {
 
 static void *look_up(void *handle, const char *name, const char *version)
 {
-	void *symbol = *version ? dlvsym(handle, name, version) : NULL;
-
-	return symbol ? symbol : dlsym(handle, name);
+	return *version ? dlvsym(handle, name, version) : dlsym(handle, name);
 }
 
 void *next_symbol(const char *name)

@@ -54,6 +54,7 @@ static inline struct wrapped *wrapped_of(const struct ibv_context *context)
 #define BELLS_MAPPED (UAR_BASE + 4096)
 
 void wrap_data_path(struct ibv_context *context);
+/* Wraps those entries that are not ours yet. */
 void wrap_qp(struct wrapped *w, struct ibv_qp_ex *qp);
 void wrap_cq(struct wrapped *w, struct ibv_cq_ex *cq);
 /* Has the daemon explain a refusal of the provider's, unless it is this thread's last one again. */

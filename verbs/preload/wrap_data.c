@@ -264,16 +264,17 @@ void wrap_data_path(struct ibv_context *context)
 
 void wrap_qp(struct wrapped *w, struct ibv_qp_ex *qp)
 {
-	w->objects->qps[qp->qp_base.handle] = (struct qp_entries){
-		qp->wr_complete,
-		qp->wr_set_sge_list,
-		qp->wr_set_inline_data,
-		qp->wr_set_inline_data_list,
-	};
-	qp->wr_complete = wr_complete;
-	qp->wr_set_sge_list = wr_set_sge_list;
-	qp->wr_set_inline_data = wr_set_inline_data;
-	qp->wr_set_inline_data_list = wr_set_inline_data_list;
+	struct qp_entries *provider = &w->objects->qps[qp->qp_base.handle];
+
+#define WRAP(entry)                          \
+	if (qp->entry != (entry)) {          \
+		provider->entry = qp->entry; \
+		qp->entry = entry;           \
+	}
+	WRAP(wr_complete)
+	WRAP(wr_set_sge_list)
+	WRAP(wr_set_inline_data)
+	WRAP(wr_set_inline_data_list)
 }
 
 void wrap_cq(struct wrapped *w, struct ibv_cq_ex *cq)

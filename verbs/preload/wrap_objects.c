@@ -155,6 +155,18 @@ EXPORT struct ibv_qp *hnsdv_create_qp(struct ibv_context *context, struct ibv_qp
 	return conclude_qp(&attempt, REAL(hnsdv_create_qp)(context, attr, hns_attr));
 }
 
+/* A provider may choose the QP's entries by its state. */
+EXPORT int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask)
+{
+	struct wrapped *w = wrapped_of(qp->context);
+	int error = REAL(ibv_modify_qp)(qp, attr, mask);
+	struct ibv_qp_ex *extended = w ? REAL(ibv_qp_to_qp_ex)(qp) : NULL;
+
+	if (extended)
+		wrap_qp(w, extended);
+	return error;
+}
+
 EXPORT struct ibv_cq *ibv_create_cq(struct ibv_context *context, int cqe, void *cq_context,
 				    struct ibv_comp_channel *channel, int comp_vector)
 {
