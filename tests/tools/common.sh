@@ -2,6 +2,9 @@
 # shellcheck source=tests/support/tap.sh
 . "$(dirname "${BASH_SOURCE[0]}")/../support/tap.sh"
 
+# shellcheck disable=SC2034 # for the scripts
+build=$(dirname "$(command -v rnicemu)")
+
 # Makes the empty folder ./runtime the place of this check's daemons, the user's own included.
 own_runtime_folder() {
 	mkdir runtime

@@ -4,8 +4,6 @@
 # shellcheck source=tests/tools/common.sh
 . "$(dirname "$0")/common.sh"
 
-build=$(dirname "$(command -v rnicemu)")
-
 install_into() {
 	local bin
 	MAKEFLAGS='' make -s -C "$build" install DESTDIR="$scratch/stage"

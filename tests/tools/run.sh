@@ -144,6 +144,21 @@ lines_appear_once() {
 }
 check 'an explaining line appears once, and the log has it too' lines_appear_once
 
+findings_fail_the_run() {
+	local sloppy=$build/tests/tools/sloppy
+
+	exits 0 rnicemu run --nic mlx5 "$sloppy"
+	exits 3 rnicemu run --strict "$sloppy"
+	contains "$output" 'reserved bits'
+	exits 3 rnicemu run --strict --quiet "$sloppy"
+	exits 7 rnicemu run --strict sh -c '"$0"; exit 7' "$sloppy"
+	exits 3 rnicemu run --strict sh -c 'rnicemu run "$0"; echo "joined $?"
+		rnicemu run ibv_devinfo >/dev/null; echo "later $?"' "$sloppy"
+	contains "$output" '^joined 3$'
+	contains "$output" '^later 0$'
+}
+check 'a finding of --strict fails the run that it happens in' findings_fail_the_run
+
 capture_goes_to_a_pipe() {
 	equal "$(rnicemu run --pcap /dev/stdout true | wc -c)" 24
 	equal "$(rnicemu run --pcap /dev/fd/7 true 7>&1 >/dev/null | wc -c)" 24
