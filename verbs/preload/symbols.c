@@ -10,7 +10,6 @@ static const struct {
 	{ "ibv_qp_to_qp_ex", "libibverbs.so.1", "" },
 	{ "ibv_", "libibverbs.so.1", "IBVERBS_1.1" },
 	{ "mlx5dv_init_obj", "libmlx5.so.1", "MLX5_1.2" },
-	{ "mlx5dv_create_cq", "libmlx5.so.1", "MLX5_1.4" },
 	{ "mlx5dv_", "libmlx5.so.1", "" },
 	{ "hnsdv_", "libhns.so.1", "" },
 };
