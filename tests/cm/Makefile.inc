@@ -1,0 +1,9 @@
+check_PROGRAMS += tests/cm/mad tests/cm/protocol tests/cm/rdma_cm
+TESTS += tests/cm/mad tests/cm/protocol tests/cm/rdma_cm
+
+tests_cm_mad_SOURCES = tests/cm/mad.c
+tests_cm_mad_LDADD = $(TEST_LIBS)
+tests_cm_protocol_SOURCES = tests/cm/protocol.c tests/cm/ids.c tests/cm/ids.h
+tests_cm_protocol_LDADD = $(VERBS_TEST_LIBS) $(RDMACM_LIBS)
+tests_cm_rdma_cm_SOURCES = tests/cm/rdma_cm.c tests/cm/ids.c tests/cm/ids.h
+tests_cm_rdma_cm_LDADD = $(VERBS_TEST_LIBS) $(RDMACM_LIBS)

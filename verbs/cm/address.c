@@ -216,7 +216,7 @@ int id_listen(struct cm_id *id, uint32_t backlog)
 	id->reuse_addr = false;
 	id->backlog = backlog && backlog < MAX_BACKLOG ? backlog : MAX_BACKLOG;
 	id->state = ID_LISTENING;
-	return 0;
+	return id_explain(id, NOTE_ROUTINE, 0, "listening on %s", endpoint_format(&id->src).text);
 }
 
 static bool listens_for(const struct cm_id *id, const struct device *dev,
