@@ -1,6 +1,10 @@
-check_PROGRAMS += tests/cm/mad tests/cm/protocol tests/cm/rdma_cm
-TESTS += tests/cm/mad tests/cm/protocol tests/cm/rdma_cm
+check_PROGRAMS += tests/cm/libc tests/cm/mad tests/cm/protocol tests/cm/rdma_cm
+TESTS += tests/cm/libc tests/cm/mad tests/cm/protocol tests/cm/rdma_cm \
+	tests/cm/host.sh tests/cm/programs.sh
+EXTRA_DIST += tests/cm/lib.sh tests/cm/host.sh tests/cm/programs.sh
 
+tests_cm_libc_SOURCES = tests/cm/libc.c
+tests_cm_libc_LDADD = $(VERBS_TEST_LIBS)
 tests_cm_mad_SOURCES = tests/cm/mad.c
 tests_cm_mad_LDADD = $(TEST_LIBS)
 tests_cm_protocol_SOURCES = tests/cm/protocol.c tests/cm/ids.c tests/cm/ids.h
