@@ -1,0 +1,132 @@
+#!/bin/bash
+# Other people's RDMA software, unchanged. Each check also asks the NIC how much data crossed it,
+# because these programs fall back to TCP or shared memory without a word.
+# shellcheck source=tests/cm/lib.sh
+. "$(dirname "$0")/lib.sh"
+
+here=$(realpath "$(dirname "$0")")
+
+# over_tcp MODEL SERVER... -- CLIENT...: they meet on the TCP port that PORT stands for.
+over_tcp() {
+	local port
+	port=$(free_port)
+	need "$2" jq
+	start_daemon --nic "$1"
+	shift
+	run_pair "$port" "${@/PORT/$port}"
+	lacks "$client_output"$'\n'"$server_output" '^rnicemu:|UCX +(ERROR|WARN)'
+}
+
+# ucx MODEL TEST SIZE OPTION...
+ucx() {
+	over_tcp "$1" ucx_perftest -p PORT -- \
+		ucx_perftest localhost -p PORT -t "$2" -s "$3" -n 200 -w 10 "${@:4}"
+	contains "$client_output" '^Final: +200 '
+	carried $((200 * $3))
+}
+
+ucp() {
+	export UCX_TLS=$2
+	ucx "$1" "${@:3}"
+}
+
+# fabric MODEL PROVIDER ENDPOINT SIZE
+fabric() {
+	local options=(-p "$2" -e "$3" -S "$4" -I 50 -c)
+	over_tcp "$1" fi_pingpong -B PORT "${options[@]}" -- \
+		fi_pingpong -P PORT "${options[@]}" localhost
+	contains "$client_output" '^[0-9.]+[km]? +50 +=50 '
+	carried $((100 * $4))
+}
+
+qperf_measures() {
+	local port
+	port=$(free_port)
+	need qperf jq
+	start_daemon --nic "$1"
+	shift
+	start_server qperf -lp "$port"
+	await_server listening "$port"
+	output=$(emulated qperf localhost -lp "$port" -cm1 -t 1 "$@" quit)
+	wait "$server_pid"
+	equal "$(grep -Ec '^ +(bw|recv_bw|latency|msg_rate) += +[0-9.]*[1-9]' <<<"$output")" $#
+	carried 100000
+}
+
+# fio_moves MODEL VERB
+fio_moves() {
+	local job=(--name=rdma --ioengine=rdma --port=7471 --bs=64k --size=8m --iodepth=4)
+	need fio jq
+	serve "$1" fio "${job[@]}" --rw=read
+	run_client fio "${job[@]}" --rw=write --hostname=localhost --verb="$2"
+	contains "$client_output" 'err= 0.*'
+	contains "$client_output" 'io=8192KiB'
+	carried $((8 << 20))
+}
+
+build_mpi_check() {
+	need mpicc mpirun jq
+	mpicc -O2 -o mpi_check "$here/mpi_check.c"
+	export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 TMPDIR=$scratch
+}
+
+mpi_was_right() {
+	equal "$(grep -c '^rank [0-3] of 4 is right' <<<"$output")" 4
+	lacks "$output" '^rnicemu:|UCX +(ERROR|WARN)'
+}
+
+# What each rank of mpi_check receives, at least.
+mpi_bytes=$((9 << 20))
+
+# mpi_on_one_host MODEL OPTION...: on one host UCX prefers shared memory unless told otherwise.
+mpi_on_one_host() {
+	build_mpi_check
+	start_daemon --nic "$1"
+	exits 0 emulated mpirun -np 4 --oversubscribe --mca pml ucx "${@:2}" ./mpi_check
+	mpi_was_right
+	carried $((4 * mpi_bytes))
+}
+
+mpi_on_four_hosts() {
+	need unshare nsenter ip
+	unshare -rn true || skip 'there are no user namespaces'
+	build_mpi_check
+	exits 0 timeout -k 5 "$patience" unshare -rnpf --kill-child --mount-proc \
+		bash "$here/four_hosts.sh" "$1" --mca pml ucx "${@:2}" "$scratch/mpi_check"
+	mpi_was_right
+	for host in 1 2 3 4; do
+		(($(jq '.[0].port_rcv_data' "counters$host") >= mpi_bytes))
+	done
+}
+
+for nic in mlx5:mlx5_0:rc_mlx5 mlx5:mlx5_0:rc_verbs hip09:hns_0:rc_verbs; do
+	IFS=: read -r model device transport <<<"$nic"
+	on=(-d "$device:1" -x "$transport")
+	check "UCX $transport am_lat on $model" ucx "$model" am_lat 8 "${on[@]}"
+	check "UCX $transport put_bw on $model" ucx "$model" put_bw 65536 -D zcopy "${on[@]}"
+	check "UCX $transport get on $model" ucx "$model" get 4096 -D bcopy "${on[@]}"
+	check "UCX $transport fadd on $model" ucx "$model" fadd 8 "${on[@]}"
+done
+for nic in mlx5:mlx5_0:ud_mlx5 mlx5:mlx5_0:ud_verbs hip09:hns_0:ud_verbs; do
+	IFS=: read -r model device transport <<<"$nic"
+	check "UCX $transport am_lat on $model" ucx "$model" am_lat 8 -d "$device:1" -x "$transport"
+	check "UCX $transport am_bw on $model" ucx "$model" am_bw 1000 -D bcopy -d "$device:1" \
+		-x "$transport"
+done
+for model in mlx5 hip09; do
+	check "UCX tag_bw on $model" ucp "$model" rc tag_bw 1048576
+	check "libfabric msg on $model" fabric "$model" verbs msg 65536
+	check "libfabric rdm on $model" fabric "$model" 'verbs;ofi_rxm' rdm 1024
+	check "libfabric rdm rendezvous on $model" fabric "$model" 'verbs;ofi_rxm' rdm 1048576
+	check "qperf on $model" qperf_measures "$model" rc_bw rc_lat rc_rdma_read_bw \
+		rc_rdma_write_bw rc_rdma_write_poll_lat rc_fetch_add_mr
+	for verb in write read send; do
+		check "fio $verb on $model" fio_moves "$model" "$verb"
+	done
+done
+any_device=(--mca pml_ucx_devices any --mca pml_ucx_tls any)
+check 'Open MPI on one mlx5 host' mpi_on_one_host mlx5 -x UCX_TLS=rc,self
+check 'Open MPI on one hip09 host' mpi_on_one_host hip09 -x UCX_TLS=rc,self "${any_device[@]}"
+check 'Open MPI on four mlx5 hosts' mpi_on_four_hosts mlx5
+check 'Open MPI on four hip09 hosts' mpi_on_four_hosts hip09 "${any_device[@]}"
+finish
