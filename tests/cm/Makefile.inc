@@ -17,3 +17,5 @@ check-clients: all
 	@$(MAKE) $(AM_MAKEFLAGS) check-TESTS check_PROGRAMS= TESTS=tests/cm/clients.sh
 .PHONY: check-clients
 EXTRA_DIST += tests/cm/clients.sh tests/cm/four_hosts.sh tests/cm/mpi_check.c
+
+EXTRA_DIST += tests/cm/fuzz_cm.c
