@@ -31,7 +31,9 @@ sysfs_agrees_with_verbs() {
 	start_daemon --nic "$1,name=nic"
 	info=$(emulated ibv_devinfo -v)
 	contains "$info" "node_guid:[[:space:]]+$(emulated cat /sys/class/infiniband/nic/node_guid)"
-	contains "$info" "fw_ver:[[:space:]]+$(emulated cat /sys/class/infiniband/nic/fw_ver)\$"
+	# libhns formats the version in a way of its own.
+	[[ $1 == hns ]] ||
+		contains "$info" "fw_ver:[[:space:]]+$(emulated cat /sys/class/infiniband/nic/fw_ver)\$"
 	contains "$info" "gid_tbl_len:[[:space:]]+$(emulated ls /sys/class/infiniband/nic/ports/1/gids | wc -l)\$"
 }
 

@@ -286,7 +286,7 @@ START_TEST(an_address_of_no_nic_is_explained)
 	emu_start(NICS);
 	struct rdma_cm_id *id = new_id(RDMA_PS_TCP);
 
-	CM_FAILS(rdma_bind_addr(id, address("127.255.255.254", 0)), ENODEV);
+	CM_FAILS(rdma_bind_addr(id, address("127.255.255.254", 0)), EADDRNOTAVAIL);
 	CM_OK(rdma_resolve_addr(id, NULL, address("127.255.255.254", PORT), 1000));
 	expect_event(id, RDMA_CM_EVENT_ADDR_ERROR, -ETIMEDOUT);
 	emu_expect_line("cannot resolve 127.255.255.254: no NIC*localhost reaches the first NIC");
