@@ -208,7 +208,7 @@ static bool in_glibc(const void *symbol)
 
 __attribute__((constructor)) static void find_allocator(void)
 {
-	glibc_allocates = in_glibc(REAL(free)) && in_glibc(REAL(realloc)) && in_glibc(REAL(malloc));
+	glibc_allocates = in_glibc(REAL(free)) && in_glibc(malloc) && in_glibc(malloc_usable_size);
 }
 
 /* A call of free(), realloc() or malloc_trim() in progress. */
@@ -223,17 +223,23 @@ static uintptr_t heap_end(void)
 	return page_up((uintptr_t)sbrk(0));
 }
 
+/* A heap chunk ends at the next one's size word. Only the top chunk reaches the heap's end. */
+static bool borders_top(uintptr_t end, uintptr_t limit)
+{
+	return end < limit && end + *(const volatile size_t *)end >= limit;
+}
+
 static struct release begin_release(void *chunk)
 {
 	struct release release = { .heap_end = heap_end() };
-	uintptr_t start = (uintptr_t)chunk, end = start + REAL(malloc_usable_size)(chunk);
+	uintptr_t start = (uintptr_t)chunk, end = start + malloc_usable_size(chunk);
 
-	/* Only a mapped chunk ends with its page: any other has the next chunk's size behind it. */
+	/* No size word lies at the start of a page, so only a mapped chunk ends with its page. */
 	release.mapped = end == page_down(end);
 	if (release.mapped)
 		release.paused = pause_dma((struct range){ page_down(start), end });
-	else if (end <= release.heap_end)
-		release.paused = pause_dma((struct range){ page_up(start), page_down(end) });
+	else if (page_up(start) < end && borders_top(end, release.heap_end))
+		release.paused = pause_dma((struct range){ page_up(start), page_up(end) });
 	return release;
 }
 
@@ -277,7 +283,7 @@ EXPORT void free(void *chunk)
 		return;
 	}
 	release = begin_release(chunk);
-	REAL(free)(chunk);
+	pass_to_free(chunk);
 	end_release(&release, 0);
 }
 
@@ -294,7 +300,7 @@ EXPORT void *realloc(void *chunk, size_t size)
 	if (!result && size)
 		kept = UINTPTR_MAX;
 	else if (result == chunk)
-		kept = (uintptr_t)result + REAL(malloc_usable_size)(result);
+		kept = (uintptr_t)result + malloc_usable_size(result);
 	end_release(&release, kept);
 	return result;
 }
