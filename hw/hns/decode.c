@@ -229,7 +229,7 @@ static void decode_fast_reg(struct wqe *wqe)
 	op = start_key_op(wqe, KEY_REGISTER, pages, rc_rkey);
 	op->must_be_free = true;
 	op->access = decode_rights(wqe, hns_frmr_rights);
-	op->page_shift = ilog2(HNS_PAGE_SIZE) + wqe_get(wqe, frmr_page_order);
+	op->page_shift = HNS_PAGE_SHIFT + wqe_get(wqe, frmr_page_order);
 	op->iova = field_get_le64(wqe->bytes, rc_va);
 	op->length = field_get_le64(wqe->bytes, key_length);
 

@@ -4,13 +4,15 @@
 #include "hw/work.h"
 #include "util/field.h"
 
-#define HNS_PAGE_SIZE 4096
+#define HNS_PAGE_SHIFT 12
+#define HNS_PAGE_SIZE (1U << HNS_PAGE_SHIFT)
 #define HNS_WQE_SHIFT 6
 #define HNS_WQE_SIZE (1U << HNS_WQE_SHIFT)
 #define HNS_SGE_SHIFT 4
 #define HNS_SGE_SIZE (1U << HNS_SGE_SHIFT)
 #define HNS_RECV_SGES_MAX 256U /* in one WQE, the spare one included */
 #define HNS_SRQ_INDEX_SHIFT 2
+#define HNS_RECORD_SIZE 4
 #define HNS_CQE_SIZE_MIN 32
 #define HNS_CQE_SIZE_MAX 64
 

@@ -12,7 +12,7 @@ int hns_unreadable(struct nic *nic, const char *name)
 	return reason_set(&nic->why, EFAULT, "the memory of the %s cannot be read", name);
 }
 
-int hns_record_read(struct nic *nic, const struct hns_record *record, uint32_t *value)
+int hns_record_read(struct nic *nic, const struct record *record, uint32_t *value)
 {
 	return mtt_fetch(nic->host, record->page, record->offset, value, sizeof(*value));
 }

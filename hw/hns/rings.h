@@ -9,16 +9,10 @@
 
 struct nic;
 
-/* A 32-bit doorbell record. */
-struct hns_record {
-	const struct mtt *page; /* NULL if there is none */
-	uint32_t offset;
-};
-
 /* A ring that the library fills. Its indexes count modulo 2^16, as its record does. */
 struct hns_ring {
 	const struct mtt *memory;
-	struct hns_record record;
+	struct record record;
 	const _Atomic uint32_t *counter; /* stands in for a missing record */
 	uint32_t offset;
 	uint32_t depth; /* a power of two; 0 if the queue does not exist */
@@ -73,7 +67,7 @@ struct hns_srq {
 
 struct hns_cq {
 	const struct mtt *memory;
-	struct hns_record record;
+	struct record record;
 	uint32_t cqe_size;
 	_Atomic uint64_t *arm_latch; /* the latest arming doorbell, or 0 */
 
@@ -89,7 +83,7 @@ struct hns_cq {
 extern const struct engine hns_engine;
 
 /* Reads the record now: 0 or -EFAULT. */
-int hns_record_read(struct nic *nic, const struct hns_record *record, uint32_t *value);
+int hns_record_read(struct nic *nic, const struct record *record, uint32_t *value);
 
 /*
  * Copies up to `max` posted entries from ring->next on, and returns how many; the caller advances

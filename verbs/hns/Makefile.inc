@@ -6,5 +6,4 @@ libnic_a_SOURCES += \
 	verbs/hns/hns.h \
 	verbs/hns/key.c \
 	verbs/hns/qp.c \
-	verbs/hns/record.c \
 	verbs/hns/srq.c

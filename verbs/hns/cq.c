@@ -10,7 +10,7 @@ struct driver_cq {
 
 static void free_cq(struct driver_cq *dcq)
 {
-	hns_record_unmap(&dcq->rings.record);
+	record_unmap(&dcq->rings.record);
 	umem_release(&dcq->buffer);
 	free(dcq);
 }
@@ -51,7 +51,7 @@ int hns_create_cq(struct command *cmd, struct ucq *cq)
 
 	dcq = xzalloc(sizeof(*dcq));
 	ret = umem_pin_queue(cmd, &dcq->buffer, req->buf_addr, depth * cqe_size, "CQ buffer") ?:
-		      hns_record_map(cmd, &dcq->rings.record, req->db_addr, "CQ doorbell record");
+		      record_map(cmd, &dcq->rings.record, req->db_addr, HNS_RECORD_SIZE);
 	if (ret) {
 		free_cq(dcq);
 		return ret;

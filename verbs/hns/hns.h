@@ -3,6 +3,7 @@
 
 #include "hw/hns/rings.h"
 #include "verbs/driver.h"
+#include "verbs/driver_help.h"
 #include "verbs/mem/umem.h"
 
 /* libhns makes no ring of WQEs or CQEs smaller. */
@@ -14,7 +15,6 @@ struct hns_context {
 	bool early;
 	/* The extended SGE ring is sized for max_inline_data too, as agreed at GET_CONTEXT. */
 	bool inline_sizes_ext;
-	LIST_HEAD(, record_page) record_pages;
 };
 
 static inline struct hns_context *hns_context(const struct ucontext *uctx)
@@ -43,11 +43,6 @@ uint32_t hns_spare_sges(const struct command *cmd);
 enum hns_list_end hns_list_end(const struct command *cmd);
 /* The SGEs in each receive WQE, or 0 if `asked` is more than libhns makes of `limit`. */
 uint32_t hns_recv_sges(const struct command *cmd, uint32_t asked, uint32_t limit);
-
-/* Records share pages, and each page is pinned once. */
-int hns_record_map(struct command *cmd, struct hns_record *record, uint64_t address,
-		   const char *what);
-void hns_record_unmap(struct hns_record *record);
 
 int hns_create_cq(struct command *cmd, struct ucq *cq);
 void hns_destroy_cq(struct ucq *cq);

@@ -1,24 +1,15 @@
-/* The kernel's own QP, which runs the WQEs that libhns cannot post. It lasts for one WQE. */
-#include <stdlib.h>
-
+/* The WQEs that libhns cannot post, which run on a QP of the kernel's own. */
 #include "hw/mkey.h"
 #include "verbs/hns/hns.h"
 
-/* Its memory is contiguous on the bus, as a single-level page list must be. */
+#define FRMR_MAX_PAGE_SHIFT 27
+
+/* It is contiguous on the bus, as a single-level page list must be. */
 struct queue_memory {
 	uint8_t wqe[HNS_WQE_SIZE];
 	uint8_t cqe[HNS_CQE_SIZE_MIN];
 	uint32_t sq_record, cq_record;
 	uint64_t page_list[];
-};
-
-struct kernel_qp {
-	struct qp qp;
-	struct cq cq;
-	struct hns_qp qp_rings;
-	struct hns_cq cq_rings;
-	struct umem umem;
-	struct mtt cq_memory;
 };
 
 static void build_fast_reg(struct queue_memory *memory, uint64_t bus, const struct key_op *op)
@@ -33,7 +24,7 @@ static void build_fast_reg(struct queue_memory *memory, uint64_t bus, const stru
 	field_set_le(wqe, rc_rkey, op->new_key);
 	field_set_le64(wqe, rc_va, op->iova);
 	field_set_le(wqe, frmr_pages, op->count);
-	field_set_le(wqe, frmr_page_order, op->page_shift - ilog2(HNS_PAGE_SIZE));
+	field_set_le(wqe, frmr_page_order, op->page_shift - HNS_PAGE_SHIFT);
 	for (const struct hns_right *right = hns_frmr_rights; right->field; right++)
 		field_set_le(wqe, *right->field, !!(op->access & right->access));
 }
@@ -52,84 +43,41 @@ static void post(struct queue_memory *memory, uint64_t bus, const struct key_op 
 	memory->sq_record = 1;
 }
 
-static void lay_out(struct kernel_qp *k)
+static int run(struct command *cmd, const struct mtt *mtt)
 {
-	const struct mtt *mtt = &k->umem.mtt;
-
-	k->cq_memory = *mtt;
-	k->cq_memory.first += offsetof(struct queue_memory, cqe);
-	k->cq_memory.length = HNS_CQE_SIZE_MIN;
-	k->cq_rings = (struct hns_cq){
-		.memory = &k->cq_memory,
+	struct mtt cq_memory = *mtt;
+	struct hns_cq cq_rings = {
+		.memory = &cq_memory,
 		.record = { mtt, offsetof(struct queue_memory, cq_record) },
 		.cqe_size = HNS_CQE_SIZE_MIN,
 	};
-	k->cq = (struct cq){ .depth = 1, .rings = &k->cq_rings };
-	k->qp_rings.sq = (struct hns_ring){
-		.memory = mtt,
-		.record = { mtt, offsetof(struct queue_memory, sq_record) },
-		.depth = 1,
-		.shift = HNS_WQE_SHIFT,
+	struct hns_qp qp_rings = {
+		.sq.memory = mtt,
+		.sq.record = { mtt, offsetof(struct queue_memory, sq_record) },
+		.sq.depth = 1,
+		.sq.shift = HNS_WQE_SHIFT,
 	};
-	k->qp = (struct qp){
-		.type = IBV_QPT_RC,
-		.send_cq = &k->cq,
-		.privileged = true,
-		.rings = &k->qp_rings,
-	};
-}
 
-static int run(struct command *cmd, struct kernel_qp *k, const struct queue_memory *memory)
-{
-	struct nic *nic = &cmd->dev->nic;
-	struct qp *qp = &k->qp;
-
-	qp->attr.route.src = nic->port->addr;
-	qp->attr.route.dst = nic->port->addr;
-	qp->attr.mtu = nic->port->mtu;
-	qp_set_state(qp, IBV_QPS_INIT);
-	qp_set_state(qp, IBV_QPS_RTR);
-	qp_set_state(qp, IBV_QPS_RTS);
-	while (!k->cq.producer && nic_run(nic))
-		;
-	nic_sync(nic);
-	if (!field_get_le(memory->cqe, cqe_owner) || field_get_le(memory->cqe, cqe_status))
-		return refuse(cmd, EINVAL, "%s", qp->last_error ?: "the WQE did not complete");
-	return 0;
+	cq_memory.first += offsetof(struct queue_memory, cqe);
+	cq_memory.length = HNS_CQE_SIZE_MIN;
+	return run_kernel_qp(cmd, &qp_rings, &cq_rings);
 }
 
 int hns_post_key_op(struct command *cmd, const struct key_op *op)
 {
-	struct nic *nic = &cmd->dev->nic;
-	struct kernel_qp k = { 0 };
 	struct queue_memory *memory;
+	struct umem umem = { 0 };
 	int ret;
 
-	if (op->kind == KEY_REGISTER && op->page_shift - ilog2(HNS_PAGE_SIZE) >
-						field_mask(frmr_page_order) >> frmr_page_order.lo)
+	if (op->kind == KEY_REGISTER &&
+	    (op->page_shift < HNS_PAGE_SHIFT || op->page_shift > FRMR_MAX_PAGE_SHIFT))
 		return refuse(cmd, EINVAL, "pages of %s; an FRMR WQE can name 4 KiB to 128 MiB",
 			      format_size(UINT64_C(1) << op->page_shift).text);
-	memory = umem_alloc(cmd->dev, &k.umem, sizeof(*memory) + op->count * sizeof(uint64_t));
+	memory = umem_alloc(cmd->dev, &umem, sizeof(*memory) + op->count * sizeof(uint64_t));
 	if (!memory)
 		return refuse(cmd, ENOMEM, "no memory for a list of %u pages", op->count);
-	post(memory, k.umem.mtt.pages[0], op);
-	lay_out(&k);
-
-	if (cq_add(nic, &k.cq)) {
-		ret = refuse(cmd, ENOMEM, "the kernel needs a CQ, and all %u are in use (max_cq)",
-			     cmd->model->max_cq);
-		goto release_memory;
-	}
-	if (qp_add(nic, &k.qp)) {
-		ret = refuse(cmd, ENOMEM, "the kernel needs a QP, and all %u are in use (max_qp)",
-			     cmd->model->max_qp);
-		goto remove_cq;
-	}
-	ret = run(cmd, &k, memory);
-	qp_remove(&k.qp);
-remove_cq:
-	cq_remove(&k.cq);
-release_memory:
-	umem_release(&k.umem);
+	post(memory, umem.mtt.pages[0], op);
+	ret = run(cmd, &umem.mtt);
+	umem_release(&umem);
 	return ret;
 }

@@ -154,9 +154,9 @@ static int pin_qp(struct command *cmd, struct driver_qp *dqp)
 	ret = umem_pin_queue(cmd, &dqp->buffer, req->buf_addr,
 			     rq->offset + hns_ring_bytes(rq->depth, rq->shift), "QP buffer");
 	if (!ret)
-		ret = hns_record_map(cmd, &sq->record, req->sdb_addr, "SQ doorbell record");
+		ret = record_map(cmd, &sq->record, req->sdb_addr, HNS_RECORD_SIZE);
 	if (!ret && rq->depth)
-		ret = hns_record_map(cmd, &rq->record, req->db_addr, "RQ doorbell record");
+		ret = record_map(cmd, &rq->record, req->db_addr, HNS_RECORD_SIZE);
 	sq->memory = &dqp->buffer.mtt;
 	rq->memory = &dqp->buffer.mtt;
 	resp->cap_flags =
@@ -187,8 +187,8 @@ static int set_up_rings(struct command *cmd, struct uqp *qp, struct driver_qp *d
 
 static void free_qp(struct driver_qp *dqp)
 {
-	hns_record_unmap(&dqp->rings.rq.record);
-	hns_record_unmap(&dqp->rings.sq.record);
+	record_unmap(&dqp->rings.rq.record);
+	record_unmap(&dqp->rings.sq.record);
 	umem_release(&dqp->buffer);
 	free(dqp->rings.slot_history);
 	free(dqp);

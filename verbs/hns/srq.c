@@ -28,7 +28,7 @@ uint32_t hns_recv_sges(const struct command *cmd, uint32_t asked, uint32_t limit
 
 static void free_srq(struct driver_srq *dsrq)
 {
-	hns_record_unmap(&dsrq->rings.indexes.record);
+	record_unmap(&dsrq->rings.indexes.record);
 	umem_release(&dsrq->indexes);
 	umem_release(&dsrq->wqes);
 	free(dsrq);
@@ -54,7 +54,7 @@ static int pin_srq(struct command *cmd, struct driver_srq *dsrq)
 				     hns_ring_bytes(indexes->depth, dsrq->rings.wqe_shift),
 				     "SRQ buffer");
 	if (!ret && wants_record(cmd))
-		ret = hns_record_map(cmd, &indexes->record, req->db_addr, "SRQ doorbell record");
+		ret = record_map(cmd, &indexes->record, req->db_addr, HNS_RECORD_SIZE);
 	return ret;
 }
 
