@@ -218,9 +218,12 @@ struct release {
 	uintptr_t heap_end;
 };
 
+/* What sbrk(0) returns. UCX replaces that function with one that takes a lock. */
+extern void *__curbrk; /* NOLINT(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
+
 static uintptr_t heap_end(void)
 {
-	return page_up((uintptr_t)sbrk(0));
+	return page_up((uintptr_t)__atomic_load_n(&__curbrk, __ATOMIC_RELAXED));
 }
 
 /* A heap chunk ends at the next one's size word. Only the top chunk reaches the heap's end. */
