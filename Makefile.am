@@ -15,10 +15,22 @@ noinst_LIBRARIES = libnic.a
 libnic_a_SOURCES =
 NIC_LIBS = libnic.a $(DAEMON_LIBS)
 
-pkglib_LTLIBRARIES = librnicemu-preload.la
+# libtool cannot install to a path with a space, so it only builds the shared libraries. It makes
+# one only if given a folder, which does not end up in the file.
+SHARED_LDFLAGS = -rpath /usr/lib
+
+install-exec-local: $(noinst_LTLIBRARIES)
+	$(MKDIR_P) '$(DESTDIR)$(pkglibdir)'
+	$(INSTALL_PROGRAM) .libs/librnicemu-preload.so '$(DESTDIR)$(pkglibdir)'
+	cp -P --remove-destination .libs/librnicemu.so* '$(DESTDIR)$(libdir)'
+
+uninstall-local: uninstall-unit
+	rm -f '$(DESTDIR)$(pkglibdir)/librnicemu-preload.so' '$(DESTDIR)$(libdir)'/librnicemu.so*
+
+noinst_LTLIBRARIES = librnicemu-preload.la
 librnicemu_preload_la_SOURCES =
 librnicemu_preload_la_CFLAGS = $(COMMON_CFLAGS) -fvisibility=hidden
-librnicemu_preload_la_LDFLAGS = -module -avoid-version -Wl,-z,now
+librnicemu_preload_la_LDFLAGS = $(SHARED_LDFLAGS) -module -avoid-version -Wl,-z,now
 
 # Each folder's Makefile.inc adds to these.
 bin_PROGRAMS = rnicemu
@@ -67,14 +79,15 @@ include tests/emu/Makefile.inc
 include tests/tools/Makefile.inc
 
 # `make lint` checks every source that is distributed; `make FILE.c.tidy` checks one.
-C_FILES = $(sort $(filter %.c %.h,$(DISTFILES)))
+OUR_FILES = $(DIST_SOURCES) $(EXTRA_DIST) $(HEADERS)
+C_FILES = $(sort $(filter %.c %.h,$(OUR_FILES)))
 lint: lint-format lint-shell lint-tidy
 
 lint-format:
 	cd $(srcdir) && clang-format --dry-run -Werror $(C_FILES)
 
 lint-shell:
-	cd $(srcdir) && shellcheck -x .ci/run $(sort $(filter %.sh,$(DISTFILES)))
+	cd $(srcdir) && shellcheck -x .ci/run $(sort $(filter %.sh,$(OUR_FILES)))
 
 lint-tidy:
 	@$(MAKE) $(AM_MAKEFLAGS) -k $(addsuffix .tidy,$(filter %.c,$(C_FILES)))

@@ -187,7 +187,7 @@ int devinfo_parse(const char *text, const char *hca, const char *model, struct n
 		  struct reason *remark, struct reason *why)
 {
 	const struct model *row = model ? model_find(model) : NULL;
-	struct section section = { 0 };
+	struct section section = { text, text, text, "", NULL };
 	int count = choose_section(text, hca, row, &section, why), err;
 
 	if (count < 0)

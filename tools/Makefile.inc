@@ -33,5 +33,5 @@ install-data-local:
 	bindir='$(bindir)' $(AWK) -F '@bindir@' '{ print NF == 2 ? $$1 ENVIRON["bindir"] $$2 : $$0 }' \
 		$(srcdir)/tools/share/rnicemu.service.in >'$(DESTDIR)$(userunitdir)/rnicemu.service'
 
-uninstall-local:
+uninstall-unit:
 	rm -f '$(DESTDIR)$(userunitdir)/rnicemu.service'

@@ -48,10 +48,12 @@ install_packages() {
 
 # build_tree [CONFIGURE_OPTION]...: builds in $build, which BUILD_DIR names.
 build_tree() {
+	local log
+
 	echo "Building in $build"
 	{ mkdir -p "$build" && [[ -w $build ]]; } ||
 		die "cannot write to $build; set BUILD_DIR to another folder"
-	[[ -x $top/configure ]] || autoreconf --install "$top" || die "autoreconf failed"
+	[[ -x $top/configure ]] || log=$(autoreconf --install "$top" 2>&1) || die "$log"
 	if (($#)) || [[ ! -f $build/Makefile ]]; then
 		# By a relative path, since make cannot name a source whose path has a space.
 		(cd "$build" && "$(realpath --relative-to=. "$top")/configure" --quiet "$@") ||
