@@ -81,7 +81,7 @@ const uint8_t *wqe_need(struct wqe *wqe, struct send_wr *wr, enum segment kind, 
 int ring_read(struct nic *nic, const struct mlx5_ring *ring, uint32_t index, uint32_t count,
 	      uint8_t *buf);
 /* Queues the read of one word. */
-int record_read(struct nic *nic, const struct mlx5_record *record, unsigned int word, __be32 *buf);
+int record_read(struct nic *nic, const struct record *record, unsigned int word, __be32 *buf);
 /* Performs the queued reads. `error` is that of queueing them; any error sets nic->why. */
 int ring_sync(struct nic *nic, int error);
 /* Takes a new value of the record, unless it announces more than the ring holds. */

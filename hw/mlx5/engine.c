@@ -29,7 +29,7 @@ int ring_read(struct nic *nic, const struct mlx5_ring *ring, uint32_t index, uin
 	return error;
 }
 
-int record_read(struct nic *nic, const struct mlx5_record *record, unsigned int word, __be32 *buf)
+int record_read(struct nic *nic, const struct record *record, unsigned int word, __be32 *buf)
 {
 	return mtt_read(nic->host, record->page, record->offset + word * sizeof(*buf), buf,
 			sizeof(*buf));

@@ -46,9 +46,8 @@ static struct recv_wr *decode_recv(struct qp *qp, const uint8_t *bytes)
 }
 
 /* Reads the record, if asked to, and then `count` entries from `index` on. */
-static int read_recvs(struct queue_name queue, struct mlx5_ring *ring,
-		      const struct mlx5_record *record, uint32_t index, uint32_t count,
-		      uint8_t *buf)
+static int read_recvs(struct queue_name queue, struct mlx5_ring *ring, const struct record *record,
+		      uint32_t index, uint32_t count, uint8_t *buf)
 {
 	struct nic *nic = queue.nic;
 	__be32 word = htobe32(ring->posted);

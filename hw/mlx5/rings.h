@@ -25,11 +25,8 @@
 #define MLX5_BFREGS_PER_UAR 2
 #define MLX5_DOORBELL_SLOTS (2 * MLX5_BFREGS_PER_UAR)
 
-/* Two big-endian words in host memory. */
-struct mlx5_record {
-	const struct mtt *page;
-	uint32_t offset;
-};
+/* Every doorbell record is two big-endian words. */
+#define MLX5_RECORD_SIZE 8
 
 enum {
 	MLX5_CQ_SET_CI,
@@ -48,7 +45,7 @@ struct mlx5_ring {
 
 struct mlx5_qp_rings {
 	struct mlx5_ring sq, rq;
-	struct mlx5_record record;
+	struct record record;
 	uint32_t uidx;
 	uint32_t send_to_cqe; /* a response of up to this many bytes is delivered inside the CQE */
 	bool signatures;
@@ -63,7 +60,7 @@ struct mlx5_qp_rings {
 
 struct mlx5_srq_rings {
 	struct mlx5_ring wqes;
-	struct mlx5_record record;
+	struct record record;
 	uint32_t uidx;
 
 	uint16_t next; /* the head of the list that the WQEs form */
@@ -71,7 +68,7 @@ struct mlx5_srq_rings {
 
 struct mlx5_cq_rings {
 	const struct mtt *buf;
-	struct mlx5_record record;
+	struct record record;
 	uint32_t cqe_size;
 
 	/* The provider steps over resize CQEs at once, but tells the record at its next poll. */

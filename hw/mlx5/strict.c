@@ -37,7 +37,8 @@ static void check_ctrl(struct qp *qp, struct wqe *wqe)
 	if (index != wqe->index)
 		wqe_flag(wqe, ctrl, &ctrl_index, "its index is %u%s", index,
 			 stale ? ", left from an earlier lap of the ring" : "");
-	if (field_get_be(ctrl, ctrl_qpn) != qp->qpn)
+	/* The kernel writes its WQE before its QP has a number. */
+	if (field_get_be(ctrl, ctrl_qpn) != qp->qpn && !qp->privileged)
 		wqe_flag(wqe, ctrl, &ctrl_qpn, "it names QP %#x", field_get_be(ctrl, ctrl_qpn));
 	if (field_get_be(ctrl, ctrl_flags) & CTRL_RESERVED_FLAGS)
 		wqe_flag(wqe, ctrl, &ctrl_flags, "fm_ce_se has reserved bits %#x set",

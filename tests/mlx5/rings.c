@@ -1,5 +1,7 @@
 /* Rings that the program writes itself: what works, what fails, and what --strict finds. */
+#include <signal.h>
 #include <stdlib.h>
+#include <sys/wait.h>
 
 #include "tests/mlx5/raw.h"
 
@@ -77,11 +79,19 @@ static void post_damaged(struct rig_pair pair, const struct damage *damage)
 	rig_expect(pair.a->cq, damage->status);
 }
 
+static void expect_failed_run(void)
+{
+	int status = emu_kill(SIGTERM);
+
+	ck_assert(WIFEXITED(status) && WEXITSTATUS(status) == 3);
+}
+
 static void expect_finding(const char *line, const char *field)
 {
 	emu_expect_line("WQE 0: *%s", line);
 	emu_expect_line("=> * %s ", field);
 	ck_assert_int_eq(emu_count_lines(emu_stderr(), "=>"), 1);
+	expect_failed_run();
 }
 
 START_TEST(strict_shows_the_wqe_with_the_bad_field_marked)
@@ -171,6 +181,7 @@ START_TEST(strict_finds_a_doorbell_that_is_not_the_wqe)
 	rig_move(pair.a, IBV_QPS_RTS);
 	rig_expect(pair.a->cq, IBV_WC_SUCCESS);
 	emu_expect_line("the doorbell holds 00000008 *04, but send WQE 0 starts 00000008 *03");
+	expect_failed_run();
 }
 END_TEST
 
@@ -183,6 +194,7 @@ START_TEST(strict_finds_a_doorbell_before_its_record)
 	raw_put(&sq, &wqe, 1);
 	raw_ring(&sq, 0, &wqe);
 	emu_expect_log("doorbell rang for send WQE 0 with the record at 0");
+	expect_failed_run();
 }
 END_TEST
 
@@ -204,6 +216,7 @@ START_TEST(strict_finds_blocks_reused_before_a_completion)
 			ck_assert(rig_tick(&t));
 	}
 	emu_expect_log("send ring overrun*257 blocks past the last completion, in a ring of 256");
+	expect_failed_run();
 }
 END_TEST
 
@@ -234,6 +247,7 @@ START_TEST(strict_checks_signatures_when_the_qp_has_them)
 {
 	struct rig_pair pair;
 	struct ibv_sge sges[3];
+	struct mlx5dv_qp rq;
 
 	setenv("MLX5_QP_SIGNATURE", "1", 1);
 	pair = start("--strict");
@@ -246,9 +260,11 @@ START_TEST(strict_checks_signatures_when_the_qp_has_them)
 	emu_expect_silence();
 
 	rig_post_recv(pair.b, 0, 0, LENGTH);
-	((uint8_t *)raw_open(pair.b).dv.rq.buf)[300 % 64 * 128 + 4] ^= 1;
+	rq = raw_open(pair.b).dv;
+	((uint8_t *)rq.rq.buf)[300 % rq.rq.wqe_cnt * rq.rq.stride + 4] ^= 0x80;
 	send_one(pair);
 	emu_expect_line("receive WQE 300: its signature is");
+	expect_failed_run();
 }
 END_TEST
 

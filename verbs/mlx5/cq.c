@@ -19,9 +19,9 @@ static void free_ring(struct umem *buf)
 	free(buf);
 }
 
-static void free_cq(struct ucontext *uctx, struct mlx5_cq *mcq)
+static void free_cq(struct mlx5_cq *mcq)
 {
-	mlx5_unmap_record(uctx, &mcq->rings.record);
+	record_unmap(&mcq->rings.record);
 	free_ring(mcq->buf);
 	free(mcq);
 }
@@ -61,7 +61,7 @@ static int check_request(struct command *cmd, const struct mlx5_ib_create_cq *re
 	return 0;
 }
 
-static int mark_never_armed(struct command *cmd, const struct mlx5_record *record)
+static int mark_never_armed(struct command *cmd, const struct record *record)
 {
 	const uint32_t marker = MLX5_NEVER_ARMED;
 	struct nic *nic = &cmd->dev->nic;
@@ -84,11 +84,12 @@ int mlx5_create_cq(struct command *cmd, struct ucq *cq)
 		return error;
 	mcq = xzalloc(sizeof(*mcq));
 	depth = pin_ring(cmd, req->buf_addr, cq->cqe, req->cqe_size, &mcq->buf);
-	error = depth < 0 ? depth : mlx5_map_record(cmd, req->db_addr, &mcq->rings.record);
+	error = depth < 0 ? depth :
+			    record_map(cmd, &mcq->rings.record, req->db_addr, MLX5_RECORD_SIZE);
 	if (!error)
 		error = mark_never_armed(cmd, &mcq->rings.record);
 	if (error) {
-		free_cq(cmd->uctx, mcq);
+		free_cq(mcq);
 		return error;
 	}
 	mcq->rings.buf = &mcq->buf->mtt;
@@ -151,5 +152,5 @@ int mlx5_resize_cq(struct command *cmd, struct ucq *cq, uint32_t cqe)
 
 void mlx5_destroy_cq(struct ucq *cq)
 {
-	free_cq(cq->base.uctx, container_of(cq->hw.rings, struct mlx5_cq, rings));
+	free_cq(container_of(cq->hw.rings, struct mlx5_cq, rings));
 }

@@ -1,5 +1,4 @@
 /* The mlx5 driver: contexts and the pages that they map, protection domains, address handles. */
-#include <search.h>
 #include <stdlib.h>
 #include <time.h>
 #include <unistd.h>
@@ -24,18 +23,6 @@
 #define CLOCK_BITS 41
 #define CLOCK_SHIFT 23
 #define CLOCK_REFRESH (10 * SEC)
-
-struct record_page {
-	const struct process *process;
-	uint64_t address;
-	uint32_t users;
-	struct umem umem;
-};
-
-static uint64_t page_size(void)
-{
-	return sysconf(_SC_PAGESIZE);
-}
 
 /* Pairs the device clock with the time of day, under the sequence count that readers retry on. */
 static void refresh_clock_info(struct timer *timer)
@@ -120,7 +107,7 @@ static int alloc_context(struct command *cmd)
 			MLX5_USER_CMDS_SUPP_UHW_QUERY_DEVICE | MLX5_USER_CMDS_SUPP_UHW_CREATE_AH,
 		.eth_min_inline = MLX5_USER_INLINE_MODE_NONE,
 		.clock_info_versions = has_clock(model) << MLX5_IB_CLOCK_INFO_V1,
-		.log_uar_size = ilog2(page_size()),
+		.log_uar_size = ilog2(getpagesize()),
 		.num_uars_per_page = 1,
 		.num_dyn_bfregs = DYNAMIC_BFREGS,
 	};
@@ -138,12 +125,12 @@ static void free_context(struct ucontext *uctx)
 static int64_t map_page(struct command *cmd, uint64_t offset, uint64_t length)
 {
 	struct mlx5_context *context = cmd->uctx->driver_data;
-	uint64_t page = offset / page_size();
+	uint64_t page = offset / getpagesize();
 	uint8_t command = page >> 8;
 	uint32_t index = (page & 0xff) | (page >> 16 & 0xff) << 8;
 	uint32_t bfregs = context->static_bfregs;
 
-	if (length != page_size())
+	if (length != (uint64_t)getpagesize())
 		return refuse(cmd, EINVAL, "a mapping of %llu bytes; each is one page",
 			      (unsigned long long)length);
 	switch (command) {
@@ -207,59 +194,6 @@ int mlx5_check_uidx(struct command *cmd, uint32_t uidx)
 		return refuse(cmd, EINVAL, "user index %#x; a CQE holds up to %#x", uidx,
 			      NO_UIDX - 1);
 	return 0;
-}
-
-static int compare_pages(const void *left, const void *right)
-{
-	const struct record_page *a = left, *b = right;
-
-	if (a->process != b->process)
-		return (uintptr_t)a->process < (uintptr_t)b->process ? -1 : 1;
-	return (a->address > b->address) - (a->address < b->address);
-}
-
-int mlx5_map_record(struct command *cmd, uint64_t address, struct mlx5_record *record)
-{
-	struct mlx5_context *context = cmd->uctx->driver_data;
-	struct record_page key = { cmd->call->process, align_down(address, page_size()), 0, {} };
-	struct record_page **found = tfind(&key, &context->record_pages, compare_pages);
-	struct record_page *page = found ? *found : NULL;
-
-	if (address % sizeof(uint64_t))
-		return refuse(cmd, EINVAL, "the doorbell record at %#llx is not aligned to 8 bytes",
-			      (unsigned long long)address);
-	if (!page) {
-		int error;
-
-		page = xzalloc(sizeof(*page));
-		*page = key;
-		error = umem_pin_queue(cmd, &page->umem, key.address, page_size(),
-				       "doorbell record");
-		if (error) {
-			free(page);
-			return error;
-		}
-		if (!tsearch(page, &context->record_pages, compare_pages))
-			abort();
-	}
-	page->users++;
-	*record = (struct mlx5_record){ &page->umem.mtt, address - key.address };
-	return 0;
-}
-
-void mlx5_unmap_record(struct ucontext *uctx, struct mlx5_record *record)
-{
-	struct mlx5_context *context = uctx->driver_data;
-	struct record_page *page;
-
-	if (!record->page)
-		return;
-	page = container_of(record->page, struct record_page, umem.mtt);
-	if (--page->users)
-		return;
-	tdelete(page, &context->record_pages, compare_pages);
-	umem_release(&page->umem);
-	free(page);
 }
 
 /* All that this part could advertise is for raw packet QPs or compressed CQEs. */

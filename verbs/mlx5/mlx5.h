@@ -5,23 +5,19 @@
 
 #include "hw/mlx5/rings.h"
 #include "verbs/driver.h"
+#include "verbs/driver_help.h"
 #include "verbs/mem/umem.h"
 
 struct mlx5_context {
 	struct ucontext *uctx;
 	uint32_t static_bfregs, low_latency_bfregs;
 	uint32_t next_bfreg;
-	void *record_pages; /* a tsearch() tree */
 	struct timer clock_timer;
 
 	/* QPs of growing inline size that were destroyed unused: a search for the limit. */
 	uint32_t probes, probed_inline;
 };
 
-/* Pins the page of a doorbell record, once for all the records of the context that share it. */
-int mlx5_map_record(struct command *cmd, uint64_t address, struct mlx5_record *record);
-/* Does nothing to an empty one. */
-void mlx5_unmap_record(struct ucontext *uctx, struct mlx5_record *record);
 /* The number that the provider wants in the CQEs of a QP or an XRC SRQ. */
 int mlx5_check_uidx(struct command *cmd, uint32_t uidx);
 /* Checks the BlueFlame register that a thread domain chose. */

@@ -21,9 +21,9 @@ static struct mlx5_qp *mlx5_qp_of(const struct uqp *qp)
 	return container_of(qp->hw.rings, struct mlx5_qp, rings);
 }
 
-static void free_qp(struct ucontext *uctx, struct mlx5_qp *mqp)
+static void free_qp(struct mlx5_qp *mqp)
 {
-	mlx5_unmap_record(uctx, &mqp->rings.record);
+	record_unmap(&mqp->rings.record);
 	umem_release(&mqp->buf);
 	free(mqp);
 }
@@ -169,7 +169,7 @@ static int map_queues(struct command *cmd, const struct mlx5_ib_create_qp *req, 
 	sq->shift = MLX5_SEND_WQE_SHIFT;
 	size = sq->offset + (sq->count << sq->shift);
 	error = size ? umem_pin_queue(cmd, &mqp->buf, req->buf_addr, size, "QP rings") : 0;
-	return error ? error : mlx5_map_record(cmd, req->db_addr, &mqp->rings.record);
+	return error ? error : record_map(cmd, &mqp->rings.record, req->db_addr, MLX5_RECORD_SIZE);
 }
 
 static int set_up_queues(struct command *cmd, struct uqp *qp, struct mlx5_qp *mqp)
@@ -213,7 +213,7 @@ int mlx5_create_qp(struct command *cmd, struct uqp *qp)
 	int error = qp->hw.type == IBV_QPT_XRC_RECV ? 0 : set_up_queues(cmd, qp, mqp);
 
 	if (error)
-		free_qp(cmd->uctx, mqp);
+		free_qp(mqp);
 	else
 		qp->hw.rings = &mqp->rings;
 	return error;
@@ -232,7 +232,7 @@ void mlx5_destroy_qp(struct uqp *qp)
 	context->probed_inline = size;
 	/* The next QP with this number must not be judged by this one's doorbells. */
 	mlx5_engine.reset_qp(&qp->hw);
-	free_qp(qp->base.uctx, mqp);
+	free_qp(mqp);
 }
 
 /* The QP context holds the logarithm. */

@@ -8,9 +8,9 @@ struct mlx5_srq {
 	struct umem buf;
 };
 
-static void free_srq(struct ucontext *uctx, struct mlx5_srq *msrq)
+static void free_srq(struct mlx5_srq *msrq)
 {
-	mlx5_unmap_record(uctx, &msrq->rings.record);
+	record_unmap(&msrq->rings.record);
 	umem_release(&msrq->buf);
 	free(msrq);
 }
@@ -46,9 +46,9 @@ int mlx5_create_srq(struct command *cmd, struct usrq *srq)
 	msrq = xzalloc(sizeof(*msrq));
 	error = umem_pin_queue(cmd, &msrq->buf, req->buf_addr, count * stride, "SRQ ring");
 	if (!error)
-		error = mlx5_map_record(cmd, req->db_addr, &msrq->rings.record);
+		error = record_map(cmd, &msrq->rings.record, req->db_addr, MLX5_RECORD_SIZE);
 	if (error) {
-		free_srq(cmd->uctx, msrq);
+		free_srq(msrq);
 		return error;
 	}
 	msrq->rings.wqes =
@@ -62,5 +62,5 @@ int mlx5_create_srq(struct command *cmd, struct usrq *srq)
 
 void mlx5_destroy_srq(struct usrq *srq)
 {
-	free_srq(srq->base.uctx, container_of(srq->hw.rings, struct mlx5_srq, rings));
+	free_srq(container_of(srq->hw.rings, struct mlx5_srq, rings));
 }

@@ -20,8 +20,6 @@ struct umr_queue {
 	struct mtt cq_ring;
 	struct mlx5_qp_rings qp_rings;
 	struct mlx5_cq_rings cq_rings;
-	struct qp qp;
-	struct cq cq;
 };
 
 static uint64_t list_size(const struct key_op *op)
@@ -91,18 +89,16 @@ static void post(struct umr_queue *queue, const struct key_op *op)
 						     write_registration(queue, wqe, op);
 
 	field_set_be(wqe, ctrl_opcode, MLX5_OPCODE_UMR);
-	field_set_be(wqe, ctrl_qpn, queue->qp.qpn);
 	field_set_be(wqe, ctrl_ds, size / MLX5_DS);
 	field_set_be(wqe, ctrl_flags, MLX5_WQE_CTRL_CQ_UPDATE);
 	field_set_be(wqe, ctrl_imm, op->key);
 	queue->memory->qp_record[MLX5_SND_DBR] = htobe32(howmany(size, MLX5_SEND_WQE_BB));
 }
 
-static void describe_queue(struct nic *nic, struct umr_queue *queue)
+static void describe_queue(struct umr_queue *queue)
 {
 	const struct mtt *mtt = &queue->umem.mtt;
 
-	queue->memory->cqe.op_own = MLX5_CQE_INVALID << 4;
 	queue->cq_ring = *mtt;
 	queue->cq_ring.first += offsetof(struct umr_memory, cqe);
 	queue->cq_ring.length = sizeof(struct mlx5_cqe64);
@@ -117,38 +113,10 @@ static void describe_queue(struct nic *nic, struct umr_queue *queue)
 			.shift = MLX5_SEND_WQE_SHIFT },
 		.record = { mtt, offsetof(struct umr_memory, qp_record) },
 	};
-	queue->cq = (struct cq){ .depth = 1, .rings = &queue->cq_rings };
-	queue->qp = (struct qp){
-		.type = IBV_QPT_RC,
-		.send_cq = &queue->cq,
-		.privileged = true,
-		.rings = &queue->qp_rings,
-		.attr = { .route = { nic->port->addr, nic->port->addr }, .mtu = nic->port->mtu },
-	};
-}
-
-static int run(struct command *cmd, struct umr_queue *queue, const struct key_op *op)
-{
-	struct nic *nic = &cmd->dev->nic;
-
-	if (qp_add(nic, &queue->qp))
-		return refuse(cmd, ENOMEM, "the kernel needs a QP, and all %u are in use (max_qp)",
-			      cmd->model->max_qp);
-	post(queue, op);
-	qp_set_state(&queue->qp, IBV_QPS_INIT);
-	qp_set_state(&queue->qp, IBV_QPS_RTR);
-	qp_set_state(&queue->qp, IBV_QPS_RTS);
-	while (qp_serve(&queue->qp))
-		continue;
-	qp_remove(&queue->qp);
-	if (mlx5dv_get_cqe_opcode(&queue->memory->cqe) != MLX5_CQE_REQ)
-		return refuse(cmd, EINVAL, "%s", nic->why.text);
-	return 0;
 }
 
 int mlx5_post_key_op(struct command *cmd, const struct key_op *op)
 {
-	struct nic *nic = &cmd->dev->nic;
 	struct umr_queue queue = { 0 };
 	int error;
 
@@ -157,14 +125,9 @@ int mlx5_post_key_op(struct command *cmd, const struct key_op *op)
 			umem_alloc(cmd->dev, &queue.umem, sizeof(*queue.memory) + list_size(op));
 	if (!queue.memory)
 		return refuse(cmd, ENOMEM, "no memory for a list of %u entries", op->count);
-	describe_queue(nic, &queue);
-	if (cq_add(nic, &queue.cq)) {
-		error = refuse(cmd, ENOMEM, "the kernel needs a CQ, and all %u are in use (max_cq)",
-			       cmd->model->max_cq);
-	} else {
-		error = run(cmd, &queue, op);
-		cq_remove(&queue.cq);
-	}
+	describe_queue(&queue);
+	post(&queue, op);
+	error = run_kernel_qp(cmd, &queue.qp_rings, &queue.cq_rings);
 	umem_release(&queue.umem);
 	return error;
 }
