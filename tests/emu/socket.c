@@ -1,0 +1,177 @@
+/* The control socket: whom it admits, and what a client that breaks the protocol gets. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/prctl.h>
+#include <sys/un.h>
+
+#include "config.h"
+#include "tests/support/emu.h"
+#include "util/message.h"
+#include "verbs/preload/protocol.h"
+
+#define NOBODY 65534
+
+struct answer {
+	struct reply reply;
+	char text[MESSAGE_TEXT_MAX + 1];
+};
+
+/* -1 if the daemon's socket refuses. */
+static int dial(void)
+{
+	struct sockaddr_un address = { .sun_family = AF_UNIX };
+	int fd = socket(AF_UNIX, SOCK_SEQPACKET, 0);
+
+	snprintf(address.sun_path, sizeof(address.sun_path), "%s", getenv(SOCKET_ENV));
+	return connect(fd, (struct sockaddr *)&address, sizeof(address)) ? -1 : fd;
+}
+
+/* The result, or -EPIPE if the daemon hung up. */
+static int64_t ask(int fd, uint32_t op, const char *text, struct answer *answer)
+{
+	struct request request = { .op = op };
+	struct iovec parts[] = { { &request, sizeof(request) }, { (void *)text, strlen(text) } };
+
+	*answer = (struct answer){ 0 };
+	if (message_send(fd, parts, 2, NULL, 0) < 0 ||
+	    recv(fd, answer, sizeof(*answer) - 1, 0) <= 0)
+		return -EPIPE;
+	return answer->reply.result;
+}
+
+START_TEST(only_the_owner_is_admitted)
+{
+	struct answer answer;
+	struct stat st;
+	int fd;
+
+	emu_start("--nic mlx5");
+	ck_assert_int_eq(stat(getenv(SOCKET_ENV), &st), 0);
+	ck_assert_uint_eq(st.st_mode & ACCESSPERMS, 0600);
+	/* Only root can be somebody else, to see what is behind the file's mode. */
+	if (geteuid())
+		return;
+	emu_shell(NULL, "chmod 777 \"$RNICEMU_SOCKET\" \"$(dirname \"$RNICEMU_SOCKET\")\" '%s'",
+		  emu_dir());
+	ck_assert_int_eq(seteuid(NOBODY), 0);
+	fd = dial();
+	ck_assert_int_eq(seteuid(0), 0);
+	ck_assert_int_ge(fd, 0);
+	ck_assert_int_eq(ask(fd, REQUEST_HELLO, PACKAGE_VERSION, &answer), -EPIPE);
+	emu_expect_log("refused process*of user 65534");
+}
+END_TEST
+
+START_TEST(another_version_is_refused_with_both_numbers)
+{
+	struct answer answer;
+	int fd;
+
+	emu_start("--nic mlx5");
+	fd = dial();
+	ck_assert_int_eq(ask(fd, REQUEST_HELLO, "99.1", &answer), -EPROTO);
+	ck_assert_int_eq(emu_count_lines(answer.text, "version 99.1*version " PACKAGE_VERSION), 1);
+	ck_assert_int_eq(ask(fd, REQUEST_CONTROL, "{}", &answer), -EPROTO);
+}
+END_TEST
+
+START_TEST(a_client_that_breaks_the_protocol_harms_only_itself)
+{
+	struct request request = { .op = REQUEST_SYSFS };
+	struct answer answer;
+	int fd;
+
+	emu_start("--nic mlx5");
+	fd = dial();
+	ck_assert_int_eq(ask(fd, REQUEST_HELLO, PACKAGE_VERSION, &answer), 0);
+	ck_assert_int_eq(ask(fd, REQUEST_IOCTL, "", &answer), -EPROTO);
+	ck_assert_int_eq(ask(fd, REQUEST_ATTACH, "", &answer), -EINVAL);
+	/* It asks and never reads, until it is dropped. */
+	while (send(fd, &request, sizeof(request), MSG_NOSIGNAL) > 0)
+		continue;
+	fd = dial();
+	ck_assert_int_eq(send(fd, "x", 1, 0), 1);
+	ck_assert_int_eq(recv(fd, &answer, sizeof(answer), 0), 0);
+	rig_open(NULL);
+}
+END_TEST
+
+START_TEST(a_process_whose_memory_is_closed_is_told_why)
+{
+	struct ibv_device *device;
+	struct ibv_context *context;
+
+	emu_start("--nic mlx5");
+	device = rig_find(NULL);
+	ck_assert_int_eq(prctl(PR_SET_DUMPABLE, 0), 0);
+	context = ibv_open_device(device);
+	ck_assert_int_eq(prctl(PR_SET_DUMPABLE, 1), 0);
+	/* Nothing is closed to root. */
+	ck_assert(!context == !!geteuid());
+	if (!context)
+		emu_expect_line("cannot reach this process's memory*PR_SET_DUMPABLE");
+	rig_open(NULL);
+}
+END_TEST
+
+START_TEST(repeated_lines_are_folded)
+{
+	struct ibv_port_attr port;
+	struct rig_dev *dev;
+
+	emu_start("--nic mlx5");
+	dev = rig_open(NULL);
+	for (int i = 0; i < 150; i++)
+		ck_assert_int_eq(ibv_query_port(dev->context, 2, &port), EINVAL);
+	ck_assert_int_eq(ibv_query_port(dev->context, 3, &port), EINVAL);
+	ck_assert_int_eq(emu_count_lines(emu_stderr(), "there is no port 2"), 3);
+	emu_expect_line("there is no port 2*(100 like this so far)");
+	emu_expect_line("there is no port 3");
+}
+END_TEST
+
+START_TEST(a_quiet_daemon_keeps_its_lines_in_the_log)
+{
+	struct ibv_port_attr port;
+
+	emu_start("--nic mlx5 --quiet");
+	ck_assert_int_eq(ibv_query_port(rig_open(NULL)->context, 2, &port), EINVAL);
+	emu_expect_log("there is no port 2*pid %d", getpid());
+	emu_expect_silence();
+}
+END_TEST
+
+/* A name of ours that leaked could displace one of the application's. */
+START_TEST(the_preload_exports_only_what_it_wraps_and_needs_only_libc)
+{
+	static const char preload[] = "$(grep -om1 '/.*librnicemu-preload.so' /proc/self/maps)";
+
+	emu_start("--nic mlx5");
+	ck_assert_str_eq(
+		emu_shell(
+			NULL,
+			"names() { nm -D --defined-only \"$@\" | sed -n 's/@.*//; s/^[0-9a-f]* . //p'; }; "
+			"names $(ldd /proc/%d/exe | grep -o '/.*lib[cm]\\.so.6\\|/.*libibverbs.so.1') >'%s/known'; "
+			"names \"%s\" | grep -vxFf '%s/known' | grep -v '^mlx5dv_\\|^hnsdv_' || true",
+			getpid(), emu_dir(), preload, emu_dir()),
+		"");
+	ck_assert_str_eq(emu_shell(NULL,
+				   "objdump -p \"%s\" | awk '/NEEDED/ && !/ld-/ { print $2 }'",
+				   preload),
+			 "libc.so.6\n");
+}
+END_TEST
+
+Suite *test_suite(void)
+{
+	Suite *suite = suite_create("socket");
+
+	ADD_TEST(suite, only_the_owner_is_admitted);
+	ADD_TEST(suite, another_version_is_refused_with_both_numbers);
+	ADD_TEST(suite, a_client_that_breaks_the_protocol_harms_only_itself);
+	ADD_TEST(suite, a_process_whose_memory_is_closed_is_told_why);
+	ADD_TEST(suite, repeated_lines_are_folded);
+	ADD_TEST(suite, a_quiet_daemon_keeps_its_lines_in_the_log);
+	ADD_TEST(suite, the_preload_exports_only_what_it_wraps_and_needs_only_libc);
+	return suite;
+}
