@@ -12,7 +12,10 @@
 
 /* After this long without a response, packets are lost rather than in the peer's socket. */
 #define CHARGE_LIFETIME (100 * MSEC)
-/* Another daemon can be off the CPU for longer than any NIC takes, so the last try waits longer. */
+/*
+ * Another daemon can be off the CPU for longer than any NIC takes. So the last try waits at least
+ * this long, the one before it half as long, and so on.
+ */
 #define LAST_TRY_OVER_UDP (250 * MSEC)
 
 /* The specification's RNR timer codes, in units of 10 us. */
@@ -134,8 +137,8 @@ static uint64_t response_deadline(const struct qp *qp)
 
 	if (!qp->attr.timeout || req->next_psn == req->unacked_psn || !qp_is_reliable(qp))
 		return NEVER;
-	if (req->share.peer && req->retries == qp->attr.retry_cnt)
-		timeout = MAX(timeout, LAST_TRY_OVER_UDP);
+	if (req->share.peer && req->timeouts <= qp->attr.retry_cnt)
+		timeout = MAX(timeout, LAST_TRY_OVER_UDP >> (qp->attr.retry_cnt - req->timeouts));
 	return req->waiting_since + timeout;
 }
 
@@ -185,12 +188,12 @@ static const char *silence_hint(const struct qp *qp)
 	return "check that its rq_psn was this QP's sq_psn";
 }
 
-static void retry(struct qp *qp)
+static void retry(struct qp *qp, uint8_t *used)
 {
 	struct requester *req = &qp->req;
 	struct send_wr *wr = STAILQ_FIRST(&req->queue);
 
-	if (req->retries == qp->attr.retry_cnt) {
+	if (*used >= qp->attr.retry_cnt) {
 		send_wr_fail(wr, IBV_WC_RETRY_EXC_ERR,
 			     "%s got no response from QP %#x at %s (retry_cnt %u, timeout %u): %s",
 			     wr_opcode_name(wr->opcode), qp->attr.dest_qpn,
@@ -199,7 +202,7 @@ static void retry(struct qp *qp)
 		requester_retire(qp);
 		return;
 	}
-	req->retries++;
+	++*used;
 	req->window = MAX(WINDOW_MIN, req->window / 2);
 	go_back(req);
 	qp_schedule(qp);
@@ -231,7 +234,7 @@ void requester_timer(struct timer *timer)
 		} else {
 			nic_count(qp->nic, COUNTER_local_ack_timeout_err);
 			req->rewound = false;
-			retry(qp);
+			retry(qp, &req->timeouts);
 		}
 	}
 	requester_update(qp);
@@ -244,7 +247,7 @@ static void progress(struct qp *qp, const struct send_wr *wr, uint32_t count)
 
 	req->unacked_psn = psn_add(req->unacked_psn, count);
 	req->window = MIN(REQUESTER_WINDOW_MAX, req->window + count);
-	req->retries = req->rnr_retries = 0;
+	req->timeouts = req->gaps = req->rnr_retries = 0;
 	req->rewound = false;
 	req->waiting_since = qp->nic->now;
 	if (wr_packet_index(wr, req->unacked_psn) == wr->psn_count)
@@ -276,7 +279,7 @@ static void retry_gap(struct qp *qp, enum counter counter)
 		return;
 	nic_count(qp->nic, counter);
 	qp->req.rewound = true;
-	retry(qp);
+	retry(qp, &qp->req.gaps);
 }
 
 static void receive_rnr(struct qp *qp, struct send_wr *wr, uint8_t code)
@@ -296,7 +299,7 @@ static void receive_rnr(struct qp *qp, struct send_wr *wr, uint8_t code)
 		return;
 	}
 	req->rnr_retries = MIN(req->rnr_retries + 1, RNR_RETRY_FOREVER);
-	req->retries = 0;
+	req->timeouts = req->gaps = 0;
 	req->rnr_wait = true;
 	req->resume_at = qp->nic->now + rnr_delays[code] * (10 * USEC);
 	req->window = WINDOW_MIN;

@@ -378,7 +378,7 @@ const char *requester_waiting(const struct qp *qp)
 		return "its peer has no receive posted (RNR)";
 	if (req->resume_at)
 		return "a fault rule delays the reading of its buffers";
-	if (req->retries)
+	if (req->timeouts || req->gaps)
 		return "its peer does not answer, and it is retrying";
 	if (req->share.waiting)
 		return "the window that it shares with other QPs to the same address is full";

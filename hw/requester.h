@@ -16,13 +16,13 @@ struct requester {
 	bool doorbell; /* the ring may hold more */
 	bool drained;
 
-	uint32_t unacked_psn;	      /* the oldest that still needs a response */
-	uint32_t next_psn;	      /* the next to send; it goes back on a retry */
-	uint32_t fresh_psn;	      /* the first that has never been sent */
-	uint32_t window;	      /* packets that may be unacknowledged; loss shrinks it */
-	uint32_t reads;		      /* READ requests and atomics outstanding */
-	uint8_t retries, rnr_retries; /* used since the last progress */
-	bool rewound;		      /* this gap has already caused a retry */
+	uint32_t unacked_psn; /* the oldest that still needs a response */
+	uint32_t next_psn;    /* the next to send; it goes back on a retry */
+	uint32_t fresh_psn;   /* the first that has never been sent */
+	uint32_t window;      /* packets that may be unacknowledged; loss shrinks it */
+	uint32_t reads;	      /* READ requests and atomics outstanding */
+	uint8_t timeouts, gaps, rnr_retries; /* retries of each kind since the last progress */
+	bool rewound;			     /* this gap has already caused a retry */
 	bool rnr_wait;
 
 	/* The timer is not moved for every packet, so it may fire before any of these. */

@@ -1,4 +1,5 @@
 /* Address vectors and address handles. */
+#include <netinet/ip.h>
 #include <stdlib.h>
 
 #include "hw/port.h"
@@ -26,7 +27,8 @@ int resolve_path(struct command *cmd, const struct ibv_ah_attr *attr, struct rou
 	*route = (struct route){
 		.flow_label = attr->grh.flow_label,
 		.traffic_class = attr->grh.traffic_class,
-		.hop_limit = attr->grh.hop_limit,
+		/* For RoCE v2 the kernel takes this from the route. */
+		.hop_limit = gid_is_multicast(&dgid) ? attr->grh.hop_limit : IPDEFTTL,
 	};
 	if (gid_is_zero(&dgid))
 		return refuse(cmd, EINVAL, "the destination GID is all zeros");

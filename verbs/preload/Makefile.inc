@@ -1,6 +1,7 @@
 librnicemu_preload_la_SOURCES += \
 	verbs/preload/connection.c \
 	verbs/preload/files.c \
+	verbs/preload/patchers.c \
 	verbs/preload/preload.h \
 	verbs/preload/process.c \
 	verbs/preload/protocol.h \
