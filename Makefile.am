@@ -23,6 +23,7 @@ install-exec-local: $(noinst_LTLIBRARIES)
 	$(MKDIR_P) '$(DESTDIR)$(pkglibdir)'
 	$(INSTALL_PROGRAM) .libs/librnicemu-preload.so '$(DESTDIR)$(pkglibdir)'
 	cp -P --remove-destination .libs/librnicemu.so* '$(DESTDIR)$(libdir)'
+	chmod 755 '$(DESTDIR)$(libdir)/librnicemu.so'
 
 uninstall-local: uninstall-unit
 	rm -f '$(DESTDIR)$(pkglibdir)/librnicemu-preload.so' '$(DESTDIR)$(libdir)'/librnicemu.so*
