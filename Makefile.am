@@ -15,29 +15,17 @@ noinst_LIBRARIES = libnic.a
 libnic_a_SOURCES =
 NIC_LIBS = libnic.a $(DAEMON_LIBS)
 
-# libtool cannot install to a path with a space, so it only builds the shared libraries. It makes
-# one only if given a folder, which does not end up in the file.
+# libtool makes a shared library only if given a folder, which does not end up in the file.
 SHARED_LDFLAGS = -rpath /usr/lib
-
-install-exec-local: $(noinst_LTLIBRARIES)
-	$(MKDIR_P) '$(DESTDIR)$(pkglibdir)'
-	$(INSTALL_PROGRAM) .libs/librnicemu-preload.so '$(DESTDIR)$(pkglibdir)'
-	cp -P --remove-destination .libs/librnicemu.so* '$(DESTDIR)$(libdir)'
-	chmod 755 '$(DESTDIR)$(libdir)/librnicemu.so'
-
-uninstall-local: uninstall-unit
-	rm -f '$(DESTDIR)$(pkglibdir)/librnicemu-preload.so' '$(DESTDIR)$(libdir)'/librnicemu.so*
-
 noinst_LTLIBRARIES = librnicemu-preload.la
 librnicemu_preload_la_SOURCES =
 librnicemu_preload_la_CFLAGS = $(COMMON_CFLAGS) -fvisibility=hidden
 librnicemu_preload_la_LDFLAGS = $(SHARED_LDFLAGS) -module -avoid-version -Wl,-z,now
 
 # Each folder's Makefile.inc adds to these.
-bin_PROGRAMS = rnicemu
+noinst_PROGRAMS = rnicemu
 rnicemu_SOURCES =
 rnicemu_LDADD = $(NIC_LIBS)
-noinst_PROGRAMS =
 pkglibexec_PROGRAMS =
 check_PROGRAMS =
 check_LIBRARIES =
@@ -78,6 +66,28 @@ include tests/cm/Makefile.inc
 include tests/verbs/Makefile.inc
 include tests/emu/Makefile.inc
 include tests/tools/Makefile.inc
+
+# libtool cannot install to a path that has a space, so it is left to build.
+install-exec-local: $(noinst_PROGRAMS) $(noinst_LTLIBRARIES)
+	$(MKDIR_P) '$(DESTDIR)$(bindir)' '$(DESTDIR)$(pkglibdir)' '$(DESTDIR)$(pkglibexecdir)'
+	$(INSTALL_PROGRAM) rnicemu '$(DESTDIR)$(bindir)'
+	$(INSTALL_PROGRAM) rnicemu-regress '$(DESTDIR)$(pkglibexecdir)'
+	$(INSTALL_PROGRAM) .libs/librnicemu-preload.so '$(DESTDIR)$(pkglibdir)'
+	cp -P --remove-destination .libs/librnicemu.so* '$(DESTDIR)$(libdir)'
+	chmod 755 '$(DESTDIR)$(libdir)/librnicemu.so'
+
+# systemd looks here under /usr, /usr/local and ~/.local alike.
+userunitdir = $(datadir)/systemd/user
+
+install-data-local:
+	$(MKDIR_P) '$(DESTDIR)$(userunitdir)'
+	bindir='$(bindir)' $(AWK) -F '@bindir[@]' '{ print NF == 2 ? $$1 ENVIRON["bindir"] $$2 : $$0 }' \
+		$(srcdir)/tools/share/rnicemu.service.in >'$(DESTDIR)$(userunitdir)/rnicemu.service'
+
+uninstall-local:
+	rm -f '$(DESTDIR)$(bindir)/rnicemu' '$(DESTDIR)$(pkglibexecdir)/rnicemu-regress' \
+		'$(DESTDIR)$(pkglibdir)/librnicemu-preload.so' '$(DESTDIR)$(libdir)'/librnicemu.so* \
+		'$(DESTDIR)$(userunitdir)/rnicemu.service'
 
 # `make lint` checks every source that is distributed; `make FILE.c.tidy` checks one.
 OUR_FILES = $(DIST_SOURCES) $(EXTRA_DIST) $(HEADERS)

@@ -24,14 +24,3 @@ rnicemu_SOURCES += \
 EXTRA_DIST += tools/demo.sh tools/setup.sh tools/test.sh tools/share/rnicemu.service.in
 dist_doc_DATA += tools/share/github-actions.yml
 dist_man_MANS += tools/share/rnicemu.1
-
-# systemd looks here under /usr, /usr/local and ~/.local alike.
-userunitdir = $(datadir)/systemd/user
-
-install-data-local:
-	$(MKDIR_P) '$(DESTDIR)$(userunitdir)'
-	bindir='$(bindir)' $(AWK) -F '@bindir@' '{ print NF == 2 ? $$1 ENVIRON["bindir"] $$2 : $$0 }' \
-		$(srcdir)/tools/share/rnicemu.service.in >'$(DESTDIR)$(userunitdir)/rnicemu.service'
-
-uninstall-unit:
-	rm -f '$(DESTDIR)$(userunitdir)/rnicemu.service'
