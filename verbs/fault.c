@@ -43,6 +43,17 @@ int fault_rules_check(const char *const *texts, size_t count, const struct devic
 	return 0;
 }
 
+static void add_rule(struct device *dev, const struct fault_rule *rule, owner_t owner)
+{
+	struct ucontext *uctx;
+
+	fault_add(&dev->nic, rule, owner);
+	/* Posting verbs reach us only if the preload is told to ask. */
+	LIST_FOREACH(uctx, &dev->contexts, link)
+		if (rule->verb && uctx->allocated)
+			uctx->bells->faulty = true;
+}
+
 /* `added` counts the rules that each NIC is about to get. */
 static int check_rule(struct kernel *kernel, const struct fault_rule *rule, unsigned int *added,
 		      struct reason *why)
@@ -88,7 +99,7 @@ int kernel_add_faults(struct kernel *kernel, const char *const *texts, size_t co
 		nic_lock(nic);
 		for (size_t i = 0; i < count; i++)
 			if (fault_rule_is_for(&rules[i], nic->config.name))
-				fault_add(nic, &rules[i], 0);
+				add_rule(kernel->devices[n], &rules[i], 0);
 		nic_unlock(nic);
 	}
 	return 0;
@@ -126,7 +137,7 @@ static int method_add(struct command *cmd)
 	if (is_random(&rule))
 		nic_explain(nic, owner, NOTE_MISTAKE, "faults follow --seed %" PRIu64,
 			    nic->config.seed);
-	fault_add(nic, &rule, owner);
+	add_rule(cmd->dev, &rule, owner);
 	return 0;
 }
 

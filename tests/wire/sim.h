@@ -1,0 +1,80 @@
+/*
+ * A NIC on a virtual clock. Its host is a byte array, and its engine takes work from lists and
+ * leaves completions in arrays. Anything unexpected aborts.
+ */
+#pragma once
+
+#include <stdio.h>
+
+#include "hw/cq.h"
+#include "hw/mkey.h"
+#include "hw/qp.h"
+
+#define SIM_MEMORY (1024 * KiB)
+/* One region covers the memory but for this much at each end. Addresses are offsets. */
+#define SIM_GUARD 104
+#define SIM_DEPTH 256
+#define SIM_QKEY 0x1234
+#define SIM_PAGE_SHIFT 12
+#define SIM_WRITES 64
+
+struct sim_write {
+	uint64_t bus;
+	const void *data;
+	size_t length;
+	uint8_t copy[DMA_COPY_MAX];
+};
+
+struct sim {
+	struct host host;
+	struct nic nic;
+	uint64_t deadline;
+	struct mkey region;
+	unsigned int events[IBV_EVENT_WQ_FATAL + 1];
+	LIST_HEAD(, sim_qp) qps;
+	FILE *log; /* if set, gets "TIME tx|rx QPN PACKET" for each packet */
+
+	uint64_t pages[SIM_MEMORY >> SIM_PAGE_SHIFT];
+	struct sim_write writes[SIM_WRITES];
+	unsigned int write_count;
+	_Alignas(uint64_t) uint8_t memory[SIM_MEMORY];
+};
+
+struct sim_cq {
+	struct cq cq;
+	struct completion entries[SIM_DEPTH]; /* cq.producer of them */
+};
+
+struct sim_qp {
+	struct qp qp;
+	struct sim *sim;
+	struct sim_cq sent, received;
+	struct send_list sends;
+	struct recv_list receives;
+	LIST_ENTRY(sim_qp) link;
+};
+
+/* The clock of every NIC. */
+extern uint64_t sim_now;
+
+/* With a NULL `link` it has no socket. */
+struct sim *sim_new(uint64_t seed, const struct link_config *link);
+void sim_free(struct sim *sim);
+void sim_fault(struct sim *sim, const char *format, ...) PRINTF(2, 3);
+
+/* In INIT, with attributes that allow everything. They may be changed before it is connected. */
+struct sim_qp *sim_qp(struct sim *sim, enum ibv_qp_type type);
+/* Takes it to RTS. */
+void sim_aim(struct sim_qp *qp, const struct gid *addr, uint32_t qpn);
+void sim_connect(struct sim_qp *a, struct sim_qp *b);
+
+/* A signalled request with one SGE, and the NIC's own key as its rkey. */
+struct send_wr *sim_wr(struct sim_qp *qp, enum wr_opcode opcode, uint64_t addr, uint32_t length);
+void sim_post(struct sim_qp *qp, struct send_wr *wr);
+void sim_post_recv(struct sim_qp *qp, uint64_t addr, uint32_t length);
+/* Delivers bytes, or a packet with a correct ICRC, as if they had come from `src`. */
+void sim_inject_bytes(struct sim *sim, const struct gid *src, const uint8_t *data, size_t size);
+void sim_inject(struct sim *sim, const struct gid *src, const struct packet *packet);
+
+/* Runs one NIC, or two, until the clock reaches `until` or they have nothing left to do. */
+void sim_run(struct sim *a, struct sim *b, uint64_t until);
