@@ -4,7 +4,7 @@
 #define BAD_LINK \
 	"--seed 1 --fault drop=5% --fault reorder=5% --fault duplicate=5% --fault corrupt=1%"
 #define OPERATIONS 100000
-#define FLOWS 8
+#define FLOWS 32
 #define DEPTH 32
 #define RECEIVES 64
 #define SLOT 3000 /* three packets */
@@ -161,7 +161,7 @@ static struct rig_pair open_pair(struct rig_dev *from, struct rig_dev *to, enum 
 	struct rig_pair pair;
 
 	config.buf_size = sizeof(struct memory);
-	config.attr.timeout = 8;
+	config.attr.timeout = 10;
 	config.attr.min_rnr_timer = 1;
 	pair = rig_pair(from, to, &config);
 	for (uint64_t slot = 0; slot < RECEIVES; slot++)
