@@ -43,17 +43,16 @@ none_of() {
 	done
 }
 
-# The server has a TCP port open, or is still to be found through rdma_cm.
 tcp_listener() {
 	[[ -n $(nsenter --net="/run/netns/$1" ss -Hltn) ]]
 }
 
-client_got_through() {
-	client_output=$(on "$@" 2>&1) && return
-	# These mean that nobody was listening yet.
-	grep -Eq 'REJECTED|Unexpected CM event' <<<"$client_output" ||
-		fail "the client failed: $client_output"$'\n'"server: $(<server.out)"
-	return 1
+cm_listener() {
+	if [[ -S $scratch/$1 ]]; then
+		grep -q 'rdma_cm: listening on' "$scratch/daemon-$1.log"
+	else
+		[[ $(rdma resource show cm_id) == *LISTEN* ]]
+	fi
 }
 
 # between SERVER_HOST CLIENT_HOST tcp|cm SERVER_COMMAND... -- CLIENT_COMMAND...: both must succeed.
@@ -67,7 +66,8 @@ between() {
 	shift
 	on "$server_host" "${server[@]}" >server.out 2>&1 &
 	server_pid=$!
-	[[ $meeting == cm ]] || await_server tcp_listener "$server_host"
-	await_server client_got_through "$client_host" "$@"
+	await_server "${meeting}_listener" "$server_host"
+	client_output=$(on "$client_host" "$@" 2>&1) ||
+		fail "the client exited with $?: $client_output"$'\n'"server: $(<server.out)"
 	wait "$server_pid" || fail "the server exited with $?: $(<server.out)"
 }

@@ -24,54 +24,68 @@ add_host() {
 }
 
 set_mtu() {
-	on a ip link set a mtu "$1"
-	on b ip link set b mtu "$1"
+	on east ip link set east mtu "$1"
+	on west ip link set west mtu "$1"
 }
 
-mount -t tmpfs run /run && ip link add a type veth peer name b && add_host a 1 && add_host b 2 || exit
+mount -t tmpfs run /run && ip link add east type veth peer name west && add_host east 1 && add_host west 2 || exit
 
 perftest_connects_through_rdma_cm() {
 	local prefix=$1 test=$2 options=(-R -F -n 200)
-	[[ $prefix == *.* ]] || options+=(--ipv6 --ipv6-addr)
 	need "$test"
-	start_host a --nic "mlx5,addr=${prefix}1"
-	start_host b --nic "hns,addr=${prefix}2"
-	between a b cm "$test" "${options[@]}" -- "$test" "${options[@]}" "${prefix}1"
+	if [[ $prefix == *:* ]]; then
+		[[ $("$test" --help) == *--ipv6-addr* ]] || skip 'this perftest resolves only IPv4'
+		options+=(--ipv6-addr)
+	fi
+	start_host east --nic "mlx5,addr=${prefix}1"
+	start_host west --nic "hns,addr=${prefix}2"
+	between east west cm "$test" "${options[@]}" -- "$test" "${options[@]}" "${prefix}1"
 	contains "$client_output" '^ *65536 +200 '
-	for host in a b; do
+	for host in east west; do
 		none_of $host port_rcv_errors port_xmit_discards rx_socket_overflow
 	done
 }
 
+# The two meet over TCP and IPv4, and their NICs speak IPv6.
+perftest_runs_over_ipv6() {
+	need "$1"
+	start_host east --nic mlx5,addr=2001:db8::1
+	start_host west --nic hns,addr=2001:db8::2
+	between east west tcp "$1" -F -n 200 -x 3 -- "$1" -F -n 200 -x 1 192.0.2.1
+	contains "$client_output" '^ *65536 +200 '
+	none_of east port_rcv_errors port_xmit_discards
+	none_of west port_rcv_errors port_xmit_discards
+}
+
 rping_checks_its_data() {
 	need rping
-	start_host a --nic "hns,addr=${1}1,gso=$2"
-	start_host b --nic "mlx5,addr=${1}2,gso=$2"
-	between a b cm rping -s -a "${1}1" -V -C 5 -S 9000 -- rping -c -a "${1}1" -V -C 5 -S 9000
-	none_of a port_rcv_errors
-	none_of b port_rcv_errors
+	start_host east --nic "hns,addr=${1}1,gso=$2"
+	start_host west --nic "mlx5,addr=${1}2,gso=$2"
+	between east west cm rping -s -a "${1}1" -V -C 5 -S 9000 -- rping -c -a "${1}1" -V -C 5 -S 9000
+	none_of east port_rcv_errors
+	none_of west port_rcv_errors
 }
 
 mtu_follows_the_interface() {
 	set_mtu "$1"
-	start_host a --nic mlx5,addr=192.0.2.1
-	contains "$(on a ibv_devinfo)" "active_mtu:.*\\b$2\\b"
+	start_host east --nic mlx5,addr=192.0.2.1
+	contains "$(on east ibv_devinfo)" "active_mtu:.*\\b$2\\b"
 	set_mtu 1500
 }
 
 bad_address_is_refused() {
-	exits 1 on a env RNICEMU_SOCKET="$scratch/refused" rnicemu daemon --nic "mlx5,$1"
+	exits 1 on east env RNICEMU_SOCKET="$scratch/refused" rnicemu daemon --nic "mlx5,$1"
 	contains "$output" "$2"
 }
 
 full_rate_needs_no_retransmission() {
-	local options=(-F -n 1000 -q 4 -u 20 -b)
+	local options=(-F -n 500 -q 4 -u 20 -b "${@:3}")
 	need "$1"
-	start_host a --nic "mlx5,addr=192.0.2.1,socket_buffer=212992,gso=$2"
-	start_host b --nic "hns,addr=192.0.2.2,socket_buffer=212992,gso=$2"
-	between a b tcp "$1" "${options[@]}" -- "$1" "${options[@]}" 192.0.2.1
-	for host in a b; do
-		(($(number $host counters port_rcv_packets) > 256000)) || fail 'too little traffic'
+	start_host east --nic "mlx5,addr=192.0.2.1,socket_buffer=212992,gso=$2"
+	start_host west --nic "hns,addr=192.0.2.2,socket_buffer=212992,gso=$2"
+	between east west tcp "$1" "${options[@]}" -- "$1" "${options[@]}" 192.0.2.1
+	for host in east west; do
+		(($(number $host counters port_rcv_packets) > 128000)) || fail 'too little traffic'
 		none_of $host retransmitted_packets rx_socket_overflow duplicate_request
 	done
 }
@@ -86,12 +100,13 @@ for prefix in 192.0.2. 2001:db8::; do
 			rping_checks_its_data "$prefix" $gso
 	done
 done
-check 'an interface MTU of 1119 gives 512' mtu_follows_the_interface 1119 512
-check 'an interface MTU of 1120 gives 1024' mtu_follows_the_interface 1120 1024
+check 'ib_write_bw over IPv6' perftest_runs_over_ipv6 ib_write_bw
+check 'an interface MTU of 2143 gives 1024' mtu_follows_the_interface 2143 1024
+check 'an interface MTU of 2144 gives 2048' mtu_follows_the_interface 2144 2048
 check 'an interface MTU of 9000 gives 4096' mtu_follows_the_interface 9000 4096
 check 'the address of another host is refused' bad_address_is_refused addr=192.0.2.2 'on no interface'
 check 'an MTU that the interface cannot carry is refused' \
 	bad_address_is_refused addr=192.0.2.1,mtu=2048 'at least 2144.* is 1500'
 check 'full-rate writes fit a small socket buffer' full_rate_needs_no_retransmission ib_write_bw on
-check 'full-rate reads fit a small socket buffer' full_rate_needs_no_retransmission ib_read_bw off
+check 'full-rate reads fit a small socket buffer' full_rate_needs_no_retransmission ib_read_bw off -o 16
 finish

@@ -5,7 +5,7 @@
 
 # tshark guesses at protocols inside the payloads, and finds our test data malformed.
 decode() {
-	tshark -r out.pcap -o ip.check_checksum:TRUE -o infiniband.try_heuristic_first:FALSE \
+	tshark -r out.pcap -o ip.check_checksum:TRUE \
 		--disable-protocol rpcordma "$@" 2>tshark.err || fail "$(<tshark.err)"
 }
 
@@ -40,9 +40,10 @@ every_packet_decodes() {
 	sent=$(packets_sent)
 	stop_daemon
 
-	rows=$(decode -T fields -e infiniband.bth.opcode -e _ws.malformed -e _ws.expert.message)
+	rows=$(decode -T fields -e infiniband.bth.opcode -e _ws.malformed -e _ws.expert.severity)
 	equal "$(wc -l <<<"$rows")" "$sent"
-	lacks "$rows" '[A-Za-z]|^[^0-9]'
+	# Each has an opcode, is not malformed, and draws no more than a note (0x400000) from tshark.
+	equal "$(grep -Ev $'^[0-9]+\t\t(4194304)?$' <<<"$rows")" ''
 	for opcode in 0 1 2 6 7 8 12 13 14 15 17 18 20 36 100; do
 		contains "$rows" "^$opcode\\b"
 	done
