@@ -169,13 +169,15 @@ END_TEST
 START_TEST(max_recv_wr_is_checked_even_with_an_srq)
 {
 	struct rig_dev *dev = open_chip(_i);
-	struct rig_config config = smallest(IBV_QPT_RC);
+	struct ibv_cq *cq = rig_cq(dev, 1);
+	struct ibv_qp_init_attr init = {
+		.send_cq = cq, .recv_cq = cq, .srq = rig_srq(dev, 16, 1), .qp_type = IBV_QPT_RC
+	};
 
-	config.init.srq = rig_srq(dev, 16, 1);
-	config.init.cap.max_recv_wr = 32768;
-	rig_end(dev, &config);
-	config.init.cap.max_recv_wr++;
-	ck_assert_ptr_null(rig_try_end(dev, &config));
+	init.cap.max_recv_wr = 32768;
+	RIG_NEW(ibv_create_qp(dev->pd, &init));
+	init.cap.max_recv_wr = 32769;
+	ck_assert_ptr_null(ibv_create_qp(dev->pd, &init));
 	ck_assert_int_eq(errno, EINVAL);
 	emu_expect_line("max_recv_wr 32769*even with an SRQ");
 }
