@@ -311,6 +311,17 @@ START_TEST(search_for_the_inline_limit_stays_in_the_log)
 }
 END_TEST
 
+START_TEST(address_handle_without_a_gid_is_explained)
+{
+	struct rig_dev *dev = open_chip(1);
+	struct ibv_ah_attr attr = { .dlid = 1, .port_num = RIG_PORT };
+
+	ck_assert_ptr_null(ibv_create_ah(dev->pd, &attr));
+	ck_assert_int_eq(errno, EINVAL);
+	emu_expect_line("is_global 1*GID is index 3");
+}
+END_TEST
+
 START_TEST(dc_is_refused_as_not_modelled)
 {
 	struct rig_dev *dev = open_chip(1);
@@ -346,6 +357,7 @@ Suite *test_suite(void)
 	ADD_ROWS(suite, lowered_limit_is_enforced, lowered);
 	ADD_ROWS(suite, limit_that_libmlx5_cannot_express_starts_nothing, inexpressible);
 	ADD_TEST(suite, search_for_the_inline_limit_stays_in_the_log);
+	ADD_TEST(suite, address_handle_without_a_gid_is_explained);
 	ADD_TEST(suite, dc_is_refused_as_not_modelled);
 	return suite;
 }

@@ -203,6 +203,28 @@ START_TEST(configuring_one_part_of_a_key_keeps_the_other)
 }
 END_TEST
 
+static const struct {
+	unsigned int flags;
+	int entries, error;
+	const char *line;
+} refused_layouts[] = {
+	{ IBV_SEND_SIGNALED, 1, EOPNOTSUPP, "only with IBV_SEND_INLINE" },
+	{ IBV_SEND_INLINE, 53, ENOMEM, "too many entries*52 for max_inline_data 828" },
+};
+
+START_TEST(layout_that_the_provider_refuses_is_explained)
+{
+	struct indirect key = indirect_open(64);
+	struct ibv_sge sges[64] = { 0 };
+
+	ibv_wr_start(key.owner->qpx);
+	key.owner->qpx->wr_flags = refused_layouts[_i].flags;
+	mlx5dv_wr_mr_list(key.dv, key.mkey, RIG_ACCESS, refused_layouts[_i].entries, sges);
+	ck_assert_int_eq(ibv_wr_complete(key.owner->qpx), refused_layouts[_i].error);
+	emu_expect_line("%s", refused_layouts[_i].line);
+}
+END_TEST
+
 START_TEST(other_devx_commands_are_refused_quietly)
 {
 	struct mlx5dv_context_attr attr = { .flags = MLX5DV_CONTEXT_FLAGS_DEVX };
@@ -231,6 +253,7 @@ Suite *test_suite(void)
 	ADD_ROWS(suite, list_key_scatters_a_write_over_its_entries, list_lengths);
 	ADD_TEST(suite, interleaved_key_repeats_its_pattern);
 	ADD_TEST(suite, configuring_one_part_of_a_key_keeps_the_other);
+	ADD_ROWS(suite, layout_that_the_provider_refuses_is_explained, refused_layouts);
 	ADD_TEST(suite, other_devx_commands_are_refused_quietly);
 	return suite;
 }

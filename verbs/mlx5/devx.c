@@ -5,13 +5,22 @@
 #include "verbs/mem/mem.h"
 #include "verbs/mlx5/mlx5.h"
 
+#define CMD_QUERY_HCA_CAP 0x100
 #define CMD_CREATE_MKEY 0x200
 #define CREATE_MKEY_IN_SIZE 272
-#define CREATE_MKEY_OUT_SIZE 16
+#define CMD_OUT_HEADER_SIZE 16
 #define CREATE_MKEY_CONTEXT_AT 16
 #define ACCESS_MODE_KLM 2
 
+/* The groups of QUERY_HCA_CAP of which we have nothing, so that their true answer is all zeros. */
+enum {
+	CAPS_ETHERNET_OFFLOADS = 0x1,
+	CAPS_FLOW_TABLE = 0x7,
+	CAPS_DEVICE_MEMORY = 0xf,
+};
+
 static const struct field cmd_opcode = { "opcode", 0, 31, 16 };
+static const struct field cmd_cap_group = { "op_mod", 1, 15, 1 };
 static const struct field out_mkey_index = { "mkey_index", 2, 23, 0 };
 
 static const struct field mkc_mode = BITS("access_mode", mlx5_wqe_mkey_context_seg, free, 9, 8);
@@ -39,8 +48,9 @@ static struct upd *find_pd(struct command *cmd, uint32_t pdn)
 
 static int create_mkey(struct command *cmd, const uint8_t *mkc)
 {
+	struct mlx5_context *context = cmd->uctx->driver_data;
 	struct upd *pd = find_pd(cmd, field_get_be(mkc, mkc_pd));
-	uint8_t out[CREATE_MKEY_OUT_SIZE] = { 0 };
+	uint8_t out[CMD_OUT_HEADER_SIZE] = { 0 };
 	uint32_t handle, key;
 	int error;
 
@@ -54,6 +64,7 @@ static int create_mkey(struct command *cmd, const uint8_t *mkc)
 	error = indirect_key_create(cmd, pd, field_get_be(mkc, mkc_entries), &handle, &key);
 	if (error)
 		return error;
+	context->has_indirect_keys = true;
 	field_set_be(out, out_mkey_index, key >> 8);
 	error = attr_write(cmd, MLX5_IB_ATTR_DEVX_OBJ_CREATE_CMD_OUT, out, sizeof(out));
 	if (!error)
@@ -78,6 +89,32 @@ static int create_object(struct command *cmd)
 	return create_mkey(cmd, in + CREATE_MKEY_CONTEXT_AT);
 }
 
+static int general_command(struct command *cmd)
+{
+	uint8_t in[UINT16_MAX], out[CMD_OUT_HEADER_SIZE] = { 0 };
+	int length = attr_read(cmd, MLX5_IB_ATTR_DEVX_OTHER_CMD_IN, in, sizeof(in));
+	uint32_t group;
+
+	if (length < 0)
+		return length;
+	group = field_get_be(in, cmd_cap_group);
+	if (field_get_be(in, cmd_opcode) != CMD_QUERY_HCA_CAP ||
+	    (group != CAPS_ETHERNET_OFFLOADS && group != CAPS_FLOW_TABLE &&
+	     group != CAPS_DEVICE_MEMORY))
+		return refuse_probe(cmd);
+	return attr_write(cmd, MLX5_IB_ATTR_DEVX_OTHER_CMD_OUT, out, sizeof(out));
+}
+
+static int refuse_steering(struct command *cmd)
+{
+	return not_modelled(cmd, "flow steering");
+}
+
+static int refuse_object(struct command *cmd)
+{
+	return not_modelled(cmd, "this kind of object");
+}
+
 static int destroy_object(struct command *cmd)
 {
 	uint64_t handle;
@@ -86,23 +123,25 @@ static int destroy_object(struct command *cmd)
 	return error ? error : uobject_destroy(cmd, OBJECT_MR, MIN(handle, UINT32_MAX));
 }
 
-#define PROBE(object, method, verb)                                                  \
-	{                                                                            \
-		MLX5_IB_OBJECT_##object, MLX5_IB_METHOD_##method, verb, refuse_probe \
+#define METHOD(object, method, verb, handler)                                   \
+	{                                                                       \
+		MLX5_IB_OBJECT_##object, MLX5_IB_METHOD_##method, verb, handler \
 	}
 
 const struct method mlx5_methods[] = {
-	{ MLX5_IB_OBJECT_DEVX_OBJ, MLX5_IB_METHOD_DEVX_OBJ_CREATE, "devx_obj_create",
-	  create_object },
-	{ MLX5_IB_OBJECT_DEVX_OBJ, MLX5_IB_METHOD_DEVX_OBJ_DESTROY, "devx_obj_destroy",
-	  destroy_object },
-	PROBE(DEVX_OBJ, DEVX_OBJ_MODIFY, "devx_obj_modify"),
-	PROBE(DEVX_OBJ, DEVX_OBJ_QUERY, "devx_obj_query"),
-	PROBE(DEVX, DEVX_OTHER, "devx_general_cmd"),
-	PROBE(DEVX, DEVX_QUERY_UAR, "devx_alloc_uar"),
-	PROBE(DEVX, DEVX_QUERY_EQN, "devx_query_eqn"),
-	PROBE(DEVX_UMEM, DEVX_UMEM_REG, "devx_umem_reg"),
-	PROBE(DEVX_ASYNC_CMD_FD, DEVX_ASYNC_CMD_FD_ALLOC, "devx_create_cmd_comp"),
-	PROBE(DEVX_ASYNC_EVENT_FD, DEVX_ASYNC_EVENT_FD_ALLOC, "devx_create_event_channel"),
+	METHOD(DEVX_OBJ, DEVX_OBJ_CREATE, "devx_obj_create", create_object),
+	METHOD(DEVX_OBJ, DEVX_OBJ_DESTROY, "devx_obj_destroy", destroy_object),
+	METHOD(DEVX_OBJ, DEVX_OBJ_MODIFY, "devx_obj_modify", refuse_probe),
+	METHOD(DEVX_OBJ, DEVX_OBJ_QUERY, "devx_obj_query", refuse_probe),
+	METHOD(DEVX, DEVX_OTHER, "devx_general_cmd", general_command),
+	METHOD(DEVX, DEVX_QUERY_UAR, "devx_alloc_uar", refuse_probe),
+	METHOD(DEVX, DEVX_QUERY_EQN, "devx_query_eqn", refuse_probe),
+	METHOD(DEVX_UMEM, DEVX_UMEM_REG, "devx_umem_reg", refuse_probe),
+	METHOD(DEVX_ASYNC_CMD_FD, DEVX_ASYNC_CMD_FD_ALLOC, "devx_create_cmd_comp", refuse_probe),
+	METHOD(DEVX_ASYNC_EVENT_FD, DEVX_ASYNC_EVENT_FD_ALLOC, "devx_create_event_channel",
+	       refuse_probe),
+	METHOD(FLOW_MATCHER, FLOW_MATCHER_CREATE, "create_flow_matcher", refuse_steering),
+	METHOD(VAR, VAR_OBJ_ALLOC, "alloc_var", refuse_object),
+	METHOD(PP, PP_OBJ_ALLOC, "pp_alloc", refuse_object),
 	{ 0 },
 };

@@ -1,4 +1,5 @@
 /* libmlx5's own sizing of queues: which limits it can express, and why it refuses a request. */
+#include "hw/port.h"
 #include "verbs/mlx5/mlx5.h"
 
 #define INLINE_HEADER sizeof(struct mlx5_wqe_inl_data_seg)
@@ -142,7 +143,7 @@ static int explain_send_ops(struct command *cmd, const struct failed_verb *faile
 		return refuse(cmd, EINVAL, "libmlx5 has no send_ops_flags %#llx on a %s QP",
 			      (unsigned long long)(failed->send_ops_flags & ~known),
 			      qp_type_name(failed->qp_type));
-	return 0;
+	return not_modelled(cmd, "an mlx5dv operation or flag that this QP asks for");
 }
 
 static int explain_create_qp(struct command *cmd, const struct failed_verb *failed)
@@ -182,14 +183,58 @@ static int explain_create_cq(struct command *cmd, const struct failed_verb *fail
 	if (!failed->max_recv_wr || failed->max_recv_wr > cmd->model->max_cqe)
 		return refuse(cmd, EINVAL, "%d entries; %s allows 1 to %u (max_cqe)",
 			      (int)failed->max_recv_wr, cmd->model->title, cmd->model->max_cqe);
+	if (failed->error == ENOMEM)
+		return 0;
+	return refuse(
+		cmd, EINVAL,
+		"libmlx5 refused a flag or the CQE size: CQEs are 64 or 128 bytes (MLX5_CQE_SIZE), and their compression and padding are not modelled");
+}
+
+static int explain_create_ah(struct command *cmd)
+{
+	return refuse(
+		cmd, EINVAL,
+		"on RoCE libmlx5 needs port_num 1, is_global 1, and a grh.sgid_index below %u; this NIC's routable GID is index %u",
+		cmd->model->gid_tbl_len, nic_default_gid_index(&cmd->dev->nic));
+}
+
+/* Whether the provider has every block of the send ring back. */
+static bool send_queue_is_idle(struct qp *qp)
+{
+	const struct mlx5_qp_rings *rings = qp->rings;
+	struct queue_fill send, recv;
+
+	mlx5_engine.queue_fill(qp, &send, &recv);
+	return qp->send_cq && !send.posted && rings->retired == rings->sq.fetched &&
+	       !mlx5_engine.cq_unread(qp->send_cq);
+}
+
+/* The preload does not see the mlx5dv builders, so this goes by the errno. */
+static int explain_key_work(struct command *cmd, const struct failed_verb *failed, struct uqp *qp)
+{
+	const struct mlx5_context *context = cmd->uctx->driver_data;
+	const struct ibv_qp_cap *cap = &qp->cap;
+
+	if (failed->error == EOPNOTSUPP)
+		return refuse(
+			cmd, EINVAL,
+			"QP %#x: libmlx5 binds windows of up to 2 GiB, and configures a key only with IBV_SEND_INLINE in wr_flags",
+			qp->hw.qpn);
+	if (failed->verb == VERB_WR_COMPLETE && failed->error == ENOMEM &&
+	    context->has_indirect_keys && failed->num_sge <= cap->max_send_sge &&
+	    failed->inline_length <= cap->max_inline_data && send_queue_is_idle(&qp->hw))
+		return refuse(
+			cmd, EINVAL,
+			"QP %#x: the batch is larger than the send queue, or a key's layout has too many entries: the limits are the key's max_entries, and %zu for max_inline_data %u, less one if interleaved",
+			qp->hw.qpn, (cap->max_inline_data + INLINE_HEADER) / MLX5_DS,
+			cap->max_inline_data);
 	return 0;
 }
 
 /* Since version 40, libmlx5 refuses early work as if it had too many SGEs. */
-static int explain_too_early(struct command *cmd, const struct failed_verb *failed,
-			     const struct uqp *qp, enum ibv_qp_state needed)
+static int explain_too_early(struct command *cmd, const struct uqp *qp, enum ibv_qp_state needed)
 {
-	if (qp && qp->hw.state < needed)
+	if (qp->hw.state < needed)
 		return refuse(cmd, EINVAL, "QP %#x is in %s; libmlx5 takes this work from %s on",
 			      qp->hw.qpn, qp_state_name(qp->hw.state), qp_state_name(needed));
 	return 0;
@@ -204,11 +249,15 @@ int mlx5_explain(struct command *cmd, const struct failed_verb *failed, struct u
 		return explain_create_srq(cmd, failed);
 	case VERB_CREATE_CQ:
 		return explain_create_cq(cmd, failed);
+	case VERB_CREATE_AH:
+		return explain_create_ah(cmd);
 	case VERB_POST_SEND:
 	case VERB_WR_COMPLETE:
-		return explain_too_early(cmd, failed, qp, IBV_QPS_RTS);
+		return qp ? explain_too_early(cmd, qp, IBV_QPS_RTS) ?:
+			    explain_key_work(cmd, failed, qp) :
+			    0;
 	case VERB_POST_RECV:
-		return explain_too_early(cmd, failed, qp, IBV_QPS_INIT);
+		return qp ? explain_too_early(cmd, qp, IBV_QPS_INIT) : 0;
 	default:
 		return 0;
 	}

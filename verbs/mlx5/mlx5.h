@@ -13,6 +13,7 @@ struct mlx5_context {
 	uint32_t static_bfregs, low_latency_bfregs;
 	uint32_t next_bfreg;
 	struct timer clock_timer;
+	bool has_indirect_keys;
 
 	/* QPs of growing inline size that were destroyed unused: a search for the limit. */
 	uint32_t probes, probed_inline;
