@@ -12,7 +12,7 @@ librig_a_SOURCES = \
 	tools/regress/rig_qp.c \
 	tools/regress/rig_wait.c
 
-pkglibexec_PROGRAMS += rnicemu-regress
+noinst_PROGRAMS += rnicemu-regress
 rnicemu_regress_SOURCES = \
 	tools/regress/cases/completions.c \
 	tools/regress/cases/main.c \

@@ -137,18 +137,18 @@ static void judge(struct slot *slot, int status)
 	close(slot->output);
 	slot->result = NULL;
 	/* No daemon, or a library that the loader refuses: no verdict on the provider's work. */
-	if (code >= EXIT_NO_DAEMON || code == EXIT_USAGE) {
+	if (!result->name && (code >= EXIT_NO_DAEMON || code == EXIT_USAGE)) {
 		puts("Bail out! The suite cannot run.");
 		complain("%s: the suite cannot run:\n%s", result->target->label, result->output);
 		exit(EXIT_UNTESTABLE);
 	}
-	if (code == SUITE_SKIPPED)
-		result->reason = first_tagged(result->output, TAG_SKIPPED);
-	result->verdict = !code		 ? VERDICT_PASSED :
-			  result->reason ? VERDICT_SKIPPED :
-					   VERDICT_FAILED;
-	if (result->verdict == VERDICT_FAILED)
+	if (code) {
+		result->verdict = VERDICT_FAILED;
 		result->reason = explain_failure(result, status);
+	} else {
+		result->reason = first_tagged(result->output, TAG_SKIPPED);
+		result->verdict = result->reason ? VERDICT_SKIPPED : VERDICT_PASSED;
+	}
 }
 
 static void tend(const struct regress_options *options, struct slot *slot)

@@ -37,6 +37,10 @@ static void prepare_receive(struct flow *flow, struct job *job)
 
 	if (opcode_is_send(request->opcode))
 		room += request->length;
+	/* In an SRQ, mlx5 reads a length of 0 as 2 GiB. An RQ gets such SGEs if the request has
+	 * some. */
+	if (flow->to->end->srq || request->length >= (uint32_t)request->sges)
+		room = MAX(room, (uint32_t)request->recv_sges);
 	job->recv.wr_id = random_next(&flow->random);
 	job->recv.num_sge = request->recv_sges;
 	job->recv.sg_list = take_pieces(flow, &flow->to->arena, room, request->recv_sges);
@@ -47,7 +51,8 @@ static void prepare_atomic(struct flow *flow, struct job *job)
 	struct arena *remote = &flow->to->arena;
 	struct ibv_send_wr *wr = &job->wr;
 
-	wr->sg_list[0] = arena_take(&flow->from->arena, sizeof(uint64_t), sizeof(uint64_t));
+	if (wr->num_sge == 1)
+		wr->sg_list[0] = arena_take(&flow->from->arena, sizeof(uint64_t), sizeof(uint64_t));
 	job->remote = arena_take(remote, sizeof(uint64_t), sizeof(uint64_t));
 	wr->wr.atomic.remote_addr = job->remote.addr;
 	wr->wr.atomic.rkey = arena_mr(remote, job->remote.addr)->rkey;
@@ -88,7 +93,7 @@ static void prepare_send(struct flow *flow, struct job *job)
 
 static void make_room(struct flow *flow, const struct request *request)
 {
-	size_t length = (size_t)request->length + RIG_GRH_SIZE + MAX_SLACK;
+	size_t length = (size_t)request->length + RIG_GRH_SIZE + MAX_SLACK + request->recv_sges;
 	int pieces = MAX(request->sges, request->recv_sges) + 1;
 	bool fits = arena_has_room(&flow->from->arena, length, pieces) &&
 		    arena_has_room(&flow->to->arena, length, pieces);

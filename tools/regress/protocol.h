@@ -17,8 +17,5 @@
 #define TAG_LIBRARY "library: "	  /* the path of libibverbs or a provider, as loaded */
 #define TAG_CASE "case: "	  /* a name, then a space and --nic keys if it needs any */
 #define TAG_OBSERVED "observed: " /* something on which devices may rightly differ */
-#define TAG_SKIPPED "skipped: "
+#define TAG_SKIPPED "skipped: "	  /* then it exits with 0; from `list`: there is no such device */
 #define TAG_FAILED "failed: "
-
-/* The exit status after TAG_SKIPPED. From `list` it means that there is no such device. */
-#define SUITE_SKIPPED 77

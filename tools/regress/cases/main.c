@@ -51,7 +51,7 @@ void rig_fail(const char *format, ...)
 void suite_skip(const char *format, ...)
 {
 	PRINT_TAGGED(TAG_SKIPPED, format);
-	_exit(SUITE_SKIPPED);
+	_exit(EXIT_SUCCESS);
 }
 
 void suite_observe(const char *format, ...)

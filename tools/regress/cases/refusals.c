@@ -22,9 +22,14 @@ static void refuse_after(struct flow *flow, unsigned int good, struct request ba
 
 static void too_many_sges(struct rig_dev *dev, const struct test_case *test)
 {
-	struct flow *flow = open_flow(dev, &test->setup);
 	struct request bad = plain("send", 90);
+	struct setup setup = test->setup;
+	struct flow *flow;
 
+	/* hns rounds this up to a power of two without saying so, and honours the larger number. */
+	if (setup.type == IBV_QPT_UD)
+		setup.cap.max_send_sge = 8;
+	flow = open_flow(dev, &setup);
 	bad.sges = flow->from->end->config.init.cap.max_send_sge + 1;
 	for (int n = 0; n < ROUNDS; n++)
 		refuse_after(flow, n % 4, bad);
@@ -100,16 +105,32 @@ static void bad_receives(struct rig_dev *dev, const struct test_case *test)
 	flow_close(flow);
 }
 
-/* Where a QP has no such queue, the provider has no CQ for it either. */
 static void missing_queue(struct rig_dev *dev, const struct test_case *test)
 {
 	struct flow *flow = open_flow(dev, &test->setup);
 	struct ibv_sge sge = arena_take(&flow->to->arena, 8, 1);
-	struct ibv_recv_wr recv = { .sg_list = &sge, .num_sge = 1 }, *bad;
+	struct ibv_recv_wr recv = { .sg_list = &sge, .num_sge = 1 }, *bad_recv;
+	struct ibv_send_wr send = { .opcode = IBV_WR_SEND }, *bad_send;
 
-	if (!ibv_post_recv(flow->to->end->qp, &recv, &bad))
+	if (!ibv_post_recv(flow->to->end->qp, &recv, &bad_recv))
 		rig_fail("ibv_post_recv succeeded on a QP that has an SRQ");
+	if (test->setup.type == IBV_QPT_XRC_SEND &&
+	    (!ibv_post_recv(flow->from->end->qp, &recv, &bad_recv) ||
+	     !ibv_post_send(flow->to->end->qp, &send, &bad_send)))
+		rig_fail("a post succeeded on the queue that an XRC QP lacks");
 	flow_mix(flow, LAP);
+	flow_close(flow);
+}
+
+/* The operands take the place of the second SGE. */
+static void split_atomic(struct rig_dev *dev, const struct test_case *test)
+{
+	struct flow *flow = open_flow(dev, &test->setup);
+	struct request bad = plain("fetch-add", sizeof(uint64_t));
+
+	bad.sges = 2;
+	for (int n = 0; n < ROUNDS; n++)
+		refuse_after(flow, n % 4, bad);
 	flow_close(flow);
 }
 
@@ -126,7 +147,14 @@ void add_refusal_cases(void)
 			suite_add(bad_receives, lane, "refusal/%s/receives", lane->name);
 		else
 			suite_add(aborted, lane, "refusal/%s/abort", lane->name);
+		/* Other providers take these for undefined behaviour, or have no such limit. */
+		if (lane->interface == POST_SEND && lane->type == IBV_QPT_XRC_SEND)
+			suite_add(missing_queue, lane, "refusal/%s/no-queue", lane->name)
+				->vendor_id = HISILICON;
+		if (lane->interface == POST_SEND && lane->type == IBV_QPT_RC)
+			suite_add(split_atomic, lane, "refusal/%s/split-atomic", lane->name)
+				->vendor_id = HISILICON;
 	}
 	suite_add(bad_receives, lanes, "refusal/%s/srq", lanes->name)->setup.srq = true;
-	suite_add(missing_queue, lanes, "refusal/%s/no-rq", lanes->name)->setup.srq = true;
+	suite_add(missing_queue, lanes, "refusal/%s/no-queue", lanes->name)->setup.srq = true;
 }

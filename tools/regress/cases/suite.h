@@ -9,6 +9,9 @@
  */
 #define LAP 256
 
+#define MELLANOX 0x02c9
+#define HISILICON 0x19e5
+
 struct test_case {
 	char *name;
 	void (*run)(struct rig_dev *dev, const struct test_case *test);

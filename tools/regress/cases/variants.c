@@ -1,8 +1,6 @@
 /* Cases again, under a provider's environment switch or on other physical pages. */
 #include "tools/regress/cases/suite.h"
 
-#define MELLANOX 0x02c9
-
 static const char *const posting[] = {
 	"mix/rc/post/single",
 	"mix/rc/wr-list/single",
@@ -12,6 +10,15 @@ static const char *const posting[] = {
 static const char *const receiving[] = {
 	"mix/rc/post/sig-all", "mix/rc/wr-list/batched", "mix/ud/post/batched",
 	"sges/rc/post/send",   "cq/rc/post/short-send",	 NULL,
+};
+static const char *const signing[] = {
+	"slots/rc/post/write",
+	"slots/rc/post/inline-write",
+	"slots/rc/wr-list/read",
+	"events/rc/post",
+	"events/ud/wr",
+	"cq/rc/post/short-send",
+	NULL,
 };
 static const char *const sharing[] = {
 	"srq/mix/rc/post/batched",
@@ -44,7 +51,7 @@ static const struct {
 } switches[] = {
 	{ "MLX5_CQE_SIZE=128", MELLANOX, completing },
 	{ "MLX5_SCATTER_TO_CQE=0", MELLANOX, receiving },
-	{ "MLX5_QP_SIGNATURE=1", MELLANOX, receiving },
+	{ "MLX5_QP_SIGNATURE=1", MELLANOX, signing },
 	{ "MLX5_SRQ_SIGNATURE=1", MELLANOX, sharing },
 	{ "MLX5_SHUT_UP_BF=1", MELLANOX, posting },
 	{ "MLX5_POST_SEND_PREFER_BF=0", MELLANOX, posting },
