@@ -67,11 +67,10 @@ static void take_record(struct trace *trace, const struct trace_record *record, 
 	putc('\n', trace->out);
 }
 
-static void finish_on_signals(void)
+static void on_ending_signals(sighandler_t handler)
 {
 	static const int signals[] = { SIGINT, SIGTERM, SIGHUP, SIGCHLD };
-	struct sigaction action = { .sa_handler = finish_stream,
-				    .sa_flags = SA_RESTART | SA_NOCLDSTOP };
+	struct sigaction action = { .sa_handler = handler, .sa_flags = SA_RESTART | SA_NOCLDSTOP };
 
 	for (size_t i = 0; i < ARRAY_SIZE(signals); i++)
 		sigaction(signals[i], &action, NULL);
@@ -99,6 +98,7 @@ static int await_command(pid_t pid)
 {
 	int status = 0;
 
+	on_ending_signals(SIG_DFL);
 	if (finishing)
 		kill(pid, SIGTERM);
 	waitpid(pid, &status, 0);
@@ -166,7 +166,7 @@ int cmd_trace(int argc, char **argv)
 		die("cannot write %s: %s", chrome, strerror(errno));
 	if (chrome)
 		trace.timeline = timeline_begin(trace.out);
-	finish_on_signals();
+	on_ending_signals(finish_stream);
 	if (optind < argc)
 		command = start_command(argc - optind, argv + optind);
 	else
