@@ -98,7 +98,7 @@ static int explain_create_cq(struct command *cmd, const struct failed_verb *f)
 	if (f->error == EOPNOTSUPP)
 		return refuse(
 			cmd, EOPNOTSUPP,
-			"libhns has only the standard wc_flags and the VLAN, and no timestamps");
+			"libhns has only the standard wc_flags and the VLAN, so no timestamps, and before release 53 takes no comp_mask");
 	return 0;
 }
 
@@ -188,7 +188,9 @@ static int explain_opcode(struct command *cmd, const struct failed_verb *f, cons
 	case IBV_WR_LOCAL_INV:
 		return refuse(cmd, EINVAL, "libhns has had no local invalidate since release 46");
 	case IBV_WR_BIND_MW:
-		return refuse(cmd, EINVAL, "libhns has had no memory windows since release 59");
+		return refuse(
+			cmd, EINVAL,
+			"libhns binds a window with only the REMOTE_ access flags, and not at all since release 59");
 	default:
 		return refuse(cmd, EINVAL, "libhns cannot post opcode %u", f->opcode);
 	}
