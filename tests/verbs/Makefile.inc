@@ -9,3 +9,9 @@ tests_verbs_limits_SOURCES = tests/verbs/limits.c tests/data/topology.c
 tests_verbs_limits_LDADD = $(VERBS_TEST_LIBS)
 tests_verbs_states_SOURCES = tests/verbs/states.c tests/data/topology.c
 tests_verbs_states_LDADD = $(VERBS_TEST_LIBS)
+
+# rdma-core's own suite, from python3-pyverbs.
+EXTRA_DIST += tests/verbs/pyverbs.sh tests/verbs/pyverbs-known.txt tests/verbs/run_pyverbs.py
+check-pyverbs: all
+	@$(MAKE) $(AM_MAKEFLAGS) check-TESTS check_PROGRAMS= TESTS=tests/verbs/pyverbs.sh
+.PHONY: check-pyverbs

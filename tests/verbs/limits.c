@@ -256,7 +256,8 @@ START_TEST(the_providers_own_refusals_are_explained)
 
 		config.init.send_ops_flags = builders ? rig_send_ops(IBV_QPT_RC) : 0;
 		pair = rig_pair(dev, dev, &config);
-		length = pair.a->config.init.cap.max_inline_data + 1;
+		/* libhns's builders take 32 bytes whatever the QP was created for. */
+		length = pair.a->config.init.cap.max_inline_data + 1 + 32 * builders;
 		for (size_t i = 0; i < ARRAY_SIZE(sges); i++)
 			sges[i] = rig_sge(&pair.a->buf, 0, length);
 		wr = rig_wr(pair.a, IBV_WR_RDMA_WRITE, sges, 60 + builders);

@@ -218,9 +218,11 @@ START_TEST(an_xrc_target_lives_until_its_last_handle_goes)
 	RIG_OK(ibv_close_device(first->context));
 	RIG_OK(ibv_modify_qp(opened, &attr, TO_INIT));
 	ck_assert_int_eq(ibv_close_xrcd(open_attr.xrcd), EBUSY);
-	RIG_OK(ibv_destroy_qp(opened));
-	ck_assert_ptr_null(ibv_open_qp(second->context, &open_attr));
-	RIG_OK(ibv_close_xrcd(open_attr.xrcd));
+	ck_assert_uint_eq(json_array_size(emu_json("show qps --json")), 1);
+	/* libmlx5 crashes in ibv_destroy_qp() of an opened QP, on a doorbell record that it lacks.
+	 */
+	RIG_OK(ibv_close_device(second->context));
+	ck_assert_uint_eq(json_array_size(emu_json("show qps --json")), 0);
 }
 END_TEST
 

@@ -1,0 +1,246 @@
+/*
+ * A libFuzzer target for uverbs commands, both vendors' kernel halves and what lies behind them.
+ * The client's memory is one small file, whose addresses are their own bus addresses.
+ *
+ * The first byte chooses the model. Then come records: a kind, an argument, a count, and that many
+ * pairs of a byte's place and its value, which are written into a zeroed command.
+ */
+#include <event2/event.h>
+#include <rdma/ib_user_ioctl_cmds.h>
+#include <rdma/ib_user_verbs.h>
+#include <rdma/rdma_user_ioctl_cmds.h>
+#include <stdlib.h>
+
+#include "util/shm.h"
+#include "verbs/context.h"
+#include "verbs/doorbell.h"
+#include "verbs/kernel.h"
+#include "verbs/mem/phys.h"
+
+#define MEMORY_SIZE (256 * KiB)
+#define BODY_SIZE 256
+#define MAX_RECORDS 48
+
+enum {
+	WRITE_COMMAND,
+	EXTENDED_COMMAND,
+	NATIVE_METHOD,
+	FAILED_VERB,
+	POKE,
+	RING,
+	KINDS
+};
+
+/* At address 0 of the client's memory. */
+struct frame {
+	struct ib_uverbs_ioctl_hdr header;
+	struct ib_uverbs_attr attrs[8];
+	uint8_t body[BODY_SIZE];
+	uint8_t response[2][512];
+};
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+static uint8_t *memory;
+static struct process process = { .id = 1, .refs = 1, .memlock_reported = true };
+static uint64_t clock_time;
+
+/* The daemon's own pages are at their addresses too, far above the client's. */
+static uint8_t *reach(uint64_t bus, size_t length)
+{
+	if (bus < MEMORY_SIZE && length > MEMORY_SIZE - bus)
+		abort();
+	return bus < MEMORY_SIZE ? memory + bus : (uint8_t *)(uintptr_t)bus;
+}
+
+static int dma_read(struct host *host, uint64_t bus, void *buf, size_t length)
+{
+	memmove(buf, reach(bus, length), length);
+	return 0;
+}
+
+static int dma_write(struct host *host, uint64_t bus, const void *buf, size_t length,
+		     unsigned int flags)
+{
+	memmove(reach(bus, length), buf, length);
+	return 0;
+}
+
+static int sync_reads(struct host *host)
+{
+	return 0;
+}
+
+static void sync_writes(struct host *host)
+{
+}
+
+static uint64_t now(struct host *host)
+{
+	return clock_time;
+}
+
+static void pass_time(struct host *host, uint64_t time)
+{
+}
+
+static void explain(struct host *host, owner_t owner, enum note_kind kind, const char *line)
+{
+}
+
+static int check_mapped(uint64_t address, uint64_t length, struct reason *why)
+{
+	if (address <= MEMORY_SIZE && length <= MEMORY_SIZE - address)
+		return 0;
+	return reason_set(why, EFAULT, "not mapped");
+}
+
+/* A pin is an allocation, so that one that is never released shows as a leak. */
+static int pin(struct phys_mem *phys, const struct page_range *range, uint64_t *bus,
+	       struct pin **out, struct reason *why)
+{
+	if (range->process && range->count &&
+	    check_mapped(range->address, range->count * HOST_PAGE, why))
+		return -EFAULT;
+	for (uint64_t i = 0; i < range->count; i++)
+		bus[i] = range->address + i * HOST_PAGE;
+	*out = xzalloc(1);
+	return 0;
+}
+
+static void unpin(struct phys_mem *phys, struct pin *pinned)
+{
+	free(pinned);
+}
+
+static int fault(struct phys_mem *phys, struct pin *pinned, uint64_t address, uint64_t length,
+		 bool writable, uint64_t *bus, struct reason *why)
+{
+	*bus = address;
+	return check_mapped(address, length, why);
+}
+
+static struct ib_uverbs_attr pointer(uint16_t id, const void *to, uint16_t length)
+{
+	struct ib_uverbs_attr attr = { .attr_id = id, .len = length };
+
+	attr.data = (const uint8_t *)to - memory;
+	return attr;
+}
+
+static struct ib_uverbs_attr input(uint16_t id, const void *from, uint16_t length)
+{
+	struct ib_uverbs_attr attr = pointer(id, from, length);
+
+	if (length <= sizeof(attr.data))
+		memcpy(&attr.data, from, sizeof(attr.data));
+	return attr;
+}
+
+/* The body's first half is the core request, its second the driver's. */
+static void frame_write_command(struct frame *frame, uint32_t number, uint8_t shortening)
+{
+	frame->header.num_attrs = 5;
+	frame->attrs[0] = (struct ib_uverbs_attr){ .attr_id = UVERBS_ATTR_WRITE_CMD, .len = 8 };
+	frame->attrs[0].data = number;
+	frame->attrs[1] = input(UVERBS_ATTR_CORE_IN, frame->body, BODY_SIZE / 2);
+	frame->attrs[2] = input(UVERBS_ATTR_UHW_IN, frame->body + BODY_SIZE / 2,
+				BODY_SIZE / 2 - 8 * (shortening % 16));
+	frame->attrs[3] = pointer(UVERBS_ATTR_CORE_OUT, frame->response[0], 512);
+	frame->attrs[4] =
+		pointer(UVERBS_ATTR_UHW_OUT, frame->response[1], 128 - 8 * (shortening / 16));
+}
+
+/* The body starts with the object, the method and the attributes. */
+static void frame_method(struct frame *frame, uint8_t count)
+{
+	memcpy(&frame->header.object_id, frame->body, 2 * sizeof(uint16_t));
+	frame->header.num_attrs = count % ARRAY_SIZE(frame->attrs);
+	memcpy(frame->attrs, frame->body + 8, sizeof(frame->attrs));
+}
+
+static void run_nic(struct ucontext *uctx, uint8_t argument)
+{
+	struct nic *nic = &uctx->dev->nic;
+
+	clock_time += argument * MSEC;
+	nic_lock(nic);
+	device_sweep(uctx->dev, true);
+	nic_run(nic);
+	nic_unlock(nic);
+}
+
+static void play(struct kernel *kernel, struct file *file, const uint8_t *record)
+{
+	struct call call = { .kernel = kernel, .process = &process, .fd = -1 };
+	struct frame *frame = memset(memory, 0, sizeof(*frame));
+	uint8_t kind = record[0] % KINDS, argument = record[1];
+	uint8_t *body = kind == POKE ? memory + (size_t)argument * KiB : frame->body;
+
+	for (const uint8_t *pair = record + 3; pair < record + 3 + 2 * (size_t)record[2]; pair += 2)
+		body[pair[0]] = pair[1];
+	if (kind == NATIVE_METHOD)
+		frame_method(frame, argument);
+	else if (kind <= EXTENDED_COMMAND)
+		frame_write_command(frame, kind * IB_USER_VERBS_CMD_FLAG_EXTENDED | argument % 64,
+				    frame->body[BODY_SIZE - 1]);
+	frame->header.length =
+		sizeof(frame->header) + frame->header.num_attrs * sizeof(*frame->attrs);
+	if (kind <= NATIVE_METHOD)
+		file->ops->ioctl(file, &call, 0);
+	else if (kind == FAILED_VERB && argument % 2)
+		context_explain(file, &call, frame->body - memory);
+	else if (kind == FAILED_VERB)
+		file->ops->mmap(file, &call, *(uint64_t *)(void *)frame->body, argument * KiB);
+	else if (kind == RING)
+		run_nic(container_of(file, struct ucontext, file), argument);
+	if (call.fd >= 0)
+		close(call.fd);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	static const struct host_ops host_ops = {
+		dma_read,  dma_write, sync_reads, sync_writes, now,
+		pass_time, pass_time, explain,	  NULL,
+	};
+	static const struct phys_ops phys_ops = { pin, unpin, fault };
+	static struct event_base *base;
+	struct device_config config = { .nic = { .name = "nic", .link.offline = true } };
+	struct phys_mem phys = { &phys_ops };
+	struct host host = { &host_ops };
+	struct kernel kernel;
+	struct call call = { .kernel = &kernel, .process = &process };
+	struct reason why;
+	struct file *file;
+
+	if (!size)
+		return 0;
+	if (!base) {
+		base = event_base_new();
+		memory = shm_create("memory", MEMORY_SIZE, &process.mem_fd);
+		process.pid = getpid();
+	}
+	memset(memory, 0, MEMORY_SIZE);
+	config.nic.model = models[data[0] % model_count];
+	config.nic.strict = data[0] & 0x80;
+	gid_parse("127.0.0.2", &config.nic.link.addr);
+	kernel_init(&kernel, base);
+	if (kernel_add_device(&kernel, &config, &host, &phys, &why) ||
+	    kernel_open(&call, "uverbs0"))
+		abort();
+	file = LIST_FIRST(&kernel.files);
+	for (size_t at = 1, count = 0; at + 3 <= size && count < MAX_RECORDS; count++) {
+		size_t length = 3 + 2 * (size_t)data[at + 2];
+
+		if (length > size - at)
+			break;
+		play(&kernel, file, data + at);
+		at += length;
+	}
+	kernel_fini(&kernel);
+	close(call.fd);
+	if (process.refs != 1 || process.pinned_pages)
+		abort();
+	return 0;
+}
