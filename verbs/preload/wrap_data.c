@@ -83,10 +83,17 @@ static int post_send(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_
 static int bind_mw(struct ibv_qp *qp, struct ibv_mw *mw, struct ibv_mw_bind *bind)
 {
 	const struct wrapped *w = wrapped_of(qp->context);
-	int error = w->dead ? EIO : w->ops.bind_mw(qp, mw, bind);
+	struct failed_verb failed = { .verb = VERB_POST_SEND,
+				      .handle = qp->handle,
+				      .opcode = IBV_WR_BIND_MW };
 
+	if (w->dead)
+		return EIO;
+	failed.error = w->ops.bind_mw(qp, mw, bind);
 	ring_qp(w, qp);
-	return error;
+	if (failed.error)
+		report_failure(w, &failed);
+	return failed.error;
 }
 
 /* Returns how many were posted before the one that failed. */

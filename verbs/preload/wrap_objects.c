@@ -160,7 +160,9 @@ EXPORT int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask)
 {
 	struct wrapped *w = wrapped_of(qp->context);
 	int error = REAL(ibv_modify_qp)(qp, attr, mask);
-	struct ibv_qp_ex *extended = w ? REAL(ibv_qp_to_qp_ex)(qp) : NULL;
+	/* In a provider that has no extended QPs, ibv_qp_to_qp_ex() reads past the QP. */
+	struct ibv_qp_ex *extended =
+		w && w->objects->qps[qp->handle].wr_complete ? REAL(ibv_qp_to_qp_ex)(qp) : NULL;
 
 	if (extended)
 		wrap_qp(w, extended);
