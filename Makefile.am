@@ -92,7 +92,7 @@ uninstall-local:
 # `make lint` checks every source that is distributed; `make FILE.c.tidy` checks one.
 OUR_FILES = $(DIST_SOURCES) $(EXTRA_DIST) $(HEADERS)
 C_FILES = $(sort $(filter %.c %.h,$(OUR_FILES)))
-lint: lint-format lint-shell lint-tidy
+lint: lint-format lint-shell lint-python lint-tidy
 
 lint-format:
 	cd $(srcdir) && clang-format --dry-run -Werror $(C_FILES)
@@ -100,11 +100,15 @@ lint-format:
 lint-shell:
 	cd $(srcdir) && shellcheck -x .ci/run $(sort $(filter %.sh,$(OUR_FILES)))
 
+lint-python:
+	cd $(srcdir) && pyflakes3 $(filter %.py,$(OUR_FILES))
+	cd $(srcdir) && pycodestyle --max-line-length=100 $(filter %.py,$(OUR_FILES))
+
 lint-tidy:
 	@$(MAKE) $(AM_MAKEFLAGS) -k $(addsuffix .tidy,$(filter %.c,$(C_FILES)))
 
 %.c.tidy: %.c
 	$(AM_V_at)clang-tidy --quiet $< -- -std=gnu11 -fno-caret-diagnostics $(DEFS) -I. $(AM_CPPFLAGS) \
-		-DBUILD_DIR='"."'
+		-DBUILD_DIR='"."' $$($(PKG_CONFIG) --silence-errors --cflags ompi-c)
 
-.PHONY: lint lint-format lint-shell lint-tidy
+.PHONY: lint lint-format lint-shell lint-python lint-tidy

@@ -7,7 +7,8 @@
 		libevent-dev libisal-dev libjansson-dev libpcap-dev
 		libibverbs-dev librdmacm-dev ibverbs-providers)
 	demo_packages=(perftest)
-	test_packages=(perftest ibverbs-utils rdmacm-utils iproute2 jq procps tshark util-linux)
+	test_packages=(perftest ibverbs-utils rdmacm-utils iproute2 jq procps python3 tshark
+		util-linux bsdutils)
 }
 
 top=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
