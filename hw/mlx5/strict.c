@@ -32,6 +32,7 @@ static void check_ctrl(struct qp *qp, struct wqe *wqe)
 	uint16_t index = field_get_be(ctrl, ctrl_index);
 	uint8_t signature = field_get_be(ctrl, ctrl_signature);
 	uint8_t expected = ~xor_bytes(ctrl, wqe->size) ^ signature;
+	bool wraps = (wqe->index & (rings->sq.count - 1)) + wqe_blocks(wqe->size) > rings->sq.count;
 	bool stale = index != wqe->index && !((wqe->index - index) & (rings->sq.count - 1));
 
 	if (index != wqe->index)
@@ -45,8 +46,9 @@ static void check_ctrl(struct qp *qp, struct wqe *wqe)
 			 field_get_be(ctrl, ctrl_flags) & CTRL_RESERVED_FLAGS);
 	/* The provider signs ds modulo 64 units, so the largest WQE's signature covers nothing. */
 	if (rings->signatures && wqe->size < MLX5_MAX_WQE && signature != expected)
-		wqe_flag(wqe, ctrl, &ctrl_signature, "its signature is %#x; expected %#x",
-			 signature, expected);
+		wqe_flag(wqe, ctrl, &ctrl_signature, "its signature is %#x; expected %#x%s",
+			 signature, expected,
+			 wraps ? ", with the part at the start of the ring" : "");
 }
 
 static void check_pointer(struct wqe *wqe, const uint8_t *segment)

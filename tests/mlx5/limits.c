@@ -322,6 +322,31 @@ START_TEST(address_handle_without_a_gid_is_explained)
 }
 END_TEST
 
+START_TEST(operation_that_the_qp_type_lacks_is_named)
+{
+	struct rig_config config = smallest(IBV_QPT_RC);
+
+	config.init.send_ops_flags = IBV_QP_EX_WITH_SEND | IBV_QP_EX_WITH_TSO;
+	ck_assert_ptr_null(rig_try_end(open_chip(1), &config));
+	ck_assert_int_eq(errno, EOPNOTSUPP);
+	emu_expect_line("no send_ops_flags 0x400 on this RC QP");
+}
+END_TEST
+
+START_TEST(query_reports_the_receive_queue_as_rounded)
+{
+	struct rig_config config = smallest(IBV_QPT_RC);
+	struct ibv_qp_init_attr init;
+	struct ibv_qp_attr attr;
+
+	config.init.cap.max_recv_wr = 100;
+	config.init.cap.max_recv_sge = 3;
+	RIG_OK(ibv_query_qp(rig_end(open_chip(1), &config)->qp, &attr, IBV_QP_CAP, &init));
+	ck_assert_uint_eq(attr.cap.max_recv_wr, 128);
+	ck_assert_uint_eq(attr.cap.max_recv_sge, 4);
+}
+END_TEST
+
 START_TEST(dc_is_refused_as_not_modelled)
 {
 	struct rig_dev *dev = open_chip(1);
@@ -358,6 +383,8 @@ Suite *test_suite(void)
 	ADD_ROWS(suite, limit_that_libmlx5_cannot_express_starts_nothing, inexpressible);
 	ADD_TEST(suite, search_for_the_inline_limit_stays_in_the_log);
 	ADD_TEST(suite, address_handle_without_a_gid_is_explained);
+	ADD_TEST(suite, operation_that_the_qp_type_lacks_is_named);
+	ADD_TEST(suite, query_reports_the_receive_queue_as_rounded);
 	ADD_TEST(suite, dc_is_refused_as_not_modelled);
 	return suite;
 }

@@ -140,7 +140,7 @@ static int explain_send_ops(struct command *cmd, const struct failed_verb *faile
 	if (failed->qp_type == IBV_QPT_UC)
 		known &= ~(uint64_t)(ATOMIC_OPS | IBV_QP_EX_WITH_RDMA_READ);
 	if (failed->has_send_ops && failed->send_ops_flags & ~known)
-		return refuse(cmd, EINVAL, "libmlx5 has no send_ops_flags %#llx on a %s QP",
+		return refuse(cmd, EINVAL, "libmlx5 has no send_ops_flags %#llx on this %s QP",
 			      (unsigned long long)(failed->send_ops_flags & ~known),
 			      qp_type_name(failed->qp_type));
 	return not_modelled(cmd, "an mlx5dv operation or flag that this QP asks for");

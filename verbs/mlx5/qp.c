@@ -161,9 +161,9 @@ static int map_queues(struct command *cmd, const struct mlx5_ib_create_qp *req, 
 	if (has_rq(qp)) {
 		rq->count = req->rq_wqe_count;
 		rq->shift = req->rq_wqe_shift;
-	} else {
-		qp->cap.max_recv_wr = qp->cap.max_recv_sge = 0;
 	}
+	qp->cap.max_recv_wr = rq->count;
+	qp->cap.max_recv_sge = rq->count ? (1U << rq->shift) / MLX5_DS - mqp->rings.signatures : 0;
 	sq->offset = rq->count << rq->shift;
 	sq->count = req->sq_wqe_count;
 	sq->shift = MLX5_SEND_WQE_SHIFT;
@@ -179,6 +179,7 @@ static int set_up_queues(struct command *cmd, struct uqp *qp, struct mlx5_qp *mq
 	struct mlx5_qp_rings *rings = &mqp->rings;
 	int error;
 
+	rings->signatures = req->flags & MLX5_QP_FLAG_SIGNATURE;
 	rings->max_send_sge = qp->cap.max_send_sge;
 	rings->max_inline_data = qp->cap.max_inline_data;
 	error = check_flags(cmd, req);
@@ -197,7 +198,6 @@ static int set_up_queues(struct command *cmd, struct uqp *qp, struct mlx5_qp *mq
 		return error;
 
 	rings->uidx = req->uidx;
-	rings->signatures = req->flags & MLX5_QP_FLAG_SIGNATURE;
 	rings->uar = cmd->uctx->uar;
 	rings->provider_posts = &cmd->uctx->bells->wrapped;
 	if (req->flags & MLX5_QP_FLAG_SCATTER_CQE)
