@@ -6,6 +6,11 @@
 
 here=$(realpath "$(dirname "$0")")
 
+# Middleware needs a high `ulimit -l` on a real NIC, and the line that says so is expected.
+no_complaint() {
+	lacks "$(grep -v 'memlock limit' <<<"$1")" '^rnicemu:|UCX +(ERROR|WARN)'
+}
+
 # over_tcp MODEL SERVER... -- CLIENT...: they meet on the TCP port that PORT stands for.
 over_tcp() {
 	local port
@@ -14,7 +19,7 @@ over_tcp() {
 	start_daemon --nic "$1"
 	shift
 	run_pair "$port" "${@/PORT/$port}"
-	lacks "$client_output"$'\n'"$server_output" '^rnicemu:|UCX +(ERROR|WARN)'
+	no_complaint "$client_output"$'\n'"$server_output"
 }
 
 # ucx MODEL TEST SIZE OPTION...
@@ -22,7 +27,11 @@ ucx() {
 	over_tcp "$1" ucx_perftest -p PORT -- \
 		ucx_perftest localhost -p PORT -t "$2" -s "$3" -n 200 -w 10 "${@:4}"
 	contains "$client_output" '^Final: +200 '
-	carried $((200 * $3))
+	if [[ $2 == fadd ]]; then
+		(($(counter rx_atomic_requests) >= 200))
+	else
+		carried $((200 * $3))
+	fi
 }
 
 ucp() {
@@ -33,6 +42,8 @@ ucp() {
 # fabric MODEL PROVIDER ENDPOINT SIZE
 fabric() {
 	local options=(-p "$2" -e "$3" -S "$4" -I 50 -c)
+	# libhns 44 grants more inline data than it will post with four SGEs.
+	[[ $1 != hip09 ]] || export FI_VERBS_INLINE_SIZE=64
 	over_tcp "$1" fi_pingpong -B PORT "${options[@]}" -- \
 		fi_pingpong -P PORT "${options[@]}" localhost
 	contains "$client_output" '^[0-9.]+[km]? +50 +=50 '
@@ -55,7 +66,7 @@ qperf_measures() {
 
 # fio_moves MODEL VERB
 fio_moves() {
-	local job=(--name=rdma --ioengine=rdma --port=7471 --bs=64k --size=8m --iodepth=4)
+	local job=(--thread --name=rdma --ioengine=rdma --port=7471 --bs=64k --size=8m --iodepth=4)
 	need fio jq
 	serve "$1" fio "${job[@]}" --rw=read
 	run_client fio "${job[@]}" --rw=write --hostname=localhost --verb="$2"
@@ -72,7 +83,7 @@ build_mpi_check() {
 
 mpi_was_right() {
 	equal "$(grep -c '^rank [0-3] of 4 is right' <<<"$output")" 4
-	lacks "$output" '^rnicemu:|UCX +(ERROR|WARN)'
+	no_complaint "$output"
 }
 
 # What each rank of mpi_check receives, at least.

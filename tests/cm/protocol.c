@@ -343,6 +343,25 @@ START_TEST(a_full_backlog_leaves_the_request_to_be_repeated)
 }
 END_TEST
 
+START_TEST(a_request_waits_for_a_late_listener_unless_it_is_withdrawn)
+{
+	start();
+	struct rdma_cm_id *listener = new_id(RDMA_PS_TCP);
+	struct mad second = request();
+
+	second.local_id++;
+	second.qpn++;
+	CM_OK(rdma_bind_addr(listener, address("0.0.0.0", PORT)));
+	send_mad(request());
+	send_mad(second);
+	send_mad((struct mad){ .attribute = MAD_REJ, .local_id = PEER_ID, .reason = 4 });
+	expect_nothing_more();
+	CM_OK(rdma_listen(listener, 0));
+	ck_assert_int_eq(expect_request(listener).event.param.conn.qp_num, second.qpn);
+	expect_no_event(listener);
+}
+END_TEST
+
 static const struct {
 	size_t field;
 	uint64_t value, reason;
@@ -387,6 +406,7 @@ Suite *test_suite(void)
 	ADD_TEST(suite, only_the_peer_can_end_a_connection);
 	ADD_TEST(suite, a_restarted_peer_ends_its_stale_connection);
 	ADD_TEST(suite, a_full_backlog_leaves_the_request_to_be_repeated);
+	ADD_TEST(suite, a_request_waits_for_a_late_listener_unless_it_is_withdrawn);
 	ADD_ROWS(suite, a_bad_request_is_rejected_with_its_reason, bad_requests);
 	return suite;
 }

@@ -290,9 +290,9 @@ START_TEST(an_address_of_no_nic_is_explained)
 	CM_OK(rdma_resolve_addr(id, NULL, address("127.255.255.254", PORT), 1000));
 	expect_event(id, RDMA_CM_EVENT_ADDR_ERROR, -ETIMEDOUT);
 	emu_expect_line("cannot resolve 127.255.255.254: no NIC*localhost reaches the first NIC");
-	CM_FAILS(rdma_resolve_route(id, 1000), EINVAL);
-	emu_expect_line("rdma_resolve_route needs a resolved address, and this id is bound");
 	resolve(id, NULL, "127.0.0.1", PORT);
+	CM_FAILS(rdma_listen(id, 0), EINVAL);
+	emu_expect_line("rdma_listen needs a new or a bound id, and this id has a resolved route");
 }
 END_TEST
 

@@ -5,16 +5,14 @@
 #include <stdlib.h>
 
 #include "hw/port.h"
-#include "verbs/cm/connection.h"
+#include "verbs/cm/early.h"
 
 /* More are dropped, as when QP1 has no receive posted, and their senders try again. */
 #define INBOX_LIMIT 4096
 
 struct arrival {
 	STAILQ_ENTRY(arrival) link;
-	struct device *dev;
-	struct route route;
-	uint8_t bytes[MAD_SIZE];
+	struct received in;
 };
 
 STAILQ_HEAD(arrivals, arrival);
@@ -44,17 +42,14 @@ void qp1_send(struct device *dev, const struct route *route, const uint8_t bytes
 	nic_unlock(&dev->nic);
 }
 
-static bool inbox_add(struct inbox *inbox, struct device *dev, const struct route *route,
-		      const uint8_t *bytes)
+static bool inbox_add(struct inbox *inbox, const struct received *in)
 {
 	struct arrival *arrival = NULL;
 
 	pthread_mutex_lock(&inbox->lock);
 	if (inbox->count < INBOX_LIMIT) {
 		arrival = xzalloc(sizeof(*arrival));
-		arrival->dev = dev;
-		arrival->route = *route;
-		memcpy(arrival->bytes, bytes, MAD_SIZE);
+		arrival->in = *in;
 		STAILQ_INSERT_TAIL(&inbox->waiting, arrival, link);
 		inbox->count++;
 	}
@@ -66,10 +61,15 @@ void cm_receive(struct device *dev, const struct route *route, const struct pack
 {
 	static const struct timeval next_round = {};
 	struct cm *cm = dev->kernel->cm;
+	struct received in = { .cm = cm, .dev = dev, .route = *route };
 
 	if (packet->length != MAD_SIZE)
 		nic_count(&dev->nic, COUNTER_rx_bad_length);
-	else if (!cm || !inbox_add(cm->inbox, dev, route, packet->payload))
+	else if (!mad_decode(packet->payload, &in.mad))
+		nic_explain(&dev->nic, 0, NOTE_ROUTINE,
+			    "ignored a MAD from %s: it is not one of rdma_cm's",
+			    gid_format(&route->src).text);
+	else if (!cm || !inbox_add(cm->inbox, &in))
 		nic_count(&dev->nic, COUNTER_out_of_buffer);
 	else /* An event made active would run before any client, for as long as MADs come. */
 		event_add(cm->inbox->ready, &next_round);
@@ -89,12 +89,9 @@ static struct arrival *inbox_take_all(struct inbox *inbox)
 
 static void inbox_ready(evutil_socket_t fd, short what, void *inbox)
 {
-	struct mad mad;
-
 	for (struct arrival *next, *arrival = inbox_take_all(inbox); arrival; arrival = next) {
 		next = STAILQ_NEXT(arrival, link);
-		if (mad_decode(arrival->bytes, &mad))
-			connection_receive(arrival->dev, &arrival->route, &mad);
+		connection_receive(&arrival->in);
 		free(arrival);
 	}
 }
@@ -109,6 +106,7 @@ struct cm *cm_new(struct kernel *kernel)
 	inbox->ready = evtimer_new(kernel->base, inbox_ready, inbox);
 	cm->kernel = kernel;
 	cm->inbox = inbox;
+	TAILQ_INIT(&cm->early);
 	id_table_init(&cm->ids, 1, ID_LIMIT);
 	id_table_init(&cm->memberships, 1, ID_LIMIT);
 	return cm;
@@ -120,6 +118,7 @@ void cm_free(struct cm *cm)
 		next = STAILQ_NEXT(arrival, link);
 		free(arrival);
 	}
+	early_forget_all(cm);
 	event_free(cm->inbox->ready);
 	pthread_mutex_destroy(&cm->inbox->lock);
 	free(cm->inbox);

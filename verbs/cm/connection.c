@@ -153,14 +153,9 @@ static struct mad offer(struct cm_id *id, enum mad_attribute attribute,
 	return mad;
 }
 
-static uint64_t service_id(const struct cm_id *id, const struct endpoint *server)
-{
-	return (uint64_t)id->port_space << 16 | server->port;
-}
-
 static void add_ip_header(const struct cm_id *id, struct mad *req)
 {
-	req->service_id = service_id(id, &id->dst);
+	req->service_id = service_id(id->port_space, id->dst.port);
 	req->ip_version = id->dst.family == AF_INET ? 4 : 6;
 	req->src_port = id->src.port;
 	req->src_ip = id->src.addr;
@@ -244,7 +239,7 @@ static void accept_request(struct cm_id *id, const struct rdma_ucm_conn_param *p
 	struct mad rep = offer(id, id_is_datagram(id) ? MAD_SIDR_REP : MAD_REP, param, ece);
 
 	if (id_is_datagram(id)) {
-		rep.service_id = service_id(id, &id->src);
+		rep.service_id = service_id(id->port_space, id->src.port);
 		rep.qkey = RDMA_UDP_QKEY;
 		send_last(id, &rep);
 		return;
@@ -291,7 +286,7 @@ int connection_reject(struct cm_id *id, enum reject_reason reason, const void *d
 	if (check_private_data(id, "rdma_reject", rej.attribute, size))
 		return -EINVAL;
 	rej.reason = id_is_datagram(id) ? SIDR_REJECTED : reason;
-	rej.service_id = service_id(id, &id->src);
+	rej.service_id = service_id(id->port_space, id->src.port);
 	rej.answers = id->state == ID_REQ_RECEIVED ? ANSWERS_REQ :
 		      id->state == ID_REP_RECEIVED ? ANSWERS_REP :
 						     ANSWERS_OTHER;

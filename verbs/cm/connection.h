@@ -17,7 +17,15 @@ void connection_abandon(struct cm_id *id);
 /* What to pass to ibv_modify_qp for a move to attr->qp_state. */
 int connection_qp_attr(struct cm_id *id, struct ib_uverbs_qp_attr *attr);
 
-void connection_receive(struct device *dev, const struct route *route, const struct mad *mad);
+struct received {
+	struct cm *cm;
+	struct device *dev;
+	struct route route;
+	struct mad mad;
+	bool waited; /* for a listener */
+};
+
+void connection_receive(const struct received *in);
 
 /* For receive.c. */
 

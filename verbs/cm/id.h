@@ -54,6 +54,8 @@ struct cm {
 	struct id_table ids, memberships;
 	struct id_list by_port[BUCKETS], by_remote_id[BUCKETS], by_remote_qpn[BUCKETS];
 	struct inbox *inbox;
+	TAILQ_HEAD(, early_request) early;
+	unsigned int early_count;
 	uint32_t next_psn[MAX_DEVICES]; /* of each QP1 */
 };
 

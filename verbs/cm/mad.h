@@ -71,6 +71,11 @@ struct mad {
 	uint8_t private_data[MAD_PRIVATE_MAX];
 };
 
+static inline uint64_t service_id(uint16_t port_space, uint16_t port)
+{
+	return (uint64_t)port_space << 16 | port;
+}
+
 const char *mad_name(enum mad_attribute attribute);
 /* How many bytes of private data are the application's. */
 size_t mad_private_size(enum mad_attribute attribute);

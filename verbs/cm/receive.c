@@ -1,45 +1,39 @@
 /* What each MAD does to a connection. One that fits no state is ignored, and its sender retries. */
 #include "verbs/cm/address.h"
 #include "verbs/cm/connection.h"
+#include "verbs/cm/early.h"
 #include "verbs/cm/qp1.h"
 
 /* The time that an MRA asks for, over a minute: Linux's choice. */
 #define SERVICE_TIMEOUT 24
 
-struct received {
-	struct cm *cm;
-	struct device *dev;
-	const struct route *route;
-	const struct mad *mad;
-};
-
 static bool is_from_peer(const struct cm_id *id, const struct received *in)
 {
 	return id->state >= ID_REQ_SENT && id->dev == in->dev &&
-	       gid_equal(&id->path.route.dst, &in->route->src);
+	       gid_equal(&id->path.route.dst, &in->route.src);
 }
 
 /* The id that the message names as its receiver. */
 static struct cm_id *find_receiver(const struct received *in)
 {
-	struct cm_id *id = id_table_get(&in->cm->ids, in->mad->remote_id & ID_LIMIT);
+	struct cm_id *id = id_table_get(&in->cm->ids, in->mad.remote_id & ID_LIMIT);
 
-	if (!id || id->conn.local_id != in->mad->remote_id || !is_from_peer(id, in) ||
-	    id_is_datagram(id) != (in->mad->attribute == MAD_SIDR_REP))
+	if (!id || id->conn.local_id != in->mad.remote_id || !is_from_peer(id, in) ||
+	    id_is_datagram(id) != (in->mad.attribute == MAD_SIDR_REP))
 		return NULL;
 	/* Until it has a reply, the connecting side does not know the peer's ID. */
-	if (id->state == ID_REQ_SENT || id->conn.remote_id == in->mad->local_id)
+	if (id->state == ID_REQ_SENT || id->conn.remote_id == in->mad.local_id)
 		return id;
-	return in->mad->attribute == MAD_REJ && in->mad->answers == ANSWERS_REQ ? id : NULL;
+	return in->mad.attribute == MAD_REJ && in->mad.answers == ANSWERS_REQ ? id : NULL;
 }
 
 static struct cm_id *find_by_sender(const struct received *in)
 {
 	struct cm_id *id;
 
-	LIST_FOREACH(id, &in->cm->by_remote_id[in->mad->local_id % BUCKETS], conn.remote_id_link)
-		if (id->conn.remote_id == in->mad->local_id && is_from_peer(id, in) &&
-		    id_is_datagram(id) == (in->mad->attribute == MAD_SIDR_REQ))
+	LIST_FOREACH(id, &in->cm->by_remote_id[in->mad.local_id % BUCKETS], conn.remote_id_link)
+		if (id->conn.remote_id == in->mad.local_id && is_from_peer(id, in) &&
+		    id_is_datagram(id) == (in->mad.attribute == MAD_SIDR_REQ))
 			return id;
 	return NULL;
 }
@@ -47,26 +41,26 @@ static struct cm_id *find_by_sender(const struct received *in)
 /* Sends an answer that needs no id. */
 static void answer(const struct received *in, struct mad mad)
 {
-	struct route back = *in->route;
+	struct route back = in->route;
 	uint8_t bytes[MAD_SIZE];
 
-	back.src = in->route->dst;
-	back.dst = in->route->src;
+	back.src = in->route.dst;
+	back.dst = in->route.src;
 	back.src_port = 0;
 	back.hop_limit = UINT8_MAX;
-	mad.transaction = in->mad->transaction;
-	mad.local_id = in->mad->remote_id;
-	mad.remote_id = in->mad->local_id;
+	mad.transaction = in->mad.transaction;
+	mad.local_id = in->mad.remote_id;
+	mad.remote_id = in->mad.local_id;
 	mad_encode(&mad, bytes);
 	qp1_send(in->dev, &back, bytes);
 }
 
 static void turn_away(const struct received *in, enum reject_reason reason, const char *why)
 {
-	const struct mad *mad = in->mad;
+	const struct mad *mad = &in->mad;
 
 	cm_explain(in->cm, in->dev, 0, NOTE_ROUTINE, 0, "rejected a %s from %s: %s",
-		   mad_name(mad->attribute), gid_format(&in->route->src).text, why);
+		   mad_name(mad->attribute), gid_format(&in->route.src).text, why);
 	if (mad->attribute == MAD_SIDR_REQ)
 		answer(in, (struct mad){ .attribute = MAD_SIDR_REP,
 					 .service_id = mad->service_id,
@@ -86,7 +80,7 @@ static bool end_if_stale(const struct received *in, uint32_t qpn)
 	struct cm_id *old;
 
 	LIST_FOREACH(old, &in->cm->by_remote_qpn[qpn % BUCKETS], conn.remote_qpn_link) {
-		if (old->conn.remote_qpn != qpn || old->conn.remote_guid != in->mad->guid ||
+		if (old->conn.remote_qpn != qpn || old->conn.remote_guid != in->mad.guid ||
 		    id_is_datagram(old) || !is_from_peer(old, in))
 			continue;
 		turn_away(in, REJECT_STALE_CONNECTION, "its QP is in an earlier connection");
@@ -161,7 +155,7 @@ static struct endpoint endpoint_in(const struct mad *req, const struct gid *ip, 
 
 static struct cm_id *listener_for(const struct received *in)
 {
-	const struct mad *req = in->mad;
+	const struct mad *req = &in->mad;
 	struct endpoint server = endpoint_in(req, &req->dst_ip, req->service_id & UINT16_MAX);
 
 	if (req->service_id > UINT32_MAX || req->ip_header_version ||
@@ -185,13 +179,13 @@ static enum ibv_qp_type requested_type(const struct mad *req)
 /* The path must lead back to the sender, or a request could aim our packets at a third party. */
 static bool path_back(const struct received *in, struct cm_path *path)
 {
-	const struct mad *req = in->mad;
+	const struct mad *req = &in->mad;
 	struct reason why;
 
 	if (req->attribute == MAD_SIDR_REQ)
-		return !path_between(in->dev, &in->route->dst, &in->route->src, path, &why);
+		return !path_between(in->dev, &in->route.dst, &in->route.src, path, &why);
 	if (path_between(in->dev, &req->remote_gid, &req->local_gid, path, &why) ||
-	    !gid_equal(&path->route.dst, &in->route->src))
+	    !gid_equal(&path->route.dst, &in->route.src))
 		return false;
 	path->mtu = req->mtu;
 	path->route.flow_label = req->flow_label;
@@ -204,7 +198,7 @@ static bool path_back(const struct received *in, struct cm_path *path)
 static void report_request(const struct received *in, struct cm_id *listener,
 			   const struct cm_path *path)
 {
-	const struct mad *req = in->mad;
+	const struct mad *req = &in->mad;
 	struct cm_id *id = id_new(listener->channel, listener->owner, listener->port_space,
 				  requested_type(req));
 	struct cm_event *event;
@@ -233,12 +227,14 @@ static void report_request(const struct received *in, struct cm_id *listener,
 
 static void receive_new_request(const struct received *in)
 {
-	const struct mad *req = in->mad;
+	const struct mad *req = &in->mad;
 	enum ibv_qp_type type = requested_type(req);
 	struct cm_id *listener = listener_for(in);
 	struct cm_path path = {};
 	struct reason why;
 
+	if (!listener && early_hold(in))
+		return;
 	if (!listener) {
 		reason_set(&why, 0, "nobody listens on port %u", (uint16_t)req->service_id);
 		turn_away(in, REJECT_INVALID_SERVICE_ID, why.text);
@@ -257,7 +253,7 @@ static void receive_new_request(const struct received *in)
 	} else {
 		id_explain(listener, NOTE_ROUTINE, 0,
 			   "the backlog of %u on port %u is full, so %s has to send its REQ again",
-			   listener->backlog, listener->src.port, gid_format(&in->route->src).text);
+			   listener->backlog, listener->src.port, gid_format(&in->route.src).text);
 	}
 }
 
@@ -265,7 +261,7 @@ static void receive_req(const struct received *in)
 {
 	struct cm_id *id = find_by_sender(in);
 
-	if (!id && !end_if_stale(in, in->mad->qpn))
+	if (!id && !end_if_stale(in, in->mad.qpn))
 		receive_new_request(in);
 	else if (id && id->state == ID_REQ_RECEIVED)
 		ask_for_time(id);
@@ -280,7 +276,7 @@ static void receive_sidr_req(const struct received *in)
 static void receive_mra(const struct received *in)
 {
 	struct cm_id *id = find_receiver(in);
-	const struct mad *mra = in->mad;
+	const struct mad *mra = &in->mad;
 
 	if (!id || id->conn.extended ||
 	    !((id->state == ID_REQ_SENT && mra->answers == ANSWERS_REQ) ||
@@ -293,18 +289,20 @@ static void receive_mra(const struct received *in)
 
 static void receive_rej(const struct received *in)
 {
-	struct cm_id *id = in->mad->remote_id ? find_receiver(in) : find_by_sender(in);
+	struct cm_id *id = in->mad.remote_id ? find_receiver(in) : find_by_sender(in);
 
+	if (!id)
+		early_withdraw(in);
 	if (!id || id->state > ID_DREQ_SENT)
 		return;
 	connection_move(id, ID_CLOSED);
 	if (id->uid)
-		describe(id_report(id, EVENT_REJECTED, (int)in->mad->reason), in->mad);
+		describe(id_report(id, EVENT_REJECTED, (int)in->mad.reason), &in->mad);
 }
 
 static void receive_first_rep(const struct received *in, struct cm_id *id)
 {
-	const struct mad *rep = in->mad;
+	const struct mad *rep = &in->mad;
 	uint32_t qpn = id->qp_type == IBV_QPT_XRC_SEND ? rep->xrc_qpn : rep->qpn;
 	struct cm_event *event;
 
@@ -349,11 +347,11 @@ static void receive_dreq(const struct received *in)
 		answer(in, (struct mad){ .attribute = MAD_DREP });
 		return;
 	}
-	if (id->conn.local_qpn != in->mad->qpn ||
+	if (id->conn.local_qpn != in->mad.qpn ||
 	    (id->state != ID_REP_SENT && id->state != ID_ESTABLISHED && id->state != ID_DREQ_SENT))
 		return;
 	connection_move(id, ID_DREQ_RECEIVED);
-	id->conn.transaction = in->mad->transaction;
+	id->conn.transaction = in->mad.transaction;
 	id_report(id, EVENT_DISCONNECTED, 0);
 }
 
@@ -371,18 +369,18 @@ static void receive_drep(const struct received *in)
 static void receive_sidr_rep(const struct received *in)
 {
 	struct cm_id *id = find_receiver(in);
-	int status = (int)in->mad->reason;
+	int status = (int)in->mad.reason;
 	struct cm_event *event;
 
 	if (!id || id->state != ID_REQ_SENT)
 		return;
 	connection_move(id, ID_CLOSED);
 	event = id_report(id, status == SIDR_VALID ? EVENT_ESTABLISHED : EVENT_UNREACHABLE, status);
-	describe(event, in->mad);
+	describe(event, &in->mad);
 	path_to_ah_attr(&id->path, &event->response.param.ud.ah_attr);
 }
 
-void connection_receive(struct device *dev, const struct route *route, const struct mad *mad)
+void connection_receive(const struct received *in)
 {
 	static void (*const handlers[])(const struct received *in) = {
 		[MAD_REQ] = receive_req,	   [MAD_MRA] = receive_mra,
@@ -392,6 +390,6 @@ void connection_receive(struct device *dev, const struct route *route, const str
 		[MAD_SIDR_REP] = receive_sidr_rep,
 	};
 
-	if (!gid_is_multicast(&route->dst))
-		handlers[mad->attribute](&(struct received){ dev->kernel->cm, dev, route, mad });
+	if (!gid_is_multicast(&in->route.dst))
+		handlers[in->mad.attribute](in);
 }

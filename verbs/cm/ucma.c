@@ -4,6 +4,7 @@
 
 #include "verbs/cm/address.h"
 #include "verbs/cm/connection.h"
+#include "verbs/cm/early.h"
 #include "verbs/cm/multicast.h"
 
 #define PATH_SELECTOR_EXACTLY 2
@@ -175,7 +176,11 @@ static int connect_id(struct ucma_call *c)
 
 static int listen_id(struct ucma_call *c)
 {
-	return id_listen(c->id, c->listen.backlog);
+	int error = id_listen(c->id, c->listen.backlog);
+
+	if (!error)
+		early_release(c->cm, c->id->port_space, c->id->src.port);
+	return error;
 }
 
 static int accept_id(struct ucma_call *c)

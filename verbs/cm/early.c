@@ -1,0 +1,77 @@
+#include "verbs/cm/early.h"
+
+#include <event2/event.h>
+#include <stdlib.h>
+
+#define EARLY_LIMIT 1024
+
+struct early_request {
+	TAILQ_ENTRY(early_request) link;
+	struct received in;
+	struct event *timer;
+};
+
+static void forget(struct early_request *early)
+{
+	TAILQ_REMOVE(&early->in.cm->early, early, link);
+	early->in.cm->early_count--;
+	event_free(early->timer);
+	free(early);
+}
+
+static void release(struct early_request *early)
+{
+	connection_receive(&early->in);
+	forget(early);
+}
+
+static void waited_enough(evutil_socket_t fd, short what, void *early)
+{
+	release(early);
+}
+
+bool early_hold(const struct received *request)
+{
+	static const struct timeval patience = { .tv_usec = 500000 };
+	struct cm *cm = request->cm;
+	struct early_request *early;
+
+	if (request->waited || cm->early_count == EARLY_LIMIT)
+		return false;
+	early = xzalloc(sizeof(*early));
+	early->in = *request;
+	early->in.waited = true;
+	early->timer = evtimer_new(cm->kernel->base, waited_enough, early);
+	evtimer_add(early->timer, &patience);
+	TAILQ_INSERT_TAIL(&cm->early, early, link);
+	cm->early_count++;
+	return true;
+}
+
+void early_release(struct cm *cm, uint16_t port_space, uint16_t port)
+{
+	for (struct early_request *next, *early = TAILQ_FIRST(&cm->early); early; early = next) {
+		next = TAILQ_NEXT(early, link);
+		if (early->in.mad.service_id == service_id(port_space, port))
+			release(early);
+	}
+}
+
+void early_withdraw(const struct received *rej)
+{
+	for (struct early_request *next, *early = TAILQ_FIRST(&rej->cm->early); early;
+	     early = next) {
+		next = TAILQ_NEXT(early, link);
+		if (early->in.mad.local_id == rej->mad.local_id &&
+		    gid_equal(&early->in.route.src, &rej->route.src))
+			forget(early);
+	}
+}
+
+void early_forget_all(struct cm *cm)
+{
+	for (struct early_request *next, *early = TAILQ_FIRST(&cm->early); early; early = next) {
+		next = TAILQ_NEXT(early, link);
+		forget(early);
+	}
+}
