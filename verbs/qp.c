@@ -83,7 +83,11 @@ static int check_type(struct command *cmd, const struct ib_uverbs_ex_create_qp *
 	case IBV_QPT_RAW_PACKET:
 		return not_modelled(cmd, "a raw packet QP");
 	case IBV_QPT_DRIVER:
-		return not_modelled(cmd, "a vendor's own QP type, such as DC,");
+		/* With queues too small to use, it only asks whether the type exists. */
+		return refuse_as(cmd,
+				 MAX(req->max_send_wr, req->max_recv_wr) > 1 ? NOTE_NOT_MODELLED :
+									       NOTE_ROUTINE,
+				 EOPNOTSUPP, "a vendor's own QP type, such as DC, is not modelled");
 	default:
 		return refuse(cmd, EINVAL, "there is no QP type %u", req->qp_type);
 	}
