@@ -13,6 +13,8 @@
 struct hns_context {
 	/* Before release 35: no spare receive SGE, a spare SRQ slot, and two ways to size rings. */
 	bool early;
+	/* Known from its first QP on: it takes hip08 for hip09, and has an older bind WQE. */
+	bool before_39;
 	/* The extended SGE ring is sized for max_inline_data too, as agreed at GET_CONTEXT. */
 	bool inline_sizes_ext;
 };

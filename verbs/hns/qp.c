@@ -166,9 +166,12 @@ static int pin_qp(struct command *cmd, struct driver_qp *dqp)
 
 static int set_up_rings(struct command *cmd, struct uqp *qp, struct driver_qp *dqp)
 {
+	struct hns_context *ctx = hns_context(cmd->uctx);
 	struct hns_qp *rings = &dqp->rings;
-	int ret = size_sq(cmd, qp, dqp);
+	int ret;
 
+	ctx->before_39 = cmd->driver.out_length <= sizeof(uint64_t);
+	ret = size_sq(cmd, qp, dqp);
 	if (!ret)
 		ret = size_rq(cmd, qp, rings);
 	if (!ret)
@@ -176,9 +179,10 @@ static int set_up_rings(struct command *cmd, struct uqp *qp, struct driver_qp *d
 	if (ret)
 		return ret;
 	rings->list_end = hns_list_end(cmd);
+	if (qp->hw.srq)
+		((struct hns_srq *)qp->hw.srq->rings)->list_end = rings->list_end;
 	rings->sig_all = qp->sq_sig_all;
-	/* Release 39 moved a bind's rights, and lengthened this response. */
-	rings->old_bind = cmd->driver.out_length <= sizeof(uint64_t);
+	rings->old_bind = ctx->before_39;
 	rings->doorbell = hns_doorbell(cmd->uctx);
 	if (cmd->dev->nic.config.strict)
 		rings->slot_history = xzalloc(rings->sq.depth);

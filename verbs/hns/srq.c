@@ -16,9 +16,12 @@ uint32_t hns_spare_sges(const struct command *cmd)
 
 enum hns_list_end hns_list_end(const struct command *cmd)
 {
-	if (hns_context(cmd->uctx)->early)
+	const struct hns_context *ctx = hns_context(cmd->uctx);
+
+	if (ctx->early)
 		return HNS_END_KEY;
-	return cmd->model->quirks & QUIRK_SPARE_RECV_SGE ? HNS_END_SPARE : HNS_END_ZEROS;
+	return cmd->model->quirks & QUIRK_SPARE_RECV_SGE && !ctx->before_39 ? HNS_END_SPARE :
+									      HNS_END_ZEROS;
 }
 
 uint32_t hns_recv_sges(const struct command *cmd, uint32_t asked, uint32_t limit)
