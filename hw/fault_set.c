@@ -46,6 +46,9 @@ static void settle(struct nic *nic)
 
 static void remove_faults(struct nic *nic, bool all, owner_t owner)
 {
+	unsigned int before = fault_count(nic);
+	struct qp *qp;
+
 	if (!nic->faults)
 		return;
 	for (struct fault *next, *fault = TAILQ_FIRST(&nic->faults->list); fault; fault = next) {
@@ -53,6 +56,12 @@ static void remove_faults(struct nic *nic, bool all, owner_t owner)
 		if (all || fault->owner == owner)
 			fault_remove(fault);
 	}
+	if (fault_count(nic) == before)
+		return;
+	/* Any of them may have been waiting on a rule that is gone. */
+	ID_TABLE_FOREACH(qp, &nic->qps)
+		if (timer_running(&qp->pace))
+			timer_start(&nic->timers, &qp->pace, nic->now);
 	settle(nic);
 }
 

@@ -91,6 +91,7 @@ static int bound_socket(const struct link_config *config, const struct gid *addr
 
 	if (fd < 0)
 		return -errno;
+	/* For a group of link-local scope. */
 	if (!ipv4)
 		((struct sockaddr_in6 *)&name)->sin6_scope_id = ifindex;
 	if (set_options(fd, own_options, ARRAY_SIZE(own_options)) ||
@@ -231,6 +232,9 @@ int socket_open(const struct link_config *config, struct link_info *info, struct
 	int fd, error;
 
 	info->addr = gid_is_zero(&config->addr) ? random_address() : config->addr;
+	if (gid_is_link_local(&info->addr))
+		return reason_set(why, EINVAL, "addr=%s is link-local; give a routable address",
+				  gid_format(&info->addr).text);
 	error = find_interface(&info->addr, interface.ifr_name, why);
 	if (error)
 		return error;

@@ -121,30 +121,37 @@ static void add_packet(struct link *link, struct msghdr *message, struct cursor 
 		capture_add(link->config.capture, envelope, pieces, ARRAY_SIZE(pieces));
 }
 
-/* `segments` holds the number of packets in each message. */
-static void send_messages(struct link *link, const struct route *route, uint32_t src_qpn,
-			  const uint8_t *segments, unsigned int count)
+/*
+ * `segments` holds the number of packets in each message. Returns how many packets are done with:
+ * all, unless the rest must be built again without GSO.
+ */
+static unsigned int send_messages(struct link *link, const struct route *route, uint32_t src_qpn,
+				  const uint8_t *segments, unsigned int count)
 {
+	unsigned int packets = 0;
+
 	for (unsigned int done = 0; done < count;) {
 		int sent =
 			sendmmsg(link->socket.fd, link->outbox->messages + done, count - done, 0);
 		int error = errno;
 
-		if (sent > 0) {
-			done += sent;
-			continue;
+		/* Before Linux 6.11 only an interface that offloads checksums takes GSO. */
+		if (sent < 0 && error == EIO && segments[done] > 1) {
+			link->config.no_gso = true;
+			break;
 		}
-		/* The kernel segments only for an interface that offloads checksums. */
-		for (unsigned int i = 0; i < segments[done]; i++)
-			link_drop(link, LINK_DROP_SEND, src_qpn, "cannot send from %s to %s: %s%s",
+		for (unsigned int i = 0; sent < 0 && i < segments[done]; i++)
+			link_drop(link, LINK_DROP_SEND, src_qpn, "cannot send from %s to %s: %s",
 				  gid_format(&route->src).text, gid_format(&route->dst).text,
-				  strerror(error), error == EIO ? "; try gso=off" : "");
-		done++;
+				  strerror(error));
+		for (int i = 0; i < MAX(sent, 1); i++)
+			packets += segments[done++];
 	}
+	return packets;
 }
 
-static void transmit_burst(struct link *link, const struct route *route, uint32_t src_qpn,
-			   const struct packet *packets, unsigned int count)
+static unsigned int transmit_burst(struct link *link, const struct route *route, uint32_t src_qpn,
+				   const struct packet *packets, unsigned int count)
 {
 	struct cursor at = { link->outbox->pieces, link->outbox->framing };
 	struct envelope envelope = link_envelope(link, route);
@@ -164,15 +171,15 @@ static void transmit_burst(struct link *link, const struct route *route, uint32_
 		segments[messages++] = taken;
 		count -= taken;
 	}
-	send_messages(link, route, src_qpn, segments, messages);
+	return send_messages(link, route, src_qpn, segments, messages);
 }
 
 void transmit_packets(struct link *link, const struct route *route, uint32_t src_qpn,
 		      const struct packet *packets, unsigned int count)
 {
-	for (unsigned int done = 0; done < count; done += LINK_BURST_PACKETS)
-		transmit_burst(link, route, src_qpn, packets + done,
-			       MIN(count - done, LINK_BURST_PACKETS));
+	for (unsigned int done = 0; done < count;)
+		done += transmit_burst(link, route, src_qpn, packets + done,
+				       MIN(count - done, LINK_BURST_PACKETS));
 }
 
 void transmit_datagram(struct link *link, const struct route *route, uint32_t src_qpn,

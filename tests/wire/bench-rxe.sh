@@ -14,7 +14,7 @@ rounds=$2
 
 # bandwidth HOST PROGRAM OPTION...: in MiB/s.
 bandwidth() {
-	local host=$1 command=("${@:2}" -F -s 65536 -m 1024 -n 500)
+	local host=$1 command=("${@:2}" -F -s 65536 -m 1024 -n 300)
 	between "$host" "$host" tcp "${command[@]}" -- "${command[@]}" localhost
 	awk '$1 == 65536 { print $4 }' <<<"$client_output"
 }

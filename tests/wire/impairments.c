@@ -153,6 +153,21 @@ START_TEST(rate_is_kept_and_shared_without_retransmission)
 }
 END_TEST
 
+START_TEST(clearing_a_rate_frees_the_sender_at_once)
+{
+	start(1, IBV_QPT_UC, "rate=1kbit");
+	transfer(from, WR_WRITE, 1, 10000);
+	sim_run(sim, NULL, MSEC);
+	ck_assert_uint_eq(from->sent.cq.producer, 0);
+	nic_lock(&sim->nic);
+	faults_clear(&sim->nic);
+	nic_unlock(&sim->nic);
+	sim_run(sim, NULL, NEVER);
+	ck_assert_uint_eq(finish_time(from, 1), MSEC);
+	sim_free(sim);
+}
+END_TEST
+
 START_TEST(long_delay_slows_the_sender_and_loses_nothing)
 {
 	start(1, IBV_QPT_RC, "delay=10ms");
@@ -205,6 +220,7 @@ Suite *test_suite(void)
 	ADD_TEST(suite, jitter_stays_within_its_bounds);
 	ADD_TEST(suite, percentage_is_met);
 	ADD_ROWS(suite, rate_is_kept_and_shared_without_retransmission, directions);
+	ADD_TEST(suite, clearing_a_rate_frees_the_sender_at_once);
 	ADD_ROWS(suite, long_delay_slows_the_sender_and_loses_nothing, directions);
 	ADD_TEST(suite, same_seed_gives_the_same_faults);
 	return suite;

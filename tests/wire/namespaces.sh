@@ -66,6 +66,22 @@ rping_checks_its_data() {
 	none_of west port_rcv_errors
 }
 
+has_joined() {
+	[[ $(nsenter --net=/run/netns/east ip maddress) == *" $1"* ]]
+}
+
+multicast_crosses_the_link() {
+	need mckey
+	start_host east --nic "mlx5,addr=${1}1"
+	start_host west --nic "mlx5,addr=${1}2"
+	on east mckey -m "$2" -b "${1}1" >server.out 2>&1 &
+	server_pid=$!
+	await_server has_joined "$2"
+	on west mckey -m "$2" -b "${1}2" -s
+	wait "$server_pid" || fail "$(<server.out)"
+	equal "$(number east counters multicast_rcv_packets)" 10
+}
+
 mtu_follows_the_interface() {
 	set_mtu "$1"
 	start_host east --nic mlx5,addr=192.0.2.1
@@ -101,10 +117,12 @@ for prefix in 192.0.2. 2001:db8::; do
 	done
 done
 check 'ib_write_bw over IPv6' perftest_runs_over_ipv6 ib_write_bw
+check 'a multicast crosses the link' multicast_crosses_the_link 192.0.2. 239.1.2.3
 check 'an interface MTU of 2143 gives 1024' mtu_follows_the_interface 2143 1024
 check 'an interface MTU of 2144 gives 2048' mtu_follows_the_interface 2144 2048
 check 'an interface MTU of 9000 gives 4096' mtu_follows_the_interface 9000 4096
 check 'the address of another host is refused' bad_address_is_refused addr=192.0.2.2 'on no interface'
+check 'a link-local address is refused' bad_address_is_refused addr=fe80::1 'link-local'
 check 'an MTU that the interface cannot carry is refused' \
 	bad_address_is_refused addr=192.0.2.1,mtu=2048 'at least 2144.* is 1500'
 check 'full-rate writes fit a small socket buffer' full_rate_needs_no_retransmission ib_write_bw on

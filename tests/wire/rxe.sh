@@ -50,6 +50,13 @@ pings() {
 	accepted_every_packet
 }
 
+# This kernel refuses GSO on such an interface, and UC would not survive the loss of one packet.
+works_without_checksum_offload() {
+	need ethtool
+	on peer ethtool -K veth1 tx off
+	interoperates mlx5 -g ibv_uc_pingpong -c -n 50 -s 5000
+}
+
 taken_port_names_the_way_out() {
 	exits 125 rnicemu run --nic mlx5 true
 	contains "$output" 'Soft-RoCE.*udp_port='
@@ -82,16 +89,19 @@ works_under_yama() {
 }
 
 for model in mlx5 hip09; do
-	for test in write read send; do
+	for test in write send; do
 		check "ib_${test}_bw, $model and Soft-RoCE" interoperates $model -x ib_${test}_bw -F -n 50 -s 5000
 	done
-	check "ib_atomic_bw, $model and Soft-RoCE" interoperates $model -x ib_atomic_bw -F -n 50
+	# perftest asks each NIC for as many outstanding reads as the other allows, unless told.
+	check "ib_read_bw, $model and Soft-RoCE" interoperates $model -x ib_read_bw -F -n 50 -s 5000 -o 16
+	check "ib_atomic_bw, $model and Soft-RoCE" interoperates $model -x ib_atomic_bw -F -n 50 -o 16
 	check "UD pingpong, $model and Soft-RoCE" interoperates $model -g ibv_ud_pingpong -c -n 50 -s 1001
 	check "rping -V, $model and Soft-RoCE" pings $model 192.0.2.
 done
 # hns has no UC.
 check 'UC pingpong, mlx5 and Soft-RoCE' interoperates mlx5 -g ibv_uc_pingpong -c -n 50 -s 5000
 check 'rping -V over IPv6, mlx5 and Soft-RoCE' pings mlx5 2001:db8::
+check 'an interface without checksum offload loses nothing' works_without_checksum_offload
 check 'the port that Soft-RoCE holds is refused with the way out' taken_port_names_the_way_out
 check 'an ordinary user moves data under Yama ptrace_scope 1' works_under_yama
 finish
