@@ -191,10 +191,10 @@ int mlx5_cq_end_ring(struct cq *cq)
 	if (error)
 		return error;
 	nic_sync(cq->nic);
-	/* It is no completion, so it must not make an event due. */
-	if (cq->announced == cq->producer)
-		cq->announced++;
+	/* The provider moves each unread entry up by one, into the place that this one took. */
 	cq->producer++;
+	cq->announced++;
+	cq->solicited++;
 	rings->resize_cqes++;
 	return 0;
 }

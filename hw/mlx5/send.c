@@ -141,7 +141,7 @@ static void decode_inline(struct wqe *wqe, struct send_wr *wr)
 	if (header + length > left) {
 		WQE_MALFORMED(
 			wqe, wr, segment, &data_count,
-			"an inline segment of %u bytes runs past the WQE, where ds %u leaves %zu",
+			"an inline segment of %u bytes runs past the WQE, where ds %u leaves %zu; an SGE of over 2 GiB looks like this too",
 			length, wqe->size / MLX5_DS, left - header);
 	} else if (wr->num_sge) {
 		send_wr_fail(wr, IBV_WC_LOC_QP_OP_ERR,

@@ -152,7 +152,7 @@ void mlx5_check_record(struct qp *qp, const struct doorbells *doorbells)
 	for (unsigned int i = 0; i < doorbells->count; i++) {
 		uint16_t index = field_get_be(&doorbells->values[i], ctrl_index);
 
-		if ((int16_t)(index - sq->posted) >= 0)
+		if ((uint16_t)(index - sq->posted) < MLX5_MAX_RING / 2)
 			qp_explain(
 				qp, NOTE_FINDING,
 				"the doorbell rang for send WQE %u with the record at %u; write the record first",

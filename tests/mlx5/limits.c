@@ -45,6 +45,8 @@ static const struct {
 	{ IBV_QPT_RC, 32768, 0, CAP(max_recv_wr), "max_recv_wr 32769*allows 32768" },
 	{ IBV_QPT_RC, 52, 0, CAP(max_send_sge), "max_send_sge 53*can have 52*headers take 192" },
 	{ IBV_QPT_RC, 62, WRITE_ONLY, CAP(max_send_sge), "max_send_sge 63*can have 62" },
+	{ IBV_QPT_RC, 63, SEND_ONLY, CAP(max_send_sge), "max_send_sge 64*can have 63" },
+	{ IBV_QPT_UD, 60, 0, CAP(max_send_sge), "max_send_sge 61*UD QP can have 60" },
 	{ IBV_QPT_RC, 32, 0, CAP(max_recv_sge), "max_recv_sge 33*can have 32*512 bytes" },
 	{ IBV_QPT_RC, 828, 0, CAP(max_inline_data), "max_inline_data 829*RC QP can have 828" },
 	{ IBV_QPT_UC, 828, 0, CAP(max_inline_data), "max_inline_data 829*UC QP can have 828" },
@@ -347,6 +349,19 @@ START_TEST(query_reports_the_receive_queue_as_rounded)
 }
 END_TEST
 
+START_TEST(context_has_1024_thread_domains)
+{
+	struct rig_dev *dev = open_chip(_i);
+	struct ibv_td_init_attr init = { 0 };
+
+	for (int i = 0; i < 1024; i++)
+		RIG_NEW(ibv_alloc_td(dev->context, &init));
+	ck_assert_ptr_null(ibv_alloc_td(dev->context, &init));
+	ck_assert_int_eq(errno, EINVAL);
+	emu_expect_line("1024*thread domains");
+}
+END_TEST
+
 START_TEST(dc_is_refused_as_not_modelled)
 {
 	struct rig_dev *dev = open_chip(1);
@@ -385,6 +400,7 @@ Suite *test_suite(void)
 	ADD_TEST(suite, address_handle_without_a_gid_is_explained);
 	ADD_TEST(suite, operation_that_the_qp_type_lacks_is_named);
 	ADD_TEST(suite, query_reports_the_receive_queue_as_rounded);
+	ADD_ROWS(suite, context_has_1024_thread_domains, chips);
 	ADD_TEST(suite, dc_is_refused_as_not_modelled);
 	return suite;
 }

@@ -18,6 +18,8 @@
 
 int mlx5_check_model(const struct model *model, struct reason *why)
 {
+	/* Lowering max_recv_wqe alone must not put the chip's own SGE limits out of range. */
+	uint32_t recv_sges = MAX(model->max_recv_wqe / MLX5_DS, MLX5_CHIP_MAX_SGE + 1);
 	const struct {
 		const char *name;
 		uint32_t value, least, most;
@@ -34,11 +36,9 @@ int mlx5_check_model(const struct model *model, struct reason *why)
 		  "a WQE is 2 to 64 segments" },
 		{ "max_read_wqe", model->max_read_wqe, 2 * MLX5_DS, MLX5_MAX_WQE,
 		  "a WQE is 2 to 64 segments" },
-		{ "max_sge", model->max_sge, 1,
-		  MAX(model->max_recv_wqe / MLX5_DS, MLX5_CHIP_MAX_SGE),
+		{ "max_sge", model->max_sge, 1, recv_sges, "each takes 16 bytes of max_recv_wqe" },
+		{ "max_srq_sge", model->max_srq_sge, 0, MIN(recv_sges, MLX5_MAX_WQE / MLX5_DS - 1),
 		  "each takes 16 bytes of max_recv_wqe" },
-		{ "max_srq_sge", model->max_srq_sge, 0, MLX5_MAX_WQE / MLX5_DS - 1,
-		  "each takes 16 bytes of a WQE" },
 		{ "max_sge_rd", model->max_sge_rd, 0, MLX5_MAX_WQE / MLX5_DS - 2,
 		  "each takes 16 bytes of a WQE" },
 		{ "max_inline_data", model->max_inline_data, 0,
@@ -169,7 +169,8 @@ static int explain_create_srq(struct command *cmd, const struct failed_verb *fai
 			      failed->max_recv_wr, model->title, model->max_srq_wr);
 	if (failed->max_recv_sge > model->max_recv_wqe / MLX5_DS)
 		return refuse(cmd, EINVAL, "max_sge %u; %s allows %u (max_srq_sge)",
-			      failed->max_recv_sge, model->title, model->max_srq_sge);
+			      failed->max_recv_sge, model->title,
+			      MIN(model->max_srq_sge, model->max_recv_wqe / MLX5_DS));
 	if (stride > model->max_qp_wr)
 		return refuse(
 			cmd, EINVAL,
