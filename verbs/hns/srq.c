@@ -99,7 +99,9 @@ int hns_create_srq(struct command *cmd, struct usrq *srq)
 	srq->hw.rings = &dsrq->rings;
 	srq->hw.limit = 0;
 	srq->max_wr = depth - spare_slots;
-	srq->max_sge = sges;
+	/* An early library holds posts to the number that it asked for. */
+	if (!hns_context(cmd->uctx)->early)
+		srq->max_sge = sges;
 	resp->srqn = srq->hw.srqn;
 	resp->cap_flags = wants_record(cmd) ? HNS_SRQ_RECORD : 0;
 	return 0;
