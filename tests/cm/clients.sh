@@ -11,11 +11,18 @@ no_complaint() {
 	lacks "$(grep -v 'memlock limit' <<<"$1")" '^rnicemu:|UCX +(ERROR|WARN)'
 }
 
+# configure_for MODEL: what Debian 12's libhns needs on the real card too; see docs/clients.md.
+configure_for() {
+	[[ $1 != hip09 ]] || export FI_VERBS_INLINE_SIZE=64 UCX_UD_ETH_DGID_CHECK=n \
+		OMPI_MCA_pml_ucx_devices=any OMPI_MCA_pml_ucx_tls=any
+}
+
 # over_tcp MODEL SERVER... -- CLIENT...: they meet on the TCP port that PORT stands for.
 over_tcp() {
 	local port
 	port=$(free_port)
 	need "$2" jq
+	configure_for "$1"
 	start_daemon --nic "$1"
 	shift
 	run_pair "$port" "${@/PORT/$port}"
@@ -42,8 +49,6 @@ ucp() {
 # fabric MODEL PROVIDER ENDPOINT SIZE
 fabric() {
 	local options=(-p "$2" -e "$3" -S "$4" -I 50 -c)
-	# libhns 44 grants more inline data than it will post with four SGEs.
-	[[ $1 != hip09 ]] || export FI_VERBS_INLINE_SIZE=64
 	over_tcp "$1" fi_pingpong -B PORT "${options[@]}" -- \
 		fi_pingpong -P PORT "${options[@]}" localhost
 	contains "$client_output" '^[0-9.]+[km]? +50 +=50 '
@@ -64,19 +69,20 @@ qperf_measures() {
 	carried 100000
 }
 
-# fio_moves MODEL VERB
+# fio_moves MODEL VERB: fio allows no RNR retries, so the server posts a receive for every block.
 fio_moves() {
-	local job=(--thread --name=rdma --ioengine=rdma --port=7471 --bs=64k --size=8m --iodepth=4)
+	local job=(--thread --name=rdma --ioengine=rdma --port=7471 --bs=64k --size=8m --iodepth=128)
 	need fio jq
 	serve "$1" fio "${job[@]}" --rw=read
 	run_client fio "${job[@]}" --rw=write --hostname=localhost --verb="$2"
-	contains "$client_output" 'err= 0.*'
+	contains "$client_output" 'err= 0'
 	contains "$client_output" 'io=8192KiB'
 	carried $((8 << 20))
 }
 
-build_mpi_check() {
+prepare_mpi() {
 	need mpicc mpirun jq
+	configure_for "$1"
 	mpicc -O2 -o mpi_check "$here/mpi_check.c"
 	export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 TMPDIR=$scratch
 }
@@ -89,11 +95,11 @@ mpi_was_right() {
 # What each rank of mpi_check receives, at least.
 mpi_bytes=$((9 << 20))
 
-# mpi_on_one_host MODEL OPTION...: on one host UCX prefers shared memory unless told otherwise.
+# mpi_on_one_host MODEL: on one host UCX prefers shared memory unless told otherwise.
 mpi_on_one_host() {
-	build_mpi_check
+	prepare_mpi "$1"
 	start_daemon --nic "$1"
-	exits 0 emulated mpirun -np 4 --oversubscribe --mca pml ucx "${@:2}" ./mpi_check
+	exits 0 emulated mpirun -np 4 --oversubscribe --mca pml ucx -x UCX_TLS=rc,self ./mpi_check
 	mpi_was_right
 	carried $((4 * mpi_bytes))
 }
@@ -101,9 +107,9 @@ mpi_on_one_host() {
 mpi_on_four_hosts() {
 	need unshare nsenter ip
 	unshare -rn true || skip 'there are no user namespaces'
-	build_mpi_check
+	prepare_mpi "$1"
 	exits 0 timeout -k 5 "$patience" unshare -rnpf --kill-child --mount-proc \
-		bash "$here/four_hosts.sh" "$1" --mca pml ucx "${@:2}" "$scratch/mpi_check"
+		bash "$here/four_hosts.sh" "$1" --mca pml ucx "$scratch/mpi_check"
 	mpi_was_right
 	for host in 1 2 3 4; do
 		(($(jq '.[0].port_rcv_data' "counters$host") >= mpi_bytes))
@@ -129,15 +135,14 @@ for model in mlx5 hip09; do
 	check "libfabric msg on $model" fabric "$model" verbs msg 65536
 	check "libfabric rdm on $model" fabric "$model" 'verbs;ofi_rxm' rdm 1024
 	check "libfabric rdm rendezvous on $model" fabric "$model" 'verbs;ofi_rxm' rdm 1048576
-	check "qperf on $model" qperf_measures "$model" rc_bw rc_lat rc_rdma_read_bw \
-		rc_rdma_write_bw rc_rdma_write_poll_lat rc_fetch_add_mr
 	for verb in write read send; do
 		check "fio $verb on $model" fio_moves "$model" "$verb"
 	done
+	check "Open MPI on one $model host" mpi_on_one_host "$model"
+	check "Open MPI on four $model hosts" mpi_on_four_hosts "$model"
 done
-any_device=(--mca pml_ucx_devices any --mca pml_ucx_tls any)
-check 'Open MPI on one mlx5 host' mpi_on_one_host mlx5 -x UCX_TLS=rc,self
-check 'Open MPI on one hip09 host' mpi_on_one_host hip09 -x UCX_TLS=rc,self "${any_device[@]}"
-check 'Open MPI on four mlx5 hosts' mpi_on_four_hosts mlx5
-check 'Open MPI on four hip09 hosts' mpi_on_four_hosts hip09 "${any_device[@]}"
+check 'qperf on mlx5' qperf_measures mlx5 rc_bw rc_lat rc_rdma_read_bw rc_rdma_write_bw \
+	rc_rdma_write_poll_lat ver_rc_fetch_add ver_rc_compare_swap
+# In the other tests qperf's server asks for no send queue, which libhns refuses.
+check 'qperf on hip09' qperf_measures hip09 rc_bi_bw rc_lat rc_rdma_write_lat
 finish
