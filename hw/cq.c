@@ -124,7 +124,7 @@ void cq_complete(struct cq *cq, struct completion *completion)
 				 fault_completion_delay(completion->qp) :
 				 0;
 
-	completion->timestamp = cq->nic->now;
+	completion->timestamp = cq->nic->host->ops->now(cq->nic->host);
 	if (unlikely(delay || !STAILQ_EMPTY(&cq->late)) && !cq->overrun)
 		hold_back(cq, completion, delay);
 	else
