@@ -216,7 +216,6 @@ static struct mkey *admit_below(struct nic *nic, const struct mkey *above,
 	return mkey;
 }
 
-/* NOLINTNEXTLINE(misc-no-recursion): KEY_DEPTH_MAX bounds it */
 static bool move(struct nic *nic, struct mkey *mkey, const struct key_access *access,
 		 const struct transfer *transfer, unsigned int depth)
 {

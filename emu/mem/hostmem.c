@@ -81,7 +81,8 @@ struct hostmem *hostmem_new(const struct device_config *config, struct host *hos
 	mem->phys.ops = &ops;
 	mem->pages.config = config->memory;
 	mem->pages.seed = config->nic.seed;
-	mem->queue.host = host;
+	mem->pages.copy_limit = installed_pages() / 4;
+	mem->pages.host = mem->queue.host = host;
 	return mem;
 }
 
@@ -124,43 +125,44 @@ static inline bool resolve(struct hostmem *mem, uint64_t bus, size_t length, str
 int hostmem_read(struct hostmem *mem, uint64_t bus, void *buf, size_t length)
 {
 	struct destination from;
+	int err = 0;
 
-	for (size_t done = 0; done < length; done += from.length) {
+	for (size_t done = 0; !err && done < length; done += from.length) {
 		uint8_t *piece = (uint8_t *)buf + done;
 
 		if (unlikely(!resolve(mem, bus + done, length - done, &from)))
 			return -EFAULT;
 		if (unlikely(from.stale))
-			stale_read(from.stale, mem->queue.host, from.address % BLOCK_BYTES, piece,
-				   from.length);
+			err = stale_read(from.stale, from.address % BLOCK_BYTES, piece,
+					 from.length);
 		else if (unlikely(!from.target->process))
 			memcpy(piece, (void *)(uintptr_t)from.address, from.length);
 		else
 			dma_queue_read(&mem->queue, from.target, from.address, piece, from.length);
 	}
-	return 0;
+	return err;
 }
 
 int hostmem_write(struct hostmem *mem, uint64_t bus, const void *buf, size_t length,
 		  unsigned int flags)
 {
 	struct destination to;
+	int err = 0;
 
-	for (size_t done = 0; done < length; done += to.length) {
+	for (size_t done = 0; !err && done < length; done += to.length) {
 		const uint8_t *piece = (const uint8_t *)buf + done;
 
 		if (unlikely(!resolve(mem, bus + done, length - done, &to)))
 			return -EFAULT;
 		if (unlikely(to.stale))
-			stale_write(to.stale, mem->queue.host, to.address % BLOCK_BYTES, piece,
-				    to.length);
+			err = stale_write(to.stale, to.address % BLOCK_BYTES, piece, to.length);
 		else if (unlikely(!to.target->process))
 			memcpy((void *)(uintptr_t)to.address, piece, to.length);
 		else
 			dma_queue_write(&mem->queue, to.target, to.address, piece, to.length,
 					done + to.length < length ? flags & ~DMA_RELEASE : flags);
 	}
-	return 0;
+	return err;
 }
 
 int hostmem_sync_reads(struct hostmem *mem)
@@ -196,5 +198,5 @@ void hostmem_unmap_end(struct hostmem *mem, struct process *process, uint64_t ad
 
 	flush(mem);
 	if (space)
-		stale_settle(space, mem->queue.host, address, address + length, gone);
+		stale_settle(space, address, address + length, gone);
 }

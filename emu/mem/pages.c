@@ -86,6 +86,7 @@ static struct space *space_get(struct pages *pages, struct process *process)
 
 	if (!space) {
 		space = xzalloc(sizeof(*space));
+		space->pages = pages;
 		if (process) {
 			space->target.process = process_get(process);
 			mappings_open(&space->mappings, process);

@@ -11,6 +11,7 @@
 
 /* The address space of a client, or with no process, of the daemon. It lasts while it has pins. */
 struct space {
+	struct pages *pages;
 	struct dma_target target;
 	struct mappings mappings;
 	void *blocks; /* a tree by address */
@@ -50,6 +51,8 @@ struct pin {
 struct pages {
 	struct memory_config config;
 	uint64_t seed;
+	struct host *host;
+	uint64_t copies, copy_limit; /* of stale pages */
 	LIST_HEAD(, space) spaces;
 	void *frames; /* a tree of leaves by bus address */
 	struct leaf *cache[LEAF_CACHE_SIZE];

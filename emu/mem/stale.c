@@ -1,5 +1,6 @@
 #include "emu/mem/stale.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -23,59 +24,100 @@ static struct stretch stretch_of(const struct block *block, uint64_t start, uint
 	};
 }
 
-static void report(struct leaf *leaf, struct host *host, size_t offset, const char *action)
+static void tell(const struct leaf *leaf, const struct reason *line)
 {
-	char line[320];
+	struct host *host = leaf->space->pages->host;
+
+	host->ops->explain(host, leaf->space->target.process->id, NOTE_MISTAKE, line->text);
+}
+
+static void report(struct leaf *leaf, size_t offset, const char *action)
+{
+	struct reason line;
 
 	if (leaf->stale->reported)
 		return;
-	leaf->stale->reported = true;
-	snprintf(
-		line, sizeof(line),
+	reason_set(
+		&line, 0,
 		"DMA %s %#" PRIx64
 		", which was unmapped or freed while still registered. As on hardware, "
 		"the NIC keeps the old pages, which the application no longer sees; deregister first",
 		action, leaf->address + offset);
-	host->ops->explain(host, leaf->space->target.process->id, NOTE_MISTAKE, line);
+	tell(leaf, &line);
+	leaf->stale->reported = true;
 }
 
-void stale_read(struct leaf *leaf, struct host *host, size_t offset, void *buf, size_t length)
+static int refuse_for_room(struct leaf *leaf, size_t offset)
 {
-	const struct page_copy *copy = leaf->stale->copies[offset / HOST_PAGE];
+	struct reason line;
 
+	reason_set(&line, 0,
+		   "DMA at %#" PRIx64 " fails: it was unmapped or freed while still registered, "
+		   "and rnicemu keeps at most %s of such pages",
+		   leaf->address + offset,
+		   format_size(leaf->space->pages->copy_limit * HOST_PAGE).text);
+	tell(leaf, &line);
+	return -EFAULT;
+}
+
+/* A page of zeros; NULL past the limit. */
+static struct page_copy *add_copy(struct leaf *leaf, unsigned int page)
+{
+	struct pages *pages = leaf->space->pages;
+
+	if (pages->copies == pages->copy_limit)
+		return NULL;
+	pages->copies++;
+	return leaf->stale->copies[page] = xzalloc(sizeof(struct page_copy));
+}
+
+int stale_read(struct leaf *leaf, size_t offset, void *buf, size_t length)
+{
+	unsigned int page = offset / HOST_PAGE;
+	const struct page_copy *copy = leaf->stale->copies[page];
+
+	if (leaf->stale->uncopied[page])
+		return refuse_for_room(leaf, offset);
 	if (copy)
 		memcpy(buf, copy->bytes + offset % HOST_PAGE, length);
 	else
 		memset(buf, 0, length);
-	if (page_state(leaf, offset / HOST_PAGE) == PAGE_ORPHAN)
-		report(leaf, host, offset, "read from");
+	if (page_state(leaf, page) == PAGE_ORPHAN)
+		report(leaf, offset, "read from");
+	return 0;
 }
 
-void stale_write(struct leaf *leaf, struct host *host, size_t offset, const void *buf,
-		 size_t length)
+int stale_write(struct leaf *leaf, size_t offset, const void *buf, size_t length)
 {
-	struct page_copy **copy = &leaf->stale->copies[offset / HOST_PAGE];
+	unsigned int page = offset / HOST_PAGE;
+	struct page_copy *copy = leaf->stale->copies[page];
 
-	if (!*copy)
-		*copy = xzalloc(sizeof(**copy));
-	memcpy((*copy)->bytes + offset % HOST_PAGE, buf, length);
-	if (page_state(leaf, offset / HOST_PAGE) == PAGE_ORPHAN) {
-		report(leaf, host, offset, "wrote to");
-		return;
+	if (!copy && !leaf->stale->uncopied[page])
+		copy = add_copy(leaf, page);
+	if (!copy)
+		return refuse_for_room(leaf, offset);
+	memcpy(copy->bytes + offset % HOST_PAGE, buf, length);
+	if (page_state(leaf, page) == PAGE_ORPHAN) {
+		report(leaf, offset, "wrote to");
+		return 0;
 	}
-	if (!(*copy)->written)
-		(*copy)->written = xzalloc(HOST_PAGE);
-	memset((*copy)->written + offset % HOST_PAGE, true, length);
+	if (!copy->written)
+		copy->written = xzalloc(HOST_PAGE);
+	memset(copy->written + offset % HOST_PAGE, true, length);
+	return 0;
 }
 
 void stale_forget(struct leaf *leaf, unsigned int page)
 {
 	struct stale *stale = leaf->stale;
 
-	if (stale->copies[page])
+	if (stale->copies[page]) {
 		free(stale->copies[page]->written);
-	free(stale->copies[page]);
+		free(stale->copies[page]);
+		leaf->space->pages->copies--;
+	}
 	stale->copies[page] = NULL;
+	stale->uncopied[page] = false;
 	stale->states[page] = PAGE_LIVE;
 }
 
@@ -92,8 +134,10 @@ static void pause_page(struct leaf *leaf, unsigned int page, bool untouched)
 		  (off_t)(leaf->address + page * HOST_PAGE)) != HOST_PAGE ||
 	    !memcmp(bytes, zeros, HOST_PAGE))
 		return;
-	leaf->stale->copies[page] = xzalloc(sizeof(struct page_copy));
-	memcpy(leaf->stale->copies[page]->bytes, bytes, HOST_PAGE);
+	if (add_copy(leaf, page))
+		memcpy(leaf->stale->copies[page]->bytes, bytes, HOST_PAGE);
+	else
+		leaf->stale->uncopied[page] = true;
 }
 
 bool stale_pause(struct space *space, uint64_t start, uint64_t end)
@@ -137,17 +181,17 @@ static void resume_page(struct leaf *leaf, unsigned int page)
 	stale_forget(leaf, page);
 }
 
-static void orphan_page(struct leaf *leaf, struct host *host, unsigned int page)
+static void orphan_page(struct leaf *leaf, unsigned int page)
 {
 	const struct page_copy *copy = leaf->stale->copies[page];
 
 	leaf->stale->states[page] = PAGE_ORPHAN;
 	if (copy && copy->written)
-		report(leaf, host, page * HOST_PAGE, "wrote to");
+		report(leaf, page * HOST_PAGE, "wrote to");
 	leaf_lose_page(leaf);
 }
 
-void stale_settle(struct space *space, struct host *host, uint64_t start, uint64_t end, bool gone)
+void stale_settle(struct space *space, uint64_t start, uint64_t end, bool gone)
 {
 	for (struct block *block; (block = space_first_block(space, start, end));) {
 		struct stretch pages = stretch_of(block, start, end);
@@ -159,7 +203,7 @@ void stale_settle(struct space *space, struct host *host, uint64_t start, uint64
 				if (page_state(leaf, page) != PAGE_PAUSED)
 					continue;
 				if (gone)
-					orphan_page(leaf, host, page);
+					orphan_page(leaf, page);
 				else
 					resume_page(leaf, page);
 			}

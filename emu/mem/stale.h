@@ -15,6 +15,7 @@ enum page_state {
 struct stale {
 	bool reported;
 	uint8_t states[BLOCK_PAGES];
+	bool uncopied[BLOCK_PAGES];	       /* it had content, and there was no room for that */
 	struct page_copy *copies[BLOCK_PAGES]; /* NULL for a page of zeros */
 };
 
@@ -26,11 +27,13 @@ static inline enum page_state page_state(const struct leaf *leaf, unsigned int p
 /* These two need the DMA queue empty. The first says whether any page was pinned there. */
 bool stale_pause(struct space *space, uint64_t start, uint64_t end);
 /* Paused pages become orphans if they are gone; otherwise they get what DMA wrote meanwhile. */
-void stale_settle(struct space *space, struct host *host, uint64_t start, uint64_t end, bool gone);
+void stale_settle(struct space *space, uint64_t start, uint64_t end, bool gone);
 
-/* DMA within one page that is not live. `offset` is from the start of the block. */
-void stale_read(struct leaf *leaf, struct host *host, size_t offset, void *buf, size_t length);
-void stale_write(struct leaf *leaf, struct host *host, size_t offset, const void *buf,
-		 size_t length);
+/*
+ * DMA within one page that is not live. `offset` is from the start of the block.
+ * -EFAULT if there was no room for the page's copy.
+ */
+int stale_read(struct leaf *leaf, size_t offset, void *buf, size_t length);
+int stale_write(struct leaf *leaf, size_t offset, const void *buf, size_t length);
 /* The page has lost its last pin. */
 void stale_forget(struct leaf *leaf, unsigned int page);

@@ -25,3 +25,8 @@ examples_scattered_io_CPPFLAGS = -I$(top_srcdir)/tools/lib $(VERBS_CFLAGS)
 examples_scattered_io_CFLAGS = $(COMMON_CFLAGS)
 examples_scattered_io_LDADD = librnicemu.la $(VERBS_LIBS)
 examples_scattered_io_LDFLAGS = -no-install
+
+# Not a test: it prints the figures of docs/memory.md.
+check_PROGRAMS += tests/mem/bench
+tests_mem_bench_SOURCES = tests/mem/bench.c $(MEM_SUPPORT)
+tests_mem_bench_LDADD = $(VERBS_TEST_LIBS)

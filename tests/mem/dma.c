@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "emu/mem/hostmem.h"
-#include "emu/mem/pages.h"
+#include "emu/mem/stale.h"
 #include "hw/mkey.h"
 #include "tests/support/test.h"
 
@@ -362,6 +362,33 @@ START_TEST(each_generation_of_orphans_keeps_its_own_page)
 }
 END_TEST
 
+START_TEST(orphans_past_the_limit_fault_rather_than_grow)
+{
+	struct pages pages = { .copy_limit = 1 };
+	struct page_range range;
+	struct reason why;
+	struct leaf *leaf;
+	struct pin *held;
+	char byte;
+
+	start("scattered", 1);
+	pages.host = nic.host;
+	range = (struct page_range){ self, (uintptr_t)area, 3, true };
+	area[0] = area[HOST_PAGE] = 7;
+	ck_assert_int_eq(pages_pin(&pages, &range, bus, &held, &why), 0);
+	ck_assert(stale_pause(held->space, range.address, range.address + AREA));
+	stale_settle(held->space, range.address, range.address + AREA, true);
+	leaf = held->spans[0].leaf;
+	ck_assert(!stale_read(leaf, 0, &byte, 1) && byte == 7);
+	ck_assert_int_eq(stale_read(leaf, HOST_PAGE, &byte, 1), -EFAULT);
+	ck_assert(!stale_read(leaf, 2 * HOST_PAGE, &byte, 1) && byte == 0);
+	ck_assert_int_eq(stale_write(leaf, 2 * HOST_PAGE, &byte, 1), -EFAULT);
+	ck_assert_ptr_nonnull(strstr(said.text, "keeps at most 4 KiB"));
+	pages_unpin(&pages, held);
+	ck_assert_uint_eq(pages.copies, 0);
+}
+END_TEST
+
 /* Kernels before 6.11 have only the text. */
 START_TEST(text_of_the_mappings_tells_the_same_as_the_query)
 {
@@ -411,6 +438,7 @@ Suite *test_suite(void)
 	ADD_TEST(suite, stopped_process_is_not_touched);
 	ADD_TEST(suite, paused_page_gets_only_the_bytes_that_dma_wrote);
 	ADD_ROWS(suite, each_generation_of_orphans_keeps_its_own_page, layouts);
+	ADD_TEST(suite, orphans_past_the_limit_fault_rather_than_grow);
 	test_add(suite, text_of_the_mappings_tells_the_same_as_the_query, 2);
 	return suite;
 }

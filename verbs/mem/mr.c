@@ -288,11 +288,9 @@ int method_advise_mr(struct command *cmd)
 	struct ib_uverbs_sge sges[ADVICE_MAX];
 	uint64_t handle, advice, flags = 0;
 	const struct upd *pd;
-	int err, size;
+	int err = require_feature(cmd, FEATURE_ODP, "on-demand paging"), size;
 
-	if (!(cmd->model->features & FEATURE_ODP))
-		return refuse(cmd, EOPNOTSUPP, "%s has no on-demand paging", cmd->model->title);
-	err = attr_value(cmd, UVERBS_ATTR_ADVISE_MR_PD_HANDLE, &handle);
+	err = err ?: attr_value(cmd, UVERBS_ATTR_ADVISE_MR_PD_HANDLE, &handle);
 	err = err ?: attr_value(cmd, UVERBS_ATTR_ADVISE_MR_ADVICE, &advice);
 	size = err ?: attr_read(cmd, UVERBS_ATTR_ADVISE_MR_FLAGS, &flags, sizeof(flags));
 	if (size >= 0)

@@ -1,6 +1,8 @@
 /* How the kernel half pins pages and learns their bus addresses. emu/ supplies it. */
 #pragma once
 
+#include <unistd.h>
+
 #include "util/parse.h"
 
 struct phys_mem;
@@ -36,6 +38,11 @@ struct phys_ops {
 struct phys_mem {
 	const struct phys_ops *ops;
 };
+
+static inline uint64_t installed_pages(void)
+{
+	return (uint64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE) / HOST_PAGE;
+}
 
 /* The range does not wrap. */
 static inline uint64_t pages_spanned(uint64_t address, uint64_t length, uint64_t page_size)

@@ -3,7 +3,6 @@
 #include <inttypes.h>
 #include <rdma/ib_user_ioctl_cmds.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "verbs/mem/fastreg.h"
 
@@ -12,11 +11,9 @@
 
 void device_memory_init(struct device *dev)
 {
-	uint64_t installed = (uint64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
-
 	dev->regions = xzalloc(sizeof(*dev->regions));
 	/* Twice, because overlapping regions count again. */
-	dev->regions->page_limit = MAX(2 * installed, MIN_HOST_MEMORY) / HOST_PAGE;
+	dev->regions->page_limit = MAX(2 * installed_pages(), MIN_HOST_MEMORY / HOST_PAGE);
 }
 
 void device_memory_fini(struct device *dev)

@@ -19,10 +19,10 @@ int cmd_alloc_mw(struct command *cmd)
 	struct ib_uverbs_alloc_mw_resp *resp = cmd->core.out;
 	struct region *window;
 	struct upd *pd;
-	int err;
+	int err = require_feature(cmd, FEATURE_WINDOWS, "memory windows");
 
-	if (!(cmd->model->features & FEATURE_WINDOWS))
-		return refuse(cmd, EOPNOTSUPP, "%s has no memory windows", cmd->model->title);
+	if (err)
+		return err;
 	pd = uobject_find(cmd, OBJECT_PD, req->pd_handle);
 	if (!pd)
 		return -EINVAL;

@@ -39,13 +39,11 @@ static inline void pin_filter_add(struct pin_filter *filter, uint64_t address, u
 		filter->pages[page % FILTER_PAGES] += change;
 }
 
-/* For the pages that the bytes from `start` up to `end` touch. */
+/* For the pages that the bytes from `start` up to `end`, which is higher, touch. */
 static inline bool pin_filter_hits(struct pin_filter *filter, uint64_t start, uint64_t end)
 {
 	uint64_t page = start >> FILTER_PAGE_SHIFT, last = (end - 1) >> FILTER_PAGE_SHIFT;
 
-	if (start >= end || !filter->spans)
-		return false;
 	while (page <= last) {
 		uint64_t block = page / FILTER_BLOCK_PAGES, next = (block + 1) * FILTER_BLOCK_PAGES;
 

@@ -17,6 +17,10 @@
 #include <unistd.h>
 
 #define PAGE ((uintptr_t)1 << FILTER_PAGE_SHIFT)
+/* The daemon copies what it pauses, and serves nothing else meanwhile. */
+#define PAUSE_PIECE (4096 * PAGE)
+/* A longer one is a mistake, which the kernel will refuse. */
+#define LONGEST_RANGE ((uint64_t)1 << 48)
 
 /* Whole pages. It is empty unless start is below end. */
 struct range {
@@ -59,11 +63,17 @@ static int64_t tell_daemon(enum request_op op, struct range range, bool gone)
 static struct range pause_dma(struct range range)
 {
 	struct client_page *page = client_page;
+	bool paused = false;
 
-	if (page && pin_filter_hits(&page->pins, range.start, range.end) &&
-	    tell_daemon(REQUEST_UNMAP_BEGIN, range, false) > 0)
-		return range;
-	return nothing;
+	if (!page || !page->pins.spans || range.end - range.start > LONGEST_RANGE)
+		return nothing;
+	for (struct range piece = { .end = range.start }; piece.end < range.end;) {
+		piece = (struct range){ piece.end,
+					piece.end + MIN(range.end - piece.end, PAUSE_PIECE) };
+		if (pin_filter_hits(&page->pins, piece.start, piece.end))
+			paused |= tell_daemon(REQUEST_UNMAP_BEGIN, piece, false) > 0;
+	}
+	return paused ? range : nothing;
 }
 
 /* The paused pages from `gone` upwards are no longer there; the others are. */
@@ -219,7 +229,7 @@ struct release {
 };
 
 /* What sbrk(0) returns. UCX replaces that function with one that takes a lock. */
-extern void *__curbrk; /* NOLINT(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
+extern void *__curbrk;
 
 static uintptr_t heap_end(void)
 {
