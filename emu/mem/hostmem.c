@@ -64,9 +64,11 @@ static int phys_fault(struct phys_mem *phys, struct pin *pin, uint64_t address, 
 	if (space->fault_epoch != mem->epoch || address < space->mappings.current.start)
 		mappings_rewind(&space->mappings);
 	space->fault_epoch = mem->epoch;
-	for (uint64_t at = address; at - address < length; at = mapping->end)
-		if (space_check_mapping(space, at, writable, &mapping, why))
+	for (uint64_t at = address; at - address < length; at = mapping->end) {
+		mapping = space_mapping(space, at, writable, why);
+		if (!mapping)
 			return -EFAULT;
+	}
 	mem->fault.space = space;
 	mem->fault.length = length;
 	*bus = mem->fault.bus = FAULT_WINDOW + address;

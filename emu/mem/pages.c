@@ -109,16 +109,20 @@ static void space_put(struct space *space)
 	free(space);
 }
 
-int space_check_mapping(struct space *space, uint64_t address, bool writable,
-			const struct mapping **mapping, struct reason *why)
+const struct mapping *space_mapping(struct space *space, uint64_t address, bool writable,
+				    struct reason *why)
 {
-	*mapping = address < ADDRESS_LIMIT ? mappings_at(&space->mappings, address) : NULL;
-	if (!*mapping)
-		return reason_set(why, EFAULT, "nothing is mapped at %#" PRIx64, address);
-	if (writable ? !(*mapping)->writable : !(*mapping)->readable && !(*mapping)->writable)
-		return reason_set(why, EFAULT, "the mapping at %#" PRIx64 " is not %s", address,
-				  writable ? "writable" : "readable");
-	return 0;
+	const struct mapping *mapping =
+		address < ADDRESS_LIMIT ? mappings_at(&space->mappings, address) : NULL;
+
+	if (!mapping)
+		reason_set(why, EFAULT, "nothing is mapped at %#" PRIx64, address);
+	else if (!mapping->writable && (writable || !mapping->readable))
+		reason_set(why, EFAULT, "the mapping at %#" PRIx64 " is not %s", address,
+			   writable ? "writable" : "readable");
+	else
+		return mapping;
+	return NULL;
 }
 
 static struct placement place_block(struct pinning *p)
@@ -247,7 +251,8 @@ static int pin_range(struct pinning *p, const struct page_range *range, struct r
 	}
 	mappings_rewind(&p->pin->space->mappings);
 	for (uint64_t address = range->address; address < end; address = mapping->end) {
-		if (space_check_mapping(p->pin->space, address, range->writable, &mapping, why))
+		mapping = space_mapping(p->pin->space, address, range->writable, why);
+		if (!mapping)
 			return -EFAULT;
 		p->request.layout = config->pages;
 		p->request.block_size = config->block_size;

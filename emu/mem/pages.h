@@ -85,8 +85,8 @@ static inline struct leaf *pages_leaf_at(struct pages *pages, uint64_t bus)
 struct space *pages_find_space(const struct pages *pages, const struct process *process);
 /* The lowest block that the bytes from `start` up to `end` touch, or NULL. */
 struct block *space_first_block(const struct space *space, uint64_t start, uint64_t end);
-/* Part of a walk of the mappings: -EFAULT, with `why`, unless DMA may use that address. */
-int space_check_mapping(struct space *space, uint64_t address, bool writable,
-			const struct mapping **mapping, struct reason *why);
+/* Part of a walk of the mappings: the one at `address`, or NULL and `why` if DMA may not use it. */
+const struct mapping *space_mapping(struct space *space, uint64_t address, bool writable,
+				    struct reason *why);
 /* One of its pinned pages has lost its address. This may free the leaf's block. */
 void leaf_lose_page(struct leaf *leaf);

@@ -16,13 +16,15 @@ static void map_all(struct rnicemu_mr *mr, const struct iovec *sg, int count)
 	RIG_OK(rnicemu_reg_mr(mr, RIG_ACCESS));
 }
 
-/* Writes through the whole MR, and finds the bytes in the elements. */
+/* Writes through the MR, and finds the bytes in the elements. */
 static void check_scatter(struct rig_pair pair, const struct rnicemu_mr *mr, const struct iovec *sg,
-			  uint64_t seed)
+			  size_t count, uint64_t seed)
 {
+	const uint8_t *sent = pair.a->buf.data;
+
 	write_fill(pair, mr->rkey, mr->iova, mr->length, seed);
-	for (size_t done = 0; done < mr->length; done += sg++->iov_len)
-		rig_check_same("an element", sg->iov_base, pair.a->buf.data + done, sg->iov_len);
+	for (size_t i = 0; i < count; sent += sg[i++].iov_len)
+		rig_check_same("an element", sg[i].iov_base, sent, sg[i].iov_len);
 }
 
 START_TEST(keys_roll_and_either_invalidation_ends_them)
@@ -40,7 +42,7 @@ START_TEST(keys_roll_and_either_invalidation_ends_them)
 		map_all(mr, sg, ARRAY_SIZE(sg));
 		ck_assert_uint_eq(mr->rkey, key = ibv_inc_rkey(key));
 		ck_assert_uint_eq(mr->length, 2048 + 2 * PAGE + 512);
-		check_scatter(pair, mr, sg, round);
+		check_scatter(pair, mr, sg, ARRAY_SIZE(sg), round);
 		if (round % 2) {
 			RIG_OK(rnicemu_invalidate_mr(mr));
 			continue;
@@ -72,10 +74,10 @@ START_TEST(valid_key_keeps_its_pages_while_the_next_list_is_mapped)
 	before = *mr;
 	for (int i = 0; i < 2; i++)
 		ck_assert_int_eq(rnicemu_map_mr_sg(mr, &second, 1, NULL, PAGE), 1);
-	check_scatter(pair, &before, &first, 1);
+	check_scatter(pair, &before, &first, 1, 1);
 	RIG_OK(rnicemu_invalidate_mr(mr));
 	RIG_OK(rnicemu_reg_mr(mr, RIG_ACCESS));
-	check_scatter(pair, mr, &second, 2);
+	check_scatter(pair, mr, &second, 1, 2);
 }
 END_TEST
 
@@ -119,7 +121,7 @@ START_TEST(map_takes_what_fits_and_says_where_to_go_on)
 	ck_assert_int_eq(rnicemu_reg_mr(mr, RIG_ACCESS), c->length ? 0 : EINVAL);
 	sg[0] = (struct iovec){ data + c->offset, MIN(c->length, sg[0].iov_len - c->offset) };
 	if (c->length)
-		check_scatter(pair, mr, sg, 1);
+		check_scatter(pair, mr, sg, MAX(c->mapped, 1), 1);
 }
 END_TEST
 
@@ -137,7 +139,7 @@ START_TEST(gaps_mr_maps_pieces_of_any_alignment)
 	ck_assert_int_eq(rnicemu_map_mr_sg(mr, sg, 4, NULL, PAGE), 3);
 	RIG_OK(rnicemu_reg_mr(mr, RIG_ACCESS));
 	ck_assert_uint_eq(mr->length, 401);
-	check_scatter(pair, mr, sg, 1);
+	check_scatter(pair, mr, sg, 3, 1);
 	RIG_OK(rnicemu_invalidate_mr(mr));
 	rdma(pair, IBV_WR_RDMA_READ, mr->rkey, mr->iova, 8, IBV_WC_REM_ACCESS_ERR);
 }
@@ -231,7 +233,7 @@ START_TEST(fmr_has_64_pages_and_a_remap_count)
 
 		RIG_OK(rnicemu_map_fmr(fmr, pages + round % 2, 64, round * GiB));
 		ck_assert_uint_eq(fmr->rkey, ibv_inc_rkey(key));
-		check_scatter(pair, fmr, sg + round % 2, round);
+		check_scatter(pair, fmr, sg + round % 2, 64, round);
 	}
 	ck_assert_int_eq(rnicemu_map_fmr(fmr, pages, 64, 0), EINVAL);
 	emu_expect_line("has had its 32 maps; unmap it first");

@@ -318,6 +318,26 @@ START_TEST(memlock_is_only_reported_by_default_and_once)
 }
 END_TEST
 
+/* Unless the daemon is root's, it then has neither process_vm_writev nor the list of mappings. */
+START_TEST(undumpable_process_can_still_register)
+{
+	uint8_t *data = fresh_pages(4 * MiB);
+	struct rig_config config = rig_defaults(IBV_QPT_RC);
+	struct rig_pair pair;
+	struct rig_dev *dev;
+
+	emu_start("--nic mlx5");
+	dev = rig_open(NULL);
+	RIG_OK(prctl(PR_SET_DUMPABLE, 0));
+	pair = rig_pair(dev, dev, &config);
+	write_fill(pair, register_memory(pair, data, 4 * MiB, RIG_ACCESS)->rkey, (uintptr_t)data,
+		   9000, 1);
+	rig_check_fill(data, 9000, 1);
+	RIG_OK(munmap(data, 4 * MiB));
+	expect_reg_error(pair, data, PAGE, 0, EFAULT);
+}
+END_TEST
+
 static bool child_can_touch(const volatile uint8_t *byte)
 {
 	pid_t child = fork();
@@ -371,6 +391,7 @@ Suite *test_suite(void)
 	test_add(suite, memlock_counts_queues_and_each_overlap, 2 * ARRAY_SIZE(vendors));
 	ADD_ROWS(suite, memlock_of_zero_is_eperm_on_mlx5_and_enomem_on_hns, vendors);
 	ADD_TEST(suite, memlock_is_only_reported_by_default_and_once);
+	ADD_TEST(suite, undumpable_process_can_still_register);
 	ADD_TEST(suite, fork_protection_takes_whole_pages_from_the_child);
 	return suite;
 }

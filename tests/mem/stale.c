@@ -106,9 +106,12 @@ static uint8_t *get_aligned_chunk(void)
 
 static uint8_t *get_heap_chunk(void)
 {
+	uint8_t *chunk;
+
 	mallopt(M_MMAP_MAX, 0);
 	mallopt(M_TOP_PAD, 0);
-	return (uint8_t *)malloc(MARGIN + SIZE) + MARGIN;
+	chunk = malloc(MARGIN + SIZE);
+	return chunk + MARGIN;
 }
 
 static void free_chunk(uint8_t *data)

@@ -290,11 +290,13 @@ int method_advise_mr(struct command *cmd)
 	const struct upd *pd;
 	int err = require_feature(cmd, FEATURE_ODP, "on-demand paging"), size;
 
-	err = err ?: attr_value(cmd, UVERBS_ATTR_ADVISE_MR_PD_HANDLE, &handle);
-	err = err ?: attr_value(cmd, UVERBS_ATTR_ADVISE_MR_ADVICE, &advice);
-	size = err ?: attr_read(cmd, UVERBS_ATTR_ADVISE_MR_FLAGS, &flags, sizeof(flags));
-	if (size >= 0)
-		size = attr_read(cmd, UVERBS_ATTR_ADVISE_MR_SGE_LIST, sges, sizeof(sges));
+	if (err)
+		return err;
+	if (attr_value(cmd, UVERBS_ATTR_ADVISE_MR_PD_HANDLE, &handle) ||
+	    attr_value(cmd, UVERBS_ATTR_ADVISE_MR_ADVICE, &advice) ||
+	    attr_read(cmd, UVERBS_ATTR_ADVISE_MR_FLAGS, &flags, sizeof(flags)) < 0)
+		return -EINVAL;
+	size = attr_read(cmd, UVERBS_ATTR_ADVISE_MR_SGE_LIST, sges, sizeof(sges));
 	if (size < 0)
 		return size;
 	pd = uobject_find(cmd, OBJECT_PD, handle);
