@@ -121,14 +121,19 @@ void stale_forget(struct leaf *leaf, unsigned int page)
 	stale->states[page] = PAGE_LIVE;
 }
 
+static void set_state(struct leaf *leaf, unsigned int page, enum page_state state)
+{
+	if (!leaf->stale)
+		leaf->stale = xzalloc(sizeof(*leaf->stale));
+	leaf->stale->states[page] = state;
+}
+
 static void pause_page(struct leaf *leaf, unsigned int page, bool untouched)
 {
 	static const uint8_t zeros[HOST_PAGE];
 	uint8_t bytes[HOST_PAGE];
 
-	if (!leaf->stale)
-		leaf->stale = xzalloc(sizeof(*leaf->stale));
-	leaf->stale->states[page] = PAGE_PAUSED;
+	set_state(leaf, page, PAGE_PAUSED);
 	if (untouched ||
 	    pread(leaf->space->target.process->mem_fd, bytes, HOST_PAGE,
 		  (off_t)(leaf->address + page * HOST_PAGE)) != HOST_PAGE ||
@@ -183,12 +188,22 @@ static void resume_page(struct leaf *leaf, unsigned int page)
 
 static void orphan_page(struct leaf *leaf, unsigned int page)
 {
-	const struct page_copy *copy = leaf->stale->copies[page];
-
-	leaf->stale->states[page] = PAGE_ORPHAN;
-	if (copy && copy->written)
+	set_state(leaf, page, PAGE_ORPHAN);
+	if (leaf->stale->copies[page] && leaf->stale->copies[page]->written)
 		report(leaf, page * HOST_PAGE, "wrote to");
 	leaf_lose_page(leaf);
+}
+
+static void settle_page(struct leaf *leaf, unsigned int page, bool gone)
+{
+	enum page_state state = page_state(leaf, page);
+
+	if (!leaf->pins[page] || state == PAGE_ORPHAN || (gone && state == PAGE_LIVE))
+		return;
+	if (gone || !mappings_at(&leaf->space->mappings, leaf->address + page * HOST_PAGE))
+		orphan_page(leaf, page);
+	else if (state == PAGE_PAUSED)
+		resume_page(leaf, page);
 }
 
 void stale_settle(struct space *space, uint64_t start, uint64_t end, bool gone)
@@ -199,14 +214,9 @@ void stale_settle(struct space *space, uint64_t start, uint64_t end, bool gone)
 		start = block->address + BLOCK_BYTES;
 		for (struct leaf *leaf = LIST_FIRST(&block->leaves), *next; leaf; leaf = next) {
 			next = LIST_NEXT(leaf, link);
-			for (unsigned int page = pages.first; page < pages.end; page++) {
-				if (page_state(leaf, page) != PAGE_PAUSED)
-					continue;
-				if (gone)
-					orphan_page(leaf, page);
-				else
-					resume_page(leaf, page);
-			}
+			mappings_rewind(&space->mappings);
+			for (unsigned int page = pages.first; page < pages.end; page++)
+				settle_page(leaf, page, gone);
 		}
 	}
 }

@@ -26,7 +26,10 @@ static inline enum page_state page_state(const struct leaf *leaf, unsigned int p
 
 /* These two need the DMA queue empty. The first says whether any page was pinned there. */
 bool stale_pause(struct space *space, uint64_t start, uint64_t end);
-/* Paused pages become orphans if they are gone; otherwise they get what DMA wrote meanwhile. */
+/*
+ * With `gone`, the paused pages become orphans. Without it they get what DMA wrote meanwhile, and
+ * only pages at which nothing is mapped now become orphans, paused or not.
+ */
 void stale_settle(struct space *space, uint64_t start, uint64_t end, bool gone);
 
 /*

@@ -1,6 +1,7 @@
 /* Memory that goes away while it is registered. */
 #include <dlfcn.h>
 #include <malloc.h>
+#include <pthread.h>
 #include <stdlib.h>
 #include <sys/shm.h>
 #include <unistd.h>
@@ -150,7 +151,8 @@ static void check_orphaned(const struct way *way)
 	rig_fill(data, SIZE, 1);
 	way->lose(data);
 	data = map_again(address);
-	read_fill(pair, old->rkey, address, SIZE, 1);
+	/* A heap chunk's last page is not its own, and its content is not kept. */
+	read_fill(pair, old->rkey, address, way->get == get_heap_chunk ? SIZE - PAGE : SIZE, 1);
 	write_fill(pair, old->rkey, address, SIZE, 2);
 	rig_check_zero(data, SIZE);
 	emu_expect_line("DMA read from %#lx, which was unmapped or freed", (unsigned long)address);
@@ -254,6 +256,43 @@ START_TEST(writes_in_flight_never_reach_the_next_mapping)
 }
 END_TEST
 
+/* As a registration cache does, it deregisters each buffer only some time after freeing it. */
+static void *churn_heap(void *arg)
+{
+	struct rig_pair pair = *(struct rig_pair *)arg;
+	uint64_t state = pair.a->qp->qp_num;
+	struct ibv_mr *cache[8] = { 0 };
+
+	for (size_t round = 0; round < 1000; round++) {
+		size_t size = 1 + random_next(&state) % (SIZE >> round % 8);
+		struct ibv_mr **mr = &cache[round % ARRAY_SIZE(cache)];
+		uint8_t *data = malloc(size);
+
+		if (*mr)
+			RIG_OK(ibv_dereg_mr(*mr));
+		*mr = register_memory(pair, data, size, RIG_ACCESS);
+		write_fill(pair, (*mr)->rkey, (uintptr_t)data, size, state);
+		rig_check_fill(data, size, state);
+		free(data);
+	}
+	return NULL;
+}
+
+START_TEST(free_in_one_thread_never_hides_the_data_of_another)
+{
+	struct rig_pair pairs[4] = { start_pair("mlx5") };
+	pthread_t threads[ARRAY_SIZE(pairs)];
+
+	mallopt(M_ARENA_MAX, 1);
+	for (size_t i = 1; i < ARRAY_SIZE(pairs); i++)
+		pairs[i] = another_pair(pairs[0]);
+	for (size_t i = 0; i < ARRAY_SIZE(pairs); i++)
+		RIG_OK(pthread_create(&threads[i], NULL, churn_heap, &pairs[i]));
+	for (size_t i = 0; i < ARRAY_SIZE(pairs); i++)
+		RIG_OK(pthread_join(threads[i], NULL));
+}
+END_TEST
+
 /* Were the daemon asked, the stopped daemon would never answer. */
 START_TEST(neighbours_of_a_region_go_without_asking_the_daemon)
 {
@@ -301,6 +340,7 @@ Suite *test_suite(void)
 	ADD_TEST(suite, pages_that_stay_are_still_shared);
 	ADD_TEST(suite, unmapping_an_untouched_region_copies_nothing);
 	ADD_TEST(suite, writes_in_flight_never_reach_the_next_mapping);
+	ADD_TEST(suite, free_in_one_thread_never_hides_the_data_of_another);
 	ADD_TEST(suite, neighbours_of_a_region_go_without_asking_the_daemon);
 	ADD_TEST(suite, free_works_after_a_failed_symbol_lookup);
 	return suite;

@@ -59,18 +59,25 @@ static int64_t tell_daemon(enum request_op op, struct range range, bool gone)
 	return daemon_call(request, NULL, NULL);
 }
 
+static bool may_be_pinned(struct range range)
+{
+	struct client_page *page = client_page;
+
+	return range.start < range.end && page &&
+	       pin_filter_hits(&page->pins, range.start, range.end);
+}
+
 /* Returns what was paused: the range, or nothing. */
 static struct range pause_dma(struct range range)
 {
-	struct client_page *page = client_page;
 	bool paused = false;
 
-	if (!page || !page->pins.spans || range.end - range.start > LONGEST_RANGE)
+	if (!has_pins() || range.end - range.start > LONGEST_RANGE)
 		return nothing;
 	for (struct range piece = { .end = range.start }; piece.end < range.end;) {
-		piece = (struct range){ piece.end,
-					piece.end + MIN(range.end - piece.end, PAUSE_PIECE) };
-		if (pin_filter_hits(&page->pins, piece.start, piece.end))
+		piece.start = piece.end;
+		piece.end += MIN(range.end - piece.start, PAUSE_PIECE);
+		if (may_be_pinned(piece))
 			paused |= tell_daemon(REQUEST_UNMAP_BEGIN, piece, false) > 0;
 	}
 	return paused ? range : nothing;
@@ -242,6 +249,7 @@ static bool borders_top(uintptr_t end, uintptr_t limit)
 	return end < limit && end + *(const volatile size_t *)end >= limit;
 }
 
+/* It pauses no page that another chunk shares, since another thread may be using that. */
 static struct release begin_release(void *chunk)
 {
 	struct release release = { .heap_end = heap_end() };
@@ -251,8 +259,8 @@ static struct release begin_release(void *chunk)
 	release.mapped = end == page_down(end);
 	if (release.mapped)
 		release.paused = pause_dma((struct range){ page_down(start), end });
-	else if (page_up(start) < end && borders_top(end, release.heap_end))
-		release.paused = pause_dma((struct range){ page_up(start), page_up(end) });
+	else if (page_up(start) < page_down(end) && borders_top(end, release.heap_end))
+		release.paused = pause_dma((struct range){ page_up(start), page_down(end) });
 	return release;
 }
 
@@ -262,11 +270,9 @@ static void end_release(const struct release *release, uintptr_t kept)
 	struct range trimmed = { heap_end(), release->heap_end };
 
 	resume_dma(release->paused, release->mapped ? kept : trimmed.start);
-	if (trimmed.start >= trimmed.end)
-		return;
-	/* Chunks freed earlier go with the top of the heap, unless another thread regrows it. */
-	trimmed = pause_dma(trimmed);
-	resume_dma(trimmed, heap_end());
+	/* Chunks that were freed earlier go with the top. The daemon looks which pages did. */
+	if (may_be_pinned(trimmed))
+		tell_daemon(REQUEST_UNMAP_END, trimmed, false);
 }
 
 /* dlsym() frees its last error message, so the lookup of free() itself may come back here. */
