@@ -197,6 +197,22 @@ START_TEST(chunk_that_stays_in_the_heap_stays_shared_until_it_is_trimmed)
 }
 END_TEST
 
+START_TEST(chunk_that_shrinks_in_place_loses_only_its_tail)
+{
+	struct rig_pair pair = start_pair("mlx5");
+	uint8_t *data = get_mapped_chunk();
+	uintptr_t address = (uintptr_t)data;
+	struct ibv_mr *mr = register_memory(pair, data, SIZE, RIG_ACCESS);
+
+	data = realloc(data, SIZE / 2);
+	ck_assert_uint_eq((uintptr_t)data, address);
+	write_fill(pair, mr->rkey, address, SIZE, 1);
+	rig_check_fill(data, SIZE / 2, 1);
+	read_fill(pair, mr->rkey, address, SIZE, 1);
+	free(data);
+}
+END_TEST
+
 START_TEST(pages_that_stay_are_still_shared)
 {
 	struct rig_pair pair = start_pair("mlx5");
@@ -335,6 +351,7 @@ Suite *test_suite(void)
 	/* A sanitizer has an allocator of its own, which takes no options. */
 	if (mallopt(M_MMAP_MAX, 65536)) {
 		ADD_ROWS(suite, nic_keeps_pages_that_are_freed, by_allocator);
+		ADD_TEST(suite, chunk_that_shrinks_in_place_loses_only_its_tail);
 		ADD_TEST(suite, chunk_that_stays_in_the_heap_stays_shared_until_it_is_trimmed);
 	}
 	ADD_TEST(suite, pages_that_stay_are_still_shared);

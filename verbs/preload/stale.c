@@ -211,9 +211,9 @@ EXPORT void *shmat(int id, const void *addr, int flags)
 
 /*
  * glibc's allocator gives pages back without passing through the wrappers above, which other
- * allocators do pass. This is set before main().
+ * allocators do pass. From before main(), this is its free() if it is the one in use.
  */
-static bool glibc_allocates;
+static void (*glibc_free)(void *chunk);
 
 static bool in_glibc(const void *symbol)
 {
@@ -225,7 +225,10 @@ static bool in_glibc(const void *symbol)
 
 __attribute__((constructor)) static void find_allocator(void)
 {
-	glibc_allocates = in_glibc(REAL(free)) && in_glibc(malloc) && in_glibc(malloc_usable_size);
+	void (*next)(void *) = REAL(free);
+
+	if (in_glibc(next))
+		glibc_free = next;
 }
 
 /* A call of free(), realloc() or malloc_trim() in progress. */
@@ -243,33 +246,44 @@ static uintptr_t heap_end(void)
 	return page_up((uintptr_t)__atomic_load_n(&__curbrk, __ATOMIC_RELAXED));
 }
 
-/* A heap chunk ends at the next one's size word. Only the top chunk reaches the heap's end. */
-static bool borders_top(uintptr_t end, uintptr_t limit)
+/* The word before each of glibc's chunks holds its size, and flags in the low bits. */
+#define WORD sizeof(size_t)
+#define CHUNK_FLAGS 7
+#define CHUNK_IS_MAPPED 2
+
+static size_t header_of(uintptr_t chunk)
 {
-	return end < limit && end + *(const volatile size_t *)end >= limit;
+	return *(const volatile size_t *)(chunk - WORD);
+}
+
+static uintptr_t next_chunk(uintptr_t chunk)
+{
+	return chunk + (header_of(chunk) & ~(size_t)CHUNK_FLAGS);
 }
 
 /* It pauses no page that another chunk shares, since another thread may be using that. */
-static struct release begin_release(void *chunk)
+static inline struct release begin_release(const void *pointer)
 {
-	struct release release = { .heap_end = heap_end() };
-	uintptr_t start = (uintptr_t)chunk, end = start + malloc_usable_size(chunk);
+	uintptr_t chunk = (uintptr_t)pointer, next = next_chunk(chunk);
+	struct release release = { .mapped = header_of(chunk) & CHUNK_IS_MAPPED,
+				   .heap_end = heap_end() };
+	struct range own = { release.mapped ? page_down(chunk) : page_up(chunk),
+			     page_down(next - WORD) };
 
-	/* No size word lies at the start of a page, so only a mapped chunk ends with its page. */
-	release.mapped = end == page_down(end);
-	if (release.mapped)
-		release.paused = pause_dma((struct range){ page_down(start), end });
-	else if (page_up(start) < page_down(end) && borders_top(end, release.heap_end))
-		release.paused = pause_dma((struct range){ page_up(start), page_down(end) });
+	/* Of the chunks in the heap, a call can trim only the one that borders the top. */
+	if (own.start < own.end &&
+	    (release.mapped || (next < release.heap_end && next_chunk(next) >= release.heap_end)))
+		release.paused = pause_dma(own);
 	return release;
 }
 
 /* `kept` is the end of what is left of a mapped chunk. */
-static void end_release(const struct release *release, uintptr_t kept)
+static inline void end_release(const struct release *release, uintptr_t kept)
 {
 	struct range trimmed = { heap_end(), release->heap_end };
 
-	resume_dma(release->paused, release->mapped ? kept : trimmed.start);
+	if (release->paused.end)
+		resume_dma(release->paused, release->mapped ? kept : trimmed.start);
 	/* Chunks that were freed earlier go with the top. The daemon looks which pages did. */
 	if (may_be_pinned(trimmed))
 		tell_daemon(REQUEST_UNMAP_END, trimmed, false);
@@ -281,7 +295,7 @@ static void pass_to_free(void *chunk)
 	static __thread bool looking_up __attribute__((tls_model("initial-exec")));
 	void (*next)(void *);
 
-	if (looking_up)
+	if (!chunk || looking_up)
 		return;
 	looking_up = true;
 	atomic_signal_fence(memory_order_seq_cst);
@@ -295,15 +309,15 @@ EXPORT void free(void *chunk)
 {
 	struct release release;
 
-	if (!chunk)
-		return;
-	if (!glibc_allocates || !has_pins()) {
+	if (!glibc_free) {
 		pass_to_free(chunk);
-		return;
+	} else if (!chunk || !has_pins()) {
+		glibc_free(chunk);
+	} else {
+		release = begin_release(chunk);
+		glibc_free(chunk);
+		end_release(&release, 0);
 	}
-	release = begin_release(chunk);
-	pass_to_free(chunk);
-	end_release(&release, 0);
 }
 
 EXPORT void *realloc(void *chunk, size_t size)
@@ -312,14 +326,14 @@ EXPORT void *realloc(void *chunk, size_t size)
 	uintptr_t kept = 0;
 	void *result;
 
-	if (!chunk || !glibc_allocates || !has_pins())
+	if (!chunk || !glibc_free || !has_pins())
 		return REAL(realloc)(chunk, size);
 	release = begin_release(chunk);
 	result = REAL(realloc)(chunk, size);
 	if (!result && size)
 		kept = UINTPTR_MAX;
 	else if (result == chunk)
-		kept = (uintptr_t)result + malloc_usable_size(result);
+		kept = page_down(next_chunk((uintptr_t)result));
 	end_release(&release, kept);
 	return result;
 }
