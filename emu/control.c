@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <malloc.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -113,16 +114,20 @@ static const struct control_command *find_command(const json_t *request, struct 
 static int answer_file(json_t *answer)
 {
 	char *text = json_dumps(answer, JSON_COMPACT);
+	size_t length = text ? strlen(text) : 0;
 	int fd = memfd_create("rnicemu-answer", MFD_CLOEXEC);
 
 	if (fd < 0) {
 		fd = -errno;
-	} else if (!text || pwrite(fd, text, strlen(text), 0) != (ssize_t)strlen(text)) {
+	} else if (!text || pwrite(fd, text, length, 0) != (ssize_t)length) {
 		close(fd);
 		fd = -ENOMEM;
 	}
 	free(text);
 	json_decref(answer);
+	/* A list of every QP or region has taken far more memory than they do themselves. */
+	if (length > MiB)
+		malloc_trim(0);
 	return fd;
 }
 

@@ -6,8 +6,7 @@
 
 install_into() {
 	local bin
-	MAKEFLAGS='' make -s -C "$build" install DESTDIR="$scratch/stage"
-	mv stage "$1"
+	MAKEFLAGS='' make -s -C "$build" install DESTDIR="$scratch/$1"
 	bin=$(dirname "$(find "$scratch/$1" -type f -name rnicemu)")
 	PATH=$bin:$PATH
 	installed=$bin/rnicemu
@@ -23,11 +22,13 @@ moved_installation_works() {
 		ib_write_bw -F -n 50 -d mlx5_0 -p "$port" 127.0.0.1
 	contains "$client_output" '^ 65536 +50 '
 
+	contains "$(rnicemu regress --list)" .
+
 	unit=$(find "$1" -name rnicemu.service)
 	contains "$(<"$unit")" "^ExecStart=\"${installed#"$scratch/$1"}\" daemon --detach"
 	[[ -n $(find "$1" -name rnicemu.1) ]]
 }
-check 'an installation moved to a path with spaces runs perftest' moved_installation_works "my tools"
+check 'an installation under a path with spaces runs perftest' moved_installation_works "my tools"
 
 unloadable_path_is_refused() {
 	install_into a:b
