@@ -56,6 +56,7 @@ include emu/mem/Makefile.inc
 include tools/Makefile.inc
 include tools/lib/Makefile.inc
 include tools/regress/Makefile.inc
+include tools/bench/Makefile.inc
 include tests/Makefile.inc
 include tests/wire/Makefile.inc
 include tests/hw/Makefile.inc
@@ -66,6 +67,7 @@ include tests/cm/Makefile.inc
 include tests/verbs/Makefile.inc
 include tests/emu/Makefile.inc
 include tests/tools/Makefile.inc
+include tests/fuzz/Makefile.inc
 
 # libtool cannot install to a path that has a space, so it is left to build.
 install-exec-local: $(noinst_PROGRAMS) $(noinst_LTLIBRARIES)
