@@ -79,7 +79,8 @@ int run_kernel_qp(struct command *cmd, void *qp_rings, void *cq_rings)
 		.send_cq = &cq,
 		.privileged = true,
 		.rings = qp_rings,
-		.attr = { .route = { nic->port->addr, nic->port->addr }, .mtu = nic->port->mtu },
+		.attr = { .route = { .src = nic->port->addr, .dst = nic->port->addr },
+			  .mtu = nic->port->mtu },
 	};
 	int err = 0;
 

@@ -33,7 +33,7 @@ enum {
 
 /* At address 0 of the client's memory. */
 struct frame {
-	struct ib_uverbs_ioctl_hdr header;
+	_Alignas(uint64_t) uint8_t header[sizeof(struct ib_uverbs_ioctl_hdr)];
 	struct ib_uverbs_attr attrs[8];
 	uint8_t body[BODY_SIZE];
 	uint8_t response[2][512];
@@ -120,6 +120,11 @@ static int fault(struct phys_mem *phys, struct pin *pinned, uint64_t address, ui
 	return check_mapped(address, length, why);
 }
 
+static struct ib_uverbs_ioctl_hdr *header_of(struct frame *frame)
+{
+	return (void *)frame->header;
+}
+
 static struct ib_uverbs_attr pointer(uint16_t id, const void *to, uint16_t length)
 {
 	struct ib_uverbs_attr attr = { .attr_id = id, .len = length };
@@ -140,7 +145,7 @@ static struct ib_uverbs_attr input(uint16_t id, const void *from, uint16_t lengt
 /* The body's first half is the core request, its second the driver's. */
 static void frame_write_command(struct frame *frame, uint32_t number, uint8_t shortening)
 {
-	frame->header.num_attrs = 5;
+	header_of(frame)->num_attrs = 5;
 	frame->attrs[0] = (struct ib_uverbs_attr){ .attr_id = UVERBS_ATTR_WRITE_CMD, .len = 8 };
 	frame->attrs[0].data = number;
 	frame->attrs[1] = input(UVERBS_ATTR_CORE_IN, frame->body, BODY_SIZE / 2);
@@ -154,8 +159,8 @@ static void frame_write_command(struct frame *frame, uint32_t number, uint8_t sh
 /* The body starts with the object, the method and the attributes. */
 static void frame_method(struct frame *frame, uint8_t count)
 {
-	memcpy(&frame->header.object_id, frame->body, 2 * sizeof(uint16_t));
-	frame->header.num_attrs = count % ARRAY_SIZE(frame->attrs);
+	memcpy(&header_of(frame)->object_id, frame->body, 2 * sizeof(uint16_t));
+	header_of(frame)->num_attrs = count % ARRAY_SIZE(frame->attrs);
 	memcpy(frame->attrs, frame->body + 8, sizeof(frame->attrs));
 }
 
@@ -184,8 +189,8 @@ static void play(struct kernel *kernel, struct file *file, const uint8_t *record
 	else if (kind <= EXTENDED_COMMAND)
 		frame_write_command(frame, kind * IB_USER_VERBS_CMD_FLAG_EXTENDED | argument % 64,
 				    frame->body[BODY_SIZE - 1]);
-	frame->header.length =
-		sizeof(frame->header) + frame->header.num_attrs * sizeof(*frame->attrs);
+	header_of(frame)->length =
+		sizeof(frame->header) + header_of(frame)->num_attrs * sizeof(*frame->attrs);
 	if (kind <= NATIVE_METHOD)
 		file->ops->ioctl(file, &call, 0);
 	else if (kind == FAILED_VERB && argument % 2)
