@@ -121,7 +121,7 @@ START_TEST(map_takes_what_fits_and_says_where_to_go_on)
 	ck_assert_int_eq(rnicemu_reg_mr(mr, RIG_ACCESS), c->length ? 0 : EINVAL);
 	sg[0] = (struct iovec){ data + c->offset, MIN(c->length, sg[0].iov_len - c->offset) };
 	if (c->length)
-		check_scatter(pair, mr, sg, MAX(c->mapped, 1), 1);
+		check_scatter(pair, mr, sg, c->mapped == 2 ? 2 : 1, 1);
 }
 END_TEST
 

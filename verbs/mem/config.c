@@ -25,7 +25,7 @@ const struct driver_limits driver_limits[] = {
 	{ "rxe", 512, .max_sge_rd = 32 },
 	{ "siw", 256, .max_sge_rd = 1 },
 	{ "usnic", 0, .max_sge_rd = 0 },
-	{ NULL },
+	{ 0 },
 };
 
 struct setting {
