@@ -92,10 +92,9 @@ static unsigned int count_segments(const struct packet *packets, unsigned int co
 
 static void add_piece(struct msghdr *message, struct cursor *at, const struct iovec *piece)
 {
-	struct iovec *last = message->msg_iovlen ? at->piece - 1 : NULL;
-
-	if (last && (char *)last->iov_base + last->iov_len == piece->iov_base) {
-		last->iov_len += piece->iov_len;
+	if (message->msg_iovlen &&
+	    (char *)at->piece[-1].iov_base + at->piece[-1].iov_len == piece->iov_base) {
+		at->piece[-1].iov_len += piece->iov_len;
 	} else if (piece->iov_len) {
 		*at->piece++ = *piece;
 		message->msg_iovlen++;

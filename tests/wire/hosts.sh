@@ -57,14 +57,14 @@ cm_listener() {
 
 # between SERVER_HOST CLIENT_HOST tcp|cm SERVER_COMMAND... -- CLIENT_COMMAND...: both must succeed.
 between() {
-	local server_host=$1 client_host=$2 meeting=$3 server=()
+	local server_host=$1 client_host=$2 meeting=$3 command=()
 	shift 3
 	while [[ $1 != -- ]]; do
-		server+=("$1")
+		command+=("$1")
 		shift
 	done
 	shift
-	on "$server_host" "${server[@]}" >server.out 2>&1 &
+	on "$server_host" "${command[@]}" >server.out 2>&1 &
 	server_pid=$!
 	await_server "${meeting}_listener" "$server_host"
 	client_output=$(on "$client_host" "$@" 2>&1) ||
