@@ -30,3 +30,6 @@ examples_scattered_io_LDFLAGS = -no-install
 check_PROGRAMS += tests/mem/bench
 tests_mem_bench_SOURCES = tests/mem/bench.c $(MEM_SUPPORT)
 tests_mem_bench_LDADD = $(VERBS_TEST_LIBS)
+
+# The example includes the header by its installed name.
+examples/scattered_io.c.tidy: AM_CPPFLAGS += -I$(top_srcdir)/tools/lib
