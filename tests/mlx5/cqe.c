@@ -182,12 +182,22 @@ START_TEST(timestamp_lies_between_post_and_poll)
 	rig_post_op(pair.a, IBV_WR_RDMA_WRITE, 8);
 	for (struct rig_timer t = rig_timer(rig_patience); ibv_start_poll(cq, &poll);)
 		ck_assert(rig_tick(&t));
-	/* The NIC reads its clock once a round, and the two host clocks cannot be read at once. */
-	ck_assert_uint_ge(ibv_wc_read_completion_ts(cq) + 156250000, cycles);
+	ck_assert_uint_ge(ibv_wc_read_completion_ts(cq), cycles);
 	ck_assert_uint_le(ibv_wc_read_completion_ts(cq), device_clock(dev));
+	/* The daemon cannot read the two host clocks at the same instant. */
 	ck_assert_uint_ge(ibv_wc_read_completion_wallclock_ns(cq) + SEC, wall);
 	ck_assert_uint_le(ibv_wc_read_completion_wallclock_ns(cq), time_of_day() + SEC);
 	ibv_end_poll(cq);
+}
+END_TEST
+
+START_TEST(clock_info_turns_156250000_cycles_into_a_second)
+{
+	struct mlx5dv_clock_info info;
+
+	RIG_OK(mlx5dv_get_clock_info(start()->context, &info));
+	ck_assert_double_eq_tol(mlx5dv_ts_to_ns(&info, info.last_cycles + 156250000) - info.nsec,
+				SEC, 10);
 }
 END_TEST
 
@@ -306,6 +316,7 @@ Suite *test_suite(void)
 	ADD_ROWS(suite, short_send_arrives_in_the_cqe, scatters);
 	ADD_ROWS(suite, short_read_response_arrives_in_the_cqe, scatters);
 	ADD_TEST(suite, timestamp_lies_between_post_and_poll);
+	ADD_TEST(suite, clock_info_turns_156250000_cycles_into_a_second);
 	ADD_ROWS(suite, resize_keeps_unread_completions_in_order, resizes);
 	ADD_TEST(suite, resizes_take_no_room);
 	ADD_TEST(suite, resize_below_the_unread_entries_is_refused);
