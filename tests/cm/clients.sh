@@ -17,22 +17,16 @@ configure_for() {
 		OMPI_MCA_pml_ucx_devices=any OMPI_MCA_pml_ucx_tls=any
 }
 
-# over_tcp MODEL SERVER... -- CLIENT...: they meet on the TCP port that PORT stands for.
-over_tcp() {
-	local port
-	port=$(free_port)
-	need "$2" jq
-	configure_for "$1"
-	start_daemon --nic "$1"
-	shift
-	run_pair "$port" "${@/PORT/$port}"
-	no_complaint "$client_output"$'\n'"$server_output"
-}
-
 # ucx MODEL TEST SIZE OPTION...
 ucx() {
-	over_tcp "$1" ucx_perftest -p PORT -- \
-		ucx_perftest localhost -p PORT -t "$2" -s "$3" -n 200 -w 10 "${@:4}"
+	local port
+	port=$(free_port)
+	need ucx_perftest jq
+	configure_for "$1"
+	start_daemon --nic "$1"
+	run_pair "$port" ucx_perftest -p "$port" -- \
+		ucx_perftest localhost -p "$port" -t "$2" -s "$3" -n 200 -w 10 "${@:4}"
+	no_complaint "$client_output"$'\n'"$server_output"
 	contains "$client_output" '^Final: +200 '
 	if [[ $2 == fadd ]]; then
 		(($(counter rx_atomic_requests) >= 200))
@@ -46,12 +40,24 @@ ucp() {
 	ucx "$1" "${@:3}"
 }
 
-# fabric MODEL PROVIDER ENDPOINT SIZE
+has_result() {
+	grep -Eq '^[0-9.]+[km]? +50 +=50 ' "$1"
+}
+
+# fabric MODEL PROVIDER ENDPOINT SIZE: each end prints its row once it has checked all its data. Its
+# exit is not awaited: on a busy machine ofi_rxm can lose the last completion to the disconnection.
 fabric() {
-	local options=(-p "$2" -e "$3" -S "$4" -I 50 -c)
-	over_tcp "$1" fi_pingpong -B PORT "${options[@]}" -- \
-		fi_pingpong -P PORT "${options[@]}" localhost
-	contains "$client_output" '^[0-9.]+[km]? +50 +=50 '
+	local port pingpong=(stdbuf -oL fi_pingpong -p "$2" -e "$3" -S "$4" -I 50 -c)
+	port=$(free_port)
+	need fi_pingpong jq
+	configure_for "$1"
+	start_daemon --nic "$1"
+	start_server "${pingpong[@]}" -B "$port"
+	await_server listening "$port"
+	emulated "${pingpong[@]}" -P "$port" localhost >client.out 2>&1 &
+	await_server has_result server.out
+	wait_until has_result client.out
+	no_complaint "$(cat client.out server.out)"
 	carried $((100 * $4))
 }
 
