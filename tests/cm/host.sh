@@ -73,6 +73,8 @@ check 'a missing node is not found' prints 'No such file or directory' \
 	"cat /dev/infiniband/uverbs2 2>&1 | sed 's/.*: //'"
 check 'the port is described' prints '4: ACTIVE Ethernet 0xffff IB/RoCE v1 RoCE v2 lo:1' \
 	"cd $dev/ports/1; cat state link_layer pkeys/0 gid_attrs/types/2 gid_attrs/types/3 gid_attrs/ndevs/3"
+check 'the state follows the port' prints '4: ACTIVE 1: DOWN 3: Disabled' \
+	"cd $dev/ports/1; cat state; rnicemu fault port=down >/dev/null 2>&1; cat state phys_state"
 check 'ls -lR meets no error' prints '' "ls -lR /sys/class/infiniband/ $dev/ /dev/infiniband >/dev/null"
 check 'counters follow traffic' counters_follow_traffic
 check 'sysfs agrees with verbs on mlx5' sysfs_agrees_with_verbs mlx5

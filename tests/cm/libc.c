@@ -36,7 +36,7 @@ START_TEST(a_resolved_path_can_be_used_again)
 	emu_start("--nic mlx5");
 	ck_assert_str_eq(realpath(DEV "/device", path), "/sys/devices/pcie000:00/e000:00:01.0");
 	ck_assert_str_eq(realpath(DEV "/device", NULL), path);
-	ck_assert_ptr_nonnull(fopen(strcat(path, "/vendor"), "r"));
+	ck_assert_ptr_nonnull(fopen(xasprintf("%s/vendor", path), "r"));
 }
 END_TEST
 

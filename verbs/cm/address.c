@@ -9,7 +9,6 @@
 #define FIRST_EPHEMERAL_PORT 32768
 #define EPHEMERAL_PORTS 28232
 #define MAX_BACKLOG 1024
-#define HOP_LIMIT 64
 #define PACKET_LIFE 18
 
 /* Only a resolution that fails can be repeated without reading its events. */

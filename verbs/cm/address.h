@@ -3,6 +3,8 @@
 
 #include "verbs/cm/id.h"
 
+#define HOP_LIMIT 64
+
 struct endpoint_text {
 	char text[INET6_ADDRSTRLEN + 16];
 };

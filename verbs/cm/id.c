@@ -78,14 +78,13 @@ struct cm_id *id_new(struct channel *channel, owner_t owner, uint16_t port_space
 
 void id_destroy(struct cm_id *id)
 {
-	struct cm_event *event;
-
 	connection_abandon(id);
 	while (!LIST_EMPTY(&id->memberships))
 		multicast_leave(LIST_FIRST(&id->memberships));
-	while ((event = TAILQ_FIRST(&id->events))) {
+	for (struct cm_event *next, *event = TAILQ_FIRST(&id->events); event; event = next) {
 		struct cm_id *request = event->request;
 
+		next = TAILQ_NEXT(event, id_link);
 		cm_event_free(event);
 		if (request)
 			id_destroy(request);

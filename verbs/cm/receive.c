@@ -22,9 +22,7 @@ static struct cm_id *find_receiver(const struct received *in)
 	    id_is_datagram(id) != (in->mad.attribute == MAD_SIDR_REP))
 		return NULL;
 	/* Until it has a reply, the connecting side does not know the peer's ID. */
-	if (id->state == ID_REQ_SENT || id->conn.remote_id == in->mad.local_id)
-		return id;
-	return in->mad.attribute == MAD_REJ && in->mad.answers == ANSWERS_REQ ? id : NULL;
+	return id->state == ID_REQ_SENT || id->conn.remote_id == in->mad.local_id ? id : NULL;
 }
 
 static struct cm_id *find_by_sender(const struct received *in)
@@ -41,13 +39,9 @@ static struct cm_id *find_by_sender(const struct received *in)
 /* Sends an answer that needs no id. */
 static void answer(const struct received *in, struct mad mad)
 {
-	struct route back = in->route;
+	struct route back = { .src = in->route.dst, .dst = in->route.src, .hop_limit = HOP_LIMIT };
 	uint8_t bytes[MAD_SIZE];
 
-	back.src = in->route.dst;
-	back.dst = in->route.src;
-	back.src_port = 0;
-	back.hop_limit = UINT8_MAX;
 	mad.transaction = in->mad.transaction;
 	mad.local_id = in->mad.remote_id;
 	mad.remote_id = in->mad.local_id;

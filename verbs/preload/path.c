@@ -16,7 +16,7 @@ static const char *const own_folders[] = {
 	"/sys/class/infiniband",
 	"/sys/class/infiniband_mad",
 	"/sys/class/infiniband_verbs",
-	"/sys/class/misc/" RDMA_CM_NODE,
+	"/sys/class/misc/rdma_cm",
 };
 
 /* An entry in one of these is ours if the tree has it and the host does not. */
