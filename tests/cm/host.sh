@@ -28,6 +28,7 @@ counters_follow_traffic() {
 sysfs_agrees_with_verbs() {
 	local info
 	need ibv_devinfo
+	[[ -z ${RNICEMU_TEST_LIB_DIR-} ]] || skip "ibv_devinfo runs only with its own libibverbs"
 	start_daemon --nic "$1,name=nic"
 	info=$(emulated ibv_devinfo -v)
 	contains "$info" "node_guid:[[:space:]]+$(emulated cat /sys/class/infiniband/nic/node_guid)"

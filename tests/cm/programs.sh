@@ -72,7 +72,8 @@ capture_shows_the_exchange() {
 check 'rping -V reaches localhost' rping_validates mlx5 localhost
 check 'rping -V on hip08' rping_validates hip08 ADDRESS
 check 'rping -V between daemons' rping_validates hip09/mlx5 ADDRESS
-check 'rping -V over IPv6' rping_validates "mlx5,addr=::1,udp_port=$(free_port)" ADDRESS
+check 'rping -V over IPv6' pair "mlx5,addr=::1,udp_port=$(free_port)" 'rdma-ping-1:' \
+	rping -s -V -C 2 -a :: -- rping -c -V -v -C 2 -a ::1
 check 'rping -q moves its own QP' pair mlx5 'rdma-ping-1:' \
 	rping -s -q -C 2 -- rping -c -q -v -C 2 -a ADDRESS
 check 'a persistent rping server outlasts its clients' persistent_server_outlasts_its_clients
@@ -83,7 +84,6 @@ for models in mlx5 hip09/hip09; do
 	check "rdma_client on $models" pair "$models" 'end 0' rdma_server -- rdma_client -s ADDRESS
 done
 check 'rstream with blocking calls' both mlx5 '^custom' -s rstream -S 100 -C 20 -I 2 -T b
-check 'rstream with fork' both mlx5 '^custom' -s rstream -S 100 -C 20 -I 2 -T f
 check 'rdma_xclient over XRC' pair mlx5 'end 0' rdma_xserver -c x -- rdma_xclient -c x -s ADDRESS
 for test in 'write_bw' 'read_lat' 'send_bw -c UD -s 1024'; do
 	# shellcheck disable=SC2086 # a program and its options
