@@ -7,8 +7,6 @@
 #define WINDOW_MIN 8
 #define RNR_RETRY_FOREVER 7
 #define FLUSH_BATCH 128
-/* No ring holds more, so a client that keeps posting cannot keep us here. */
-#define FLUSH_MAX 65536
 
 /* After this long without a response, packets are lost rather than in the peer's socket. */
 #define CHARGE_LIFETIME (100 * MSEC)

@@ -6,7 +6,6 @@
 #include "hw/trace.h"
 
 #define PKEY_BASE_MASK 0x7fff
-#define QKEY_GSI 0x80010000
 
 static uint32_t entries_per_address(const struct nic *nic)
 {

@@ -3,6 +3,10 @@
 
 #include "hw/nic.h"
 
+/* Only the kernel's QPs may have a Q_Key with this bit. In a request it means the QP's own. */
+#define QKEY_CONTROLLED 0x80000000
+#define QKEY_GSI 0x80010000
+
 struct gid_entry {
 	struct gid gid;
 	bool roce_v2;

@@ -6,6 +6,9 @@
 #include "hw/responder.h"
 #include "hw/work.h"
 
+/* No ring holds more, so a client that keeps posting cannot keep one flush going. */
+#define FLUSH_MAX 65536
+
 /* The kernel half has checked these, and may change them between calls. */
 struct qp_attr {
 	struct route route;

@@ -8,8 +8,6 @@
 #include "hw/srq.h"
 
 #define PREFETCH 16
-/* No ring holds more, so a client that keeps posting cannot keep us here. */
-#define FLUSH_MAX 65536
 
 static struct recv_wr *take_own(struct qp *qp)
 {

@@ -6,11 +6,11 @@
 #include "hw/engine.h"
 #include "hw/fault.h"
 #include "hw/mkey.h"
+#include "hw/port.h"
 #include "hw/qp.h"
 
 #define FETCH_BATCH 128
 #define QUEUED_MAX 512
-#define QKEY_CONTROLLED 0x80000000
 
 /* Why a turn ended. */
 enum step {

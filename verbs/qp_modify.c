@@ -1,8 +1,8 @@
 /* Setting and reading a QP's attributes. */
+#include "hw/port.h"
 #include "verbs/driver.h"
 #include "verbs/handlers.h"
 
-#define QKEY_CONTROLLED 0x80000000
 #define STANDARD_ATTRIBUTES (2 * IBV_QP_DEST_QPN - 1)
 
 /* Each attribute that is one number, and as many bits of it as the QP context has room for. */
