@@ -24,7 +24,11 @@ between() {
 	start_server "$program" -d "$server" -p "$port" "$@"
 	await_server listening "$port"
 	RNICEMU_SOCKET=$client_socket run_client "$program" -d client -p "$port" "$@" localhost
-	lacks "$client_output"$'\n'"$server_output" '^rnicemu:'
+}
+
+# Nothing was refused or dropped. The buffers of -a pass the memlock limit.
+no_complaints() {
+	lacks "$(grep -v memlock <<<"$client_output"$'\n'"$server_output")" '^rnicemu:'
 }
 
 # measures TOPOLOGY TEST OPTION...: ib_TEST prints a row of results, or with -a one for each size.
@@ -32,9 +36,12 @@ measures() {
 	local topology=$1 test=$2 iterations=20 rows=1
 	shift 2
 	[[ " $* " == *' -a '* ]] && iterations=5 rows=23
-	[[ " $* " == *' -a '* && " $* " == *' UD '* ]] && rows=10
+	# Each end takes the other's read depth for its own, and that of hns is too much for mlx5.
+	[[ $topology == *[+/]* && $test =~ read|atomic ]] && set -- "$@" -o 16
 	between "$topology" "ib_$test" -F -n "$iterations" "$@"
-	equal "$(grep -Ec '^ *[0-9]+\s+[0-9]+\s+[0-9.]+\s+[0-9.]+' <<<"$client_output")" "$rows"
+	no_complaints
+	# Only size and count: on a busy machine perftest may fail to measure the clock.
+	equal "$(grep -Ec '^ *[0-9]+\s+[1-9][0-9]*\s' <<<"$client_output")" "$rows"
 }
 
 # perftest TOPOLOGY TEST OPTION...

@@ -31,8 +31,14 @@ gid_index() {
 # pingpong TOPOLOGY KIND OPTION...: both NICs are of one model, as the two ends share -g.
 pingpong() {
 	between "$1" "ibv_$2_pingpong" -g "$(gid_index "${1%%[+/]*}")" -n 40 "${@:3}"
-	contains "$client_output" '^40 iters in'
 	lacks "$server_output" 'invalid data'
+	# This one's server may send before its client is ready, and relies on the retry.
+	if [[ $2 == xsrq ]]; then
+		contains "$client_output" '^success$'
+	else
+		contains "$client_output" '^40 iters in'
+		no_complaints
+	fi
 }
 
 for topology in mlx5 hip08 hip09 mlx5/mlx5 hip08+hip08; do

@@ -154,7 +154,7 @@ static bool show_first(const struct regress *regress, const struct result *listi
 	if (!path)
 		return !root;
 	show_library(listing->target, path);
-	genuine = !root || (!strncmp(path, root, strlen(root)) && path[strlen(root)] == '/');
+	genuine = !root || (starts_with(path, root) && path[strlen(root)] == '/');
 	free(path);
 	return genuine;
 }

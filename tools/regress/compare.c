@@ -41,10 +41,9 @@ static json_t *read_run(const char *path)
 	size_t size = 0;
 
 	while (file && (line = read_trimmed(file, &buffer, &size))) {
-		if (!strncmp(line, "ok ", strlen("ok ")) ||
-		    !strncmp(line, "not ok ", strlen("not ok ")))
+		if (starts_with(line, "ok ") || starts_with(line, "not ok "))
 			lines = add_case(run, line);
-		else if (lines && !strncmp(line, OBSERVED, strlen(OBSERVED)))
+		else if (lines && starts_with(line, OBSERVED))
 			json_array_append_new(lines, json_string_nocheck(line + strlen(OBSERVED)));
 	}
 	if (!file || ferror(file))

@@ -30,7 +30,7 @@ char *next_tagged(const char **text, const char *tag)
 		const char *line = *text, *end = strchrnul(line, '\n');
 
 		*text = *end ? end + 1 : end;
-		if (!strncmp(line, tag, strlen(tag)))
+		if (starts_with(line, tag))
 			return xasprintf("%.*s", (int)(end - line - strlen(tag)),
 					 line + strlen(tag));
 	}
@@ -113,6 +113,15 @@ static char *first_tagged(const char *text, const char *tag)
 	return next_tagged(&text, tag);
 }
 
+/* A finding is a line followed by its indented descriptor. Lines before it are of less interest. */
+static const char *from_first_finding(const char *output)
+{
+	const char *indented = strstr(output, "\n    ");
+	const char *before = indented ? memrchr(output, '\n', indented - output) : NULL;
+
+	return before ? before + 1 : output;
+}
+
 static char *explain_failure(const struct result *result, int status)
 {
 	char *reason = first_tagged(result->output, TAG_FAILED);
@@ -123,7 +132,7 @@ static char *explain_failure(const struct result *result, int status)
 		return xasprintf("hung");
 	if (WIFSIGNALED(status))
 		return xasprintf("crashed: %s", strsignal(WTERMSIG(status)));
-	return first_tagged(result->output, "rnicemu: ") ?:
+	return first_tagged(result->details, "rnicemu: ") ?:
 		       xasprintf("exited with %d", WEXITSTATUS(status));
 }
 
@@ -134,6 +143,7 @@ static void judge(struct slot *slot, int status)
 
 	result->duration = monotonic_now() - slot->start;
 	result->output = read_output(slot->output, !result->name);
+	result->details = from_first_finding(result->output);
 	close(slot->output);
 	slot->result = NULL;
 	/* No daemon, or a library that the loader refuses: no verdict on the provider's work. */

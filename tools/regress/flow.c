@@ -86,6 +86,18 @@ static void open_side(struct flow *flow, int index, struct rig_dev *dev, struct 
 		   RIG_ACCESS | (setup->windows ? IBV_ACCESS_MW_BIND : 0));
 }
 
+static void choose_limits(struct flow *flow)
+{
+	const struct ibv_qp_cap *receiver = &flow->to->end->config.init.cap;
+	struct ibv_qp_cap granted = flow->from->end->config.init.cap;
+
+	granted.max_recv_wr = receiver->max_recv_wr;
+	granted.max_recv_sge = receiver->max_recv_sge;
+	flow->cap = flow->setup.to_the_brim ? granted : flow->setup.cap;
+	/* A provider may grant less of this than was asked. */
+	flow->cap.max_inline_data = MIN(flow->cap.max_inline_data, granted.max_inline_data);
+}
+
 struct flow *flow_open(struct rig_dev *from, struct rig_dev *to, const struct setup *setup)
 {
 	static uint64_t seeds = 1;
@@ -103,6 +115,7 @@ struct flow *flow_open(struct rig_dev *from, struct rig_dev *to, const struct se
 		receiver.own_srq = setup->srq;
 	open_side(flow, 0, from, sender);
 	open_side(flow, 1, to, receiver);
+	choose_limits(flow);
 	rig_connect(flow->from->end, flow->to->end);
 	LIST_INSERT_HEAD(&flows, flow, link);
 	return flow;

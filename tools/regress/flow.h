@@ -19,6 +19,8 @@ struct setup {
 	enum ibv_qp_type type; /* RC, UC, UD or XRC_SEND */
 	enum interface interface;
 	struct ibv_qp_cap cap;
+	/* Use all that the provider grants. Otherwise a fault in that would fail every case. */
+	bool to_the_brim;
 	bool sig_all;
 	bool srq;
 	bool cq_ex;  /* poll with ibv_start_poll() */
@@ -71,6 +73,7 @@ struct side {
 struct flow {
 	struct setup setup;
 	struct side sides[2], *from, *to;
+	struct ibv_qp_cap cap; /* what requests may use */
 	uint64_t random;
 	/* Jobs to a batch; 0: a different number each time. FLOW_MANUAL leaves it to the case. */
 	unsigned int batch;
@@ -111,7 +114,7 @@ void flow_turn(struct flow *flow);
 /* The open flow that has this QP. */
 struct flow *flow_find(const struct ibv_context *context, uint32_t qp_num);
 
-/* flow_request.c: what can be asked of the queues as they were granted */
+/* flow_request.c: what can be asked of the queues */
 
 bool operation_exists(const struct operation *operation, enum ibv_qp_type type);
 bool opcode_is_atomic(enum ibv_wr_opcode opcode);

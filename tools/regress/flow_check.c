@@ -88,8 +88,10 @@ static int poll_some(struct ibv_cq *cq, int most, struct ibv_wc *wcs)
 	struct rig_timer timer = rig_timer(rig_patience);
 	int count;
 
-	/* So that a field which the provider does not fill is wrong. */
+	/* So that a field which the provider does not fill is wrong, if it has to fill it. */
 	memset(wcs, 0xa5, most * sizeof(*wcs));
+	for (int i = 0; i < most; i++)
+		wcs[i].vendor_err = 0;
 	do {
 		count = cq->cq_context ? poll_extended((struct ibv_cq_ex *)cq, most, wcs) :
 					 ibv_poll_cq(cq, most, wcs);

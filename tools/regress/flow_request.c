@@ -53,14 +53,13 @@ uint32_t flow_mtu(const struct flow *flow)
 
 uint32_t flow_depth(const struct flow *flow)
 {
-	return MIN(flow->from->end->config.init.cap.max_send_wr,
-		   flow->to->end->config.init.cap.max_recv_wr);
+	return MIN(flow->cap.max_send_wr, flow->cap.max_recv_wr);
 }
 
 static int most_sges(const struct flow *flow, enum ibv_wr_opcode opcode)
 {
 	const struct rig_end *end = flow->from->end;
-	int sges = MIN((int)end->config.init.cap.max_send_sge, end->dev->attr.max_sge);
+	int sges = MIN((int)flow->cap.max_send_sge, end->dev->attr.max_sge);
 	/* An XRC WQE has one segment more, which the advertised limit does not allow for. */
 	int read_limit = end->dev->attr.max_sge_rd - (flow->setup.type == IBV_QPT_XRC_SEND);
 
@@ -75,7 +74,7 @@ struct request flow_largest(const struct flow *flow, const struct operation *ope
 	if (opcode_is_atomic(operation->opcode))
 		length = sizeof(uint64_t);
 	if (operation->flags & IBV_SEND_INLINE)
-		length = flow->from->end->config.init.cap.max_inline_data;
+		length = flow->cap.max_inline_data;
 	/* Some devices inline no more than a packet. */
 	if (flow->setup.type == IBV_QPT_UD || operation->flags & IBV_SEND_INLINE)
 		length = MIN(length, flow_mtu(flow));
@@ -84,13 +83,13 @@ struct request flow_largest(const struct flow *flow, const struct operation *ope
 		.flags = length ? operation->flags : 0,
 		.length = length,
 		.sges = most_sges(flow, operation->opcode),
-		.recv_sges = flow->to->end->config.init.cap.max_recv_sge,
+		.recv_sges = flow->cap.max_recv_sge,
 	};
 }
 
 static const struct operation *any_operation(struct flow *flow)
 {
-	bool inlines = flow->from->end->config.init.cap.max_inline_data;
+	bool inlines = flow->cap.max_inline_data;
 
 	for (;;) {
 		const struct operation *op = &operations[flow_random(flow, 0, OPERATION_COUNT - 1)];

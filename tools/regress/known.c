@@ -29,7 +29,7 @@ char *read_trimmed(FILE *file, char **buffer, size_t *size)
 		return NULL;
 	while (length && isspace((unsigned char)line[length - 1]))
 		line[--length] = '\0';
-	if (!strncmp(line, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)))
+	if (starts_with(line, BYTE_ORDER_MARK))
 		line += strlen(BYTE_ORDER_MARK);
 	return line + strspn(line, BLANKS);
 }

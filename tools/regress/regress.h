@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdio.h>
+#include <string.h>
 
 #include "hw/model.h"
 #include "tools/cli.h"
@@ -40,9 +41,15 @@ struct result {
 	enum verdict verdict;
 	char *reason; /* one line, unless it passed */
 	char *output;
-	const char *excuse; /* of VERDICT_KNOWN */
+	const char *details; /* the part of the output that bears on a failure */
+	const char *excuse;  /* of VERDICT_KNOWN */
 	uint64_t duration;
 };
+
+static inline bool starts_with(const char *text, const char *prefix)
+{
+	return !strncmp(text, prefix, strlen(prefix));
+}
 
 /* execute.c */
 

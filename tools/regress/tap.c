@@ -48,15 +48,18 @@ static void print_escaped(const char *text)
 	}
 }
 
-/* Prints the lines that start with `tag`, or those that do not, as comments. */
-static void print_comments(const char *text, const char *tag, bool wanted, unsigned int most)
+static void print_observations(const char *output)
 {
-	for (char *line; (line = next_tagged(&text, "")); free(line)) {
-		if (!strncmp(line, tag, strlen(tag)) != wanted)
-			continue;
-		if (most)
+	for (char *line; (line = next_tagged(&output, TAG_OBSERVED)); free(line))
+		printf("# " TAG_OBSERVED "%s\n", line);
+}
+
+/* The provider's and the emulator's lines, as comments. */
+static void print_details(const char *text, unsigned int most)
+{
+	for (char *line; most && (line = next_tagged(&text, "")); free(line))
+		if (!starts_with(line, TAG_OBSERVED) && !starts_with(line, TAG_FAILED))
 			printf("# %s\n", --most ? line : "...");
-	}
 }
 
 static void print_failure(const struct report *report, const struct result *result)
@@ -64,10 +67,8 @@ static void print_failure(const struct report *report, const struct result *resu
 	char *rerun = rerun_command(report->options, result);
 	char *line = xasprintf("rerun: %s", rerun);
 
-	if (!strstr(result->output, result->reason))
-		printf("# " TAG_FAILED "%s\n", result->reason);
-	print_comments(result->output, TAG_OBSERVED, false, MAX_DETAIL_LINES);
-	print_comments(line, "", true, UINT32_MAX);
+	print_details(result->details, MAX_DETAIL_LINES);
+	print_details(line, UINT32_MAX);
 	free(line);
 	free(rerun);
 }
@@ -85,9 +86,11 @@ void tap_result(struct report *report, const struct result *result)
 	if (result->verdict == VERDICT_SKIPPED)
 		printf(" # SKIP %s", result->reason);
 	if (result->verdict == VERDICT_KNOWN)
-		printf(" # TODO %s\n# " TAG_FAILED "%s", result->excuse, result->reason);
+		printf(" # TODO %s", result->excuse);
 	putchar('\n');
-	print_comments(result->output, TAG_OBSERVED, true, UINT32_MAX);
+	print_observations(result->output);
+	if (failed)
+		printf("# " TAG_FAILED "%s\n", result->reason);
 	if (result->verdict == VERDICT_FAILED)
 		print_failure(report, result);
 	fflush(stdout);

@@ -163,9 +163,7 @@ static void thread_domain(struct rig_dev *dev, const struct test_case *test)
 	struct test_case inside = *test;
 
 	parent.td = ibv_alloc_td(dev->context, &(struct ibv_td_init_attr){});
-	if (!parent.td && (errno == EOPNOTSUPP || errno == ENOSYS))
-		suite_skip("a thread domain: %s", strerror(errno));
-	rig_new(parent.td, "ibv_alloc_td");
+	skip_if_lacking(parent.td, "a thread domain");
 	inside.setup.pd = RIG_NEW(ibv_alloc_parent_domain(dev->context, &parent));
 	run_mix(dev, &inside);
 	RIG_OK(ibv_dealloc_pd(inside.setup.pd));

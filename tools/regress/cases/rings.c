@@ -12,13 +12,21 @@ static struct request shrunk(struct request request, unsigned int divisor)
 	return request;
 }
 
+/* More than fits beside the header in one ring entry, where the device allows that. */
+static struct flow *open_with_long_inline(struct rig_dev *dev, struct setup setup)
+{
+	require(dev, &setup);
+	setup.cap.max_inline_data = inline_limit(dev, &setup, 64);
+	return flow_open(dev, dev, &setup);
+}
+
 /*
  * The largest request alone, then by turns with a smaller one. One of these rounds fills an odd
  * number of ring entries, so that the largest starts in every slot and straddles the wrap.
  */
 static void at_every_slot(struct rig_dev *dev, const struct test_case *test)
 {
-	struct flow *flow = open_flow(dev, &test->setup);
+	struct flow *flow = open_with_long_inline(dev, test->setup);
 	struct request largest = flow_largest(flow, test->operation, LENGTH);
 	const struct request partners[] = { largest, shrunk(largest, 2), shrunk(largest, LENGTH) };
 
@@ -105,16 +113,11 @@ static void counter_wrap(struct rig_dev *dev, const struct test_case *test)
 
 static void add_for_operation(const struct lane *lane, const struct operation *op)
 {
-	struct test_case *test =
-		suite_add(at_every_slot, lane, "slots/%s/%s", lane->name, op->name);
-
-	test->operation = op;
-	test->setup.cap.max_inline_data = 96;
+	suite_add(at_every_slot, lane, "slots/%s/%s", lane->name, op->name)->operation = op;
 	/* UC and XRC share RC's code in every provider; the mixed cases cover their reuse. */
-	if (lane->type == IBV_QPT_RC || lane->type == IBV_QPT_UD) {
-		test = suite_add(after_every_other, lane, "reuse/%s/%s", lane->name, op->name);
-		test->operation = op;
-	}
+	if (lane->type == IBV_QPT_RC || lane->type == IBV_QPT_UD)
+		suite_add(after_every_other, lane, "reuse/%s/%s", lane->name, op->name)->operation =
+			op;
 }
 
 void add_ring_cases(void)

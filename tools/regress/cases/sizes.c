@@ -67,10 +67,12 @@ static void some_empty_sges(struct rig_dev *dev, const struct test_case *test)
 static void sweep_inline(struct rig_dev *dev, const struct setup *setup, uint32_t requests)
 {
 	struct flow *flow = flow_open(dev, dev, setup);
-	struct request largest = flow_largest(flow, operation_named("inline-send"), 0);
+	struct request largest;
 
+	flow->cap.max_inline_data = flow->from->end->config.init.cap.max_inline_data;
+	largest = flow_largest(flow, operation_named("inline-send"), 0);
 	suite_observe("%u inline bytes asked with %u SGEs, %u granted", setup->cap.max_inline_data,
-		      setup->cap.max_send_sge, flow->from->end->config.init.cap.max_inline_data);
+		      setup->cap.max_send_sge, flow->cap.max_inline_data);
 	for (uint32_t n = 0; n < MAX(requests, largest.length); n++) {
 		struct request request = largest;
 
@@ -92,7 +94,7 @@ static void every_inline_length(struct rig_dev *dev, const struct test_case *tes
 
 	require(dev, &setup);
 	setup.cap.max_send_sge = MIN(test->value, (uint32_t)dev->attr.max_sge);
-	limit = inline_limit(dev, &setup);
+	limit = inline_limit(dev, &setup, 128U << dev->port.active_mtu);
 	if (!limit)
 		suite_skip("no inline data is granted");
 	for (size_t i = 0; i < ARRAY_SIZE(sizes) && sizes[i] < limit; i++) {
@@ -113,16 +115,16 @@ static void check_granted(const char *name, uint32_t granted, uint32_t asked)
 static void try_geometry(struct rig_dev *dev, const struct setup *setup)
 {
 	struct flow *flow = flow_open(dev, dev, setup);
-	const struct ibv_qp_cap *send = &flow->from->end->config.init.cap, *asked = &setup->cap;
-	const struct ibv_qp_cap *recv = &flow->to->end->config.init.cap;
+	const struct ibv_qp_cap *granted = &flow->cap, *asked = &setup->cap;
 
 	suite_observe("WRs %u/%u and SGEs %u/%u asked, %u/%u and %u/%u granted", asked->max_send_wr,
 		      asked->max_recv_wr, asked->max_send_sge, asked->max_recv_sge,
-		      send->max_send_wr, recv->max_recv_wr, send->max_send_sge, recv->max_recv_sge);
-	check_granted("max_send_wr", send->max_send_wr, asked->max_send_wr);
-	check_granted("max_recv_wr", recv->max_recv_wr, asked->max_recv_wr);
-	check_granted("max_send_sge", send->max_send_sge, asked->max_send_sge);
-	check_granted("max_recv_sge", recv->max_recv_sge, asked->max_recv_sge);
+		      granted->max_send_wr, granted->max_recv_wr, granted->max_send_sge,
+		      granted->max_recv_sge);
+	check_granted("max_send_wr", granted->max_send_wr, asked->max_send_wr);
+	check_granted("max_recv_wr", granted->max_recv_wr, asked->max_recv_wr);
+	check_granted("max_send_sge", granted->max_send_sge, asked->max_send_sge);
+	check_granted("max_recv_sge", granted->max_recv_sge, asked->max_recv_sge);
 	flow->batch = flow_depth(flow);
 	for (uint32_t n = 0; n < 2 * flow->batch + 1; n++)
 		flow_add(flow, flow_largest(flow, operation_named("send"), 64));
@@ -147,6 +149,7 @@ static void geometries(struct rig_dev *dev, const struct test_case *test)
 
 	require(dev, &setup);
 	setup.memory = 512 * KiB;
+	setup.to_the_brim = true;
 	for (size_t i = 0; i < ARRAY_SIZE(shapes); i++) {
 		setup.cap = shapes[i];
 		setup.cap.max_send_sge = MIN(test->value, (uint32_t)dev->attr.max_sge);

@@ -61,12 +61,14 @@ void suite_progress(void);
 
 /* support.c */
 
+/* For a verb's result. NULL skips the case if errno means "not supported", and fails it if not. */
+void skip_if_lacking(const void *object, const char *what);
 /* Skips the case unless the transport, the interface and the kinds of queue exist. */
 void require(struct rig_dev *dev, const struct setup *setup);
 /* require(), then flow_open() with both ends on the device. */
 struct flow *open_flow(struct rig_dev *dev, const struct setup *setup);
-/* The most inline data, up to a packet, that a QP which is otherwise like this can be given. */
-uint32_t inline_limit(struct rig_dev *dev, const struct setup *setup);
+/* The most inline data, up to `most`, that a QP which is otherwise like this can be given. */
+uint32_t inline_limit(struct rig_dev *dev, const struct setup *setup, uint32_t most);
 /* Fails if an asynchronous event reports an error. */
 void expect_no_error_event(struct rig_dev *dev);
 const struct operation *operation_named(const char *name);

@@ -2,7 +2,7 @@
 #include "tools/regress/cases/suite.h"
 
 /* Providers have no one way to say that they lack something. */
-static void skip_if_lacking(const void *object, const char *what)
+void skip_if_lacking(const void *object, const char *what)
 {
 	if (object)
 		return;
@@ -55,13 +55,12 @@ struct flow *open_flow(struct rig_dev *dev, const struct setup *setup)
 	return flow_open(dev, dev, setup);
 }
 
-uint32_t inline_limit(struct rig_dev *dev, const struct setup *setup)
+uint32_t inline_limit(struct rig_dev *dev, const struct setup *setup, uint32_t most)
 {
 	struct rig_config config = setup_config(setup);
-	uint32_t good = 0, bad = (128U << dev->port.active_mtu) + 1;
+	uint32_t good = 0, bad = most + 1;
 
-	while (bad - good > 1) {
-		uint32_t asked = (good + bad) / 2;
+	for (uint32_t asked = most; bad - good > 1; asked = (good + bad) / 2) {
 		struct rig_end *end;
 
 		config.init.cap.max_inline_data = asked;

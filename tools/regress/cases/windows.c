@@ -16,20 +16,12 @@ struct window {
 	uint64_t address;
 };
 
+/* hns has windows without advertising them, so the capability flags are no guide. */
 static struct window open_window(struct rig_dev *dev, enum ending ending)
 {
-	enum ibv_mw_type type = ending == REBIND ? IBV_MW_TYPE_1 : IBV_MW_TYPE_2;
-	unsigned int needed = ending == REBIND ?
-				      IBV_DEVICE_MEM_WINDOW :
-				      IBV_DEVICE_MEM_WINDOW_TYPE_2A | IBV_DEVICE_MEM_WINDOW_TYPE_2B;
-	struct ibv_mw *mw;
+	struct ibv_mw *mw = ibv_alloc_mw(dev->pd, ending == REBIND ? IBV_MW_TYPE_1 : IBV_MW_TYPE_2);
 
-	if (!(dev->attr.device_cap_flags & needed))
-		suite_skip("the device has no windows of type %d", type);
-	mw = ibv_alloc_mw(dev->pd, type);
-	if (!mw && (errno == EOPNOTSUPP || errno == ENOSYS))
-		suite_skip("allocating a window: %s", strerror(errno));
-	rig_new(mw, "ibv_alloc_mw");
+	skip_if_lacking(mw, "a memory window");
 	return (struct window){ .mw = mw, .rkey = mw->rkey };
 }
 
@@ -121,15 +113,26 @@ static void at_every_slot(struct rig_dev *dev, const struct test_case *test)
 		bind_window(flow, &window, READ_WRITE);
 		use_and_end(flow, &window, test->value);
 	}
-	for (int n = 0; n < LAP / 2; n++) {
-		flow_mix(flow, flow_random(flow, 0, 4));
-		bind_window(flow, &window, READ_WRITE);
-		use_and_end(flow, &window, test->value);
-	}
 	last = window;
 	if (test->value == REBIND)
 		bind_window(flow, &window, READ_WRITE);
 	expect_refused(flow, &last, "write", 0);
+	RIG_OK(ibv_dealloc_mw(window.mw));
+	flow_close(flow);
+}
+
+/* Binds in slots that other kinds of request have used, and the other way round. */
+static void among_others(struct rig_dev *dev, const struct test_case *test)
+{
+	struct window window = open_window(dev, test->value);
+	struct flow *flow = open_flow(dev, &test->setup);
+
+	flow->batch = FLOW_MANUAL;
+	for (int n = 0; n < LAP; n++) {
+		flow_mix(flow, flow_random(flow, 0, 4));
+		bind_window(flow, &window, READ_WRITE);
+		use_and_end(flow, &window, test->value);
+	}
 	RIG_OK(ibv_dealloc_mw(window.mw));
 	flow_close(flow);
 }
@@ -171,12 +174,14 @@ static void add_window_case(void (*run)(struct rig_dev *, const struct test_case
 void add_window_cases(void)
 {
 	add_window_case(at_every_slot, lanes, "type-1", REBIND);
+	add_window_case(among_others, lanes, "type-1-mixed", REBIND);
 	add_window_case(confines, lanes, "type-1-rights", REBIND);
 	for (const struct lane *lane = lanes; lane->name; lane++) {
 		if (lane->type != IBV_QPT_RC || lane->interface == WR_LIST)
 			continue;
 		add_window_case(at_every_slot, lane, "local-invalidate", LOCAL_INVALIDATE);
 		add_window_case(at_every_slot, lane, "send-invalidate", REMOTE_INVALIDATE);
+		add_window_case(among_others, lane, "type-2-mixed", REMOTE_INVALIDATE);
 		add_window_case(confines, lane, "type-2-rights", LOCAL_INVALIDATE);
 	}
 }
