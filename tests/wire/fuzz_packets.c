@@ -51,6 +51,7 @@ static void mend(struct packet *packet, const struct sim_qp *qp, uint8_t flags)
 		packet->dest_qpn = qp->qp.qpn;
 		packet->pkey = PKEY_DEFAULT;
 		packet->qkey = SIM_QKEY;
+		packet->xrc_srqn ^= qp->srq.srqn;
 		packet->rkey = qp->sim->region.key;
 	}
 	if (flags & MEND_RANGE) {

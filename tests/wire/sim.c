@@ -125,6 +125,15 @@ static int fetch_recv(struct qp *qp, struct recv_list *list, unsigned int max)
 	return 1;
 }
 
+static int fetch_srq(struct srq *srq, struct recv_wr **wr)
+{
+	struct recv_list list = STAILQ_HEAD_INITIALIZER(list);
+	int count = fetch_recv(&container_of(srq, struct sim_qp, srq)->qp, &list, 1);
+
+	*wr = STAILQ_FIRST(&list);
+	return count;
+}
+
 static void write_cqe(struct cq *cq, const struct completion *completion)
 {
 	container_of(cq, struct sim_cq, cq)->entries[cq->producer] = *completion;
@@ -138,6 +147,7 @@ static int cq_unread(struct cq *cq)
 static const struct engine engine = {
 	.fetch_send = fetch_send,
 	.fetch_recv = fetch_recv,
+	.fetch_srq = fetch_srq,
 	.write_cqe = write_cqe,
 	.cq_unread = cq_unread,
 };
@@ -157,6 +167,11 @@ static void qp_event(struct qp *qp, enum ibv_event_type type)
 	device_event(qp->nic, type);
 }
 
+static void srq_event(struct srq *srq, enum ibv_event_type type)
+{
+	device_event(srq->nic, type);
+}
+
 static void qp_flushing(struct qp *qp, bool flushing)
 {
 }
@@ -168,6 +183,7 @@ static void mad(struct nic *nic, const struct route *route, const struct packet 
 static const struct nic_interrupts interrupts = {
 	.cq_event = cq_event,
 	.qp_event = qp_event,
+	.srq_event = srq_event,
 	.device_event = device_event,
 	.qp_flushing = qp_flushing,
 	.mad = mad,
@@ -214,6 +230,7 @@ void sim_free(struct sim *sim)
 		fetch_send(&qp->qp, UINT32_MAX);
 		recv_list_free(&qp->receives);
 		qp_remove(&qp->qp);
+		srq_remove(&qp->srq);
 		cq_remove(&qp->sent.cq);
 		cq_remove(&qp->received.cq);
 		free(qp);
@@ -263,11 +280,15 @@ struct sim_qp *sim_qp(struct sim *sim, enum ibv_qp_type type)
 			  .max_rd_atomic = 16,
 			  .max_dest_rd_atomic = 16 },
 	};
+	if (type == IBV_QPT_XRC_RECV) {
+		qp->qp.send_cq = qp->qp.recv_cq = NULL;
+		qp->srq.cq = &qp->received.cq;
+	}
 	STAILQ_INIT(&qp->sends);
 	STAILQ_INIT(&qp->receives);
 	LIST_INSERT_HEAD(&sim->qps, qp, link);
 	if (cq_add(&sim->nic, &qp->sent.cq) || cq_add(&sim->nic, &qp->received.cq) ||
-	    qp_add(&sim->nic, &qp->qp))
+	    srq_add(&sim->nic, &qp->srq) || qp_add(&sim->nic, &qp->qp))
 		abort();
 	qp_set_state(&qp->qp, IBV_QPS_INIT);
 	return qp;

@@ -9,6 +9,7 @@
 #include "hw/cq.h"
 #include "hw/mkey.h"
 #include "hw/qp.h"
+#include "hw/srq.h"
 
 #define SIM_MEMORY (1024 * KiB)
 /* One region covers the memory but for this much at each end. Addresses are offsets. */
@@ -51,6 +52,7 @@ struct sim_qp {
 	struct sim_cq sent, received;
 	struct send_list sends;
 	struct recv_list receives;
+	struct srq srq; /* through which an XRC target takes its receives */
 	LIST_ENTRY(sim_qp) link;
 };
 
