@@ -103,7 +103,7 @@ void receive_complete(struct qp *qp, struct completion *completion)
 		nic_count(qp->nic, COUNTER_resp_cqe_flush_error);
 	if (completion->status == IBV_WC_LOC_LEN_ERR)
 		nic_count(qp->nic, COUNTER_resp_local_length_error);
-	cq_complete(qp->type == IBV_QPT_XRC_RECV ? resp->srq->cq : qp->recv_cq, completion);
+	cq_complete(resp->srq && resp->srq->cq ? resp->srq->cq : qp->recv_cq, completion);
 	free(resp->recv);
 	resp->recv = NULL;
 }
