@@ -57,8 +57,8 @@ check '--stop ends at the first failure' stops_early
 
 lost_work_fails() {
 	start_daemon --nic mlx5 --fault drop=100%
-	exits 1 rnicemu regress --device mlx5_0 --timeout 1 --filter "$sound"
-	contains "$output" '^# failed: WR [0-9]+ .*no send completion within 1 s'
+	exits 1 rnicemu regress --device mlx5_0 --timeout 2 --filter "$sound"
+	contains "$output" '^# failed: WR [0-9]+ .*no send completion within 2 s'
 }
 check 'work that never completes fails, on a device by name' lost_work_fails
 

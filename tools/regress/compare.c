@@ -101,6 +101,8 @@ static void compare_target(const char *title, json_t *first, json_t *second, str
 int compare_runs(const char *first_path, const char *second_path)
 {
 	json_t *first = read_run(first_path), *second = read_run(second_path);
+	/* A device and its model go by different names. */
+	bool single = json_object_size(first) == 1 && json_object_size(second) == 1;
 	struct tally tally = {};
 	const char *label;
 	json_t *cases;
@@ -108,14 +110,16 @@ int compare_runs(const char *first_path, const char *second_path)
 	json_object_foreach(first, label, cases) {
 		json_t *other = json_object_get(second, label);
 
-		/* A device and its model go by different names. */
-		if (json_object_size(first) == 1 && json_object_size(second) == 1)
+		if (single)
 			other = json_object_iter_value(json_object_iter(second));
 		if (other)
 			compare_target(label, cases, other, &tally);
 		else
 			printf("%s is only in %s\n", label, first_path);
 	}
+	json_object_foreach(second, label, cases)
+		if (!single && !json_object_get(first, label))
+			printf("%s is only in %s\n", label, second_path);
 	json_decref(first);
 	json_decref(second);
 	if (!tally.cases)

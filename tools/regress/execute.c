@@ -18,8 +18,8 @@
 #define MAX_OUTPUT (64 * KiB)
 
 struct slot {
-	struct result *result; /* NULL while the slot is free */
-	pid_t pid;
+	struct result *result;
+	pid_t pid; /* 0 while the slot is free */
 	int output;
 	uint64_t start;
 };
@@ -145,7 +145,7 @@ static void judge(struct slot *slot, int status)
 	result->output = read_output(slot->output, !result->name);
 	result->details = from_first_finding(result->output);
 	close(slot->output);
-	slot->result = NULL;
+	slot->pid = 0;
 	/* No daemon, or a library that the loader refuses: no verdict on the provider's work. */
 	if (!result->name && (code >= EXIT_NO_DAEMON || code == EXIT_USAGE)) {
 		puts("Bail out! The suite cannot run.");
@@ -184,18 +184,18 @@ void execute_all(const struct regress_options *options, struct result *results, 
 	sigprocmask(SIG_BLOCK, &children, NULL);
 	while (reported < count) {
 		for (struct slot *slot = slots; slot < end && started < count; slot++)
-			if (!slot->result)
+			if (!slot->pid)
 				start(options, slot, &results[started++]);
 		sigtimedwait(&children, NULL, &(struct timespec){ .tv_sec = 1 });
 		for (struct slot *slot = slots; slot < end; slot++)
-			if (slot->result)
+			if (slot->pid)
 				tend(options, slot);
 		while (reported < count && results[reported].verdict != VERDICT_PENDING)
 			if (!done(&results[reported++], context))
 				count = reported;
 	}
 	for (struct slot *slot = slots; slot < end; slot++) {
-		if (slot->result) {
+		if (slot->pid) {
 			kill(slot->pid, SIGTERM);
 			waitpid(slot->pid, NULL, 0);
 			close(slot->output);

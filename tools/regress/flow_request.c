@@ -43,7 +43,7 @@ bool operation_exists(const struct operation *operation, enum ibv_qp_type type)
 
 uint32_t flow_random(struct flow *flow, uint32_t low, uint32_t high)
 {
-	return low + random_next(&flow->random) % (high - low + 1);
+	return low + random_next(&flow->random) % ((uint64_t)(high - low) + 1);
 }
 
 uint32_t flow_mtu(const struct flow *flow)
