@@ -118,6 +118,15 @@ static struct mad request(void)
 	};
 }
 
+static struct mad another_request(void)
+{
+	struct mad req = request();
+
+	req.local_id++;
+	req.qpn++;
+	return req;
+}
+
 static struct mad answer_to(struct mad theirs, enum mad_attribute attribute)
 {
 	return (struct mad){ .attribute = attribute,
@@ -327,10 +336,8 @@ START_TEST(a_full_backlog_leaves_the_request_to_be_repeated)
 {
 	start();
 	struct rdma_cm_id *listener = new_id(RDMA_PS_TCP);
-	struct mad second = request();
+	struct mad second = another_request();
 
-	second.local_id++;
-	second.qpn++;
 	CM_OK(rdma_bind_addr(listener, address("0.0.0.0", PORT)));
 	CM_OK(rdma_listen(listener, 1));
 	send_mad(request());
@@ -347,10 +354,8 @@ START_TEST(a_request_waits_for_a_late_listener_unless_it_is_withdrawn)
 {
 	start();
 	struct rdma_cm_id *listener = new_id(RDMA_PS_TCP);
-	struct mad second = request();
+	struct mad second = another_request();
 
-	second.local_id++;
-	second.qpn++;
 	CM_OK(rdma_bind_addr(listener, address("0.0.0.0", PORT)));
 	send_mad(request());
 	send_mad(second);

@@ -31,7 +31,7 @@ void qp1_send(struct device *dev, const struct route *route, const uint8_t bytes
 		.pkey = PKEY_DEFAULT,
 		.dest_qpn = QPN_GSI,
 		.src_qpn = QPN_GSI,
-		.qkey = GSI_QKEY,
+		.qkey = QKEY_GSI,
 		.payload = bytes,
 		.length = MAD_SIZE,
 	};

@@ -4,7 +4,6 @@
 #include "wire/addr.h"
 
 #define MAD_SIZE 256
-#define GSI_QKEY 0x80010000U
 #define MAD_PRIVATE_MAX 224
 
 enum mad_attribute {
