@@ -3,6 +3,9 @@
 # shellcheck source=tests/data/perftest-lib.sh
 . "$(dirname "$0")/perftest-lib.sh"
 
+# ibv_devinfo loads only with the libibverbs of its own release.
+[[ ${RNICEMU_TEST_LIB_DIR:-} ]] && PATH=$RNICEMU_TEST_LIB_DIR/../bin:$PATH
+
 for topology in mlx5 mlx5/mlx5; do
 	for test in {write,send}_{bw,lat}; do
 		perftest "$topology" "$test" -c UC -s 4096
