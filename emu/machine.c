@@ -111,14 +111,16 @@ static const struct host_ops host_ops = {
 	.trace = record_trace,
 };
 
-void machine_serve(struct machine *machine)
+bool machine_serve(struct machine *machine)
 {
 	struct nic *nic = &machine->dev->nic;
+	bool more;
 
 	nic_lock(nic);
 	device_answer_bells(machine->dev);
-	nic_run(nic);
+	more = nic_run(nic);
 	nic_unlock(nic);
+	return more;
 }
 
 void machine_sweep_soon(struct machine *machine)

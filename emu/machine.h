@@ -29,7 +29,7 @@ void machine_stop(struct machine *machine);
 /* After kernel_fini(). */
 void machine_free(struct machine *machine);
 
-/* Answers the doorbells and runs one round of the NIC. */
-void machine_serve(struct machine *machine);
+/* Answers the doorbells and runs one round of the NIC. True if it has more to do. */
+bool machine_serve(struct machine *machine);
 /* There may be a new context whose doorbells the preload does not see. */
 void machine_sweep_soon(struct machine *machine);

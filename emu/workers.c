@@ -10,8 +10,10 @@
 #include "util/shm.h"
 
 #define STREAM_LINGER (50 * USEC)
+#define HANDOVER_WAIT (5 * USEC)
 #define SHORT_SLICE (100 * USEC)
 
+_Static_assert(MAX_DEVICES <= WAKE_NICS, "the wake page holds every NIC");
 _Static_assert(WAKE_CPUS <= CPU_SETSIZE, "a cpu_set_t holds every worker");
 
 struct worker {
@@ -55,16 +57,30 @@ void thread_prefer_latency(void)
 static void serve(struct worker *worker, unsigned int nic_index)
 {
 	struct machine *machine = worker->workers->daemon->machines[nic_index];
-	struct worker *other = NULL;
+	_Atomic uint32_t *busy_cpu = &worker->workers->page->busy_cpu[nic_index];
+	uint64_t give_up = 0;
+	uint32_t busy;
+	struct worker *other;
 
 	if (!machine)
 		return;
-	/* To wait for the lock would put this thread to sleep and wake it again. */
-	if (!atomic_compare_exchange_strong(&machine->server, &other, worker)) {
-		worker_wake(other->state, WORKER_NIC << nic_index);
-		return;
+	/*
+	 * To wait for the lock would put this thread to sleep. Another worker is usually about to
+	 * finish, and its own application needs that CPU; if it has more to do, it takes this too.
+	 */
+	while (other = NULL, !atomic_compare_exchange_strong(&machine->server, &other, worker)) {
+		uint64_t now = monotonic_now();
+
+		if (!give_up) {
+			give_up = now + HANDOVER_WAIT;
+		} else if (now >= give_up) {
+			worker_wake(other->state, WORKER_NIC << nic_index);
+			return;
+		}
 	}
-	machine_serve(machine);
+	busy = machine_serve(machine) ? worker->cpu + 1 : 0;
+	if (*busy_cpu != busy)
+		*busy_cpu = busy;
 	machine->server = NULL;
 }
 

@@ -19,6 +19,27 @@ struct packet *burst_add(struct qp *qp, enum operation operation, uint32_t psn)
 	return packet;
 }
 
+struct packet *burst_segment(struct qp *qp, const uint8_t *payload, uint32_t length, uint32_t mtu,
+			     enum operation middle)
+{
+	struct burst *burst = qp->nic->burst;
+	struct packet *packet = &burst->packets[burst->count - 1], next = *packet;
+
+	next.opcode = qp_service(qp) | middle;
+	for (; length > mtu; payload += mtu, length -= mtu) {
+		uint32_t psn = psn_add(packet->psn, 1);
+
+		packet->payload = payload;
+		packet->length = mtu;
+		*++packet = next;
+		packet->psn = psn;
+	}
+	packet->payload = payload;
+	packet->length = length;
+	burst->count = packet + 1 - burst->packets;
+	return packet;
+}
+
 void burst_send(struct qp *qp, const struct route *route)
 {
 	struct nic *nic = qp->nic;

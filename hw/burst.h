@@ -35,6 +35,12 @@ static inline uint8_t *burst_reserve(struct burst *burst, size_t length)
 
 /* Adds a packet with the QP's BTH. The caller fills in the rest. */
 struct packet *burst_add(struct qp *qp, enum operation operation, uint32_t psn);
+/*
+ * Gives the packet just added its share of the payload, and adds copies of it, as `middle` packets,
+ * for the rest. Returns the last.
+ */
+struct packet *burst_segment(struct qp *qp, const uint8_t *payload, uint32_t length, uint32_t mtu,
+			     enum operation middle);
 /* Completes the payload reads, sends the packets and empties the burst. */
 void burst_send(struct qp *qp, const struct route *route);
 

@@ -427,3 +427,24 @@ void requester_receive(struct qp *qp, const struct packet *packet)
 	if (req->sending || req->doorbell)
 		qp_schedule(qp);
 }
+
+bool requester_receive_run(struct qp *qp, const struct packet *first, uint32_t count)
+{
+	struct requester *req = &qp->req;
+	struct send_wr *wr = STAILQ_FIRST(&req->queue);
+	struct sgl sgl;
+	uint32_t index;
+
+	if (first->psn != req->unacked_psn ||
+	    psn_distance(first->psn, req->next_psn) <= (int32_t)count || wr->opcode != WR_READ ||
+	    wr->status || wr->flags & WR_TO_CQE)
+		return false;
+	index = wr_packet_index(wr, first->psn);
+	sgl = requester_sgl(qp, wr);
+	if (index + count >= wr->psn_count ||
+	    !sgl_write(&sgl, (uint64_t)index * first->length, first->payload,
+		       (uint64_t)count * first->length, 0))
+		return false;
+	progress(qp, wr, count);
+	return true;
+}

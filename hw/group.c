@@ -114,6 +114,6 @@ void group_receive(struct nic *nic, const struct route *route, const struct pack
 		struct qp *qp = group->members[i];
 
 		if (!(ours && qp->no_self_multicast && packet->src_qpn == qp->qpn))
-			port_deliver(qp, route, packet);
+			port_deliver(qp, route, packet, 1);
 	}
 }

@@ -109,12 +109,43 @@ static void receive_mad(struct nic *nic, const struct route *route, const struct
 		    opcodes[packet->opcode].name, gid_format(&route->src).text);
 }
 
-void port_deliver(struct qp *qp, const struct route *route, const struct packet *packet)
+/*
+ * Like receive offload in a network stack: middle packets that differ only in their PSNs, and whose
+ * payloads follow each other in memory, can be placed with one walk of the key and the MTT.
+ */
+static unsigned int count_run(const struct packet *first, unsigned int count)
+{
+	const struct packet *p = first + 1;
+
+	if (opcodes[first->opcode].flags & (MSG_FIRST | MSG_LAST) || first->ack_request)
+		return 1;
+	while (p < first + count && p->payload == p[-1].payload + first->length &&
+	       p->psn == psn_add(p[-1].psn, 1) && p->opcode == first->opcode &&
+	       p->dest_qpn == first->dest_qpn && p->pkey == first->pkey &&
+	       p->length == first->length && !p->ack_request)
+		p++;
+	return p - first;
+}
+
+static unsigned int deliver_connected(struct qp *qp, const struct packet *packet,
+				      unsigned int count)
+{
+	bool response = opcodes[packet->opcode].flags & MSG_RESPONSE;
+	unsigned int run = unlikely(qp->nic->tracing) ? 1 : count_run(packet, count);
+
+	if (run > 1 && packet->length == qp->attr.mtu &&
+	    (response ? requester_receive_run : responder_receive_run)(qp, packet, run))
+		return run;
+	(response ? requester_receive : responder_receive)(qp, packet);
+	return 1;
+}
+
+unsigned int port_deliver(struct qp *qp, const struct route *route, const struct packet *packet,
+			  unsigned int count)
 {
 	const struct opcode_desc *desc = &opcodes[packet->opcode];
+	unsigned int taken = 1;
 
-	qp->rx_packets++;
-	qp->rx_bytes += packet->length;
 	if (unlikely(qp->nic->tracing))
 		trace_packet(qp, TRACE_RX, packet);
 
@@ -139,10 +170,11 @@ void port_deliver(struct qp *qp, const struct route *route, const struct packet 
 		qp_drop(qp, COUNTER_rx_bad_source_address, NOTE_MISTAKE,
 			"dropped %s from %s: the QP is connected to %s", desc->name,
 			gid_format(&route->src).text, gid_format(&qp->attr.route.dst).text);
-	else if (desc->flags & MSG_RESPONSE)
-		requester_receive(qp, packet);
 	else
-		responder_receive(qp, packet);
+		taken = deliver_connected(qp, packet, count);
+	qp->rx_packets += taken;
+	qp->rx_bytes += (uint64_t)taken * packet->length;
+	return taken;
 }
 
 static void receive(void *context, const struct route *route, const struct packet *packets,
@@ -160,7 +192,7 @@ static void receive(void *context, const struct route *route, const struct packe
 		struct qp *qp = id_table_get(&nic->qps, packet->dest_qpn);
 
 		if (qp) {
-			port_deliver(qp, route, packet);
+			packet += port_deliver(qp, route, packet, packets + count - packet) - 1;
 		} else if (packet->dest_qpn == QPN_MULTICAST) {
 			group_receive(nic, route, packet);
 		} else if (packet->dest_qpn == QPN_GSI) {

@@ -27,8 +27,12 @@ extern const struct link_ops port_link_ops;
 /* `qp` is NULL for QP1. */
 void port_send(struct nic *nic, const struct route *route, struct qp *qp,
 	       const struct packet *packets, unsigned int count);
-/* Makes the checks that come before the transport's, and hands the packet on. */
-void port_deliver(struct qp *qp, const struct route *route, const struct packet *packet);
+/*
+ * Makes the checks that come before the transport's, and hands on the first of `count` packets or a
+ * run that starts with it. Returns how many it took.
+ */
+unsigned int port_deliver(struct qp *qp, const struct route *route, const struct packet *packet,
+			  unsigned int count);
 /* Sends one UD packet from QP1. */
 void nic_send_mad(struct nic *nic, const struct route *route, const struct packet *packet);
 

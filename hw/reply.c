@@ -155,16 +155,13 @@ bool reply_recall_atomic(const struct qp *qp, uint32_t psn, uint64_t *original)
 	return false;
 }
 
-static void add_response(struct qp *qp, struct owed_reply *reply, enum operation operation,
-			 const uint8_t *payload, uint32_t length)
+static void add_response(struct qp *qp, const struct owed_reply *reply, enum operation operation)
 {
-	struct packet *packet = burst_add(qp, operation, psn_add(reply->psn, reply->sent++));
+	struct packet *packet = burst_add(qp, operation, psn_add(reply->psn, reply->sent));
 
 	packet->syndrome = AETH_ACK | AETH_NO_CREDITS;
 	packet->msn = reply->msn;
 	packet->original = reply->original;
-	packet->payload = payload;
-	packet->length = length;
 }
 
 /* Adds up to `room` packets of a READ's response. False if the key no longer allows it. */
@@ -181,18 +178,16 @@ static bool add_read(struct qp *qp, struct owed_reply *reply, uint32_t room)
 		.length = MIN(reply->length - offset, (uint64_t)room * mtu),
 	};
 	uint8_t *payload = burst_reserve(qp->nic->burst, access.length);
+	struct packet *last;
 
 	if (access.length && !mkey_read(qp->nic, &access, payload))
 		return false;
-	for (uint32_t done = 0; !done || done < access.length; done += mtu) {
-		bool last = reply->sent == total - 1;
-
-		add_response(qp, reply,
-			     reply->sent ?
-				     (last ? OP_READ_RESPONSE_LAST : OP_READ_RESPONSE_MIDDLE) :
-				     (last ? OP_READ_RESPONSE_ONLY : OP_READ_RESPONSE_FIRST),
-			     payload + done, MIN(mtu, access.length - done));
-	}
+	add_response(qp, reply, reply->sent ? OP_READ_RESPONSE_MIDDLE : OP_READ_RESPONSE_FIRST);
+	last = burst_segment(qp, payload, access.length, mtu, OP_READ_RESPONSE_MIDDLE);
+	reply->sent += packet_count(access.length, mtu);
+	if (reply->sent == total)
+		last->opcode = qp_service(qp) |
+			       (total == 1 ? OP_READ_RESPONSE_ONLY : OP_READ_RESPONSE_LAST);
 	return true;
 }
 
@@ -221,7 +216,8 @@ bool responder_send(struct qp *qp)
 	while ((reply = STAILQ_FIRST(&resp->replies)) &&
 	       (room = burst_room(qp->nic->burst, MIN(reply->length, qp->attr.mtu)))) {
 		if (reply->is_atomic) {
-			add_response(qp, reply, OP_ATOMIC_ACK, NULL, 0);
+			add_response(qp, reply, OP_ATOMIC_ACK);
+			reply->sent++;
 		} else if (!add_read(qp, reply, room)) {
 			fail_read(qp, reply);
 			break;

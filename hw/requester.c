@@ -228,22 +228,14 @@ static void segment(struct qp *qp, const struct send_wr *wr, uint32_t index, con
 {
 	const typeof(operations[0]) *ops = &operations[wr->opcode];
 	uint32_t mtu = mtu_of(qp);
-	struct packet *packet;
-	bool last;
+	struct packet *packet =
+		add_packet(qp, wr, index ? ops->middle : ops->first, psn_add(wr->first_psn, index));
+	bool last = index + packet_count(length, mtu) == wr->psn_count;
 
-	do {
-		last = index == wr->psn_count - 1;
-		packet = add_packet(qp, wr,
-				    index ? (last ? ops->last : ops->middle) :
-					    (last ? ops->only : ops->first),
-				    psn_add(wr->first_psn, index));
-		packet->dma_length = wr->length;
-		packet->payload = payload;
-		packet->length = MIN(length, mtu);
-		payload += packet->length;
-		length -= packet->length;
-		index++;
-	} while (length);
+	packet->dma_length = wr->length;
+	packet = burst_segment(qp, payload, length, mtu, ops->middle);
+	if (last)
+		packet->opcode = qp_service(qp) | (wr->psn_count == 1 ? ops->only : ops->last);
 
 	/* Whatever stopped us here may be waiting for this acknowledgement. */
 	packet->ack_request = qp_is_reliable(qp);

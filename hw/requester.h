@@ -46,6 +46,8 @@ bool requester_send(struct qp *qp);
 const char *requester_waiting(const struct qp *qp);
 
 void requester_receive(struct qp *qp, const struct packet *packet);
+/* As responder_receive_run(), for the middle of a READ response. */
+bool requester_receive_run(struct qp *qp, const struct packet *first, uint32_t count);
 /* Completes all posted work with a flush error. */
 void requester_flush(struct qp *qp);
 /* In SQD, raises the event once the started requests have completed. */

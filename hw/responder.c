@@ -527,3 +527,18 @@ void responder_receive(struct qp *qp, const struct packet *packet)
 	else
 		receive_unreliably(&request);
 }
+
+bool responder_receive_run(struct qp *qp, const struct packet *first, uint32_t count)
+{
+	struct responder *resp = &qp->resp;
+	uint32_t length = count * first->length;
+
+	if (first->psn != resp->expected_psn || !(opcodes[first->opcode].flags & resp->message) ||
+	    resp->offset + length >= resp->capacity ||
+	    !store(qp, resp->offset, first->payload, length, 0))
+		return false;
+	resp->offset += length;
+	resp->expected_psn = psn_add(first->psn, count);
+	resp->naked = false;
+	return true;
+}

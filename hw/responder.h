@@ -58,6 +58,8 @@ void responder_start(struct qp *qp);
 /* Drops all work without completions. */
 void responder_reset(struct qp *qp);
 void responder_receive(struct qp *qp, const struct packet *packet);
+/* Full middle packets with one payload. False, to have them one by one, unless all is in order. */
+bool responder_receive_run(struct qp *qp, const struct packet *first, uint32_t count);
 void responder_receive_datagram(struct qp *qp, const struct route *route,
 				const struct packet *packet);
 /* Forgets the message in progress. Its receive will take the next one. */

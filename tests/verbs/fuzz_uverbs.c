@@ -206,8 +206,14 @@ static void play(struct kernel *kernel, struct file *file, const uint8_t *record
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	static const struct host_ops host_ops = {
-		dma_read,  dma_write, sync_reads, sync_writes, now,
-		pass_time, pass_time, explain,	  NULL,
+		.dma_read = dma_read,
+		.dma_write = dma_write,
+		.sync_reads = sync_reads,
+		.sync_writes = sync_writes,
+		.now = now,
+		.stall = pass_time,
+		.reschedule = pass_time,
+		.explain = explain,
 	};
 	static const struct phys_ops phys_ops = { pin, unpin, fault };
 	static struct event_base *base;

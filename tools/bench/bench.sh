@@ -36,7 +36,7 @@ await() {
 
 # record NAME: one sample, from standard input.
 record() {
-	grep -E '^[0-9.e+]+$' >>"$work/$1.samples"
+	grep -E '^[0-9.e+-]+$' >>"$work/$1.samples"
 }
 
 median() {
@@ -84,7 +84,7 @@ cpu_time() {
 
 # With a connected pair of QPs whose processes are stopped.
 idle_share() {
-	local socket=$work/$1.a daemon=$2 before pids
+	local socket=$work/$1.a daemon=$2 before after pids
 	free_port
 	RNICEMU_SOCKET=$socket rnicemu run ib_read_lat -F -D 100 -p "$port" >/dev/null 2>&1 &
 	await $! listening "$port"
@@ -94,8 +94,10 @@ idle_share() {
 	kill -STOP "${pids[@]}"
 	before=$(cpu_time "$daemon")
 	sleep 2
-	awk "BEGIN { print ($(cpu_time "$daemon") - $before) / 2e9 }" | record "$1.idle"
-	kill -KILL "${pids[@]}"
+	after=$(cpu_time "$daemon")
+	kill -TERM "${pids[@]}"
+	kill -CONT "${pids[@]}"
+	awk "BEGIN { print ($after - $before) / 2e9 }" | record "$1.idle"
 }
 
 connected() {
@@ -103,12 +105,15 @@ connected() {
 }
 
 measure_baselines() {
-	local start
+	local start rate pair switch
 	tcp latency tcp_lat 1 | record tcp_lat
 	tcp latency tcp_lat 1 taskset -c "$(taskset -pc $$ | grep -Po '\d+$')" | record tcp_lat_one_core
 	tcp bw tcp_bw 64K | record tcp_bw
 	tcp msg_rate tcp_bw 64 | record tcp_rate
-	copy | record copy
+	read -r rate pair switch < <(copy)
+	record copy <<<"$rate"
+	record pair <<<"$pair"
+	record switch <<<"$switch"
 	start=$(date +%s%N)
 	RNICEMU_SOCKET='' rnicemu run --nic mlx5 --nic hns true
 	echo $(($(date +%s%N) - start)) | record start
@@ -183,6 +188,8 @@ row 'tcp_lat, both ends on one core' tcp_lat_one_core us 1e3
 row 'tcp_bw at 64 KiB' tcp_bw GB/s 1e9
 row 'tcp_rate: tcp_bw at 64 bytes' tcp_rate M/s 1e6
 row 'copy: process_vm_readv + writev' copy GB/s 1e9
+row 'the same two calls, 64 bytes' pair us 1e3
+row 'waking a thread on this CPU' switch us 1e3
 row 'rnicemu run true, cold' start ms 1e6
 for model in "${models[@]}"; do
 	report_model "$model"

@@ -107,6 +107,7 @@ struct failed_verb {
 
 /* One for the daemon: a futex for each CPU's worker. */
 #define WAKE_CPUS 1024
+#define WAKE_NICS 16
 
 enum {
 	WORKER_PRESENT = 1 << 0,
@@ -119,6 +120,8 @@ enum {
 
 struct wake_page {
 	uint32_t first_cpu; /* its worker always exists */
+	/* For each NIC, one more than the CPU whose worker has a backlog for it; or 0. */
+	_Atomic uint32_t busy_cpu[WAKE_NICS];
 	struct {
 		_Alignas(64) _Atomic uint32_t state;
 		uint32_t next_cpu; /* another CPU that the daemon may use, if there is one */

@@ -21,11 +21,14 @@ static void wake_worker(const struct wrapped *w, bool streaming)
 	struct wake_page *wake = w->wake;
 	uint32_t cpu = (uint32_t)sched_getcpu() % WAKE_CPUS;
 	uint32_t bits = WORKER_NIC << w->bells->nic_index;
+	uint32_t busy = wake->busy_cpu[w->bells->nic_index];
 
-	if (streaming) {
-		cpu = wake->workers[cpu].next_cpu;
+	if (streaming)
 		bits |= WORKER_STREAM;
-	}
+	if (busy && busy - 1 != cpu)
+		cpu = busy - 1;
+	else if (streaming)
+		cpu = wake->workers[cpu].next_cpu;
 	if (!(wake->workers[cpu].state & WORKER_PRESENT)) {
 		if (!(atomic_fetch_or(&wake->workers[cpu].state, WORKER_WANTED) & WORKER_WANTED))
 			bits |= WORKER_START;
