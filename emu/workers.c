@@ -11,6 +11,7 @@
 
 #define STREAM_LINGER (50 * USEC)
 #define HANDOVER_WAIT (5 * USEC)
+#define ALL_NICS (((1U << MAX_DEVICES) - 1) * WORKER_NIC)
 #define SHORT_SLICE (100 * USEC)
 
 _Static_assert(MAX_DEVICES <= WAKE_NICS, "the wake page holds every NIC");
@@ -104,13 +105,18 @@ static void start_wanted(struct workers *workers)
 
 static void idle(struct worker *worker, uint64_t linger_until)
 {
-	uint32_t awake = WORKER_PRESENT;
+	uint32_t awake = WORKER_PRESENT, asleep = WORKER_PRESENT | WORKER_ASLEEP;
 
 	while (linger_until && *worker->state == awake && monotonic_now() < linger_until)
 		sched_yield();
-	if (atomic_compare_exchange_strong(worker->state, &awake, WORKER_PRESENT | WORKER_ASLEEP))
-		syscall(SYS_futex, worker->state, FUTEX_WAIT, WORKER_PRESENT | WORKER_ASLEEP, NULL,
-			NULL, 0);
+	if (!atomic_compare_exchange_strong(worker->state, &awake, asleep))
+		return;
+	/* Any client can write to the wake page, and must not be able to stop the others for good.
+	 */
+	if (syscall(SYS_futex, worker->state, FUTEX_WAIT, asleep, &(struct timespec){ .tv_sec = 1 },
+		    NULL, 0) &&
+	    errno == ETIMEDOUT)
+		*worker->state |= ALL_NICS;
 }
 
 static void *work(void *arg)

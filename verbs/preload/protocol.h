@@ -128,10 +128,10 @@ struct wake_page {
 	} workers[WAKE_CPUS];
 };
 
-/* Adds `bits` to a worker's state, and wakes it if it sleeps. */
+/* Everyone who finds it asleep wakes it, since the first may be killed or stopped before it can. */
 static inline void worker_wake(_Atomic uint32_t *state, uint32_t bits)
 {
-	if (atomic_fetch_or(state, bits) == (WORKER_PRESENT | WORKER_ASLEEP))
+	if (atomic_fetch_or(state, bits) & WORKER_ASLEEP)
 		syscall(SYS_futex, state, FUTEX_WAKE, 1, NULL, NULL, 0);
 }
 

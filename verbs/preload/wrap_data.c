@@ -29,10 +29,11 @@ static void wake_worker(const struct wrapped *w, bool streaming)
 		cpu = busy - 1;
 	else if (streaming)
 		cpu = wake->workers[cpu].next_cpu;
+	cpu %= WAKE_CPUS;
 	if (!(wake->workers[cpu].state & WORKER_PRESENT)) {
 		if (!(atomic_fetch_or(&wake->workers[cpu].state, WORKER_WANTED) & WORKER_WANTED))
 			bits |= WORKER_START;
-		cpu = wake->first_cpu;
+		cpu = wake->first_cpu % WAKE_CPUS;
 	}
 	worker_wake(&wake->workers[cpu].state, bits);
 }
