@@ -17,6 +17,8 @@
 #define SWEEP_MIN (15 * USEC)
 #define SWEEP_MAX (8 * MSEC)
 #define SWEEP_THOROUGH SEC
+#define BULK_BYTES (32 * KiB)
+#define FOLLOW_TIME (20 * MSEC)
 
 static struct machine *machine_of(struct host *host)
 {
@@ -117,7 +119,8 @@ bool machine_serve(struct machine *machine)
 	bool more;
 
 	nic_lock(nic);
-	device_answer_bells(machine->dev);
+	if (device_answer_bells(machine->dev))
+		machine->last_bell = nic->now;
 	more = nic_run(nic);
 	nic_unlock(nic);
 	return more;
@@ -148,6 +151,11 @@ static void sweep(struct machine *machine, uint64_t time)
 			time + MIN(SWEEP_MAX, MAX(SWEEP_MIN, (time - machine->last_rang) / 16));
 }
 
+static uint64_t bytes_moved(const struct nic *nic)
+{
+	return nic->counters[COUNTER_port_xmit_data] + nic->counters[COUNTER_port_rcv_data];
+}
+
 static void *watch(void *arg)
 {
 	struct machine *machine = arg;
@@ -155,15 +163,19 @@ static void *watch(void *arg)
 	struct pollfd fds[] = { { .fd = nic->port->fd, .events = POLLIN },
 				{ .fd = machine->timer_fd, .events = POLLIN },
 				{ .fd = nic->port->group_fd, .events = POLLIN } };
+	uint64_t follow_until = 0;
+	int cpu = -1;
 
 	prctl(PR_SET_NAME, nic->config.name);
 	thread_prefer_latency();
 	for (bool stopping = false; !stopping;) {
-		uint64_t expirations;
+		uint64_t expirations, before;
+		bool follow;
 
 		poll(fds, ARRAY_SIZE(fds), -1);
 		nic_lock(nic);
 		stopping = machine->stopping;
+		before = bytes_moved(nic);
 		if (fds[1].revents &&
 		    read(machine->timer_fd, &expirations, sizeof(expirations)) > 0)
 			machine->timer_due = NEVER;
@@ -176,7 +188,16 @@ static void *watch(void *arg)
 		if (machine->sweep_due <= nic->now)
 			sweep(machine, nic->now);
 		nic_run(nic);
+		/*
+		 * A client that polls for a bulk transfer yields its CPU, but looks busy to the
+		 * scheduler, which would put this thread and its peer on one other CPU together.
+		 */
+		if (bytes_moved(nic) - before >= BULK_BYTES &&
+		    nic->now - machine->last_bell < FOLLOW_TIME)
+			follow_until = nic->now + FOLLOW_TIME;
+		follow = nic->now < follow_until;
 		nic_unlock(nic);
+		workers_follow_poster(machine->daemon->workers, machine->dev->index, follow, &cpu);
 	}
 	return NULL;
 }

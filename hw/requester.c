@@ -11,6 +11,7 @@
 
 #define FETCH_BATCH 128
 #define QUEUED_MAX 512
+#define PAUSE_TIME (100 * USEC)
 
 /* Why a turn ended. */
 enum step {
@@ -269,6 +270,15 @@ static enum step send_payload(struct turn *turn, struct send_wr *wr)
 		return STEP_BURST_FULL;
 	count = MIN(MIN(count, wr->psn_count - index),
 		    MIN(turn->allowance, req->window - in_flight(req)));
+	if (!qp_is_reliable(qp))
+		count = link_admit(qp->nic->link, &turn->route.dst, MIN(wr->length, mtu), count,
+				   !burst->count);
+	if (!count && burst->count)
+		return STEP_BURST_FULL;
+	if (!count) {
+		req->resume_at = qp->nic->now + PAUSE_TIME;
+		return STEP_WAIT;
+	}
 	length = MIN(wr->length - offset, (uint64_t)count * mtu);
 	payload = gather(qp, wr, offset, length);
 	if (payload) {
@@ -368,8 +378,10 @@ const char *requester_waiting(const struct qp *qp)
 
 	if (req->rnr_wait || req->rnr_retries)
 		return "its peer has no receive posted (RNR)";
-	if (req->resume_at)
+	if (req->resume_at && wr && wr->not_before == req->resume_at)
 		return "a fault rule delays the reading of its buffers";
+	if (req->resume_at)
+		return "it is paused, because its peer's socket is full";
 	if (req->timeouts || req->gaps)
 		return "its peer does not answer, and it is retrying";
 	if (req->share.waiting)

@@ -28,7 +28,8 @@ struct requester {
 	/* The timer is not moved for every packet, so it may fire before any of these. */
 	struct timer timer;
 	uint64_t waiting_since; /* for a response */
-	uint64_t resume_at;	/* the end of an RNR wait, or of a fault rule's; 0 for none */
+	uint64_t
+		resume_at; /* the end of an RNR wait, a pause or a fault rule's delay; 0 for none */
 
 	struct share share;
 };

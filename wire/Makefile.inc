@@ -5,6 +5,7 @@ libnic_a_SOURCES += \
 	wire/impair.c \
 	wire/link.c wire/link.h wire/link_private.h \
 	wire/packet.c wire/packet.h \
+	wire/pause.c \
 	wire/receive.c \
 	wire/socket.c wire/socket.h \
 	wire/transmit.c \

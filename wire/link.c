@@ -1,4 +1,5 @@
 #include <errno.h>
+#include <linux/netlink.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -33,6 +34,7 @@ static int go_online(struct link *link, struct reason *why)
 	if (link->info.fd < 0)
 		return link->info.fd;
 	inlet_open(link, &link->socket, &link->info.addr, link->info.fd);
+	link->pause.fd = socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC, NETLINK_SOCK_DIAG);
 	link->outbox = outbox_new();
 	link->inbox = inbox_new();
 	return 0;
@@ -48,7 +50,7 @@ int link_open(const struct link_config *config, const struct link_ops *ops, void
 	link->config.udp_port = config->udp_port ?: ROCE_UDP_PORT;
 	link->ops = ops;
 	link->nic = nic;
-	link->info.fd = link->info.group_fd = -1;
+	link->info.fd = link->info.group_fd = link->pause.fd = -1;
 	if (config->offline)
 		socket_pretend(config, &link->info);
 	else
@@ -68,6 +70,8 @@ void link_close(struct link *link)
 		inlet_close(link, &link->socket);
 	if (link->info.group_fd >= 0)
 		close(link->info.group_fd);
+	if (link->pause.fd >= 0)
+		close(link->pause.fd);
 	impair_fini(link);
 	free(link->outbox);
 	free(link->inbox);

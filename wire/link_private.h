@@ -33,6 +33,12 @@ struct link {
 	struct inbox *inbox;
 	struct batch received;
 
+	struct {
+		int fd; /* NETLINK_SOCK_DIAG */
+		struct gid peer;
+		uint32_t credit; /* known to be free in its socket */
+	} pause;
+
 	link_judge *judge;
 	struct timers held;
 	size_t held_bytes;

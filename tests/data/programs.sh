@@ -6,6 +6,17 @@
 # ibv_devinfo loads only with the libibverbs of its own release.
 [[ ${RNICEMU_TEST_LIB_DIR:-} ]] && PATH=$RNICEMU_TEST_LIB_DIR/../bin:$PATH
 
+# with_xrc_files COMMAND...: the stock programs make these under fixed names, for their owner alone.
+with_xrc_files() {
+	local file files=(/tmp/xrc_domain{,_client,_server})
+
+	for file in "${files[@]}"; do
+		[[ ! -e $file || -O $file ]] || skip "$file is another user's"
+	done
+	"$@"
+	rm -f "${files[@]}"
+}
+
 for topology in mlx5 mlx5/mlx5; do
 	for test in {write,send}_{bw,lat}; do
 		perftest "$topology" "$test" -c UC -s 4096
@@ -19,12 +30,20 @@ for topology in mlx5 hip09 mlx5+hip09; do
 		perftest "$topology" "$test" -c UD
 	done
 	for test in {write,read,send,atomic}_bw send_lat; do
-		perftest "$topology" "$test" -c XRC
+		check "ib_$test -c XRC on $topology" with_xrc_files measures "$topology" "$test" -c XRC
 	done
 done
 for topology in mlx5 hip08 hip09 mlx5+hip08 hip08+mlx5; do
 	perftest "$topology" send_bw --use-srq
 done
+
+# The server ends only when it has had every message.
+loses_nothing() {
+	between mlx5,socket_buffer=212992/mlx5,socket_buffer=212992 ib_send_bw -F -n 1000 "$@"
+	no_complaints
+}
+check 'UD pauses before a small socket buffer fills' loses_nothing -c UD -s 1024
+check 'UC pauses before a small socket buffer fills' loses_nothing -c UC -s 65536
 
 # The IPv4 RoCE v2 entry of a model's GID table.
 gid_index() {
@@ -51,7 +70,7 @@ for topology in mlx5 hip08 hip09 mlx5/mlx5 hip08+hip08; do
 done
 for topology in mlx5 hip09 mlx5/mlx5 hip09+hip09; do
 	check "ibv_ud_pingpong on $topology" pingpong "$topology" ud -c -s 1000
-	check "ibv_xsrq_pingpong on $topology" pingpong "$topology" xsrq -e
+	check "ibv_xsrq_pingpong on $topology" with_xrc_files pingpong "$topology" xsrq -e
 done
 check 'ibv_uc_pingpong on mlx5' pingpong mlx5 uc -c
 check 'ibv_uc_pingpong on mlx5/mlx5' pingpong mlx5/mlx5 uc -c -e

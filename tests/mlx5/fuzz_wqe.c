@@ -113,7 +113,8 @@ static void run_qp(struct nic *nic, uint8_t choice, struct mlx5_qp_rings *rings)
 			 .send_cq = &cq,
 			 .recv_cq = &cq,
 			 .rings = rings,
-			 .attr = { .route = { nic->port->addr, nic->port->addr }, .mtu = 256 } };
+			 .attr = { .route = { .src = nic->port->addr, .dst = nic->port->addr },
+				   .mtu = 256 } };
 
 	if (cq_add(nic, &cq) || qp_add(nic, &qp))
 		abort();

@@ -7,6 +7,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <infiniband/verbs.h>
+#include <pthread.h>
 #include <rdma/rdma_user_ioctl.h>
 #include <stdarg.h>
 #include <string.h>
@@ -81,22 +82,41 @@ EXPORT int ioctl(int fd, unsigned long number, ...)
 	return (int)with_errno(daemon_call(request, NULL, NULL));
 }
 
+static void drop_reference(void *fd)
+{
+	close(*(int *)fd);
+}
+
+static int64_t write_command(int fd, struct request request)
+{
+	int64_t result;
+	char signal;
+
+	/* The read brings O_NONBLOCK, signals and cancellation with it. */
+	while ((result = daemon_call(request, NULL, NULL)) == -EAGAIN)
+		if (REAL(read)(fd, &signal, 1) < 0)
+			return -errno;
+	return result;
+}
+
 EXPORT ssize_t write(int fd, const void *buf, size_t count)
 {
 	struct request request = { .op = REQUEST_WRITE,
 				   .address = (uintptr_t)buf,
 				   .length = count };
-	int saved_errno = errno;
+	int saved_errno = errno, reference;
 	int64_t result = REAL(write)(fd, buf, count);
-	char signal;
 
 	if (result >= 0 || errno != EBADF || fd_kind(fd, &request.inode) != FILE_RDMA_CM)
 		return result;
+	/* As in the kernel, the call keeps the file open even if another thread closes it. */
+	reference = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+	if (reference < 0)
+		return -1;
+	pthread_cleanup_push(drop_reference, &reference);
+	result = write_command(reference, request);
+	pthread_cleanup_pop(true);
 	errno = saved_errno;
-	/* The read brings O_NONBLOCK, signals and cancellation with it. */
-	while ((result = daemon_call(request, NULL, NULL)) == -EAGAIN)
-		if (REAL(read)(fd, &signal, 1) < 0)
-			return -1;
 	return with_errno(result);
 }
 
