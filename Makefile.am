@@ -109,6 +109,6 @@ lint-tidy:
 
 %.c.tidy: %.c
 	$(AM_V_at)clang-tidy --quiet $< -- -std=gnu11 -fno-caret-diagnostics $(DEFS) -I. $(AM_CPPFLAGS) \
-		-DBUILD_DIR='"."' $$($(PKG_CONFIG) --silence-errors --cflags ompi-c)
+		-DBUILD_DIR='"."' -DCAPTURES='"."' $$($(PKG_CONFIG) --silence-errors --cflags ompi-c)
 
 .PHONY: lint lint-format lint-shell lint-python lint-tidy

@@ -186,8 +186,8 @@ static bool add_read(struct qp *qp, struct owed_reply *reply, uint32_t room)
 	last = burst_segment(qp, payload, access.length, mtu, OP_READ_RESPONSE_MIDDLE);
 	reply->sent += packet_count(access.length, mtu);
 	if (reply->sent == total)
-		last->opcode = qp_service(qp) |
-			       (total == 1 ? OP_READ_RESPONSE_ONLY : OP_READ_RESPONSE_LAST);
+		last->opcode = opcode_of(qp_service(qp), total == 1 ? OP_READ_RESPONSE_ONLY :
+								      OP_READ_RESPONSE_LAST);
 	return true;
 }
 

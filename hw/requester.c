@@ -88,7 +88,7 @@ static void check_request(struct qp *qp, struct send_wr *wr)
 
 	if (is_local(wr))
 		return;
-	if (!opcodes[qp_service(qp) | operations[wr->opcode].only].name)
+	if (!opcodes[opcode_of(qp_service(qp), operations[wr->opcode].only)].name)
 		send_wr_fail(wr, IBV_WC_LOC_QP_OP_ERR, "%s is not an operation of a %s QP", name,
 			     qp_type_name(qp->type));
 	else if (wr_has_response(wr) && wr->flags & WR_INLINE)
@@ -236,7 +236,8 @@ static void segment(struct qp *qp, const struct send_wr *wr, uint32_t index, con
 	packet->dma_length = wr->length;
 	packet = burst_segment(qp, payload, length, mtu, ops->middle);
 	if (last)
-		packet->opcode = qp_service(qp) | (wr->psn_count == 1 ? ops->only : ops->last);
+		packet->opcode =
+			opcode_of(qp_service(qp), wr->psn_count == 1 ? ops->only : ops->last);
 
 	/* Whatever stopped us here may be waiting for this acknowledgement. */
 	packet->ack_request = qp_is_reliable(qp);

@@ -181,6 +181,8 @@ static void retitle(void)
 
 	for (char **word = arguments + 1; *word; word++)
 		size += strlen(*word) + 1;
+	if (!size)
+		return;
 	memset(arguments[1], 0, size);
 	snprintf(arguments[1], size, "daemon");
 }

@@ -12,6 +12,8 @@ libnic_a_SOURCES += \
 	verbs/driver_help.c verbs/driver_help.h \
 	verbs/events.c verbs/events.h \
 	verbs/explain.c \
+	verbs/fault.c verbs/fault.h \
+	verbs/fault_abi.h \
 	verbs/file.c verbs/file.h \
 	verbs/handlers.h \
 	verbs/kernel.c verbs/kernel.h \

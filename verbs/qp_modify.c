@@ -101,8 +101,8 @@ static int check_values(struct command *cmd, const struct ibv_qp_attr *attr, uns
 		return refuse(cmd, EINVAL,
 			      "max_dest_rd_atomic is %u; %s allows %u (max_qp_rd_atom)",
 			      attr->max_dest_rd_atomic, model->title, model->max_qp_rd_atom);
-	if (attr->qp_state == IBV_QPS_SQD)
-		return require_feature(cmd, FEATURE_SQD, "SQD state");
+	if (attr->qp_state == IBV_QPS_SQD && !(model->features & FEATURE_SQD))
+		return refuse(cmd, EINVAL, "%s has no SQD state", model->title);
 	return 0;
 }
 

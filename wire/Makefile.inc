@@ -3,15 +3,10 @@ libnic_a_SOURCES += \
 	wire/capture.c wire/capture.h \
 	wire/frame.c wire/frame.h \
 	wire/impair.c \
-	wire/link.c wire/link.h wire/link_private.h \
+	wire/link.c wire/link.h \
+	wire/link_private.h \
 	wire/packet.c wire/packet.h \
 	wire/pause.c \
 	wire/receive.c \
 	wire/socket.c wire/socket.h \
-	wire/transmit.c \
-	hw/counters.c hw/counters.h \
-	hw/fault.c hw/fault.h \
-	hw/fault_rule.c hw/fault_rule.h \
-	hw/fault_set.c hw/fault_set.h \
-	verbs/fault.c verbs/fault.h verbs/fault_abi.h \
-	emu/control_fault.c emu/control_fault.h
+	wire/transmit.c

@@ -111,6 +111,11 @@ struct packet {
 	uint64_t swap_add, compare, original;
 };
 
+static inline uint8_t opcode_of(enum service service, enum operation operation)
+{
+	return (uint8_t)service | (uint8_t)operation;
+}
+
 /* How far `to` is ahead of `from`; negative if it is behind. */
 static inline int32_t psn_distance(uint32_t from, uint32_t to)
 {

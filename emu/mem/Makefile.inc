@@ -1,5 +1,4 @@
 libnic_a_SOURCES += \
-	emu/control_mem.c emu/control_mem.h \
 	emu/mem/dma.c emu/mem/dma.h \
 	emu/mem/hostmem.c emu/mem/hostmem.h \
 	emu/mem/layout.c emu/mem/layout.h \

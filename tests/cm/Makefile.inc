@@ -1,7 +1,7 @@
 check_PROGRAMS += tests/cm/libc tests/cm/mad tests/cm/protocol tests/cm/rdma_cm
 TESTS += tests/cm/libc tests/cm/mad tests/cm/protocol tests/cm/rdma_cm \
 	tests/cm/host.sh tests/cm/programs.sh
-EXTRA_DIST += tests/cm/fuzz_cm.c tests/cm/lib.sh tests/cm/host.sh tests/cm/programs.sh
+EXTRA_DIST += tests/cm/lib.sh tests/cm/host.sh tests/cm/programs.sh
 
 tests_cm_libc_SOURCES = tests/cm/libc.c
 tests_cm_libc_LDADD = $(VERBS_TEST_LIBS)

@@ -9,7 +9,8 @@
 
 #include "tests/emu/peer.h"
 
-#define FIXED_ADDRESS ((uint8_t *)0x3000000000)
+/* Where the sanitizers leave room for an application. */
+#define FIXED_ADDRESS ((uint8_t *)0x7e8000000000)
 #define FIXED_SIZE 65536
 #define AFTER_EXEC_ENV "RNICEMU_TEST_AFTER_EXEC"
 

@@ -46,7 +46,7 @@ START_TEST(only_the_owner_is_admitted)
 	int fd;
 
 	emu_start("--nic mlx5");
-	ck_assert_int_eq(stat(getenv(SOCKET_ENV), &st), 0);
+	ck_assert_int_eq(stat(RIG_NEW(getenv(SOCKET_ENV)), &st), 0);
 	ck_assert_uint_eq(st.st_mode & ACCESSPERMS, 0600);
 	/* Only root can be somebody else, to see what is behind the file's mode. */
 	if (geteuid())

@@ -6,5 +6,3 @@ tests_hns_engine_SOURCES = tests/hns/engine.c tests/hns/board.c tests/hns/board.
 tests_hns_engine_LDADD = $(TEST_LIBS)
 tests_hns_limits_LDADD = $(VERBS_TEST_LIBS)
 tests_hns_queues_LDADD = $(VERBS_TEST_LIBS)
-
-EXTRA_DIST += docs/hns.md tests/hns/fuzz_wqe.c

@@ -11,4 +11,3 @@ tests_mlx5_rings_SOURCES = tests/mlx5/rings.c tests/mlx5/raw.c tests/mlx5/raw.h
 tests_mlx5_rings_LDADD = $(MLX5_TEST_LIBS)
 tests_mlx5_umr_SOURCES = tests/mlx5/umr.c tests/mlx5/raw.c
 tests_mlx5_umr_LDADD = $(MLX5_TEST_LIBS)
-EXTRA_DIST += tests/mlx5/fuzz_wqe.c

@@ -6,7 +6,7 @@ tools_scripts = \
 	tests/tools/scripts.sh \
 	tests/tools/usage.sh
 TESTS += $(tools_scripts) tests/tools/inspect
-EXTRA_DIST += $(tools_scripts) tests/tools/common.sh tests/tools/fuzz_spec.c
+EXTRA_DIST += $(tools_scripts) tests/tools/common.sh
 
 check_PROGRAMS += tests/tools/inspect tests/tools/sloppy
 tests_tools_sloppy_LDADD = librig.a libnic.a $(MLX5_LIBS) $(VERBS_LIBS)

@@ -27,8 +27,6 @@ tests_wire_validation_LDADD = libsim.a $(TEST_LIBS)
 EXTRA_DIST += $(wire_scripts) \
 	tests/wire/bench-rxe.sh \
 	tests/wire/captures \
-	tests/wire/fuzz_packets.c \
-	tests/wire/fuzz_rules.c \
 	tests/wire/hosts.sh \
 	tests/wire/rxe-guest \
 	tests/wire/rxe.sh

@@ -20,5 +20,3 @@ rnicemu.pc: tools/lib/rnicemu.pc.in Makefile
 pkgconfig_DATA = rnicemu.pc
 CLEANFILES += rnicemu.pc
 EXTRA_DIST += tools/lib/rnicemu.pc.in
-
-rnicemu_SOURCES += tools/cmd_mem.c tools/cmd_mem.h tools/ulp.c tools/ulp.h

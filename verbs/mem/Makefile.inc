@@ -1,10 +1,8 @@
 libnic_a_SOURCES += \
-	hw/mkey.c hw/mkey.h \
-	hw/mkey_table.c \
-	hw/mtt.c hw/mtt.h \
 	verbs/mem/config.c verbs/mem/config.h \
 	verbs/mem/fast_mr.c \
-	verbs/mem/fastreg.c verbs/mem/fastreg.h verbs/mem/fastreg_abi.h \
+	verbs/mem/fastreg.c verbs/mem/fastreg.h \
+	verbs/mem/fastreg_abi.h \
 	verbs/mem/fmr.c \
 	verbs/mem/mem.h \
 	verbs/mem/mr.c \
@@ -14,5 +12,3 @@ libnic_a_SOURCES += \
 	verbs/mem/region.c verbs/mem/region.h \
 	verbs/mem/umem.c verbs/mem/umem.h \
 	verbs/mem/window.c
-
-librnicemu_preload_la_SOURCES += verbs/preload/pin_filter.h verbs/preload/stale.c

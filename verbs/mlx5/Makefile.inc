@@ -7,4 +7,3 @@ libnic_a_SOURCES += \
 	verbs/mlx5/qp.c \
 	verbs/mlx5/srq.c \
 	verbs/mlx5/umr.c
-EXTRA_DIST += docs/mlx5.md
