@@ -39,7 +39,7 @@ static uint32_t backlog_of(const struct link *link, const struct gid *peer)
 uint32_t link_admit(struct link *link, const struct gid *peer, uint32_t length, uint32_t count,
 		    bool all_sent)
 {
-	uint32_t cost = link_cost(length), window = MAX(link->info.window, cost);
+	uint32_t cost = link_cost(length), window = MAX(link->info.window, cost), admitted = 0;
 
 	if (link->config.offline || link_is_local(link, peer) || !gid_is_loopback(peer) ||
 	    !gid_is_ipv4(peer))
@@ -52,7 +52,7 @@ uint32_t link_admit(struct link *link, const struct gid *peer, uint32_t length, 
 		link->pause.peer = *peer;
 		link->pause.credit = window - MIN(window, backlog);
 	}
-	count = MIN(count, link->pause.credit / cost);
-	link->pause.credit -= count * cost;
-	return count;
+	for (; admitted < count && link->pause.credit >= cost; admitted++)
+		link->pause.credit -= cost;
+	return admitted;
 }

@@ -189,13 +189,14 @@ static int64_t call_locked(const struct request *request, const char *text, stru
 {
 	int err = 0;
 
+	answer->reply = (struct reply){ 0 };
+	answer->fds[0] = answer->fds[1] = -1;
 	if (connection.pid && (connection.pid != getpid() || !socket_is_ours()))
 		disconnect();
 	if (!connection.pid)
 		err = say_hello(answer);
 	if (!err && !client_page && request->op != REQUEST_SYSFS)
 		err = attach(answer);
-	answer->fds[0] = -1;
 	return err ? err : exchange(request, text, -1, answer);
 }
 
@@ -248,7 +249,7 @@ int64_t daemon_call(struct request request, const char *text, int *fd)
 static void in_fork_child(void)
 {
 	disconnect();
-	pthread_mutex_init(&lock, NULL);
+	pthread_mutex_unlock(&lock);
 }
 
 static void before_fork(void)

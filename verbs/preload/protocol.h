@@ -86,7 +86,7 @@ struct failed_verb {
 		VERB_CREATE_SRQ,
 		VERB_CREATE_AH,
 		VERB_REG_MR, /* inline_length is its length, and opcode whether it has an address */
-		VERB_POST_SEND,
+		VERB_POST_SEND, /* from here on they post */
 		VERB_POST_RECV,
 		VERB_POST_SRQ_RECV,
 		VERB_WR_COMPLETE,

@@ -30,6 +30,14 @@ void contexts_check_daemon(void)
 	}
 }
 
+/* A program that waits for room in a queue fails the same way in a tight loop. */
+static bool is_same_full_queue(const struct failed_verb *a, const struct failed_verb *b)
+{
+	return a->verb >= VERB_POST_SEND && a->verb == b->verb && a->error == ENOMEM &&
+	       b->error == ENOMEM && a->handle == b->handle && a->num_sge == b->num_sge &&
+	       a->inline_length == b->inline_length;
+}
+
 void report_failure(const struct wrapped *w, const struct failed_verb *failed)
 {
 	static __thread struct failed_verb last;
@@ -37,10 +45,9 @@ void report_failure(const struct wrapped *w, const struct failed_verb *failed)
 				   .inode = w->inode,
 				   .address = (uintptr_t)failed };
 
-	/* A program that waits for room in a queue fails the same way in a tight loop. */
-	if (failed->error == ENOMEM && !memcmp(&last, failed, sizeof(last)))
+	if (is_same_full_queue(&last, failed))
 		return;
-	memcpy(&last, failed, sizeof(last));
+	last = *failed;
 	daemon_call(request, NULL, NULL);
 }
 
