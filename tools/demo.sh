@@ -1,7 +1,7 @@
 #!/bin/bash
 # Usage: tools/demo.sh [IB_WRITE_BW_OPTION]...
 # Installs the packages that are missing, builds, and runs stock ib_write_bw from an emulated
-# ConnectX-5 to an emulated HIP08, over UDP.
+# ConnectX-5 to another, over UDP.
 set -eu -o pipefail
 # shellcheck source=tools/setup.sh
 . "$(dirname "$0")/setup.sh"
@@ -17,7 +17,7 @@ transfer() {
 	while port_is "$port" ..; do
 		port=$((port + 1))
 	done
-	ib_write_bw -d hns_0 -F -p "$port" "$@" >/dev/null &
+	ib_write_bw -d mlx5_1 -F -p "$port" "$@" >/dev/null &
 	server=$!
 	# shellcheck disable=SC2064 # the pid is wanted now
 	trap "kill $server 2>/dev/null || true" EXIT
@@ -40,4 +40,4 @@ fi
 install_packages "${build_packages[@]}" "${demo_packages[@]}"
 # shellcheck disable=SC2119 # our arguments are for ib_write_bw
 build_tree
-exec "$build/rnicemu" run --nic mlx5 --nic hns bash "$0" --under-rnicemu "$@"
+exec "$build/rnicemu" run --nic mlx5 --nic mlx5 bash "$0" --under-rnicemu "$@"

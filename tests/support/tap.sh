@@ -27,6 +27,18 @@ trap 'exit 1' HUP INT TERM
 export RNICEMU_SOCKET=$tap_root/none
 unset RNICEMU_QUIET
 
+# The perftest releases that first had this option ask every NIC an mlx5dv question without it, and
+# fail on hns.
+if [[ $(ib_write_bw --help 2>&1) == *--no_ddp* ]]; then
+	mkdir "$tap_root/bin"
+	for tap_program in ib_{write,read,send,atomic}_{bw,lat}; do
+		printf '#!/bin/sh\nexec %q --no_ddp "$@"\n' "$(command -v "$tap_program")" \
+			>"$tap_root/bin/$tap_program"
+	done
+	chmod +x "$tap_root"/bin/*
+	PATH=$tap_root/bin:$PATH
+fi
+
 # Seconds that one command or one wait may take.
 patience=${TEST_PATIENCE:-60}
 
