@@ -23,7 +23,8 @@ under_gdb() {
 }
 
 under_valgrind() {
-	pingpong_under "$@" valgrind -q --error-exitcode=9
+	# Only a libibverbs built for valgrind, as Debian's is, tells it what a command has written.
+	pingpong_under "$@" valgrind -q --error-exitcode=9 ${RNICEMU_TEST_LIB_DIR:+--undef-value-errors=no}
 }
 
 under_asan() {

@@ -1,6 +1,7 @@
 /* The control socket: whom it admits, and what a client that breaks the protocol gets. */
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/fsuid.h>
 #include <sys/prctl.h>
 #include <sys/un.h>
 
@@ -51,9 +52,8 @@ START_TEST(only_the_owner_is_admitted)
 	/* Only root can be somebody else, to see what is behind the file's mode. */
 	if (geteuid())
 		return;
-	emu_shell(NULL, "chmod 777 \"$RNICEMU_SOCKET\" \"$(dirname \"$RNICEMU_SOCKET\")\" '%s'",
-		  emu_dir());
 	ck_assert_int_eq(seteuid(NOBODY), 0);
+	setfsuid(0);
 	fd = dial();
 	ck_assert_int_eq(seteuid(0), 0);
 	ck_assert_int_ge(fd, 0);
