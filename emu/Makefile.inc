@@ -1,4 +1,5 @@
 libnic_a_SOURCES += \
+	emu/bulk.c emu/bulk.h \
 	emu/clients.c emu/clients.h \
 	emu/control.c emu/control.h \
 	emu/control_fault.c emu/control_fault.h \

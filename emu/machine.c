@@ -7,6 +7,7 @@
 #include <sys/timerfd.h>
 #include <time.h>
 
+#include "emu/bulk.h"
 #include "emu/mem/hostmem.h"
 #include "emu/notes.h"
 #include "emu/tracer.h"
@@ -17,8 +18,6 @@
 #define SWEEP_MIN (15 * USEC)
 #define SWEEP_MAX (8 * MSEC)
 #define SWEEP_THOROUGH SEC
-#define BULK_BYTES (32 * KiB)
-#define FOLLOW_TIME (20 * MSEC)
 
 static struct machine *machine_of(struct host *host)
 {
@@ -119,8 +118,7 @@ bool machine_serve(struct machine *machine)
 	bool more;
 
 	nic_lock(nic);
-	if (device_answer_bells(machine->dev))
-		machine->last_bell = nic->now;
+	device_answer_bells(machine->dev);
 	more = nic_run(nic);
 	nic_unlock(nic);
 	return more;
@@ -151,11 +149,6 @@ static void sweep(struct machine *machine, uint64_t time)
 			time + MIN(SWEEP_MAX, MAX(SWEEP_MIN, (time - machine->last_rang) / 16));
 }
 
-static uint64_t bytes_moved(const struct nic *nic)
-{
-	return nic->counters[COUNTER_port_xmit_data] + nic->counters[COUNTER_port_rcv_data];
-}
-
 static void *watch(void *arg)
 {
 	struct machine *machine = arg;
@@ -163,19 +156,16 @@ static void *watch(void *arg)
 	struct pollfd fds[] = { { .fd = nic->port->fd, .events = POLLIN },
 				{ .fd = machine->timer_fd, .events = POLLIN },
 				{ .fd = nic->port->group_fd, .events = POLLIN } };
-	uint64_t follow_until = 0;
-	int cpu = -1;
+	struct bulk_placement placement = { 0 };
 
 	prctl(PR_SET_NAME, nic->config.name);
 	thread_prefer_latency();
 	for (bool stopping = false; !stopping;) {
-		uint64_t expirations, before;
-		bool follow;
+		uint64_t expirations;
 
 		poll(fds, ARRAY_SIZE(fds), -1);
 		nic_lock(nic);
 		stopping = machine->stopping;
-		before = bytes_moved(nic);
 		if (fds[1].revents &&
 		    read(machine->timer_fd, &expirations, sizeof(expirations)) > 0)
 			machine->timer_due = NEVER;
@@ -188,16 +178,8 @@ static void *watch(void *arg)
 		if (machine->sweep_due <= nic->now)
 			sweep(machine, nic->now);
 		nic_run(nic);
-		/*
-		 * A client that polls for a bulk transfer yields its CPU, but looks busy to the
-		 * scheduler, which would put this thread and its peer on one other CPU together.
-		 */
-		if (bytes_moved(nic) - before >= BULK_BYTES &&
-		    nic->now - machine->last_bell < FOLLOW_TIME)
-			follow_until = nic->now + FOLLOW_TIME;
-		follow = nic->now < follow_until;
+		bulk_place(&placement, nic);
 		nic_unlock(nic);
-		workers_follow_poster(machine->daemon->workers, machine->dev->index, follow, &cpu);
 	}
 	return NULL;
 }

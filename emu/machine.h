@@ -16,7 +16,6 @@ struct machine {
 
 	/* Under the NIC's lock. */
 	bool stopping;
-	uint64_t last_bell;
 	uint64_t timer_due;
 	uint64_t sweep_due; /* NEVER while the preload sees every doorbell */
 	uint64_t last_rang, last_thorough;

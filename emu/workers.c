@@ -55,30 +55,6 @@ void thread_prefer_latency(void)
 	syscall(SYS_sched_setattr, 0, &attr, 0);
 }
 
-static void pin_to(unsigned int cpu)
-{
-	cpu_set_t own;
-
-	CPU_ZERO(&own);
-	CPU_SET(cpu, &own);
-	sched_setaffinity(0, sizeof(own), &own);
-}
-
-void workers_follow_poster(const struct workers *workers, unsigned int nic_index, bool follow,
-			   int *cpu)
-{
-	uint32_t poster = workers->page->poster_cpu[nic_index] % WAKE_CPUS;
-	int wanted = follow && CPU_ISSET(poster, &workers->allowed) ? (int)poster : -1;
-
-	if (wanted == *cpu)
-		return;
-	*cpu = wanted;
-	if (wanted < 0)
-		sched_setaffinity(0, sizeof(workers->allowed), &workers->allowed);
-	else
-		pin_to(poster);
-}
-
 static void serve(struct worker *worker, unsigned int nic_index)
 {
 	struct machine *machine = worker->workers->daemon->machines[nic_index];
@@ -147,8 +123,11 @@ static void *work(void *arg)
 {
 	struct worker *worker = self = arg;
 	struct workers *workers = worker->workers;
+	cpu_set_t own;
 
-	pin_to(worker->cpu);
+	CPU_ZERO(&own);
+	CPU_SET(worker->cpu, &own);
+	sched_setaffinity(0, sizeof(own), &own);
 	prctl(PR_SET_NAME, "worker");
 	thread_prefer_latency();
 	for (;;) {

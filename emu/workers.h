@@ -14,9 +14,5 @@ int workers_fd(const struct workers *workers);
 /* From any thread: this NIC has more to do. */
 void workers_wake(struct workers *workers, unsigned int nic_index);
 
-/* Pins this thread where the NIC's clients last posted from, or lets it go. `*cpu` starts at -1. */
-void workers_follow_poster(const struct workers *workers, unsigned int nic_index, bool follow,
-			   int *cpu);
-
 /* Asks the scheduler to run this thread soon after it wakes, even beside a spinning one. */
 void thread_prefer_latency(void);

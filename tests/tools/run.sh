@@ -61,7 +61,8 @@ ctrl_c_reaches_only_the_command() {
 	need script
 	own_runtime_folder
 	echo "trap 'rnicemu show nics >nics; exit 9' INT; $waiter" >command.sh
-	exits 9 script -qec 'exec rnicemu run --nic hns sh command.sh' /dev/null < <(
+	exits 9 timeout "$patience" env --default-signal=INT \
+		script -qec 'exec rnicemu run --nic hns sh command.sh' /dev/null < <(
 		wait_until test -e pid
 		printf '\003'
 		wait_until test -s nics

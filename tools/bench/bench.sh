@@ -4,7 +4,7 @@
 # rounds, and their ratios. Needs perftest, qperf and an otherwise idle machine.
 set -eu -o pipefail
 
-rounds=${1:-5}
+rounds=${1:-3}
 models=("${@:2}")
 ((${#models[@]})) || models=(mlx5 hns)
 work=$(mktemp -d)
@@ -59,7 +59,7 @@ tcp() {
 perftest() {
 	local server
 	free_port
-	RNICEMU_SOCKET=$1 timeout 60 rnicemu run "${@:3}" -F -p "$port" >/dev/null &
+	RNICEMU_SOCKET=$1 timeout 60 rnicemu run "${@:3}" -F -p "$port" >/dev/null 2>&1 &
 	server=$!
 	await "$server" listening "$port"
 	RNICEMU_SOCKET=$2 timeout 60 rnicemu run "${@:3}" -F -p "$port" 127.0.0.1 | grep -E '^ *[0-9]+ '

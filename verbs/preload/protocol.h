@@ -122,7 +122,6 @@ struct wake_page {
 	uint32_t first_cpu; /* its worker always exists */
 	/* For each NIC, one more than the CPU whose worker has a backlog for it; or 0. */
 	_Atomic uint32_t busy_cpu[WAKE_NICS];
-	_Atomic uint32_t poster_cpu[WAKE_NICS]; /* where a client last rang each */
 	struct {
 		_Alignas(64) _Atomic uint32_t state;
 		uint32_t next_cpu; /* another CPU that the daemon may use, if there is one */

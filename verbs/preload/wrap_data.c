@@ -23,8 +23,6 @@ static void wake_worker(const struct wrapped *w, bool streaming)
 	uint32_t bits = WORKER_NIC << w->bells->nic_index;
 	uint32_t busy = wake->busy_cpu[w->bells->nic_index];
 
-	if (wake->poster_cpu[w->bells->nic_index] != cpu)
-		wake->poster_cpu[w->bells->nic_index] = cpu;
 	if (streaming)
 		bits |= WORKER_STREAM;
 	if (busy && busy - 1 != cpu)

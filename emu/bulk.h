@@ -1,0 +1,21 @@
+/*
+ * The scheduler wakes a thread where its waker runs, so the two NICs of a bulk transfer over
+ * loopback would take turns on one CPU. Instead a NIC that mostly sends keeps to one half of the
+ * CPUs, and one that mostly receives to the other.
+ */
+#pragma once
+
+#include "hw/nic.h"
+
+/* All zeros to begin with. */
+struct bulk_placement {
+	enum bulk_role {
+		BULK_NEITHER,
+		BULK_SENDER,
+		BULK_RECEIVER
+	} role;
+	uint64_t since, sent, received; /* the start of this period, and the counters then */
+};
+
+/* Moves the calling thread if the NIC's role has changed. */
+void bulk_place(struct bulk_placement *placement, const struct nic *nic);
