@@ -95,7 +95,10 @@ static int64_t exchange(const struct request *request, const char *text, int fd,
 		disconnect();
 		return complain(EIO, "rnicemu: the daemon is gone, and its NICs with it\n");
 	}
-	print(answer->text, length - sizeof(answer->reply));
+	length -= sizeof(answer->reply);
+	if (request->op == REQUEST_HELLO && answer->reply.result)
+		return complain(EPROTO, "%.*s", (int)length, answer->text);
+	print(answer->text, length);
 	return answer->reply.result;
 }
 
