@@ -9,6 +9,7 @@
 #include <rdma/ib_user_ioctl_cmds.h>
 #include <rdma/ib_user_verbs.h>
 #include <rdma/rdma_user_ioctl_cmds.h>
+#include <signal.h>
 #include <stdlib.h>
 
 #include "util/shm.h"
@@ -228,6 +229,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	if (!size)
 		return 0;
 	if (!base) {
+		/* As in the daemon: events go to files that the client has closed. */
+		signal(SIGPIPE, SIG_IGN);
 		base = event_base_new();
 		memory = shm_create("memory", MEMORY_SIZE, &process.mem_fd);
 		process.pid = getpid();
