@@ -194,11 +194,11 @@ bool hostmem_unmap_begin(struct hostmem *mem, struct process *process, uint64_t 
 }
 
 void hostmem_unmap_end(struct hostmem *mem, struct process *process, uint64_t address,
-		       uint64_t length, bool gone)
+		       uint64_t length, enum page_fate fate)
 {
 	struct space *space = pages_find_space(&mem->pages, process);
 
 	flush(mem);
 	if (space)
-		stale_settle(space, address, address + length, gone);
+		stale_settle(space, address, address + length, fate);
 }

@@ -24,4 +24,4 @@ void hostmem_sync_writes(struct hostmem *mem);
 bool hostmem_unmap_begin(struct hostmem *mem, struct process *process, uint64_t address,
 			 uint64_t length);
 void hostmem_unmap_end(struct hostmem *mem, struct process *process, uint64_t address,
-		       uint64_t length, bool gone);
+		       uint64_t length, enum page_fate fate);

@@ -20,6 +20,7 @@ struct vma_query {
 #define VMA_QUERY _IOWR('f', 17, struct vma_query)
 #define VMA_READABLE 1
 #define VMA_WRITABLE 2
+#define VMA_SHARED 8
 
 #define PAGEMAP_PRESENT_OR_SWAPPED (UINT64_C(3) << 62)
 
@@ -60,6 +61,7 @@ static bool parse_mapping(char *line, struct mapping *mapping)
 	mapping->end = strtoull(at + 1, &at, 16);
 	mapping->readable = at[1] == 'r';
 	mapping->writable = at[2] == 'w';
+	mapping->shared = at[4] == 's';
 	for (int field = 0; at && field < 3; field++)
 		at = strchr(at + 1, ' ');
 	mapping->anonymous = at && !strtoull(at, NULL, 10);
@@ -123,6 +125,7 @@ static void query(struct mappings *mappings, uint64_t address)
 			.page_size = vma.page_size,
 			.readable = vma.flags & VMA_READABLE,
 			.writable = vma.flags & VMA_WRITABLE,
+			.shared = vma.flags & VMA_SHARED,
 			.anonymous = !vma.inode,
 		};
 }

@@ -8,7 +8,7 @@
 struct mapping {
 	uint64_t start, end;
 	uint64_t page_size;
-	bool readable, writable, anonymous;
+	bool readable, writable, shared, anonymous;
 };
 
 struct mappings {

@@ -194,19 +194,29 @@ static void orphan_page(struct leaf *leaf, unsigned int page)
 	leaf_lose_page(leaf);
 }
 
-static void settle_page(struct leaf *leaf, unsigned int page, bool gone)
+static bool is_gone(struct leaf *leaf, unsigned int page, enum page_fate fate)
+{
+	const struct mapping *mapping;
+
+	if (fate == FATE_GONE)
+		return true;
+	mapping = mappings_at(&leaf->space->mappings, leaf->address + page * HOST_PAGE);
+	return !mapping || (fate == FATE_PRIVATE_GONE && !mapping->shared);
+}
+
+static void settle_page(struct leaf *leaf, unsigned int page, enum page_fate fate)
 {
 	enum page_state state = page_state(leaf, page);
 
-	if (!leaf->pins[page] || state == PAGE_ORPHAN || (gone && state == PAGE_LIVE))
+	if (!leaf->pins[page] || state == PAGE_ORPHAN || (fate != FATE_KEPT && state == PAGE_LIVE))
 		return;
-	if (gone || !mappings_at(&leaf->space->mappings, leaf->address + page * HOST_PAGE))
+	if (is_gone(leaf, page, fate))
 		orphan_page(leaf, page);
 	else if (state == PAGE_PAUSED)
 		resume_page(leaf, page);
 }
 
-void stale_settle(struct space *space, uint64_t start, uint64_t end, bool gone)
+void stale_settle(struct space *space, uint64_t start, uint64_t end, enum page_fate fate)
 {
 	for (struct block *block; (block = space_first_block(space, start, end));) {
 		struct stretch pages = stretch_of(block, start, end);
@@ -216,7 +226,7 @@ void stale_settle(struct space *space, uint64_t start, uint64_t end, bool gone)
 			next = LIST_NEXT(leaf, link);
 			mappings_rewind(&space->mappings);
 			for (unsigned int page = pages.first; page < pages.end; page++)
-				settle_page(leaf, page, gone);
+				settle_page(leaf, page, fate);
 		}
 	}
 }

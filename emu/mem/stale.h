@@ -27,10 +27,10 @@ static inline enum page_state page_state(const struct leaf *leaf, unsigned int p
 /* These two need the DMA queue empty. The first says whether any page was pinned there. */
 bool stale_pause(struct space *space, uint64_t start, uint64_t end);
 /*
- * With `gone`, the paused pages become orphans. Without it they get what DMA wrote meanwhile, and
- * only pages at which nothing is mapped now become orphans, paused or not.
+ * Paused pages that are gone become orphans, and the others get what DMA wrote meanwhile. With
+ * FATE_KEPT, a page at which nothing is mapped now is an orphan even if it was not paused.
  */
-void stale_settle(struct space *space, uint64_t start, uint64_t end, bool gone);
+void stale_settle(struct space *space, uint64_t start, uint64_t end, enum page_fate fate);
 
 /*
  * DMA within one page that is not live. `offset` is from the start of the block.

@@ -81,9 +81,25 @@ static void attach_over(uint8_t *data)
 	ck_assert_ptr_eq(attach(data, SHM_REMAP), data);
 }
 
+static void drop(uint8_t *data)
+{
+	RIG_OK(madvise(data, SIZE, MADV_DONTNEED));
+}
+
+static uint8_t *get_shared_pages(void)
+{
+	return mmap(NULL, SIZE, READ_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+}
+
+static void punch_hole(uint8_t *data)
+{
+	RIG_OK(madvise(data, SIZE, MADV_REMOVE));
+}
+
 static const struct way by_system_call[] = {
-	{ get_pages, unmap },	  { get_pages, map_over },    { get_pages, move_away },
-	{ get_pages, move_over }, { get_pages, attach_over }, { get_segment, detach },
+	{ get_pages, drop },	    { get_shared_pages, punch_hole }, { get_pages, unmap },
+	{ get_pages, map_over },    { get_pages, move_away },	      { get_pages, move_over },
+	{ get_pages, attach_over }, { get_segment, detach },
 };
 
 static void *volatile moved;
@@ -233,6 +249,23 @@ START_TEST(pages_that_stay_are_still_shared)
 }
 END_TEST
 
+START_TEST(advice_that_drops_no_page_leaves_it_shared)
+{
+	struct rig_pair pair = start_pair("mlx5");
+	uint8_t *areas[] = { get_shared_pages(), get_pages() };
+	const struct ibv_mr *mrs[] = { register_memory(pair, areas[0], SIZE, RIG_ACCESS),
+				       register_memory(pair, areas[1], SIZE, RIG_ACCESS) };
+
+	drop(areas[0]);
+	ck_assert(madvise(areas[1], SIZE, MADV_REMOVE) && errno == EINVAL);
+	for (size_t i = 0; i < ARRAY_SIZE(areas); i++) {
+		write_fill(pair, mrs[i]->rkey, (uintptr_t)areas[i], SIZE, 1);
+		rig_check_fill(areas[i], SIZE, 1);
+	}
+	emu_expect_silence();
+}
+END_TEST
+
 START_TEST(unmapping_an_untouched_region_copies_nothing)
 {
 	struct rig_pair pair = start_pair("mlx5");
@@ -355,6 +388,7 @@ Suite *test_suite(void)
 		ADD_TEST(suite, chunk_that_stays_in_the_heap_stays_shared_until_it_is_trimmed);
 	}
 	ADD_TEST(suite, pages_that_stay_are_still_shared);
+	ADD_TEST(suite, advice_that_drops_no_page_leaves_it_shared);
 	ADD_TEST(suite, unmapping_an_untouched_region_copies_nothing);
 	ADD_TEST(suite, writes_in_flight_never_reach_the_next_mapping);
 	ADD_TEST(suite, free_in_one_thread_never_hides_the_data_of_another);

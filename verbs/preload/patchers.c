@@ -19,7 +19,9 @@
 
 static bool is_mapping_call(const char *name)
 {
-	static const char *const names[] = { "mmap", "munmap", "mremap", "shmat", "shmdt" };
+	static const char *const names[] = {
+		"mmap", "munmap", "mremap", "madvise", "shmat", "shmdt"
+	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
 		if (!strcmp(name, names[i]))

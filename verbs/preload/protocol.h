@@ -52,10 +52,16 @@ enum request_op {
 	REQUEST_POSTING, /* length: a VERB_POST_*. Fails if a fault rule fails that call */
 	REQUEST_NOTES,	 /* only collects explaining lines */
 	REQUEST_EXEC,	 /* length: 1 before an exec, 0 after one that failed */
-	REQUEST_UNMAP_BEGIN, /* address, length: these pages may go. Result: whether any is pinned
-			      */
-	REQUEST_UNMAP_END,   /* the same range. inode: 1 if the pages went, 0 if they stayed */
+	REQUEST_UNMAP_BEGIN, /* address, length: these pages may go. Gives 1 if any is pinned */
+	REQUEST_UNMAP_END,   /* the same range. inode: an enum page_fate */
 	REQUEST_SYSFS,	     /* text: a path under the root, whose content is about to be read */
+};
+
+/* What a call did to the pages of a range. */
+enum page_fate {
+	FATE_KEPT,
+	FATE_GONE,
+	FATE_PRIVATE_GONE, /* those of shared mappings are kept */
 };
 
 #define MESSAGE_TEXT_MAX 8192

@@ -51,9 +51,9 @@ static bool has_pins(void)
 	return page && page->pins.spans;
 }
 
-static int64_t tell_daemon(enum request_op op, struct range range, bool gone)
+static int64_t tell_daemon(enum request_op op, struct range range, enum page_fate fate)
 {
-	struct request request = { op, .inode = gone, .address = range.start,
+	struct request request = { op, .inode = fate, .address = range.start,
 				   .length = range.end - range.start };
 
 	return daemon_call(request, NULL, NULL);
@@ -78,7 +78,7 @@ static struct range pause_dma(struct range range)
 		piece.start = piece.end;
 		piece.end += MIN(range.end - piece.start, PAUSE_PIECE);
 		if (may_be_pinned(piece))
-			paused |= tell_daemon(REQUEST_UNMAP_BEGIN, piece, false) > 0;
+			paused |= tell_daemon(REQUEST_UNMAP_BEGIN, piece, FATE_KEPT) > 0;
 	}
 	return paused ? range : nothing;
 }
@@ -88,9 +88,9 @@ static void resume_dma(struct range paused, uintptr_t gone)
 {
 	gone = MIN(MAX(gone, paused.start), paused.end);
 	if (paused.start < gone)
-		tell_daemon(REQUEST_UNMAP_END, (struct range){ paused.start, gone }, false);
+		tell_daemon(REQUEST_UNMAP_END, (struct range){ paused.start, gone }, FATE_KEPT);
 	if (gone < paused.end)
-		tell_daemon(REQUEST_UNMAP_END, (struct range){ gone, paused.end }, true);
+		tell_daemon(REQUEST_UNMAP_END, (struct range){ gone, paused.end }, FATE_GONE);
 }
 
 static void finish_call(struct range paused, bool all_gone)
@@ -154,6 +154,27 @@ EXPORT void *mremap(void *addr, size_t old_length, size_t length, int flags, ...
 	else
 		finish_call(source, result != MAP_FAILED);
 	finish_call(target, result != MAP_FAILED);
+	return result;
+}
+
+/* MADV_FREE is not among them, since the kernel does not reclaim pinned pages. */
+static enum page_fate fate_under(int advice)
+{
+	if (advice == MADV_DONTNEED)
+		return FATE_PRIVATE_GONE;
+	return advice == MADV_REMOVE ? FATE_GONE : FATE_KEPT;
+}
+
+EXPORT int madvise(void *addr, size_t length, int advice)
+{
+	enum page_fate fate = fate_under(advice);
+	struct range paused = fate == FATE_KEPT ? nothing : pause_dma(range_at(addr, length));
+	int result = REAL(madvise)(addr, length, advice);
+
+	/* ENOMEM says that the range has a hole; the rest has had the advice. */
+	if (paused.end)
+		tell_daemon(REQUEST_UNMAP_END, paused,
+			    !result || errno == ENOMEM ? fate : FATE_KEPT);
 	return result;
 }
 
@@ -286,7 +307,7 @@ static inline void end_release(const struct release *release, uintptr_t kept)
 		resume_dma(release->paused, release->mapped ? kept : trimmed.start);
 	/* Chunks that were freed earlier go with the top. The daemon looks which pages did. */
 	if (may_be_pinned(trimmed))
-		tell_daemon(REQUEST_UNMAP_END, trimmed, false);
+		tell_daemon(REQUEST_UNMAP_END, trimmed, FATE_KEPT);
 }
 
 /* dlsym() frees its last error message, so the lookup of free() itself may come back here. */
