@@ -23,7 +23,7 @@ struct command {
 	struct ucontext *uctx;
 	struct device *dev;
 	const struct model *model;
-	const char *verb; /* as in libibverbs, without "ibv_" */
+	const char *library, *verb; /* together, the function called: "ibv_" and "reg_mr" */
 	struct udata core, driver;
 	struct attributes *attributes;
 };
@@ -31,7 +31,7 @@ struct command {
 /* A native ioctl method. A table of them ends with a NULL handler. */
 struct method {
 	uint16_t object, id;
-	const char *verb;
+	const char *function; /* that the application called */
 	int (*handler)(struct command *cmd);
 };
 

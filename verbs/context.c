@@ -29,6 +29,7 @@ struct command command_begin(struct file *file, struct call *call, const char *v
 		.uctx = uctx,
 		.dev = uctx->dev,
 		.model = nic->model,
+		.library = "ibv_",
 		.verb = verb,
 	};
 }

@@ -165,7 +165,8 @@ static int invoke_method(struct command *cmd)
 	for (size_t i = 0; i < ARRAY_SIZE(tables); i++) {
 		for (const struct method *method = tables[i]; method && method->handler; method++) {
 			if (method->object == object && method->id == id) {
-				cmd->verb = method->verb;
+				cmd->library = "";
+				cmd->verb = method->function;
 				return run(cmd, method->handler, true);
 			}
 		}

@@ -5,13 +5,54 @@
 #include "verbs/context.h"
 #include "verbs/driver.h"
 
-static const char *const verb_names[] = {
-	[VERB_REG_MR] = "reg_mr",	    [VERB_CREATE_AH] = "create_ah",
-	[VERB_CREATE_CQ] = "create_cq",	    [VERB_CREATE_QP] = "create_qp",
-	[VERB_CREATE_SRQ] = "create_srq",   [VERB_POST_SEND] = "post_send",
-	[VERB_POST_RECV] = "post_recv",	    [VERB_POST_SRQ_RECV] = "post_srq_recv",
-	[VERB_WR_COMPLETE] = "wr_complete",
+static const struct verb {
+	const char *name;
+	const char *what;     /* it is for this, which a NIC may lack */
+	unsigned int feature; /* that `what` takes; 0 if no model has it */
+	bool probed;	      /* libraries try it unasked */
+} verbs[] = {
+	[VERB_CREATE_CQ] = { "create_cq" },
+	[VERB_CREATE_QP] = { "create_qp" },
+	[VERB_CREATE_SRQ] = { "create_srq" },
+	[VERB_CREATE_AH] = { "create_ah" },
+	[VERB_REG_MR] = { "reg_mr" },
+	[VERB_REREG_MR] = { "rereg_mr" },
+	[VERB_RESIZE_CQ] = { "resize_cq", "CQ resizing", FEATURE_RESIZE_CQ },
+	[VERB_ADVISE_MR] = { "advise_mr", "on-demand paging", FEATURE_ODP },
+	[VERB_ALLOC_DM] = { "alloc_dm", "device memory" },
+	[VERB_ALLOC_MW] = { "alloc_mw", "memory windows", FEATURE_WINDOWS },
+	[VERB_ALLOC_NULL_MR] = { "alloc_null_mr", "the null region" },
+	[VERB_ALLOC_PARENT_DOMAIN] = { "alloc_parent_domain" },
+	[VERB_ALLOC_TD] = { "alloc_td" },
+	[VERB_ATTACH_MCAST] = { "attach_mcast", "multicast", FEATURE_MULTICAST },
+	[VERB_DETACH_MCAST] = { "detach_mcast", "multicast", FEATURE_MULTICAST },
+	[VERB_CREATE_COUNTERS] = { "create_counters", "flow counting" },
+	[VERB_CREATE_FLOW] = { "create_flow", "flow steering" },
+	[VERB_CREATE_IND_TABLE] = { "create_rwq_ind_table", "receive-side scaling" },
+	[VERB_CREATE_WQ] = { "create_wq", "receive-side scaling" },
+	[VERB_IMPORT_MR] = { "import_mr" },
+	[VERB_IMPORT_PD] = { "import_pd", "importing a PD" },
+	[VERB_OPEN_QP] = { "open_qp", "XRC", FEATURE_XRC },
+	[VERB_OPEN_XRCD] = { "open_xrcd", "XRC", FEATURE_XRC },
+	[VERB_RATE_LIMIT] = { "modify_qp_rate_limit", "rate limiting" },
+	[VERB_REG_DMABUF_MR] = { "reg_dmabuf_mr", "dma-buf memory" },
+	[VERB_RT_VALUES] = { "query_rt_values_ex", "clock to read", FEATURE_TIMESTAMPS },
+	[VERB_SRQ_OPS] = { "post_srq_ops", "tag matching" },
+	[VERB_POST_SEND] = { "post_send" },
+	[VERB_POST_RECV] = { "post_recv" },
+	[VERB_POST_SRQ_RECV] = { "post_srq_recv" },
+	[VERB_WR_COMPLETE] = { "wr_complete" },
 };
+
+static int explain_missing(struct command *cmd, const struct verb *verb)
+{
+	if (verb->feature)
+		return require_feature(cmd, verb->feature, verb->what);
+	if (verb->what)
+		return refuse_as(cmd, verb->probed ? NOTE_ROUTINE : NOTE_NOT_MODELLED, EOPNOTSUPP,
+				 "%s is not modelled", verb->what);
+	return 0;
+}
 
 static int explain_post(struct command *cmd, const struct failed_verb *failed, const struct uqp *qp)
 {
@@ -52,16 +93,25 @@ static int explain_srq_post(struct command *cmd, const struct failed_verb *faile
 
 static void explain(struct command *cmd, const struct failed_verb *failed)
 {
+	const char *vendor = cmd->dev->driver->vendor;
 	struct uqp *qp = NULL;
 
 	if (failed->verb == VERB_POST_SEND || failed->verb == VERB_POST_RECV ||
 	    failed->verb == VERB_WR_COMPLETE)
 		qp = uqp_of_object(id_table_get(&cmd->uctx->objects[OBJECT_QP], failed->handle));
-	if (cmd->dev->driver->explain(cmd, failed, qp) || (qp && explain_post(cmd, failed, qp)) ||
+	if (explain_missing(cmd, &verbs[failed->verb]) ||
+	    cmd->dev->driver->explain(cmd, failed, qp) || (qp && explain_post(cmd, failed, qp)) ||
 	    (failed->verb == VERB_POST_SRQ_RECV && explain_srq_post(cmd, failed)))
 		return;
-	refuse(cmd, EINVAL, "lib%s refused the call without asking the kernel: %s",
-	       cmd->dev->driver->vendor, strerror(failed->error));
+	if (failed->verb == VERB_REREG_MR)
+		refuse(cmd, EINVAL,
+		       "libibverbs needs an ordinary region, known flags, an address and a length for a new translation, and IBV_REREG_MR_CHANGE_ACCESS beside any access");
+	else if (failed->error == EOPNOTSUPP)
+		refuse(cmd, EOPNOTSUPP,
+		       "this release of lib%s lacks the verb, or an option asked of it", vendor);
+	else
+		refuse(cmd, EINVAL, "lib%s refused the call without asking the kernel: %s", vendor,
+		       strerror(failed->error));
 }
 
 int context_explain(struct file *file, struct call *call, uint64_t address)
@@ -70,9 +120,9 @@ int context_explain(struct file *file, struct call *call, uint64_t address)
 	struct command cmd;
 
 	if (process_read(call->process, address, &failed, sizeof(failed)) ||
-	    (size_t)failed.verb >= ARRAY_SIZE(verb_names))
+	    (size_t)failed.verb >= ARRAY_SIZE(verbs))
 		return -EINVAL;
-	cmd = command_begin(file, call, verb_names[failed.verb]);
+	cmd = command_begin(file, call, verbs[failed.verb].name);
 	if (cmd.uctx->allocated)
 		explain(&cmd, &failed);
 	command_end(&cmd);
@@ -85,9 +135,9 @@ int context_posting(struct file *file, struct call *call, uint64_t verb)
 	struct nic *nic;
 	int err;
 
-	if (verb >= ARRAY_SIZE(verb_names))
+	if (verb >= ARRAY_SIZE(verbs))
 		return -EINVAL;
-	cmd = command_begin(file, call, verb_names[verb]);
+	cmd = command_begin(file, call, verbs[verb].name);
 	nic = &cmd.dev->nic;
 	err = check_fault_rules(&cmd);
 	if (cmd.uctx->allocated)

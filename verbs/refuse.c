@@ -9,8 +9,7 @@ static PRINTF(4, 0) int vrefuse(struct command *cmd, enum note_kind kind, int er
 {
 	char verb[48];
 
-	snprintf(verb, sizeof(verb), "%s%s", strncmp(cmd->verb, "mlx5dv_", 7) ? "ibv_" : "",
-		 cmd->verb);
+	snprintf(verb, sizeof(verb), "%s%s", cmd->library, cmd->verb);
 	nic_vexplain(&cmd->dev->nic, cmd->call->process->id, kind, verb, format, args);
 	return -error;
 }

@@ -1,4 +1,5 @@
-verbs_tests = tests/verbs/errors tests/verbs/events tests/verbs/limits tests/verbs/states
+verbs_tests = tests/verbs/errors tests/verbs/events tests/verbs/limits tests/verbs/refusals \
+	tests/verbs/states
 check_PROGRAMS += $(verbs_tests)
 TESTS += $(verbs_tests)
 tests_verbs_errors_SOURCES = tests/verbs/errors.c tests/data/topology.c
@@ -7,6 +8,7 @@ tests_verbs_events_SOURCES = tests/verbs/events.c tests/data/topology.c
 tests_verbs_events_LDADD = $(VERBS_TEST_LIBS)
 tests_verbs_limits_SOURCES = tests/verbs/limits.c tests/data/topology.c
 tests_verbs_limits_LDADD = $(VERBS_TEST_LIBS)
+tests_verbs_refusals_LDADD = $(VERBS_TEST_LIBS)
 tests_verbs_states_SOURCES = tests/verbs/states.c tests/data/topology.c
 tests_verbs_states_LDADD = $(VERBS_TEST_LIBS)
 

@@ -121,16 +121,16 @@ struct region *region_find(struct command *cmd, uint32_t handle, enum mkey_kind 
 }
 
 const struct method memory_methods[] = {
-	{ UVERBS_OBJECT_MR, UVERBS_METHOD_ADVISE_MR, "advise_mr", method_advise_mr },
-	{ UVERBS_OBJECT_MR, UVERBS_METHOD_QUERY_MR, "import_mr", method_query_mr },
-	{ FASTREG_OBJECT, FASTREG_QUERY, "query_fastreg", method_query_fastreg },
-	{ FASTREG_OBJECT, FASTREG_ALLOC_MR, "alloc_mr", method_alloc_fast_mr },
-	{ FASTREG_OBJECT, FASTREG_MAP_SG, "map_mr_sg", method_map_mr_sg },
-	{ FASTREG_OBJECT, FASTREG_REGISTER, "fast_reg_mr", method_register_fast_mr },
-	{ FASTREG_OBJECT, FASTREG_INVALIDATE, "invalidate_mr", method_invalidate_fast_mr },
-	{ FASTREG_OBJECT, FASTREG_ALLOC_FMR, "alloc_fmr", method_alloc_fmr },
-	{ FASTREG_OBJECT, FASTREG_MAP_FMR, "map_fmr", method_map_fmr },
-	{ FASTREG_OBJECT, FASTREG_UNMAP_FMR, "unmap_fmr", method_unmap_fmr },
-	{ FASTREG_OBJECT, FASTREG_FREE, "dereg_mr", method_free_key },
+	{ UVERBS_OBJECT_MR, UVERBS_METHOD_ADVISE_MR, "ibv_advise_mr", method_advise_mr },
+	{ UVERBS_OBJECT_MR, UVERBS_METHOD_QUERY_MR, "ibv_import_mr", method_query_mr },
+	{ FASTREG_OBJECT, FASTREG_QUERY, "rnicemu_query_fastreg", method_query_fastreg },
+	{ FASTREG_OBJECT, FASTREG_ALLOC_MR, "rnicemu_alloc_mr", method_alloc_fast_mr },
+	{ FASTREG_OBJECT, FASTREG_MAP_SG, "rnicemu_map_mr_sg", method_map_mr_sg },
+	{ FASTREG_OBJECT, FASTREG_REGISTER, "rnicemu_reg_mr", method_register_fast_mr },
+	{ FASTREG_OBJECT, FASTREG_INVALIDATE, "rnicemu_invalidate_mr", method_invalidate_fast_mr },
+	{ FASTREG_OBJECT, FASTREG_ALLOC_FMR, "rnicemu_alloc_fmr", method_alloc_fmr },
+	{ FASTREG_OBJECT, FASTREG_MAP_FMR, "rnicemu_map_fmr", method_map_fmr },
+	{ FASTREG_OBJECT, FASTREG_UNMAP_FMR, "rnicemu_unmap_fmr", method_unmap_fmr },
+	{ FASTREG_OBJECT, FASTREG_FREE, "rnicemu_dereg_mr", method_free_key },
 	{ 0 },
 };

@@ -123,9 +123,9 @@ static int destroy_object(struct command *cmd)
 	return error ? error : uobject_destroy(cmd, OBJECT_MR, MIN(handle, UINT32_MAX));
 }
 
-#define METHOD(object, method, verb, handler)                                   \
-	{                                                                       \
-		MLX5_IB_OBJECT_##object, MLX5_IB_METHOD_##method, verb, handler \
+#define METHOD(object, method, name, handler)                                             \
+	{                                                                                 \
+		MLX5_IB_OBJECT_##object, MLX5_IB_METHOD_##method, "mlx5dv_" name, handler \
 	}
 
 const struct method mlx5_methods[] = {

@@ -179,11 +179,18 @@ static int explain_create_srq(struct command *cmd, const struct failed_verb *fai
 	return 0;
 }
 
-static int explain_create_cq(struct command *cmd, const struct failed_verb *failed)
+static int explain_cq_size(struct command *cmd, const struct failed_verb *failed)
 {
 	if (!failed->max_recv_wr || failed->max_recv_wr > cmd->model->max_cqe)
 		return refuse(cmd, EINVAL, "%d entries; %s allows 1 to %u (max_cqe)",
 			      (int)failed->max_recv_wr, cmd->model->title, cmd->model->max_cqe);
+	return 0;
+}
+
+static int explain_create_cq(struct command *cmd, const struct failed_verb *failed)
+{
+	if (explain_cq_size(cmd, failed))
+		return -EINVAL;
 	if (failed->error == ENOMEM)
 		return 0;
 	return refuse(
@@ -250,6 +257,8 @@ int mlx5_explain(struct command *cmd, const struct failed_verb *failed, struct u
 		return explain_create_srq(cmd, failed);
 	case VERB_CREATE_CQ:
 		return explain_create_cq(cmd, failed);
+	case VERB_RESIZE_CQ:
+		return explain_cq_size(cmd, failed);
 	case VERB_CREATE_AH:
 		return explain_create_ah(cmd);
 	case VERB_POST_SEND:

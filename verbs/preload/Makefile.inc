@@ -16,4 +16,5 @@ librnicemu_preload_la_SOURCES += \
 	verbs/preload/symbols.c \
 	verbs/preload/wrap.h \
 	verbs/preload/wrap_data.c \
-	verbs/preload/wrap_objects.c
+	verbs/preload/wrap_objects.c \
+	verbs/preload/wrap_refusals.c

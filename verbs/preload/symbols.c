@@ -8,6 +8,9 @@ static const struct {
 	const char *prefix, *library, *version;
 } rdma_symbols[] = {
 	{ "ibv_qp_to_qp_ex", "libibverbs.so.1", "" },
+	{ "ibv_reg_mr_iova", "libibverbs.so.1", "" },
+	{ "ibv_reg_dmabuf_mr", "libibverbs.so.1", "" },
+	{ "ibv_import_", "libibverbs.so.1", "" },
 	{ "ibv_", "libibverbs.so.1", "IBVERBS_1.1" },
 	{ "mlx5dv_init_obj", "libmlx5.so.1", "MLX5_1.2" },
 	{ "mlx5dv_", "libmlx5.so.1", "" },

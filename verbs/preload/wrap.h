@@ -53,9 +53,29 @@ static inline struct wrapped *wrapped_of(const struct ibv_context *context)
 /* The bytes of the bell memfd that are mapped: up to the doorbell that an arm is read back from. */
 #define BELLS_MAPPED (UAR_BASE + 4096)
 
+/* Puts our function of that name in the place of the provider's, which goes to `w->ex`. */
+#define WRAP_EX(entry)                                     \
+	if (verbs_get_ctx_op(&extended->context, entry)) { \
+		w->ex.entry = extended->entry;             \
+		extended->entry = entry;                   \
+	}
+
 void wrap_data_path(struct ibv_context *context);
+void wrap_refusals(struct wrapped *w, struct verbs_context *extended);
 /* Wraps those entries that are not ours yet. */
 void wrap_qp(struct wrapped *w, struct ibv_qp_ex *qp);
 void wrap_cq(struct wrapped *w, struct ibv_cq_ex *cq);
 /* Has the daemon explain a refusal of the provider's, unless it is this thread's last one again. */
 void report_failure(const struct wrapped *w, const struct failed_verb *failed);
+
+/* A call in progress, which the provider may refuse without asking the kernel. */
+struct attempt {
+	struct wrapped *w;
+	unsigned int refusals;
+	struct failed_verb failed;
+};
+
+struct attempt attempt_on(const struct ibv_context *context, struct failed_verb asked);
+/* Both return the call's result, and report a failure that the daemon has not seen. */
+void *conclude(struct attempt *attempt, void *object);
+int conclude_error(struct attempt *attempt, int error);

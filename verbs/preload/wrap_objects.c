@@ -30,48 +30,6 @@ void contexts_check_daemon(void)
 	}
 }
 
-/* A program that waits for room in a queue fails the same way in a tight loop. */
-static bool is_same_full_queue(const struct failed_verb *a, const struct failed_verb *b)
-{
-	return a->verb >= VERB_POST_SEND && a->verb == b->verb && a->error == ENOMEM &&
-	       b->error == ENOMEM && a->handle == b->handle && a->num_sge == b->num_sge &&
-	       a->inline_length == b->inline_length;
-}
-
-void report_failure(const struct wrapped *w, const struct failed_verb *failed)
-{
-	static __thread struct failed_verb last;
-	struct request request = { .op = REQUEST_FAILED,
-				   .inode = w->inode,
-				   .address = (uintptr_t)failed };
-
-	if (is_same_full_queue(&last, failed))
-		return;
-	last = *failed;
-	daemon_call(request, NULL, NULL);
-}
-
-/* A creating call in progress. */
-struct attempt {
-	struct wrapped *w;
-	unsigned int refusals;
-	struct failed_verb failed;
-};
-
-static struct attempt attempt_on(const struct ibv_context *context, struct failed_verb asked)
-{
-	return (struct attempt){ wrapped_of(context), daemon_refusals, asked };
-}
-
-static void *conclude(struct attempt *attempt, void *object)
-{
-	if (!object && attempt->w && attempt->refusals == daemon_refusals) {
-		attempt->failed.error = errno;
-		report_failure(attempt->w, &attempt->failed);
-	}
-	return object;
-}
-
 static struct failed_verb asked_qp(enum ibv_qp_type type, const struct ibv_qp_cap *cap,
 				   const struct ibv_srq *srq)
 {
@@ -121,13 +79,6 @@ static struct ibv_cq_ex *conclude_cq(struct attempt *attempt, struct ibv_cq_ex *
 	if (cq && attempt->w)
 		wrap_cq(attempt->w, cq);
 	return conclude(attempt, cq);
-}
-
-static struct attempt attempt_srq(struct ibv_context *context, const struct ibv_srq_attr *attr)
-{
-	return attempt_on(context, (struct failed_verb){ .verb = VERB_CREATE_SRQ,
-							 .max_recv_wr = attr->max_wr,
-							 .max_recv_sge = attr->max_sge });
 }
 
 EXPORT struct ibv_qp *ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *attr)
@@ -210,49 +161,18 @@ EXPORT struct ibv_cq_ex *hnsdv_create_cq_ex(struct ibv_context *context,
 	return conclude_cq(&attempt, REAL(hnsdv_create_cq_ex)(context, attr, hns_attr));
 }
 
-EXPORT struct ibv_srq *ibv_create_srq(struct ibv_pd *pd, struct ibv_srq_init_attr *attr)
-{
-	struct attempt attempt = attempt_srq(pd->context, &attr->attr);
-
-	return conclude(&attempt, REAL(ibv_create_srq)(pd, attr));
-}
-
-static struct ibv_srq *create_srq_ex(struct ibv_context *context, struct ibv_srq_init_attr_ex *attr)
-{
-	struct attempt attempt = attempt_srq(context, &attr->attr);
-
-	return conclude(&attempt, attempt.w->ex.create_srq_ex(context, attr));
-}
-
-EXPORT struct ibv_ah *ibv_create_ah(struct ibv_pd *pd, struct ibv_ah_attr *attr)
-{
-	struct attempt attempt =
-		attempt_on(pd->context, (struct failed_verb){ .verb = VERB_CREATE_AH });
-
-	return conclude(&attempt, REAL(ibv_create_ah)(pd, attr));
-}
-
-/* The parentheses keep verbs.h's macro of that name away. */
-EXPORT struct ibv_mr *(ibv_reg_mr)(struct ibv_pd *pd, void *addr, size_t length, int access)
-{
-	struct attempt attempt =
-		attempt_on(pd->context, (struct failed_verb){ .verb = VERB_REG_MR,
-							      .opcode = !!addr,
-							      .inline_length = length });
-
-	return conclude(&attempt, REAL(ibv_reg_mr)(pd, addr, length, access));
-}
-
 /* A provider reads the device clock from a register, and no page of memory can be one. */
 static int query_rt_values(struct ibv_context *context, struct ibv_values_ex *values)
 {
-	const struct wrapped *w = wrapped_of(context);
+	struct attempt attempt =
+		attempt_on(context, (struct failed_verb){ .verb = VERB_RT_VALUES });
+	const struct wrapped *w = attempt.w;
 	uint32_t asked = values->comp_mask;
 	int error = w->ex.query_rt_values(context, values);
 	struct timespec now;
 
 	if (error != EOPNOTSUPP || asked != IBV_VALUES_MASK_RAW_CLOCK || !w->bells->clock_khz)
-		return error;
+		return conclude_error(&attempt, error);
 	clock_gettime(CLOCK_MONOTONIC, &now);
 	values->raw_clock.tv_sec = 0;
 	values->raw_clock.tv_nsec = now.tv_sec * 1000 * w->bells->clock_khz +
@@ -287,12 +207,6 @@ static void release_slot(struct wrapped *w)
 	w->taken = false;
 }
 
-#define WRAP_EX(entry)                          \
-	if (verbs_get_ctx_op(context, entry)) { \
-		w->ex.entry = extended->entry;  \
-		extended->entry = entry;        \
-	}
-
 /* If this fails the context still works, through the daemon's sweep. */
 static struct ibv_context *wrap_context(struct ibv_context *context)
 {
@@ -318,9 +232,9 @@ static struct ibv_context *wrap_context(struct ibv_context *context)
 	w->ops = context->ops;
 	w->context = context;
 	wrap_data_path(context);
+	wrap_refusals(w, extended);
 	WRAP_EX(create_qp_ex)
 	WRAP_EX(create_cq_ex)
-	WRAP_EX(create_srq_ex)
 	WRAP_EX(query_rt_values)
 	w->bells->wrapped = true;
 	return context;

@@ -1,0 +1,118 @@
+/* Verbs that the library refuses without asking the kernel still get their one line. */
+#include <fcntl.h>
+
+#include "tests/support/emu.h"
+
+/* Each makes one call, and says whether it failed. */
+
+static bool empty_region(struct rig_end *end)
+{
+	/* Flags that are no constant take another way into the library. */
+	volatile int access = 0;
+
+	return !ibv_reg_mr(end->dev->pd, end->buf.data, 0, access);
+}
+
+static bool region_at_zero(struct rig_end *end)
+{
+	return !ibv_reg_mr_iova(end->dev->pd, NULL, 1, 0, 0);
+}
+
+static bool move_region_nowhere(struct rig_end *end)
+{
+	return ibv_rereg_mr(end->buf.mr, IBV_REREG_MR_CHANGE_TRANSLATION, NULL, NULL, 0, 0);
+}
+
+static bool huge_resize(struct rig_end *end)
+{
+	return ibv_resize_cq(end->cq, 1 << 25);
+}
+
+static bool join_group(struct rig_end *end)
+{
+	return ibv_attach_mcast(end->qp, &(union ibv_gid){ .raw = { 0xff, 0x0e } }, 0);
+}
+
+static bool prefetch(struct rig_end *end)
+{
+	struct ibv_sge sge = rig_sge(&end->buf, 0, 1);
+
+	return ibv_advise_mr(end->dev->pd, IBV_ADVISE_MR_ADVICE_PREFETCH, 0, &sge, 1);
+}
+
+static bool read_clock(struct rig_end *end)
+{
+	struct ibv_values_ex values = { .comp_mask = IBV_VALUES_MASK_RAW_CLOCK };
+
+	return ibv_query_rt_values_ex(end->dev->context, &values);
+}
+
+static bool open_xrc_domain(struct rig_end *end)
+{
+	struct ibv_xrcd_init_attr attr = { IBV_XRCD_INIT_ATTR_FD | IBV_XRCD_INIT_ATTR_OFLAGS, -1,
+					   O_CREAT };
+
+	return !ibv_open_xrcd(end->dev->context, &attr);
+}
+
+static bool device_memory(struct rig_end *end)
+{
+	return !ibv_alloc_dm(end->dev->context, &(struct ibv_alloc_dm_attr){ .length = 64 });
+}
+
+static bool null_region(struct rig_end *end)
+{
+	return !ibv_alloc_null_mr(end->dev->pd);
+}
+
+static bool steer(struct rig_end *end)
+{
+	struct ibv_flow_attr attr = { .size = sizeof(attr), .port = RIG_PORT };
+
+	return !ibv_create_flow(end->qp, &attr);
+}
+
+static bool import_region(struct rig_end *end)
+{
+	return !ibv_import_mr(end->dev->pd, end->buf.mr->handle);
+}
+
+static const struct {
+	const char *model;
+	bool (*fails)(struct rig_end *end);
+	const char *line;
+} calls[] = {
+	{ "hip09", empty_region, "ibv_reg_mr: *length" },
+	{ "hip09", region_at_zero, "ibv_reg_mr: * 0" },
+	{ "mlx5", move_region_nowhere, "ibv_rereg_mr: *an address and a length" },
+	{ "mlx5", huge_resize, "ibv_resize_cq: 33554432 entries; *4194303 (max_cqe)" },
+	{ "hip09", huge_resize, "ibv_resize_cq: HIP09 has no CQ resizing" },
+	{ "hip09", join_group, "ibv_attach_mcast: HIP09 has no multicast" },
+	{ "hip09", prefetch, "ibv_advise_mr: HIP09 has no on-demand paging" },
+	{ "hip09", read_clock, "ibv_query_rt_values_ex: HIP09 has no clock" },
+	{ "hip08", open_xrc_domain, "ibv_open_xrcd: HIP08 has no XRC" },
+	{ "mlx5", device_memory, "ibv_alloc_dm: device memory is not modelled" },
+	{ "mlx5", null_region, "ibv_alloc_null_mr: the null region is not modelled" },
+	{ "mlx5", steer, "ibv_create_flow: * is not modelled" },
+	{ "hip09", steer, "ibv_create_flow: flow steering is not modelled" },
+	{ "hip09", import_region, "ibv_import_mr: this release of libhns lacks the verb" },
+};
+
+START_TEST(a_refused_verb_gets_one_line)
+{
+	struct rig_config config = rig_defaults(IBV_QPT_RC);
+
+	emu_start("--nic %s", calls[_i].model);
+	ck_assert(calls[_i].fails(rig_end(rig_open(NULL), &config)));
+	emu_expect_line("%s", calls[_i].line);
+	ck_assert_int_eq(emu_count_lines(emu_stderr(), "rnicemu: "), 1);
+}
+END_TEST
+
+Suite *test_suite(void)
+{
+	Suite *suite = suite_create("refusals");
+
+	ADD_ROWS(suite, a_refused_verb_gets_one_line, calls);
+	return suite;
+}
