@@ -275,8 +275,12 @@ bool mkey_invalidate_remote(struct qp *qp, uint32_t key)
 {
 	struct mkey *mkey = mkey_entry(qp->nic, key);
 
-	if (!mkey || !check_pd(qp, mkey))
+	if (!mkey)
 		return false;
+	/* Not the QP's own: an XRC request takes the PD of the SRQ that it names. */
+	if (mkey->pd != qp->resp.pd)
+		return deny(qp->nic, "%s %#x is in PD %u, and the queue is in PD %u",
+			    mkey_kind_name(mkey->kind), key, mkey->pd, qp->resp.pd);
 	if (mkey->qp && mkey->qp != qp)
 		return deny(qp->nic, "type 2 window %#x is bound to QP %#x", key, mkey->qp->qpn);
 	return apply_invalidate(qp, mkey, key);

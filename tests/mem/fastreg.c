@@ -57,10 +57,36 @@ START_TEST(keys_roll_and_either_invalidation_ends_them)
 	emu_expect_line("key %#x is not valid: the fast MR was invalidated", key);
 	map_all(mr, sg, ARRAY_SIZE(sg));
 	ck_assert_int_eq(rnicemu_reg_mr(mr, RIG_ACCESS), EINVAL);
-	emu_expect_line("is still valid; invalidate it first");
+	emu_expect_line("rnicemu_reg_mr: * is still valid; invalidate it first");
 	rdma(pair, IBV_WR_RDMA_READ, key, mr->iova, 8, IBV_WC_REM_ACCESS_ERR);
 	emu_expect_line("key %#x has the wrong tag", key);
 	RIG_OK(rnicemu_dereg_mr(mr));
+}
+END_TEST
+
+START_TEST(a_send_over_xrc_invalidates_a_key_of_the_srqs_pd)
+{
+	struct rig_dev *dev = start_pair(engines[_i]).b->dev;
+	struct rig_config config = rig_defaults(IBV_QPT_XRC_SEND);
+	struct rig_pair pair = rig_pair(dev, dev, &config);
+	struct rnicemu_mr *own = fast_mr(pair, 1);
+	struct rnicemu_mr *foreign = RIG_NEW(
+		rnicemu_alloc_mr(RIG_NEW(ibv_alloc_pd(dev->context)), RNICEMU_MR_TYPE_MEM_REG, 1));
+	struct ibv_send_wr reply = rig_wr(pair.a, IBV_WR_SEND_WITH_INV, NULL, 0);
+	struct iovec sg = { fresh_pages(PAGE), PAGE };
+
+	map_all(own, &sg, 1);
+	map_all(foreign, &sg, 1);
+	rig_post_recv(pair.b, 0, 0, 8);
+	rig_post_recv(pair.b, 1, 0, 8);
+	reply.invalidate_rkey = own->rkey;
+	rig_post(pair.a, &reply);
+	rig_expect(pair.a->cq, IBV_WC_SUCCESS);
+	ck_assert_uint_eq(rig_expect(pair.b->recv_cq, IBV_WC_SUCCESS).invalidated_rkey, own->rkey);
+	reply.invalidate_rkey = foreign->rkey;
+	rig_post(pair.a, &reply);
+	rig_expect(pair.a->cq, IBV_WC_REM_ACCESS_ERR);
+	emu_expect_line("fast MR %#x is in PD *, and the queue is in PD", foreign->rkey);
 }
 END_TEST
 
@@ -249,6 +275,7 @@ Suite *test_suite(void)
 	Suite *suite = suite_create("fastreg");
 
 	ADD_ROWS(suite, keys_roll_and_either_invalidation_ends_them, engines);
+	ADD_ROWS(suite, a_send_over_xrc_invalidates_a_key_of_the_srqs_pd, engines);
 	ADD_ROWS(suite, valid_key_keeps_its_pages_while_the_next_list_is_mapped, engines);
 	ADD_ROWS(suite, map_takes_what_fits_and_says_where_to_go_on, maps);
 	ADD_TEST(suite, gaps_mr_maps_pieces_of_any_alignment);
