@@ -7,8 +7,8 @@ struct client;
 struct event;
 
 struct daemon_config {
-	const char
-		*socket_path; /* its folder exists; what an earlier daemon left there is removed */
+	/* Its folder exists. What an earlier daemon left there is removed. */
+	const char *socket_path;
 	struct device_config nics[MAX_DEVICES]; /* complete, but for link.capture */
 	unsigned int nic_count;
 	const char *pcap; /* or NULL */

@@ -82,8 +82,7 @@ static void offer(struct reader *reader, const struct trace_record *record, cons
 	if (reader->closing || !matches(reader->nic, record->nic) ||
 	    !matches(reader->pid, record->pid) || !matches(reader->qpn, record->qpn))
 		return;
-	/* After a loss the reader catches up first, so that it sees few gaps and whole stretches.
-	 */
+	/* After a loss the reader catches up first, so that it sees few gaps. */
 	if (reader->lost || queued >= QUEUE_SIZE) {
 		reader->lost++;
 		return;

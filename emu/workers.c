@@ -111,8 +111,7 @@ static void idle(struct worker *worker, uint64_t linger_until)
 		sched_yield();
 	if (!atomic_compare_exchange_strong(worker->state, &awake, asleep))
 		return;
-	/* Any client can write to the wake page, and must not be able to stop the others for good.
-	 */
+	/* Any client can write to the wake page, and must not stop the others for good. */
 	if (syscall(SYS_futex, worker->state, FUTEX_WAIT, asleep, &(struct timespec){ .tv_sec = 1 },
 		    NULL, 0) &&
 	    errno == ETIMEDOUT)

@@ -20,8 +20,7 @@ enum note_kind {
 enum dma_flag {
 	/* The last byte becomes visible after everything written before it. */
 	DMA_RELEASE = 1 << 0,
-	/* `buf` is copied at once, so it need not last until the sync. At most DMA_COPY_MAX bytes.
-	 */
+	/* `buf`, of at most DMA_COPY_MAX bytes, is copied at once and need not last. */
 	DMA_COPY = 1 << 1,
 	/* Lands after all other writes of this sync, in order among its kind. Implies DMA_COPY. */
 	DMA_COMPLETION = 1 << 2,

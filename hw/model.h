@@ -65,8 +65,7 @@ struct model {
 	uint32_t page_list;	 /* pages in a fast registration */
 	uint64_t mr_page_sizes;	 /* the bitmap that registration chooses from */
 	uint64_t mtt_entries;	 /* for all regions together; 0: no fixed pool */
-	uint32_t mtt_table_size; /* bytes in each of a region's two levels of tables; 0: a flat list
-				  */
+	uint32_t mtt_table_size; /* bytes in each table of a two-level MTT; 0: a flat list */
 	uint32_t fast_reg_align; /* of the offset into a scatterlist; 0: any */
 };
 

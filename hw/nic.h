@@ -51,8 +51,7 @@ struct nic {
 	const struct nic_interrupts *interrupts;
 	struct host *host;
 	pthread_mutex_t lock;
-	pthread_mutex_t turnstile; /* held while waiting for `lock`, so that its holder cannot barge
-				      back in */
+	pthread_mutex_t turnstile; /* held while waiting for `lock`, which keeps that fair */
 
 	struct link *link;
 	const struct link_info *port;

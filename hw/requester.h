@@ -28,8 +28,7 @@ struct requester {
 	/* The timer is not moved for every packet, so it may fire before any of these. */
 	struct timer timer;
 	uint64_t waiting_since; /* for a response */
-	uint64_t
-		resume_at; /* the end of an RNR wait, a pause or a fault rule's delay; 0 for none */
+	uint64_t resume_at;	/* after an RNR wait, a pause or a fault rule's delay; or 0 */
 
 	struct share share;
 };

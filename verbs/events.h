@@ -5,8 +5,7 @@
 
 extern const struct nic_interrupts device_interrupts;
 
-/* Gives its descriptor to the call, for the 32-bit field at `address`. The file holds the one
- * reference. */
+/* Gives its descriptor to the call, for 32 bits at `address`. The file has the one reference. */
 int event_file_new(struct command *cmd, enum file_kind kind, uint64_t address,
 		   struct event_file **events);
 /* NULL unless `fd` is a completion channel of the command's NIC. */

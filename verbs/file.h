@@ -10,8 +10,7 @@ struct event;
 /* All are called on the control thread with no NIC locked, and all but `release` may be NULL. */
 struct file_ops {
 	int (*ioctl)(struct file *file, struct call *call, uint64_t argument);
-	/* Returns the bytes written, or -EAGAIN to make a blocking caller wait for file_signal().
-	 */
+	/* Returns the bytes written; -EAGAIN makes a blocking caller wait for file_signal(). */
 	int (*write)(struct file *file, struct call *call, uint64_t buf, uint64_t length);
 	/* Gives a memfd to the call, and returns the offset in it. */
 	int64_t (*mmap)(struct file *file, struct call *call, uint64_t offset, uint64_t length);

@@ -82,8 +82,7 @@ struct usrq {
 	struct srq hw;
 	struct upd *pd;
 	struct uxrcd *xrcd;
-	uint32_t max_wr,
-		max_sge; /* asked for; the driver changes them to what the caller is told */
+	uint32_t max_wr, max_sge; /* asked for, and changed by the driver to what is granted */
 };
 
 struct uqp {

@@ -65,8 +65,7 @@ bool link_is_local(const struct link *link, const struct gid *addr);
 uint32_t link_cost(uint32_t length);
 /*
  * How many of `count` unacknowledged packets of `length` bytes may go to `peer` now without filling
- * its socket. `all_sent` says that those admitted earlier have been sent, so that it can look
- * again.
+ * its socket. `all_sent` says that those admitted earlier have left, so that it can look again.
  */
 uint32_t link_admit(struct link *link, const struct gid *peer, uint32_t length, uint32_t count,
 		    bool all_sent);

@@ -1,5 +1,4 @@
-/* Turns a send WQE into a work request. libhns leaves stale every field that a form does not use.
- */
+/* Turns a send WQE into a work request. libhns leaves stale the fields that a form lacks. */
 #include <stdlib.h>
 
 #include "hw/hns/wqe.h"

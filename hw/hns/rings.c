@@ -45,8 +45,7 @@ static int read_entries(struct nic *nic, const struct hns_ring *ring, uint8_t *b
 	return nic->host->ops->sync_reads(nic->host) ?: ret;
 }
 
-/* As many as lie in one page before the wrap, since each further range costs more than its bytes.
- */
+/* As many as lie in one page before the wrap: a further range costs more than its bytes. */
 static unsigned int entries_to_guess(const struct hns_ring *ring)
 {
 	uint32_t start = byte_of(ring, ring->next);

@@ -219,8 +219,7 @@ START_TEST(an_xrc_target_lives_until_its_last_handle_goes)
 	RIG_OK(ibv_modify_qp(opened, &attr, TO_INIT));
 	ck_assert_int_eq(ibv_close_xrcd(open_attr.xrcd), EBUSY);
 	ck_assert_uint_eq(json_array_size(emu_json("show qps --json")), 1);
-	/* libmlx5 crashes in ibv_destroy_qp() of an opened QP, on a doorbell record that it lacks.
-	 */
+	/* libmlx5 crashes in destroying an opened QP, on a doorbell record that it lacks. */
 	RIG_OK(ibv_close_device(second->context));
 	ck_assert_uint_eq(json_array_size(emu_json("show qps --json")), 0);
 }

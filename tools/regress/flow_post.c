@@ -37,8 +37,7 @@ static void prepare_receive(struct flow *flow, struct job *job)
 
 	if (opcode_is_send(request->opcode))
 		room += request->length;
-	/* In an SRQ, mlx5 reads a length of 0 as 2 GiB. An RQ gets such SGEs if the request has
-	 * some. */
+	/* In an SRQ, mlx5 reads a length of 0 as 2 GiB. An RQ gets those if the request has any. */
 	if (flow->to->end->srq || request->length >= (uint32_t)request->sges)
 		room = MAX(room, (uint32_t)request->recv_sges);
 	job->recv.wr_id = random_next(&flow->random);

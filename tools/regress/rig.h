@@ -83,9 +83,8 @@ struct rig_config {
 	struct ibv_qp_init_attr_ex init;
 	/* For every transition. The path and the destination QP come from the peer. */
 	struct ibv_qp_attr attr;
-	size_t buf_size; /* 0: no buffer */
-	bool own_srq; /* of init.cap's receive sizes; an XRC_RECV QP without init.xrcd gets one too
-		       */
+	size_t buf_size;   /* 0: no buffer */
+	bool own_srq;	   /* of init.cap's receive sizes; implied by XRC_RECV without init.xrcd */
 	bool list_setters; /* ibv_wr_set_*_list even for one SGE */
 };
 

@@ -247,8 +247,8 @@ int method_query_mr(struct command *cmd)
 	key = &region->key;
 	err = attr_write(cmd, UVERBS_ATTR_QUERY_MR_RESP_LKEY, &key->key, sizeof(key->key));
 	err = err ?: attr_write(cmd, UVERBS_ATTR_QUERY_MR_RESP_RKEY, &key->key, sizeof(key->key));
-	err = err   ?:
-		      attr_write(cmd, UVERBS_ATTR_QUERY_MR_RESP_LENGTH, &key->length,
+	if (!err)
+		err = attr_write(cmd, UVERBS_ATTR_QUERY_MR_RESP_LENGTH, &key->length,
 				 sizeof(key->length));
 	if (!err && attr_present(cmd, UVERBS_ATTR_QUERY_MR_RESP_IOVA))
 		err = attr_write(cmd, UVERBS_ATTR_QUERY_MR_RESP_IOVA, &key->iova,

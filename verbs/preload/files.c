@@ -120,8 +120,7 @@ EXPORT ssize_t write(int fd, const void *buf, size_t count)
 	return with_errno(result);
 }
 
-/* The end of an event file means that the daemon is gone. The file's mode remembers who was told.
- */
+/* The end of an event file means that the daemon is gone. Its mode remembers who was told. */
 static ssize_t at_end_of_events(int fd, enum file_kind kind, void *buf, size_t count)
 {
 	struct ib_uverbs_async_event_desc fatal = { .event_type = IBV_EVENT_DEVICE_FATAL };

@@ -5,8 +5,7 @@
 #include <stdarg.h>
 #include <sys/prctl.h>
 
-/* The process that named a tracer of its own. Yama has one slot, and does not pass it to a child.
- */
+/* The process that named a tracer of its own. Yama has one slot, which no child inherits. */
 static _Atomic pid_t chose_tracer;
 
 void allow_tracer(pid_t daemon)
