@@ -19,7 +19,7 @@ static const struct verb {
 	[VERB_REREG_MR] = { "rereg_mr" },
 	[VERB_RESIZE_CQ] = { "resize_cq", "CQ resizing", FEATURE_RESIZE_CQ },
 	[VERB_ADVISE_MR] = { "advise_mr", "on-demand paging", FEATURE_ODP },
-	[VERB_ALLOC_DM] = { "alloc_dm", "device memory" },
+	[VERB_ALLOC_DM] = { "alloc_dm", "device memory", .probed = true },
 	[VERB_ALLOC_MW] = { "alloc_mw", "memory windows", FEATURE_WINDOWS },
 	[VERB_ALLOC_NULL_MR] = { "alloc_null_mr", "the null region" },
 	[VERB_ALLOC_PARENT_DOMAIN] = { "alloc_parent_domain" },

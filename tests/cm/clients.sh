@@ -110,6 +110,17 @@ mpi_on_one_host() {
 	carried $((4 * mpi_bytes))
 }
 
+mpi_beside_a_hip08() {
+	local mpirun=(mpirun -np 4 --oversubscribe --mca pml ucx -x 'UCX_TLS=rc,self')
+	prepare_mpi mlx5
+	start_daemon
+	output=$(emulated "${mpirun[@]}" ./mpi_check 2>&1) && fail 'UCX has come to skip a hip08'
+	contains "$output" 'hns_0 ibv_create_qp: HIP08 has no UD QPs.*keep the program off this NIC'
+	exits 0 emulated "${mpirun[@]}" -x UCX_NET_DEVICES=mlx5_0:1 ./mpi_check
+	equal "$(grep -c '^rank [0-3] of 4 is right' <<<"$output")" 4
+	carried $((4 * mpi_bytes))
+}
+
 mpi_on_four_hosts() {
 	need unshare nsenter ip
 	unshare -rn true || skip 'there are no user namespaces'
@@ -147,6 +158,7 @@ for model in mlx5 hip09; do
 	check "Open MPI on one $model host" mpi_on_one_host "$model"
 	check "Open MPI on four $model hosts" mpi_on_four_hosts "$model"
 done
+check 'Open MPI on the default NICs, told which to use' mpi_beside_a_hip08
 check 'qperf on mlx5' qperf_measures mlx5 rc_bw rc_lat rc_rdma_read_bw rc_rdma_write_bw \
 	rc_rdma_write_poll_lat ver_rc_fetch_add ver_rc_compare_swap
 # In the other tests qperf's server asks for no send queue, which libhns refuses.

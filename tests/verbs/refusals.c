@@ -55,11 +55,6 @@ static bool open_xrc_domain(struct rig_end *end)
 	return !ibv_open_xrcd(end->dev->context, &attr);
 }
 
-static bool device_memory(struct rig_end *end)
-{
-	return !ibv_alloc_dm(end->dev->context, &(struct ibv_alloc_dm_attr){ .length = 64 });
-}
-
 static bool null_region(struct rig_end *end)
 {
 	return !ibv_alloc_null_mr(end->dev->pd);
@@ -91,7 +86,6 @@ static const struct {
 	{ "hip09", prefetch, "ibv_advise_mr: HIP09 has no on-demand paging" },
 	{ "hip09", read_clock, "ibv_query_rt_values_ex: HIP09 has no clock" },
 	{ "hip08", open_xrc_domain, "ibv_open_xrcd: HIP08 has no XRC" },
-	{ "mlx5", device_memory, "ibv_alloc_dm: device memory is not modelled" },
 	{ "mlx5", null_region, "ibv_alloc_null_mr: the null region is not modelled" },
 	{ "mlx5", steer, "ibv_create_flow: * is not modelled" },
 	{ "hip09", steer, "ibv_create_flow: flow steering is not modelled" },
@@ -109,10 +103,22 @@ START_TEST(a_refused_verb_gets_one_line)
 }
 END_TEST
 
+/* UCX asks for it on every start. */
+START_TEST(a_probe_for_device_memory_goes_only_to_the_log)
+{
+	emu_start("--nic mlx5");
+	ck_assert_ptr_null(
+		ibv_alloc_dm(rig_open(NULL)->context, &(struct ibv_alloc_dm_attr){ .length = 64 }));
+	emu_expect_log("ibv_alloc_dm: device memory is not modelled");
+	emu_expect_silence();
+}
+END_TEST
+
 Suite *test_suite(void)
 {
 	Suite *suite = suite_create("refusals");
 
 	ADD_ROWS(suite, a_refused_verb_gets_one_line, calls);
+	ADD_TEST(suite, a_probe_for_device_memory_goes_only_to_the_log);
 	return suite;
 }

@@ -36,8 +36,10 @@ static int explain_qp_type(struct command *cmd, enum ibv_qp_type type)
 	case IBV_QPT_UD:
 		if (cmd->model->features & FEATURE_UD)
 			return 0;
-		return refuse(cmd, EINVAL, "%s has no UD QPs for userspace; hip09 has",
-			      cmd->model->title);
+		return refuse(
+			cmd, EINVAL,
+			"%s has no UD QPs for userspace; use hip09, or keep the program off this NIC",
+			cmd->model->title);
 	case IBV_QPT_RC:
 	case IBV_QPT_XRC_SEND:
 	case IBV_QPT_XRC_RECV:

@@ -51,11 +51,10 @@ static int check_memlock(struct command *cmd, uint64_t pages, const char *what, 
 	if (config->memlock != MEMLOCK_REPORT)
 		return err;
 	process->memlock_reported = true;
-	nic_explain(
-		&cmd->dev->nic, process->id, NOTE_MISTAKE,
-		"%s: %s: %s. A real host would refuse; here it is allowed, and said once (memlock=rlimit enforces it)",
-		cmd->verb, what, why->text);
-	return 0;
+	return refuse(
+		cmd, 0,
+		"%s: %s. A real host would refuse; here it is allowed, and said once (memlock=rlimit enforces it)",
+		what, why->text);
 }
 
 static int pin_pages(struct device *dev, struct umem *umem, const struct page_range *range,
