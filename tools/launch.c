@@ -296,8 +296,9 @@ int launch_end_private(struct launch *launch, pid_t pid)
 {
 	int status = 0;
 
-	kill(pid, SIGTERM);
+	/* Not the other way round: SIGCONT hangs LeakSanitizer, which stops an exiting process. */
 	kill(pid, SIGCONT);
+	kill(pid, SIGTERM);
 	waitpid(pid, &status, 0);
 	if (WIFEXITED(status) && (!WEXITSTATUS(status) || WEXITSTATUS(status) == EXIT_FINDINGS))
 		return WEXITSTATUS(status);

@@ -194,8 +194,9 @@ static char *end_trace(pid_t pid)
 {
 	int status;
 
-	kill(pid, SIGINT);
+	/* Not the other way round: SIGCONT hangs LeakSanitizer, which stops an exiting process. */
 	kill(pid, SIGCONT);
+	kill(pid, SIGINT);
 	ck_assert_int_eq(waitpid(pid, &status, 0), pid);
 	ck_assert_int_eq(status, 0);
 	return file_text("out");
