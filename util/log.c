@@ -10,7 +10,6 @@
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t filled = PTHREAD_COND_INITIALIZER;
 static struct {
-
 	pthread_t writer;
 	bool running;
 	char buffers[2][BACKLOG_SIZE];
