@@ -19,6 +19,11 @@ tests_mem_regions_LDADD = $(VERBS_TEST_LIBS)
 tests_mem_stale_SOURCES = tests/mem/stale.c $(MEM_SUPPORT)
 tests_mem_stale_LDADD = $(VERBS_TEST_LIBS)
 
+# tests/wire/rxe.sh runs it.
+check_PROGRAMS += tests/mem/hugetlb
+tests_mem_hugetlb_SOURCES = tests/mem/hugetlb.c $(MEM_SUPPORT)
+tests_mem_hugetlb_LDADD = $(VERBS_TEST_LIBS)
+
 # It is built as a user would build it, with no sanitizer.
 examples_scattered_io_SOURCES = examples/scattered_io.c
 examples_scattered_io_CPPFLAGS = -I$(top_srcdir)/tools/lib $(VERBS_CFLAGS)

@@ -33,7 +33,7 @@ EXTRA_DIST += $(wire_scripts) \
 
 # Each boots a guest that has Soft-RoCE.
 .PHONY: check-rxe bench-rxe
-check-rxe: all
+check-rxe: all tests/mem/hugetlb
 	PATH='$(abs_top_builddir)':"$$PATH" '$(abs_top_srcdir)/tests/wire/rxe.sh'
 bench-rxe: all
 	PATH='$(abs_top_builddir)':"$$PATH" '$(abs_top_srcdir)/tests/wire/bench-rxe.sh'

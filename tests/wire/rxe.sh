@@ -88,6 +88,13 @@ works_under_yama() {
 	lacks "$output" 'invalid data'
 }
 
+moves_data_in_huge_pages() {
+	echo 8 >/proc/sys/vm/nr_hugepages
+	output=$(on peer "$(dirname "$(command -v rnicemu)")/tests/mem/hugetlb" 2>&1) || fail "$output"
+	contains "$output" '^ok '
+	lacks "$output" '^not ok '
+}
+
 for model in mlx5 hip09; do
 	for test in write send; do
 		check "ib_${test}_bw, $model and Soft-RoCE" interoperates $model -x ib_${test}_bw -F -n 50 -s 5000
@@ -104,4 +111,5 @@ check 'rping -V over IPv6, mlx5 and Soft-RoCE' pings mlx5 2001:db8::
 check 'an interface without checksum offload loses nothing' works_without_checksum_offload
 check 'the port that Soft-RoCE holds is refused with the way out' taken_port_names_the_way_out
 check 'an ordinary user moves data under Yama ptrace_scope 1' works_under_yama
+check 'data moves through hugetlb pages, and an unmapped one stays pinned' moves_data_in_huge_pages
 finish
