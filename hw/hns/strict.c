@@ -138,6 +138,32 @@ static void check_stale(const struct wqe *wqe, uint8_t *history)
 		   (wqe->form == FORM_INVALIDATE ? WAS_INVALIDATE : 0);
 }
 
+static bool buffers_overlap(const struct send_wr *a, const struct send_wr *b)
+{
+	for (const struct sge *x = a->sge; x < a->sge + a->num_sge; x++)
+		for (const struct sge *y = b->sge; y < b->sge + b->num_sge; y++)
+			if (x->addr - y->addr < y->length || y->addr - x->addr < x->length)
+				return true;
+	return false;
+}
+
+/* The chip's fence waits for a response to arrive, and only strong order for it to be placed. */
+static void check_fence(const struct wqe *wqe)
+{
+	const struct send_wr *wr, *fetch = NULL;
+
+	if (wqe_get(wqe, wqe_strong_order) || wr_has_response(wqe->wr))
+		return;
+	STAILQ_FOREACH(wr, &wqe->qp->req.queue, link)
+		if (wr_has_response(wr))
+			fetch = wr;
+	if (fetch && buffers_overlap(fetch, wqe->wr))
+		wqe_finding(
+			wqe, &wqe_strong_order,
+			"a fence without strong order may send this buffer before the %s of WQE %u has filled it; libhns sets it from release 55",
+			wr_opcode_name(fetch->opcode), fetch->index);
+}
+
 void hns_check_wqe(const struct wqe *wqe)
 {
 	struct hns_qp *rings = wqe->qp->rings;
@@ -153,6 +179,8 @@ void hns_check_wqe(const struct wqe *wqe)
 	check_lengths(wqe);
 	if (wqe->ext_count)
 		check_ext(wqe, rings);
+	if (wqe_get(wqe, wqe_fence))
+		check_fence(wqe);
 	if (wqe->form == FORM_BIND)
 		check_bind(wqe, rings);
 }

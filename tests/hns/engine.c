@@ -10,6 +10,8 @@
 #include "tests/support/test.h"
 
 #define OWNER 0x80
+#define FENCE 0x200
+#define STRONG_ORDER 0x400
 #define INLINE 0x1000
 #define WRITE (OWNER | 3)
 #define SGES(count) ((uint32_t)(count) << 24)
@@ -120,7 +122,10 @@ static const struct wqe_case {
 	{ IBV_QPT_RC, IBV_WC_SUCCESS, NULL, { WRITE | INLINE, 32, 7, SGES(200), 999 } },
 	{ IBV_QPT_RC, IBV_WC_SUCCESS, NULL, { WRITE, 8, 7, SGES(1) | 9, IN_EXT | 999, [8] = 8 } },
 	{ IBV_QPT_RC, IBV_WC_SUCCESS, NULL, { OWNER | INLINE | 6, 8, 0, SGES(1), [8] = 8 } },
-	{ IBV_QPT_RC, IBV_WC_SUCCESS, NULL, { OWNER | 0x400 | 11, 77, 0x300, SGES(200), 999 } },
+	{ IBV_QPT_RC,
+	  IBV_WC_SUCCESS,
+	  NULL,
+	  { OWNER | STRONG_ORDER | 11, 77, 0x300, SGES(200), 999 } },
 };
 
 START_TEST(strict_marks_the_field_and_changes_no_result)
@@ -155,13 +160,37 @@ END_TEST
 START_TEST(strong_order_left_by_an_invalidate_is_found)
 {
 	start("hip08", IBV_QPT_RC, true);
-	put((uint32_t[16]){ OWNER | 0x400 | 11 });
+	put((uint32_t[16]){ OWNER | STRONG_ORDER | 11 });
 	for (uint32_t i = 1; i <= BOARD_DEPTH; i++) {
 		fetch();
-		put((uint32_t[16]){ (i < BOARD_DEPTH ? WRITE : 3) | 0x400 });
+		put((uint32_t[16]){ (i < BOARD_DEPTH ? WRITE : 3) | STRONG_ORDER });
 	}
 	fetch();
 	expect_finding("*send WQE 64: *=> * strong_order *");
+}
+END_TEST
+
+/* After a READ into 64 bytes at 0x1000. */
+static const struct {
+	uint32_t flags, address;
+	bool found;
+} fence_cases[] = {
+	{ FENCE, 0x103f, true },	 { FENCE, 0xff9, true },
+	{ FENCE, 0x1040, false },	 { FENCE, 0xff8, false },
+	{ STRONG_ORDER, 0x1000, false }, { FENCE | STRONG_ORDER, 0x1000, false },
+};
+
+START_TEST(a_fence_that_guards_a_buffer_needs_strong_order)
+{
+	start("hip09", IBV_QPT_RC, true);
+	put((uint32_t[16]){ OWNER | 5, 64, 0, SGES(1), [8] = 64, 0x300, 0x1000 });
+	put((uint32_t[16]){ WRITE | fence_cases[_i].flags, 8, 0, SGES(1), [8] = 8, 0x300,
+			    fence_cases[_i].address });
+	ck_assert(fetch()->flags & WR_FENCE);
+	if (fence_cases[_i].found)
+		expect_finding("*send WQE 1: *RDMA READ of WQE 0 *=> * strong_order *");
+	else
+		ck_assert_uint_eq(board->findings, 0);
 }
 END_TEST
 
@@ -384,6 +413,7 @@ Suite *test_suite(void)
 	test_add(suite, strict_marks_the_field_and_changes_no_result, 2 * ARRAY_SIZE(wqe_cases));
 	ADD_TEST(suite, the_owner_bit_flips_each_lap);
 	ADD_TEST(suite, strong_order_left_by_an_invalidate_is_found);
+	ADD_ROWS(suite, a_fence_that_guards_a_buffer_needs_strong_order, fence_cases);
 	ADD_TEST(suite, a_bind_with_the_sge_index_in_its_length_is_found);
 	ADD_ROWS(suite, a_binds_rights_are_read_where_the_release_put_them, bind_cases);
 	test_add(suite, an_early_librarys_sge_ring_wraps_where_it_wrote, 2);
