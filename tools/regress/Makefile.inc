@@ -15,6 +15,7 @@ librig_a_SOURCES = \
 noinst_PROGRAMS += rnicemu-regress
 rnicemu_regress_SOURCES = \
 	tools/regress/cases/completions.c \
+	tools/regress/cases/lifetimes.c \
 	tools/regress/cases/main.c \
 	tools/regress/cases/objects.c \
 	tools/regress/cases/refusals.c \

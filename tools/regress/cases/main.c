@@ -2,6 +2,7 @@
 #include "tools/regress/cases/suite.h"
 
 #include <link.h>
+#include <malloc.h>
 #include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -134,6 +135,8 @@ static void run_case(const char *device, const struct test_case *test)
 
 	if (test->environment)
 		putenv(xasprintf("%s", test->environment));
+	/* A provider that reads fresh or freed heap memory then finds no zeros there. */
+	mallopt(M_PERTURB, 0x5a);
 	dev = rig_open(device);
 	test->run(dev, test);
 	expect_no_error_event(dev);
@@ -166,6 +169,7 @@ int main(int argc, char **argv)
 	add_srq_cases();
 	add_window_cases();
 	add_teardown_cases();
+	add_lifetime_cases();
 	add_variant_cases();
 	if (listing)
 		list_cases(device);

@@ -50,6 +50,7 @@ void add_srq_cases(void);
 void add_window_cases(void);
 void add_teardown_cases(void);
 void add_object_cases(void);
+void add_lifetime_cases(void);
 void add_variant_cases(void);
 
 /* Ends the case, because the library or the device lacks something. */
