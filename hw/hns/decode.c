@@ -1,4 +1,5 @@
 /* Turns a send WQE into a work request. libhns leaves stale the fields that a form lacks. */
+#include <inttypes.h>
 #include <stdlib.h>
 
 #include "hw/hns/wqe.h"
@@ -86,6 +87,33 @@ static bool ext_is_there(struct wqe *wqe)
 	return false;
 }
 
+/* The message has msg_len bytes, whatever its SGEs add up to. */
+static void fit_sges(struct wqe *wqe)
+{
+	uint32_t length = wqe_get(wqe, wqe_length), left = length, count = 0;
+	struct send_wr *wr = wqe->wr;
+	uint64_t sum = 0;
+
+	for (uint32_t i = 0; i < wr->num_sge; i++)
+		sum += wr->sge[i].length;
+	if (sum == length)
+		return;
+	if (sum < length) {
+		reject(wqe, IBV_WC_LOC_LEN_ERR, &wqe_length,
+		       "msg_len is %u, and its %u SGEs hold only %" PRIu64 "%s", length,
+		       wr->num_sge, sum,
+		       length - sum == 128 ?
+			       "; libhns 39 writes the owner bit into the first SGE's length" :
+			       "");
+		return;
+	}
+	wqe_finding(wqe, &wqe_length, "msg_len is %u, and its %u SGEs add up to %" PRIu64, length,
+		    wr->num_sge, sum);
+	for (; left; left -= wr->sge[count++].length)
+		wr->sge[count].length = MIN(wr->sge[count].length, left);
+	wr->num_sge = count;
+}
+
 static void decode_sges(struct wqe *wqe)
 {
 	const struct model *model = wqe->qp->nic->model;
@@ -103,6 +131,7 @@ static void decode_sges(struct wqe *wqe)
 			return;
 		}
 	}
+	fit_sges(wqe);
 	if (wr->opcode == WR_READ && count > model->max_sge_rd)
 		send_wr_fail(wr, IBV_WC_LOC_QP_OP_ERR,
 			     "RDMA READ with %u SGEs; %s allows %u (max_sge_rd)", count,

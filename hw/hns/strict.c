@@ -44,21 +44,13 @@ static void check_reserved(const struct wqe *wqe)
 	}
 }
 
-static void check_lengths(const struct wqe *wqe)
+static void check_inline_length(const struct wqe *wqe)
 {
-	uint32_t length = wqe_get(wqe, wqe_length), sum = 0;
-	const struct send_wr *wr = wqe->wr;
+	uint32_t length = wqe_get(wqe, wqe_length);
 
-	if (wqe->form == FORM_INLINE_EXT && wqe->ext_count != howmany(length, HNS_SGE_SIZE))
+	if (wqe->ext_count != howmany(length, HNS_SGE_SIZE))
 		wqe_finding(wqe, &wqe_sge_count, "sge_num is %u, and %u inline bytes fill %u",
 			    wqe->ext_count, length, howmany(length, HNS_SGE_SIZE));
-	if (wqe->form != FORM_SGES && wqe->form != FORM_ATOMIC)
-		return;
-	for (uint32_t i = 0; i < wr->num_sge; i++)
-		sum += wr->sge[i].length;
-	if (sum != length)
-		wqe_finding(wqe, &wqe_length, "msg_len is %u, and its %u SGEs add up to %u", length,
-			    wr->num_sge, sum);
 }
 
 static void check_ext(const struct wqe *wqe, struct hns_qp *rings)
@@ -176,7 +168,8 @@ void hns_check_wqe(const struct wqe *wqe)
 		return;
 	}
 	check_reserved(wqe);
-	check_lengths(wqe);
+	if (wqe->form == FORM_INLINE_EXT)
+		check_inline_length(wqe);
 	if (wqe->ext_count)
 		check_ext(wqe, rings);
 	if (wqe_get(wqe, wqe_fence))

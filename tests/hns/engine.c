@@ -70,8 +70,8 @@ static const struct wqe_case {
 	{ IBV_QPT_RC, IBV_WC_SUCCESS, "*=> * reserved *", { WRITE, 0, 0, 0, 0x1000000 } },
 	{ IBV_QPT_RC,
 	  IBV_WC_SUCCESS,
-	  "*msg_len is 9, and its 1 SGEs add up to 8*=> *msg_len*",
-	  { WRITE, 9, 0, SGES(1), [8] = 8 } },
+	  "*msg_len is 7, and its 1 SGEs add up to 8*=> *msg_len*",
+	  { WRITE, 7, 0, SGES(1), [8] = 8 } },
 	{ IBV_QPT_RC,
 	  IBV_WC_SUCCESS,
 	  "*index 256 is outside the ring of 256*=> *ext_sge_index*",
@@ -97,6 +97,10 @@ static const struct wqe_case {
 	  IBV_WC_LOC_QP_OP_ERR,
 	  "*an atomic with 2 SGEs*=> *sge_num*",
 	  { OWNER | 7, 8, 0, SGES(2), [8] = 4, [12] = 4 } },
+	{ IBV_QPT_RC,
+	  IBV_WC_LOC_LEN_ERR,
+	  "*msg_len is 200, and its 1 SGEs hold only 72; libhns 39*=> *msg_len*",
+	  { WRITE, 200, 0, SGES(1), [8] = 72 } },
 	{ IBV_QPT_RC,
 	  IBV_WC_LOC_LEN_ERR,
 	  "*SGE 1 of 2 is empty*=> SGE 1 *length*",
@@ -140,6 +144,17 @@ START_TEST(strict_marks_the_field_and_changes_no_result)
 		expect_finding(c->finding);
 	else
 		ck_assert_msg(!board->findings, "%s", board->last_finding);
+}
+END_TEST
+
+/* As libhns 39 posts 100 bytes, and a list that is longer by more than its last SGE. */
+START_TEST(a_message_ends_at_msg_len)
+{
+	start("hip08", IBV_QPT_RC, false);
+	put((uint32_t[16]){ 3, 100, 0, SGES(1), [8] = 100 | OWNER });
+	ck_assert_uint_eq(fetch()->length, 100);
+	put((uint32_t[16]){ WRITE, 10, 0, SGES(3), [8] = 8, [12] = 8 });
+	ck_assert_uint_eq(fetch()->length, 10);
 }
 END_TEST
 
@@ -411,6 +426,7 @@ Suite *test_suite(void)
 	Suite *suite = suite_create("hns engine");
 
 	test_add(suite, strict_marks_the_field_and_changes_no_result, 2 * ARRAY_SIZE(wqe_cases));
+	ADD_TEST(suite, a_message_ends_at_msg_len);
 	ADD_TEST(suite, the_owner_bit_flips_each_lap);
 	ADD_TEST(suite, strong_order_left_by_an_invalidate_is_found);
 	ADD_ROWS(suite, a_fence_that_guards_a_buffer_needs_strong_order, fence_cases);
