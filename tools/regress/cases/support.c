@@ -22,6 +22,17 @@ static void require_end(struct rig_dev *dev, const struct rig_config *config, co
 	rig_end_destroy(end);
 }
 
+/* A libibverbs that was built without libnl cannot resolve a MAC address for libhns. */
+static void require_address_handles(struct rig_dev *dev)
+{
+	struct ibv_ah_attr path = rig_path(dev, dev);
+	struct ibv_ah *ah = ibv_create_ah(dev->pd, &path);
+
+	if (!ah && errno == ENOSYS)
+		suite_skip("an address handle: %s", strerror(errno));
+	RIG_OK(ibv_destroy_ah(rig_new(ah, "ibv_create_ah")));
+}
+
 /* Each step adds one feature to a modest QP, so that only the lack of that feature can skip. */
 void require(struct rig_dev *dev, const struct setup *setup)
 {
@@ -32,6 +43,8 @@ void require(struct rig_dev *dev, const struct setup *setup)
 	config.init.qp_type = setup->type;
 	if (setup->type != IBV_QPT_RC)
 		require_end(dev, &config, "a QP of this type");
+	if (setup->type == IBV_QPT_UD)
+		require_address_handles(dev);
 	if (setup->interface != POST_SEND) {
 		config.init.send_ops_flags = setup_config(setup).init.send_ops_flags;
 		require_end(dev, &config, "a QP for these ibv_wr_* calls");
