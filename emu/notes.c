@@ -130,10 +130,13 @@ static void deliver(struct notes *notes, owner_t owner, enum note_kind kind, con
 {
 	struct mailbox *mailbox = find_mailbox(notes, owner);
 	int first = (int)strcspn(line, "\n");
-	char suffix[48] = "";
+	char suffix[64] = "";
+	size_t used = 0;
 
 	if (count > 1)
-		snprintf(suffix, sizeof(suffix), " (%" PRIu64 " like this so far)", count);
+		used = snprintf(suffix, sizeof(suffix), " (%" PRIu64 " like this so far)", count);
+	if (kind == NOTE_FINDING)
+		memcpy(suffix + used, FINDING_MARK, sizeof(FINDING_MARK));
 	if (mailbox)
 		log_line("%.*s%s [pid %d]%s", first, line, suffix, mailbox->process->pid,
 			 line + first);

@@ -3,6 +3,9 @@
 
 #include "verbs/process.h"
 
+/* Follows the first line of a finding, which tells it from lines that fail no run. */
+#define FINDING_MARK " [strict]"
+
 struct notes *notes_new(bool quiet);
 void notes_free(struct notes *notes);
 /* A process gets lines from here until notes_close(). */

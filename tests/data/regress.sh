@@ -48,6 +48,13 @@ failure_can_be_rerun() {
 }
 check 'a failure exits 1, with its cause and a line that reruns it' failure_can_be_rerun
 
+# The provider's refusals come first, and each has a line. See rdma-core-65.known for the bug.
+finding_is_the_reason() {
+	output=$(regress --nic mlx5 --filter refusal/xrc/post/inline) && skip 'this libmlx5 is sound'
+	contains "$output" '^# failed: .*the doorbell rang.* \[strict\]$'
+}
+check 'a finding is the reason given, not a line before it' finding_is_the_reason
+
 stops_early() {
 	exits 1 regress --nic "$starved" --filter mix --stop
 	equal "$(grep -c '^not ok' <<<"$output")" 1

@@ -150,7 +150,7 @@ findings_fail_the_run() {
 
 	exits 0 rnicemu run --nic mlx5 "$sloppy"
 	exits 3 rnicemu run --strict "$sloppy"
-	contains "$output" 'reserved bits'
+	contains "$output" 'reserved bits.* \[strict\]$'
 	exits 3 rnicemu run --strict --quiet "$sloppy"
 	exits 7 rnicemu run --strict sh -c '"$0"; exit 7' "$sloppy"
 	exits 3 rnicemu run --strict sh -c 'rnicemu run "$0"; echo "joined $?"

@@ -9,6 +9,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "emu/notes.h"
 #include "tools/regress/protocol.h"
 #include "tools/regress/regress.h"
 #include "verbs/preload/protocol.h"
@@ -113,11 +114,11 @@ static char *first_tagged(const char *text, const char *tag)
 	return next_tagged(&text, tag);
 }
 
-/* A finding is a line followed by its indented descriptor. Lines before it are of less interest. */
+/* Lines before it are of less interest. */
 static const char *from_first_finding(const char *output)
 {
-	const char *indented = strstr(output, "\n    ");
-	const char *before = indented ? memrchr(output, '\n', indented - output) : NULL;
+	const char *mark = strstr(output, FINDING_MARK);
+	const char *before = mark ? memrchr(output, '\n', mark - output) : NULL;
 
 	return before ? before + 1 : output;
 }
