@@ -121,10 +121,10 @@ enum {
 };
 
 static const struct kind kinds[] = {
-	[CONTEXT] = { "context", make_context, destroy_context },
+	[CONTEXT] = { "context", make_context, destroy_context, NULL },
 	[PD] = { "pd", make_pd, destroy_pd, "max_pd=8" },
 	[MR] = { "mr", make_mr, destroy_mr, "max_mr=8" },
-	[AH] = { "ah", make_ah, destroy_ah },
+	[AH] = { "ah", make_ah, destroy_ah, NULL },
 	[CQ] = { "cq", make_cq, destroy_cq, "max_cq=8" },
 	[SRQ] = { "srq", make_srq, destroy_srq, "max_srq=8" },
 	[QP] = { "qp", make_qp, destroy_end, "max_qp=8" },
