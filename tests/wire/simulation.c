@@ -296,7 +296,8 @@ static bool run_schedule(bool two_nics)
 	if (b)
 		add_faults(b);
 	drive(directions, a, b);
-	whole = check_direction(&directions[0]) & check_direction(&directions[1]);
+	whole = check_direction(&directions[0]);
+	whole &= check_direction(&directions[1]);
 	free(directions);
 	sim_free(a);
 	if (b)
