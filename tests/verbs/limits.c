@@ -50,9 +50,7 @@ static void *make_qp(struct rig_dev *dev)
 
 static void *make_ah(struct rig_dev *dev)
 {
-	struct ibv_ah_attr path = rig_path(dev, dev);
-
-	return ibv_create_ah(dev->pd, &path);
+	return rig_try_ah(dev, dev);
 }
 
 /* Returns the last one. */

@@ -54,6 +54,8 @@ struct rig_dev *rig_adopt(struct ibv_context *context);
 struct ibv_cq *rig_cq(struct rig_dev *dev, int entries);
 struct ibv_srq *rig_srq(struct rig_dev *dev, uint32_t max_wr, uint32_t max_sge);
 struct ibv_ah_attr rig_path(const struct rig_dev *from, const struct rig_dev *to);
+/* A handle for rig_path(). NULL, with errno set, if it is refused. */
+struct ibv_ah *rig_try_ah(const struct rig_dev *from, const struct rig_dev *to);
 
 /* Memory */
 

@@ -88,6 +88,13 @@ struct ibv_ah_attr rig_path(const struct rig_dev *from, const struct rig_dev *to
 	};
 }
 
+struct ibv_ah *rig_try_ah(const struct rig_dev *from, const struct rig_dev *to)
+{
+	struct ibv_ah_attr path = rig_path(from, to);
+
+	return ibv_create_ah(from->pd, &path);
+}
+
 struct rig_buf rig_buf(struct rig_dev *dev, size_t size, int access)
 {
 	void *data = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);

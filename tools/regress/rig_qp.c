@@ -227,13 +227,11 @@ enum ibv_qp_state rig_state(struct rig_end *end)
 
 static void bring_up(struct rig_end *end)
 {
-	struct ibv_ah_attr path = rig_path(end->dev, end->peer->dev);
-
 	rig_move(end, IBV_QPS_INIT);
 	rig_move(end, IBV_QPS_RTR);
 	rig_move(end, IBV_QPS_RTS);
 	if (end->qp->qp_type == IBV_QPT_UD && !end->ah)
-		end->ah = RIG_NEW(ibv_create_ah(end->dev->pd, &path));
+		end->ah = rig_new(rig_try_ah(end->dev, end->peer->dev), "ibv_create_ah");
 }
 
 void rig_connect(struct rig_end *a, struct rig_end *b)

@@ -3,7 +3,6 @@
 
 #include <fcntl.h>
 #include <malloc.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -52,9 +51,7 @@ static int destroy_mr(void *mr)
 
 static void *make_ah(struct rig_dev *dev)
 {
-	struct ibv_ah_attr path = rig_path(dev, dev);
-
-	return ibv_create_ah(dev->pd, &path);
+	return rig_try_ah(dev, dev);
 }
 
 static int destroy_ah(void *ah)

@@ -25,8 +25,7 @@ static void require_end(struct rig_dev *dev, const struct rig_config *config, co
 /* A libibverbs that was built without libnl cannot resolve a MAC address for libhns. */
 static void require_address_handles(struct rig_dev *dev)
 {
-	struct ibv_ah_attr path = rig_path(dev, dev);
-	struct ibv_ah *ah = ibv_create_ah(dev->pd, &path);
+	struct ibv_ah *ah = rig_try_ah(dev, dev);
 
 	if (!ah && errno == ENOSYS)
 		suite_skip("an address handle: %s", strerror(errno));
