@@ -130,13 +130,14 @@ static void deliver(struct notes *notes, owner_t owner, enum note_kind kind, con
 {
 	struct mailbox *mailbox = find_mailbox(notes, owner);
 	int first = (int)strcspn(line, "\n");
-	char suffix[64] = "";
-	size_t used = 0;
+	const char *suffix = kind == NOTE_FINDING ? FINDING_MARK : "";
+	char counted[64];
 
-	if (count > 1)
-		used = snprintf(suffix, sizeof(suffix), " (%" PRIu64 " like this so far)", count);
-	if (kind == NOTE_FINDING)
-		memcpy(suffix + used, FINDING_MARK, sizeof(FINDING_MARK));
+	if (count > 1) {
+		snprintf(counted, sizeof(counted), " (%" PRIu64 " like this so far)%s", count,
+			 suffix);
+		suffix = counted;
+	}
 	if (mailbox)
 		log_line("%.*s%s [pid %d]%s", first, line, suffix, mailbox->process->pid,
 			 line + first);

@@ -90,7 +90,7 @@ static bool ext_is_there(struct wqe *wqe)
 /* The message has msg_len bytes, whatever its SGEs add up to. */
 static void fit_sges(struct wqe *wqe)
 {
-	uint32_t length = wqe_get(wqe, wqe_length), left = length, count = 0;
+	uint32_t length = wqe_get(wqe, wqe_length);
 	struct send_wr *wr = wqe->wr;
 	uint64_t sum = 0;
 
@@ -109,9 +109,12 @@ static void fit_sges(struct wqe *wqe)
 	}
 	wqe_finding(wqe, &wqe_length, "msg_len is %u, and its %u SGEs add up to %" PRIu64, length,
 		    wr->num_sge, sum);
-	for (; left; left -= wr->sge[count++].length)
-		wr->sge[count].length = MIN(wr->sge[count].length, left);
-	wr->num_sge = count;
+	for (wr->num_sge = 0; length; wr->num_sge++) {
+		struct sge *sge = &wr->sge[wr->num_sge];
+
+		sge->length = MIN(sge->length, length);
+		length -= sge->length;
+	}
 }
 
 static void decode_sges(struct wqe *wqe)
