@@ -152,7 +152,7 @@ static void check_fence(const struct wqe *wqe)
 	if (fetch && buffers_overlap(fetch, wqe->wr))
 		wqe_finding(
 			wqe, &wqe_strong_order,
-			"a fence without strong order may send this buffer before the %s of WQE %u has filled it; libhns sets it from release 55",
+			"a fence without strong order may send this buffer before the %s of WQE %u has filled it; libhns sets it from release 55, in ibv_post_send only",
 			wr_opcode_name(fetch->opcode), fetch->index);
 }
 
