@@ -8,9 +8,9 @@
 #include <sys/resource.h>
 
 #include "emu/clients.h"
+#include "emu/control/tracer.h"
 #include "emu/machine.h"
 #include "emu/notes.h"
-#include "emu/tracer.h"
 #include "emu/workers.h"
 #include "util/log.h"
 #include "wire/capture.h"

@@ -8,9 +8,9 @@
 #include <time.h>
 
 #include "emu/bulk.h"
+#include "emu/control/tracer.h"
 #include "emu/mem/hostmem.h"
 #include "emu/notes.h"
-#include "emu/tracer.h"
 #include "emu/workers.h"
 #include "verbs/doorbell.h"
 

@@ -6,13 +6,13 @@
 
 #include "config.h"
 #include "emu/clients.h"
-#include "emu/control.h"
+#include "emu/control/control.h"
 #include "emu/machine.h"
 #include "emu/mem/hostmem.h"
 #include "emu/notes.h"
 #include "emu/workers.h"
 #include "util/shm.h"
-#include "verbs/context.h"
+#include "verbs/abi/context.h"
 #include "verbs/host/sysfs.h"
 
 static int hello(struct client *client, struct exchange *exchange)

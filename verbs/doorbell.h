@@ -1,7 +1,7 @@
 /* Finding out which queues an application has rung. Any thread, under the NIC's lock. */
 #pragma once
 
-#include "verbs/objects.h"
+#include "verbs/objects/objects.h"
 
 /* Hands the NIC the queues that the preload has flagged. True if there were any. */
 bool context_answer_bells(struct ucontext *uctx);

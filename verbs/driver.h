@@ -5,8 +5,8 @@
  */
 #pragma once
 
-#include "hw/engine.h"
-#include "verbs/command.h"
+#include "hw/engine/engine.h"
+#include "verbs/abi/command.h"
 
 struct key_op;
 

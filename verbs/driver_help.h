@@ -1,8 +1,8 @@
 /* What the vendors' kernel drivers do in the same way. */
 #pragma once
 
-#include "hw/engine.h"
-#include "verbs/command.h"
+#include "hw/engine/engine.h"
+#include "verbs/abi/command.h"
 
 /* Pins the page of a doorbell record, once for all the records of the context that share it. */
 int record_map(struct command *cmd, struct record *record, uint64_t address, uint32_t size);

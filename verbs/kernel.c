@@ -3,13 +3,13 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "hw/fault.h"
+#include "hw/fault/match.h"
+#include "verbs/abi/context.h"
 #include "verbs/cm/cm.h"
-#include "verbs/context.h"
 #include "verbs/driver.h"
-#include "verbs/events.h"
 #include "verbs/host/sysfs.h"
 #include "verbs/mem/mem.h"
+#include "verbs/objects/events.h"
 
 const struct driver *driver_find(const struct model *model)
 {

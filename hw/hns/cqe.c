@@ -1,10 +1,10 @@
 /* Completion queues: CQEs, the consumer record and arming. */
 #include <errno.h>
 
-#include "hw/cq.h"
+#include "hw/core/cq.h"
+#include "hw/core/qp.h"
+#include "hw/core/srq.h"
 #include "hw/hns/rings.h"
-#include "hw/qp.h"
-#include "hw/srq.h"
 
 #define STATUS_GENERAL 0x23
 

@@ -2,9 +2,9 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "hw/core/port.h"
 #include "hw/hns/wqe.h"
-#include "hw/mkey.h"
-#include "hw/port.h"
+#include "hw/mem/mkey.h"
 
 static const struct opcode_row {
 	enum wqe_form form;

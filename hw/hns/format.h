@@ -1,7 +1,7 @@
 /* What hip08 and hip09 read and write in host memory. All of it is little-endian. */
 #pragma once
 
-#include "hw/work.h"
+#include "hw/core/work.h"
 #include "util/field.h"
 
 #define HNS_PAGE_SHIFT 12

@@ -1,9 +1,9 @@
 /* Receive WQEs, which are bare lists of SGEs, from a QP's own ring or from an SRQ. */
 #include <errno.h>
 
+#include "hw/core/srq.h"
+#include "hw/core/trace.h"
 #include "hw/hns/wqe.h"
-#include "hw/srq.h"
-#include "hw/trace.h"
 
 /* Holds at least one WQE of the largest size. */
 #define BATCH_BYTES (HNS_RECV_SGES_MAX * HNS_SGE_SIZE)

@@ -2,7 +2,7 @@
 
 #include <errno.h>
 
-#include "hw/qp.h"
+#include "hw/core/qp.h"
 
 /* Entries read on the chance that they have been posted, in the same transfer as the record. */
 #define GUESS_BYTES 512U

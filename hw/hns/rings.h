@@ -3,9 +3,9 @@
 
 #include <stdatomic.h>
 
-#include "hw/engine.h"
+#include "hw/engine/engine.h"
 #include "hw/hns/format.h"
-#include "hw/mtt.h"
+#include "hw/mem/mtt.h"
 
 struct nic;
 

@@ -1,8 +1,8 @@
 /* Fetches send WQEs in batches, with the extended SGEs of a whole batch in one more transfer. */
 #include <errno.h>
 
+#include "hw/core/trace.h"
 #include "hw/hns/wqe.h"
-#include "hw/trace.h"
 
 #define BATCH_WQES 32U
 #define BATCH_EXT_ENTRIES 1024U

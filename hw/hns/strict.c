@@ -2,7 +2,7 @@
 #include <inttypes.h>
 
 #include "hw/hns/wqe.h"
-#include "hw/mkey.h"
+#include "hw/mem/mkey.h"
 
 /* A slot's last use. */
 enum {

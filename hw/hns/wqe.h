@@ -1,8 +1,8 @@
 /* A send WQE on its way from the ring to the transport. */
 #pragma once
 
+#include "hw/core/qp.h"
 #include "hw/hns/rings.h"
-#include "hw/qp.h"
 
 /* What the words after the first mean. */
 enum wqe_form {

@@ -1,9 +1,9 @@
 /* CQEs, and the two words of a CQ's record: its consumer index and its arming. */
 #include <errno.h>
 
-#include "hw/cq.h"
+#include "hw/core/cq.h"
+#include "hw/core/srq.h"
 #include "hw/mlx5/decode.h"
-#include "hw/srq.h"
 
 #define CQE_OPCODE_SHIFT 4
 #define CQE_SOLICITED (1 << 1)

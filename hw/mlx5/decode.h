@@ -1,8 +1,8 @@
 /* What the files of the mlx5 engine share. */
 #pragma once
 
+#include "hw/core/qp.h"
 #include "hw/mlx5/wqe.h"
-#include "hw/qp.h"
 
 enum segment {
 	SEG_CTRL,

@@ -1,8 +1,8 @@
 /* Reading rings and doorbell records, and the loop that fetches send WQEs. */
 #include <errno.h>
 
+#include "hw/core/trace.h"
 #include "hw/mlx5/decode.h"
-#include "hw/trace.h"
 
 /* Blocks read along with the record, in the hope that they hold all that it announces. */
 #define GUESSED_BLOCKS 4

@@ -1,9 +1,9 @@
 /* Receive WQEs, from a QP's own ring or from the linked list of an SRQ. */
 #include <errno.h>
 
+#include "hw/core/srq.h"
+#include "hw/core/trace.h"
 #include "hw/mlx5/decode.h"
-#include "hw/srq.h"
-#include "hw/trace.h"
 
 #define BATCH_BYTES 2048
 

@@ -3,8 +3,8 @@
 
 #include <infiniband/mlx5dv.h>
 
-#include "hw/engine.h"
-#include "hw/mtt.h"
+#include "hw/engine/engine.h"
+#include "hw/mem/mtt.h"
 #include "hw/nic.h"
 
 /* Every segment of a WQE is a whole number of these, and its `ds` counts them. */

@@ -1,7 +1,7 @@
 /* From the bytes of a send WQE to a work request. */
+#include "hw/core/port.h"
+#include "hw/core/trace.h"
 #include "hw/mlx5/decode.h"
-#include "hw/port.h"
-#include "hw/trace.h"
 
 enum {
 	ON_RC = 1 << IBV_QPT_RC | 1 << IBV_QPT_XRC_SEND,

@@ -1,7 +1,7 @@
 /* UMR WQEs, which bind windows, fill indirect and fast-registered keys, and invalidate. */
 #include <stdlib.h>
 
-#include "hw/mkey.h"
+#include "hw/mem/mkey.h"
 #include "hw/mlx5/decode.h"
 
 /* A UMR WQE taken apart. */

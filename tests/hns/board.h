@@ -1,10 +1,10 @@
 /* The hns engine on a byte array, with one QP, SRQ and CQ whose rings a test writes itself. */
 #pragma once
 
-#include "hw/cq.h"
+#include "hw/core/cq.h"
+#include "hw/core/qp.h"
+#include "hw/core/srq.h"
 #include "hw/hns/rings.h"
-#include "hw/qp.h"
-#include "hw/srq.h"
 
 #define BOARD_DEPTH 64
 #define BOARD_EXT_SGES 256

@@ -5,7 +5,7 @@
 #include <fnmatch.h>
 #include <stdlib.h>
 
-#include "hw/mkey.h"
+#include "hw/mem/mkey.h"
 #include "tests/hns/board.h"
 #include "tests/support/test.h"
 

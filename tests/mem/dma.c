@@ -8,7 +8,7 @@
 
 #include "emu/mem/hostmem.h"
 #include "emu/mem/stale.h"
-#include "hw/mkey.h"
+#include "hw/mem/mkey.h"
 #include "tests/support/test.h"
 
 #define AREA (8 * MiB)

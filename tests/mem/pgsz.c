@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "tests/support/test.h"
-#include "verbs/mem/page_list.h"
+#include "verbs/fastreg/page_list.h"
 
 #define B (4 * KiB | 2 * MiB)
 #define T (4 * KiB | 2 * MiB | GiB)

@@ -6,10 +6,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "hw/cq.h"
+#include "hw/core/cq.h"
+#include "hw/core/qp.h"
+#include "hw/core/srq.h"
 #include "hw/mlx5/rings.h"
-#include "hw/qp.h"
-#include "hw/srq.h"
 
 #define PAGE_SHIFT 12
 #define RECV_WQES 4

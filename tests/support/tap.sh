@@ -2,7 +2,7 @@
 # For test scripts, which use the rnicemu on PATH and print TAP:
 #
 #	# shellcheck source=tests/support/tap.sh
-#	. "$(dirname "$0")/../support/tap.sh"
+#	. "$(dirname "$0")/tap.sh"
 #
 #	rping_connects() {
 #		start_daemon --nic "$1"

@@ -1,7 +1,7 @@
 /* libFuzzer target: the first line is the text after --nic, and the whole is a like= file. */
 #include <stdlib.h>
 
-#include "emu/spec.h"
+#include "emu/config/spec.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

@@ -13,7 +13,7 @@
 #include <stdlib.h>
 
 #include "util/shm.h"
-#include "verbs/context.h"
+#include "verbs/abi/context.h"
 #include "verbs/doorbell.h"
 #include "verbs/kernel.h"
 #include "verbs/mem/phys.h"

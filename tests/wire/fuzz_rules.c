@@ -2,7 +2,7 @@
 #include <assert.h>
 #include <stdlib.h>
 
-#include "hw/fault_set.h"
+#include "hw/fault/set.h"
 #include "tests/wire/sim.h"
 
 #define MAX_RULES 8

@@ -1,7 +1,7 @@
 /* Which packets the link rules hit, and when, on the virtual clock. */
 #include <stdlib.h>
 
-#include "hw/fault_set.h"
+#include "hw/fault/set.h"
 #include "tests/support/test.h"
 #include "tests/wire/sim.h"
 

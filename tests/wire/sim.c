@@ -4,9 +4,9 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "hw/engine.h"
-#include "hw/fault_set.h"
-#include "hw/trace.h"
+#include "hw/core/trace.h"
+#include "hw/engine/engine.h"
+#include "hw/fault/set.h"
 #include "wire/frame.h"
 
 #define OWNER 1

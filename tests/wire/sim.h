@@ -6,10 +6,10 @@
 
 #include <stdio.h>
 
-#include "hw/cq.h"
-#include "hw/mkey.h"
-#include "hw/qp.h"
-#include "hw/srq.h"
+#include "hw/core/cq.h"
+#include "hw/core/qp.h"
+#include "hw/core/srq.h"
+#include "hw/mem/mkey.h"
 
 #define SIM_MEMORY (1024 * KiB)
 /* One region covers the memory but for this much at each end. Addresses are offsets. */

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "tools/lib/call.h"
-#include "verbs/mem/fastreg_abi.h"
+#include "verbs/fastreg/fastreg_abi.h"
 
 int rnicemu_query_fastreg(struct ibv_context *context, struct rnicemu_fastreg_attr *attr)
 {

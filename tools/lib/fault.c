@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "tools/lib/call.h"
-#include "verbs/fault_abi.h"
+#include "verbs/abi/fault_abi.h"
 
 int rnicemu_fault(struct ibv_context *context, const char *rule)
 {

@@ -5,8 +5,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "emu/spec.h"
-#include "tools/environment.h"
+#include "emu/config/spec.h"
+#include "tools/cli/environment.h"
 #include "tools/regress/protocol.h"
 #include "tools/regress/regress.h"
 

@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "emu/control.h"
+#include "emu/control/control.h"
 #include "tools/regress/regress.h"
 
 /* XML has no way to hold most control characters, or bytes that are not UTF-8. */

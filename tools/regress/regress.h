@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "hw/model.h"
-#include "tools/cli.h"
+#include "tools/cli/cli.h"
 
 /* What `git bisect run` takes for "this revision cannot be tested". */
 #define EXIT_UNTESTABLE 125

@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "hw/port.h"
+#include "hw/core/port.h"
 
 /* Linux's defaults. */
 #define FIRST_EPHEMERAL_PORT 32768

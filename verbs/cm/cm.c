@@ -4,7 +4,7 @@
 #include <event2/event.h>
 #include <stdlib.h>
 
-#include "hw/port.h"
+#include "hw/core/port.h"
 #include "verbs/cm/early.h"
 
 /* More are dropped, as when QP1 has no receive posted, and their senders try again. */

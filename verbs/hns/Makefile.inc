@@ -2,7 +2,6 @@ libnic_a_SOURCES += \
 	verbs/hns/abi.h \
 	verbs/hns/cq.c \
 	verbs/hns/driver.c \
-	verbs/hns/explain.c \
 	verbs/hns/hns.h \
 	verbs/hns/key.c \
 	verbs/hns/qp.c \

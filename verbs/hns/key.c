@@ -1,5 +1,5 @@
 /* The WQEs that libhns cannot post, which run on a QP of the kernel's own. */
-#include "hw/mkey.h"
+#include "hw/mem/mkey.h"
 #include "verbs/hns/hns.h"
 
 #define FRMR_MAX_PAGE_SHIFT 27

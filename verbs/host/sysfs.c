@@ -8,11 +8,11 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "hw/port.h"
+#include "hw/core/port.h"
 #include "util/log.h"
 #include "verbs/driver.h"
 #include "verbs/host/tree.h"
-#include "verbs/preload/path_tree.h"
+#include "verbs/preload/host/path_tree.h"
 
 #include <rdma/ib_user_verbs.h>
 #include <rdma/rdma_user_cm.h>

@@ -1,12 +1,7 @@
 libnic_a_SOURCES += \
 	verbs/mem/config.c verbs/mem/config.h \
-	verbs/mem/fast_mr.c \
-	verbs/mem/fastreg.c verbs/mem/fastreg.h \
-	verbs/mem/fastreg_abi.h \
-	verbs/mem/fmr.c \
 	verbs/mem/mem.h \
 	verbs/mem/mr.c \
-	verbs/mem/page_list.c verbs/mem/page_list.h \
 	verbs/mem/pgsz.c verbs/mem/pgsz.h \
 	verbs/mem/phys.h \
 	verbs/mem/region.c verbs/mem/region.h \

@@ -4,7 +4,7 @@
 #include <rdma/ib_user_verbs.h>
 #include <stdlib.h>
 
-#include "hw/fault.h"
+#include "hw/fault/match.h"
 #include "verbs/mem/region.h"
 
 /* The most SGEs that one ioctl attribute can carry. */

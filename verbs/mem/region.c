@@ -4,7 +4,7 @@
 #include <rdma/ib_user_ioctl_cmds.h>
 #include <stdlib.h>
 
-#include "verbs/mem/fastreg.h"
+#include "verbs/fastreg/fastreg.h"
 
 /* Pinning commits nothing here, so a small machine may stand in for one of this size. */
 #define MIN_HOST_MEMORY (256 * GiB)

@@ -1,7 +1,7 @@
 /* What the objects that have a key share, and the tables that they draw on. */
 #pragma once
 
-#include "hw/mkey.h"
+#include "hw/mem/mkey.h"
 #include "verbs/mem/mem.h"
 #include "verbs/mem/pgsz.h"
 #include "verbs/mem/umem.h"

@@ -1,7 +1,7 @@
 /* Pinned memory. */
 #pragma once
 
-#include "hw/mtt.h"
+#include "hw/mem/mtt.h"
 
 struct command;
 struct device;

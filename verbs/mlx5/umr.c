@@ -1,5 +1,5 @@
 /* Fast registration: the kernel posts a UMR WQE to a QP of its own, made for the one request. */
-#include "hw/mkey.h"
+#include "hw/mem/mkey.h"
 #include "hw/mlx5/wqe.h"
 #include "verbs/mlx5/mlx5.h"
 

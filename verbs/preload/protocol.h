@@ -9,7 +9,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "verbs/preload/pin_filter.h"
+#include "verbs/preload/mem/pin_filter.h"
 
 #define SOCKET_ENV "RNICEMU_SOCKET"
 /* If set, explaining lines stay in the daemon's log. */

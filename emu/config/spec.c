@@ -1,0 +1,316 @@
+#include "emu/config/spec.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "verbs/driver.h"
+
+#define MAX_SETTINGS 64
+#define MAX_DEVINFO_SIZE (4 * MiB)
+
+struct settings {
+	const char *model; /* NULL if the text starts with a key */
+	struct {
+		const char *key, *value;
+	} items[MAX_SETTINGS];
+	unsigned int count;
+};
+
+void text_append(char *text, size_t size, const char *format, ...)
+{
+	size_t used = strlen(text);
+	va_list args;
+
+	va_start(args, format);
+	vsnprintf(text + used, size - used, format, args);
+	va_end(args);
+}
+
+static int set_name(struct nic_config *config, const char *value, struct reason *why)
+{
+	bool valid = isalnum((uint8_t)value[0]) && strlen(value) < sizeof(config->name);
+
+	for (const char *at = value; *at; at++)
+		valid = valid && (isalnum((uint8_t)*at) || strchr("_-.", *at));
+	if (!valid)
+		return reason_set(
+			why, EINVAL,
+			"name '%.80s' must be 1 to %zu letters, digits, '_', '-' or '.', and start with a letter or digit",
+			value, sizeof(config->name) - 1);
+	snprintf(config->name, sizeof(config->name), "%s", value);
+	return 0;
+}
+
+static int set_addr(struct nic_config *config, const char *value, struct reason *why)
+{
+	struct gid *addr = &config->link.addr, any;
+
+	if (!gid_parse(value, addr))
+		return reason_set(why, EINVAL, "addr '%.80s' is not an IPv4 or IPv6 address",
+				  value);
+	gid_parse("0.0.0.0", &any);
+	if (gid_is_zero(addr) || gid_equal(addr, &any) || gid_is_multicast(addr))
+		return reason_set(why, EINVAL, "addr '%s' is not the address of one interface",
+				  value);
+	return 0;
+}
+
+static int set_mtu(struct nic_config *config, const char *value, struct reason *why)
+{
+	return mtu_parse(value, &config->link.mtu, why);
+}
+
+static int set_udp_port(struct nic_config *config, const char *value, struct reason *why)
+{
+	uint64_t port;
+
+	if (!parse_number(value, &port) || !port || port > UINT16_MAX)
+		return reason_set(why, EINVAL, "udp_port is '%.40s', but must be from 1 to 65535",
+				  value);
+	config->link.udp_port = port;
+	return 0;
+}
+
+static int set_socket_buffer(struct nic_config *config, const char *value, struct reason *why)
+{
+	uint64_t size;
+
+	if (!parse_size(value, &size) || size < 32 * KiB || size > GiB)
+		return reason_set(why, EINVAL,
+				  "socket_buffer is '%.40s', but must be a size from 32K to 1G",
+				  value);
+	config->link.socket_buffer = size;
+	return 0;
+}
+
+static int set_gso(struct nic_config *config, const char *value, struct reason *why)
+{
+	config->link.no_gso = !strcmp(value, "off");
+	if (!config->link.no_gso && strcmp(value, "on") != 0)
+		return reason_set(why, EINVAL, "gso is '%.40s', but must be on or off", value);
+	return 0;
+}
+
+static const struct {
+	const char *key;
+	/* NULL for the keys that choose the model, which come before all others. */
+	int (*set)(struct nic_config *config, const char *value, struct reason *why);
+} keys[] = {
+	{ "name", set_name },
+	{ "addr", set_addr },
+	{ "mtu", set_mtu },
+	{ "active_mtu", set_mtu },
+	{ "udp_port", set_udp_port },
+	{ "socket_buffer", set_socket_buffer },
+	{ "gso", set_gso },
+	{ "like", NULL },
+	{ "hca", NULL },
+};
+
+static int set_key(struct device_config *config, const char *key, const char *value,
+		   struct reason *why)
+{
+	const struct limit *limit = limit_find(key);
+	int err;
+
+	if (limit)
+		return limit_set(limit, &config->nic.model, value, why);
+	for (size_t i = 0; i < ARRAY_SIZE(keys); i++)
+		if (!strcmp(keys[i].key, key))
+			return keys[i].set ? keys[i].set(&config->nic, value, why) : 0;
+	err = memory_config_set(&config->memory, &config->nic.model, key, value, why);
+	if (err == -ENOENT)
+		return reason_set(
+			why, EINVAL,
+			"unknown key '%.80s'; `rnicemu run --help` lists the keys, and `rnicemu models` the limits",
+			key);
+	return err;
+}
+
+/* Like strsep() at a comma, but two commas stand for one that is part of a value. */
+static char *next_item(char **rest)
+{
+	char *item = *rest, *from = item, *to = item;
+
+	for (; *from && (*from != ',' || from[1] == ','); from++) {
+		*to++ = *from;
+		from += *from == ',';
+	}
+	*rest = *from ? from + 1 : NULL;
+	*to = '\0';
+	return item;
+}
+
+static int split_settings(char *text, struct settings *settings, struct reason *why)
+{
+	for (char *rest = text; rest;) {
+		char *value = next_item(&rest), *key = strsep(&value, "=");
+
+		if (!value && key == text) {
+			settings->model = key;
+			continue;
+		}
+		if (!value)
+			return reason_set(why, EINVAL, "'%.80s' is not of the form key=value", key);
+		if (settings->count == MAX_SETTINGS)
+			return reason_set(why, EINVAL, "there are more than %d keys", MAX_SETTINGS);
+		settings->items[settings->count].key = key;
+		settings->items[settings->count++].value = value;
+	}
+	return 0;
+}
+
+/* As with every key, the last one counts. */
+static const char *find_setting(const struct settings *settings, const char *key)
+{
+	for (unsigned int i = settings->count; i--;)
+		if (!strcmp(settings->items[i].key, key))
+			return settings->items[i].value;
+	return NULL;
+}
+
+/* `text` has room for MAX_DEVINFO_SIZE bytes and a NUL, and is all zeros. */
+static int read_devinfo(const char *path, char *text, struct reason *why)
+{
+	/* No shell expands a tilde in the middle of a word. */
+	const char *home = strncmp(path, "~/", 2) ? NULL : getenv("HOME");
+	char *expanded = xasprintf("%s%s", home ? home : "", home ? path + 1 : path);
+	FILE *file = fopen(expanded, "re");
+	size_t length = file ? fread(text, 1, MAX_DEVINFO_SIZE, file) : 0;
+	int err = 0;
+
+	if (!file || ferror(file))
+		err = reason_set(why, EINVAL, "cannot read the file: %s", strerror(errno));
+	else if (length == MAX_DEVINFO_SIZE)
+		err = reason_set(why, EINVAL, "the file must be smaller than %s",
+				 format_size(MAX_DEVINFO_SIZE).text);
+	else if (strlen(text) != length)
+		err = reason_set(
+			why, EINVAL,
+			"the file has NUL bytes, as UTF-16 has; save it as plain text in UTF-8");
+	if (file)
+		fclose(file);
+	free(expanded);
+	return err;
+}
+
+static int refuse_model(const char *name, struct reason *why)
+{
+	if (name)
+		reason_set(why, 0, "unknown model '%.80s'; the models are", name);
+	else
+		reason_set(why, 0, "a model or like=FILE must be given; the models are");
+	for (const struct model *row = models; row < models + model_count; row++) {
+		text_append(why->text, sizeof(why->text), "%s %s", row == models ? "" : ",",
+			    row->name);
+		if (row->vendor_default)
+			text_append(why->text, sizeof(why->text), " (= %s)", row->vendor);
+	}
+	return -EINVAL;
+}
+
+static int choose_model(const struct settings *settings, struct nic_config *config,
+			struct reason *remark, struct reason *why)
+{
+	const char *like = find_setting(settings, "like"), *hca = find_setting(settings, "hca");
+	const struct model *row = settings->model ? model_find(settings->model) : NULL;
+	char *text;
+	int err;
+
+	if (!row && (settings->model || !like))
+		return refuse_model(settings->model, why);
+	if (!like) {
+		config->model = *row;
+		return hca ? reason_set(why, EINVAL, "hca= needs like=FILE") : 0;
+	}
+	text = xzalloc(MAX_DEVINFO_SIZE + 1);
+	err = read_devinfo(like, text, why);
+	if (!err)
+		err = devinfo_parse(text, hca, settings->model, config, remark, why);
+	free(text);
+	return err;
+}
+
+/* Makes the limits that depend on others follow them, and checks the whole. */
+static int settle_limits(const struct settings *settings, struct model *model, struct reason *why)
+{
+	const struct model *row = model_find(model->name);
+	unsigned int gids = model->features & FEATURE_ROCE_V1 ? 4 : 2;
+
+	if (find_setting(settings, "max_sge") && !find_setting(settings, "max_sge_rd"))
+		model->max_sge_rd = MIN(model->max_sge_rd, model->max_sge);
+	if (model->page_size_cap != row->page_size_cap && !find_setting(settings, "page_sizes"))
+		model->mr_page_sizes &= model->page_size_cap;
+	if (!model->mr_page_sizes)
+		return reason_set(why, EINVAL,
+				  "page_size_cap %#llx has no page size that %s can use",
+				  (unsigned long long)model->page_size_cap, row->title);
+	if (model->gid_tbl_len < gids)
+		return reason_set(why, EINVAL, "gid_tbl_len is %u, but the port has %u GIDs",
+				  model->gid_tbl_len, gids);
+	return driver_find(model)->check_model(model, why);
+}
+
+static int apply_settings(const struct settings *settings, struct device_config *config,
+			  struct reason *remark, struct reason *why)
+{
+	int err = choose_model(settings, &config->nic, remark, why);
+
+	for (unsigned int i = 0; !err && i < settings->count; i++)
+		err = set_key(config, settings->items[i].key, settings->items[i].value, why);
+	if (err)
+		return err;
+	err = settle_limits(settings, &config->nic.model, why);
+	if (err && find_setting(settings, "like"))
+		text_append(why->text, sizeof(why->text),
+			    "; a key beside like= overrides the file");
+	return err;
+}
+
+int spec_parse(const char *spec, struct device_config *config, struct reason *remark,
+	       struct reason *why)
+{
+	struct settings settings = { 0 };
+	char *text = xasprintf("%s", spec);
+	int err = split_settings(text, &settings, why);
+
+	*config = (struct device_config){ 0 };
+	remark->text[0] = '\0';
+	if (!err)
+		err = apply_settings(&settings, config, remark, why);
+	free(text);
+	return err;
+}
+
+static bool name_taken(const struct device_config *configs, unsigned int count, const char *name)
+{
+	for (unsigned int i = 0; i < count; i++)
+		if (!strcmp(configs[i].nic.name, name))
+			return true;
+	return false;
+}
+
+int spec_complete(struct device_config *configs, unsigned int count, struct reason *why)
+{
+	for (unsigned int i = 0; i < count; i++) {
+		struct nic_config *nic = &configs[i].nic;
+
+		for (unsigned int number = 0; !nic->name[0]; number++) {
+			char name[NIC_NAME_SIZE];
+
+			snprintf(name, sizeof(name), "%s_%u", nic->model.vendor, number);
+			if (!name_taken(configs, count, name))
+				memcpy(nic->name, name, sizeof(name));
+		}
+		if (name_taken(configs, i, nic->name))
+			return reason_set(why, EINVAL, "two NICs have the name %s", nic->name);
+		for (unsigned int j = 0; j < i && !gid_is_zero(&nic->link.addr); j++)
+			if (gid_equal(&configs[j].nic.link.addr, &nic->link.addr))
+				return reason_set(why, EINVAL, "%s and %s have the same addr, %s",
+						  configs[j].nic.name, nic->name,
+						  gid_format(&nic->link.addr).text);
+	}
+	return 0;
+}

@@ -1,0 +1,172 @@
+#include "hw/nic.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "hw/core/cq.h"
+#include "hw/core/port.h"
+#include "hw/core/qp.h"
+#include "hw/fault/match.h"
+#include "hw/mem/mkey.h"
+#include "hw/transport/burst.h"
+
+/* Each is at most one burst, so a round keeps the lock for well under a millisecond. */
+#define TURNS_PER_ROUND 8
+#define QPN_SPACE (1U << 24)
+
+int nic_init(struct nic *nic, const struct nic_config *config, const struct engine *engine,
+	     struct host *host, const struct nic_interrupts *interrupts, struct reason *why)
+{
+	const struct model *model = &nic->config.model;
+	int err;
+
+	*nic = (struct nic){
+		.config = *config,
+		.model = model,
+		.engine = engine,
+		.interrupts = interrupts,
+		.host = host,
+	};
+	err = link_open(&nic->config.link, &port_link_ops, nic, &nic->link, why);
+	if (err)
+		return err;
+	nic->port = link_info(nic->link);
+	pthread_mutex_init(&nic->lock, NULL);
+	pthread_mutex_init(&nic->turnstile, NULL);
+	id_table_init(&nic->qps, model->first_qpn,
+		      MIN(model->max_qp, QPN_SPACE - 1 - model->first_qpn));
+	id_table_init(&nic->cqs, 0, model->max_cq);
+	id_table_init(&nic->srqs, 1, model->max_srq);
+	TAILQ_INIT(&nic->runnable);
+	TAILQ_INIT(&nic->acking);
+	nic->mkeys = mkeys_new(nic);
+	nic->burst = xzalloc(sizeof(*nic->burst));
+	return 0;
+}
+
+void nic_fini(struct nic *nic)
+{
+	faults_clear(nic);
+	link_close(nic->link);
+	mkeys_free(nic->mkeys);
+	id_table_fini(&nic->qps);
+	id_table_fini(&nic->cqs);
+	id_table_fini(&nic->srqs);
+	timers_fini(&nic->timers);
+	free(nic->burst);
+	pthread_mutex_destroy(&nic->lock);
+	pthread_mutex_destroy(&nic->turnstile);
+}
+
+void nic_lock(struct nic *nic)
+{
+	pthread_mutex_lock(&nic->turnstile);
+	pthread_mutex_lock(&nic->lock);
+	pthread_mutex_unlock(&nic->turnstile);
+	nic->now = nic->host->ops->now(nic->host);
+}
+
+static bool has_work(const struct nic *nic)
+{
+	return !TAILQ_EMPTY(&nic->runnable) || !TAILQ_EMPTY(&nic->acking);
+}
+
+static uint64_t next_timer(const struct nic *nic)
+{
+	uint64_t own = timers_next(&nic->timers), link = link_deadline(nic->link);
+
+	return MIN(own, link);
+}
+
+void nic_unlock(struct nic *nic)
+{
+	nic_sync(nic);
+	nic->host->ops->reschedule(nic->host, has_work(nic) ? 0 : next_timer(nic));
+	pthread_mutex_unlock(&nic->lock);
+}
+
+void nic_sync(struct nic *nic)
+{
+	nic->host->ops->sync_writes(nic->host);
+	cq_notify_written(nic);
+}
+
+static void send_acks(struct nic *nic)
+{
+	for (struct qp *qp; (qp = TAILQ_FIRST(&nic->acking));)
+		responder_send_ack(qp);
+}
+
+bool nic_poll(struct nic *nic)
+{
+	bool any = link_poll(nic->link);
+
+	send_acks(nic);
+	return any;
+}
+
+bool nic_run(struct nic *nic)
+{
+	nic->now = nic->host->ops->now(nic->host);
+	if (next_timer(nic) <= nic->now) {
+		/* A response that is already in the socket came in time, however late we are. */
+		link_poll(nic->link);
+		link_release(nic->link, nic->now);
+		send_acks(nic);
+		timers_expire(&nic->timers, nic->now);
+	}
+	send_acks(nic);
+	for (int turn = 0; turn < TURNS_PER_ROUND && !TAILQ_EMPTY(&nic->runnable); turn++) {
+		struct qp *qp = TAILQ_FIRST(&nic->runnable);
+
+		TAILQ_REMOVE(&nic->runnable, qp, runnable_link);
+		qp->runnable = false;
+		if (qp_serve(qp))
+			qp_schedule(qp);
+		send_acks(nic);
+	}
+	nic_sync(nic);
+	return has_work(nic);
+}
+
+void nic_set_port(struct nic *nic, bool up)
+{
+	if (nic->port_down == !up)
+		return;
+	nic->port_down = !up;
+	if (!up)
+		nic_count(nic, COUNTER_link_downed);
+	nic->interrupts->device_event(nic, up ? IBV_EVENT_PORT_ACTIVE : IBV_EVENT_PORT_ERR);
+}
+
+void nic_fail(struct nic *nic)
+{
+	struct qp *qp;
+
+	if (nic->dead)
+		return;
+	nic->dead = true;
+	nic->interrupts->device_event(nic, IBV_EVENT_DEVICE_FATAL);
+	ID_TABLE_FOREACH(qp, &nic->qps)
+		qp_set_state(qp, IBV_QPS_ERR);
+}
+
+void nic_vexplain(struct nic *nic, owner_t owner, enum note_kind kind, const char *object,
+		  const char *format, va_list args)
+{
+	char line[4096];
+	int start = snprintf(line, sizeof(line), "%s%s%s: ", nic->config.name, object ? " " : "",
+			     object ? object : "");
+
+	vsnprintf(line + start, sizeof(line) - start, format, args);
+	nic->host->ops->explain(nic->host, owner, kind, line);
+}
+
+void nic_explain(struct nic *nic, owner_t owner, enum note_kind kind, const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	nic_vexplain(nic, owner, kind, NULL, format, args);
+	va_end(args);
+}

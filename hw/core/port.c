@@ -1,0 +1,234 @@
+#include "hw/core/port.h"
+
+#include <errno.h>
+
+#include "hw/core/qp.h"
+#include "hw/core/trace.h"
+
+#define PKEY_BASE_MASK 0x7fff
+
+static uint32_t entries_per_address(const struct nic *nic)
+{
+	return nic->model->features & FEATURE_ROCE_V1 ? 2 : 1;
+}
+
+bool nic_gid(const struct nic *nic, uint32_t index, struct gid_entry *entry)
+{
+	uint32_t each = entries_per_address(nic);
+
+	if (index >= MIN(2 * each, nic->model->gid_tbl_len))
+		return false;
+	entry->gid = index < each ? nic->port->link_local : nic->port->addr;
+	entry->roce_v2 = index % each == each - 1;
+	return true;
+}
+
+uint32_t nic_default_gid_index(const struct nic *nic)
+{
+	return 2 * entries_per_address(nic) - 1;
+}
+
+static bool same_network(const struct gid *src, const struct gid *dst)
+{
+	return gid_is_ipv4(src) == gid_is_ipv4(dst) &&
+	       gid_is_link_local(src) == gid_is_link_local(dst) &&
+	       (!gid_is_loopback(src) || gid_is_loopback(dst));
+}
+
+int nic_route(struct nic *nic, uint32_t sgid_index, const struct gid *dgid, struct route *route)
+{
+	struct gid_entry source;
+
+	if (!nic_gid(nic, sgid_index, &source))
+		return reason_set(
+			&nic->why, EINVAL,
+			"GID index %u is %s; the table has %u slots, and %s is at index %u",
+			sgid_index, sgid_index < nic->model->gid_tbl_len ? "empty" : "out of range",
+			nic->model->gid_tbl_len, gid_format(&nic->port->addr).text,
+			nic_default_gid_index(nic));
+	route->src = source.gid;
+	route->dst = *dgid;
+	if (gid_is_multicast(dgid)) {
+		if (gid_is_ipv4(dgid) == gid_is_ipv4(&nic->port->addr))
+			route->src = nic->port->addr;
+		return 0;
+	}
+	if (gid_is_link_local(&route->src) && !link_is_local(nic->link, dgid) &&
+	    gid_is_ipv4(&nic->port->addr) && gid_from_link_local(dgid, &route->dst))
+		route->src = nic->port->addr;
+	if (gid_is_zero(dgid) || !same_network(&route->src, &route->dst) ||
+	    (gid_is_link_local(&route->src) && !link_is_local(nic->link, dgid)))
+		return reason_set(
+			&nic->why, ETIMEDOUT,
+			"no neighbour answers for %s from GID index %u (%s); this NIC's routable GID is index %u (%s)",
+			gid_format(dgid).text, sgid_index, gid_format(&source.gid).text,
+			nic_default_gid_index(nic), gid_format(&nic->port->addr).text);
+	return 0;
+}
+
+static uint64_t payload_bytes(const struct packet *packets, unsigned int count)
+{
+	uint64_t bytes = 0;
+
+	for (unsigned int i = 0; i < count; i++)
+		bytes += packets[i].length;
+	return bytes;
+}
+
+void port_send(struct nic *nic, const struct route *route, struct qp *qp,
+	       const struct packet *packets, unsigned int count)
+{
+	if (unlikely(nic->port_down || nic->dead)) {
+		nic->counters[COUNTER_port_down_drops] += count;
+		nic->counters[COUNTER_port_xmit_discards] += count;
+		if (qp)
+			qp_explain(qp, NOTE_MISTAKE, "packets are discarded: the port is down");
+		return;
+	}
+	nic->counters[COUNTER_port_xmit_packets] += count;
+	nic->counters[COUNTER_port_xmit_data] += payload_bytes(packets, count);
+	if (packets->dest_qpn == QPN_MULTICAST)
+		nic->counters[COUNTER_multicast_xmit_packets] += count;
+	link_send(nic->link, route, qp ? qp->qpn : QPN_GSI, packets, count, nic->now);
+}
+
+void nic_send_mad(struct nic *nic, const struct route *route, const struct packet *packet)
+{
+	port_send(nic, route, NULL, packet, 1);
+}
+
+static void receive_mad(struct nic *nic, const struct route *route, const struct packet *packet)
+{
+	if (packet->opcode == (SERVICE_UD | OP_SEND_ONLY) && packet->qkey == QKEY_GSI) {
+		nic->interrupts->mad(nic, route, packet);
+		return;
+	}
+	nic_count(nic, packet->opcode == (SERVICE_UD | OP_SEND_ONLY) ? COUNTER_rx_bad_qkey :
+								       COUNTER_rx_bad_opcode);
+	nic_explain(nic, 0, NOTE_ROUTINE, "dropped %s from %s for QP1: not a management datagram",
+		    opcodes[packet->opcode].name, gid_format(&route->src).text);
+}
+
+/*
+ * Like receive offload in a network stack: middle packets that differ only in their PSNs, and whose
+ * payloads follow each other in memory, can be placed with one walk of the key and the MTT.
+ */
+static unsigned int count_run(const struct packet *first, unsigned int count)
+{
+	const struct packet *p = first + 1;
+
+	if (opcodes[first->opcode].flags & (MSG_FIRST | MSG_LAST) || first->ack_request)
+		return 1;
+	while (p < first + count && p->payload == p[-1].payload + first->length &&
+	       p->psn == psn_add(p[-1].psn, 1) && p->opcode == first->opcode &&
+	       p->dest_qpn == first->dest_qpn && p->pkey == first->pkey &&
+	       p->length == first->length && !p->ack_request)
+		p++;
+	return p - first;
+}
+
+static unsigned int deliver_connected(struct qp *qp, const struct packet *packet,
+				      unsigned int count)
+{
+	bool response = opcodes[packet->opcode].flags & MSG_RESPONSE;
+	unsigned int run = unlikely(qp->nic->tracing) ? 1 : count_run(packet, count);
+
+	if (run > 1 && packet->length == qp->attr.mtu &&
+	    (response ? requester_receive_run : responder_receive_run)(qp, packet, run))
+		return run;
+	(response ? requester_receive : responder_receive)(qp, packet);
+	return 1;
+}
+
+unsigned int port_deliver(struct qp *qp, const struct route *route, const struct packet *packet,
+			  unsigned int count)
+{
+	const struct opcode_desc *desc = &opcodes[packet->opcode];
+	unsigned int taken = 1;
+
+	if (unlikely(qp->nic->tracing))
+		trace_packet(qp, TRACE_RX, packet);
+
+	if (unlikely(qp->state < IBV_QPS_RTR || qp->state == IBV_QPS_ERR || qp->held))
+		qp_drop(qp, COUNTER_rx_qp_not_ready,
+			qp->state == IBV_QPS_INIT ? NOTE_MISTAKE : NOTE_ROUTINE,
+			"dropped %s from %s: the QP is in %s%s", desc->name,
+			gid_format(&route->src).text, qp_state_name(qp->state),
+			qp->held ? ", and its process is in exec" :
+				   ", and receives only from RTR on");
+	else if (unlikely((packet->opcode & SERVICE_MASK) != qp_service(qp)))
+		qp_drop(qp, COUNTER_rx_bad_opcode, NOTE_MISTAKE,
+			"dropped %s from %s: this is a %s QP", desc->name,
+			gid_format(&route->src).text, qp_type_name(qp->type));
+	else if (unlikely((packet->pkey & PKEY_BASE_MASK) != PKEY_BASE_MASK))
+		qp_drop(qp, COUNTER_rx_bad_pkey, NOTE_MISTAKE,
+			"dropped %s from %s: its P_Key %#x is not the port's %#x", desc->name,
+			gid_format(&route->src).text, packet->pkey, PKEY_DEFAULT);
+	else if (qp->type == IBV_QPT_UD)
+		responder_receive_datagram(qp, route, packet);
+	else if (unlikely(!gid_equal(&route->src, &qp->attr.route.dst)))
+		qp_drop(qp, COUNTER_rx_bad_source_address, NOTE_MISTAKE,
+			"dropped %s from %s: the QP is connected to %s", desc->name,
+			gid_format(&route->src).text, gid_format(&qp->attr.route.dst).text);
+	else
+		taken = deliver_connected(qp, packet, count);
+	qp->rx_packets += taken;
+	qp->rx_bytes += (uint64_t)taken * packet->length;
+	return taken;
+}
+
+static void receive(void *context, const struct route *route, const struct packet *packets,
+		    unsigned int count)
+{
+	struct nic *nic = context;
+
+	if (unlikely(nic->port_down || nic->dead)) {
+		nic->counters[COUNTER_port_down_drops] += count;
+		return;
+	}
+	nic->counters[COUNTER_port_rcv_packets] += count;
+	nic->counters[COUNTER_port_rcv_data] += payload_bytes(packets, count);
+	for (const struct packet *packet = packets; packet < packets + count; packet++) {
+		struct qp *qp = id_table_get(&nic->qps, packet->dest_qpn);
+
+		if (qp) {
+			packet += port_deliver(qp, route, packet, packets + count - packet) - 1;
+		} else if (packet->dest_qpn == QPN_MULTICAST) {
+			group_receive(nic, route, packet);
+		} else if (packet->dest_qpn == QPN_GSI) {
+			receive_mad(nic, route, packet);
+		} else {
+			nic_count(nic, COUNTER_rx_unknown_qp);
+			nic_explain(nic, 0, NOTE_ROUTINE, "dropped %s from %s: there is no QP %#x",
+				    opcodes[packet->opcode].name, gid_format(&route->src).text,
+				    packet->dest_qpn);
+		}
+	}
+	/* The queued writes point into the payloads. */
+	nic_sync(nic);
+}
+
+static void dropped(void *context, enum link_drop kind, uint32_t qpn, const char *why)
+{
+	static const enum counter counters[] = {
+		[LINK_DROP_MALFORMED] = COUNTER_rx_malformed,
+		[LINK_DROP_ICRC] = COUNTER_rx_icrc_encapsulated,
+		[LINK_DROP_SOURCE_PORT] = COUNTER_rx_bad_source_port,
+		[LINK_DROP_OVERSIZE] = COUNTER_oversize_packets,
+		[LINK_DROP_SEND] = COUNTER_port_xmit_discards,
+		[LINK_DROP_OVERFLOW] = COUNTER_rx_socket_overflow,
+		[LINK_DROP_FAULT] = COUNTER_fault_drops,
+	};
+	struct nic *nic = context;
+	struct qp *qp = id_table_get(&nic->qps, qpn);
+
+	nic_count(nic, counters[kind]);
+	if (kind == LINK_DROP_MALFORMED || kind == LINK_DROP_ICRC)
+		nic_count(nic, COUNTER_port_rcv_errors);
+	if (qp)
+		qp_explain(qp, kind == LINK_DROP_FAULT ? NOTE_ROUTINE : NOTE_MISTAKE, "%s", why);
+	else
+		nic_explain(nic, 0, NOTE_ROUTINE, "%s", why);
+}
+
+const struct link_ops port_link_ops = { .receive = receive, .dropped = dropped };

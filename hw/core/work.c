@@ -1,0 +1,111 @@
+#include "hw/core/work.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "util/parse.h"
+
+struct send_wr *send_wr_new(uint32_t num_sge, size_t data_size)
+{
+	struct send_wr *wr = xzalloc(sizeof(*wr) + num_sge * sizeof(struct sge) + data_size);
+
+	wr->num_sge = num_sge;
+	wr->data = (uint8_t *)&wr->sge[num_sge];
+	return wr;
+}
+
+void send_wr_free(struct send_wr *wr)
+{
+	free(wr->why);
+	free(wr->key_op);
+	free(wr);
+}
+
+void send_wr_fail(struct send_wr *wr, enum ibv_wc_status status, const char *format, ...)
+{
+	char why[2 * sizeof(struct reason)];
+	va_list args;
+
+	if (wr->status)
+		return;
+	va_start(args, format);
+	vsnprintf(why, sizeof(why), format, args);
+	va_end(args);
+	wr->status = status;
+	wr->why = xasprintf("%s", why);
+}
+
+struct recv_wr *recv_wr_new(uint32_t num_sge)
+{
+	struct recv_wr *wr = xzalloc(sizeof(*wr) + num_sge * sizeof(struct sge));
+
+	wr->num_sge = num_sge;
+	return wr;
+}
+
+void recv_list_free(struct recv_list *list)
+{
+	for (struct recv_wr *wr; (wr = STAILQ_FIRST(list)); free(wr))
+		STAILQ_REMOVE_HEAD(list, link);
+}
+
+#define NAME_IN(names, value) \
+	((size_t)(value) < ARRAY_SIZE(names) && (names)[value] ? (names)[value] : "unknown")
+
+const char *wr_opcode_name(enum wr_opcode opcode)
+{
+	static const char *const names[] = {
+		[WR_NOP] = "NOP",
+		[WR_SEND] = "SEND",
+		[WR_SEND_IMM] = "SEND with immediate",
+		[WR_SEND_INV] = "SEND with invalidate",
+		[WR_WRITE] = "RDMA WRITE",
+		[WR_WRITE_IMM] = "RDMA WRITE with immediate",
+		[WR_READ] = "RDMA READ",
+		[WR_CMP_SWAP] = "compare and swap",
+		[WR_FETCH_ADD] = "fetch and add",
+		[WR_KEY] = "key operation",
+	};
+
+	return NAME_IN(names, opcode);
+}
+
+const char *wc_status_name(enum ibv_wc_status status)
+{
+#define STATUS(name) [name] = #name
+	static const char *const names[] = {
+		STATUS(IBV_WC_SUCCESS),		  STATUS(IBV_WC_LOC_LEN_ERR),
+		STATUS(IBV_WC_LOC_QP_OP_ERR),	  STATUS(IBV_WC_LOC_PROT_ERR),
+		STATUS(IBV_WC_WR_FLUSH_ERR),	  STATUS(IBV_WC_MW_BIND_ERR),
+		STATUS(IBV_WC_BAD_RESP_ERR),	  STATUS(IBV_WC_LOC_ACCESS_ERR),
+		STATUS(IBV_WC_REM_INV_REQ_ERR),	  STATUS(IBV_WC_REM_ACCESS_ERR),
+		STATUS(IBV_WC_REM_OP_ERR),	  STATUS(IBV_WC_RETRY_EXC_ERR),
+		STATUS(IBV_WC_RNR_RETRY_EXC_ERR), STATUS(IBV_WC_REM_ABORT_ERR),
+		STATUS(IBV_WC_FATAL_ERR),	  STATUS(IBV_WC_RESP_TIMEOUT_ERR),
+		STATUS(IBV_WC_GENERAL_ERR),
+	};
+
+	return NAME_IN(names, status);
+}
+
+const char *qp_state_name(enum ibv_qp_state state)
+{
+	static const char *const names[] = { "RESET", "INIT", "RTR", "RTS", "SQD", "SQE", "ERR" };
+
+	return NAME_IN(names, state);
+}
+
+const char *qp_type_name(enum ibv_qp_type type)
+{
+	static const char *const names[] = {
+		[IBV_QPT_RC] = "RC",
+		[IBV_QPT_UC] = "UC",
+		[IBV_QPT_UD] = "UD",
+		[IBV_QPT_RAW_PACKET] = "raw packet",
+		[IBV_QPT_XRC_SEND] = "XRC send",
+		[IBV_QPT_XRC_RECV] = "XRC receive",
+	};
+
+	return NAME_IN(names, type);
+}

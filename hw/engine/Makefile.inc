@@ -1,0 +1,2 @@
+libnic_a_SOURCES += \
+	hw/engine/engine.h

@@ -1,0 +1,224 @@
+/* Decides which packets, calls and work requests the rules hit. */
+#include "hw/fault/match.h"
+
+#include "hw/core/qp.h"
+#include "hw/fault/set.h"
+
+/* UDP, IPv4, Ethernet, and the preamble and gap between frames. */
+#define FRAME_OVERHEAD (8 + 20 + 18 + 20)
+/* Under a rate cap a burst lasts this long, and a late one may catch up by as much. */
+#define RATE_SLICE MSEC
+
+static bool in_force(const struct fault *fault)
+{
+	return fault->nic->now >= fault->start && fault->nic->now < fault->end;
+}
+
+static bool applies(const struct fault *fault, enum fault_kind kind, const struct qp *qp)
+{
+	return fault->rule.kind == kind && in_force(fault) &&
+	       fault_watches(fault, qp->owner, qp->qpn);
+}
+
+/* Counts one more of the things that the rule watches, and says whether to hit it. */
+static bool hits(struct fault *fault)
+{
+	const struct fault_rule *rule = &fault->rule;
+	uint64_t first = rule->nth ?: rule->every, since = ++fault->seen - first;
+
+	if (fault->seen < first || (rule->count && fault->hits >= rule->count))
+		return false;
+	if (rule->every ? since % rule->every : rule->nth && since >= MAX(rule->count, 1))
+		return false;
+	if (random_next(&fault->random) % FAULT_CERTAIN >= rule->chance)
+		return false;
+	fault->hits++;
+	return true;
+}
+
+/* Every rule of that kind counts the occasion. Returns the first that hits it, or NULL. */
+static struct fault *first_hit(struct qp *qp, enum fault_kind kind)
+{
+	struct fault *fault, *first = NULL;
+
+	TAILQ_FOREACH(fault, &qp->nic->faults->list, link)
+		if (applies(fault, kind, qp) && hits(fault) && !first)
+			first = fault;
+	return first;
+}
+
+static uint64_t draw_delay(struct fault *fault)
+{
+	const struct fault_rule *rule = &fault->rule;
+
+	return rule->delay - rule->jitter + random_next(&fault->random) % (2 * rule->jitter + 1);
+}
+
+static uint64_t delay_of(struct qp *qp, enum fault_kind kind)
+{
+	struct fault *fault = first_hit(qp, kind);
+
+	return fault ? draw_delay(fault) : 0;
+}
+
+int fault_verb(struct nic *nic, owner_t owner, const char *verb)
+{
+	struct fault *fault, *first = NULL;
+
+	TAILQ_FOREACH(fault, &nic->faults->list, link)
+		if (fault->rule.kind == FAULT_VERB && !strcmp(fault->rule.verb, verb) &&
+		    in_force(fault) && fault_watches(fault, owner, 0) && hits(fault) && !first)
+			first = fault;
+	return first ? first->rule.error : 0;
+}
+
+bool fault_watches_verbs(const struct nic *nic, const char *prefix)
+{
+	const struct fault *fault;
+
+	TAILQ_FOREACH(fault, &nic->faults->list, link)
+		if (fault->rule.verb && !strncmp(fault->rule.verb, prefix, strlen(prefix)))
+			return true;
+	return false;
+}
+
+enum ibv_wc_status fault_work(struct qp *qp, bool is_recv)
+{
+	struct fault *fault = first_hit(qp, is_recv ? FAULT_RECV_STATUS : FAULT_SEND_STATUS);
+
+	return fault ? fault->rule.status : IBV_WC_SUCCESS;
+}
+
+bool fault_rnr(struct qp *qp)
+{
+	return first_hit(qp, FAULT_RNR);
+}
+
+uint64_t fault_completion_delay(struct qp *qp)
+{
+	return delay_of(qp, FAULT_LATE_COMPLETION);
+}
+
+uint64_t fault_read_delay(struct qp *qp)
+{
+	return delay_of(qp, FAULT_LATE_READ);
+}
+
+uint64_t fault_placement_delay(struct qp *qp)
+{
+	return delay_of(qp, FAULT_LATE_PLACEMENT);
+}
+
+unsigned int fault_pgsz(const struct nic *nic)
+{
+	const struct fault *fault;
+	unsigned int year = 0;
+
+	TAILQ_FOREACH(fault, &nic->faults->list, link)
+		if (fault->rule.kind == FAULT_PGSZ && in_force(fault))
+			year = fault->rule.year;
+	return year;
+}
+
+uint32_t fault_burst_limit(struct qp *qp)
+{
+	const struct fault *fault;
+	uint64_t limit = UINT32_MAX;
+
+	TAILQ_FOREACH(fault, &qp->nic->faults->list, link)
+		if (applies(fault, FAULT_RATE, qp))
+			limit = MIN(limit, fault->rule.rate * RATE_SLICE / (NBBY * SEC));
+	return limit;
+}
+
+uint64_t fault_next_burst(struct qp *qp)
+{
+	const struct link *link = qp->nic->link;
+	uint64_t next = link_congested(link) ? link_deadline(link) : 0;
+	const struct fault *fault;
+
+	TAILQ_FOREACH(fault, &qp->nic->faults->list, link)
+		if (applies(fault, FAULT_RATE, qp))
+			next = MAX(next, fault->busy_until);
+	return next;
+}
+
+static void occupy_line(struct fault *fault, const struct packet *packet)
+{
+	uint64_t now = fault->nic->now, bits = NBBY * (packet_size(packet) + FRAME_OVERHEAD);
+
+	fault->busy_until =
+		MAX(fault->busy_until, now - MIN(now, RATE_SLICE)) + bits * SEC / fault->rule.rate;
+}
+
+static void impair(struct fault *fault, uint32_t qpn, const struct packet *packet,
+		   struct impairment *impairment)
+{
+	struct nic *nic = fault->nic;
+	uint64_t due = MAX(impairment->due, nic->now);
+
+	switch (fault->rule.kind) {
+	case FAULT_DROP:
+		impairment->drop = true;
+		break;
+	case FAULT_DUPLICATE:
+		impairment->duplicate = true;
+		break;
+	case FAULT_CORRUPT:
+		impairment->corrupt = true;
+		impairment->corrupt_bit = random_next(&fault->random);
+		break;
+	case FAULT_REORDER:
+		impairment->due = due + fault->rule.delay;
+		break;
+	case FAULT_DELAY:
+		/* Jitter keeps the order, as a queue in a switch does. */
+		fault->busy_until = MAX(fault->busy_until + 1, nic->now + draw_delay(fault));
+		impairment->due = due + (fault->busy_until - nic->now);
+		break;
+	case FAULT_RATE:
+		occupy_line(fault, packet);
+		break;
+	default:
+		/* The transport is in the middle of a burst, so the event waits for its end. */
+		fault->qpn = qpn;
+		timer_start(&nic->timers, &fault->strike, nic->now);
+		impairment->drop = true;
+	}
+}
+
+static bool watches_packet(const struct fault *fault, const struct qp *qp, uint32_t qpn,
+			   const struct packet *packet)
+{
+	const struct fault_rule *rule = &fault->rule;
+
+	if (rule->kind > FAULT_RATE && !(fault_rule_is_event(rule) && rule->on_packet))
+		return false;
+	return in_force(fault) && fault_watches(fault, qp ? qp->owner : 0, qpn) &&
+	       isclr(rule->spared_opcodes, packet->opcode);
+}
+
+/* Once a packet has set off an event, nothing more leaves what the event is about to fail. */
+static bool silences(const struct fault *fault, uint32_t qpn)
+{
+	enum fault_kind kind = fault->rule.kind;
+
+	return fault->rule.on_packet && timer_running(&fault->strike) &&
+	       (kind == FAULT_PORT_DOWN || kind == FAULT_FATAL_DEVICE || qpn == fault->qpn);
+}
+
+void fault_judge(void *context, uint32_t src_qpn, const struct packet *packet,
+		 struct impairment *impairment)
+{
+	struct nic *nic = context;
+	const struct qp *qp = id_table_get(&nic->qps, src_qpn);
+	struct fault *fault;
+
+	TAILQ_FOREACH(fault, &nic->faults->list, link) {
+		if (silences(fault, src_qpn))
+			impairment->drop = true;
+		else if (!timer_running(&fault->strike) &&
+			 watches_packet(fault, qp, src_qpn, packet) && hits(fault))
+			impair(fault, src_qpn, packet, impairment);
+	}
+}

@@ -1,0 +1,50 @@
+/* The rules in force on one NIC. */
+#pragma once
+
+#include "hw/fault/match.h"
+#include "hw/fault/rule.h"
+
+#define MAX_FAULTS 64
+
+struct fault {
+	TAILQ_ENTRY(fault) link;
+	struct fault_rule rule;
+	struct nic *nic;
+	/* The client that set it, whose own work alone it watches unless it names a QP; or 0. */
+	owner_t owner;
+	uint64_t random;
+	uint64_t start, end;
+	uint64_t seen, hits;
+	/* For a delay, when its last packet leaves. For a rate, when the line is free again. */
+	uint64_t busy_until;
+
+	struct timer strike; /* runs while an event is due */
+	uint32_t qpn;	     /* whose packet set it off */
+	bool holds_port;
+	struct timer port_timer;
+};
+
+struct faults {
+	TAILQ_HEAD(, fault) list;
+	unsigned int count;
+};
+
+/* Whether the NIC has what a rule with fault_rule_needs_victim() would fail. */
+bool fault_has_victim(struct nic *nic, const struct fault_rule *rule, owner_t owner);
+/* The caller keeps the NIC within MAX_FAULTS. An event that waits for nothing happens now. */
+void fault_add(struct nic *nic, const struct fault_rule *rule, owner_t owner);
+/* For link_impair(). */
+link_judge fault_judge;
+
+static inline unsigned int fault_count(const struct nic *nic)
+{
+	return nic->faults ? nic->faults->count : 0;
+}
+
+/* Whether it watches what this client does with this QP. `qpn` is 0 where there is none. */
+static inline bool fault_watches(const struct fault *fault, owner_t owner, uint32_t qpn)
+{
+	if (fault->rule.qpn)
+		return fault->rule.qpn == qpn;
+	return !fault->owner || fault->owner == owner;
+}

@@ -1,0 +1,450 @@
+#include <inttypes.h>
+
+#include "hw/core/cq.h"
+#include "hw/core/qp.h"
+#include "hw/engine/engine.h"
+
+#define WINDOW_MIN 8
+#define RNR_RETRY_FOREVER 7
+#define FLUSH_BATCH 128
+
+/* After this long without a response, packets are lost rather than in the peer's socket. */
+#define CHARGE_LIFETIME (100 * MSEC)
+/*
+ * Another daemon can be off the CPU for longer than any NIC takes. So the last try waits at least
+ * this long, the one before it half as long, and so on.
+ */
+#define LAST_TRY_OVER_UDP (250 * MSEC)
+
+/* The specification's RNR timer codes, in units of 10 us. */
+static const uint32_t rnr_delays[32] = {
+	65536, 1,    2,	   3,	 4,    6,     8,     12,    16,	   24,	  32,
+	48,    64,   96,   128,	 192,  256,   384,   512,   768,   1024,  1536,
+	2048,  3072, 4096, 6144, 8192, 12288, 16384, 24576, 32768, 49152,
+};
+
+static void count_error(struct nic *nic, enum ibv_wc_status status)
+{
+	static const enum counter counters[] = {
+		[IBV_WC_WR_FLUSH_ERR] = COUNTER_req_cqe_flush_error,
+		[IBV_WC_REM_INV_REQ_ERR] = COUNTER_req_remote_invalid_request,
+		[IBV_WC_REM_ACCESS_ERR] = COUNTER_req_remote_access_errors,
+		[IBV_WC_RETRY_EXC_ERR] = COUNTER_req_transport_retries_exceeded,
+		[IBV_WC_RNR_RETRY_EXC_ERR] = COUNTER_req_rnr_retries_exceeded,
+	};
+
+	nic_count(nic, COUNTER_req_cqe_error);
+	if (status < ARRAY_SIZE(counters) && counters[status])
+		nic_count(nic, counters[status]);
+}
+
+static void complete_oldest(struct qp *qp, enum ibv_wc_status status)
+{
+	struct requester *req = &qp->req;
+	struct send_wr *wr = STAILQ_FIRST(&req->queue);
+
+	if (req->sending == wr)
+		req->sending = STAILQ_NEXT(wr, link);
+	STAILQ_REMOVE_HEAD(&req->queue, link);
+	req->queued--;
+	if (status)
+		count_error(qp->nic, status);
+	if (status || wr->flags & WR_SIGNALED) {
+		struct completion completion = {
+			.qp = qp,
+			.status = status,
+			.opcode = wr->opcode,
+			.index = wr->index,
+			.native_opcode = wr->native_opcode,
+			.byte_len = wr->length,
+			.data = !status && wr->flags & WR_TO_CQE ? wr->data : NULL,
+		};
+
+		cq_complete(qp->send_cq, &completion);
+	}
+	send_wr_free(wr);
+}
+
+void requester_retire(struct qp *qp)
+{
+	const struct send_wr *wr = STAILQ_FIRST(&qp->req.queue);
+	enum ibv_wc_status status = wr->status;
+
+	if (status)
+		qp_explain(qp, NOTE_MISTAKE, "%s", wr->why);
+	complete_oldest(qp, status);
+	if (status)
+		qp_set_state(qp, qp_is_reliable(qp) ? IBV_QPS_ERR : IBV_QPS_SQE);
+	else
+		requester_check_drained(qp);
+}
+
+void requester_flush(struct qp *qp)
+{
+	struct requester *req = &qp->req;
+	unsigned int flushed = 0;
+	int more = qp->send_cq != NULL;
+
+	for (int fetched = 0; req->queued || (more > 0 && fetched < FLUSH_MAX);) {
+		if (req->queued) {
+			complete_oldest(qp, IBV_WC_WR_FLUSH_ERR);
+			flushed++;
+		} else {
+			more = qp->nic->engine->fetch_send(qp, FLUSH_BATCH);
+			fetched += FLUSH_BATCH;
+		}
+	}
+	if (flushed)
+		qp_explain(qp, NOTE_ROUTINE,
+			   "%u sends end with IBV_WC_WR_FLUSH_ERR: the QP is in %s", flushed,
+			   qp_state_name(qp->state));
+	req->unacked_psn = req->next_psn = req->fresh_psn;
+	req->doorbell = false;
+	req->resume_at = 0;
+	timer_stop(&qp->nic->timers, &req->timer);
+	peer_leave(qp);
+}
+
+bool qp_draining(const struct qp *qp)
+{
+	const struct send_wr *oldest = STAILQ_FIRST(&qp->req.queue);
+
+	return qp->state == IBV_QPS_SQD && oldest && oldest->flags & WR_STARTED;
+}
+
+void requester_check_drained(struct qp *qp)
+{
+	if (qp->state != IBV_QPS_SQD || qp->req.drained || qp_draining(qp))
+		return;
+	qp->req.drained = true;
+	if (qp->attr.notify_drained) {
+		nic_sync(qp->nic);
+		qp->nic->interrupts->qp_event(qp, IBV_EVENT_SQ_DRAINED);
+	}
+}
+
+static uint64_t ack_timeout(const struct qp *qp)
+{
+	return UINT64_C(4096) << qp->attr.timeout;
+}
+
+static uint64_t response_deadline(const struct qp *qp)
+{
+	const struct requester *req = &qp->req;
+	uint64_t timeout = ack_timeout(qp);
+
+	if (!qp->attr.timeout || req->next_psn == req->unacked_psn || !qp_is_reliable(qp))
+		return NEVER;
+	if (req->share.peer && req->timeouts <= qp->attr.retry_cnt)
+		timeout = MAX(timeout, LAST_TRY_OVER_UDP >> (qp->attr.retry_cnt - req->timeouts));
+	return req->waiting_since + timeout;
+}
+
+void requester_update(struct qp *qp)
+{
+	struct requester *req = &qp->req;
+	uint64_t due = response_deadline(qp), lapses = req->waiting_since + CHARGE_LIFETIME;
+
+	peer_charge(qp, qp->nic->now < lapses ? (req->next_psn - req->unacked_psn) & PSN_MASK : 0);
+	if (req->share.packets)
+		due = MIN(due, lapses);
+	if (req->resume_at)
+		due = MIN(due, req->resume_at);
+	if (due != NEVER && (!timer_running(&req->timer) || due < req->timer.due))
+		timer_start(&qp->nic->timers, &req->timer, due);
+}
+
+/* Sends again from the oldest PSN that has no response. */
+static void go_back(struct requester *req)
+{
+	req->next_psn = req->unacked_psn;
+	req->sending = STAILQ_FIRST(&req->queue);
+	req->reads = 0;
+}
+
+/* What can be seen from here of why the peer does not answer. */
+static const char *silence_hint(const struct qp *qp)
+{
+	struct nic *nic = qp->nic;
+	const struct qp *peer = id_table_get(&nic->qps, qp->attr.dest_qpn);
+
+	if (nic->port_down)
+		return "the port is down";
+	if (qp->attr.mtu > nic->port->mtu && STAILQ_FIRST(&qp->req.queue)->length > nic->port->mtu)
+		return "path_mtu is above the port's active MTU, so full packets are dropped";
+	if (!link_is_local(nic->link, &qp->attr.route.dst))
+		return "check the peer's GID, QP number, PSN and state";
+	if (!peer)
+		return "there is no such QP";
+	if (peer->state < IBV_QPS_RTR)
+		return "that QP has not reached RTR";
+	if (peer->state == IBV_QPS_ERR)
+		return "that QP is in ERR";
+	if (peer->attr.dest_qpn != qp->qpn ||
+	    !gid_equal(&peer->attr.route.dst, &qp->attr.route.src))
+		return "that QP is connected to another QP number or GID";
+	return "check that its rq_psn was this QP's sq_psn";
+}
+
+static void retry(struct qp *qp, uint8_t *used)
+{
+	struct requester *req = &qp->req;
+	struct send_wr *wr = STAILQ_FIRST(&req->queue);
+
+	if (*used >= qp->attr.retry_cnt) {
+		send_wr_fail(wr, IBV_WC_RETRY_EXC_ERR,
+			     "%s got no response from QP %#x at %s (retry_cnt %u, timeout %u): %s",
+			     wr_opcode_name(wr->opcode), qp->attr.dest_qpn,
+			     gid_format(&qp->attr.route.dst).text, qp->attr.retry_cnt,
+			     qp->attr.timeout, silence_hint(qp));
+		requester_retire(qp);
+		return;
+	}
+	++*used;
+	req->window = MAX(WINDOW_MIN, req->window / 2);
+	go_back(req);
+	qp_schedule(qp);
+}
+
+/* On this NIC, a response can be late only because other QPs have had their turns first. */
+static bool response_is_queued(const struct qp *qp)
+{
+	const struct qp *peer = id_table_get(&qp->nic->qps, qp->attr.dest_qpn);
+
+	return !qp->req.share.peer && peer && (peer->runnable || timer_running(&peer->pace)) &&
+	       peer->resp.reply_count;
+}
+
+void requester_timer(struct timer *timer)
+{
+	struct qp *qp = container_of(timer, struct qp, req.timer);
+	struct requester *req = &qp->req;
+	uint64_t now = qp->nic->now;
+
+	if (req->resume_at && req->resume_at <= now) {
+		req->resume_at = 0;
+		req->rnr_wait = false;
+		qp_schedule(qp);
+	}
+	if (response_deadline(qp) <= now) {
+		if (qp->held || response_is_queued(qp)) {
+			req->waiting_since = now;
+		} else {
+			nic_count(qp->nic, COUNTER_local_ack_timeout_err);
+			req->rewound = false;
+			retry(qp, &req->timeouts);
+		}
+	}
+	requester_update(qp);
+}
+
+/* `count` more PSNs of the oldest request have had their response. */
+static void progress(struct qp *qp, const struct send_wr *wr, uint32_t count)
+{
+	struct requester *req = &qp->req;
+
+	req->unacked_psn = psn_add(req->unacked_psn, count);
+	req->window = MIN(REQUESTER_WINDOW_MAX, req->window + count);
+	req->timeouts = req->gaps = req->rnr_retries = 0;
+	req->rewound = false;
+	req->waiting_since = qp->nic->now;
+	if (wr_packet_index(wr, req->unacked_psn) == wr->psn_count)
+		requester_retire(qp);
+	/* Responses to an earlier try can overtake a retry. */
+	if (psn_distance(req->unacked_psn, req->next_psn) < 0)
+		go_back(req);
+}
+
+bool requester_acknowledge(struct qp *qp, uint32_t psn)
+{
+	struct requester *req = &qp->req;
+	int32_t count;
+
+	while (req->queued && (count = psn_distance(req->unacked_psn, psn)) > 0) {
+		const struct send_wr *wr = STAILQ_FIRST(&req->queue);
+		uint32_t left = wr->psn_count - wr_packet_index(wr, req->unacked_psn);
+
+		if (wr_has_response(wr))
+			return false;
+		progress(qp, wr, MIN((uint32_t)count, left));
+	}
+	return true;
+}
+
+static void retry_gap(struct qp *qp, enum counter counter)
+{
+	if (qp->req.rewound || qp->req.rnr_wait)
+		return;
+	nic_count(qp->nic, counter);
+	qp->req.rewound = true;
+	retry(qp, &qp->req.gaps);
+}
+
+static void receive_rnr(struct qp *qp, struct send_wr *wr, uint8_t code)
+{
+	struct requester *req = &qp->req;
+
+	if (req->rnr_wait)
+		return;
+	nic_count(qp->nic, COUNTER_rnr_nak_retry_err);
+	if (qp->attr.rnr_retry != RNR_RETRY_FOREVER && req->rnr_retries == qp->attr.rnr_retry) {
+		send_wr_fail(
+			wr, IBV_WC_RNR_RETRY_EXC_ERR,
+			"%s found no receive posted on QP %#x at %s (rnr_retry %u; 7 waits for ever)",
+			wr_opcode_name(wr->opcode), qp->attr.dest_qpn,
+			gid_format(&qp->attr.route.dst).text, qp->attr.rnr_retry);
+		requester_retire(qp);
+		return;
+	}
+	req->rnr_retries = MIN(req->rnr_retries + 1, RNR_RETRY_FOREVER);
+	req->timeouts = req->gaps = 0;
+	req->rnr_wait = true;
+	req->resume_at = qp->nic->now + rnr_delays[code] * (10 * USEC);
+	req->window = WINDOW_MIN;
+	go_back(req);
+}
+
+static void receive_nak(struct qp *qp, struct send_wr *wr, uint8_t syndrome)
+{
+	const char *name = wr_opcode_name(wr->opcode);
+	struct gid_text addr = gid_format(&qp->attr.route.dst);
+	uint32_t qpn = qp->attr.dest_qpn;
+
+	if (syndrome == NAK_REMOTE_ACCESS && wr->opcode == WR_SEND_INV)
+		send_wr_fail(wr, IBV_WC_REM_ACCESS_ERR,
+			     "QP %#x at %s refused to invalidate key %#x", qpn, addr.text, wr->imm);
+	else if (syndrome == NAK_REMOTE_ACCESS)
+		send_wr_fail(wr, IBV_WC_REM_ACCESS_ERR,
+			     "%s of %" PRIu64 " bytes at %#" PRIx64
+			     " was refused by QP %#x at %s: rkey %#x does not allow it",
+			     name, wr->length, wr->remote_addr, qpn, addr.text, wr->rkey);
+	else if (syndrome == NAK_INVALID_REQUEST)
+		send_wr_fail(
+			wr, IBV_WC_REM_INV_REQ_ERR,
+			"%s of %" PRIu64
+			" bytes is an invalid request to QP %#x at %s: check its access flags, max_dest_rd_atomic, path MTU and receive size, and an atomic's alignment",
+			name, wr->length, qpn, addr.text);
+	else if (syndrome == NAK_REMOTE_OPERATION)
+		send_wr_fail(wr, IBV_WC_REM_OP_ERR,
+			     "%s failed at QP %#x at %s, most likely on its receive's lkey", name,
+			     qpn, addr.text);
+	else
+		send_wr_fail(wr, IBV_WC_BAD_RESP_ERR, "%s got the reserved syndrome %#x from %s",
+			     name, syndrome, addr.text);
+	requester_retire(qp);
+}
+
+static void place_response(struct qp *qp, struct send_wr *wr, uint64_t offset, const void *data,
+			   uint32_t length, unsigned int dma_flags)
+{
+	struct sgl sgl = requester_sgl(qp, wr);
+	bool placed;
+
+	if (wr->flags & WR_TO_CQE) {
+		placed = sgl_check(&sgl, wr->length);
+		if (length)
+			memcpy(wr->data + offset, data, length);
+	} else {
+		placed = sgl_write(&sgl, offset, data, length, dma_flags);
+	}
+	if (!placed)
+		send_wr_fail(wr, IBV_WC_LOC_PROT_ERR, "%s cannot write its buffer: %s",
+			     wr_opcode_name(wr->opcode), qp->nic->why.text);
+}
+
+/* A READ response or an atomic's result, for the oldest PSN. */
+static void receive_data(struct qp *qp, struct send_wr *wr, const struct packet *packet)
+{
+	struct requester *req = &qp->req;
+	const struct opcode_desc *desc = &opcodes[packet->opcode];
+	uint32_t index = wr_packet_index(wr, packet->psn);
+	uint64_t offset = (uint64_t)index * qp->attr.mtu;
+	uint32_t expected = MIN(wr->length - offset, qp->attr.mtu);
+
+	if (!wr_has_response(wr) || (wr->opcode == WR_READ) != !!(desc->flags & MSG_READ) ||
+	    (index + 1 == wr->psn_count && !(desc->flags & MSG_LAST)))
+		send_wr_fail(wr, IBV_WC_BAD_RESP_ERR, "%s was answered with %s",
+			     wr_opcode_name(wr->opcode), desc->name);
+	else if (wr->opcode != WR_READ)
+		place_response(qp, wr, 0, &packet->original, sizeof(packet->original), DMA_COPY);
+	else if (packet->length != expected)
+		send_wr_fail(
+			wr, IBV_WC_LOC_LEN_ERR,
+			"RDMA READ got a response of %u bytes where %u were due; both QPs need the same path MTU, %u here",
+			packet->length, expected, qp->attr.mtu);
+	else
+		place_response(qp, wr, offset, packet->payload, expected,
+			       index + 1 == wr->psn_count ? DMA_RELEASE : 0);
+	if (wr->status) {
+		requester_retire(qp);
+		return;
+	}
+	if (req->reads && desc->flags & MSG_LAST)
+		req->reads--;
+	progress(qp, wr, 1);
+}
+
+static void take_response(struct qp *qp, const struct packet *packet)
+{
+	struct requester *req = &qp->req;
+	bool is_ack = (packet->opcode & ~SERVICE_MASK) == OP_ACK;
+	uint8_t kind = packet->syndrome & AETH_KIND_MASK;
+	bool positive = is_ack && kind == AETH_ACK;
+	/* Any response acknowledges what came before its PSN, and an ACK that PSN too. */
+	uint32_t acked = psn_add(packet->psn, positive);
+	struct send_wr *wr;
+
+	if (psn_distance(req->unacked_psn, acked) < 0 || psn_distance(acked, req->fresh_psn) < 0) {
+		nic_count(qp->nic, COUNTER_rx_stale_response);
+		return;
+	}
+	if (!requester_acknowledge(qp, acked)) {
+		retry_gap(qp, COUNTER_implied_nak_seq_err);
+		return;
+	}
+	wr = STAILQ_FIRST(&req->queue);
+	if (positive || req->unacked_psn == req->fresh_psn)
+		return;
+	if (!is_ack)
+		receive_data(qp, wr, packet);
+	else if (kind == AETH_RNR)
+		receive_rnr(qp, wr, packet->syndrome & AETH_VALUE_MASK);
+	else if (packet->syndrome == NAK_SEQUENCE)
+		retry_gap(qp, COUNTER_packet_seq_err);
+	else
+		receive_nak(qp, wr, packet->syndrome);
+}
+
+void requester_receive(struct qp *qp, const struct packet *packet)
+{
+	struct requester *req = &qp->req;
+
+	take_response(qp, packet);
+	/* The middle of a READ frees nothing that is worth a turn. */
+	if ((packet->opcode & ~SERVICE_MASK) == OP_READ_RESPONSE_MIDDLE && !req->rewound)
+		return;
+	requester_update(qp);
+	if (req->sending || req->doorbell)
+		qp_schedule(qp);
+}
+
+bool requester_receive_run(struct qp *qp, const struct packet *first, uint32_t count)
+{
+	struct requester *req = &qp->req;
+	struct send_wr *wr = STAILQ_FIRST(&req->queue);
+	struct sgl sgl;
+	uint32_t index;
+
+	if (first->psn != req->unacked_psn ||
+	    psn_distance(first->psn, req->next_psn) <= (int32_t)count || wr->opcode != WR_READ ||
+	    wr->status || wr->flags & WR_TO_CQE)
+		return false;
+	index = wr_packet_index(wr, first->psn);
+	sgl = requester_sgl(qp, wr);
+	if (index + count >= wr->psn_count ||
+	    !sgl_write(&sgl, (uint64_t)index * first->length, first->payload,
+		       (uint64_t)count * first->length, 0))
+		return false;
+	progress(qp, wr, count);
+	return true;
+}

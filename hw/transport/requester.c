@@ -1,0 +1,399 @@
+#include "hw/transport/requester.h"
+
+#include <inttypes.h>
+
+#include "hw/core/port.h"
+#include "hw/core/qp.h"
+#include "hw/engine/engine.h"
+#include "hw/fault/match.h"
+#include "hw/mem/mkey.h"
+#include "hw/transport/burst.h"
+
+#define FETCH_BATCH 128
+#define QUEUED_MAX 512
+#define PAUSE_TIME (100 * USEC)
+
+/* Why a turn ended. */
+enum step {
+	STEP_ON,
+	STEP_BURST_FULL,
+	STEP_WAIT, /* for a response, a timer or a doorbell */
+	STEP_WAIT_PEER,
+};
+
+struct turn {
+	struct qp *qp;
+	uint32_t allowance; /* packets left of this turn's share of the peer's window */
+	struct route route;
+};
+
+static const struct {
+	uint8_t first, middle, last, only;
+} operations[] = {
+	[WR_SEND] = { OP_SEND_FIRST, OP_SEND_MIDDLE, OP_SEND_LAST, OP_SEND_ONLY },
+	[WR_SEND_IMM] = { OP_SEND_FIRST, OP_SEND_MIDDLE, OP_SEND_LAST_IMM, OP_SEND_ONLY_IMM },
+	[WR_SEND_INV] = { OP_SEND_FIRST, OP_SEND_MIDDLE, OP_SEND_LAST_INV, OP_SEND_ONLY_INV },
+	[WR_WRITE] = { OP_WRITE_FIRST, OP_WRITE_MIDDLE, OP_WRITE_LAST, OP_WRITE_ONLY },
+	[WR_WRITE_IMM] = { OP_WRITE_FIRST, OP_WRITE_MIDDLE, OP_WRITE_LAST_IMM, OP_WRITE_ONLY_IMM },
+	[WR_READ] = { .only = OP_READ_REQUEST },
+	[WR_CMP_SWAP] = { .only = OP_CMP_SWAP },
+	[WR_FETCH_ADD] = { .only = OP_FETCH_ADD },
+};
+
+void requester_init(struct qp *qp)
+{
+	qp->req = (struct requester){ .timer.expired = requester_timer };
+	STAILQ_INIT(&qp->req.queue);
+}
+
+void requester_start(struct qp *qp)
+{
+	struct requester *req = &qp->req;
+
+	req->unacked_psn = req->next_psn = req->fresh_psn = qp->attr.sq_psn & PSN_MASK;
+	req->window = REQUESTER_WINDOW_MAX;
+	peer_join(qp);
+}
+
+void requester_reset(struct qp *qp)
+{
+	struct requester *req = &qp->req;
+
+	for (struct send_wr *wr; (wr = STAILQ_FIRST(&req->queue)); send_wr_free(wr))
+		STAILQ_REMOVE_HEAD(&req->queue, link);
+	timer_stop(&qp->nic->timers, &req->timer);
+	peer_leave(qp);
+	requester_init(qp);
+}
+
+struct sgl requester_sgl(struct qp *qp, const struct send_wr *wr)
+{
+	return (struct sgl){ .qp = qp, .pd = qp->pd, .sge = wr->sge, .count = wr->num_sge };
+}
+
+static bool is_local(const struct send_wr *wr)
+{
+	return wr->opcode == WR_NOP || wr->opcode == WR_KEY;
+}
+
+static uint32_t mtu_of(const struct qp *qp)
+{
+	return qp->type == IBV_QPT_UD ? qp->nic->port->mtu : qp->attr.mtu;
+}
+
+static void check_request(struct qp *qp, struct send_wr *wr)
+{
+	const struct model *model = qp->nic->model;
+	const char *name = wr_opcode_name(wr->opcode);
+
+	if (is_local(wr))
+		return;
+	if (!opcodes[opcode_of(qp_service(qp), operations[wr->opcode].only)].name)
+		send_wr_fail(wr, IBV_WC_LOC_QP_OP_ERR, "%s is not an operation of a %s QP", name,
+			     qp_type_name(qp->type));
+	else if (wr_has_response(wr) && wr->flags & WR_INLINE)
+		send_wr_fail(wr, IBV_WC_LOC_QP_OP_ERR, "%s cannot be inline", name);
+	else if (wr->length > model->max_msg_sz)
+		send_wr_fail(wr, IBV_WC_LOC_LEN_ERR,
+			     "%s of %" PRIu64 " bytes; %s allows %u (max_msg_sz)", name, wr->length,
+			     model->title, model->max_msg_sz);
+	else if (qp->type == IBV_QPT_UD && wr->length > mtu_of(qp))
+		send_wr_fail(wr, IBV_WC_LOC_LEN_ERR,
+			     "UD %s of %" PRIu64 " bytes; a datagram must fit the active MTU of %u",
+			     name, wr->length, mtu_of(qp));
+	else if (wr_has_response(wr) && wr->opcode != WR_READ && wr->length != sizeof(uint64_t))
+		send_wr_fail(wr, IBV_WC_LOC_LEN_ERR,
+			     "%s with a %" PRIu64 "-byte buffer; the result takes exactly 8", name,
+			     wr->length);
+}
+
+static void apply_faults(struct qp *qp, struct send_wr *wr)
+{
+	enum ibv_wc_status status = fault_work(qp, false);
+	uint64_t delay = fault_read_delay(qp);
+
+	if (status)
+		send_wr_fail(wr, status, "a fault rule ends this %s with %s",
+			     wr_opcode_name(wr->opcode), wc_status_name(status));
+	if (delay)
+		wr->not_before = qp->nic->now + delay;
+}
+
+void qp_queue_send(struct qp *qp, struct send_wr *wr)
+{
+	struct requester *req = &qp->req;
+
+	wr->inline_length = wr->flags & WR_INLINE ? wr->length : 0;
+	wr->length = wr->inline_length + sgl_length(wr->sge, wr->num_sge);
+	check_request(qp, wr);
+	if (unlikely(qp->nic->faults) && qp->state == IBV_QPS_RTS && !qp->privileged)
+		apply_faults(qp, wr);
+	STAILQ_INSERT_TAIL(&req->queue, wr, link);
+	req->queued++;
+	if (!req->sending)
+		req->sending = wr;
+}
+
+static uint32_t in_flight(const struct requester *req)
+{
+	return (req->next_psn - req->unacked_psn) & PSN_MASK;
+}
+
+static uint32_t read_limit(const struct qp *qp)
+{
+	/* The context holds a logarithm, so there is no way to say "none". */
+	return MAX(1, qp->attr.max_rd_atomic);
+}
+
+/* `wr` has had `count` more of its PSNs sent. */
+static void advance(struct turn *turn, struct send_wr *wr, uint32_t count)
+{
+	struct qp *qp = turn->qp;
+	struct requester *req = &qp->req;
+
+	if (req->next_psn != req->fresh_psn)
+		qp->nic->counters[COUNTER_retransmitted_packets] += wr_has_response(wr) ? 1 : count;
+	if (!in_flight(req))
+		req->waiting_since = qp->nic->now;
+	req->next_psn = psn_add(req->next_psn, count);
+	if (psn_distance(req->fresh_psn, req->next_psn) > 0)
+		req->fresh_psn = req->next_psn;
+	if (wr_packet_index(wr, req->next_psn) == wr->psn_count)
+		req->sending = STAILQ_NEXT(wr, link);
+	turn->allowance -= count;
+}
+
+static struct packet *add_packet(struct qp *qp, const struct send_wr *wr, enum operation operation,
+				 uint32_t psn)
+{
+	struct packet *packet = burst_add(qp, operation, psn);
+
+	packet->xrc_srqn = wr->xrc_srqn;
+	packet->rkey = wr->rkey;
+	packet->va = wr->remote_addr;
+	return packet;
+}
+
+/* A READ or an atomic. */
+static enum step send_request(struct turn *turn, struct send_wr *wr)
+{
+	struct qp *qp = turn->qp;
+	struct requester *req = &qp->req;
+	uint32_t index = wr_packet_index(wr, req->next_psn);
+	uint32_t count = wr_stride_end(wr, index, peer_stride(qp)) - index;
+	uint64_t offset = (uint64_t)index * qp->attr.mtu;
+	struct packet *packet;
+
+	if (req->reads >= read_limit(qp) || in_flight(req) >= req->window)
+		return STEP_WAIT;
+	if (count > turn->allowance)
+		return STEP_WAIT_PEER;
+	if (!burst_room(qp->nic->burst, 0))
+		return STEP_BURST_FULL;
+	packet = add_packet(qp, wr, operations[wr->opcode].only, req->next_psn);
+	packet->ack_request = true;
+	packet->va += offset;
+	packet->dma_length = MIN(wr->length - offset, (uint64_t)count * qp->attr.mtu);
+	packet->swap_add = wr->swap_add;
+	packet->compare = wr->compare;
+	req->reads++;
+	advance(turn, wr, count);
+	return STEP_ON;
+}
+
+static const uint8_t *gather(struct qp *qp, struct send_wr *wr, uint64_t offset, uint32_t length)
+{
+	uint8_t *payload = burst_reserve(qp->nic->burst, length);
+	struct sgl sgl = requester_sgl(qp, wr);
+	uint32_t copied = offset < wr->inline_length ? MIN(length, wr->inline_length - offset) : 0;
+
+	if (copied)
+		memcpy(payload, wr->data + offset, copied);
+	if (sgl_read(&sgl, offset + copied - wr->inline_length, payload + copied, length - copied))
+		return payload;
+	send_wr_fail(wr, IBV_WC_LOC_PROT_ERR, "%s cannot read its buffer: %s",
+		     wr_opcode_name(wr->opcode), qp->nic->why.text);
+	return NULL;
+}
+
+static void address_datagram(struct qp *qp, const struct send_wr *wr, struct packet *packet)
+{
+	packet->dest_qpn = wr->ud.qpn;
+	packet->src_qpn = qp->qpn;
+	packet->qkey = wr->ud.qkey & QKEY_CONTROLLED ? qp->attr.qkey : wr->ud.qkey;
+}
+
+/* Cuts `length` bytes at `payload` into packets, of which the first is number `index` of `wr`. */
+static void segment(struct qp *qp, const struct send_wr *wr, uint32_t index, const uint8_t *payload,
+		    uint32_t length)
+{
+	const typeof(operations[0]) *ops = &operations[wr->opcode];
+	uint32_t mtu = mtu_of(qp);
+	struct packet *packet =
+		add_packet(qp, wr, index ? ops->middle : ops->first, psn_add(wr->first_psn, index));
+	bool last = index + packet_count(length, mtu) == wr->psn_count;
+
+	packet->dma_length = wr->length;
+	packet = burst_segment(qp, payload, length, mtu, ops->middle);
+	if (last)
+		packet->opcode =
+			opcode_of(qp_service(qp), wr->psn_count == 1 ? ops->only : ops->last);
+
+	/* Whatever stopped us here may be waiting for this acknowledgement. */
+	packet->ack_request = qp_is_reliable(qp);
+	packet->imm = wr->imm;
+	packet->solicited = last && wr->flags & WR_SOLICITED && wr->opcode != WR_WRITE;
+	if (qp->type == IBV_QPT_UD)
+		address_datagram(qp, wr, packet);
+}
+
+/* A SEND or a WRITE. */
+static enum step send_payload(struct turn *turn, struct send_wr *wr)
+{
+	struct qp *qp = turn->qp;
+	struct requester *req = &qp->req;
+	struct burst *burst = qp->nic->burst;
+	uint32_t mtu = mtu_of(qp), index = wr_packet_index(wr, req->next_psn);
+	uint32_t count = burst_room(burst, MIN(wr->length, mtu)), length;
+	uint64_t offset = (uint64_t)index * mtu;
+	const uint8_t *payload;
+
+	if (in_flight(req) >= req->window)
+		return STEP_WAIT;
+	if (!turn->allowance)
+		return STEP_WAIT_PEER;
+	if (qp->type == IBV_QPT_UD) {
+		if (burst->count && memcmp(&turn->route, &wr->ud.route, sizeof(turn->route)) != 0)
+			return STEP_BURST_FULL;
+		turn->route = wr->ud.route;
+	}
+	if (!count)
+		return STEP_BURST_FULL;
+	count = MIN(MIN(count, wr->psn_count - index),
+		    MIN(turn->allowance, req->window - in_flight(req)));
+	if (!qp_is_reliable(qp))
+		count = link_admit(qp->nic->link, &turn->route.dst, MIN(wr->length, mtu), count,
+				   !burst->count);
+	if (!count && burst->count)
+		return STEP_BURST_FULL;
+	if (!count) {
+		req->resume_at = qp->nic->now + PAUSE_TIME;
+		return STEP_WAIT;
+	}
+	length = MIN(wr->length - offset, (uint64_t)count * mtu);
+	payload = gather(qp, wr, offset, length);
+	if (payload) {
+		segment(qp, wr, index, payload, length);
+		advance(turn, wr, count);
+	}
+	return STEP_ON;
+}
+
+/* A request that sends nothing waits for those before it, which a retry might send again. */
+static enum step finish_locally(struct qp *qp, struct send_wr *wr)
+{
+	if (qp->nic->burst->count)
+		return STEP_BURST_FULL;
+	if (wr != STAILQ_FIRST(&qp->req.queue))
+		return STEP_WAIT;
+	if (!wr->status && wr->opcode == WR_KEY && !mkey_apply(qp, wr->key_op))
+		send_wr_fail(wr, IBV_WC_MW_BIND_ERR, "%s", qp->nic->why.text);
+	requester_retire(qp);
+	return STEP_ON;
+}
+
+static bool may_start(struct qp *qp, const struct send_wr *wr)
+{
+	if (qp->state != IBV_QPS_RTS || (wr->flags & WR_FENCE && qp->req.reads))
+		return false;
+	if (unlikely(wr->not_before > qp->nic->now)) {
+		qp->req.resume_at = wr->not_before;
+		return false;
+	}
+	return true;
+}
+
+static enum step step(struct turn *turn)
+{
+	struct qp *qp = turn->qp;
+	struct requester *req = &qp->req;
+	struct send_wr *wr = req->sending;
+	enum step result;
+
+	if (!wr || (!(wr->flags & WR_STARTED) && !may_start(qp, wr)))
+		return STEP_WAIT;
+	if (wr->status || is_local(wr))
+		return finish_locally(qp, wr);
+	if (!(wr->flags & WR_STARTED)) {
+		wr->first_psn = req->next_psn;
+		wr->psn_count = packet_count(wr->length, mtu_of(qp));
+	}
+	result = wr_has_response(wr) ? send_request(turn, wr) : send_payload(turn, wr);
+	if (result == STEP_ON)
+		wr->flags |= WR_STARTED;
+	return result;
+}
+
+static bool wants_fetch(const struct qp *qp)
+{
+	const struct requester *req = &qp->req;
+
+	return req->doorbell && !req->sending && req->queued < QUEUED_MAX &&
+	       qp->state == IBV_QPS_RTS;
+}
+
+bool requester_send(struct qp *qp)
+{
+	struct requester *req = &qp->req;
+	struct turn turn = { .qp = qp, .route = qp->attr.route };
+	enum step last = STEP_WAIT;
+	bool sent;
+
+	if (wants_fetch(qp)) {
+		int more = qp->nic->engine->fetch_send(qp, FETCH_BATCH);
+
+		if (more < 0) {
+			qp_fail(qp, IBV_EVENT_QP_FATAL, "%s", qp->nic->why.text);
+			return false;
+		}
+		req->doorbell = more;
+	}
+	turn.allowance = peer_allowance(qp);
+	if (!req->resume_at)
+		while ((last = step(&turn)) == STEP_ON)
+			;
+	sent = qp->nic->burst->count;
+	requester_update(qp);
+	peer_end_turn(qp, last == STEP_WAIT_PEER, sent);
+	burst_send(qp, &turn.route);
+	if (!qp_is_reliable(qp))
+		requester_acknowledge(qp, req->next_psn);
+	return last == STEP_BURST_FULL || wants_fetch(qp) ||
+	       (!qp_is_reliable(qp) && sent && req->sending);
+}
+
+const char *requester_waiting(const struct qp *qp)
+{
+	const struct requester *req = &qp->req;
+	const struct send_wr *wr = req->sending;
+
+	if (req->rnr_wait || req->rnr_retries)
+		return "its peer has no receive posted (RNR)";
+	if (req->resume_at && wr && wr->not_before == req->resume_at)
+		return "a fault rule delays the reading of its buffers";
+	if (req->resume_at)
+		return "it is paused, because its peer's socket is full";
+	if (req->timeouts || req->gaps)
+		return "its peer does not answer, and it is retrying";
+	if (req->share.waiting)
+		return "the window that it shares with other QPs to the same address is full";
+	if (wr && qp->state == IBV_QPS_SQD)
+		return "it is in SQD";
+	if (wr && wr->flags & WR_FENCE && req->reads)
+		return "a fence waits for earlier READs and atomics";
+	if (wr && wr_has_response(wr) && req->reads >= read_limit(qp))
+		return "max_rd_atomic READs and atomics are outstanding";
+	if (in_flight(req) && !qp->attr.timeout)
+		return "it waits for a response, and with timeout 0 will never retry";
+	return in_flight(req) ? "it waits for a response" : NULL;
+}

@@ -1,0 +1,82 @@
+/*
+ * The requester. requester.c sends a QP's work as packets; completer.c completes it as responses
+ * arrive, and retries when they do not.
+ */
+#pragma once
+
+#include "hw/mem/sgl.h"
+#include "hw/transport/peer.h"
+#include "util/timer.h"
+#include "wire/packet.h"
+
+struct requester {
+	struct send_list queue;	 /* fetched and not complete, oldest first */
+	struct send_wr *sending; /* holds next_psn; NULL when all have been sent */
+	uint32_t queued;
+	bool doorbell; /* the ring may hold more */
+	bool drained;
+
+	uint32_t unacked_psn; /* the oldest that still needs a response */
+	uint32_t next_psn;    /* the next to send; it goes back on a retry */
+	uint32_t fresh_psn;   /* the first that has never been sent */
+	uint32_t window;      /* packets that may be unacknowledged; loss shrinks it */
+	uint32_t reads;	      /* READ requests and atomics outstanding */
+	uint8_t timeouts, gaps, rnr_retries; /* retries of each kind since the last progress */
+	bool rewound;			     /* this gap has already caused a retry */
+	bool rnr_wait;
+
+	/* The timer is not moved for every packet, so it may fire before any of these. */
+	struct timer timer;
+	uint64_t waiting_since; /* for a response */
+	uint64_t resume_at;	/* after an RNR wait, a pause or a fault rule's delay; or 0 */
+
+	struct share share;
+};
+
+#define REQUESTER_WINDOW_MAX 1024
+
+void requester_init(struct qp *qp);
+/* On the move from RTR to RTS. */
+void requester_start(struct qp *qp);
+/* Drops all work without completions. */
+void requester_reset(struct qp *qp);
+/* Sends one burst. True if it could send more. */
+bool requester_send(struct qp *qp);
+/* Why it is not sending. */
+const char *requester_waiting(const struct qp *qp);
+
+void requester_receive(struct qp *qp, const struct packet *packet);
+/* As responder_receive_run(), for the middle of a READ response. */
+bool requester_receive_run(struct qp *qp, const struct packet *first, uint32_t count);
+/* Completes all posted work with a flush error. */
+void requester_flush(struct qp *qp);
+/* In SQD, raises the event once the started requests have completed. */
+void requester_check_drained(struct qp *qp);
+
+/* Between the two files. */
+
+/* Completes the oldest request with its status. A failure also fails the QP. */
+void requester_retire(struct qp *qp);
+/* Treats the PSNs before `psn` as acknowledged. False if a READ or atomic is in the way. */
+bool requester_acknowledge(struct qp *qp, uint32_t psn);
+/* Brings the timer and the charge on the peer's window up to date. */
+void requester_update(struct qp *qp);
+void requester_timer(struct timer *timer);
+struct sgl requester_sgl(struct qp *qp, const struct send_wr *wr);
+
+static inline bool wr_has_response(const struct send_wr *wr)
+{
+	return wr->opcode == WR_READ || wr->opcode == WR_CMP_SWAP || wr->opcode == WR_FETCH_ADD;
+}
+
+/* Which of the request's packets has this PSN. */
+static inline uint32_t wr_packet_index(const struct send_wr *wr, uint32_t psn)
+{
+	return (psn - wr->first_psn) & PSN_MASK;
+}
+
+/* A long READ is asked for in strides. Returns the index after the one that holds `index`. */
+static inline uint32_t wr_stride_end(const struct send_wr *wr, uint32_t index, uint32_t stride)
+{
+	return MIN(wr->psn_count, (index / stride + 1) * stride);
+}

@@ -1,0 +1,23 @@
+/* The command's side of the control socket. */
+#pragma once
+
+#include "emu/control/control.h"
+
+/* A connection that has been greeted. -ECONNREFUSED if no daemon is there, or it is leaving. */
+int client_connect(const char *socket_path, struct reason *why);
+/* Takes over `request`. Returns the result, or NULL and `why`. */
+json_t *ask_daemon(int connection, json_t *request, struct reason *why);
+
+/*
+ * These reach the daemon of RNICEMU_SOCKET, or else the user's, take over `request`, and die with
+ * the reason if they fail: call_daemon(json_pack("{ss}", "command", "qps")).
+ */
+json_t *call_daemon(json_t *request);
+/* Returns the pipe of a streaming command. */
+int stream_from_daemon(json_t *request);
+
+/* A number in an answer; 0 if it is missing. */
+static inline long long json_count(const json_t *object, const char *key)
+{
+	return json_integer_value(json_object_get(object, key));
+}

@@ -1,0 +1,70 @@
+/* rnicemu daemon, stop and env: a daemon that outlives any one command. */
+#include <errno.h>
+#include <signal.h>
+#include <unistd.h>
+
+#include "tools/cli/client.h"
+#include "tools/cli/environment.h"
+#include "tools/cli/launch.h"
+
+int cmd_daemon(int argc, char **argv)
+{
+	static const struct option options[] = {
+		LAUNCH_OPTIONS,
+		{ "quiet", no_argument, NULL, 'q' },
+		{ "detach", no_argument, NULL, 'd' },
+		{ 0 },
+	};
+	static struct launch launch;
+	bool detach = false;
+	struct reason why;
+	int status;
+
+	for (int option; (option = next_option(argc, argv, options)) != -1;) {
+		if (option == 'd')
+			detach = true;
+		else if (option == 'q')
+			launch.config.quiet = true;
+		else
+			launch_option(&launch, option, optarg);
+	}
+	no_more_operands(argc, argv);
+	launch_complete(&launch);
+	place_shared(&launch.place);
+	status = detach ? launch_detached(&launch, &why) : launch_foreground(&launch, &why);
+	if (status < 0)
+		die("%s", why.text);
+	return status;
+}
+
+int cmd_stop(int argc, char **argv)
+{
+	char unused;
+	int gone;
+
+	next_option(argc, argv, (const struct option[]){ { 0 } });
+	no_more_operands(argc, argv);
+	gone = stream_from_daemon(json_pack("{ss}", "command", "stop"));
+	if (read(gone, &unused, 1) < 0)
+		die("cannot wait for the daemon: %s", strerror(errno));
+	return EXIT_SUCCESS;
+}
+
+int cmd_env(int argc, char **argv)
+{
+	static const struct option options[] = { { "quiet", no_argument, NULL, 'q' }, { 0 } };
+	struct place place;
+	struct reason why;
+	bool quiet = false;
+
+	while (next_option(argc, argv, options) != -1)
+		quiet = true;
+	no_more_operands(argc, argv);
+	place_shared(&place);
+	/* The exports are still right for a daemon that starts later. */
+	if (client_connect(place.socket, &why) < 0)
+		complain("%s", why.text);
+	environment_enter(place.socket, quiet);
+	environment_print();
+	return EXIT_SUCCESS;
+}

@@ -1,0 +1,6 @@
+/* `rnicemu fault`: adds, clears or lists the fault rules of a running daemon. */
+#pragma once
+
+#include "tools/cli/cli.h"
+
+subcommand cmd_fault;

@@ -1,0 +1,134 @@
+/* rnicemu show: one answer of the daemon, as a table or as JSON. */
+#include "emu/config/spec.h"
+#include "tools/cli/cli.h"
+#include "tools/cli/client.h"
+#include "tools/cli/commands/mem.h"
+#include "tools/cli/table.h"
+
+static const struct column nic_columns[] = {
+	{ "NAME", "name", CELL_PLAIN },	   { "MODEL", "model", CELL_PLAIN },
+	{ "STATE", "state", CELL_PLAIN },  { "ADDRESS", "addr", CELL_PLAIN },
+	{ "UDP", "udp_port", CELL_PLAIN }, { "GID-INDEX", "gid_index", CELL_PLAIN },
+	{ "MTU", "mtu", CELL_PLAIN },	   { "QPS", "qps", CELL_PLAIN },
+	{ "CQS", "cqs", CELL_PLAIN },	   { "SRQS", "srqs", CELL_PLAIN },
+	{ "SEED", "seed", CELL_PLAIN },	   { 0 },
+};
+
+static const struct column qp_columns[] = {
+	{ "NIC", "nic", CELL_PLAIN },
+	{ "QP", "qpn", CELL_HEX },
+	{ "TYPE", "type", CELL_PLAIN },
+	{ "STATE", "state", CELL_PLAIN },
+	{ "PID", "pid", CELL_PLAIN },
+	{ "PROCESS", "process", CELL_PLAIN },
+	{ "PEER", "peer", CELL_PLAIN },
+	{ "PEER-QP", "dest_qpn", CELL_HEX },
+	{ "SQ-PSN", "next_psn", CELL_HEX },
+	{ "UNACKED", "unacked_psn", CELL_HEX },
+	{ "RQ-PSN", "expected_psn", CELL_HEX },
+	{ "SQ", "sq", CELL_PLAIN },
+	{ "RQ", "rq", CELL_PLAIN },
+	{ "waiting", "waiting", CELL_NOTE },
+	{ "last error", "last_error", CELL_NOTE },
+	{ 0 },
+};
+
+static const struct column cq_columns[] = {
+	{ "NIC", "nic", CELL_PLAIN },
+	{ "CQ", "cqn", CELL_HEX },
+	{ "STATE", "state", CELL_PLAIN },
+	{ "PID", "pid", CELL_PLAIN },
+	{ "PROCESS", "process", CELL_PLAIN },
+	{ "DEPTH", "depth", CELL_PLAIN },
+	{ "UNREAD", "unread", CELL_PLAIN },
+	{ "COMPLETIONS", "completions", CELL_PLAIN },
+	{ "CHANNEL", "channel", CELL_PLAIN },
+	{ "EVENTS", "events", CELL_PLAIN },
+	{ 0 },
+};
+
+static void print_qps(json_t *qps)
+{
+	size_t index;
+	json_t *qp;
+
+	json_array_foreach(qps, index, qp) {
+		json_object_set_new(qp, "sq",
+				    json_sprintf("%lld+%lld/%lld", json_count(qp, "send_active"),
+						 json_count(qp, "send_posted"),
+						 json_count(qp, "send_depth")));
+		json_object_set_new(qp, "rq",
+				    json_sprintf("%lld/%lld", json_count(qp, "recv_posted"),
+						 json_count(qp, "recv_depth")));
+	}
+	print_table(stdout, qp_columns, qps);
+}
+
+static void print_counters(json_t *nics)
+{
+	print_sideways(stdout, nics, "nic", "COUNTER");
+}
+
+static void print_daemon(json_t *daemon)
+{
+	printf("pid %lld, version %s, %lld findings of --strict\n", json_count(daemon, "pid"),
+	       json_string_value(json_object_get(daemon, "version")),
+	       json_count(daemon, "findings"));
+}
+
+static void print_log(json_t *lines)
+{
+	size_t index;
+	json_t *line;
+
+	json_array_foreach(lines, index, line)
+		puts(json_string_value(line));
+}
+
+/* Each is the answer to the control command of its name. */
+static const struct view {
+	const char *name;
+	const struct column *columns;
+	void (*print)(json_t *answer); /* if it has no columns */
+} views[] = {
+	{ "nics", .columns = nic_columns },	 { "qps", .print = print_qps },
+	{ "cqs", .columns = cq_columns },	 { "mrs", .columns = mr_columns },
+	{ "counters", .print = print_counters }, { "daemon", .print = print_daemon },
+	{ "log", .print = print_log },
+};
+
+static const struct view *find_view(const char *name)
+{
+	char names[128] = "";
+
+	for (size_t i = 0; i < ARRAY_SIZE(views); i++) {
+		if (name && !strcmp(views[i].name, name))
+			return &views[i];
+		text_append(names, sizeof(names), "%s%s", i ? ", " : "", views[i].name);
+	}
+	if (name)
+		usage_error("cannot show '%s', only %s", name, names);
+	usage_error("show needs one of %s", names);
+}
+
+int cmd_show(int argc, char **argv)
+{
+	static const struct option options[] = { { "json", no_argument, NULL, 'j' }, { 0 } };
+	const struct view *view;
+	bool as_json = false;
+	json_t *answer;
+
+	while (next_option(argc, argv, options) != -1)
+		as_json = true;
+	view = find_view(argv[optind++]);
+	no_more_operands(argc, argv);
+	answer = call_daemon(json_pack("{ss}", "command", view->name));
+	if (as_json)
+		print_json(answer);
+	else if (view->columns)
+		print_table(stdout, view->columns, answer);
+	else
+		view->print(answer);
+	json_decref(answer);
+	return EXIT_SUCCESS;
+}

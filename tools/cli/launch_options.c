@@ -1,0 +1,81 @@
+/* The options that configure a daemon. */
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "emu/config/spec.h"
+#include "tools/cli/launch.h"
+#include "verbs/abi/fault.h"
+
+static const char *const default_nics[] = { "mlx5", "hns" };
+
+void parse_nic_option(const char *spec, struct device_config *config)
+{
+	struct reason remark, why;
+
+	if (spec_parse(spec, config, &remark, &why))
+		usage_error("--nic %s: %s", spec, why.text);
+	if (remark.text[0])
+		complain("--nic %s: %s", spec, remark.text);
+}
+
+static void add_nic(struct daemon_config *config, const char *spec)
+{
+	if (config->nic_count == MAX_DEVICES)
+		usage_error("--nic %s: a daemon has at most %d NICs", spec, MAX_DEVICES);
+	parse_nic_option(spec, &config->nics[config->nic_count++]);
+}
+
+void launch_option(struct launch *launch, int option, const char *value)
+{
+	launch->configured = true;
+	switch (option) {
+	case OPTION_NIC:
+		add_nic(&launch->config, value);
+		break;
+	case OPTION_PCAP:
+		launch->config.pcap = value;
+		break;
+	case OPTION_FAULT:
+		launch->faults = xreallocarray(launch->faults, launch->fault_count + 1,
+					       sizeof(*launch->faults));
+		launch->faults[launch->fault_count++] = value;
+		break;
+	case OPTION_SEED:
+		launch->seed = number_option("--seed", value, INT64_MAX);
+		launch->seed_given = true;
+		break;
+	case OPTION_STRICT:
+		launch->strict = true;
+		break;
+	case OPTION_LOG:
+		launch->log = value;
+		break;
+	}
+}
+
+void launch_complete(struct launch *launch)
+{
+	struct daemon_config *config = &launch->config;
+	bool random_pages = false;
+	struct reason why;
+
+	if (!config->nic_count)
+		for (size_t i = 0; i < ARRAY_SIZE(default_nics); i++)
+			add_nic(config, default_nics[i]);
+	if (spec_complete(config->nics, config->nic_count, &why) ||
+	    fault_rules_check(launch->faults, launch->fault_count, config->nics, config->nic_count,
+			      &why))
+		usage_error("%s", why.text);
+	if (!launch->seed_given)
+		launch->seed = random_seed();
+	for (unsigned int i = 0; i < config->nic_count; i++) {
+		config->nics[i].nic.seed = launch->seed;
+		config->nics[i].nic.strict = launch->strict;
+		random_pages |= config->nics[i].memory.pages == PAGES_RANDOM;
+	}
+	if (launch->fault_count || random_pages)
+		complain("%s follow --seed %" PRIu64, launch->fault_count ? "faults" : "pages",
+			 launch->seed);
+	config->socket_path = launch->place.socket;
+	config->linger = NEVER;
+}

@@ -1,0 +1,161 @@
+/* The rnicemu command: its subcommands and their help. */
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "config.h"
+#include "tools/cli/commands/fault.h"
+#include "tools/cli/commands/mem.h"
+#include "tools/cli/environment.h"
+#include "tools/cli/launch.h"
+#include "tools/regress/regress.h"
+
+#define DAEMON_HELP                                                                            \
+	"  --nic MODEL[,KEY=VALUE]...  add a NIC; the default is --nic mlx5 --nic hns\n"       \
+	"  --pcap FILE                 capture every packet\n"                                 \
+	"  --fault RULE                inject a fault; see `rnicemu fault --help`\n"           \
+	"  --seed N                    repeat the faults and page layouts of an earlier run\n" \
+	"  --strict                    report what hardware assumes but does not check\n"      \
+	"  --log FILE                  append the daemon's log to FILE\n"                      \
+	"  --quiet                     leave explaining lines to the log\n"
+
+#define NIC_HELP                                                                          \
+	"\nMODEL is connectx4, connectx5 (= mlx5), connectx6, hip08 (= hns) or hip09.\n"  \
+	"KEY is a limit that `rnicemu models` lists, as in max_sge_rd=4, or one of:\n"    \
+	"  name=NAME  addr=IP  mtu=256..4096  udp_port=N  socket_buffer=SIZE  gso=off\n"  \
+	"  pages=scattered|contiguous|random|64K|2M|1G  max_segment=SIZE\n"               \
+	"  page_sizes=4K:2M:1G  memlock=rlimit|SIZE  mtt_entries=N  page_list=N|DRIVER\n" \
+	"  like=FILE (a saved `ibv_devinfo -v`)  hca=NAME (a device in that file)\n"
+
+static const struct command {
+	const char *name;
+	subcommand *main;
+	const char *synopsis, *summary, *help;
+} commands[] = {
+	{ "run", cmd_run, "[OPTIONS] [--] COMMAND...",
+	  "run COMMAND and its children with the NICs, and exit with its status",
+	  DAEMON_HELP
+	  "  --lib-dir DIR               use the rdma-core build that has DIR/libibverbs.so.1\n"
+	  "\nWith no option but --quiet and --lib-dir it joins your daemon, starting one if need\n"
+	  "be. With any other it gets a daemon of its own, which ends with COMMAND.\n" NIC_HELP },
+	{ "daemon", cmd_daemon, "[OPTIONS] [--detach]", "serve NICs until stopped",
+	  DAEMON_HELP
+	  "  --detach                    go to the background, and return once ready\n" NIC_HELP },
+	{ "stop", cmd_stop, "", "stop the daemon, and return once it is gone", "" },
+	{ "env", cmd_env, "[--quiet]", "print the exports that give a shell the daemon's NICs",
+	  "  --quiet  leave explaining lines to the daemon's log\n"
+	  "\nUse it as: eval \"$(rnicemu env)\"\n" },
+	{ "models", cmd_models, "[--nic SPEC]... [--ulp] [--json]",
+	  "list the models and their limits",
+	  "  --nic SPEC  list this NIC instead, with its overrides or like=FILE\n"
+	  "  --ulp       list the largest I/O of iSER, SRP, NVMe, the rw API and xprtrdma\n"
+	  "  --json      print JSON\n" },
+	{ "show", cmd_show, "nics|qps|cqs|mrs|counters|daemon|log [--json]",
+	  "look inside the daemon", "  --json  print JSON, which has more fields\n" },
+	{ "top", cmd_top, "[--interval SECONDS] [--count N]", "watch rates and errors",
+	  "  --interval SECONDS  between updates; the default is 1\n"
+	  "  --count N           leave after N updates\n" },
+	{ "trace", cmd_trace, "[OPTIONS] [[--] COMMAND...]",
+	  "follow requests from doorbell to completion",
+	  "  --nic NAME     only this NIC\n"
+	  "  --pid PID      only the QPs of this process\n"
+	  "  --qp NUMBER    only QPs of this number\n"
+	  "  --count N      leave after N events\n"
+	  "  --chrome FILE  write Chrome trace JSON, for Perfetto; - is standard output\n"
+	  "\nWith a COMMAND it traces while that runs, and exits with its status. To get a daemon\n"
+	  "for it too: rnicemu run rnicemu trace COMMAND\n" },
+	{ "translate", cmd_translate, "KEY VA [--nic NAME] [--json]",
+	  "walk a key's tables to the physical address",
+	  "  --nic NAME  the NIC, if several have that key\n"
+	  "  --json      print JSON\n" },
+	{ "pgsz", cmd_pgsz, "[OPTIONS] ADDRESS LENGTH RUN...",
+	  "choose the page size for a physical layout, with no daemon",
+	  "  --nic SPEC          take the page sizes from this NIC; the default is mlx5\n"
+	  "  --page-sizes LIST   4K:2M:1G, or a bitmap\n"
+	  "  --max-segment SIZE  the longest scatterlist entry; the default is 2G\n"
+	  "  --iova ADDRESS      if it is not ADDRESS\n"
+	  "  --form 2019|2020    use an older form of the algorithm\n"
+	  "  --json              print JSON\n"
+	  "\nEach RUN of contiguous physical pages is PA+SIZE or PA:PAGES, as in\n"
+	  "  rnicemu pgsz 0x40000000 2M 0x80000000+64K 0x90010000:496\n" },
+	{ "fault", cmd_fault, "[RULE...] [--clear] [--json]",
+	  "add, clear or list the fault rules of the daemon",
+	  "  --clear  remove every rule, and bring ports up again\n"
+	  "  --json   print the rules as JSON\n"
+	  "\nRULE is FAULT[=VALUE][,KEY=VALUE]..., as in drop=1%,nic=hns_0. The faults:\n"
+	  "  drop=1%  duplicate=1%  reorder=1%  corrupt=1%  delay=2ms  rate=100Mbit\n"
+	  "  port=down|up  fatal=qp|cq|srq|device  fail=VERB  status=STATUS  rnr\n"
+	  "  late_completion=1ms  late_read=1ms  late_placement=50us  pgsz=2019\n"
+	  "The keys: nic qp cq srq opcode queue nth every count chance after for jitter by errno\n" },
+	{ "regress", cmd_regress, "[OPTIONS]", "test an rdma-core build's providers, and print TAP",
+	  "  --nic SPEC         test this NIC; the default is every model\n"
+	  "  --device NAME      test a real device, or with RNICEMU_SOCKET set a NIC of that daemon\n"
+	  "  --lib-dir DIR      use the rdma-core build that has DIR/libibverbs.so.1\n"
+	  "  --filter PATTERN   run only these cases, as in slots/rc or '*/inline-*'\n"
+	  "  --list             print the cases' names\n"
+	  "  --known FILE       expect the failures that FILE lists\n"
+	  "  --junit FILE       write JUnit XML too\n"
+	  "  --stop             end at the first failure\n"
+	  "  --jobs N           cases at once; the default is one for each processor\n"
+	  "  --timeout SECONDS  how long a completion may take; the default is 5\n"
+	  "  --compare A B      print where two saved runs differ, and run nothing\n"
+	  "\nIt exits with 0, with 1 if a case failed, or with 125 if the build cannot be tested.\n" },
+};
+
+static const struct command *running;
+
+void print_help(void)
+{
+	if (running) {
+		printf("Usage: rnicemu %s %s\n       %s\n%s%s", running->name, running->synopsis,
+		       running->summary, running->help[0] ? "\n" : "", running->help);
+		return;
+	}
+	puts("Usage: rnicemu SUBCOMMAND [ARGUMENTS]\n"
+	     "Emulates mlx5 and hns RoCEv2 NICs for unmodified RDMA programs.\n");
+	for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
+		printf("  %-10s %s\n", commands[i].name, commands[i].summary);
+	puts("\n`rnicemu SUBCOMMAND --help` and rnicemu(1) say more; --version prints the version.");
+}
+
+static int dispatch(int argc, char **argv)
+{
+	if (!argc)
+		usage_error("a subcommand is needed; try `rnicemu --help`");
+	if (!strcmp(argv[0], "--help") || !strcmp(argv[0], "-h")) {
+		print_help();
+		return EXIT_SUCCESS;
+	}
+	if (!strcmp(argv[0], "--version")) {
+		puts(PACKAGE_STRING);
+		return EXIT_SUCCESS;
+	}
+	for (running = commands; running < commands + ARRAY_SIZE(commands); running++)
+		if (!strcmp(running->name, argv[0]))
+			return running->main(argc, argv);
+	usage_error("unknown %s '%s'; try `rnicemu --help`",
+		    argv[0][0] == '-' ? "option" : "subcommand", argv[0]);
+}
+
+/* Keeps our sockets off the numbers of closed standard streams; COMMAND still finds them closed. */
+static void reserve_standard_streams(void)
+{
+	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+		if (fcntl(fd, F_GETFD) < 0)
+			open("/dev/null", O_RDWR | O_CLOEXEC);
+}
+
+int main(int argc, char **argv)
+{
+	int status;
+
+	environment_leave_preload(argv);
+	reserve_standard_streams();
+	launch_keep_arguments(argv);
+	status = dispatch(argc - 1, argv + 1);
+	if (fflush(stdout) || ferror(stdout))
+		die("cannot write to standard output: %s", strerror(errno));
+	return status;
+}

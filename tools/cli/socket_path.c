@@ -1,0 +1,143 @@
+#include "tools/cli/socket_path.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <ftw.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include "config.h"
+#include "tools/cli/cli.h"
+#include "verbs/preload/protocol.h"
+
+#define SOCKET_NAME "/socket"
+#define LOCK_SUFFIX ".lock"
+#define SOCKET_PATH_MAX (sizeof(((struct sockaddr_un *)0)->sun_path) - 1)
+
+/* After su the variables may name another user's folder, and a socket's path must be short. */
+static void place_in_runtime_folder(struct place *place, const char *name)
+{
+	const char *bases[] = { getenv("XDG_RUNTIME_DIR"), getenv("TMPDIR") }, *base = "/tmp";
+	size_t room = SOCKET_PATH_MAX - strlen(name) - sizeof(SOCKET_NAME);
+
+	for (size_t i = ARRAY_SIZE(bases); i--;) {
+		struct stat st;
+
+		if (bases[i] && bases[i][0] == '/' && strlen(bases[i]) <= room &&
+		    !stat(bases[i], &st) && (st.st_uid == geteuid() || st.st_mode & S_ISVTX))
+			base = bases[i];
+	}
+	snprintf(place->folder, sizeof(place->folder), "%s/%s", base, name);
+	snprintf(place->socket, sizeof(place->socket), "%s/%s" SOCKET_NAME, base, name);
+	place->lock = -1;
+}
+
+void place_shared(struct place *place)
+{
+	const char *given = getenv(SOCKET_ENV);
+	struct stat netns = { 0 };
+	char name[64], cwd[PATH_MAX] = "";
+
+	stat("/proc/self/ns/net", &netns);
+	snprintf(name, sizeof(name), "rnicemu-%u-%lx-" PACKAGE_VERSION, geteuid(),
+		 (unsigned long)netns.st_ino);
+	place_in_runtime_folder(place, name);
+	if (!given || !given[0] || !strcmp(given, place->socket))
+		return;
+
+	place->folder[0] = '\0';
+	if (given[0] != '/' && !getcwd(cwd, sizeof(cwd)))
+		die("cannot find the folder that %s is relative to: %s", SOCKET_ENV,
+		    strerror(errno));
+	if ((size_t)snprintf(place->socket, sizeof(place->socket), "%s%s%s", cwd, cwd[0] ? "/" : "",
+			     given) > SOCKET_PATH_MAX)
+		usage_error("%s is %s, but a socket's path has at most %zu bytes", SOCKET_ENV,
+			    place->socket, SOCKET_PATH_MAX);
+}
+
+void place_private(struct place *place)
+{
+	char name[32];
+
+	snprintf(name, sizeof(name), "rnicemu-%08x%08x", random_seed(), random_seed());
+	place_in_runtime_folder(place, name);
+}
+
+static int make_folder(const char *folder, struct reason *why)
+{
+	struct stat st;
+
+	if (mkdir(folder, S_IRWXU) && errno != EEXIST)
+		return reason_set(why, errno, "cannot make %s: %s", folder, strerror(errno));
+	if (lstat(folder, &st))
+		return -EWOULDBLOCK;
+	if (!S_ISDIR(st.st_mode) || st.st_uid != geteuid() || st.st_mode & (S_IRWXG | S_IRWXO))
+		return reason_set(why, EPERM,
+				  "%s is not a folder that only you can use; remove it, or set %s",
+				  folder, SOCKET_ENV);
+	return 0;
+}
+
+/* A daemon that leaves removes the lock and the folder, so both are checked with the lock held. */
+static int take_lock(const struct place *place, int fd, const char *path, struct reason *why)
+{
+	struct stat held, named;
+
+	if (flock(fd, LOCK_EX | LOCK_NB))
+		return reason_set(why, errno, "cannot lock %s: %s", path, strerror(errno));
+	if (fstat(fd, &held) || lstat(path, &named) || held.st_ino != named.st_ino)
+		return -EWOULDBLOCK;
+	return place->folder[0] ? make_folder(place->folder, why) : 0;
+}
+
+int place_lock(struct place *place, struct reason *why)
+{
+	int err = place->folder[0] ? make_folder(place->folder, why) : 0, fd;
+	struct stat st;
+	char *path;
+
+	if (err)
+		return err;
+	if (!lstat(place->socket, &st) && !S_ISSOCK(st.st_mode))
+		return reason_set(why, EEXIST, "%s exists, and is not a socket", place->socket);
+
+	path = xasprintf("%s" LOCK_SUFFIX, place->socket);
+	fd = open(path, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, S_IRUSR | S_IWUSR);
+	if (fd >= 0)
+		err = take_lock(place, fd, path, why);
+	else if (errno == ENOENT && place->folder[0])
+		err = -EWOULDBLOCK;
+	else
+		err = reason_set(why, errno, "cannot create %s: %s", path, strerror(errno));
+	free(path);
+	if (!err)
+		place->lock = fd;
+	else if (fd >= 0)
+		close(fd);
+	return err;
+}
+
+static int remove_entry(const char *path, const struct stat *st, int type, struct FTW *walk)
+{
+	return remove(path);
+}
+
+void place_release(struct place *place)
+{
+	static const char *const suffixes[] = { ROOT_SUFFIX, "", LOCK_SUFFIX };
+
+	for (size_t i = 0; i < ARRAY_SIZE(suffixes); i++) {
+		char *path = xasprintf("%s%s", place->socket, suffixes[i]);
+
+		nftw(path, remove_entry, 16, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
+		free(path);
+	}
+	if (place->folder[0])
+		rmdir(place->folder);
+	close(place->lock);
+	place->lock = -1;
+}

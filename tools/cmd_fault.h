@@ -1,6 +1,0 @@
-/* `rnicemu fault`: adds, clears or lists the fault rules of a running daemon. */
-#pragma once
-
-#include "tools/cli.h"
-
-subcommand cmd_fault;

@@ -1,0 +1,63 @@
+/* One uverbs command in progress. Its handler runs under the NIC's lock. */
+#pragma once
+
+#include <errno.h>
+
+#include "verbs/objects/objects.h"
+
+#define UDATA_MAX 1024
+
+/*
+ * A request and room for its response. Both are zero-padded to UDATA_MAX, so a handler may use
+ * the newest form of a struct whatever the caller's version. The response is cut to out_length.
+ */
+struct udata {
+	const void *in;
+	void *out;
+	size_t in_length, out_length;
+	uint64_t out_address;
+};
+
+struct command {
+	struct call *call;
+	struct ucontext *uctx;
+	struct device *dev;
+	const struct model *model;
+	const char *library, *verb; /* together, the function called: "ibv_" and "reg_mr" */
+	struct udata core, driver;
+	struct attributes *attributes;
+};
+
+/* A native ioctl method. A table of them ends with a NULL handler. */
+struct method {
+	uint16_t object, id;
+	const char *function; /* that the application called */
+	int (*handler)(struct command *cmd);
+};
+
+/* Each explains, after the names of the NIC and the verb, and returns -error. */
+int refuse(struct command *cmd, int error, const char *format, ...) PRINTF(3, 4);
+int refuse_as(struct command *cmd, enum note_kind kind, int error, const char *format, ...)
+	PRINTF(4, 5);
+/* "`what` is not modelled", and -EOPNOTSUPP. */
+int not_modelled(struct command *cmd, const char *what);
+
+/* "the model has reached its `name` of `limit`", and -ENOMEM. */
+int refuse_exhausted(struct command *cmd, const char *name, uint32_t limit);
+/* "the model has no `what`", and -EOPNOTSUPP, unless it has the feature; then 0. */
+int require_feature(struct command *cmd, unsigned int feature, const char *what);
+/* The explained error with which a fault rule fails this call, or 0. Ask once a call. */
+int check_fault_rules(struct command *cmd);
+/* -EINVAL, explained, unless it is the NIC's one port. */
+int check_port(struct command *cmd, unsigned int port);
+
+/* For native methods. A missing attribute gives an explained -EINVAL. */
+bool attr_present(const struct command *cmd, uint16_t id);
+/* Returns the attribute's length, which may not exceed `size`; the rest of `buf` is zeroed. */
+int attr_read(struct command *cmd, uint16_t id, void *buf, size_t size);
+/* Cut or zero-padded to the caller's length. */
+int attr_write(struct command *cmd, uint16_t id, const void *buf, size_t size);
+/* An object handle, a descriptor or a constant. */
+int attr_value(struct command *cmd, uint16_t id, uint64_t *value);
+/* The handle of a new object. */
+int attr_set_value(struct command *cmd, uint16_t id, uint64_t value);

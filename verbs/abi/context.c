@@ -1,0 +1,170 @@
+#include "verbs/abi/context.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+
+#include "util/shm.h"
+#include "verbs/abi/handlers.h"
+#include "verbs/doorbell.h"
+#include "verbs/driver.h"
+#include "verbs/objects/events.h"
+
+static struct ucontext *context_of(struct file *file)
+{
+	return container_of(file, struct ucontext, file);
+}
+
+struct command command_begin(struct file *file, struct call *call, const char *verb)
+{
+	struct ucontext *uctx = context_of(file);
+	struct nic *nic = &uctx->dev->nic;
+
+	nic_lock(nic);
+	/* Hardware would have started on these long before a system call got this far. */
+	if (uctx->allocated && context_answer_bells(uctx))
+		nic_run(nic);
+	return (struct command){
+		.call = call,
+		.uctx = uctx,
+		.dev = uctx->dev,
+		.model = nic->model,
+		.library = "ibv_",
+		.verb = verb,
+	};
+}
+
+void command_end(struct command *cmd)
+{
+	nic_unlock(&cmd->dev->nic);
+}
+
+static size_t shared_size(const struct ucontext *uctx)
+{
+	return UAR_BASE + uctx->dev->driver->uar_size;
+}
+
+static void free_shared(struct ucontext *uctx)
+{
+	munmap(uctx->bells, shared_size(uctx));
+	close(uctx->bell_fd);
+}
+
+int cmd_get_context(struct command *cmd)
+{
+	struct ib_uverbs_get_context_resp *resp = cmd->core.out;
+	struct ucontext *uctx = cmd->uctx;
+	struct device *dev = cmd->dev;
+	int err;
+
+	if (uctx->allocated)
+		return refuse(cmd, EINVAL, "the file has a context already");
+	uctx->bells = shm_create("rnicemu-doorbells", shared_size(uctx), &uctx->bell_fd);
+	if (!uctx->bells)
+		return refuse(cmd, errno, "the daemon cannot make a doorbell page: %m");
+	uctx->uar = (uint8_t *)uctx->bells + UAR_BASE;
+	uctx->bells->faulty = dev->nic.faults != NULL;
+	uctx->bells->nic_index = dev->index;
+	if (cmd->model->features & FEATURE_TIMESTAMPS)
+		uctx->bells->clock_khz = cmd->model->hca_core_clock;
+	err = dev->driver->alloc_context(cmd);
+	if (err)
+		goto unmap;
+	err = event_file_new(cmd, FILE_ASYNC_EVENTS,
+			     cmd->core.out_address +
+				     offsetof(struct ib_uverbs_get_context_resp, async_fd),
+			     &uctx->async);
+	if (err)
+		goto free_driver;
+	event_file_get(uctx->async);
+	for (int type = 0; type < OBJECT_TYPES; type++)
+		id_table_init(&uctx->objects[type], 0, HANDLE_LIMIT);
+	LIST_INSERT_HEAD(&dev->contexts, uctx, link);
+	uctx->allocated = true;
+	resp->num_comp_vectors = COMP_VECTORS;
+	return 0;
+
+free_driver:
+	if (dev->driver->free_context)
+		dev->driver->free_context(uctx);
+unmap:
+	free_shared(uctx);
+	return err;
+}
+
+int context_bells(struct file *file, struct call *call)
+{
+	struct ucontext *uctx = context_of(file);
+	int fd;
+
+	if (!uctx->allocated)
+		return -EINVAL;
+	fd = fcntl(uctx->bell_fd, F_DUPFD_CLOEXEC, 0);
+	if (fd < 0)
+		return -errno;
+	call_give_fd(call, fd, 0, 0);
+	return 0;
+}
+
+static int64_t context_mmap(struct file *file, struct call *call, uint64_t offset, uint64_t length)
+{
+	struct command cmd = command_begin(file, call, "open_device");
+	int64_t uar_offset =
+		cmd.uctx->allocated ? cmd.dev->driver->mmap(&cmd, offset, length) : -EINVAL;
+	int err = uar_offset < 0 ? (int)uar_offset : context_bells(file, call);
+
+	command_end(&cmd);
+	return err ? err : (int64_t)UAR_BASE + uar_offset;
+}
+
+static void process_gone(struct file *file, const struct process *process)
+{
+	struct ucontext *uctx = context_of(file);
+
+	if (!uctx->allocated)
+		return;
+	nic_lock(&uctx->dev->nic);
+	uobjects_destroy(uctx, process->id);
+	nic_unlock(&uctx->dev->nic);
+}
+
+static void release(struct file *file)
+{
+	struct ucontext *uctx = context_of(file);
+	struct device *dev = uctx->dev;
+
+	if (uctx->allocated) {
+		nic_lock(&dev->nic);
+		uobjects_destroy(uctx, 0);
+		for (int type = 0; type < OBJECT_TYPES; type++)
+			id_table_fini(&uctx->objects[type]);
+		if (dev->driver->free_context)
+			dev->driver->free_context(uctx);
+		LIST_REMOVE(uctx, link);
+		event_file_put(uctx->async);
+		nic_unlock(&dev->nic);
+		free_shared(uctx);
+	}
+	file_fini(file);
+	free(uctx);
+}
+
+int context_open(struct call *call, struct device *dev)
+{
+	static const struct file_ops ops = {
+		.ioctl = context_ioctl,
+		.mmap = context_mmap,
+		.process_gone = process_gone,
+		.release = release,
+	};
+	struct ucontext *uctx = xzalloc(sizeof(*uctx));
+	int fd = file_init(&uctx->file, call->kernel, FILE_UVERBS, &ops);
+
+	if (fd < 0) {
+		free(uctx);
+		return fd;
+	}
+	uctx->dev = dev;
+	call_give_fd(call, fd, 0, 0);
+	return 0;
+}

@@ -1,0 +1,4 @@
+libnic_a_SOURCES += \
+	verbs/explain/explain.c \
+	verbs/explain/libhns.c \
+	verbs/explain/libmlx5.c

@@ -1,0 +1,160 @@
+/* Calls that never reach the kernel: why the provider refused one, and whether a rule does. */
+#include <inttypes.h>
+
+#include "hw/fault/match.h"
+#include "verbs/abi/context.h"
+#include "verbs/driver.h"
+
+static const struct verb {
+	const char *name;
+	const char *what;     /* it is for this, which a NIC may lack */
+	unsigned int feature; /* that `what` takes; 0 if no model has it */
+	bool probed;	      /* libraries try it unasked */
+} verbs[] = {
+	[VERB_CREATE_CQ] = { .name = "create_cq" },
+	[VERB_CREATE_QP] = { .name = "create_qp" },
+	[VERB_CREATE_SRQ] = { .name = "create_srq" },
+	[VERB_CREATE_AH] = { .name = "create_ah" },
+	[VERB_REG_MR] = { .name = "reg_mr" },
+	[VERB_REREG_MR] = { .name = "rereg_mr" },
+	[VERB_RESIZE_CQ] = { .name = "resize_cq",
+			     .what = "CQ resizing",
+			     .feature = FEATURE_RESIZE_CQ },
+	[VERB_ADVISE_MR] = { .name = "advise_mr",
+			     .what = "on-demand paging",
+			     .feature = FEATURE_ODP },
+	[VERB_ALLOC_DM] = { .name = "alloc_dm", .what = "device memory", .probed = true },
+	[VERB_ALLOC_MW] = { .name = "alloc_mw",
+			    .what = "memory windows",
+			    .feature = FEATURE_WINDOWS },
+	[VERB_ALLOC_NULL_MR] = { .name = "alloc_null_mr", .what = "the null region" },
+	[VERB_ALLOC_PARENT_DOMAIN] = { .name = "alloc_parent_domain" },
+	[VERB_ALLOC_TD] = { .name = "alloc_td" },
+	[VERB_ATTACH_MCAST] = { .name = "attach_mcast",
+				.what = "multicast",
+				.feature = FEATURE_MULTICAST },
+	[VERB_DETACH_MCAST] = { .name = "detach_mcast",
+				.what = "multicast",
+				.feature = FEATURE_MULTICAST },
+	[VERB_CREATE_COUNTERS] = { .name = "create_counters", .what = "flow counting" },
+	[VERB_CREATE_FLOW] = { .name = "create_flow", .what = "flow steering" },
+	[VERB_CREATE_IND_TABLE] = { .name = "create_rwq_ind_table",
+				    .what = "receive-side scaling" },
+	[VERB_CREATE_WQ] = { .name = "create_wq", .what = "receive-side scaling" },
+	[VERB_IMPORT_MR] = { .name = "import_mr" },
+	[VERB_IMPORT_PD] = { .name = "import_pd", .what = "importing a PD" },
+	[VERB_OPEN_QP] = { .name = "open_qp", .what = "XRC", .feature = FEATURE_XRC },
+	[VERB_OPEN_XRCD] = { .name = "open_xrcd", .what = "XRC", .feature = FEATURE_XRC },
+	[VERB_RATE_LIMIT] = { .name = "modify_qp_rate_limit", .what = "rate limiting" },
+	[VERB_REG_DMABUF_MR] = { .name = "reg_dmabuf_mr", .what = "dma-buf memory" },
+	[VERB_RT_VALUES] = { .name = "query_rt_values_ex",
+			     .what = "clock to read",
+			     .feature = FEATURE_TIMESTAMPS },
+	[VERB_SRQ_OPS] = { .name = "post_srq_ops", .what = "tag matching" },
+	[VERB_POST_SEND] = { .name = "post_send" },
+	[VERB_POST_RECV] = { .name = "post_recv" },
+	[VERB_POST_SRQ_RECV] = { .name = "post_srq_recv" },
+	[VERB_WR_COMPLETE] = { .name = "wr_complete" },
+};
+
+static int explain_missing(struct command *cmd, const struct verb *verb)
+{
+	if (verb->feature)
+		return require_feature(cmd, verb->feature, verb->what);
+	if (verb->what)
+		return refuse_as(cmd, verb->probed ? NOTE_ROUTINE : NOTE_NOT_MODELLED, EOPNOTSUPP,
+				 "%s is not modelled", verb->what);
+	return 0;
+}
+
+static int explain_post(struct command *cmd, const struct failed_verb *failed, const struct uqp *qp)
+{
+	bool is_recv = failed->verb == VERB_POST_RECV;
+	uint32_t max_sge = is_recv ? qp->cap.max_recv_sge : qp->cap.max_send_sge;
+	uint32_t qpn = qp->hw.qpn;
+
+	if (failed->inline_length > qp->cap.max_inline_data)
+		return refuse(cmd, EINVAL,
+			      "%" PRIu64
+			      " bytes inline; QP %#x was created for %u (max_inline_data)",
+			      failed->inline_length, qpn, qp->cap.max_inline_data);
+	if (is_recv && qp->hw.srq)
+		return refuse(cmd, EINVAL, "QP %#x receives from an SRQ; post there", qpn);
+	if (failed->num_sge > max_sge)
+		return refuse(cmd, EINVAL, "%u SGEs; QP %#x was created for %u (max_%s_sge)",
+			      failed->num_sge, qpn, max_sge, is_recv ? "recv" : "send");
+	if (failed->error == ENOMEM)
+		return refuse_as(cmd, NOTE_ROUTINE, ENOMEM,
+				 "the %s queue of QP %#x is full; poll for completions first",
+				 is_recv ? "receive" : "send", qpn);
+	if (qp->hw.state < (is_recv ? IBV_QPS_INIT : IBV_QPS_RTS))
+		return refuse(cmd, EINVAL, "QP %#x is in %s", qpn, qp_state_name(qp->hw.state));
+	return 0;
+}
+
+static int explain_srq_post(struct command *cmd, const struct failed_verb *failed)
+{
+	const struct usrq *srq = id_table_get(&cmd->uctx->objects[OBJECT_SRQ], failed->handle);
+
+	if (srq && failed->num_sge > srq->max_sge)
+		return refuse(cmd, EINVAL, "%u SGEs; SRQ %#x was created for %u (max_sge)",
+			      failed->num_sge, srq->hw.srqn, srq->max_sge);
+	if (srq && failed->error == ENOMEM)
+		return refuse_as(cmd, NOTE_ROUTINE, ENOMEM, "SRQ %#x is full", srq->hw.srqn);
+	return 0;
+}
+
+static void explain(struct command *cmd, const struct failed_verb *failed)
+{
+	const char *vendor = cmd->dev->driver->vendor;
+	struct uqp *qp = NULL;
+
+	if (failed->verb == VERB_POST_SEND || failed->verb == VERB_POST_RECV ||
+	    failed->verb == VERB_WR_COMPLETE)
+		qp = uqp_of_object(id_table_get(&cmd->uctx->objects[OBJECT_QP], failed->handle));
+	if (explain_missing(cmd, &verbs[failed->verb]) ||
+	    cmd->dev->driver->explain(cmd, failed, qp) || (qp && explain_post(cmd, failed, qp)) ||
+	    (failed->verb == VERB_POST_SRQ_RECV && explain_srq_post(cmd, failed)))
+		return;
+	if (failed->verb == VERB_REREG_MR)
+		refuse(cmd, EINVAL,
+		       "libibverbs needs an ordinary region, known flags, an address and a length for a new translation, and IBV_REREG_MR_CHANGE_ACCESS beside any access");
+	else if (failed->error == EOPNOTSUPP)
+		refuse(cmd, EOPNOTSUPP,
+		       "this release of lib%s lacks the verb, or an option asked of it", vendor);
+	else
+		refuse(cmd, EINVAL, "lib%s refused the call without asking the kernel: %s", vendor,
+		       strerror(failed->error));
+}
+
+int context_explain(struct file *file, struct call *call, uint64_t address)
+{
+	struct failed_verb failed;
+	struct command cmd;
+
+	if (process_read(call->process, address, &failed, sizeof(failed)) ||
+	    (size_t)failed.verb >= ARRAY_SIZE(verbs))
+		return -EINVAL;
+	cmd = command_begin(file, call, verbs[failed.verb].name);
+	if (cmd.uctx->allocated)
+		explain(&cmd, &failed);
+	command_end(&cmd);
+	return 0;
+}
+
+int context_posting(struct file *file, struct call *call, uint64_t verb)
+{
+	struct command cmd;
+	struct nic *nic;
+	int err;
+
+	if (verb >= ARRAY_SIZE(verbs))
+		return -EINVAL;
+	cmd = command_begin(file, call, verbs[verb].name);
+	nic = &cmd.dev->nic;
+	err = check_fault_rules(&cmd);
+	if (cmd.uctx->allocated)
+		cmd.uctx->bells->faulty = nic->faults && fault_watches_verbs(nic, "post_");
+	command_end(&cmd);
+	return err;
+}

@@ -1,0 +1,274 @@
+/* libmlx5's own sizing of queues: which limits it can express, and why it refuses a request. */
+#include "hw/core/port.h"
+#include "verbs/mlx5/mlx5.h"
+
+#define INLINE_HEADER sizeof(struct mlx5_wqe_inl_data_seg)
+/* Control, UMR control, key context, and one block of entries. */
+#define BIND_SIZE 192
+#define MAX_CQ_RING (1U << 24)
+/* This many trial QPs in a row are a search, not a mistake. */
+#define SEARCH_PROBES 3
+
+#define RDMA_OPS \
+	(IBV_QP_EX_WITH_RDMA_WRITE | IBV_QP_EX_WITH_RDMA_WRITE_WITH_IMM | IBV_QP_EX_WITH_RDMA_READ)
+#define ATOMIC_OPS (IBV_QP_EX_WITH_ATOMIC_CMP_AND_SWP | IBV_QP_EX_WITH_ATOMIC_FETCH_AND_ADD)
+#define KEY_OPS (IBV_QP_EX_WITH_BIND_MW | IBV_QP_EX_WITH_LOCAL_INV)
+#define SEND_OPS (IBV_QP_EX_WITH_SEND | IBV_QP_EX_WITH_SEND_WITH_IMM)
+#define RELIABLE_OPS (SEND_OPS | IBV_QP_EX_WITH_SEND_WITH_INV | RDMA_OPS | ATOMIC_OPS | KEY_OPS)
+
+int mlx5_check_model(const struct model *model, struct reason *why)
+{
+	/* Lowering max_recv_wqe alone must not put the chip's own SGE limits out of range. */
+	uint32_t recv_sges = MAX(model->max_recv_wqe / MLX5_DS, MLX5_CHIP_MAX_SGE + 1);
+	const struct {
+		const char *name;
+		uint32_t value, least, most;
+		const char *cause;
+	} bounds[] = {
+		{ "max_qp_wr", model->max_qp_wr, 1, MLX5_MAX_RING,
+		  "doorbell records have 16 bits" },
+		{ "max_srq_wr", model->max_srq_wr, 0, UINT16_MAX, "SRQ indexes have 16 bits" },
+		{ "max_cqe", model->max_cqe, 1, MAX_CQ_RING - 1, "CQ indexes have 24 bits" },
+		{ "gid_tbl_len", model->gid_tbl_len, 1, 256, "a GID index has 8 bits" },
+		{ "max_send_wqe", model->max_send_wqe, MLX5_SEND_WQE_BB, MLX5_MAX_WQE,
+		  "a WQE is 1 to 16 blocks" },
+		{ "max_recv_wqe", model->max_recv_wqe, 2 * MLX5_DS, MLX5_MAX_WQE,
+		  "a WQE is 2 to 64 segments" },
+		{ "max_read_wqe", model->max_read_wqe, 2 * MLX5_DS, MLX5_MAX_WQE,
+		  "a WQE is 2 to 64 segments" },
+		{ "max_sge", model->max_sge, 1, recv_sges, "each takes 16 bytes of max_recv_wqe" },
+		{ "max_srq_sge", model->max_srq_sge, 0, MIN(recv_sges, MLX5_MAX_WQE / MLX5_DS - 1),
+		  "each takes 16 bytes of max_recv_wqe" },
+		{ "max_sge_rd", model->max_sge_rd, 0, MLX5_MAX_WQE / MLX5_DS - 2,
+		  "each takes 16 bytes of a WQE" },
+		{ "max_inline_data", model->max_inline_data, 0,
+		  MLX5_MAX_WQE - MLX5_DS - INLINE_HEADER, "inline data is part of the WQE" },
+		{ "cqe_size", model->cqe_size, 0, 0, "the application chooses it (MLX5_CQE_SIZE)" },
+		{ "min_ext_sge", model->min_ext_sge, 0, 0, "there is no extended SGE ring" },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(bounds); i++)
+		if (bounds[i].value < bounds[i].least || bounds[i].value > bounds[i].most)
+			return reason_set(why, EINVAL,
+					  "%s is %u, but libmlx5 can express only %u to %u: %s",
+					  bounds[i].name, bounds[i].value, bounds[i].least,
+					  bounds[i].most, bounds[i].cause);
+	return 0;
+}
+
+/* The bytes that each send WQE keeps for the largest headers that the QP may need. */
+static uint32_t send_overhead(const struct failed_verb *failed)
+{
+	uint64_t ops = failed->has_send_ops	     ? failed->send_ops_flags :
+		       failed->qp_type == IBV_QPT_UD ? SEND_OPS :
+						       RELIABLE_OPS;
+	uint32_t size = MLX5_DS;
+
+	if (ops & KEY_OPS)
+		size = BIND_SIZE;
+	else if (ops & ATOMIC_OPS)
+		size = 3 * MLX5_DS;
+	else if (ops & RDMA_OPS)
+		size = 2 * MLX5_DS;
+	if (failed->qp_type == IBV_QPT_UD)
+		size += sizeof(struct mlx5_wqe_datagram_seg);
+	else if (failed->qp_type == IBV_QPT_XRC_SEND)
+		size += MLX5_DS;
+	return size;
+}
+
+static int explain_send_queue(struct command *cmd, const struct failed_verb *failed)
+{
+	const struct mlx5_context *context = cmd->uctx->driver_data;
+	const struct model *model = cmd->model;
+	const char *type = qp_type_name(failed->qp_type);
+	uint32_t overhead = send_overhead(failed);
+	uint32_t room = model->max_send_wqe - MIN(overhead, model->max_send_wqe);
+	uint64_t inline_size =
+		failed->max_inline_data ? failed->max_inline_data + INLINE_HEADER : 0;
+	uint64_t payload = MAX((uint64_t)failed->max_send_sge * MLX5_DS, inline_size);
+	uint64_t blocks = howmany(overhead + payload, MLX5_SEND_WQE_BB);
+	uint64_t ring = UINT64_C(1) << ilog2(model->max_qp_wr);
+	const char *hint =
+		overhead >= BIND_SIZE ?
+			"; ibv_create_qp_ex with fewer send_ops_flags has smaller headers" :
+			"";
+
+	if (failed->max_send_sge > room / MLX5_DS)
+		return refuse(
+			cmd, EINVAL,
+			"max_send_sge %u; this %s QP can have %u: %s's WQE is at most %u bytes, the headers take %u, and each SGE 16%s",
+			failed->max_send_sge, type, room / MLX5_DS, model->title,
+			model->max_send_wqe, overhead, hint);
+	if (inline_size > room)
+		return refuse_as(
+			cmd, context->probes >= SEARCH_PROBES ? NOTE_ROUTINE : NOTE_MISTAKE, EINVAL,
+			"max_inline_data %u; this %s QP can have %zu: %s's WQE is at most %u bytes, and the headers take %zu%s",
+			failed->max_inline_data, type, MAX(room, INLINE_HEADER) - INLINE_HEADER,
+			model->title, model->max_send_wqe, overhead + INLINE_HEADER, hint);
+	if (blocks * failed->max_send_wr > ring)
+		return refuse(
+			cmd, EINVAL,
+			"max_send_wr %u; this %s QP can have %llu: %s's send queue holds %llu blocks of 64 bytes (max_qp_wr), and each request takes %llu%s",
+			failed->max_send_wr, type, (unsigned long long)(ring / blocks),
+			model->title, (unsigned long long)ring, (unsigned long long)blocks, hint);
+	return 0;
+}
+
+static int explain_recv_queue(struct command *cmd, const struct failed_verb *failed)
+{
+	const struct model *model = cmd->model;
+
+	if (failed->max_recv_wr > model->max_qp_wr)
+		return refuse(cmd, EINVAL, "max_recv_wr %u; %s allows %u (max_qp_wr)%s",
+			      failed->max_recv_wr, model->title, model->max_qp_wr,
+			      failed->has_srq ? ", and libmlx5 checks it even with an SRQ: pass 0" :
+						"");
+	if (!failed->has_srq && mlx5_recv_stride(failed->max_recv_sge, false) > model->max_recv_wqe)
+		return refuse(
+			cmd, EINVAL,
+			"max_recv_sge %u; a QP can have %u: %s's receive WQE is at most %u bytes, and each SGE takes 16",
+			failed->max_recv_sge, (1U << ilog2(model->max_recv_wqe)) / MLX5_DS,
+			model->title, model->max_recv_wqe);
+	return 0;
+}
+
+static int explain_send_ops(struct command *cmd, const struct failed_verb *failed)
+{
+	uint64_t known = failed->qp_type == IBV_QPT_UD ? SEND_OPS : RELIABLE_OPS;
+
+	if (failed->qp_type == IBV_QPT_UC)
+		known &= ~(uint64_t)(ATOMIC_OPS | IBV_QP_EX_WITH_RDMA_READ);
+	if (failed->has_send_ops && failed->send_ops_flags & ~known)
+		return refuse(cmd, EINVAL, "libmlx5 has no send_ops_flags %#llx on this %s QP",
+			      (unsigned long long)(failed->send_ops_flags & ~known),
+			      qp_type_name(failed->qp_type));
+	return not_modelled(cmd, "an mlx5dv operation or flag that this QP asks for");
+}
+
+static int explain_create_qp(struct command *cmd, const struct failed_verb *failed)
+{
+	int error = 0;
+
+	if (failed->error == EOPNOTSUPP)
+		return explain_send_ops(cmd, failed);
+	if (failed->max_send_wr)
+		error = explain_send_queue(cmd, failed);
+	if (!error && failed->max_recv_wr)
+		error = explain_recv_queue(cmd, failed);
+	return error;
+}
+
+static int explain_create_srq(struct command *cmd, const struct failed_verb *failed)
+{
+	const struct model *model = cmd->model;
+	uint64_t stride = mlx5_recv_stride(failed->max_recv_sge, true);
+
+	if (failed->max_recv_wr > model->max_srq_wr)
+		return refuse(cmd, EINVAL, "max_wr %u; %s allows %u (max_srq_wr)",
+			      failed->max_recv_wr, model->title, model->max_srq_wr);
+	if (failed->max_recv_sge > model->max_recv_wqe / MLX5_DS)
+		return refuse(cmd, EINVAL, "max_sge %u; %s allows %u (max_srq_sge)",
+			      failed->max_recv_sge, model->title,
+			      MIN(model->max_srq_sge, model->max_recv_wqe / MLX5_DS));
+	if (stride > model->max_qp_wr)
+		return refuse(
+			cmd, EINVAL,
+			"max_sge %u makes %llu-byte WQEs, and libmlx5 compares that size with max_qp_wr, which is %u",
+			failed->max_recv_sge, (unsigned long long)stride, model->max_qp_wr);
+	return 0;
+}
+
+static int explain_cq_size(struct command *cmd, const struct failed_verb *failed)
+{
+	if (!failed->max_recv_wr || failed->max_recv_wr > cmd->model->max_cqe)
+		return refuse(cmd, EINVAL, "%d entries; %s allows 1 to %u (max_cqe)",
+			      (int)failed->max_recv_wr, cmd->model->title, cmd->model->max_cqe);
+	return 0;
+}
+
+static int explain_create_cq(struct command *cmd, const struct failed_verb *failed)
+{
+	if (explain_cq_size(cmd, failed))
+		return -EINVAL;
+	if (failed->error == ENOMEM)
+		return 0;
+	return refuse(
+		cmd, EINVAL,
+		"libmlx5 refused a flag or the CQE size: CQEs are 64 or 128 bytes (MLX5_CQE_SIZE), and their compression and padding are not modelled");
+}
+
+static int explain_create_ah(struct command *cmd)
+{
+	return refuse(
+		cmd, EINVAL,
+		"on RoCE libmlx5 needs port_num 1, is_global 1, and a grh.sgid_index below %u; this NIC's routable GID is index %u",
+		cmd->model->gid_tbl_len, nic_default_gid_index(&cmd->dev->nic));
+}
+
+/* Whether the provider has every block of the send ring back. */
+static bool send_queue_is_idle(struct qp *qp)
+{
+	const struct mlx5_qp_rings *rings = qp->rings;
+	struct queue_fill send, recv;
+
+	mlx5_engine.queue_fill(qp, &send, &recv);
+	return qp->send_cq && !send.posted && rings->retired == rings->sq.fetched &&
+	       !mlx5_engine.cq_unread(qp->send_cq);
+}
+
+/* The preload does not see the mlx5dv builders, so this goes by the errno. */
+static int explain_key_work(struct command *cmd, const struct failed_verb *failed, struct uqp *qp)
+{
+	const struct mlx5_context *context = cmd->uctx->driver_data;
+	const struct ibv_qp_cap *cap = &qp->cap;
+
+	if (failed->error == EOPNOTSUPP)
+		return refuse(
+			cmd, EINVAL,
+			"QP %#x: libmlx5 binds windows of up to 2 GiB, and configures a key only with IBV_SEND_INLINE in wr_flags",
+			qp->hw.qpn);
+	if (failed->verb == VERB_WR_COMPLETE && failed->error == ENOMEM &&
+	    context->has_indirect_keys && failed->num_sge <= cap->max_send_sge &&
+	    failed->inline_length <= cap->max_inline_data && send_queue_is_idle(&qp->hw))
+		return refuse(
+			cmd, EINVAL,
+			"QP %#x: the batch is larger than the send queue, or a key's layout has too many entries: the limits are the key's max_entries, and %zu for max_inline_data %u, less one if interleaved",
+			qp->hw.qpn, (cap->max_inline_data + INLINE_HEADER) / MLX5_DS,
+			cap->max_inline_data);
+	return 0;
+}
+
+/* Since version 40, libmlx5 refuses early work as if it had too many SGEs. */
+static int explain_too_early(struct command *cmd, const struct uqp *qp, enum ibv_qp_state needed)
+{
+	if (qp->hw.state < needed)
+		return refuse(cmd, EINVAL, "QP %#x is in %s; libmlx5 takes this work from %s on",
+			      qp->hw.qpn, qp_state_name(qp->hw.state), qp_state_name(needed));
+	return 0;
+}
+
+int mlx5_explain(struct command *cmd, const struct failed_verb *failed, struct uqp *qp)
+{
+	switch (failed->verb) {
+	case VERB_CREATE_QP:
+		return explain_create_qp(cmd, failed);
+	case VERB_CREATE_SRQ:
+		return explain_create_srq(cmd, failed);
+	case VERB_CREATE_CQ:
+		return explain_create_cq(cmd, failed);
+	case VERB_RESIZE_CQ:
+		return explain_cq_size(cmd, failed);
+	case VERB_CREATE_AH:
+		return explain_create_ah(cmd);
+	case VERB_POST_SEND:
+	case VERB_WR_COMPLETE:
+		return qp ? explain_too_early(cmd, qp, IBV_QPS_RTS) ?:
+			    explain_key_work(cmd, failed, qp) :
+			    0;
+	case VERB_POST_RECV:
+		return qp ? explain_too_early(cmd, qp, IBV_QPS_INIT) : 0;
+	default:
+		return 0;
+	}
+}

@@ -1,0 +1,242 @@
+/* Fast MRs: a scatterlist is mapped to a page list, which a work request then loads. */
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "verbs/driver.h"
+#include "verbs/fastreg/fastreg.h"
+#include "verbs/fastreg/page_list.h"
+
+/* One call looks at no more elements than this, and then reports a partial map. */
+#define MAP_ELEMENTS_MAX (1U << 18)
+
+struct fast_mr {
+	struct region region;
+	struct page_list list; /* the latest map */
+	struct held_memory mapped;
+	struct held_memory replaced; /* of an earlier map that the valid key still leads to */
+	bool loaded;		     /* the latest map has been registered */
+};
+
+static void fast_mr_destroy(struct uobject *object)
+{
+	struct fast_mr *mr = container_of(object, struct fast_mr, region.base);
+
+	page_list_fini(&mr->list);
+	release_memory(&mr->mapped);
+	release_memory(&mr->replaced);
+	region_destroy(object);
+}
+
+static struct fast_mr *find_fast_mr(struct command *cmd, struct fastreg_request *req)
+{
+	struct uobject *object =
+		fastreg_request(cmd, req) ? NULL : uobject_find(cmd, OBJECT_MR, req->handle);
+
+	if (object && object->destroy == fast_mr_destroy)
+		return container_of(object, struct fast_mr, region.base);
+	if (object)
+		refuse(cmd, EINVAL, "handle %u is not that of a fast MR", req->handle);
+	return NULL;
+}
+
+int method_alloc_fast_mr(struct command *cmd)
+{
+	const struct model *model = cmd->model;
+	struct fastreg_request req;
+	struct fast_mr *mr;
+	int err = fastreg_request(cmd, &req);
+
+	if (err)
+		return err;
+	if (!(model->features & FEATURE_FAST_REG))
+		return refuse(cmd, EOPNOTSUPP,
+			      "this %s offers no fast registration; page_list=N gives it a limit",
+			      model->title);
+	if (req.sg_gaps && !(model->features & FEATURE_SG_GAPS))
+		return refuse(cmd, EINVAL, "this %s cannot map a scatterlist with gaps",
+			      model->title);
+	if (!req.max_pages || req.max_pages > model->page_list)
+		return refuse(cmd, EINVAL,
+			      "a page list of %u entries; %s allows 1 to %u (page_list)",
+			      req.max_pages, model->title, model->page_list);
+	mr = xzalloc(sizeof(*mr));
+	mr->region.base.destroy = fast_mr_destroy;
+	mr->region.key.kind = req.sg_gaps ? MKEY_INDIRECT : MKEY_FAST;
+	mr->region.key.room = req.max_pages;
+	return fastreg_add(cmd, &mr->region, req.handle);
+}
+
+/* Adds each physically contiguous segment of the pages, and returns the bytes covered. */
+static uint64_t add_segments(struct page_list *list, const struct mtt *pages, uint64_t max_segment)
+{
+	uint64_t done = 0;
+
+	while (done < pages->length) {
+		uint64_t bus = mtt_translate(pages, done), length = HOST_PAGE - bus % HOST_PAGE;
+		uint64_t taken;
+
+		while (done + length < pages->length && length + HOST_PAGE <= max_segment &&
+		       mtt_translate(pages, done + length) == bus + length)
+			length += HOST_PAGE;
+		length = MIN(length, pages->length - done);
+		taken = page_list_add(list, bus, length);
+		done += taken;
+		if (taken < length)
+			break;
+	}
+	return done;
+}
+
+/* Returns the bytes covered. It pins only a little more than the list could take. */
+static int64_t map_element(struct command *cmd, struct page_list *list, struct held_memory *held,
+			   uint64_t address, uint64_t length)
+{
+	uint64_t max_segment = max_segment_of(&cmd->dev->memory);
+	uint64_t entries_left = list->room - list->count;
+	const struct mtt *pages;
+	int err;
+
+	if (!list->gaps)
+		length = MIN(length, (entries_left + 2) * list->page_size);
+	if (!length || (list->gaps && !entries_left))
+		return 0;
+	pages = hold_memory(cmd, held, address, length, 0, &err);
+	return pages ? (int64_t)add_segments(list, pages, max_segment) : err;
+}
+
+static int map_elements(struct command *cmd, const struct fastreg_request *req,
+			struct page_list *list, struct held_memory *held,
+			struct fastreg_response *resp)
+{
+	uint32_t align = cmd->model->fast_reg_align;
+
+	for (uint64_t skip = req->offset; resp->mapped < MIN(req->count, MAP_ELEMENTS_MAX);
+	     resp->mapped++, skip = 0) {
+		struct {
+			uintptr_t address;
+			size_t length;
+		} element;
+		int64_t covered =
+			fastreg_element(cmd, req, resp->mapped, &element, sizeof(element));
+
+		if (covered)
+			return (int)covered;
+		if (skip > element.length)
+			return refuse(cmd, EINVAL,
+				      "offset %" PRIu64 " is past the first element's %zu bytes",
+				      skip, element.length);
+		/* On a page boundary the kernel's scatterlist could have a new entry. */
+		if (align && skip % align && (element.address + skip) % HOST_PAGE)
+			return refuse(cmd, EINVAL, "offset %" PRIu64 ": %s needs a multiple of %u",
+				      skip, cmd->model->title, align);
+		covered =
+			map_element(cmd, list, held, element.address + skip, element.length - skip);
+		if (covered < 0)
+			return (int)covered;
+		if (skip + covered < element.length) {
+			resp->offset = skip + covered;
+			break;
+		}
+	}
+	if (list->count && !list->length)
+		return refuse(cmd, ENOMEM, "a list of %u entries is full before it covers a byte",
+			      list->room);
+	return 0;
+}
+
+int method_map_mr_sg(struct command *cmd)
+{
+	struct fastreg_response resp = { 0 };
+	struct held_memory held = { 0 };
+	struct fastreg_request req;
+	struct fast_mr *mr = find_fast_mr(cmd, &req);
+	struct page_list list;
+	int err = mr ? fastreg_check_page_size(cmd, req.page_size) : -EINVAL;
+
+	if (err)
+		return err;
+	if (!req.count)
+		return refuse(cmd, EINVAL, "the scatterlist is empty");
+	list = (struct page_list){ mr->region.key.room, req.page_size,
+				   .gaps = mr->region.key.kind == MKEY_INDIRECT };
+	err = map_elements(cmd, &req, &list, &held, &resp);
+	if (err) {
+		page_list_fini(&list);
+		release_memory(&held);
+		return err;
+	}
+	if (mr->loaded && mr->region.key.valid)
+		mr->replaced = mr->mapped;
+	else
+		release_memory(&mr->mapped);
+	page_list_fini(&mr->list);
+	mr->list = list;
+	mr->mapped = held;
+	mr->loaded = false;
+	resp.iova = list.iova;
+	resp.length = list.length;
+	return fastreg_respond(cmd, &mr->region, &resp);
+}
+
+static int check_writable(struct command *cmd, const struct held_memory *held)
+{
+	struct phys_mem *phys = cmd->dev->phys;
+	struct reason why;
+	uint64_t bus;
+
+	for (const struct umem *umem = held->pieces; umem < held->pieces + held->count; umem++)
+		if (phys->ops->fault(phys, umem->pin, umem->address, umem->mtt.length, true, &bus,
+				     &why))
+			return refuse(cmd, EFAULT, "%s", why.text);
+	return 0;
+}
+
+static int post(struct command *cmd, struct fast_mr *mr, struct key_op *op)
+{
+	int err;
+
+	op->key = mr->region.key.key;
+	err = cmd->dev->driver->post_key_op(cmd, op);
+	free(op);
+	if (!err)
+		release_memory(&mr->replaced);
+	return err;
+}
+
+int method_register_fast_mr(struct command *cmd)
+{
+	struct fastreg_request req;
+	struct fast_mr *mr = find_fast_mr(cmd, &req);
+	struct key_op *op;
+	int err = mr ? check_access_flags(cmd, req.access) : -EINVAL;
+
+	if (err)
+		return err;
+	if (!mr->list.length)
+		return refuse(cmd, EINVAL, "fast MR %#x has nothing mapped", mr->region.key.key);
+	if (mr->region.key.valid)
+		return refuse(cmd, EINVAL, "fast MR %#x is still valid; invalidate it first",
+			      mr->region.key.key);
+	err = req.access & ACCESS_WRITES ? check_writable(cmd, &mr->mapped) : 0;
+	if (err)
+		return err;
+	op = page_list_op(&mr->list);
+	op->new_key = key_rolled(mr->region.key.key);
+	op->access = req.access & ACCESS_RIGHTS;
+	err = post(cmd, mr, op);
+	if (err)
+		return err;
+	mr->loaded = true;
+	mr->region.pgsz.sg_entries = mr->list.segments;
+	return fastreg_respond(
+		cmd, &mr->region,
+		&(struct fastreg_response){ .iova = mr->list.iova, .length = mr->list.length });
+}
+
+int method_invalidate_fast_mr(struct command *cmd)
+{
+	struct fastreg_request req;
+	struct fast_mr *mr = find_fast_mr(cmd, &req);
+
+	return mr ? post(cmd, mr, key_op_new(KEY_INVALIDATE, 0)) : -EINVAL;
+}

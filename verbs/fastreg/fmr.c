@@ -1,0 +1,144 @@
+/* FMRs, the legacy method: the CPU writes the key's pages itself, and no work request is posted. */
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "verbs/fastreg/fastreg.h"
+
+struct fmr {
+	struct region region;
+	uint32_t maps, max_maps; /* between two unmaps */
+	struct held_memory held;
+	uint64_t pages[FMR_MAX_PAGES];
+};
+
+static void fmr_destroy(struct uobject *object)
+{
+	release_memory(&container_of(object, struct fmr, region.base)->held);
+	region_destroy(object);
+}
+
+static struct fmr *find_fmr(struct command *cmd, struct fastreg_request *req)
+{
+	struct region *region =
+		fastreg_request(cmd, req) ? NULL : region_find(cmd, req->handle, MKEY_FMR);
+
+	return region ? container_of(region, struct fmr, region) : NULL;
+}
+
+int method_alloc_fmr(struct command *cmd)
+{
+	struct fastreg_request req;
+	struct fmr *fmr;
+	int err = fastreg_request(cmd, &req);
+
+	if (!err && !cmd->model->page_list)
+		err = refuse(cmd, EOPNOTSUPP, "this NIC takes no page lists at all (page_list)");
+	err = err ?: check_access_flags(cmd, req.access);
+	err = err ?: fastreg_check_page_size(cmd, req.page_size);
+	if (err)
+		return err;
+	if (!req.max_pages || req.max_pages > FMR_MAX_PAGES)
+		return refuse(cmd, EINVAL, "an FMR of %u pages; the limit is 1 to %d",
+			      req.max_pages, FMR_MAX_PAGES);
+	if (!req.max_maps || req.max_maps > max_map_per_fmr(cmd->dev))
+		return refuse(cmd, EINVAL,
+			      "an FMR of %u maps; the limit is 1 to %u (max_map_per_fmr)",
+			      req.max_maps, max_map_per_fmr(cmd->dev));
+	fmr = xzalloc(sizeof(*fmr));
+	fmr->max_maps = req.max_maps;
+	fmr->region.base.destroy = fmr_destroy;
+	fmr->region.key = (struct mkey){
+		.kind = MKEY_FMR,
+		.access = req.access & ACCESS_RIGHTS,
+		.room = req.max_pages,
+		.mtt = { .pages = fmr->pages, .shift = ilog2(req.page_size) },
+	};
+	return fastreg_add(cmd, &fmr->region, req.handle);
+}
+
+static int hold_page(struct command *cmd, const struct mkey *key, uint64_t address,
+		     struct held_memory *held, uint64_t *bus)
+{
+	uint64_t size = mtt_page_size(&key->mtt);
+	int err;
+	const struct mtt *pages = hold_memory(
+		cmd, held, address, size, key->access & ACCESS_WRITES ? UMEM_WRITABLE : 0, &err);
+
+	if (!pages)
+		return err;
+	*bus = mtt_translate(pages, 0);
+	for (uint64_t i = 0; i < pages->count; i++)
+		if (*bus % size || pages->pages[i] != *bus + i * HOST_PAGE)
+			return refuse(cmd, EINVAL,
+				      "the %s at %#" PRIx64 " are not one aligned physical page",
+				      format_size(size).text, address);
+	return 0;
+}
+
+static int check_map(struct command *cmd, const struct fmr *fmr, const struct fastreg_request *req)
+{
+	const struct mkey *key = &fmr->region.key;
+	uint64_t size = mtt_page_size(&key->mtt);
+
+	if (!req->count || req->count > key->room)
+		return refuse(cmd, EINVAL, "a list of %u pages; FMR %#x takes 1 to %u", req->count,
+			      key->key, key->room);
+	if (req->iova % size || req->iova + req->count * size - 1 < req->iova)
+		return refuse(cmd, EINVAL,
+			      "IOVA %#" PRIx64
+			      " must be a multiple of %s, and the pages must not wrap",
+			      req->iova, format_size(size).text);
+	if (fmr->maps == fmr->max_maps)
+		return refuse(cmd, EINVAL, "FMR %#x has had its %u maps; unmap it first", key->key,
+			      fmr->max_maps);
+	return 0;
+}
+
+int method_map_fmr(struct command *cmd)
+{
+	struct held_memory held = { 0 };
+	uint64_t pages[FMR_MAX_PAGES];
+	struct fastreg_request req;
+	struct fmr *fmr = find_fmr(cmd, &req);
+	int err = fmr ? check_map(cmd, fmr, &req) : -EINVAL;
+	struct mkey *key;
+
+	for (uint32_t i = 0; !err && i < req.count; i++) {
+		uintptr_t address;
+
+		err = fastreg_element(cmd, &req, i, &address, sizeof(address));
+		err = err ?: hold_page(cmd, &fmr->region.key, address, &held, &pages[i]);
+	}
+	if (err) {
+		release_memory(&held);
+		return err;
+	}
+	release_memory(&fmr->held);
+	fmr->held = held;
+	fmr->maps++;
+	fmr->region.pgsz.sg_entries = req.count;
+	memcpy(fmr->pages, pages, req.count * sizeof(*pages));
+	key = &fmr->region.key;
+	key->key = key_rolled(key->key);
+	key->valid = true;
+	key->iova = req.iova;
+	key->length = key->mtt.length = req.count * mtt_page_size(&key->mtt);
+	key->mtt.count = req.count;
+	return fastreg_respond(
+		cmd, &fmr->region,
+		&(struct fastreg_response){ .iova = key->iova, .length = key->length });
+}
+
+int method_unmap_fmr(struct command *cmd)
+{
+	struct fastreg_request req;
+	struct fmr *fmr = find_fmr(cmd, &req);
+
+	if (!fmr)
+		return -EINVAL;
+	fmr->region.key.valid = false;
+	fmr->maps = 0;
+	release_memory(&fmr->held);
+	return 0;
+}

@@ -1,0 +1,76 @@
+#include "verbs/fastreg/page_list.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* Room may be billions, so arrays double as they fill. */
+static void *grown(void *array, uint32_t count, size_t size)
+{
+	return !count || is_pow2(count) ? xreallocarray(array, MAX(1, 2 * (size_t)count), size) :
+					  array;
+}
+
+static uint64_t add_extent(struct page_list *list, uint64_t bus, uint32_t length)
+{
+	if (list->count == list->room)
+		return 0;
+	list->extents = grown(list->extents, list->count, sizeof(*list->extents));
+	list->extents[list->count++] =
+		(struct key_extent){ .addr = bus, .key = PHYSICAL_LKEY, .length = length };
+	return length;
+}
+
+static uint64_t add_pages(struct page_list *list, uint64_t bus, uint32_t length)
+{
+	uint64_t page = align_down(bus, list->page_size), covered = bus;
+
+	/* Off a page boundary, a segment may only go on exactly where the last one ended. */
+	if (list->segments && (list->end | bus) % list->page_size) {
+		if (bus != list->end)
+			return 0;
+		page += list->page_size;
+	}
+	for (; page < bus + length; page += list->page_size) {
+		/* As in the kernel, the last page that was stored does not count as covered. */
+		if (list->count == list->room)
+			return covered - bus;
+		list->pages = grown(list->pages, list->count, sizeof(*list->pages));
+		list->pages[list->count++] = page;
+		covered = MAX(page, bus);
+	}
+	return length;
+}
+
+uint64_t page_list_add(struct page_list *list, uint64_t bus, uint32_t length)
+{
+	uint64_t taken = (list->gaps ? add_extent : add_pages)(list, bus, length);
+
+	if (!list->segments)
+		list->iova = bus;
+	list->segments += taken != 0;
+	list->length += taken;
+	list->end = bus + taken;
+	return taken;
+}
+
+struct key_op *page_list_op(const struct page_list *list)
+{
+	struct key_op *op = key_op_new(list->gaps ? KEY_INDIRECT : KEY_REGISTER, list->count);
+
+	op->iova = list->iova;
+	op->length = list->length;
+	op->page_shift = ilog2(list->page_size);
+	op->repeat = 1;
+	op->must_be_free = true;
+	if (list->gaps)
+		memcpy(op->extents, list->extents, list->count * sizeof(*op->extents));
+	else
+		memcpy(op->pages, list->pages, list->count * sizeof(*op->pages));
+	return op;
+}
+
+void page_list_fini(struct page_list *list)
+{
+	free(list->pages);
+	free(list->extents);
+}

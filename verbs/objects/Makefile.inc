@@ -1,0 +1,10 @@
+libnic_a_SOURCES += \
+	verbs/objects/ah.c \
+	verbs/objects/cq.c \
+	verbs/objects/domain.c \
+	verbs/objects/events.c verbs/objects/events.h \
+	verbs/objects/objects.c verbs/objects/objects.h \
+	verbs/objects/qp.c \
+	verbs/objects/qp_modify.c \
+	verbs/objects/qp_states.c \
+	verbs/objects/srq.c

@@ -1,0 +1,129 @@
+/* Completion queues and their channels. */
+#include <stdlib.h>
+
+#include "verbs/abi/handlers.h"
+#include "verbs/driver.h"
+#include "verbs/objects/events.h"
+
+#define CQ_FLAGS (IB_UVERBS_CQ_FLAGS_TIMESTAMP_COMPLETION | IB_UVERBS_CQ_FLAGS_IGNORE_OVERRUN)
+
+int cmd_create_comp_channel(struct command *cmd)
+{
+	struct event_file *channel;
+
+	return event_file_new(cmd, FILE_COMP_CHANNEL, cmd->core.out_address, &channel);
+}
+
+static void destroy_cq(struct uobject *object)
+{
+	struct ucq *cq = container_of(object, struct ucq, base);
+
+	cq_remove(&cq->hw);
+	object->uctx->dev->driver->destroy_cq(cq);
+	if (cq->channel)
+		event_file_put(cq->channel);
+	free(cq);
+}
+
+static int add_cq(struct command *cmd, struct ucq *cq)
+{
+	int err = uobject_add(cmd, &cq->base, OBJECT_CQ);
+
+	if (err)
+		return err;
+	cq->hw.owner = cq->base.owner;
+	if (cq_add(&cmd->dev->nic, &cq->hw)) {
+		err = refuse_exhausted(cmd, "max_cq", cmd->model->max_cq);
+		goto remove_object;
+	}
+	err = cmd->dev->driver->create_cq(cmd, cq);
+	if (!err)
+		return 0;
+	cq_remove(&cq->hw);
+remove_object:
+	uobject_remove(&cq->base);
+	return err;
+}
+
+static int create_cq(struct command *cmd, const struct ib_uverbs_ex_create_cq *req,
+		     struct ib_uverbs_create_cq_resp *resp)
+{
+	struct event_file *channel = NULL;
+	struct ucq *cq;
+	int err;
+
+	if (req->comp_vector >= COMP_VECTORS)
+		return refuse(cmd, EINVAL, "comp_vector %u is not below num_comp_vectors, %u",
+			      req->comp_vector, COMP_VECTORS);
+	if (req->flags & ~CQ_FLAGS)
+		return refuse(cmd, EOPNOTSUPP, "CQ flags %#x are unknown", req->flags & ~CQ_FLAGS);
+	if (req->flags & IB_UVERBS_CQ_FLAGS_TIMESTAMP_COMPLETION &&
+	    require_feature(cmd, FEATURE_TIMESTAMPS, "completion timestamps"))
+		return -EOPNOTSUPP;
+	if (req->comp_channel >= 0 && !(channel = comp_channel_find(cmd, req->comp_channel)))
+		return refuse(cmd, EBADF,
+			      "descriptor %d is not a completion channel of this device",
+			      req->comp_channel);
+	cq = xzalloc(sizeof(*cq));
+	cq->base.destroy = destroy_cq;
+	cq->base.user_handle = req->user_handle;
+	cq->cqe = req->cqe;
+	cq->flags = req->flags;
+	cq->channel = channel;
+	cq->hw.has_channel = channel;
+	cq->hw.ignore_overrun = req->flags & IB_UVERBS_CQ_FLAGS_IGNORE_OVERRUN;
+	err = add_cq(cmd, cq);
+	if (err) {
+		free(cq);
+		return err;
+	}
+	if (channel)
+		event_file_get(channel);
+	resp->cq_handle = cq->base.handle;
+	resp->cqe = cq->cqe;
+	return 0;
+}
+
+int cmd_create_cq(struct command *cmd)
+{
+	const struct ib_uverbs_create_cq *plain = cmd->core.in;
+	struct ib_uverbs_ex_create_cq req = {
+		.user_handle = plain->user_handle,
+		.cqe = plain->cqe,
+		.comp_vector = plain->comp_vector,
+		.comp_channel = plain->comp_channel,
+	};
+
+	return create_cq(cmd, &req, cmd->core.out);
+}
+
+int cmd_create_cq_ex(struct command *cmd)
+{
+	struct ib_uverbs_ex_create_cq_resp *resp = cmd->core.out;
+
+	resp->response_length = sizeof(*resp);
+	return create_cq(cmd, cmd->core.in, &resp->base);
+}
+
+int cmd_resize_cq(struct command *cmd)
+{
+	const struct ib_uverbs_resize_cq *req = cmd->core.in;
+	struct ib_uverbs_resize_cq_resp *resp = cmd->core.out;
+	struct ucq *cq = uobject_find(cmd, OBJECT_CQ, req->cq_handle);
+	int err = cq ? require_feature(cmd, FEATURE_RESIZE_CQ, "CQ resizing") : -EINVAL;
+
+	if (!err)
+		err = cmd->dev->driver->resize_cq(cmd, cq, req->cqe);
+	if (!err)
+		resp->cqe = cq->cqe;
+	return err;
+}
+
+int cmd_destroy_cq(struct command *cmd)
+{
+	const struct ib_uverbs_destroy_cq *req = cmd->core.in;
+	struct ib_uverbs_destroy_cq_resp *resp = cmd->core.out;
+
+	return uobject_destroy_counting(cmd, OBJECT_CQ, req->cq_handle,
+					&resp->async_events_reported, &resp->comp_events_reported);
+}

@@ -1,0 +1,121 @@
+/* Protection domains and XRC domains. */
+#include <fcntl.h>
+#include <stdlib.h>
+
+#include "verbs/abi/handlers.h"
+#include "verbs/driver.h"
+
+static void destroy_pd(struct uobject *object)
+{
+	struct upd *pd = container_of(object, struct upd, base);
+
+	id_table_remove(&object->uctx->dev->pds, pd->pdn);
+	free(pd);
+}
+
+int cmd_alloc_pd(struct command *cmd)
+{
+	struct ib_uverbs_alloc_pd_resp *resp = cmd->core.out;
+	struct upd *pd = xzalloc(sizeof(*pd));
+	int err;
+
+	if (id_table_add(&cmd->dev->pds, pd, &pd->pdn)) {
+		free(pd);
+		return refuse_exhausted(cmd, "max_pd", cmd->model->max_pd);
+	}
+	pd->base.destroy = destroy_pd;
+	pd->base.uctx = cmd->uctx;
+	err = cmd->dev->driver->alloc_pd(cmd, pd);
+	if (!err)
+		err = uobject_add(cmd, &pd->base, OBJECT_PD);
+	resp->pd_handle = pd->base.handle;
+	if (err)
+		destroy_pd(&pd->base);
+	return err;
+}
+
+int cmd_dealloc_pd(struct command *cmd)
+{
+	const struct ib_uverbs_dealloc_pd *req = cmd->core.in;
+
+	return uobject_destroy(cmd, OBJECT_PD, req->pd_handle);
+}
+
+static void destroy_xrcd(struct uobject *object)
+{
+	struct uxrcd *handle = container_of(object, struct uxrcd, base);
+
+	if (!--handle->xrcd->refs) {
+		id_table_remove(&object->uctx->dev->xrcds, handle->xrcd->xrcdn);
+		free(handle->xrcd);
+	}
+	free(handle);
+}
+
+static struct xrcd *find_shared(const struct device *dev, const struct stat *file)
+{
+	struct xrcd *xrcd;
+
+	ID_TABLE_FOREACH(xrcd, &dev->xrcds)
+		if (xrcd->shared && xrcd->file_dev == file->st_dev &&
+		    xrcd->file_inode == file->st_ino)
+			return xrcd;
+	return NULL;
+}
+
+static int find_or_create(struct command *cmd, int fd, uint32_t oflags, struct xrcd **xrcd)
+{
+	struct stat file = { 0 };
+
+	if (fd != -1) {
+		if (process_fstat(cmd->call->process, fd, &file))
+			return refuse(cmd, EBADF, "descriptor %d is not open", fd);
+		*xrcd = find_shared(cmd->dev, &file);
+		if (*xrcd && oflags & O_EXCL)
+			return refuse(cmd, EINVAL, "the file has an XRC domain, and O_EXCL is set");
+		if (*xrcd)
+			return 0;
+		if (!(oflags & O_CREAT))
+			return refuse(cmd, EAGAIN,
+				      "the file has no XRC domain, and O_CREAT is not set");
+	}
+	*xrcd = xzalloc(sizeof(**xrcd));
+	**xrcd = (struct xrcd){ .shared = fd != -1,
+				.file_dev = file.st_dev,
+				.file_inode = file.st_ino };
+	if (!id_table_add(&cmd->dev->xrcds, *xrcd, &(*xrcd)->xrcdn))
+		return 0;
+	free(*xrcd);
+	*xrcd = NULL;
+	return refuse_exhausted(cmd, "number of XRC domains", cmd->dev->xrcds.limit);
+}
+
+int cmd_open_xrcd(struct command *cmd)
+{
+	const struct ib_uverbs_open_xrcd *req = cmd->core.in;
+	struct ib_uverbs_open_xrcd_resp *resp = cmd->core.out;
+	struct xrcd *xrcd = NULL;
+	struct uxrcd *handle;
+	int err = require_feature(cmd, FEATURE_XRC, "XRC");
+
+	if (!err)
+		err = find_or_create(cmd, (int)req->fd, req->oflags, &xrcd);
+	if (err || !xrcd)
+		return err;
+	handle = xzalloc(sizeof(*handle));
+	handle->base.destroy = destroy_xrcd;
+	handle->xrcd = xrcd;
+	xrcd->refs++;
+	err = uobject_add(cmd, &handle->base, OBJECT_XRCD);
+	resp->xrcd_handle = handle->base.handle;
+	if (err)
+		destroy_xrcd(&handle->base);
+	return err;
+}
+
+int cmd_close_xrcd(struct command *cmd)
+{
+	const struct ib_uverbs_close_xrcd *req = cmd->core.in;
+
+	return uobject_destroy(cmd, OBJECT_XRCD, req->xrcd_handle);
+}

@@ -1,0 +1,99 @@
+#include "verbs/objects/objects.h"
+
+#include "verbs/abi/command.h"
+#include "verbs/objects/events.h"
+
+static const char *const type_names[OBJECT_TYPES] = {
+	[OBJECT_AH] = "address handle",
+	[OBJECT_MW] = "memory window",
+	[OBJECT_QP] = "QP",
+	[OBJECT_SRQ] = "SRQ",
+	[OBJECT_MR] = "MR",
+	[OBJECT_CQ] = "CQ",
+	[OBJECT_XRCD] = "XRC domain",
+	[OBJECT_PD] = "PD",
+};
+
+int uobject_add(struct command *cmd, struct uobject *object, enum object_type type)
+{
+	object->uctx = cmd->uctx;
+	object->type = type;
+	object->owner = cmd->call->process->id;
+	if (id_table_add(&cmd->uctx->objects[type], object, &object->handle))
+		return refuse_as(
+			cmd, NOTE_NOT_MODELLED, ENOMEM,
+			"rnicemu holds at most %u objects of one type in a context; open another",
+			HANDLE_LIMIT);
+	return 0;
+}
+
+void uobject_remove(struct uobject *object)
+{
+	id_table_remove(&object->uctx->objects[object->type], object->handle);
+}
+
+void *uobject_find(struct command *cmd, enum object_type type, uint32_t handle)
+{
+	struct uobject *object = id_table_get(&cmd->uctx->objects[type], handle);
+
+	if (!object)
+		refuse(cmd, EINVAL, "this context has no %s with handle %u", type_names[type],
+		       handle);
+	return object;
+}
+
+/* The library waits until the application has acknowledged as many events as we say it got. */
+static void forget_unread_events(struct uobject *object)
+{
+	if (object->async_events)
+		object->async_events -= event_file_forget(object->uctx->async, object->user_handle);
+	if (object->comp_events)
+		object->comp_events -= event_file_forget(
+			container_of(object, struct ucq, base)->channel, object->user_handle);
+}
+
+int uobject_destroy_counting(struct command *cmd, enum object_type type, uint32_t handle,
+			     uint32_t *async_events, uint32_t *comp_events)
+{
+	struct uobject *object = uobject_find(cmd, type, handle);
+
+	if (!object)
+		return -EINVAL;
+	if (object->users)
+		return refuse(cmd, EBUSY, "the %s is still in use by %u other object%s",
+			      type_names[type], object->users, object->users == 1 ? "" : "s");
+	forget_unread_events(object);
+	if (async_events)
+		*async_events = object->async_events;
+	if (comp_events)
+		*comp_events = object->comp_events;
+	uobject_remove(object);
+	object->destroy(object);
+	return 0;
+}
+
+int uobject_destroy(struct command *cmd, enum object_type type, uint32_t handle)
+{
+	return uobject_destroy_counting(cmd, type, handle, NULL, NULL);
+}
+
+void uobjects_destroy(struct ucontext *uctx, owner_t owner)
+{
+	/* Domains hold no memory, and a child that inherited the context may go on using them. */
+	int end = owner ? OBJECT_XRCD : OBJECT_TYPES;
+	bool progress = true;
+
+	/* An object can hand its place to another of its type, or be the last user of one. */
+	for (int type = 0; type < end; type += !progress) {
+		struct uobject *object;
+
+		progress = false;
+		ID_TABLE_FOREACH(object, &uctx->objects[type]) {
+			if ((owner && object->owner != owner) || object->users)
+				continue;
+			uobject_remove(object);
+			object->destroy(object);
+			progress = true;
+		}
+	}
+}

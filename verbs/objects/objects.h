@@ -1,0 +1,139 @@
+/* A verbs context and the objects made through it. */
+#pragma once
+
+#include "hw/core/cq.h"
+#include "hw/core/qp.h"
+#include "hw/core/srq.h"
+#include "verbs/device.h"
+#include "verbs/file.h"
+
+struct command;
+struct event_file;
+
+/* In the order of destruction. */
+enum object_type {
+	OBJECT_AH,
+	OBJECT_MW,
+	OBJECT_QP,
+	OBJECT_SRQ,
+	OBJECT_MR,
+	OBJECT_CQ,
+	OBJECT_XRCD,
+	OBJECT_PD,
+	OBJECT_TYPES,
+};
+
+struct ucontext {
+	struct file file;
+	struct device *dev;
+	bool allocated; /* by GET_CONTEXT; what follows is valid from then on */
+	LIST_ENTRY(ucontext) link;
+	struct id_table objects[OBJECT_TYPES];
+	struct event_file *async;
+	int bell_fd;
+	struct bell_page *bells;
+	uint8_t *uar; /* driver.uar_size bytes, which the application writes at any time */
+	uint64_t uar_digest;
+	void *record_pages; /* a tsearch() tree */
+	void *driver_data;
+};
+
+struct uobject {
+	struct ucontext *uctx;
+	enum object_type type;
+	uint32_t handle;
+	owner_t owner;
+	uint32_t users; /* other objects that need it: it cannot be destroyed before them */
+	uint64_t user_handle;
+	uint32_t async_events, comp_events; /* reported */
+	/* Lets go of what the object holds, and frees it. */
+	void (*destroy)(struct uobject *object);
+};
+
+struct upd {
+	struct uobject base;
+	uint32_t pdn;
+};
+
+/* Contexts that open the same file share one. */
+struct xrcd {
+	uint32_t xrcdn;
+	uint32_t refs;
+	bool shared;
+	dev_t file_dev;
+	ino_t file_inode;
+};
+
+struct uxrcd {
+	struct uobject base;
+	struct xrcd *xrcd;
+};
+
+struct ucq {
+	struct uobject base;
+	struct cq hw;
+	struct event_file *channel;
+	uint32_t cqe;	/* asked for; the driver changes it to what the caller is told */
+	uint32_t flags; /* IB_UVERBS_CQ_FLAGS_* */
+};
+
+struct usrq {
+	struct uobject base;
+	struct srq hw;
+	struct upd *pd;
+	struct uxrcd *xrcd;
+	uint32_t max_wr, max_sge; /* asked for, and changed by the driver to what is granted */
+};
+
+struct uqp {
+	struct uobject base;
+	struct qp hw;
+	struct upd *pd; /* NULL for XRC_RECV */
+	struct uxrcd *xrcd;
+	LIST_HEAD(, opened_qp) openers; /* other handles to an XRC_RECV QP */
+	struct ibv_qp_cap cap; /* asked for; the driver changes it to what the caller is told */
+	bool sq_sig_all;
+	uint32_t create_flags;	 /* IB_UVERBS_QP_CREATE_* */
+	struct ibv_qp_attr attr; /* as last set; hw.state is the state */
+};
+
+/* From ibv_open_qp(). */
+struct opened_qp {
+	struct uobject base;
+	struct uqp *qp;
+	struct uxrcd *xrcd;
+	LIST_ENTRY(opened_qp) link;
+};
+
+/* Takes the handle back from an object whose creation has failed after uobject_add(). */
+void uobject_remove(struct uobject *object);
+/* Gives a new object its handle. The caller has set `destroy`. An -ENOMEM is explained. */
+int uobject_add(struct command *cmd, struct uobject *object, enum object_type type);
+/* NULL, with an explaining line, if the handle names no such object: return -EINVAL. */
+void *uobject_find(struct command *cmd, enum object_type type, uint32_t handle);
+/* Finds and destroys it: -EINVAL, or -EBUSY while it has users. Both are explained. */
+int uobject_destroy(struct command *cmd, enum object_type type, uint32_t handle);
+
+/* The same, giving the numbers of events that the application has read. Either may be NULL. */
+int uobject_destroy_counting(struct command *cmd, enum object_type type, uint32_t handle,
+			     uint32_t *async_events, uint32_t *comp_events);
+/* Destroys the objects of one owner, or of all for 0, that nothing else needs. */
+void uobjects_destroy(struct ucontext *uctx, owner_t owner);
+/* These follow an opened QP to the real one. The first passes NULL through. */
+struct uqp *uqp_of_object(struct uobject *object);
+struct uqp *uqp_find(struct command *cmd, uint32_t handle);
+
+static inline struct uqp *uqp_of(struct qp *qp)
+{
+	return container_of(qp, struct uqp, hw);
+}
+
+static inline struct ucq *ucq_of(struct cq *cq)
+{
+	return container_of(cq, struct ucq, hw);
+}
+
+static inline struct usrq *usrq_of(struct srq *srq)
+{
+	return container_of(srq, struct usrq, hw);
+}

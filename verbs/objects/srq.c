@@ -1,0 +1,152 @@
+/* Shared receive queues. */
+#include <rdma/ib_user_ioctl_verbs.h>
+#include <stdlib.h>
+
+#include "verbs/abi/handlers.h"
+#include "verbs/driver.h"
+
+static void count_users(struct usrq *srq, int change)
+{
+	srq->pd->base.users += change;
+	if (srq->xrcd) {
+		srq->xrcd->base.users += change;
+		ucq_of(srq->hw.cq)->base.users += change;
+	}
+}
+
+static void destroy_srq(struct uobject *object)
+{
+	struct usrq *srq = container_of(object, struct usrq, base);
+
+	srq_remove(&srq->hw);
+	object->uctx->dev->driver->destroy_srq(srq);
+	count_users(srq, -1);
+	free(srq);
+}
+
+static int find_resources(struct command *cmd, const struct ib_uverbs_create_xsrq *req,
+			  struct usrq *srq)
+{
+	struct ucq *cq;
+
+	srq->pd = uobject_find(cmd, OBJECT_PD, req->pd_handle);
+	if (!srq->pd)
+		return -EINVAL;
+	srq->hw.pd = srq->pd->pdn;
+	if (req->srq_type == IB_UVERBS_SRQT_BASIC)
+		return 0;
+	if (req->srq_type != IB_UVERBS_SRQT_XRC)
+		return not_modelled(cmd, "tag matching");
+	srq->xrcd = uobject_find(cmd, OBJECT_XRCD, req->xrcd_handle);
+	cq = srq->xrcd ? uobject_find(cmd, OBJECT_CQ, req->cq_handle) : NULL;
+	if (!cq)
+		return -EINVAL;
+	srq->hw.xrcd = srq->xrcd->xrcd->xrcdn;
+	srq->hw.cq = &cq->hw;
+	return 0;
+}
+
+static int add_srq(struct command *cmd, struct usrq *srq)
+{
+	int err = uobject_add(cmd, &srq->base, OBJECT_SRQ);
+
+	if (err)
+		return err;
+	srq->hw.owner = srq->base.owner;
+	if (srq_add(&cmd->dev->nic, &srq->hw)) {
+		err = refuse_exhausted(cmd, "max_srq", cmd->model->max_srq);
+		goto remove_object;
+	}
+	err = cmd->dev->driver->create_srq(cmd, srq);
+	if (!err)
+		return 0;
+	srq_remove(&srq->hw);
+remove_object:
+	uobject_remove(&srq->base);
+	return err;
+}
+
+static int create_srq(struct command *cmd, const struct ib_uverbs_create_xsrq *req)
+{
+	struct ib_uverbs_create_srq_resp *resp = cmd->core.out;
+	struct usrq *srq = xzalloc(sizeof(*srq));
+	int err;
+
+	srq->base.destroy = destroy_srq;
+	srq->base.user_handle = req->user_handle;
+	srq->max_wr = req->max_wr;
+	srq->max_sge = req->max_sge;
+	err = find_resources(cmd, req, srq);
+	if (!err)
+		err = add_srq(cmd, srq);
+	if (err) {
+		free(srq);
+		return err;
+	}
+	count_users(srq, 1);
+	resp->srq_handle = srq->base.handle;
+	resp->max_wr = srq->max_wr;
+	resp->max_sge = srq->max_sge;
+	resp->srqn = srq->xrcd ? srq->hw.srqn : 0;
+	return 0;
+}
+
+int cmd_create_srq(struct command *cmd)
+{
+	const struct ib_uverbs_create_srq *plain = cmd->core.in;
+	struct ib_uverbs_create_xsrq req = {
+		.user_handle = plain->user_handle,
+		.srq_type = IB_UVERBS_SRQT_BASIC,
+		.pd_handle = plain->pd_handle,
+		.max_wr = plain->max_wr,
+		.max_sge = plain->max_sge,
+	};
+
+	return create_srq(cmd, &req);
+}
+
+int cmd_create_xsrq(struct command *cmd)
+{
+	return create_srq(cmd, cmd->core.in);
+}
+
+int cmd_modify_srq(struct command *cmd)
+{
+	const struct ib_uverbs_modify_srq *req = cmd->core.in;
+	struct usrq *srq = uobject_find(cmd, OBJECT_SRQ, req->srq_handle);
+
+	if (!srq)
+		return -EINVAL;
+	if (req->attr_mask & IBV_SRQ_MAX_WR)
+		return refuse(cmd, EINVAL, "%s cannot resize an SRQ", cmd->model->title);
+	if (!(req->attr_mask & IBV_SRQ_LIMIT))
+		return 0;
+	if (req->srq_limit > srq->max_wr)
+		return refuse(cmd, EINVAL, "srq_limit %u is above the SRQ's max_wr of %u",
+			      req->srq_limit, srq->max_wr);
+	srq->hw.limit = req->srq_limit;
+	return 0;
+}
+
+int cmd_query_srq(struct command *cmd)
+{
+	const struct ib_uverbs_query_srq *req = cmd->core.in;
+	struct ib_uverbs_query_srq_resp *resp = cmd->core.out;
+	const struct usrq *srq = uobject_find(cmd, OBJECT_SRQ, req->srq_handle);
+
+	if (!srq)
+		return -EINVAL;
+	resp->max_wr = srq->max_wr;
+	resp->max_sge = srq->max_sge;
+	resp->srq_limit = srq->hw.limit;
+	return 0;
+}
+
+int cmd_destroy_srq(struct command *cmd)
+{
+	const struct ib_uverbs_destroy_srq *req = cmd->core.in;
+	struct ib_uverbs_destroy_srq_resp *resp = cmd->core.out;
+
+	return uobject_destroy_counting(cmd, OBJECT_SRQ, req->srq_handle, &resp->events_reported,
+					NULL);
+}
