@@ -72,16 +72,6 @@ include tools/lib/Makefile.inc
 include tools/regress/Makefile.inc
 include tools/bench/Makefile.inc
 include tests/Makefile.inc
-include tests/wire/Makefile.inc
-include tests/hw/Makefile.inc
-include tests/mlx5/Makefile.inc
-include tests/hns/Makefile.inc
-include tests/mem/Makefile.inc
-include tests/cm/Makefile.inc
-include tests/verbs/Makefile.inc
-include tests/emu/Makefile.inc
-include tests/tools/Makefile.inc
-include tests/fuzz/Makefile.inc
 
 # libtool cannot install to a path that has a space, so it is left to build.
 install-exec-local: $(noinst_PROGRAMS) $(noinst_LTLIBRARIES)

@@ -1,9 +1,18 @@
-# Every test prints TAP. A C test adds itself to check_PROGRAMS and TESTS, and links one of:
+# Every test prints TAP. A C test adds itself to C_TESTS, and links one of:
 #   $(TEST_LIBS)        a unit test of the daemon's code: see tests/support/test.h
 #   $(VERBS_TEST_LIBS)  a verbs program with a daemon of its own: see tests/support/emu.h
-# A script adds itself to TESTS and EXTRA_DIST: see tests/support/tap.sh.
+# A script adds itself to SCRIPT_TESTS: see tests/support/tap.sh.
+# A libFuzzer target adds itself to FUZZERS.
 TEST_LIBS = libunittest.a $(NIC_LIBS) $(CHECK_LIBS)
 VERBS_TEST_LIBS = libverbstest.a librig.a $(NIC_LIBS) $(VERBS_LIBS) $(CHECK_LIBS)
+
+C_TESTS =
+SCRIPT_TESTS =
+FUZZERS =
+check_PROGRAMS += $(C_TESTS)
+TESTS += $(SCRIPT_TESTS) $(C_TESTS)
+EXTRA_DIST += $(SCRIPT_TESTS)
+EXTRA_PROGRAMS = $(FUZZERS)
 
 TAP_DRIVER = env AM_TAP_AWK='$(AWK)' $(SHELL) $(top_srcdir)/build-aux/tap-driver.sh
 LOG_DRIVER = $(TAP_DRIVER)
@@ -13,15 +22,11 @@ SH_LOG_COMPILER = bash
 AM_TESTS_ENVIRONMENT = export PATH='$(abs_top_builddir)':"$$PATH" \
 	top_srcdir='$(abs_top_srcdir)' top_builddir='$(abs_top_builddir)';
 
-check_LIBRARIES += libunittest.a libverbstest.a
-libunittest_a_SOURCES = \
-	tests/support/test.c tests/support/test.h \
-	tests/support/unit_main.c
-libverbstest_a_SOURCES = \
-	tests/support/emu.c tests/support/emu.h \
-	tests/support/test.c \
-	tests/support/verbs_main.c
-libverbstest_a_CPPFLAGS = $(AM_CPPFLAGS) -DBUILD_DIR='"$(abs_top_builddir)"'
-EXTRA_DIST += tests/support/tap.sh
-
-include tests/data/Makefile.inc
+include tests/support/Makefile.inc
+include tests/util/Makefile.inc
+include tests/wire/Makefile.inc
+include tests/hw/Makefile.inc
+include tests/verbs/Makefile.inc
+include tests/emu/Makefile.inc
+include tests/tools/Makefile.inc
+include tests/e2e/Makefile.inc

@@ -1,7 +1,27 @@
-check_PROGRAMS += tests/emu/lifetime tests/emu/socket
-TESTS += tests/emu/lifetime tests/emu/socket
+C_TESTS += tests/emu/lifetime
 tests_emu_lifetime_SOURCES = tests/emu/lifetime.c tests/emu/peer.c tests/emu/peer.h
 tests_emu_lifetime_LDADD = $(VERBS_TEST_LIBS)
+
+C_TESTS += tests/emu/socket
 tests_emu_socket_LDADD = $(VERBS_TEST_LIBS)
-TESTS += tests/emu/debuggers.sh
-EXTRA_DIST += tests/emu/debuggers.sh
+
+SCRIPT_TESTS += tests/emu/config/like.sh
+
+C_TESTS += tests/emu/config/rules
+tests_emu_config_rules_LDADD = $(TEST_LIBS)
+
+FUZZERS += tests/emu/config/fuzz_spec
+tests_emu_config_fuzz_spec_LDADD = $(NIC_LIBS)
+
+C_TESTS += tests/emu/control/inspect
+tests_emu_control_inspect_LDADD = $(VERBS_TEST_LIBS)
+
+C_TESTS += tests/emu/mem/dma
+tests_emu_mem_dma_LDADD = $(TEST_LIBS)
+
+C_TESTS += tests/emu/mem/stale
+tests_emu_mem_stale_LDADD = $(VERBS_TEST_LIBS)
+
+# Not a test: it prints the figures of docs/memory.md.
+check_PROGRAMS += tests/emu/mem/bench
+tests_emu_mem_bench_LDADD = $(VERBS_TEST_LIBS)

@@ -1,13 +1,31 @@
-tools_scripts = \
+SCRIPT_TESTS += \
 	tests/tools/daemon.sh \
 	tests/tools/install.sh \
-	tests/tools/like.sh \
+	tests/tools/memory.sh \
+	tests/tools/regress/regress.sh \
 	tests/tools/run.sh \
 	tests/tools/scripts.sh \
 	tests/tools/usage.sh
-TESTS += $(tools_scripts) tests/tools/inspect
-EXTRA_DIST += $(tools_scripts) tests/tools/common.sh
 
-check_PROGRAMS += tests/tools/inspect tests/tools/sloppy
+check_PROGRAMS += tests/tools/sloppy
 tests_tools_sloppy_LDADD = librig.a libnic.a $(MLX5_LIBS) $(VERBS_LIBS)
-tests_tools_inspect_LDADD = $(VERBS_TEST_LIBS)
+
+# It is built as a user would build it, with no sanitizer.
+check_PROGRAMS += examples/scattered_io
+examples_scattered_io_SOURCES = examples/scattered_io.c
+examples_scattered_io_CPPFLAGS = -I$(top_srcdir)/tools/lib $(VERBS_CFLAGS)
+examples_scattered_io_CFLAGS = $(COMMON_CFLAGS)
+examples_scattered_io_LDADD = librnicemu.la $(VERBS_LIBS)
+examples_scattered_io_LDFLAGS = -no-install
+
+# The example includes the header by its installed name.
+examples/scattered_io.c.tidy: AM_CPPFLAGS += -I$(top_srcdir)/tools/lib
+
+# Minutes long, so not part of `make check`.
+EXTRA_DIST += \
+	tests/tools/regress/providers.sh \
+	tests/tools/regress/rdma-core-44.known \
+	tests/tools/regress/rdma-core-65.known
+.PHONY: check-regress
+check-regress: all
+	$(AM_TESTS_ENVIRONMENT) bash $(top_srcdir)/tests/tools/regress/providers.sh

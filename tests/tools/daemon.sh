@@ -1,8 +1,8 @@
 #!/bin/bash
 # The shared daemon's life, and `rnicemu daemon`, `stop` and `env`.
 # shellcheck disable=SC2016 # inner shells expand these
-# shellcheck source=tests/tools/common.sh
-. "$(dirname "$0")/common.sh"
+# shellcheck source=tests/support/cli.sh
+. "$(dirname "$0")/../support/cli.sh"
 
 # No check leaves a detached daemon running, even if it fails.
 stopping() {

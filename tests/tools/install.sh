@@ -1,8 +1,8 @@
 #!/bin/bash
 # An installation works wherever it is put.
 # shellcheck disable=SC2016 # an inner shell expands these
-# shellcheck source=tests/tools/common.sh
-. "$(dirname "$0")/common.sh"
+# shellcheck source=tests/support/cli.sh
+. "$(dirname "$0")/../support/cli.sh"
 
 install_into() {
 	local bin

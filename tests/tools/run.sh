@@ -1,8 +1,8 @@
 #!/bin/bash
 # `rnicemu run` stands in for its command, and leaves nothing behind.
 # shellcheck disable=SC2016 # inner shells expand these
-# shellcheck source=tests/tools/common.sh
-. "$(dirname "$0")/common.sh"
+# shellcheck source=tests/support/cli.sh
+. "$(dirname "$0")/../support/cli.sh"
 
 # The command writes the pids of its daemon and of itself, then waits.
 waiter='rnicemu show daemon --json | jq .pid >daemon; echo $$ >pid.new; mv pid.new pid

@@ -1,8 +1,8 @@
 #!/bin/bash
 # tools/setup.sh, with stand-ins for dpkg-query, apt-get and sudo.
 # shellcheck disable=SC2016 # the stand-ins expand these
-# shellcheck source=tests/tools/common.sh
-. "$(dirname "$0")/common.sh"
+# shellcheck source=tests/support/cli.sh
+. "$(dirname "$0")/../support/cli.sh"
 
 setup=$(realpath "$(dirname "$0")/../../tools/setup.sh")
 

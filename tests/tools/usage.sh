@@ -1,7 +1,7 @@
 #!/bin/bash
 # Help, usage errors, --nic and `rnicemu models`.
-# shellcheck source=tests/tools/common.sh
-. "$(dirname "$0")/common.sh"
+# shellcheck source=tests/support/cli.sh
+. "$(dirname "$0")/../support/cli.sh"
 
 manual=$(realpath "$(dirname "$0")/../../tools/share/rnicemu.1")
 

@@ -1,19 +1,56 @@
-verbs_tests = tests/verbs/errors tests/verbs/events tests/verbs/limits tests/verbs/refusals \
-	tests/verbs/states
-check_PROGRAMS += $(verbs_tests)
-TESTS += $(verbs_tests)
-tests_verbs_errors_SOURCES = tests/verbs/errors.c tests/data/topology.c
-tests_verbs_errors_LDADD = $(VERBS_TEST_LIBS)
-tests_verbs_events_SOURCES = tests/verbs/objects/events.c tests/data/topology.c
-tests_verbs_events_LDADD = $(VERBS_TEST_LIBS)
-tests_verbs_limits_SOURCES = tests/verbs/limits.c tests/data/topology.c
-tests_verbs_limits_LDADD = $(VERBS_TEST_LIBS)
-tests_verbs_refusals_LDADD = $(VERBS_TEST_LIBS)
-tests_verbs_states_SOURCES = tests/verbs/states.c tests/data/topology.c
-tests_verbs_states_LDADD = $(VERBS_TEST_LIBS)
+FUZZERS += tests/verbs/abi/fuzz_uverbs
+tests_verbs_abi_fuzz_uverbs_LDADD = $(NIC_LIBS)
 
-# rdma-core's own suite, from python3-pyverbs.
-EXTRA_DIST += tests/verbs/pyverbs.sh tests/verbs/pyverbs-known.txt tests/verbs/run_pyverbs.py
-check-pyverbs: all
-	@$(MAKE) $(AM_MAKEFLAGS) check-TESTS check_PROGRAMS= TESTS=tests/verbs/pyverbs.sh
-.PHONY: check-pyverbs
+C_TESTS += tests/verbs/objects/events
+tests_verbs_objects_events_LDADD = $(VERBS_TEST_LIBS)
+
+C_TESTS += tests/verbs/objects/limits
+tests_verbs_objects_limits_LDADD = $(VERBS_TEST_LIBS)
+
+C_TESTS += tests/verbs/objects/states
+tests_verbs_objects_states_LDADD = $(VERBS_TEST_LIBS)
+
+C_TESTS += tests/verbs/mem/keys
+tests_verbs_mem_keys_LDADD = $(VERBS_TEST_LIBS)
+
+C_TESTS += tests/verbs/mem/regions
+tests_verbs_mem_regions_LDADD = $(VERBS_TEST_LIBS)
+
+C_TESTS += tests/verbs/mem/pgsz
+tests_verbs_mem_pgsz_LDADD = $(TEST_LIBS)
+
+# tests/e2e/rxe.sh runs it.
+check_PROGRAMS += tests/verbs/mem/hugetlb
+tests_verbs_mem_hugetlb_LDADD = $(VERBS_TEST_LIBS)
+
+C_TESTS += tests/verbs/fastreg/fastreg
+tests_verbs_fastreg_fastreg_LDADD = librnicemu.la $(VERBS_TEST_LIBS)
+tests_verbs_fastreg_fastreg_LDFLAGS = -no-install
+
+C_TESTS += tests/verbs/cm/mad
+tests_verbs_cm_mad_LDADD = $(TEST_LIBS)
+
+C_TESTS += tests/verbs/cm/protocol
+tests_verbs_cm_protocol_SOURCES = tests/verbs/cm/protocol.c tests/verbs/cm/ids.c tests/verbs/cm/ids.h
+tests_verbs_cm_protocol_LDADD = $(VERBS_TEST_LIBS) $(RDMACM_LIBS)
+
+C_TESTS += tests/verbs/cm/rdma_cm
+tests_verbs_cm_rdma_cm_SOURCES = tests/verbs/cm/rdma_cm.c tests/verbs/cm/ids.c
+tests_verbs_cm_rdma_cm_LDADD = $(VERBS_TEST_LIBS) $(RDMACM_LIBS)
+
+FUZZERS += tests/verbs/cm/fuzz_cm
+tests_verbs_cm_fuzz_cm_LDADD = $(NIC_LIBS)
+
+SCRIPT_TESTS += tests/verbs/host/sysfs.sh
+
+C_TESTS += tests/verbs/explain/refusals
+tests_verbs_explain_refusals_LDADD = $(VERBS_TEST_LIBS)
+
+C_TESTS += tests/verbs/mlx5/limits
+tests_verbs_mlx5_limits_LDADD = $(VERBS_TEST_LIBS) $(MLX5_LIBS)
+
+C_TESTS += tests/verbs/hns/limits
+tests_verbs_hns_limits_LDADD = $(VERBS_TEST_LIBS)
+
+C_TESTS += tests/verbs/preload/libc
+tests_verbs_preload_libc_LDADD = $(VERBS_TEST_LIBS)

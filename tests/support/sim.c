@@ -1,0 +1,399 @@
+#include "tests/support/sim.h"
+
+#include <assert.h>
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "hw/core/trace.h"
+#include "hw/engine/engine.h"
+#include "hw/fault/set.h"
+#include "wire/frame.h"
+
+#define OWNER 1
+
+uint64_t sim_now;
+
+static struct sim *sim_of(struct host *host)
+{
+	return container_of(host, struct sim, host);
+}
+
+static uint8_t *memory_at(struct host *host, uint64_t bus, size_t length)
+{
+	assert(bus >= SIM_GUARD && bus + length <= SIM_MEMORY - SIM_GUARD);
+	return sim_of(host)->memory + bus;
+}
+
+static int dma_read(struct host *host, uint64_t bus, void *buf, size_t length)
+{
+	memcpy(buf, memory_at(host, bus, length), length);
+	return 0;
+}
+
+static int sync_reads(struct host *host)
+{
+	return 0;
+}
+
+static void sync_writes(struct host *host)
+{
+	struct sim *sim = sim_of(host);
+
+	for (struct sim_write *w = sim->writes; w < sim->writes + sim->write_count; w++)
+		memcpy(memory_at(host, w->bus, w->length), w->data, w->length);
+	sim->write_count = 0;
+}
+
+/* Writes wait for the sync, as the daemon's do, so that a missing one shows. */
+static int dma_write(struct host *host, uint64_t bus, const void *buf, size_t length,
+		     unsigned int flags)
+{
+	struct sim *sim = sim_of(host);
+	struct sim_write *write;
+
+	if (sim->write_count == SIM_WRITES)
+		sync_writes(host);
+	write = &sim->writes[sim->write_count++];
+	write->bus = bus;
+	write->length = length;
+	write->data = flags & DMA_COPY ? memcpy(write->copy, buf, length) : buf;
+	return 0;
+}
+
+static uint64_t now(struct host *host)
+{
+	return sim_now;
+}
+
+static void stall(struct host *host, uint64_t duration)
+{
+	sim_now += duration;
+}
+
+static void reschedule(struct host *host, uint64_t deadline)
+{
+	sim_of(host)->deadline = deadline;
+}
+
+static void explain(struct host *host, owner_t owner, enum note_kind kind, const char *line)
+{
+}
+
+static void log_packet(struct host *host, const struct trace_event *event)
+{
+	/* Keys are random, so they are left out. */
+	const char *end = strstr(event->text, " rkey=") ?: strchr(event->text, '\0');
+
+	if (event->point == TRACE_TX || event->point == TRACE_RX)
+		fprintf(sim_of(host)->log, "%" PRIu64 " %s %#x %.*s\n", sim_now,
+			event->point == TRACE_TX ? "tx" : "rx", event->qpn,
+			(int)(end - event->text), event->text);
+}
+
+static const struct host_ops host_ops = {
+	.dma_read = dma_read,
+	.dma_write = dma_write,
+	.sync_reads = sync_reads,
+	.sync_writes = sync_writes,
+	.now = now,
+	.stall = stall,
+	.reschedule = reschedule,
+	.explain = explain,
+	.trace = log_packet,
+};
+
+static int fetch_send(struct qp *qp, unsigned int max)
+{
+	struct send_list *sends = &container_of(qp, struct sim_qp, qp)->sends;
+
+	for (struct send_wr *wr; max && (wr = STAILQ_FIRST(sends)); max--) {
+		STAILQ_REMOVE_HEAD(sends, link);
+		qp_queue_send(qp, wr);
+	}
+	return !STAILQ_EMPTY(sends);
+}
+
+static int fetch_recv(struct qp *qp, struct recv_list *list, unsigned int max)
+{
+	struct recv_list *receives = &container_of(qp, struct sim_qp, qp)->receives;
+	struct recv_wr *wr = STAILQ_FIRST(receives);
+
+	if (!wr)
+		return 0;
+	STAILQ_REMOVE_HEAD(receives, link);
+	STAILQ_INSERT_TAIL(list, wr, link);
+	return 1;
+}
+
+static int fetch_srq(struct srq *srq, struct recv_wr **wr)
+{
+	struct recv_list list = STAILQ_HEAD_INITIALIZER(list);
+	int count = fetch_recv(&container_of(srq, struct sim_qp, srq)->qp, &list, 1);
+
+	*wr = STAILQ_FIRST(&list);
+	return count;
+}
+
+static void write_cqe(struct cq *cq, const struct completion *completion)
+{
+	container_of(cq, struct sim_cq, cq)->entries[cq->producer] = *completion;
+}
+
+static int cq_unread(struct cq *cq)
+{
+	return (int)cq->producer;
+}
+
+static const struct engine engine = {
+	.fetch_send = fetch_send,
+	.fetch_recv = fetch_recv,
+	.fetch_srq = fetch_srq,
+	.write_cqe = write_cqe,
+	.cq_unread = cq_unread,
+};
+
+static void device_event(struct nic *nic, enum ibv_event_type type)
+{
+	sim_of(nic->host)->events[type]++;
+}
+
+static void cq_event(struct cq *cq, enum ibv_event_type type)
+{
+	device_event(cq->nic, type);
+}
+
+static void qp_event(struct qp *qp, enum ibv_event_type type)
+{
+	device_event(qp->nic, type);
+}
+
+static void srq_event(struct srq *srq, enum ibv_event_type type)
+{
+	device_event(srq->nic, type);
+}
+
+static void qp_flushing(struct qp *qp, bool flushing)
+{
+}
+
+static void mad(struct nic *nic, const struct route *route, const struct packet *packet)
+{
+}
+
+static const struct nic_interrupts interrupts = {
+	.cq_event = cq_event,
+	.qp_event = qp_event,
+	.srq_event = srq_event,
+	.device_event = device_event,
+	.qp_flushing = qp_flushing,
+	.mad = mad,
+};
+
+struct sim *sim_new(uint64_t seed, const struct link_config *link)
+{
+	struct nic_config config = {
+		.name = "sim",
+		.model = *model_find("connectx5"),
+		.link = link ? *link : (struct link_config){ .offline = true },
+		.seed = seed,
+	};
+	struct sim *sim = xzalloc(sizeof(*sim));
+	const uint64_t length = SIM_MEMORY - SIM_GUARD - SIM_GUARD;
+	struct reason why;
+
+	sim->host.ops = &host_ops;
+	sim->deadline = NEVER;
+	for (size_t i = 0; i < ARRAY_SIZE(sim->pages); i++)
+		sim->pages[i] = i << SIM_PAGE_SHIFT;
+	sim->region = (struct mkey){
+		.kind = MKEY_REGION,
+		.access = ACCESS_RIGHTS,
+		.valid = true,
+		.iova = SIM_GUARD,
+		.length = length,
+		.mtt = { .pages = sim->pages,
+			 .count = ARRAY_SIZE(sim->pages),
+			 .first = SIM_GUARD,
+			 .length = length,
+			 .shift = SIM_PAGE_SHIFT },
+	};
+	if (nic_init(&sim->nic, &config, &engine, &sim->host, &interrupts, &why) ||
+	    mkey_add(&sim->nic, &sim->region))
+		abort();
+	return sim;
+}
+
+void sim_free(struct sim *sim)
+{
+	for (struct sim_qp *next, *qp = LIST_FIRST(&sim->qps); qp; qp = next) {
+		next = LIST_NEXT(qp, link);
+		fetch_send(&qp->qp, UINT32_MAX);
+		recv_list_free(&qp->receives);
+		qp_remove(&qp->qp);
+		srq_remove(&qp->srq);
+		cq_remove(&qp->sent.cq);
+		cq_remove(&qp->received.cq);
+		free(qp);
+	}
+	mkey_remove(&sim->nic, &sim->region);
+	nic_fini(&sim->nic);
+	free(sim);
+}
+
+void sim_fault(struct sim *sim, const char *format, ...)
+{
+	char text[FAULT_TEXT_SIZE];
+	struct fault_rule rule;
+	struct reason why;
+	va_list args;
+
+	va_start(args, format);
+	vsnprintf(text, sizeof(text), format, args);
+	va_end(args);
+	if (fault_rule_parse(text, &rule, &why)) {
+		fprintf(stderr, "%s\n", why.text);
+		abort();
+	}
+	nic_lock(&sim->nic);
+	fault_add(&sim->nic, &rule, 0);
+	nic_unlock(&sim->nic);
+}
+
+struct sim_qp *sim_qp(struct sim *sim, enum ibv_qp_type type)
+{
+	struct sim_qp *qp = xzalloc(sizeof(*qp));
+
+	qp->sim = sim;
+	qp->sent.cq = qp->received.cq = (struct cq){ .owner = OWNER, .depth = SIM_DEPTH };
+	qp->qp = (struct qp){
+		.owner = OWNER,
+		.type = type,
+		.send_cq = &qp->sent.cq,
+		.recv_cq = &qp->received.cq,
+		.attr = { .access = ACCESS_RIGHTS,
+			  .mtu = 1024,
+			  .qkey = SIM_QKEY,
+			  .timeout = 14,
+			  .retry_cnt = 7,
+			  .rnr_retry = 7,
+			  .min_rnr_timer = 12,
+			  .max_rd_atomic = 16,
+			  .max_dest_rd_atomic = 16 },
+	};
+	if (type == IBV_QPT_XRC_RECV) {
+		qp->qp.send_cq = qp->qp.recv_cq = NULL;
+		qp->srq.cq = &qp->received.cq;
+	}
+	STAILQ_INIT(&qp->sends);
+	STAILQ_INIT(&qp->receives);
+	LIST_INSERT_HEAD(&sim->qps, qp, link);
+	if (cq_add(&sim->nic, &qp->sent.cq) || cq_add(&sim->nic, &qp->received.cq) ||
+	    srq_add(&sim->nic, &qp->srq) || qp_add(&sim->nic, &qp->qp))
+		abort();
+	qp_set_state(&qp->qp, IBV_QPS_INIT);
+	return qp;
+}
+
+void sim_aim(struct sim_qp *qp, const struct gid *addr, uint32_t qpn)
+{
+	struct nic *nic = &qp->sim->nic;
+
+	nic_lock(nic);
+	qp->qp.attr.route = (struct route){ .src = nic->port->addr, .dst = *addr };
+	qp->qp.attr.dest_qpn = qpn;
+	qp_set_state(&qp->qp, IBV_QPS_RTR);
+	qp_set_state(&qp->qp, IBV_QPS_RTS);
+	nic_unlock(nic);
+}
+
+void sim_connect(struct sim_qp *a, struct sim_qp *b)
+{
+	a->qp.attr.rq_psn = b->qp.attr.sq_psn;
+	b->qp.attr.rq_psn = a->qp.attr.sq_psn;
+	sim_aim(a, &b->sim->nic.port->addr, b->qp.qpn);
+	sim_aim(b, &a->sim->nic.port->addr, a->qp.qpn);
+}
+
+struct send_wr *sim_wr(struct sim_qp *qp, enum wr_opcode opcode, uint64_t addr, uint32_t length)
+{
+	struct send_wr *wr = send_wr_new(1, 0);
+
+	wr->opcode = opcode;
+	wr->flags = WR_SIGNALED;
+	wr->rkey = qp->sim->region.key;
+	wr->sge[0] = (struct sge){ addr, length, wr->rkey };
+	return wr;
+}
+
+void sim_post(struct sim_qp *qp, struct send_wr *wr)
+{
+	nic_lock(&qp->sim->nic);
+	STAILQ_INSERT_TAIL(&qp->sends, wr, link);
+	qp_ring(&qp->qp);
+	nic_unlock(&qp->sim->nic);
+}
+
+void sim_post_recv(struct sim_qp *qp, uint64_t addr, uint32_t length)
+{
+	struct recv_wr *wr = recv_wr_new(1);
+
+	wr->sge[0] = (struct sge){ addr, length, qp->sim->region.key };
+	STAILQ_INSERT_TAIL(&qp->receives, wr, link);
+}
+
+static struct envelope envelope_from(const struct sim *sim, const struct gid *src)
+{
+	return (struct envelope){
+		.route = { .src = *src, .dst = sim->nic.port->addr, .src_port = ROCE_UDP_PORT },
+		.dst_port = ROCE_UDP_PORT,
+	};
+}
+
+void sim_inject_bytes(struct sim *sim, const struct gid *src, const uint8_t *data, size_t size)
+{
+	struct envelope envelope = envelope_from(sim, src);
+
+	nic_lock(&sim->nic);
+	link_inject(sim->nic.link, &envelope.route, data, size);
+	nic_unlock(&sim->nic);
+}
+
+void sim_inject(struct sim *sim, const struct gid *src, const struct packet *packet)
+{
+	struct envelope envelope = envelope_from(sim, src);
+	uint8_t data[MAX_DATAGRAM];
+
+	sim_inject_bytes(sim, src, data, datagram_build(&envelope, packet, data));
+}
+
+static uint64_t traffic(const struct sim *sim)
+{
+	return sim->nic.counters[COUNTER_port_xmit_packets];
+}
+
+/* Returns when it next has work: at once if it may have left packets in a socket. */
+static uint64_t serve(struct sim *sim)
+{
+	uint64_t sent = traffic(sim);
+	bool busy = link_deadline(sim->nic.link) <= sim_now;
+
+	nic_lock(&sim->nic);
+	sim->nic.tracing = sim->log;
+	busy |= nic_poll(&sim->nic);
+	nic_run(&sim->nic);
+	nic_unlock(&sim->nic);
+	return busy || traffic(sim) != sent ? 0 : sim->deadline;
+}
+
+void sim_run(struct sim *a, struct sim *b, uint64_t until)
+{
+	for (;;) {
+		uint64_t first = serve(a), second = b ? serve(b) : NEVER, next = MIN(first, second);
+
+		if (next == NEVER || next > until)
+			break;
+		sim_now = MAX(sim_now, next);
+	}
+	if (until != NEVER)
+		sim_now = MAX(sim_now, until);
+}
