@@ -180,19 +180,20 @@ static bool is_served(const struct sockaddr_un *address)
 	return served;
 }
 
-static int listen_at(struct sockaddr_un *address, const char *path, struct reason *why)
+static int listen_at(struct sockaddr_un *address, const char *path, struct refusal *why)
 {
 	struct stat st;
 	int fd, err;
 
 	address->sun_family = AF_UNIX;
 	if (strlen(path) >= sizeof(address->sun_path))
-		return reason_set(why, ENAMETOOLONG,
-				  "a socket's path can have %zu bytes, and %s has %zu",
-				  sizeof(address->sun_path) - 1, path, strlen(path));
+		return refuse(why, "socket-path-too-long", ENAMETOOLONG,
+			      "a socket's path can have %zu bytes, and %s has %zu",
+			      sizeof(address->sun_path) - 1, path, strlen(path));
 	snprintf(address->sun_path, sizeof(address->sun_path), "%s", path);
 	if (is_served(address))
-		return reason_set(why, EADDRINUSE, "a daemon is already running at %s", path);
+		return refuse(why, "daemon-running", EADDRINUSE,
+			      "a daemon is already running at %s", path);
 	if (!lstat(path, &st) && S_ISSOCK(st.st_mode))
 		unlink(path);
 	fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
@@ -200,12 +201,12 @@ static int listen_at(struct sockaddr_un *address, const char *path, struct reaso
 	if (fd >= 0 && !fchmod(fd, S_IRUSR | S_IWUSR) &&
 	    !bind(fd, (struct sockaddr *)address, sizeof(*address)) && !listen(fd, SOMAXCONN))
 		return fd;
-	err = reason_set(why, errno, "cannot listen at %s: %m", path);
+	err = refuse(why, "cannot-listen", errno, "cannot listen at %s: %m", path);
 	close(fd);
 	return err;
 }
 
-int clients_new(struct daemon *daemon, const struct daemon_config *config, struct reason *why)
+int clients_new(struct daemon *daemon, const struct daemon_config *config, struct refusal *why)
 {
 	struct sockaddr_un address;
 	int fd = listen_at(&address, config->socket_path, why);

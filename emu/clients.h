@@ -17,7 +17,7 @@ struct client {
 	struct process *process; /* once it has attached */
 };
 
-int clients_new(struct daemon *daemon, const struct daemon_config *config, struct reason *why);
+int clients_new(struct daemon *daemon, const struct daemon_config *config, struct refusal *why);
 /* Frees what the processes have made, and keeps their connections. */
 void clients_detach(struct clients *clients);
 /* Drops every client, and removes the socket. */

@@ -42,7 +42,7 @@ static void raise_file_limit(void)
 }
 
 static int add_machines(struct daemon *daemon, const struct daemon_config *config,
-			struct reason *why)
+			struct refusal *why)
 {
 	int err = config->pcap ? capture_open(config->pcap, &daemon->capture, why) : 0;
 
@@ -55,7 +55,7 @@ static int add_machines(struct daemon *daemon, const struct daemon_config *confi
 	return err;
 }
 
-static int start_threads(struct daemon *daemon, struct reason *why)
+static int start_threads(struct daemon *daemon, struct refusal *why)
 {
 	int err;
 
@@ -63,10 +63,12 @@ static int start_threads(struct daemon *daemon, struct reason *why)
 	err = daemon->workers ? 0 : -errno;
 	for (unsigned int i = 0; !err && i < daemon->kernel.device_count; i++)
 		err = machine_start(daemon->machines[i]);
-	return err ? reason_set(why, -err, "cannot start a thread: %s", strerror(-err)) : 0;
+	return err ? refuse(why, "daemon-resources", -err, "cannot start a thread: %s",
+			    strerror(-err)) :
+		     0;
 }
 
-int daemon_start(const struct daemon_config *config, struct daemon **out, struct reason *why)
+int daemon_start(const struct daemon_config *config, struct daemon **out, struct refusal *why)
 {
 	struct daemon *daemon;
 	struct event_base *base;
@@ -77,7 +79,7 @@ int daemon_start(const struct daemon_config *config, struct daemon **out, struct
 	evthread_use_pthreads();
 	base = event_base_new();
 	if (!base)
-		return reason_set(why, errno, "cannot make an event loop: %m");
+		return refuse(why, "daemon-resources", errno, "cannot make an event loop: %m");
 	daemon = xzalloc(sizeof(*daemon));
 	daemon->base = base;
 	log_start();

@@ -31,7 +31,7 @@ struct daemon {
 };
 
 /* On return the socket accepts connections. Starts threads, so fork before this. */
-int daemon_start(const struct daemon_config *config, struct daemon **daemon, struct reason *why);
+int daemon_start(const struct daemon_config *config, struct daemon **daemon, struct refusal *why);
 /* Serves until daemon_stop(), SIGINT, SIGTERM or SIGHUP, or the end of the lingering. */
 void daemon_run(struct daemon *daemon);
 void daemon_stop(struct daemon *daemon);

@@ -84,7 +84,8 @@ static void reschedule(struct host *host, uint64_t deadline)
 	wake_thread_by(machine, MIN(deadline ? deadline : NEVER, machine->sweep_due));
 }
 
-static void explain(struct host *host, owner_t owner, enum note_kind kind, const char *line)
+static void explain(struct host *host, owner_t owner, enum note_kind kind, const char *name,
+		    const char *line)
 {
 	struct daemon *daemon = machine_of(host)->daemon;
 
@@ -185,7 +186,7 @@ static void *watch(void *arg)
 }
 
 int machine_new(struct daemon *daemon, const struct device_config *config, struct machine **out,
-		struct reason *why)
+		struct refusal *why)
 {
 	struct machine *machine = xzalloc(sizeof(*machine));
 	struct kernel *kernel = &daemon->kernel;
@@ -196,9 +197,10 @@ int machine_new(struct daemon *daemon, const struct device_config *config, struc
 	machine->timer_due = machine->sweep_due = NEVER;
 	machine->mem = hostmem_new(config, &machine->host);
 	machine->timer_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
-	err = machine->timer_fd < 0 ? reason_set(why, errno, "cannot make a timer: %m") :
-				      kernel_add_device(kernel, config, &machine->host,
-							hostmem_phys(machine->mem), why);
+	err = machine->timer_fd < 0 ?
+		      refuse(why, "daemon-resources", errno, "cannot make a timer: %m") :
+		      kernel_add_device(kernel, config, &machine->host, hostmem_phys(machine->mem),
+					why);
 	if (err) {
 		machine_free(machine);
 		return err;

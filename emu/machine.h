@@ -23,7 +23,7 @@ struct machine {
 
 /* Adds its device to the daemon's kernel. */
 int machine_new(struct daemon *daemon, const struct device_config *config, struct machine **machine,
-		struct reason *why);
+		struct refusal *why);
 int machine_start(struct machine *machine);
 void machine_stop(struct machine *machine);
 /* After kernel_fini(). */

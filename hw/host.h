@@ -1,21 +1,13 @@
 /* All that the NIC knows of the machine around it. Every call is made under the NIC's lock. */
 #pragma once
 
-#include "util/base.h"
+#include "util/refusal.h"
 
 struct host;
 struct trace_event;
 
 /* The id of the client that an object belongs to, which the NIC only passes back. 0 is nobody. */
 typedef uint32_t owner_t;
-
-/* What an explaining line is about. */
-enum note_kind {
-	NOTE_MISTAKE,	   /* the application's or the provider's: goes to its standard error */
-	NOTE_NOT_MODELLED, /* likewise */
-	NOTE_FINDING,	   /* of --strict: likewise, and the run fails */
-	NOTE_ROUTINE,	   /* probing and back-pressure: goes to the log alone */
-};
 
 enum dma_flag {
 	/* The last byte becomes visible after everything written before it. */
@@ -51,7 +43,8 @@ struct host_ops {
 	void (*reschedule)(struct host *host, uint64_t deadline);
 
 	/* `line` may hold several lines. */
-	void (*explain)(struct host *host, owner_t owner, enum note_kind kind, const char *line);
+	void (*explain)(struct host *host, owner_t owner, enum note_kind kind, const char *name,
+			const char *line);
 	void (*trace)(struct host *host, const struct trace_event *event);
 };
 

@@ -63,7 +63,7 @@ struct nic {
 	struct faults *faults; /* NULL while no rule is set */
 	bool tracing;
 	uint64_t counters[COUNTER_COUNT];
-	struct reason why; /* the latest refusal by a key or an engine */
+	struct refusal why; /* the latest refusal by a key or an engine */
 
 	struct timers timers;
 	uint64_t now; /* as of nic_lock(), or the start of this round of nic_run() */
@@ -77,7 +77,7 @@ struct nic {
 };
 
 int nic_init(struct nic *nic, const struct nic_config *config, const struct engine *engine,
-	     struct host *host, const struct nic_interrupts *interrupts, struct reason *why);
+	     struct host *host, const struct nic_interrupts *interrupts, struct refusal *why);
 /* Its objects are gone by now. */
 void nic_fini(struct nic *nic);
 
@@ -97,12 +97,14 @@ void nic_set_port(struct nic *nic, bool up);
 /* Every QP goes to the error state, and stays there. */
 void nic_fail(struct nic *nic);
 
+/* Shows a refusal, after the names of the NIC and of `object`, which may be NULL. */
+void nic_report(struct nic *nic, owner_t owner, const char *object, const struct refusal *why);
 /* Both start the line with the NIC's name. */
-void nic_explain(struct nic *nic, owner_t owner, enum note_kind kind, const char *format, ...)
-	PRINTF(4, 5);
+void nic_explain(struct nic *nic, owner_t owner, enum note_kind kind, const char *name,
+		 const char *format, ...) PRINTF(5, 6);
 /* `object` follows the name: "QP 0x11a", or NULL. */
-void nic_vexplain(struct nic *nic, owner_t owner, enum note_kind kind, const char *object,
-		  const char *format, va_list args) PRINTF(5, 0);
+void nic_vexplain(struct nic *nic, owner_t owner, enum note_kind kind, const char *name,
+		  const char *object, const char *format, va_list args) PRINTF(6, 0);
 
 static inline void nic_count(struct nic *nic, enum counter counter)
 {

@@ -5,5 +5,6 @@ libnic_a_SOURCES += \
 	util/log.c util/log.h \
 	util/message.h \
 	util/parse.c util/parse.h \
+	util/refusal.c util/refusal.h \
 	util/shm.c util/shm.h \
 	util/timer.c util/timer.h

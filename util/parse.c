@@ -3,7 +3,6 @@
 #include <ctype.h>
 #include <errno.h>
 #include <inttypes.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -50,14 +49,4 @@ struct size_text format_size(uint64_t bytes)
 		bytes /= KiB;
 	snprintf(size.text, sizeof(size.text), "%" PRIu64 " %s", bytes, units[unit]);
 	return size;
-}
-
-int reason_set(struct reason *reason, int error, const char *format, ...)
-{
-	va_list args;
-
-	va_start(args, format);
-	vsnprintf(reason->text, sizeof(reason->text), format, args);
-	va_end(args);
-	return -error;
 }

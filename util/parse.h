@@ -1,7 +1,7 @@
 /* Numbers as people type them. Each parser takes the whole text or returns false. */
 #pragma once
 
-#include "util/base.h"
+#include "util/refusal.h"
 
 /* Decimal, or hexadecimal after 0x. */
 bool parse_number(const char *text, uint64_t *value);
@@ -14,11 +14,3 @@ struct size_text {
 
 /* In the largest unit that divides it: "2 MiB", "4097 bytes". */
 struct size_text format_size(uint64_t bytes);
-
-/* Why something was refused, for the caller to show. */
-struct reason {
-	char text[320];
-};
-
-/* Returns -error. */
-int reason_set(struct reason *reason, int error, const char *format, ...) PRINTF(3, 4);

@@ -19,7 +19,7 @@ struct driver {
 	const struct method *methods; /* optional */
 
 	/* Refuses limits that the provider cannot express, before anything starts. */
-	int (*check_model)(const struct model *model, struct reason *why);
+	int (*check_model)(const struct model *model, struct refusal *why);
 	void (*free_device)(struct device *dev); /* optional: frees dev->driver_data */
 
 	int (*alloc_context)(struct command *cmd);

@@ -34,7 +34,7 @@ int record_map(struct command *cmd, struct record *record, uint64_t address, uin
 	struct record_page *page = found ? *found : NULL;
 
 	if (address % size)
-		return refuse(cmd, EINVAL,
+		return refuse(&cmd->why, "record-unaligned", EINVAL,
 			      "the doorbell record at %#" PRIx64 " is not aligned to %u bytes",
 			      address, size);
 	if (!page) {
@@ -96,7 +96,7 @@ int run_kernel_qp(struct command *cmd, void *qp_rings, void *cq_rings)
 	while (qp_serve(&qp))
 		continue;
 	if (qp.state != IBV_QPS_RTS)
-		err = refuse(cmd, EINVAL, "%s", nic->why.text);
+		err = refuse(&cmd->why, nic->why.name, EINVAL, "%s", nic->why.text);
 	qp_remove(&qp);
 	cq_remove(&cq);
 	return err;

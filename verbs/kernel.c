@@ -36,7 +36,7 @@ static uint64_t node_guid(const struct nic *nic)
 }
 
 int kernel_add_device(struct kernel *kernel, const struct device_config *config, struct host *host,
-		      struct phys_mem *phys, struct reason *why)
+		      struct phys_mem *phys, struct refusal *why)
 {
 	struct device *dev = xzalloc(sizeof(*dev));
 	int err;
@@ -70,7 +70,7 @@ static void free_device(struct device *dev)
 	free(dev);
 }
 
-int kernel_start(struct kernel *kernel, const char *root, struct reason *why)
+int kernel_start(struct kernel *kernel, const char *root, struct refusal *why)
 {
 	kernel->root = xasprintf("%s", root);
 	kernel->cm = cm_new(kernel);

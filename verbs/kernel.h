@@ -25,9 +25,9 @@ struct kernel {
 void kernel_init(struct kernel *kernel, struct event_base *base);
 /* `host` and `phys` must outlive the kernel. */
 int kernel_add_device(struct kernel *kernel, const struct device_config *config, struct host *host,
-		      struct phys_mem *phys, struct reason *why);
+		      struct phys_mem *phys, struct refusal *why);
 /* Once the devices are added: starts the connection manager and writes the tree at `root`. */
-int kernel_start(struct kernel *kernel, const char *root, struct reason *why);
+int kernel_start(struct kernel *kernel, const char *root, struct refusal *why);
 /* Releases every file and device. */
 void kernel_fini(struct kernel *kernel);
 

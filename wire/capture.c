@@ -123,7 +123,7 @@ static void capture_free(struct capture *capture)
 	free(capture);
 }
 
-int capture_open(const char *path, struct capture **out, struct reason *why)
+int capture_open(const char *path, struct capture **out, struct refusal *why)
 {
 	/* Packets hold the applications' data and keys. */
 	int error, fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, S_IRUSR | S_IWUSR);
@@ -131,7 +131,8 @@ int capture_open(const char *path, struct capture **out, struct reason *why)
 	struct capture *capture;
 
 	if (!file)
-		return reason_set(why, errno, "cannot create the capture %s: %m", path);
+		return refuse(why, "cannot-capture", errno, "cannot create the capture %s: %m",
+			      path);
 	capture = xzalloc(sizeof(*capture));
 	capture->path = xasprintf("%s", path);
 	pthread_mutex_init(&capture->lock, NULL);
@@ -146,8 +147,8 @@ int capture_open(const char *path, struct capture **out, struct reason *why)
 				  EIO;
 	if (error) {
 		capture_free(capture);
-		return reason_set(why, error, "cannot start the capture %s: %s", path,
-				  strerror(error));
+		return refuse(why, "cannot-capture", error, "cannot start the capture %s: %s", path,
+			      strerror(error));
 	}
 	*out = capture;
 	return 0;

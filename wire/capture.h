@@ -9,7 +9,7 @@ struct capture;
 struct envelope;
 struct gid;
 
-int capture_open(const char *path, struct capture **capture, struct reason *why);
+int capture_open(const char *path, struct capture **capture, struct refusal *why);
 /* Writes what is still queued. */
 void capture_close(struct capture *capture);
 

@@ -25,11 +25,12 @@ static void inlet_close(struct link *link, const struct inlet *inlet)
 	close(inlet->fd);
 }
 
-static int go_online(struct link *link, struct reason *why)
+static int go_online(struct link *link, struct refusal *why)
 {
 	link->info.group_fd = epoll_create1(EPOLL_CLOEXEC);
 	if (link->info.group_fd < 0)
-		return reason_set(why, errno, "cannot create an epoll descriptor: %m");
+		return refuse(why, "daemon-resources", errno,
+			      "cannot create an epoll descriptor: %m");
 	link->info.fd = socket_open(&link->config, &link->info, why);
 	if (link->info.fd < 0)
 		return link->info.fd;
@@ -41,7 +42,7 @@ static int go_online(struct link *link, struct reason *why)
 }
 
 int link_open(const struct link_config *config, const struct link_ops *ops, void *nic,
-	      struct link **out, struct reason *why)
+	      struct link **out, struct refusal *why)
 {
 	struct link *link = xzalloc(sizeof(*link));
 	int error = 0;
@@ -126,7 +127,7 @@ void link_leave(struct link *link, const struct gid *group)
 
 void link_drop(struct link *link, enum link_drop kind, uint32_t qpn, const char *format, ...)
 {
-	struct reason why;
+	struct refusal why;
 	va_list args;
 
 	va_start(args, format);

@@ -57,7 +57,7 @@ struct link_info {
 };
 
 int link_open(const struct link_config *config, const struct link_ops *ops, void *nic,
-	      struct link **link, struct reason *why);
+	      struct link **link, struct refusal *why);
 void link_close(struct link *link);
 const struct link_info *link_info(const struct link *link);
 bool link_is_local(const struct link *link, const struct gid *addr);

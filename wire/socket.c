@@ -139,13 +139,14 @@ static bool carries(const struct ifaddrs *entry, const struct gid *addr)
 	return gid_equal(&own, addr);
 }
 
-static int find_interface(const struct gid *addr, char name[IF_NAMESIZE], struct reason *why)
+static int find_interface(const struct gid *addr, char name[IF_NAMESIZE], struct refusal *why)
 {
 	struct ifaddrs *list, *entry;
 	bool found;
 
 	if (getifaddrs(&list))
-		return reason_set(why, errno, "cannot list the network interfaces: %m");
+		return refuse(why, "cannot-list-interfaces", errno,
+			      "cannot list the network interfaces: %m");
 	for (entry = list; entry && !carries(entry, addr);)
 		entry = entry->ifa_next;
 	found = entry;
@@ -155,16 +156,15 @@ static int find_interface(const struct gid *addr, char name[IF_NAMESIZE], struct
 	if (found)
 		return 0;
 	if (gid_is_loopback(addr))
-		return reason_set(why, EADDRNOTAVAIL,
-				  "the loopback interface is down; run `ip link set lo up`");
-	return reason_set(
-		why, EADDRNOTAVAIL,
-		"addr=%s is on no interface of this host; `ip address` lists those that are",
-		gid_format(addr).text);
+		return refuse(why, "loopback-down", EADDRNOTAVAIL,
+			      "the loopback interface is down; run `ip link set lo up`");
+	return refuse(why, "address-not-local", EADDRNOTAVAIL,
+		      "addr=%s is on no interface of this host; `ip address` lists those that are",
+		      gid_format(addr).text);
 }
 
 static int bind_address(const struct link_config *config, struct link_info *info,
-			struct reason *why)
+			struct refusal *why)
 {
 	bool any = gid_is_zero(&config->addr);
 	int fd = bound_socket(config, &info->addr, info->ifindex);
@@ -174,33 +174,33 @@ static int bind_address(const struct link_config *config, struct link_info *info
 		fd = bound_socket(config, &info->addr, info->ifindex);
 	}
 	if (fd == -EADDRINUSE)
-		return reason_set(
-			why, EADDRINUSE,
-			"UDP port %u of %s is in use, by %s; choose another with %sudp_port=",
-			config->udp_port, any ? "every address" : gid_format(&info->addr).text,
-			any ? "Soft-RoCE perhaps" : "another NIC or by Soft-RoCE",
-			any ? "" : "addr= or ");
+		return refuse(why, "udp-port-in-use", EADDRINUSE,
+			      "UDP port %u of %s is in use, by %s; choose another with %sudp_port=",
+			      config->udp_port,
+			      any ? "every address" : gid_format(&info->addr).text,
+			      any ? "Soft-RoCE perhaps" : "another NIC or by Soft-RoCE",
+			      any ? "" : "addr= or ");
 	if (fd < 0)
-		return reason_set(why, -fd, "cannot bind UDP port %u of %s: %s", config->udp_port,
-				  gid_format(&info->addr).text, strerror(-fd));
+		return refuse(why, "cannot-bind", -fd, "cannot bind UDP port %u of %s: %s",
+			      config->udp_port, gid_format(&info->addr).text, strerror(-fd));
 	return fd;
 }
 
 /* As Linux does for RoCE: room is left for the longest headers of either family. */
 static int choose_mtu(int fd, const struct link_config *config, struct ifreq *interface,
-		      struct link_info *info, struct reason *why)
+		      struct link_info *info, struct refusal *why)
 {
 	const uint32_t overhead = MAX_ENVELOPE + MAX_HEADERS + ICRC_SIZE;
 	uint32_t least = config->mtu ?: MIN_MTU, room;
 
 	if (ioctl(fd, SIOCGIFMTU, interface))
-		return reason_set(why, errno, "cannot read the MTU of %s: %m", interface->ifr_name);
+		return refuse(why, "cannot-read-mtu", errno, "cannot read the MTU of %s: %m",
+			      interface->ifr_name);
 	room = interface->ifr_mtu;
 	if (room < least + overhead)
-		return reason_set(
-			why, EINVAL,
-			"mtu=%u needs an interface MTU of at least %u, and that of %s is %u", least,
-			least + overhead, interface->ifr_name, room);
+		return refuse(why, "interface-mtu-too-small", EINVAL,
+			      "mtu=%u needs an interface MTU of at least %u, and that of %s is %u",
+			      least, least + overhead, interface->ifr_name, room);
 	room = MIN(room - overhead, gid_is_loopback(&info->addr) ? LOOPBACK_MTU : MAX_PAYLOAD);
 	info->mtu = config->mtu ?: 1U << ilog2(room);
 	return 0;
@@ -226,15 +226,16 @@ uint32_t link_cost(uint32_t length)
 	return roundup_pow2(length + 512) + 512;
 }
 
-int socket_open(const struct link_config *config, struct link_info *info, struct reason *why)
+int socket_open(const struct link_config *config, struct link_info *info, struct refusal *why)
 {
 	struct ifreq interface = { 0 };
 	int fd, error;
 
 	info->addr = gid_is_zero(&config->addr) ? random_address() : config->addr;
 	if (gid_is_link_local(&info->addr))
-		return reason_set(why, EINVAL, "addr=%s is link-local; give a routable address",
-				  gid_format(&info->addr).text);
+		return refuse(why, "address-link-local", EINVAL,
+			      "addr=%s is link-local; give a routable address",
+			      gid_format(&info->addr).text);
 	error = find_interface(&info->addr, interface.ifr_name, why);
 	if (error)
 		return error;

@@ -121,7 +121,7 @@ static bool has_engine_of(const struct section *section, const struct model *row
 
 /* Returns how many devices there are. */
 static int choose_section(const char *text, const char *hca, const struct model *asked,
-			  struct section *chosen, struct reason *why)
+			  struct section *chosen, struct refusal *why)
 {
 	struct section section = { .text = text, .end = text };
 	const char *end = text + strlen(text);
@@ -139,26 +139,27 @@ static int choose_section(const char *text, const char *hca, const struct model 
 		text_append(names, sizeof(names), "%s%s", count ? ", " : "", section.hca);
 	}
 	if (!count)
-		return reason_set(
-			why, EINVAL,
+		return refuse(
+			why, "like-no-limits", EINVAL,
 			"no limits were found; save the output of `ibv_devinfo -v`, with the -v");
 	if (!best)
-		return reason_set(why, EINVAL, "there is no device '%.64s', only %s", hca, names);
+		return refuse(why, "like-no-such-device", EINVAL,
+			      "there is no device '%.64s', only %s", hca, names);
 	return count;
 }
 
-static int refuse_line(const struct section *section, const char *value, struct reason *why)
+static int refuse_line(const struct section *section, const char *value, struct refusal *why)
 {
-	struct reason cause = *why;
+	struct refusal cause = *why;
 	unsigned int line = 1;
 
 	for (const char *at = section->text; at < value; at++)
 		line += *at == '\n';
-	return reason_set(why, EINVAL, "line %u: %s", line, cause.text);
+	return refuse(why, cause.name, EINVAL, "line %u: %s", line, cause.text);
 }
 
 static int take_limits(const struct section *section, struct nic_config *config,
-		       struct reason *remark, struct reason *why)
+		       struct refusal *remark, struct refusal *why)
 {
 	const char *mtu = section_value(section, "active_mtu"), *first_missing = NULL;
 	unsigned int missing = 0;
@@ -184,7 +185,7 @@ static int take_limits(const struct section *section, struct nic_config *config,
 }
 
 int devinfo_parse(const char *text, const char *hca, const char *model, struct nic_config *config,
-		  struct reason *remark, struct reason *why)
+		  struct refusal *remark, struct refusal *why)
 {
 	const struct model *row = model ? model_find(model) : NULL;
 	struct section section = { text, text, text, "", NULL };
@@ -199,11 +200,12 @@ int devinfo_parse(const char *text, const char *hca, const char *model, struct n
 	config->model = *row;
 
 	if (!has_engine_of(&section, row))
-		reason_set(remark, 0, "%s %s, so its limits go on the %s engine", section.hca,
-			   section.row				? "is of another vendor" :
-			   section_value(&section, "vendor_id") ? "is of a vendor with no engine" :
-								  "has no vendor_id",
-			   row->vendor);
+		refuse(remark, "like-other-vendor", 0, "%s %s, so its limits go on the %s engine",
+		       section.hca,
+		       section.row			    ? "is of another vendor" :
+		       section_value(&section, "vendor_id") ? "is of a vendor with no engine" :
+							      "has no vendor_id",
+		       row->vendor);
 	if (count > 1 && !hca)
 		text_append(remark->text, sizeof(remark->text),
 			    "%s%s was taken of the %d devices, and hca=NAME takes another",

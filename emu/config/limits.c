@@ -66,16 +66,15 @@ uint64_t limit_get(const struct limit *limit, const struct model *model)
 						 *(const uint32_t *)field;
 }
 
-int limit_set(const struct limit *limit, struct model *model, const char *text, struct reason *why)
+int limit_set(const struct limit *limit, struct model *model, const char *text, struct refusal *why)
 {
 	void *field = (char *)model + limit->offset;
 	uint64_t value;
 
 	if (!parse_size(text, &value) || value < limit->min || value > limit->max)
-		return reason_set(why, EINVAL,
-				  "%s is '%.40s', but must be a number from %" PRIu64
-				  " to %" PRIu64,
-				  limit->name, text, limit->min, limit->max);
+		return refuse(why, "bad-limit", EINVAL,
+			      "%s is '%.40s', but must be a number from %" PRIu64 " to %" PRIu64,
+			      limit->name, text, limit->min, limit->max);
 	if (limit->size == sizeof(uint64_t))
 		*(uint64_t *)field = value;
 	else
@@ -83,14 +82,13 @@ int limit_set(const struct limit *limit, struct model *model, const char *text, 
 	return 0;
 }
 
-int mtu_parse(const char *text, uint32_t *mtu, struct reason *why)
+int mtu_parse(const char *text, uint32_t *mtu, struct refusal *why)
 {
 	uint64_t value;
 
 	if (!parse_size(text, &value) || value < 256 || value > MAX_PAYLOAD || !is_pow2(value))
-		return reason_set(why, EINVAL,
-				  "the MTU is '%.40s', but must be 256, 512, 1024, 2048 or 4096",
-				  text);
+		return refuse(why, "bad-mtu", EINVAL,
+			      "the MTU is '%.40s', but must be 256, 512, 1024, 2048 or 4096", text);
 	*mtu = value;
 	return 0;
 }

@@ -28,75 +28,75 @@ void text_append(char *text, size_t size, const char *format, ...)
 	va_end(args);
 }
 
-static int set_name(struct nic_config *config, const char *value, struct reason *why)
+static int set_name(struct nic_config *config, const char *value, struct refusal *why)
 {
 	bool valid = isalnum((uint8_t)value[0]) && strlen(value) < sizeof(config->name);
 
 	for (const char *at = value; *at; at++)
 		valid = valid && (isalnum((uint8_t)*at) || strchr("_-.", *at));
 	if (!valid)
-		return reason_set(
-			why, EINVAL,
+		return refuse(
+			why, "bad-nic-name", EINVAL,
 			"name '%.80s' must be 1 to %zu letters, digits, '_', '-' or '.', and start with a letter or digit",
 			value, sizeof(config->name) - 1);
 	snprintf(config->name, sizeof(config->name), "%s", value);
 	return 0;
 }
 
-static int set_addr(struct nic_config *config, const char *value, struct reason *why)
+static int set_addr(struct nic_config *config, const char *value, struct refusal *why)
 {
 	struct gid *addr = &config->link.addr, any;
 
 	if (!gid_parse(value, addr))
-		return reason_set(why, EINVAL, "addr '%.80s' is not an IPv4 or IPv6 address",
-				  value);
+		return refuse(why, "bad-address", EINVAL,
+			      "addr '%.80s' is not an IPv4 or IPv6 address", value);
 	gid_parse("0.0.0.0", &any);
 	if (gid_is_zero(addr) || gid_equal(addr, &any) || gid_is_multicast(addr))
-		return reason_set(why, EINVAL, "addr '%s' is not the address of one interface",
-				  value);
+		return refuse(why, "bad-address", EINVAL,
+			      "addr '%s' is not the address of one interface", value);
 	return 0;
 }
 
-static int set_mtu(struct nic_config *config, const char *value, struct reason *why)
+static int set_mtu(struct nic_config *config, const char *value, struct refusal *why)
 {
 	return mtu_parse(value, &config->link.mtu, why);
 }
 
-static int set_udp_port(struct nic_config *config, const char *value, struct reason *why)
+static int set_udp_port(struct nic_config *config, const char *value, struct refusal *why)
 {
 	uint64_t port;
 
 	if (!parse_number(value, &port) || !port || port > UINT16_MAX)
-		return reason_set(why, EINVAL, "udp_port is '%.40s', but must be from 1 to 65535",
-				  value);
+		return refuse(why, "bad-udp-port", EINVAL,
+			      "udp_port is '%.40s', but must be from 1 to 65535", value);
 	config->link.udp_port = port;
 	return 0;
 }
 
-static int set_socket_buffer(struct nic_config *config, const char *value, struct reason *why)
+static int set_socket_buffer(struct nic_config *config, const char *value, struct refusal *why)
 {
 	uint64_t size;
 
 	if (!parse_size(value, &size) || size < 32 * KiB || size > GiB)
-		return reason_set(why, EINVAL,
-				  "socket_buffer is '%.40s', but must be a size from 32K to 1G",
-				  value);
+		return refuse(why, "bad-socket-buffer", EINVAL,
+			      "socket_buffer is '%.40s', but must be a size from 32K to 1G", value);
 	config->link.socket_buffer = size;
 	return 0;
 }
 
-static int set_gso(struct nic_config *config, const char *value, struct reason *why)
+static int set_gso(struct nic_config *config, const char *value, struct refusal *why)
 {
 	config->link.no_gso = !strcmp(value, "off");
 	if (!config->link.no_gso && strcmp(value, "on") != 0)
-		return reason_set(why, EINVAL, "gso is '%.40s', but must be on or off", value);
+		return refuse(why, "bad-gso", EINVAL, "gso is '%.40s', but must be on or off",
+			      value);
 	return 0;
 }
 
 static const struct {
 	const char *key;
 	/* NULL for the keys that choose the model, which come before all others. */
-	int (*set)(struct nic_config *config, const char *value, struct reason *why);
+	int (*set)(struct nic_config *config, const char *value, struct refusal *why);
 } keys[] = {
 	{ "name", set_name },
 	{ "addr", set_addr },
@@ -110,7 +110,7 @@ static const struct {
 };
 
 static int set_key(struct device_config *config, const char *key, const char *value,
-		   struct reason *why)
+		   struct refusal *why)
 {
 	const struct limit *limit = limit_find(key);
 	int err;
@@ -122,8 +122,8 @@ static int set_key(struct device_config *config, const char *key, const char *va
 			return keys[i].set ? keys[i].set(&config->nic, value, why) : 0;
 	err = memory_config_set(&config->memory, &config->nic.model, key, value, why);
 	if (err == -ENOENT)
-		return reason_set(
-			why, EINVAL,
+		return refuse(
+			why, "unknown-key", EINVAL,
 			"unknown key '%.80s'; `rnicemu run --help` lists the keys, and `rnicemu models` the limits",
 			key);
 	return err;
@@ -143,7 +143,7 @@ static char *next_item(char **rest)
 	return item;
 }
 
-static int split_settings(char *text, struct settings *settings, struct reason *why)
+static int split_settings(char *text, struct settings *settings, struct refusal *why)
 {
 	for (char *rest = text; rest;) {
 		char *value = next_item(&rest), *key = strsep(&value, "=");
@@ -153,9 +153,11 @@ static int split_settings(char *text, struct settings *settings, struct reason *
 			continue;
 		}
 		if (!value)
-			return reason_set(why, EINVAL, "'%.80s' is not of the form key=value", key);
+			return refuse(why, "key-without-value", EINVAL,
+				      "'%.80s' is not of the form key=value", key);
 		if (settings->count == MAX_SETTINGS)
-			return reason_set(why, EINVAL, "there are more than %d keys", MAX_SETTINGS);
+			return refuse(why, "too-many-keys", EINVAL, "there are more than %d keys",
+				      MAX_SETTINGS);
 		settings->items[settings->count].key = key;
 		settings->items[settings->count++].value = value;
 	}
@@ -172,7 +174,7 @@ static const char *find_setting(const struct settings *settings, const char *key
 }
 
 /* `text` has room for MAX_DEVINFO_SIZE bytes and a NUL, and is all zeros. */
-static int read_devinfo(const char *path, char *text, struct reason *why)
+static int read_devinfo(const char *path, char *text, struct refusal *why)
 {
 	/* No shell expands a tilde in the middle of a word. */
 	const char *home = strncmp(path, "~/", 2) ? NULL : getenv("HOME");
@@ -182,13 +184,14 @@ static int read_devinfo(const char *path, char *text, struct reason *why)
 	int err = 0;
 
 	if (!file || ferror(file))
-		err = reason_set(why, EINVAL, "cannot read the file: %s", strerror(errno));
+		err = refuse(why, "like-unreadable", EINVAL, "cannot read the file: %s",
+			     strerror(errno));
 	else if (length == MAX_DEVINFO_SIZE)
-		err = reason_set(why, EINVAL, "the file must be smaller than %s",
-				 format_size(MAX_DEVINFO_SIZE).text);
+		err = refuse(why, "like-too-large", EINVAL, "the file must be smaller than %s",
+			     format_size(MAX_DEVINFO_SIZE).text);
 	else if (strlen(text) != length)
-		err = reason_set(
-			why, EINVAL,
+		err = refuse(
+			why, "like-not-text", EINVAL,
 			"the file has NUL bytes, as UTF-16 has; save it as plain text in UTF-8");
 	if (file)
 		fclose(file);
@@ -196,12 +199,12 @@ static int read_devinfo(const char *path, char *text, struct reason *why)
 	return err;
 }
 
-static int refuse_model(const char *name, struct reason *why)
+static int refuse_model(const char *name, struct refusal *why)
 {
 	if (name)
-		reason_set(why, 0, "unknown model '%.80s'; the models are", name);
+		refuse(why, "unknown-model", 0, "unknown model '%.80s'; the models are", name);
 	else
-		reason_set(why, 0, "a model or like=FILE must be given; the models are");
+		refuse(why, "no-model", 0, "a model or like=FILE must be given; the models are");
 	for (const struct model *row = models; row < models + model_count; row++) {
 		text_append(why->text, sizeof(why->text), "%s %s", row == models ? "" : ",",
 			    row->name);
@@ -212,7 +215,7 @@ static int refuse_model(const char *name, struct reason *why)
 }
 
 static int choose_model(const struct settings *settings, struct nic_config *config,
-			struct reason *remark, struct reason *why)
+			struct refusal *remark, struct refusal *why)
 {
 	const char *like = find_setting(settings, "like"), *hca = find_setting(settings, "hca");
 	const struct model *row = settings->model ? model_find(settings->model) : NULL;
@@ -223,7 +226,7 @@ static int choose_model(const struct settings *settings, struct nic_config *conf
 		return refuse_model(settings->model, why);
 	if (!like) {
 		config->model = *row;
-		return hca ? reason_set(why, EINVAL, "hca= needs like=FILE") : 0;
+		return hca ? refuse(why, "hca-without-like", EINVAL, "hca= needs like=FILE") : 0;
 	}
 	text = xzalloc(MAX_DEVINFO_SIZE + 1);
 	err = read_devinfo(like, text, why);
@@ -234,7 +237,7 @@ static int choose_model(const struct settings *settings, struct nic_config *conf
 }
 
 /* Makes the limits that depend on others follow them, and checks the whole. */
-static int settle_limits(const struct settings *settings, struct model *model, struct reason *why)
+static int settle_limits(const struct settings *settings, struct model *model, struct refusal *why)
 {
 	const struct model *row = model_find(model->name);
 	unsigned int gids = model->features & FEATURE_ROCE_V1 ? 4 : 2;
@@ -244,17 +247,18 @@ static int settle_limits(const struct settings *settings, struct model *model, s
 	if (model->page_size_cap != row->page_size_cap && !find_setting(settings, "page_sizes"))
 		model->mr_page_sizes &= model->page_size_cap;
 	if (!model->mr_page_sizes)
-		return reason_set(why, EINVAL,
-				  "page_size_cap %#llx has no page size that %s can use",
-				  (unsigned long long)model->page_size_cap, row->title);
+		return refuse(why, "no-usable-page-size", EINVAL,
+			      "page_size_cap %#llx has no page size that %s can use",
+			      (unsigned long long)model->page_size_cap, row->title);
 	if (model->gid_tbl_len < gids)
-		return reason_set(why, EINVAL, "gid_tbl_len is %u, but the port has %u GIDs",
-				  model->gid_tbl_len, gids);
+		return refuse(why, "gid-table-too-small", EINVAL,
+			      "gid_tbl_len is %u, but the port has %u GIDs", model->gid_tbl_len,
+			      gids);
 	return driver_find(model)->check_model(model, why);
 }
 
 static int apply_settings(const struct settings *settings, struct device_config *config,
-			  struct reason *remark, struct reason *why)
+			  struct refusal *remark, struct refusal *why)
 {
 	int err = choose_model(settings, &config->nic, remark, why);
 
@@ -269,8 +273,8 @@ static int apply_settings(const struct settings *settings, struct device_config 
 	return err;
 }
 
-int spec_parse(const char *spec, struct device_config *config, struct reason *remark,
-	       struct reason *why)
+int spec_parse(const char *spec, struct device_config *config, struct refusal *remark,
+	       struct refusal *why)
 {
 	struct settings settings = { 0 };
 	char *text = xasprintf("%s", spec);
@@ -292,7 +296,7 @@ static bool name_taken(const struct device_config *configs, unsigned int count, 
 	return false;
 }
 
-int spec_complete(struct device_config *configs, unsigned int count, struct reason *why)
+int spec_complete(struct device_config *configs, unsigned int count, struct refusal *why)
 {
 	for (unsigned int i = 0; i < count; i++) {
 		struct nic_config *nic = &configs[i].nic;
@@ -305,12 +309,14 @@ int spec_complete(struct device_config *configs, unsigned int count, struct reas
 				memcpy(nic->name, name, sizeof(name));
 		}
 		if (name_taken(configs, i, nic->name))
-			return reason_set(why, EINVAL, "two NICs have the name %s", nic->name);
+			return refuse(why, "duplicate-nic-name", EINVAL,
+				      "two NICs have the name %s", nic->name);
 		for (unsigned int j = 0; j < i && !gid_is_zero(&nic->link.addr); j++)
 			if (gid_equal(&configs[j].nic.link.addr, &nic->link.addr))
-				return reason_set(why, EINVAL, "%s and %s have the same addr, %s",
-						  configs[j].nic.name, nic->name,
-						  gid_format(&nic->link.addr).text);
+				return refuse(why, "duplicate-nic-address", EINVAL,
+					      "%s and %s have the same addr, %s",
+					      configs[j].nic.name, nic->name,
+					      gid_format(&nic->link.addr).text);
 	}
 	return 0;
 }

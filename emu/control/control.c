@@ -28,38 +28,39 @@ json_t *json_text(const char *text)
 	return string;
 }
 
-struct device *control_device(const struct daemon *daemon, const char *name, struct reason *why)
+struct device *control_device(const struct daemon *daemon, const char *name, struct refusal *why)
 {
 	const struct kernel *kernel = &daemon->kernel;
 	struct device *dev = kernel_device(kernel, name);
 
 	if (dev)
 		return dev;
-	reason_set(why, ENODEV, "there is no NIC '%.64s', only", name);
+	refuse(why, "no-such-nic", ENODEV, "there is no NIC '%.64s', only", name);
 	for (unsigned int i = 0; i < kernel->device_count; i++)
 		text_append(why->text, sizeof(why->text), "%s %s", i ? "," : "",
 			    kernel->devices[i]->nic.config.name);
 	return NULL;
 }
 
-static json_t *control_daemon(struct daemon *daemon, json_t *request, struct reason *why)
+static json_t *control_daemon(struct daemon *daemon, json_t *request, struct refusal *why)
 {
 	return json_pack("{si ss sI}", "pid", getpid(), "version", PACKAGE_VERSION, "findings",
 			 (json_int_t)daemon->findings);
 }
 
 /* The write end stays open, so the reader sees the end of the pipe when this process is gone. */
-static int control_stop(struct daemon *daemon, json_t *request, struct reason *why)
+static int control_stop(struct daemon *daemon, json_t *request, struct refusal *why)
 {
 	int ends[2];
 
 	if (pipe2(ends, O_CLOEXEC))
-		return reason_set(why, errno, "cannot make a pipe: %s", strerror(errno));
+		return refuse(why, "daemon-resources", errno, "cannot make a pipe: %s",
+			      strerror(errno));
 	daemon_stop(daemon);
 	return ends[0];
 }
 
-static json_t *control_log(struct daemon *daemon, json_t *request, struct reason *why)
+static json_t *control_log(struct daemon *daemon, json_t *request, struct refusal *why)
 {
 	struct stat st;
 	char *line = NULL;
@@ -69,8 +70,8 @@ static json_t *control_log(struct daemon *daemon, json_t *request, struct reason
 
 	if (fstat(STDERR_FILENO, &st) || !S_ISREG(st.st_mode) ||
 	    !(log = fopen("/proc/self/fd/2", "re"))) {
-		reason_set(why, ESPIPE,
-			   "the log is the daemon's standard error, which is not a file");
+		refuse(why, "log-not-a-file", ESPIPE,
+		       "the log is the daemon's standard error, which is not a file");
 		return NULL;
 	}
 	if ((uint64_t)st.st_size > LOG_TAIL_SIZE && !fseeko(log, -(off_t)LOG_TAIL_SIZE, SEEK_END))
@@ -99,14 +100,15 @@ static const struct control_command {
 	{ "trace", .stream = tracer_add_reader },
 };
 
-static const struct control_command *find_command(const json_t *request, struct reason *why)
+static const struct control_command *find_command(const json_t *request, struct refusal *why)
 {
 	const char *name = json_string_value(json_object_get(request, "command"));
 
 	for (size_t i = 0; name && i < ARRAY_SIZE(commands); i++)
 		if (!strcmp(commands[i].name, name))
 			return &commands[i];
-	reason_set(why, EINVAL, "the request names no command that the daemon knows");
+	refuse(why, "bad-control-request", EINVAL,
+	       "the request names no command that the daemon knows");
 	return NULL;
 }
 
@@ -134,7 +136,7 @@ static int answer_file(json_t *answer)
 int control_request(struct daemon *daemon, const char *json)
 {
 	json_t *request = json_loads(json, 0, NULL), *result = NULL;
-	struct reason why = { "the daemon is out of memory" };
+	struct refusal why = { .text = "the daemon is out of memory" };
 	const struct control_command *command = find_command(request, &why);
 	int stream = -1;
 

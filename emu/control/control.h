@@ -18,8 +18,8 @@ int control_request(struct daemon *daemon, const char *json);
  * Both run on the control thread with no NIC locked. A handler returns a new reference, or NULL
  * and `why`. A stream returns a pipe or a socket, or a negative errno and `why`.
  */
-typedef json_t *control_handler(struct daemon *daemon, json_t *request, struct reason *why);
-typedef int control_stream(struct daemon *daemon, json_t *request, struct reason *why);
+typedef json_t *control_handler(struct daemon *daemon, json_t *request, struct refusal *why);
+typedef int control_stream(struct daemon *daemon, json_t *request, struct refusal *why);
 
 control_handler control_nics, control_qps, control_cqs, control_counters;
 
@@ -29,4 +29,4 @@ json_t *json_text(const char *text);
 json_t *control_add_owner(json_t *row, const struct daemon *daemon, const struct nic *nic,
 			  owner_t owner);
 /* The NIC of that name, or NULL and a reason that lists the names. */
-struct device *control_device(const struct daemon *daemon, const char *name, struct reason *why);
+struct device *control_device(const struct daemon *daemon, const char *name, struct refusal *why);

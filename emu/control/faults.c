@@ -6,7 +6,7 @@
 #include "hw/fault/set.h"
 #include "verbs/abi/fault.h"
 
-static int add_rules(struct kernel *kernel, const json_t *rules, struct reason *why)
+static int add_rules(struct kernel *kernel, const json_t *rules, struct refusal *why)
 {
 	const char **texts = xreallocarray(NULL, json_array_size(rules) + 1, sizeof(*texts));
 	const json_t *rule;
@@ -32,7 +32,7 @@ static void list_rules(const struct daemon *daemon, const struct nic *nic, json_
 	}
 }
 
-json_t *control_fault(struct daemon *daemon, json_t *request, struct reason *why)
+json_t *control_fault(struct daemon *daemon, json_t *request, struct refusal *why)
 {
 	struct kernel *kernel = &daemon->kernel;
 	json_t *rows;

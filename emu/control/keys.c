@@ -56,7 +56,7 @@ static void describe_key(json_t *row, struct mkey *key, const struct model *mode
 }
 
 /* Only this thread adds and removes keys, so traffic can go on between the rows. */
-json_t *control_mrs(struct daemon *daemon, json_t *request, struct reason *why)
+json_t *control_mrs(struct daemon *daemon, json_t *request, struct refusal *why)
 {
 	json_t *rows = json_array();
 
@@ -124,12 +124,12 @@ static bool walk(struct nic *nic, struct key_access at, json_t *steps, uint64_t 
 		if (key->privileged && at.key == PHYSICAL_LKEY)
 			return true;
 	}
-	reason_set(&nic->why, ELOOP, "the keys lie more than %d deep", KEY_DEPTH_MAX);
+	refuse(&nic->why, "key-too-deep", ELOOP, "the keys lie more than %d deep", KEY_DEPTH_MAX);
 	return false;
 }
 
 /* The one NIC that has the key, tag and all; failing that, one that has its index. */
-static struct device *device_with_key(struct daemon *daemon, uint32_t key, struct reason *why)
+static struct device *device_with_key(struct daemon *daemon, uint32_t key, struct refusal *why)
 {
 	struct device *exact = NULL, *near = daemon->kernel.devices[0];
 
@@ -143,9 +143,9 @@ static struct device *device_with_key(struct daemon *daemon, uint32_t key, struc
 		same = entry && entry->key == key;
 		nic_unlock(&dev->nic);
 		if (same && exact) {
-			reason_set(why, EINVAL,
-				   "both %s and %s have key %#x; choose one with --nic",
-				   exact->nic.config.name, dev->nic.config.name, key);
+			refuse(why, "ambiguous-key", EINVAL,
+			       "both %s and %s have key %#x; choose one with --nic",
+			       exact->nic.config.name, dev->nic.config.name, key);
 			return NULL;
 		}
 		exact = same ? dev : exact;
@@ -154,7 +154,7 @@ static struct device *device_with_key(struct daemon *daemon, uint32_t key, struc
 	return exact ?: near;
 }
 
-json_t *control_translate(struct daemon *daemon, json_t *request, struct reason *why)
+json_t *control_translate(struct daemon *daemon, json_t *request, struct refusal *why)
 {
 	const char *name = NULL, *key_text, *address_text;
 	struct key_access at = { .length = 1 };
@@ -166,7 +166,8 @@ json_t *control_translate(struct daemon *daemon, json_t *request, struct reason 
 			&name) ||
 	    !parse_number(key_text, &key) || key > UINT32_MAX ||
 	    !parse_number(address_text, &at.addr)) {
-		reason_set(why, EINVAL, "translate needs a 32-bit key and an address");
+		refuse(why, "bad-control-request", EINVAL,
+		       "translate needs a 32-bit key and an address");
 		return NULL;
 	}
 	at.key = key;

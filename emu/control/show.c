@@ -97,12 +97,12 @@ static json_t *row_for_each_nic(struct daemon *daemon, json_t *(*describe)(const
 	return rows;
 }
 
-json_t *control_nics(struct daemon *daemon, json_t *request, struct reason *why)
+json_t *control_nics(struct daemon *daemon, json_t *request, struct refusal *why)
 {
 	return row_for_each_nic(daemon, nic_row);
 }
 
-json_t *control_counters(struct daemon *daemon, json_t *request, struct reason *why)
+json_t *control_counters(struct daemon *daemon, json_t *request, struct refusal *why)
 {
 	return row_for_each_nic(daemon, counters_row);
 }
@@ -153,7 +153,7 @@ static void describe_cq(json_t *row, struct cq *cq)
  * Only this thread adds and removes queues, so the lock is needed for one row at a time, and
  * traffic goes on between the rows.
  */
-json_t *control_qps(struct daemon *daemon, json_t *request, struct reason *why)
+json_t *control_qps(struct daemon *daemon, json_t *request, struct refusal *why)
 {
 	json_t *rows = json_array();
 
@@ -173,7 +173,7 @@ json_t *control_qps(struct daemon *daemon, json_t *request, struct reason *why)
 	return rows;
 }
 
-json_t *control_cqs(struct daemon *daemon, json_t *request, struct reason *why)
+json_t *control_cqs(struct daemon *daemon, json_t *request, struct refusal *why)
 {
 	json_t *rows = json_array();
 

@@ -166,7 +166,7 @@ static void reader_left(struct bufferevent *stream, short what, void *arg)
 		reader_free(reader);
 }
 
-int tracer_add_reader(struct daemon *daemon, json_t *request, struct reason *why)
+int tracer_add_reader(struct daemon *daemon, json_t *request, struct refusal *why)
 {
 	struct reader filter = { .tracer = daemon->tracer, .nic = ANY, .pid = ANY, .qpn = ANY };
 	struct tracer *tracer = daemon->tracer;
@@ -177,7 +177,8 @@ int tracer_add_reader(struct daemon *daemon, json_t *request, struct reason *why
 
 	if (json_unpack(request, "{s?s s?I s?I}", "nic", &name, "pid", &filter.pid, "qpn",
 			&filter.qpn))
-		return reason_set(why, EINVAL, "a filter of the trace has the wrong type");
+		return refuse(why, "bad-control-request", EINVAL,
+			      "a filter of the trace has the wrong type");
 	if (name) {
 		dev = control_device(daemon, name, why);
 		if (!dev)
@@ -185,10 +186,11 @@ int tracer_add_reader(struct daemon *daemon, json_t *request, struct reason *why
 		filter.nic = dev->index;
 	}
 	if (tracer->reader_count == MAX_READERS)
-		return reason_set(why, EBUSY, "%d traces are running, which is the limit",
-				  MAX_READERS);
+		return refuse(why, "too-many-traces", EBUSY,
+			      "%d traces are running, which is the limit", MAX_READERS);
 	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends))
-		return reason_set(why, errno, "cannot make a socket: %s", strerror(errno));
+		return refuse(why, "daemon-resources", errno, "cannot make a socket: %s",
+			      strerror(errno));
 
 	evutil_make_socket_nonblocking(ends[0]);
 	reader = xzalloc(sizeof(*reader));

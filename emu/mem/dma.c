@@ -25,7 +25,7 @@ static void report_lost(struct dma_queue *queue, const struct process *process, 
 		"DMA at %#" PRIx64
 		" is lost: registered memory was unmapped by a call that rnicemu cannot see; deregister it first",
 		address);
-	queue->host->ops->explain(queue->host, process->id, NOTE_MISTAKE, line);
+	queue->host->ops->explain(queue->host, process->id, NOTE_MISTAKE, "dma-lost", line);
 }
 
 /* The file also reaches pages that have been made read-only since they were pinned. */

@@ -40,7 +40,7 @@ static void flush(struct hostmem *mem)
 }
 
 static int phys_pin(struct phys_mem *phys, const struct page_range *range, uint64_t *bus,
-		    struct pin **pin, struct reason *why)
+		    struct pin **pin, struct refusal *why)
 {
 	return pages_pin(&hostmem_of(phys)->pages, range, bus, pin, why);
 }
@@ -55,7 +55,7 @@ static void phys_unpin(struct phys_mem *phys, struct pin *pin)
 }
 
 static int phys_fault(struct phys_mem *phys, struct pin *pin, uint64_t address, uint64_t length,
-		      bool writable, uint64_t *bus, struct reason *why)
+		      bool writable, uint64_t *bus, struct refusal *why)
 {
 	struct hostmem *mem = hostmem_of(phys);
 	struct space *space = pin->space;

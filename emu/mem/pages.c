@@ -110,16 +110,16 @@ static void space_put(struct space *space)
 }
 
 const struct mapping *space_mapping(struct space *space, uint64_t address, bool writable,
-				    struct reason *why)
+				    struct refusal *why)
 {
 	const struct mapping *mapping =
 		address < ADDRESS_LIMIT ? mappings_at(&space->mappings, address) : NULL;
 
 	if (!mapping)
-		reason_set(why, EFAULT, "nothing is mapped at %#" PRIx64, address);
+		refuse(why, "not-mapped", EFAULT, "nothing is mapped at %#" PRIx64, address);
 	else if (!mapping->writable && (writable || !mapping->readable))
-		reason_set(why, EFAULT, "the mapping at %#" PRIx64 " is not %s", address,
-			   writable ? "writable" : "readable");
+		refuse(why, "mapping-rights", EFAULT, "the mapping at %#" PRIx64 " is not %s",
+		       address, writable ? "writable" : "readable");
 	else
 		return mapping;
 	return NULL;
@@ -238,7 +238,7 @@ static void pin_mapped(struct pinning *p, uint64_t address, uint64_t end)
 	}
 }
 
-static int pin_range(struct pinning *p, const struct page_range *range, struct reason *why)
+static int pin_range(struct pinning *p, const struct page_range *range, struct refusal *why)
 {
 	const struct memory_config *config = &p->pages->config;
 	uint64_t end = range->address + range->count * HOST_PAGE;
@@ -276,7 +276,7 @@ static void tell_preload(const struct pin *pin, int change)
 }
 
 int pages_pin(struct pages *pages, const struct page_range *range, uint64_t *bus, struct pin **pin,
-	      struct reason *why)
+	      struct refusal *why)
 {
 	struct pinning p = { .pages = pages, .pin = xzalloc(sizeof(*p.pin)) };
 	int err;

@@ -60,7 +60,7 @@ struct pages {
 
 /* As phys_ops describes. No DMA may be queued for pages that are let go. */
 int pages_pin(struct pages *pages, const struct page_range *range, uint64_t *bus, struct pin **pin,
-	      struct reason *why);
+	      struct refusal *why);
 void pages_unpin(struct pages *pages, struct pin *pin);
 
 struct leaf *pages_search_frame(struct pages *pages, uint64_t frame);
@@ -87,6 +87,6 @@ struct space *pages_find_space(const struct pages *pages, const struct process *
 struct block *space_first_block(const struct space *space, uint64_t start, uint64_t end);
 /* Part of a walk of the mappings: the one at `address`, or NULL and `why` if DMA may not use it. */
 const struct mapping *space_mapping(struct space *space, uint64_t address, bool writable,
-				    struct reason *why);
+				    struct refusal *why);
 /* One of its pinned pages has lost its address. This may free the leaf's block. */
 void leaf_lose_page(struct leaf *leaf);

@@ -24,38 +24,38 @@ static struct stretch stretch_of(const struct block *block, uint64_t start, uint
 	};
 }
 
-static void tell(const struct leaf *leaf, const struct reason *line)
+static void tell(const struct leaf *leaf, const struct refusal *line)
 {
 	struct host *host = leaf->space->pages->host;
 
-	host->ops->explain(host, leaf->space->target.process->id, NOTE_MISTAKE, line->text);
+	host->ops->explain(host, leaf->space->target.process->id, line->kind, line->name,
+			   line->text);
 }
 
 static void report(struct leaf *leaf, size_t offset, const char *action)
 {
-	struct reason line;
+	struct refusal line;
 
 	if (leaf->stale->reported)
 		return;
-	reason_set(
-		&line, 0,
-		"DMA %s %#" PRIx64
-		", which was unmapped or freed while still registered. As on hardware, "
-		"the NIC keeps the old pages, which the application no longer sees; deregister first",
-		action, leaf->address + offset);
+	refuse(&line, "stale-memory", 0,
+	       "DMA %s %#" PRIx64
+	       ", which was unmapped or freed while still registered. As on hardware, "
+	       "the NIC keeps the old pages, which the application no longer sees; deregister first",
+	       action, leaf->address + offset);
 	tell(leaf, &line);
 	leaf->stale->reported = true;
 }
 
 static int refuse_for_room(struct leaf *leaf, size_t offset)
 {
-	struct reason line;
+	struct refusal line;
 
-	reason_set(&line, 0,
-		   "DMA at %#" PRIx64 " fails: it was unmapped or freed while still registered, "
-		   "and rnicemu keeps at most %s of such pages",
-		   leaf->address + offset,
-		   format_size(leaf->space->pages->copy_limit * HOST_PAGE).text);
+	refuse(&line, "stale-memory-limit", 0,
+	       "DMA at %#" PRIx64 " fails: it was unmapped or freed while still registered, "
+	       "and rnicemu keeps at most %s of such pages",
+	       leaf->address + offset,
+	       format_size(leaf->space->pages->copy_limit * HOST_PAGE).text);
 	tell(leaf, &line);
 	return -EFAULT;
 }

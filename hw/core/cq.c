@@ -24,7 +24,8 @@ static void fail_qps(struct cq *cq)
 	ID_TABLE_FOREACH(qp, &cq->nic->qps)
 		if ((qp->send_cq == cq || qp->recv_cq == cq) && qp->state != IBV_QPS_RESET &&
 		    qp->state != IBV_QPS_ERR)
-			qp_fail(qp, IBV_EVENT_QP_FATAL, "its CQ %#x has failed", cq->cqn);
+			qp_fail(qp, IBV_EVENT_QP_FATAL, "cq-failed", "its CQ %#x has failed",
+				cq->cqn);
 }
 
 void cq_fail(struct cq *cq, const char *why)
@@ -34,8 +35,8 @@ void cq_fail(struct cq *cq, const char *why)
 	if (cq->overrun)
 		return;
 	cq->overrun = true;
-	nic_explain(nic, cq->owner, NOTE_MISTAKE, "CQ %#x has failed (IBV_EVENT_CQ_ERR): %s",
-		    cq->cqn, why);
+	nic_explain(nic, cq->owner, NOTE_MISTAKE, "cq-failed",
+		    "CQ %#x has failed (IBV_EVENT_CQ_ERR): %s", cq->cqn, why);
 	nic->interrupts->cq_event(cq, IBV_EVENT_CQ_ERR);
 	/* Not from here, where one of the QPs may be in the middle of completing a request. */
 	timer_start(&nic->timers, &cq->late_timer, nic->now);

@@ -32,8 +32,8 @@ static struct qp **find_member(const struct group *group, const struct qp *qp)
 
 static int past_limit(struct nic *nic, const char *name, uint32_t limit)
 {
-	return reason_set(&nic->why, ENOMEM, "%s has reached its %s of %u", nic->model->title, name,
-			  limit);
+	return refuse(&nic->why, "multicast-limit", ENOMEM, "%s has reached its %s of %u",
+		      nic->model->title, name, limit);
 }
 
 int qp_attach_group(struct qp *qp, const struct gid *mgid)
@@ -55,8 +55,9 @@ int qp_attach_group(struct qp *qp, const struct gid *mgid)
 		int err = link_join(nic->link, mgid);
 
 		if (err)
-			return reason_set(&nic->why, ENOMEM, "the host cannot join %s: %s",
-					  gid_format(mgid).text, strerror(-err));
+			return refuse(&nic->why, "cannot-join-group", ENOMEM,
+				      "the host cannot join %s: %s", gid_format(mgid).text,
+				      strerror(-err));
 		group = xzalloc(sizeof(*group));
 		group->mgid = *mgid;
 		LIST_INSERT_HEAD(&nic->groups, group, link);

@@ -15,7 +15,7 @@
 #define QPN_SPACE (1U << 24)
 
 int nic_init(struct nic *nic, const struct nic_config *config, const struct engine *engine,
-	     struct host *host, const struct nic_interrupts *interrupts, struct reason *why)
+	     struct host *host, const struct nic_interrupts *interrupts, struct refusal *why)
 {
 	const struct model *model = &nic->config.model;
 	int err;
@@ -151,22 +151,32 @@ void nic_fail(struct nic *nic)
 		qp_set_state(qp, IBV_QPS_ERR);
 }
 
-void nic_vexplain(struct nic *nic, owner_t owner, enum note_kind kind, const char *object,
-		  const char *format, va_list args)
+void nic_vexplain(struct nic *nic, owner_t owner, enum note_kind kind, const char *name,
+		  const char *object, const char *format, va_list args)
 {
 	char line[4096];
 	int start = snprintf(line, sizeof(line), "%s%s%s: ", nic->config.name, object ? " " : "",
 			     object ? object : "");
 
 	vsnprintf(line + start, sizeof(line) - start, format, args);
-	nic->host->ops->explain(nic->host, owner, kind, line);
+	nic->host->ops->explain(nic->host, owner, kind, name, line);
 }
 
-void nic_explain(struct nic *nic, owner_t owner, enum note_kind kind, const char *format, ...)
+void nic_explain(struct nic *nic, owner_t owner, enum note_kind kind, const char *name,
+		 const char *format, ...)
 {
 	va_list args;
 
 	va_start(args, format);
-	nic_vexplain(nic, owner, kind, NULL, format, args);
+	nic_vexplain(nic, owner, kind, name, NULL, format, args);
 	va_end(args);
+}
+
+void nic_report(struct nic *nic, owner_t owner, const char *object, const struct refusal *why)
+{
+	char line[2 * sizeof(why->text)];
+
+	snprintf(line, sizeof(line), "%s%s%s: %s", nic->config.name, object ? " " : "",
+		 object ?: "", why->text);
+	nic->host->ops->explain(nic->host, owner, why->kind, why->name, line);
 }

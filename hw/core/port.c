@@ -40,12 +40,12 @@ int nic_route(struct nic *nic, uint32_t sgid_index, const struct gid *dgid, stru
 	struct gid_entry source;
 
 	if (!nic_gid(nic, sgid_index, &source))
-		return reason_set(
-			&nic->why, EINVAL,
-			"GID index %u is %s; the table has %u slots, and %s is at index %u",
-			sgid_index, sgid_index < nic->model->gid_tbl_len ? "empty" : "out of range",
-			nic->model->gid_tbl_len, gid_format(&nic->port->addr).text,
-			nic_default_gid_index(nic));
+		return refuse(&nic->why, "empty-gid", EINVAL,
+			      "GID index %u is %s; the table has %u slots, and %s is at index %u",
+			      sgid_index,
+			      sgid_index < nic->model->gid_tbl_len ? "empty" : "out of range",
+			      nic->model->gid_tbl_len, gid_format(&nic->port->addr).text,
+			      nic_default_gid_index(nic));
 	route->src = source.gid;
 	route->dst = *dgid;
 	if (gid_is_multicast(dgid)) {
@@ -58,8 +58,8 @@ int nic_route(struct nic *nic, uint32_t sgid_index, const struct gid *dgid, stru
 		route->src = nic->port->addr;
 	if (gid_is_zero(dgid) || !same_network(&route->src, &route->dst) ||
 	    (gid_is_link_local(&route->src) && !link_is_local(nic->link, dgid)))
-		return reason_set(
-			&nic->why, ETIMEDOUT,
+		return refuse(
+			&nic->why, "no-neighbour", ETIMEDOUT,
 			"no neighbour answers for %s from GID index %u (%s); this NIC's routable GID is index %u (%s)",
 			gid_format(dgid).text, sgid_index, gid_format(&source.gid).text,
 			nic_default_gid_index(nic), gid_format(&nic->port->addr).text);
@@ -82,7 +82,8 @@ void port_send(struct nic *nic, const struct route *route, struct qp *qp,
 		nic->counters[COUNTER_port_down_drops] += count;
 		nic->counters[COUNTER_port_xmit_discards] += count;
 		if (qp)
-			qp_explain(qp, NOTE_MISTAKE, "packets are discarded: the port is down");
+			qp_explain(qp, NOTE_MISTAKE, "port-down",
+				   "packets are discarded: the port is down");
 		return;
 	}
 	nic->counters[COUNTER_port_xmit_packets] += count;
@@ -105,7 +106,8 @@ static void receive_mad(struct nic *nic, const struct route *route, const struct
 	}
 	nic_count(nic, packet->opcode == (SERVICE_UD | OP_SEND_ONLY) ? COUNTER_rx_bad_qkey :
 								       COUNTER_rx_bad_opcode);
-	nic_explain(nic, 0, NOTE_ROUTINE, "dropped %s from %s for QP1: not a management datagram",
+	nic_explain(nic, 0, NOTE_ROUTINE, "not-a-mad",
+		    "dropped %s from %s for QP1: not a management datagram",
 		    opcodes[packet->opcode].name, gid_format(&route->src).text);
 }
 
@@ -151,23 +153,23 @@ unsigned int port_deliver(struct qp *qp, const struct route *route, const struct
 
 	if (unlikely(qp->state < IBV_QPS_RTR || qp->state == IBV_QPS_ERR || qp->held))
 		qp_drop(qp, COUNTER_rx_qp_not_ready,
-			qp->state == IBV_QPS_INIT ? NOTE_MISTAKE : NOTE_ROUTINE,
+			qp->state == IBV_QPS_INIT ? NOTE_MISTAKE : NOTE_ROUTINE, "qp-not-ready",
 			"dropped %s from %s: the QP is in %s%s", desc->name,
 			gid_format(&route->src).text, qp_state_name(qp->state),
 			qp->held ? ", and its process is in exec" :
 				   ", and receives only from RTR on");
 	else if (unlikely((packet->opcode & SERVICE_MASK) != qp_service(qp)))
-		qp_drop(qp, COUNTER_rx_bad_opcode, NOTE_MISTAKE,
+		qp_drop(qp, COUNTER_rx_bad_opcode, NOTE_MISTAKE, "wrong-service",
 			"dropped %s from %s: this is a %s QP", desc->name,
 			gid_format(&route->src).text, qp_type_name(qp->type));
 	else if (unlikely((packet->pkey & PKEY_BASE_MASK) != PKEY_BASE_MASK))
-		qp_drop(qp, COUNTER_rx_bad_pkey, NOTE_MISTAKE,
+		qp_drop(qp, COUNTER_rx_bad_pkey, NOTE_MISTAKE, "wrong-pkey",
 			"dropped %s from %s: its P_Key %#x is not the port's %#x", desc->name,
 			gid_format(&route->src).text, packet->pkey, PKEY_DEFAULT);
 	else if (qp->type == IBV_QPT_UD)
 		responder_receive_datagram(qp, route, packet);
 	else if (unlikely(!gid_equal(&route->src, &qp->attr.route.dst)))
-		qp_drop(qp, COUNTER_rx_bad_source_address, NOTE_MISTAKE,
+		qp_drop(qp, COUNTER_rx_bad_source_address, NOTE_MISTAKE, "wrong-source",
 			"dropped %s from %s: the QP is connected to %s", desc->name,
 			gid_format(&route->src).text, gid_format(&qp->attr.route.dst).text);
 	else
@@ -199,7 +201,8 @@ static void receive(void *context, const struct route *route, const struct packe
 			receive_mad(nic, route, packet);
 		} else {
 			nic_count(nic, COUNTER_rx_unknown_qp);
-			nic_explain(nic, 0, NOTE_ROUTINE, "dropped %s from %s: there is no QP %#x",
+			nic_explain(nic, 0, NOTE_ROUTINE, "no-such-qp",
+				    "dropped %s from %s: there is no QP %#x",
 				    opcodes[packet->opcode].name, gid_format(&route->src).text,
 				    packet->dest_qpn);
 		}
@@ -226,9 +229,10 @@ static void dropped(void *context, enum link_drop kind, uint32_t qpn, const char
 	if (kind == LINK_DROP_MALFORMED || kind == LINK_DROP_ICRC)
 		nic_count(nic, COUNTER_port_rcv_errors);
 	if (qp)
-		qp_explain(qp, kind == LINK_DROP_FAULT ? NOTE_ROUTINE : NOTE_MISTAKE, "%s", why);
+		qp_explain(qp, kind == LINK_DROP_FAULT ? NOTE_ROUTINE : NOTE_MISTAKE, "link-drop",
+			   "%s", why);
 	else
-		nic_explain(nic, 0, NOTE_ROUTINE, "%s", why);
+		nic_explain(nic, 0, NOTE_ROUTINE, "link-drop", "%s", why);
 }
 
 const struct link_ops port_link_ops = { .receive = receive, .dropped = dropped };

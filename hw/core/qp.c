@@ -172,10 +172,10 @@ enum service qp_service(const struct qp *qp)
 	}
 }
 
-static PRINTF(3, 0) void vexplain(struct qp *qp, enum note_kind kind, const char *format,
-				  va_list args)
+static PRINTF(4, 0) void vexplain(struct qp *qp, enum note_kind kind, const char *name,
+				  const char *format, va_list args)
 {
-	char text[2 * sizeof(struct reason)];
+	char text[2 * sizeof(struct refusal)];
 
 	if (kind != NOTE_ROUTINE && qp->state != IBV_QPS_ERR) {
 		va_list copy;
@@ -187,34 +187,35 @@ static PRINTF(3, 0) void vexplain(struct qp *qp, enum note_kind kind, const char
 		qp->last_error = xasprintf("%.*s", (int)strcspn(text, "\n"), text);
 	}
 	snprintf(text, sizeof(text), "QP %#x", qp->qpn);
-	nic_vexplain(qp->nic, qp->owner, kind, text, format, args);
+	nic_vexplain(qp->nic, qp->owner, kind, name, text, format, args);
 }
 
-void qp_explain(struct qp *qp, enum note_kind kind, const char *format, ...)
+void qp_explain(struct qp *qp, enum note_kind kind, const char *name, const char *format, ...)
 {
 	va_list args;
 
 	va_start(args, format);
-	vexplain(qp, kind, format, args);
+	vexplain(qp, kind, name, format, args);
 	va_end(args);
 }
 
-void qp_drop(struct qp *qp, enum counter counter, enum note_kind kind, const char *format, ...)
+void qp_drop(struct qp *qp, enum counter counter, enum note_kind kind, const char *name,
+	     const char *format, ...)
 {
 	va_list args;
 
 	nic_count(qp->nic, counter);
 	va_start(args, format);
-	vexplain(qp, kind, format, args);
+	vexplain(qp, kind, name, format, args);
 	va_end(args);
 }
 
-void qp_fail(struct qp *qp, enum ibv_event_type event, const char *format, ...)
+void qp_fail(struct qp *qp, enum ibv_event_type event, const char *name, const char *format, ...)
 {
 	va_list args;
 
 	va_start(args, format);
-	vexplain(qp, NOTE_MISTAKE, format, args);
+	vexplain(qp, NOTE_MISTAKE, name, format, args);
 	va_end(args);
 	qp->nic->interrupts->qp_event(qp, event);
 	qp_set_state(qp, IBV_QPS_ERR);

@@ -67,18 +67,20 @@ bool qp_serve(struct qp *qp);
 /* While held, a QP neither works nor receives, because its memory must not be touched. */
 void qp_hold(struct qp *qp, bool held);
 /* Moves to ERR with an asynchronous event and an explaining line. */
-void qp_fail(struct qp *qp, enum ibv_event_type event, const char *format, ...) PRINTF(3, 4);
+void qp_fail(struct qp *qp, enum ibv_event_type event, const char *name, const char *format, ...)
+	PRINTF(4, 5);
 /* For engines: takes over `wr`. */
 void qp_queue_send(struct qp *qp, struct send_wr *wr);
 /* In SQD with started requests still outstanding. */
 bool qp_draining(const struct qp *qp);
 
 /* Starts the line with the names of the NIC and the QP. A mistake becomes `last_error`. */
-void qp_explain(struct qp *qp, enum note_kind kind, const char *format, ...) PRINTF(3, 4);
+void qp_explain(struct qp *qp, enum note_kind kind, const char *name, const char *format, ...)
+	PRINTF(4, 5);
 
 /* Counts a packet that it discards without an answer, and explains why. */
-void qp_drop(struct qp *qp, enum counter counter, enum note_kind kind, const char *format, ...)
-	PRINTF(4, 5);
+void qp_drop(struct qp *qp, enum counter counter, enum note_kind kind, const char *name,
+	     const char *format, ...) PRINTF(5, 6);
 
 static inline bool qp_is_reliable(const struct qp *qp)
 {

@@ -31,7 +31,7 @@ void srq_remove(struct srq *srq)
 static void report_failure(struct srq *srq, const char *why)
 {
 	srq->failed = true;
-	nic_explain(srq->nic, srq->owner, NOTE_MISTAKE,
+	nic_explain(srq->nic, srq->owner, NOTE_MISTAKE, "srq-failed",
 		    "SRQ %#x has failed (IBV_EVENT_SRQ_ERR): %s", srq->srqn, why);
 	srq->nic->interrupts->srq_event(srq, IBV_EVENT_SRQ_ERR);
 }
@@ -45,7 +45,8 @@ void srq_fail(struct srq *srq, const char *why)
 	report_failure(srq, why);
 	ID_TABLE_FOREACH(qp, &srq->nic->qps)
 		if (qp->srq == srq && qp->state != IBV_QPS_RESET && qp->state != IBV_QPS_ERR)
-			qp_fail(qp, IBV_EVENT_QP_FATAL, "its SRQ %#x has failed", srq->srqn);
+			qp_fail(qp, IBV_EVENT_QP_FATAL, "srq-failed", "its SRQ %#x has failed",
+				srq->srqn);
 }
 
 struct recv_wr *srq_take(struct srq *srq)

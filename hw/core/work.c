@@ -22,18 +22,18 @@ void send_wr_free(struct send_wr *wr)
 	free(wr);
 }
 
-void send_wr_fail(struct send_wr *wr, enum ibv_wc_status status, const char *format, ...)
+void send_wr_fail(struct send_wr *wr, enum ibv_wc_status status, const char *name,
+		  const char *format, ...)
 {
-	char why[2 * sizeof(struct reason)];
 	va_list args;
 
 	if (wr->status)
 		return;
-	va_start(args, format);
-	vsnprintf(why, sizeof(why), format, args);
-	va_end(args);
 	wr->status = status;
-	wr->why = xasprintf("%s", why);
+	wr->why = xzalloc(sizeof(*wr->why));
+	va_start(args, format);
+	vrefuse(wr->why, NOTE_MISTAKE, name, status, format, args);
+	va_end(args);
 }
 
 struct recv_wr *recv_wr_new(uint32_t num_sge)

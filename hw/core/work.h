@@ -4,6 +4,7 @@
 #include <infiniband/verbs.h>
 #include <sys/queue.h>
 
+#include "util/refusal.h"
 #include "wire/addr.h"
 
 struct key_op;
@@ -46,7 +47,7 @@ struct send_wr {
 
 	/* Set by send_wr_fail(): the request ends like this when its turn comes. */
 	enum ibv_wc_status status;
-	char *why;
+	struct refusal *why;
 
 	uint32_t imm; /* in host order; or the key to invalidate */
 	uint32_t rkey;
@@ -84,8 +85,8 @@ STAILQ_HEAD(recv_list, recv_wr);
 struct send_wr *send_wr_new(uint32_t num_sge, size_t data_size);
 void send_wr_free(struct send_wr *wr);
 /* Only the first failure of a request counts. The reason is shown when it completes. */
-void send_wr_fail(struct send_wr *wr, enum ibv_wc_status status, const char *format, ...)
-	PRINTF(3, 4);
+void send_wr_fail(struct send_wr *wr, enum ibv_wc_status status, const char *name,
+		  const char *format, ...) PRINTF(4, 5);
 /* Zeroed, with num_sge set. free() releases it. */
 struct recv_wr *recv_wr_new(uint32_t num_sge);
 void recv_list_free(struct recv_list *list);

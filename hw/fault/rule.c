@@ -354,15 +354,15 @@ static const struct key {
 	{ "queue", parse_side, KINDS(SEND_STATUS, RECV_STATUS), false },
 };
 
-int fault_rule_refuse(const struct fault_rule *rule, struct reason *why, const char *format, ...)
+int fault_rule_refuse(const struct fault_rule *rule, struct refusal *why, const char *format, ...)
 {
-	struct reason cause;
+	struct refusal cause;
 	va_list args;
 
 	va_start(args, format);
 	vsnprintf(cause.text, sizeof(cause.text), format, args);
 	va_end(args);
-	return reason_set(why, EINVAL, "fault rule '%s': %s", rule->text, cause.text);
+	return refuse(why, "bad-fault-rule", EINVAL, "fault rule '%s': %s", rule->text, cause.text);
 }
 
 static char *trim(char *text)
@@ -387,7 +387,7 @@ static char *next_item(char **rest, char **value)
 }
 
 static int take_value(struct fault_rule *rule, const char *name, value_parser *parse,
-		      const char *value, struct reason *why)
+		      const char *value, struct refusal *why)
 {
 	const char *expected = parse(rule, value ?: "");
 
@@ -406,7 +406,7 @@ static const struct fault_word *find_fault(const char *name)
 	return NULL;
 }
 
-static void list_add(struct reason *list, const char *name)
+static void list_add(struct refusal *list, const char *name)
 {
 	size_t length = strlen(list->text);
 
@@ -414,11 +414,11 @@ static void list_add(struct reason *list, const char *name)
 		 name);
 }
 
-static int take_fault(struct fault_rule *rule, char **rest, struct reason *why)
+static int take_fault(struct fault_rule *rule, char **rest, struct refusal *why)
 {
 	char *value, *name = next_item(rest, &value);
 	const struct fault_word *fault = find_fault(name);
-	struct reason list = { "" };
+	struct refusal list = { .text = "" };
 
 	if (fault) {
 		rule->kind = fault->kind;
@@ -432,10 +432,10 @@ static int take_fault(struct fault_rule *rule, char **rest, struct reason *why)
 				 name, list.text);
 }
 
-static int take_key(struct fault_rule *rule, char **rest, unsigned int *given, struct reason *why)
+static int take_key(struct fault_rule *rule, char **rest, unsigned int *given, struct refusal *why)
 {
 	char *value, *name = next_item(rest, &value);
-	struct reason list = { "" };
+	struct refusal list = { .text = "" };
 
 	for (size_t i = 0; i < ARRAY_SIZE(keys); i++) {
 		if (!(keys[i].kinds & 1U << rule->kind))
@@ -457,16 +457,16 @@ static int take_key(struct fault_rule *rule, char **rest, unsigned int *given, s
 				 list.text);
 }
 
-int fault_rule_parse(const char *text, struct fault_rule *rule, struct reason *why)
+int fault_rule_parse(const char *text, struct fault_rule *rule, struct refusal *why)
 {
 	char copy[FAULT_TEXT_SIZE], *rest;
 	unsigned int given = 0;
 	int error;
 
 	if (strlen(text) >= sizeof(copy))
-		return reason_set(why, EINVAL,
-				  "fault rule '%.40s...' is longer than %zu characters", text,
-				  sizeof(copy) - 1);
+		return refuse(why, "bad-fault-rule", EINVAL,
+			      "fault rule '%.40s...' is longer than %zu characters", text,
+			      sizeof(copy) - 1);
 	*rule = (struct fault_rule){ .chance = FAULT_CERTAIN,
 				     .delay = REORDER_DELAY,
 				     .error = ENOMEM };

@@ -59,9 +59,9 @@ struct fault_rule {
 };
 
 /* -EINVAL, with a reason that quotes the rule and names the bad word. */
-int fault_rule_parse(const char *text, struct fault_rule *rule, struct reason *why);
+int fault_rule_parse(const char *text, struct fault_rule *rule, struct refusal *why);
 /* Starts the reason as fault_rule_parse() does, and returns -EINVAL. */
-int fault_rule_refuse(const struct fault_rule *rule, struct reason *why, const char *format, ...)
+int fault_rule_refuse(const struct fault_rule *rule, struct refusal *why, const char *format, ...)
 	PRINTF(3, 4);
 
 static inline bool fault_rule_is_event(const struct fault_rule *rule)

@@ -95,7 +95,7 @@ static unsigned int fail_victims(const struct fault *fault, const char *why)
 	if (fault->rule.kind == FAULT_FATAL_QP) {
 		ID_TABLE_FOREACH(qp, &nic->qps)
 			if (aims_at(fault, qp->owner, qp->qpn, qp == user) && ++victims && why)
-				qp_fail(qp, IBV_EVENT_QP_FATAL, "%s", why);
+				qp_fail(qp, IBV_EVENT_QP_FATAL, "fault-rule", "%s", why);
 	} else if (fault->rule.kind == FAULT_FATAL_CQ) {
 		ID_TABLE_FOREACH(cq, &nic->cqs)
 			if (aims_at(fault, cq->owner, cq->cqn,
@@ -137,9 +137,9 @@ static void strike(struct timer *timer)
 {
 	struct fault *other, *fault = container_of(timer, struct fault, strike);
 	struct nic *nic = fault->nic;
-	struct reason why;
+	struct refusal why;
 
-	reason_set(&why, 0, "failed by the fault rule '%s'", fault->rule.text);
+	refuse(&why, "fault-rule", 0, "failed by the fault rule '%s'", fault->rule.text);
 	fault->hits += !fault->rule.on_packet;
 	switch (fault->rule.kind) {
 	case FAULT_PORT_DOWN:
@@ -153,7 +153,7 @@ static void strike(struct timer *timer)
 			release_port(other);
 		break;
 	case FAULT_FATAL_DEVICE:
-		nic_explain(nic, fault->owner, NOTE_ROUTINE, "%s", why.text);
+		nic_explain(nic, fault->owner, NOTE_ROUTINE, "fault-rule", "%s", why.text);
 		nic_fail(nic);
 		break;
 	default:

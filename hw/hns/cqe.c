@@ -90,6 +90,7 @@ static void explain_false_fullness(struct cq *cq, uint32_t record)
 	rings->has_ignored_consumer = false;
 	nic_explain(
 		cq->nic, cq->owner, cq->nic->config.strict ? NOTE_FINDING : NOTE_MISTAKE,
+		"hns-consumer-doorbell",
 		"CQ %#x: looks full because libhns moved its consumer index to %u by doorbell and left the record at %u, as releases before 62 do when they discard a QP's completions; poll them first",
 		cq->cqn, rings->ignored_consumer, record);
 }
@@ -103,12 +104,12 @@ int hns_cq_unread(struct cq *cq)
 		return hns_unreadable(cq->nic, "CQ's consumer record");
 	unread = entries_past(cq, record);
 	if (unread > cq->depth) {
-		reason_set(&cq->nic->why, EOVERFLOW,
-			   "the consumer record holds %u, and only %u CQEs have been written",
-			   record, cq->producer);
+		refuse(&cq->nic->why, "cq-consumer-ahead", EOVERFLOW,
+		       "the consumer record holds %u, and only %u CQEs have been written", record,
+		       cq->producer);
 		if (cq->nic->config.strict)
-			nic_explain(cq->nic, cq->owner, NOTE_FINDING, "CQ %#x: %s", cq->cqn,
-				    cq->nic->why.text);
+			nic_explain(cq->nic, cq->owner, NOTE_FINDING, cq->nic->why.name,
+				    "CQ %#x: %s", cq->cqn, cq->nic->why.text);
 		return -EOVERFLOW;
 	}
 	if (rings->has_ignored_consumer && entries_past(cq, rings->ignored_consumer) >= unread)

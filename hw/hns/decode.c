@@ -48,10 +48,10 @@ static const struct hns_right old_bind_rights[] = {
 };
 
 /* For a WQE that no call of a correct library produces. */
-#define reject_sge(wqe, status, bad, sge, ...)                \
-	do {                                                  \
-		send_wr_fail((wqe)->wr, status, __VA_ARGS__); \
-		wqe_sge_finding(wqe, bad, sge, __VA_ARGS__);  \
+#define reject_sge(wqe, status, bad, sge, ...)                                      \
+	do {                                                                        \
+		send_wr_fail((wqe)->wr, status, "malformed-send-wqe", __VA_ARGS__); \
+		wqe_sge_finding(wqe, bad, sge, __VA_ARGS__);                        \
 	} while (0)
 
 #define reject(wqe, status, bad, ...) reject_sge(wqe, status, bad, -1, __VA_ARGS__)
@@ -136,7 +136,7 @@ static void decode_sges(struct wqe *wqe)
 	}
 	fit_sges(wqe);
 	if (wr->opcode == WR_READ && count > model->max_sge_rd)
-		send_wr_fail(wr, IBV_WC_LOC_QP_OP_ERR,
+		send_wr_fail(wr, IBV_WC_LOC_QP_OP_ERR, "max-sge-rd",
 			     "RDMA READ with %u SGEs; %s allows %u (max_sge_rd)", count,
 			     model->title, model->max_sge_rd);
 }
@@ -195,7 +195,7 @@ static void decode_atomic(struct wqe *wqe)
 		return;
 	}
 	if (length == 16 || length == 32 || length == 64) {
-		send_wr_fail(wr, IBV_WC_LOC_QP_OP_ERR,
+		send_wr_fail(wr, IBV_WC_LOC_QP_OP_ERR, "extended-atomic",
 			     "a %u-byte extended atomic is not modelled; use %u bytes", length,
 			     HNS_ATOMIC_SIZE);
 		return;
@@ -280,11 +280,11 @@ static void decode_ud_address(struct wqe *wqe)
 
 	memcpy(&dgid, wqe->bytes + HNS_UD_DGID, sizeof(dgid));
 	if (wqe_get(wqe, ud_pd) != qp->pd)
-		send_wr_fail(wr, IBV_WC_LOC_QP_OP_ERR,
+		send_wr_fail(wr, IBV_WC_LOC_QP_OP_ERR, "ah-other-pd",
 			     "the address handle belongs to PD %u, and the QP to PD %u",
 			     wqe_get(wqe, ud_pd), qp->pd);
 	if (nic_route(qp->nic, wqe_get(wqe, ud_sgid_index), &dgid, &wr->ud.route))
-		send_wr_fail(wr, IBV_WC_LOC_QP_OP_ERR, "%s", qp->nic->why.text);
+		send_wr_fail(wr, IBV_WC_LOC_QP_OP_ERR, qp->nic->why.name, "%s", qp->nic->why.text);
 	/* The ECN bits of the traffic class are the chip's own. */
 	wr->ud.route.traffic_class = wqe_get(wqe, ud_dscp) << 2;
 	wr->ud.route.hop_limit = wqe_get(wqe, ud_hop_limit);

@@ -20,7 +20,7 @@ struct recv_wqe {
 };
 
 #define recv_finding(wqe, bad, format, ...)                                              \
-	nic_explain((wqe)->nic, (wqe)->owner, NOTE_FINDING,                              \
+	nic_explain((wqe)->nic, (wqe)->owner, NOTE_FINDING, "malformed-recv-wqe",        \
 		    "%s %#x: receive WQE %u: " format "%s", (wqe)->queue, (wqe)->number, \
 		    (wqe)->index, ##__VA_ARGS__,                                         \
 		    wqe_format_recv((wqe)->sges, (wqe)->count, bad).text)
@@ -84,7 +84,7 @@ int hns_fetch_recv(struct qp *qp, struct recv_list *list, unsigned int max)
 	count = hns_ring_peek(qp->nic, rq, "receive queue", false, bytes,
 			      MIN(max, sizeof(bytes) >> rq->shift));
 	if (count == -EOVERFLOW && qp->nic->config.strict)
-		qp_explain(qp, NOTE_FINDING, "%s", qp->nic->why.text);
+		qp_explain(qp, NOTE_FINDING, qp->nic->why.name, "%s", qp->nic->why.text);
 	if (count > 0 && rq->head != old_head)
 		trace(qp, TRACE_DOORBELL, "RQ producer index %u, %u new", rq->head,
 		      hns_ring_known(rq));
@@ -134,9 +134,9 @@ static int next_slot(struct srq *srq, uint32_t *slot)
 	posted = hns_ring_known(indexes);
 	indexes->next++;
 	if (*slot >= indexes->depth)
-		return reason_set(&srq->nic->why, EOVERFLOW,
-				  "the SRQ's index queue names slot %u, and there are %u", *slot,
-				  indexes->depth);
+		return refuse(&srq->nic->why, "srq-bad-slot", EOVERFLOW,
+			      "the SRQ's index queue names slot %u, and there are %u", *slot,
+			      indexes->depth);
 	return posted;
 }
 
@@ -149,7 +149,8 @@ int hns_fetch_srq(struct srq *srq, struct recv_wr **wr)
 	int posted = next_slot(srq, &slot);
 
 	if (posted == -EOVERFLOW && nic->config.strict)
-		nic_explain(nic, srq->owner, NOTE_FINDING, "SRQ %#x: %s", srq->srqn, nic->why.text);
+		nic_explain(nic, srq->owner, NOTE_FINDING, nic->why.name, "SRQ %#x: %s", srq->srqn,
+			    nic->why.text);
 	if (posted <= 0)
 		return posted;
 	if (mtt_fetch(nic->host, rings->wqes, (uint64_t)slot << rings->wqe_shift, bytes,

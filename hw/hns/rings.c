@@ -9,7 +9,8 @@
 
 int hns_unreadable(struct nic *nic, const char *name)
 {
-	return reason_set(&nic->why, EFAULT, "the memory of the %s cannot be read", name);
+	return refuse(&nic->why, "ring-unreadable", EFAULT, "the memory of the %s cannot be read",
+		      name);
 }
 
 int hns_record_read(struct nic *nic, const struct record *record, uint32_t *value)
@@ -90,8 +91,8 @@ int hns_ring_peek(struct nic *nic, struct hns_ring *ring, const char *name, bool
 		uint16_t head = ring->head;
 
 		ring->head = ring->next;
-		return reason_set(
-			&nic->why, EOVERFLOW,
+		return refuse(
+			&nic->why, "ring-overrun", EOVERFLOW,
 			"%s overrun: producer index %u is %u past the NIC's %u, in a ring of %u",
 			name, head, (uint16_t)(head - ring->next), ring->next, ring->depth);
 	}

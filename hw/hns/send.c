@@ -99,7 +99,7 @@ int hns_fetch_send(struct qp *qp, unsigned int max)
 
 	count = hns_ring_peek(qp->nic, sq, sq_name, false, bytes, MIN(max, BATCH_WQES));
 	if (count == -EOVERFLOW && strict)
-		qp_explain(qp, NOTE_FINDING, "%s", qp->nic->why.text);
+		qp_explain(qp, NOTE_FINDING, qp->nic->why.name, "%s", qp->nic->why.text);
 	if (count <= 0)
 		return count;
 	if (reads_record) {

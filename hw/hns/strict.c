@@ -198,7 +198,7 @@ static uint32_t doorbell_lead(const struct hns_ring *sq, uint64_t doorbell, uint
 
 static void report_doorbell(const struct qp *qp, uint64_t doorbell, uint32_t record)
 {
-	nic_explain(qp->nic, qp->owner, NOTE_FINDING,
+	nic_explain(qp->nic, qp->owner, NOTE_FINDING, "doorbell-record-mismatch",
 		    "QP %#x: the SQ doorbell %#" PRIx64
 		    " has producer index %u, and the record has %u",
 		    qp->qpn, le64toh(doorbell), field_get_le(&doorbell, db_producer), record);
@@ -212,7 +212,7 @@ void hns_check_producer(struct qp *qp)
 
 	if (hns_ring_known(sq) + qp->req.queued > sq->depth)
 		qp_explain(
-			qp, NOTE_FINDING,
+			qp, NOTE_FINDING, "ring-overrun",
 			"send queue overrun: %u WQEs posted behind %u that have not completed, in a ring of %u",
 			hns_ring_known(sq), qp->req.queued, sq->depth);
 	if (!last_doorbell(qp, &doorbell))
@@ -222,7 +222,8 @@ void hns_check_producer(struct qp *qp)
 		report_doorbell(qp, doorbell, sq->head);
 	if (qp->type != IBV_QPT_UD && qp->state == IBV_QPS_RTS &&
 	    field_get_le(&doorbell, db_sl) != rings->sl)
-		qp_explain(qp, NOTE_FINDING, "the SQ doorbell has SL %u, and the QP's path has %u",
+		qp_explain(qp, NOTE_FINDING, "doorbell-service-level",
+			   "the SQ doorbell has SL %u, and the QP's path has %u",
 			   field_get_le(&doorbell, db_sl), rings->sl);
 }
 

@@ -71,11 +71,12 @@ struct wqe_text wqe_format(const struct wqe *wqe, const struct field *bad, int s
 struct wqe_text wqe_format_recv(const uint8_t *sges, uint32_t count, uint32_t bad);
 
 /* Under --strict, reports a field that the library should not have written like this. */
-#define wqe_sge_finding(wqe, bad, sge, format, ...)                                              \
-	do {                                                                                     \
-		if ((wqe)->qp->nic->config.strict)                                               \
-			qp_explain((wqe)->qp, NOTE_FINDING, "send WQE %u: " format "%s",         \
-				   (wqe)->index, ##__VA_ARGS__, wqe_format(wqe, bad, sge).text); \
+#define wqe_sge_finding(wqe, bad, sge, format, ...)                                          \
+	do {                                                                                 \
+		if ((wqe)->qp->nic->config.strict)                                           \
+			qp_explain((wqe)->qp, NOTE_FINDING, "malformed-send-wqe",            \
+				   "send WQE %u: " format "%s", (wqe)->index, ##__VA_ARGS__, \
+				   wqe_format(wqe, bad, sge).text);                          \
 	} while (0)
 
 #define wqe_finding(wqe, bad, format, ...) wqe_sge_finding(wqe, bad, -1, format, ##__VA_ARGS__)

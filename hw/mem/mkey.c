@@ -48,9 +48,8 @@ struct mkey *mkey_entry(struct nic *nic, uint32_t key)
 	struct mkey *mkey = id_table_get(&nic->mkeys->table, key >> 8);
 
 	if (!mkey)
-		reason_set(&nic->why, EINVAL,
-			   "key %#x names nothing: it was never issued here, or is deregistered",
-			   key);
+		refuse(&nic->why, "no-such-key", EINVAL,
+		       "key %#x names nothing: it was never issued here, or is deregistered", key);
 	return mkey;
 }
 
@@ -61,12 +60,13 @@ struct mkey *mkey_find(struct nic *nic, uint32_t key)
 	if (!mkey || (mkey->key == key && mkey->valid))
 		return mkey;
 	if (mkey->key != key)
-		reason_set(&nic->why, EINVAL, "key %#x has the wrong tag: that %s's key is %#x",
-			   key, mkey_kind_name(mkey->kind), mkey->key);
+		refuse(&nic->why, "key-wrong-tag", EINVAL,
+		       "key %#x has the wrong tag: that %s's key is %#x", key,
+		       mkey_kind_name(mkey->kind), mkey->key);
 	else
-		reason_set(&nic->why, EINVAL,
-			   "key %#x is not valid: the %s was invalidated, or never set up", key,
-			   mkey_kind_name(mkey->kind));
+		refuse(&nic->why, "key-not-valid", EINVAL,
+		       "key %#x is not valid: the %s was invalidated, or never set up", key,
+		       mkey_kind_name(mkey->kind));
 	return NULL;
 }
 
@@ -81,10 +81,10 @@ bool mkey_check_range(struct nic *nic, const struct mkey *mkey, const struct key
 {
 	if (covers(mkey, access))
 		return true;
-	reason_set(&nic->why, EINVAL,
-		   "the range %#" PRIx64 " + %" PRIu64 " is outside key %#x, which covers %#" PRIx64
-		   " + %" PRIu64,
-		   access->addr, access->length, mkey->key, mkey->iova, mkey->length);
+	refuse(&nic->why, "key-out-of-range", EINVAL,
+	       "the range %#" PRIx64 " + %" PRIu64 " is outside key %#x, which covers %#" PRIx64
+	       " + %" PRIu64,
+	       access->addr, access->length, mkey->key, mkey->iova, mkey->length);
 	return false;
 }
 
@@ -94,23 +94,24 @@ static __attribute__((noinline)) struct mkey *admit_slowly(struct nic *nic,
 {
 	struct mkey *mkey = mkey_find(nic, access->key);
 	const char *name = access->rights & ACCESS_REMOTE ? "rkey" : "lkey";
-	struct reason *why = &nic->why;
+	struct refusal *why = &nic->why;
 
 	if (!mkey)
 		return NULL;
 	if (mkey->pd != access->pd)
-		reason_set(why, EINVAL, "%s %#x is in PD %u, and the queue is in PD %u", name,
-			   mkey->key, mkey->pd, access->pd);
+		refuse(why, "key-other-pd", EINVAL, "%s %#x is in PD %u, and the queue is in PD %u",
+		       name, mkey->key, mkey->pd, access->pd);
 	else if (mkey_is_window(mkey) && !(access->rights & ACCESS_REMOTE))
-		reason_set(why, EINVAL, "lkey %#x is a window, which serves only as an rkey",
-			   mkey->key);
+		refuse(why, "window-as-lkey", EINVAL,
+		       "lkey %#x is a window, which serves only as an rkey", mkey->key);
 	else if (mkey->qp && mkey->qp != access->qp)
-		reason_set(why, EINVAL, "rkey %#x is a type 2 window that is bound to QP %#x",
-			   mkey->key, mkey->qp->qpn);
+		refuse(why, "window-other-qp", EINVAL,
+		       "rkey %#x is a type 2 window that is bound to QP %#x", mkey->key,
+		       mkey->qp->qpn);
 	else if (access->rights & ~mkey->access)
-		reason_set(why, EINVAL, "%s %#x lacks %s; the %s has %s", name, mkey->key,
-			   format_rights(access->rights).text, mkey_kind_name(mkey->kind),
-			   format_rights(mkey->access).text);
+		refuse(why, "key-lacks-rights", EINVAL, "%s %#x lacks %s; the %s has %s", name,
+		       mkey->key, format_rights(access->rights).text, mkey_kind_name(mkey->kind),
+		       format_rights(mkey->access).text);
 	else if (mkey_check_range(nic, mkey, access))
 		return mkey;
 	return NULL;
@@ -150,10 +151,10 @@ void mkey_follow(const struct mkey *mkey, uint64_t offset, struct key_access *ne
 
 static bool dma_fault(struct nic *nic, const struct key_access *access)
 {
-	reason_set(&nic->why, EFAULT,
-		   "DMA fault: key %#x translates some of the %" PRIu64 " bytes at %#" PRIx64
-		   " to a bus address with no page; see rnicemu translate",
-		   access->key, access->length, access->addr);
+	refuse(&nic->why, "dma-fault", EFAULT,
+	       "DMA fault: key %#x translates some of the %" PRIu64 " bytes at %#" PRIx64
+	       " to a bus address with no page; see rnicemu translate",
+	       access->key, access->length, access->addr);
 	return false;
 }
 
@@ -208,10 +209,10 @@ static struct mkey *admit_below(struct nic *nic, const struct mkey *above,
 	struct mkey *mkey = admit(nic, access);
 
 	if (!mkey) {
-		struct reason inner = nic->why;
+		struct refusal inner = nic->why;
 
-		reason_set(&nic->why, EINVAL, "behind %s %#x, %s", mkey_kind_name(above->kind),
-			   above->key, inner.text);
+		refuse(&nic->why, inner.name, EINVAL, "behind %s %#x, %s",
+		       mkey_kind_name(above->kind), above->key, inner.text);
 	}
 	return mkey;
 }
@@ -227,8 +228,9 @@ static bool move(struct nic *nic, struct mkey *mkey, const struct key_access *ac
 	if (!mkey->extents)
 		return move_paged(nic, mkey, access, transfer);
 	if (depth == KEY_DEPTH_MAX) {
-		reason_set(&nic->why, ELOOP, "key %#x lies more than %d indirect keys deep",
-			   mkey->key, KEY_DEPTH_MAX - 1);
+		refuse(&nic->why, "key-too-deep", ELOOP,
+		       "key %#x lies more than %d indirect keys deep", mkey->key,
+		       KEY_DEPTH_MAX - 1);
 		return false;
 	}
 	for (uint64_t done = 0; done < access->length;) {

@@ -12,7 +12,7 @@
 #define FIRST_INDEX 0x10
 #define INDEX_LIMIT (1U << 24)
 
-#define deny(nic, ...) (reason_set(&(nic)->why, EINVAL, __VA_ARGS__), false)
+#define deny(nic, ...) (refuse(&(nic)->why, "key-op", EINVAL, __VA_ARGS__), false)
 
 struct mkeys *mkeys_new(struct nic *nic)
 {
@@ -37,12 +37,13 @@ int mkey_add(struct nic *nic, struct mkey *mkey)
 	uint8_t tag;
 
 	if (getrandom(&tag, sizeof(tag), 0) < 0)
-		return reason_set(&nic->why, ENOMEM, "no random tag for the key: %m");
+		return refuse(&nic->why, "key-tag", ENOMEM, "no random tag for the key: %m");
 	if (used >= (window ? nic->model->max_mw : nic->model->max_mr) ||
 	    id_table_add(&mkeys->table, mkey, &index))
-		return reason_set(&nic->why, ENOMEM, "%u %s exist, and %s allows no more (%s)",
-				  used, window ? "windows" : "regions", nic->model->title,
-				  window ? "max_mw" : "max_mr");
+		return refuse(&nic->why, "key-limit", ENOMEM,
+			      "%u %s exist, and %s allows no more (%s)", used,
+			      window ? "windows" : "regions", nic->model->title,
+			      window ? "max_mw" : "max_mr");
 	mkeys->windows += window;
 	mkey->key = index << 8 | tag;
 	return 0;

@@ -174,7 +174,7 @@ int mlx5_cq_unread(struct cq *cq)
 	unread = (cq->producer - consumer - rings->resize_cqes) & MLX5_CI_MASK;
 	if (unread > cq->depth && cq->nic->config.strict && !cq->ignore_overrun)
 		nic_explain(
-			cq->nic, cq->owner, NOTE_FINDING,
+			cq->nic, cq->owner, NOTE_FINDING, "cq-consumer-ahead",
 			"CQ %#x: the record has consumer index %u, with %u entries written to a ring of %u",
 			cq->cqn, consumer, cq->producer & MLX5_CI_MASK, cq->depth);
 	return (int)unread;
@@ -205,11 +205,11 @@ static void check_arm(struct cq *cq, __be32 word)
 	uint32_t behind = (cq->events - field_get_be(&word, arm_sn)) % 4;
 
 	if (be32toh(word) & ~known)
-		nic_explain(cq->nic, cq->owner, NOTE_FINDING,
+		nic_explain(cq->nic, cq->owner, NOTE_FINDING, "arm-reserved-bits",
 			    "CQ %#x: the arm record %#010x has reserved bits set", cq->cqn,
 			    be32toh(word));
 	else if (behind > 1)
-		nic_explain(cq->nic, cq->owner, NOTE_FINDING,
+		nic_explain(cq->nic, cq->owner, NOTE_FINDING, "arm-sequence",
 			    "CQ %#x: armed with sequence number %u after %u events; expected %u",
 			    cq->cqn, field_get_be(&word, arm_sn), cq->events, cq->events % 4);
 }
@@ -245,7 +245,7 @@ void mlx5_check_empty_ring(struct cq *cq)
 		if (op_own >> CQE_OPCODE_SHIFT != MLX5_CQE_INVALID &&
 		    !(op_own & MLX5_CQE_OWNER_MASK)) {
 			nic_explain(
-				cq->nic, cq->owner, NOTE_FINDING,
+				cq->nic, cq->owner, NOTE_FINDING, "cq-not-initialised",
 				"CQ %#x: entry %u of the new ring has op_own %#04x, which reads as a completion",
 				cq->cqn, slot, op_own);
 			return;

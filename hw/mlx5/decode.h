@@ -49,7 +49,7 @@ struct wqe {
 	/* The first finding, which waits until the whole WQE can be shown. */
 	const struct field *bad;
 	const uint8_t *bad_segment;
-	struct reason finding;
+	struct refusal finding;
 };
 
 static inline const uint8_t *wqe_segment(const struct wqe *wqe, uint32_t i)
@@ -68,10 +68,10 @@ void wqe_flag(struct wqe *wqe, const uint8_t *segment, const struct field *bad, 
 void wqe_report(const struct wqe *wqe);
 
 /* For a send WQE that no correct provider writes: it fails, and is a finding as well. */
-#define WQE_MALFORMED(wqe, wr, segment, bad, ...)                    \
-	do {                                                         \
-		send_wr_fail(wr, IBV_WC_LOC_QP_OP_ERR, __VA_ARGS__); \
-		wqe_flag(wqe, segment, bad, __VA_ARGS__);            \
+#define WQE_MALFORMED(wqe, wr, segment, bad, ...)                                          \
+	do {                                                                               \
+		send_wr_fail(wr, IBV_WC_LOC_QP_OP_ERR, "malformed-send-wqe", __VA_ARGS__); \
+		wqe_flag(wqe, segment, bad, __VA_ARGS__);                                  \
 	} while (0)
 
 /* Like wqe_take(), for a segment that the opcode calls for. */

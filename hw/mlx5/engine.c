@@ -39,7 +39,8 @@ int ring_sync(struct nic *nic, int error)
 {
 	/* Even after an error: the reads that were queued point into the caller's stack. */
 	if (nic->host->ops->sync_reads(nic->host) || error)
-		return reason_set(&nic->why, EFAULT, "its ring or doorbell record cannot be read");
+		return refuse(&nic->why, "ring-unreadable", EFAULT,
+			      "its ring or doorbell record cannot be read");
 	return 0;
 }
 
@@ -51,12 +52,12 @@ int ring_advance(struct queue_name queue, struct mlx5_ring *ring, uint16_t poste
 		ring->posted = posted;
 		return 0;
 	}
-	reason_set(&nic->why, EOVERFLOW,
-		   "the %s doorbell record went from %u to %u, in a ring of %u entries", queue.side,
-		   ring->posted, posted, ring->count);
+	refuse(&nic->why, "ring-overrun", EOVERFLOW,
+	       "the %s doorbell record went from %u to %u, in a ring of %u entries", queue.side,
+	       ring->posted, posted, ring->count);
 	if (nic->config.strict)
-		nic_explain(nic, queue.owner, NOTE_FINDING, "%s %#x: %s", queue.object,
-			    queue.number, nic->why.text);
+		nic_explain(nic, queue.owner, NOTE_FINDING, nic->why.name, "%s %#x: %s",
+			    queue.object, queue.number, nic->why.text);
 	return -EOVERFLOW;
 }
 

@@ -115,7 +115,7 @@ int mlx5_fetch_srq(struct srq *srq, struct recv_wr **wr)
 	for (uint32_t i = 0; i < (*wr)->num_sge; i++)
 		if ((*wr)->sge[i].length == 2 * GiB)
 			nic_explain(
-				srq->nic, srq->owner, NOTE_MISTAKE,
+				srq->nic, srq->owner, NOTE_MISTAKE, "zero-length-sge",
 				"SRQ %#x: SGE %u of a receive has length 0, which mlx5 takes for 2 GiB; leave it out",
 				srq->srqn, i);
 	ring->fetched++;

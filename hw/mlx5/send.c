@@ -89,8 +89,8 @@ static bool decode_av(struct wqe *wqe, struct send_wr *wr)
 	}
 	memcpy(dgid.raw, av + offsetof(struct mlx5_wqe_av, rgid), sizeof(dgid.raw));
 	if (nic_route(wqe->queue.nic, field_get_be(av, av_sgid_index), &dgid, route))
-		send_wr_fail(wr, IBV_WC_LOC_QP_OP_ERR, "the address vector has no route: %s",
-			     wqe->queue.nic->why.text);
+		send_wr_fail(wr, IBV_WC_LOC_QP_OP_ERR, wqe->queue.nic->why.name,
+			     "the address vector has no route: %s", wqe->queue.nic->why.text);
 	route->traffic_class = field_get_be(av, av_tclass);
 	route->hop_limit = field_get_be(av, av_hop_limit);
 	route->flow_label = field_get_be(av, av_flow_label);
@@ -144,7 +144,7 @@ static void decode_inline(struct wqe *wqe, struct send_wr *wr)
 			"an inline segment of %u bytes runs past the WQE, where ds %u leaves %zu; an SGE of over 2 GiB looks like this too",
 			length, wqe->size / MLX5_DS, left - header);
 	} else if (wr->num_sge) {
-		send_wr_fail(wr, IBV_WC_LOC_QP_OP_ERR,
+		send_wr_fail(wr, IBV_WC_LOC_QP_OP_ERR, "inline-after-pointer",
 			     "inline data after a data pointer is not modelled");
 	} else {
 		memcpy(wr->data + wr->length, segment + header, length);
@@ -178,11 +178,11 @@ static void check_read(const struct model *model, const struct wqe *wqe, struct 
 		allowed = MAX(allowed, (model->max_sge_rd + 2) * MLX5_DS);
 	if (wqe->size > allowed)
 		send_wr_fail(
-			wr, IBV_WC_LOC_QP_OP_ERR,
+			wr, IBV_WC_LOC_QP_OP_ERR, "max-sge-rd",
 			"RDMA READ with %u SGEs is a %u-byte WQE; %s allows %u (max_sge_rd %u)",
 			wr->num_sge, wqe->size, model->title, allowed, model->max_sge_rd);
 	else if (wr->num_sge > model->max_sge_rd)
-		send_wr_fail(wr, IBV_WC_LOC_QP_OP_ERR,
+		send_wr_fail(wr, IBV_WC_LOC_QP_OP_ERR, "max-sge-rd",
 			     "RDMA READ with %u SGEs; %s allows %u (max_sge_rd)", wr->num_sge,
 			     model->title, model->max_sge_rd);
 }
@@ -198,7 +198,7 @@ static void decode_message(struct qp *qp, struct wqe *wqe, const struct wqe_kind
 		return;
 	length = decode_data(wqe, wr);
 	if (model->max_inline_data && wr->length > model->max_inline_data)
-		send_wr_fail(wr, IBV_WC_LOC_QP_OP_ERR,
+		send_wr_fail(wr, IBV_WC_LOC_QP_OP_ERR, "max-inline-data",
 			     "%s with %u bytes inline; %s allows %u (max_inline_data)", kind->name,
 			     (uint32_t)wr->length, model->title, model->max_inline_data);
 	if (!(kind->parts & IS_SCATTER))
@@ -241,11 +241,12 @@ static void decode_body(struct qp *qp, struct wqe *wqe, struct send_wr *wr)
 	}
 	wr->opcode = kind->opcode;
 	if (!kind->qp_types)
-		send_wr_fail(wr, IBV_WC_LOC_QP_OP_ERR, "%s (WQE opcode %#x) is not modelled",
-			     kind->name, opcode);
+		send_wr_fail(wr, IBV_WC_LOC_QP_OP_ERR, "wqe-opcode-not-modelled",
+			     "%s (WQE opcode %#x) is not modelled", kind->name, opcode);
 	else if (!(kind->qp_types & 1U << qp->type))
-		send_wr_fail(wr, IBV_WC_LOC_QP_OP_ERR, "%s is not an operation of a %s QP",
-			     kind->name, qp_type_name(qp->type));
+		send_wr_fail(wr, IBV_WC_LOC_QP_OP_ERR, "opcode-wrong-transport",
+			     "%s is not an operation of a %s QP", kind->name,
+			     qp_type_name(qp->type));
 	else if (kind->opcode == WR_KEY)
 		mlx5_decode_umr(qp, wqe, wr);
 	else if (kind->parts & HAS_DATA)

@@ -146,7 +146,7 @@ void mlx5_check_record(struct qp *qp, const struct doorbells *doorbells)
 
 	if (ring_waiting(sq) && in_use > sq->count)
 		qp_explain(
-			qp, NOTE_FINDING,
+			qp, NOTE_FINDING, "ring-overrun",
 			"send ring overrun: the record is %u, %u blocks past the last completion, in a ring of %u",
 			sq->posted, in_use, sq->count);
 	for (unsigned int i = 0; i < doorbells->count; i++) {
@@ -154,7 +154,7 @@ void mlx5_check_record(struct qp *qp, const struct doorbells *doorbells)
 
 		if ((uint16_t)(index - sq->posted) < MLX5_MAX_RING / 2)
 			qp_explain(
-				qp, NOTE_FINDING,
+				qp, NOTE_FINDING, "doorbell-before-record",
 				"the doorbell rang for send WQE %u with the record at %u; write the record first",
 				index, sq->posted);
 	}
@@ -170,7 +170,7 @@ void mlx5_check_doorbells(struct qp *qp, const struct doorbells *doorbells, cons
 		uint16_t into = field_get_be(value, ctrl_index) - rings->sq.fetched;
 
 		if (into < blocks && memcmp(value, ctrl, sizeof(*value)) != 0)
-			qp_explain(qp, NOTE_FINDING,
+			qp_explain(qp, NOTE_FINDING, "doorbell-wqe-mismatch",
 				   "the doorbell holds %08x %08x, but send WQE %u starts %08x %08x",
 				   be32toh(load_dword(value, 0)), be32toh(load_dword(value, 1)),
 				   rings->sq.fetched, be32toh(load_dword(ctrl, 0)),

@@ -248,7 +248,7 @@ static uint8_t *fetch_entries(struct qp *qp, struct umr *umr)
 	struct sge list;
 
 	if (!qp->privileged) {
-		send_wr_fail(umr->wr, IBV_WC_LOC_QP_OP_ERR,
+		send_wr_fail(umr->wr, IBV_WC_LOC_QP_OP_ERR, "umr-not-modelled",
 			     "a UMR whose entries are not inline is not modelled");
 		return NULL;
 	}
@@ -258,7 +258,8 @@ static uint8_t *fetch_entries(struct qp *qp, struct umr *umr)
 	list = mlx5_decode_sge(pointer);
 	entries = xzalloc(list.length);
 	if (ring_sync(qp->nic, host->ops->dma_read(host, list.addr, entries, list.length)))
-		send_wr_fail(umr->wr, IBV_WC_LOC_PROT_ERR, "the UMR's entries cannot be read");
+		send_wr_fail(umr->wr, IBV_WC_LOC_PROT_ERR, "umr-entries-unreadable",
+			     "the UMR's entries cannot be read");
 	umr->entries = entries;
 	umr->entry_bytes = list.length;
 	return entries;
@@ -282,10 +283,10 @@ void mlx5_decode_umr(struct qp *qp, struct wqe *wqe, struct send_wr *wr)
 
 	if (field_get_be(umr.ctrl, umr_offset))
 		send_wr_fail(
-			wr, IBV_WC_LOC_QP_OP_ERR,
+			wr, IBV_WC_LOC_QP_OP_ERR, "umr-not-modelled",
 			"a UMR with a translation offset or a signature block is not modelled");
 	else if (umr.mask & UMR_MASK_PAGE_SIZE && !qp->privileged)
-		send_wr_fail(wr, IBV_WC_MW_BIND_ERR,
+		send_wr_fail(wr, IBV_WC_MW_BIND_ERR, "umr-physical-pages",
 			     "only the kernel's QP may give a key a list of physical pages");
 	else if (umr.flags & MLX5_WQE_UMR_CTRL_FLAG_INLINE)
 		find_inline_entries(&umr);

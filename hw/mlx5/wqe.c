@@ -92,7 +92,7 @@ void wqe_report(const struct wqe *wqe)
 			     segment == wqe->bad_segment ? wqe->bad : NULL);
 	}
 	fclose(out);
-	host->ops->explain(host, wqe->queue.owner, NOTE_FINDING, text);
+	host->ops->explain(host, wqe->queue.owner, NOTE_FINDING, "malformed-wqe", text);
 	free(text);
 }
 

@@ -71,7 +71,7 @@ void requester_retire(struct qp *qp)
 	enum ibv_wc_status status = wr->status;
 
 	if (status)
-		qp_explain(qp, NOTE_MISTAKE, "%s", wr->why);
+		qp_explain(qp, wr->why->kind, wr->why->name, "%s", wr->why->text);
 	complete_oldest(qp, status);
 	if (status)
 		qp_set_state(qp, qp_is_reliable(qp) ? IBV_QPS_ERR : IBV_QPS_SQE);
@@ -95,7 +95,7 @@ void requester_flush(struct qp *qp)
 		}
 	}
 	if (flushed)
-		qp_explain(qp, NOTE_ROUTINE,
+		qp_explain(qp, NOTE_ROUTINE, "sends-flushed",
 			   "%u sends end with IBV_WC_WR_FLUSH_ERR: the QP is in %s", flushed,
 			   qp_state_name(qp->state));
 	req->unacked_psn = req->next_psn = req->fresh_psn;
@@ -192,7 +192,7 @@ static void retry(struct qp *qp, uint8_t *used)
 	struct send_wr *wr = STAILQ_FIRST(&req->queue);
 
 	if (*used >= qp->attr.retry_cnt) {
-		send_wr_fail(wr, IBV_WC_RETRY_EXC_ERR,
+		send_wr_fail(wr, IBV_WC_RETRY_EXC_ERR, "retry-exceeded",
 			     "%s got no response from QP %#x at %s (retry_cnt %u, timeout %u): %s",
 			     wr_opcode_name(wr->opcode), qp->attr.dest_qpn,
 			     gid_format(&qp->attr.route.dst).text, qp->attr.retry_cnt,
@@ -289,7 +289,7 @@ static void receive_rnr(struct qp *qp, struct send_wr *wr, uint8_t code)
 	nic_count(qp->nic, COUNTER_rnr_nak_retry_err);
 	if (qp->attr.rnr_retry != RNR_RETRY_FOREVER && req->rnr_retries == qp->attr.rnr_retry) {
 		send_wr_fail(
-			wr, IBV_WC_RNR_RETRY_EXC_ERR,
+			wr, IBV_WC_RNR_RETRY_EXC_ERR, "rnr-retry-exceeded",
 			"%s found no receive posted on QP %#x at %s (rnr_retry %u; 7 waits for ever)",
 			wr_opcode_name(wr->opcode), qp->attr.dest_qpn,
 			gid_format(&qp->attr.route.dst).text, qp->attr.rnr_retry);
@@ -311,26 +311,26 @@ static void receive_nak(struct qp *qp, struct send_wr *wr, uint8_t syndrome)
 	uint32_t qpn = qp->attr.dest_qpn;
 
 	if (syndrome == NAK_REMOTE_ACCESS && wr->opcode == WR_SEND_INV)
-		send_wr_fail(wr, IBV_WC_REM_ACCESS_ERR,
+		send_wr_fail(wr, IBV_WC_REM_ACCESS_ERR, "remote-invalidate-refused",
 			     "QP %#x at %s refused to invalidate key %#x", qpn, addr.text, wr->imm);
 	else if (syndrome == NAK_REMOTE_ACCESS)
-		send_wr_fail(wr, IBV_WC_REM_ACCESS_ERR,
+		send_wr_fail(wr, IBV_WC_REM_ACCESS_ERR, "remote-access-error",
 			     "%s of %" PRIu64 " bytes at %#" PRIx64
 			     " was refused by QP %#x at %s: rkey %#x does not allow it",
 			     name, wr->length, wr->remote_addr, qpn, addr.text, wr->rkey);
 	else if (syndrome == NAK_INVALID_REQUEST)
 		send_wr_fail(
-			wr, IBV_WC_REM_INV_REQ_ERR,
+			wr, IBV_WC_REM_INV_REQ_ERR, "remote-invalid-request",
 			"%s of %" PRIu64
 			" bytes is an invalid request to QP %#x at %s: check its access flags, max_dest_rd_atomic, path MTU and receive size, and an atomic's alignment",
 			name, wr->length, qpn, addr.text);
 	else if (syndrome == NAK_REMOTE_OPERATION)
-		send_wr_fail(wr, IBV_WC_REM_OP_ERR,
+		send_wr_fail(wr, IBV_WC_REM_OP_ERR, "remote-operation-error",
 			     "%s failed at QP %#x at %s, most likely on its receive's lkey", name,
 			     qpn, addr.text);
 	else
-		send_wr_fail(wr, IBV_WC_BAD_RESP_ERR, "%s got the reserved syndrome %#x from %s",
-			     name, syndrome, addr.text);
+		send_wr_fail(wr, IBV_WC_BAD_RESP_ERR, "reserved-syndrome",
+			     "%s got the reserved syndrome %#x from %s", name, syndrome, addr.text);
 	requester_retire(qp);
 }
 
@@ -348,8 +348,9 @@ static void place_response(struct qp *qp, struct send_wr *wr, uint64_t offset, c
 		placed = sgl_write(&sgl, offset, data, length, dma_flags);
 	}
 	if (!placed)
-		send_wr_fail(wr, IBV_WC_LOC_PROT_ERR, "%s cannot write its buffer: %s",
-			     wr_opcode_name(wr->opcode), qp->nic->why.text);
+		send_wr_fail(wr, IBV_WC_LOC_PROT_ERR, qp->nic->why.name,
+			     "%s cannot write its buffer: %s", wr_opcode_name(wr->opcode),
+			     qp->nic->why.text);
 }
 
 /* A READ response or an atomic's result, for the oldest PSN. */
@@ -363,13 +364,13 @@ static void receive_data(struct qp *qp, struct send_wr *wr, const struct packet 
 
 	if (!wr_has_response(wr) || (wr->opcode == WR_READ) != !!(desc->flags & MSG_READ) ||
 	    (index + 1 == wr->psn_count && !(desc->flags & MSG_LAST)))
-		send_wr_fail(wr, IBV_WC_BAD_RESP_ERR, "%s was answered with %s",
+		send_wr_fail(wr, IBV_WC_BAD_RESP_ERR, "wrong-response", "%s was answered with %s",
 			     wr_opcode_name(wr->opcode), desc->name);
 	else if (wr->opcode != WR_READ)
 		place_response(qp, wr, 0, &packet->original, sizeof(packet->original), DMA_COPY);
 	else if (packet->length != expected)
 		send_wr_fail(
-			wr, IBV_WC_LOC_LEN_ERR,
+			wr, IBV_WC_LOC_LEN_ERR, "wrong-response-length",
 			"RDMA READ got a response of %u bytes where %u were due; both QPs need the same path MTU, %u here",
 			packet->length, expected, qp->attr.mtu);
 	else

@@ -16,7 +16,7 @@ static struct recv_wr *take_own(struct qp *qp)
 
 	if (STAILQ_EMPTY(receives) && qp->recv_cq &&
 	    qp->nic->engine->fetch_recv(qp, receives, PREFETCH) < 0 && qp->state != IBV_QPS_ERR)
-		qp_explain(qp, NOTE_MISTAKE, "%s", qp->nic->why.text);
+		qp_explain(qp, NOTE_MISTAKE, qp->nic->why.name, "%s", qp->nic->why.text);
 	wr = STAILQ_FIRST(receives);
 	if (wr)
 		STAILQ_REMOVE_HEAD(receives, link);
@@ -54,18 +54,19 @@ enum ibv_wc_status receive_check(struct qp *qp)
 	struct nic *nic = qp->nic;
 	enum ibv_wc_status status = unlikely(nic->faults) ? fault_work(qp, true) : IBV_WC_SUCCESS;
 	struct sgl sgl = receive_sgl(qp);
-	struct reason why;
+	struct refusal why;
 
 	if (status) {
-		reason_set(&nic->why, 0, "a fault rule ends it with %s", wc_status_name(status));
+		refuse(&nic->why, "fault-rule", 0, "a fault rule ends it with %s",
+		       wc_status_name(status));
 		return status;
 	}
 	if (nic->model->quirks & QUIRK_CHECKS_WHOLE_RECV && qp->resp.message != MSG_WRITE &&
 	    !sgl_check(&sgl, qp->resp.capacity)) {
 		why = nic->why;
-		reason_set(&nic->why, 0,
-			   "%s checks the whole receive, however short the message: %s",
-			   nic->model->title, why.text);
+		refuse(&nic->why, why.name, 0,
+		       "%s checks the whole receive, however short the message: %s",
+		       nic->model->title, why.text);
 		return IBV_WC_LOC_PROT_ERR;
 	}
 	return IBV_WC_SUCCESS;
@@ -140,7 +141,7 @@ void responder_flush(struct qp *qp)
 	}
 	responder_abandon_message(qp);
 	if (flushed)
-		qp_explain(qp, NOTE_ROUTINE,
+		qp_explain(qp, NOTE_ROUTINE, "receives-flushed",
 			   "%u receives end with IBV_WC_WR_FLUSH_ERR: the QP is in ERR", flushed);
 }
 
@@ -155,9 +156,9 @@ static enum ibv_wc_status place_datagram(struct qp *qp, const struct route *rout
 	if (status)
 		return status;
 	if (GRH_SIZE + packet->length > qp->resp.capacity) {
-		reason_set(&nic->why, 0,
-			   "it holds %" PRIu64 " bytes, and needs %u for the GRH and %u more",
-			   qp->resp.capacity, GRH_SIZE, packet->length);
+		refuse(&nic->why, "receive-too-short", 0,
+		       "it holds %" PRIu64 " bytes, and needs %u for the GRH and %u more",
+		       qp->resp.capacity, GRH_SIZE, packet->length);
 		return nic->model->quirks & QUIRK_SURVIVES_SHORT_UD ? IBV_WC_GENERAL_ERR :
 								      IBV_WC_LOC_LEN_ERR;
 	}
@@ -174,13 +175,13 @@ void responder_receive_datagram(struct qp *qp, const struct route *route,
 	struct completion completion = receive_completion(packet, GRH_SIZE + packet->length);
 
 	if (packet->qkey != qp->attr.qkey) {
-		qp_drop(qp, COUNTER_rx_bad_qkey, NOTE_MISTAKE,
+		qp_drop(qp, COUNTER_rx_bad_qkey, NOTE_MISTAKE, "wrong-qkey",
 			"dropped a datagram from QP %#x at %s: its Q_Key is %#x, and this QP's is %#x",
 			packet->src_qpn, gid_format(&route->src).text, packet->qkey, qp->attr.qkey);
 		return;
 	}
 	if (!receive_take(qp)) {
-		qp_explain(qp, NOTE_MISTAKE,
+		qp_explain(qp, NOTE_MISTAKE, "no-receive-posted",
 			   "dropped a datagram from QP %#x at %s: no receive is posted",
 			   packet->src_qpn, gid_format(&route->src).text);
 		return;
@@ -189,8 +190,9 @@ void responder_receive_datagram(struct qp *qp, const struct route *route,
 	completion.src = route->src;
 	completion.status = place_datagram(qp, route, packet);
 	if (completion.status)
-		qp_explain(qp, NOTE_MISTAKE, "the receive for a %u-byte datagram fails: %s",
-			   packet->length, qp->nic->why.text);
+		qp_explain(qp, NOTE_MISTAKE, qp->nic->why.name,
+			   "the receive for a %u-byte datagram fails: %s", packet->length,
+			   qp->nic->why.text);
 	receive_complete(qp, &completion);
 	if (completion.status && completion.status != IBV_WC_GENERAL_ERR)
 		qp_set_state(qp, IBV_QPS_ERR);

@@ -200,8 +200,8 @@ static void fail_read(struct qp *qp, const struct owed_reply *reply)
 	reply_discard(qp);
 	if (fatal) {
 		nic_count(qp->nic, COUNTER_resp_remote_access_errors);
-		qp_fail(qp, IBV_EVENT_QP_ACCESS_ERR, "its peer's RDMA READ lost access midway: %s",
-			qp->nic->why.text);
+		qp_fail(qp, IBV_EVENT_QP_ACCESS_ERR, qp->nic->why.name,
+			"its peer's RDMA READ lost access midway: %s", qp->nic->why.text);
 	}
 }
 

@@ -89,20 +89,21 @@ static void check_request(struct qp *qp, struct send_wr *wr)
 	if (is_local(wr))
 		return;
 	if (!opcodes[opcode_of(qp_service(qp), operations[wr->opcode].only)].name)
-		send_wr_fail(wr, IBV_WC_LOC_QP_OP_ERR, "%s is not an operation of a %s QP", name,
-			     qp_type_name(qp->type));
+		send_wr_fail(wr, IBV_WC_LOC_QP_OP_ERR, "opcode-wrong-transport",
+			     "%s is not an operation of a %s QP", name, qp_type_name(qp->type));
 	else if (wr_has_response(wr) && wr->flags & WR_INLINE)
-		send_wr_fail(wr, IBV_WC_LOC_QP_OP_ERR, "%s cannot be inline", name);
+		send_wr_fail(wr, IBV_WC_LOC_QP_OP_ERR, "inline-with-response",
+			     "%s cannot be inline", name);
 	else if (wr->length > model->max_msg_sz)
-		send_wr_fail(wr, IBV_WC_LOC_LEN_ERR,
+		send_wr_fail(wr, IBV_WC_LOC_LEN_ERR, "max-msg-sz",
 			     "%s of %" PRIu64 " bytes; %s allows %u (max_msg_sz)", name, wr->length,
 			     model->title, model->max_msg_sz);
 	else if (qp->type == IBV_QPT_UD && wr->length > mtu_of(qp))
-		send_wr_fail(wr, IBV_WC_LOC_LEN_ERR,
+		send_wr_fail(wr, IBV_WC_LOC_LEN_ERR, "datagram-too-long",
 			     "UD %s of %" PRIu64 " bytes; a datagram must fit the active MTU of %u",
 			     name, wr->length, mtu_of(qp));
 	else if (wr_has_response(wr) && wr->opcode != WR_READ && wr->length != sizeof(uint64_t))
-		send_wr_fail(wr, IBV_WC_LOC_LEN_ERR,
+		send_wr_fail(wr, IBV_WC_LOC_LEN_ERR, "atomic-length",
 			     "%s with a %" PRIu64 "-byte buffer; the result takes exactly 8", name,
 			     wr->length);
 }
@@ -113,7 +114,7 @@ static void apply_faults(struct qp *qp, struct send_wr *wr)
 	uint64_t delay = fault_read_delay(qp);
 
 	if (status)
-		send_wr_fail(wr, status, "a fault rule ends this %s with %s",
+		send_wr_fail(wr, status, "fault-rule", "a fault rule ends this %s with %s",
 			     wr_opcode_name(wr->opcode), wc_status_name(status));
 	if (delay)
 		wr->not_before = qp->nic->now + delay;
@@ -211,7 +212,7 @@ static const uint8_t *gather(struct qp *qp, struct send_wr *wr, uint64_t offset,
 		memcpy(payload, wr->data + offset, copied);
 	if (sgl_read(&sgl, offset + copied - wr->inline_length, payload + copied, length - copied))
 		return payload;
-	send_wr_fail(wr, IBV_WC_LOC_PROT_ERR, "%s cannot read its buffer: %s",
+	send_wr_fail(wr, IBV_WC_LOC_PROT_ERR, qp->nic->why.name, "%s cannot read its buffer: %s",
 		     wr_opcode_name(wr->opcode), qp->nic->why.text);
 	return NULL;
 }
@@ -297,7 +298,7 @@ static enum step finish_locally(struct qp *qp, struct send_wr *wr)
 	if (wr != STAILQ_FIRST(&qp->req.queue))
 		return STEP_WAIT;
 	if (!wr->status && wr->opcode == WR_KEY && !mkey_apply(qp, wr->key_op))
-		send_wr_fail(wr, IBV_WC_MW_BIND_ERR, "%s", qp->nic->why.text);
+		send_wr_fail(wr, IBV_WC_MW_BIND_ERR, qp->nic->why.name, "%s", qp->nic->why.text);
 	requester_retire(qp);
 	return STEP_ON;
 }
@@ -353,7 +354,7 @@ bool requester_send(struct qp *qp)
 		int more = qp->nic->engine->fetch_send(qp, FETCH_BATCH);
 
 		if (more < 0) {
-			qp_fail(qp, IBV_EVENT_QP_FATAL, "%s", qp->nic->why.text);
+			qp_fail(qp, IBV_EVENT_QP_FATAL, qp->nic->why.name, "%s", qp->nic->why.text);
 			return false;
 		}
 		req->doorbell = more;

@@ -35,7 +35,7 @@ struct held_bytes {
 };
 
 #define reject(request, verdict, ...) \
-	(reason_set(&(request)->qp->nic->why, 0, __VA_ARGS__), (verdict))
+	(refuse(&(request)->qp->nic->why, "request", 0, __VA_ARGS__), (verdict))
 
 void responder_init(struct qp *qp)
 {
@@ -397,8 +397,9 @@ static void fail_receive(struct request *r)
 {
 	struct completion completion = receive_completion(r->packet, 0);
 
-	qp_explain(r->qp, NOTE_MISTAKE, "the receive for its peer's %s fails: %s",
-		   wr_opcode_name(completion.opcode), r->qp->nic->why.text);
+	qp_explain(r->qp, NOTE_MISTAKE, r->qp->nic->why.name,
+		   "the receive for its peer's %s fails: %s", wr_opcode_name(completion.opcode),
+		   r->qp->nic->why.text);
 	completion.status = r->status;
 	receive_complete(r->qp, &completion);
 	qp_set_state(r->qp, IBV_QPS_ERR);
@@ -411,7 +412,8 @@ static void refuse_reliably(struct request *r, enum verdict verdict)
 
 	if (verdict == NOT_READY) {
 		reply_nak(qp, AETH_RNR | qp->attr.min_rnr_timer);
-		qp_explain(qp, NOTE_ROUTINE, "RNR NAK for %s: no receive is posted", name);
+		qp_explain(qp, NOTE_ROUTINE, "rnr-nak", "RNR NAK for %s: no receive is posted",
+			   name);
 		return;
 	}
 	qp->resp.parting = true;
@@ -423,8 +425,8 @@ static void refuse_reliably(struct request *r, enum verdict verdict)
 		reply_nak(qp, verdict == ACCESS_DENIED ? NAK_REMOTE_ACCESS : NAK_INVALID_REQUEST);
 		qp_fail(qp,
 			verdict == ACCESS_DENIED ? IBV_EVENT_QP_ACCESS_ERR : IBV_EVENT_QP_REQ_ERR,
-			"refused %s from QP %#x at %s: %s", name, qp->attr.dest_qpn,
-			gid_format(&qp->attr.route.dst).text, qp->nic->why.text);
+			qp->nic->why.name, "refused %s from QP %#x at %s: %s", name,
+			qp->attr.dest_qpn, gid_format(&qp->attr.route.dst).text, qp->nic->why.text);
 	}
 }
 
@@ -468,7 +470,7 @@ static void receive_reliably(struct request *r)
 	} else if (unlikely(ahead > 0)) {
 		if (qp->resp.naked)
 			return;
-		qp_drop(qp, COUNTER_out_of_sequence, NOTE_ROUTINE,
+		qp_drop(qp, COUNTER_out_of_sequence, NOTE_ROUTINE, "out-of-sequence",
 			"got PSN %#x where %#x was due, and asks for it again", r->packet->psn,
 			qp->resp.expected_psn);
 		reply_nak(qp, NAK_SEQUENCE);
@@ -488,7 +490,7 @@ static void receive_unreliably(struct request *r)
 	if (qp->resp.message ? gap || r->flags & MSG_FIRST :
 			       !(r->flags & MSG_FIRST || qp->resp.naked)) {
 		qp->resp.naked = true;
-		qp_drop(qp, COUNTER_out_of_sequence, NOTE_MISTAKE,
+		qp_drop(qp, COUNTER_out_of_sequence, NOTE_MISTAKE, "uc-out-of-sequence",
 			"dropped a message: got PSN %#x where %#x was due, and UC does not retry",
 			r->packet->psn, qp->resp.expected_psn);
 		responder_abandon_message(qp);
@@ -500,7 +502,8 @@ static void receive_unreliably(struct request *r)
 		fail_receive(r);
 	} else if (verdict) {
 		count_verdict(qp->nic, verdict);
-		qp_explain(qp, NOTE_MISTAKE, "dropped %s, and the rest of its message: %s",
+		qp_explain(qp, NOTE_MISTAKE, "uc-message-dropped",
+			   "dropped %s, and the rest of its message: %s",
 			   opcodes[r->packet->opcode].name,
 			   verdict == NOT_READY ? "no receive is posted" : qp->nic->why.text);
 		qp->resp.naked = true;

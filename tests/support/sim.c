@@ -75,7 +75,8 @@ static void reschedule(struct host *host, uint64_t deadline)
 	sim_of(host)->deadline = deadline;
 }
 
-static void explain(struct host *host, owner_t owner, enum note_kind kind, const char *line)
+static void explain(struct host *host, owner_t owner, enum note_kind kind, const char *name,
+		    const char *line)
 {
 }
 
@@ -199,7 +200,7 @@ struct sim *sim_new(uint64_t seed, const struct link_config *link)
 	};
 	struct sim *sim = xzalloc(sizeof(*sim));
 	const uint64_t length = SIM_MEMORY - SIM_GUARD - SIM_GUARD;
-	struct reason why;
+	struct refusal why;
 
 	sim->host.ops = &host_ops;
 	sim->deadline = NEVER;
@@ -244,7 +245,7 @@ void sim_fault(struct sim *sim, const char *format, ...)
 {
 	char text[FAULT_TEXT_SIZE];
 	struct fault_rule rule;
-	struct reason why;
+	struct refusal why;
 	va_list args;
 
 	va_start(args, format);

@@ -46,7 +46,7 @@ static const struct link_ops ops = { receive, dropped };
 
 static void open_end(struct end *end, struct link_config config)
 {
-	struct reason why = { "" };
+	struct refusal why = { .text = "" };
 	uint64_t seed = 1;
 
 	for (size_t i = 0; i < sizeof(pattern); i++)
@@ -142,7 +142,7 @@ START_TEST(default_address_is_private_and_cannot_be_shared)
 {
 	struct sockaddr_storage name;
 	socklen_t length;
-	struct reason why;
+	struct refusal why;
 	struct link *link;
 	int fd = socket(AF_INET, SOCK_DGRAM, 0);
 
@@ -267,7 +267,7 @@ static struct capture *open_capture(void)
 {
 	FILE *file = tmpfile();
 	struct capture *capture;
-	struct reason why;
+	struct refusal why;
 
 	snprintf(path, sizeof(path), "/proc/self/fd/%d", dup(fileno(file)));
 	fclose(file);

@@ -12,19 +12,20 @@
 
 #define ANSWER_SECONDS 60
 
-static int refuse_errno(struct reason *why)
+static int refuse_errno(struct refusal *why)
 {
 	if (errno == EAGAIN)
-		return reason_set(why, ETIMEDOUT, "the daemon has not answered for %d seconds",
-				  ANSWER_SECONDS);
+		return refuse(why, "daemon-silent", ETIMEDOUT,
+			      "the daemon has not answered for %d seconds", ANSWER_SECONDS);
 	if (errno == EPIPE || errno == ECONNRESET)
-		return reason_set(why, ECONNREFUSED, "the daemon has gone");
-	return reason_set(why, errno, "cannot reach the daemon: %s", strerror(errno));
+		return refuse(why, "daemon-gone", ECONNREFUSED, "the daemon has gone");
+	return refuse(why, "daemon-unreachable", errno, "cannot reach the daemon: %s",
+		      strerror(errno));
 }
 
 /* `fd` gets the descriptor of the reply, if it has one. */
 static int exchange(int connection, enum request_op op, const char *text, int *fd,
-		    struct reason *why)
+		    struct refusal *why)
 {
 	struct request request = { .op = op };
 	struct iovec parts[] = { { &request, sizeof(request) }, { (char *)text, strlen(text) } };
@@ -36,25 +37,26 @@ static int exchange(int connection, enum request_op op, const char *text, int *f
 	ssize_t length;
 
 	if (strlen(text) >= MESSAGE_TEXT_MAX)
-		return reason_set(why, E2BIG, "the request must be shorter than %d bytes",
-				  MESSAGE_TEXT_MAX);
+		return refuse(why, "request-too-long", E2BIG,
+			      "the request must be shorter than %d bytes", MESSAGE_TEXT_MAX);
 	if (message_send(connection, parts, ARRAY_SIZE(parts), NULL, 0) < 0)
 		return refuse_errno(why);
 	length = message_receive(connection, &in, sizeof(in.reply) + MESSAGE_TEXT_MAX, fd, 1);
 	if (length < 0)
 		return refuse_errno(why);
 	if ((size_t)length < sizeof(in.reply))
-		return reason_set(why, ECONNREFUSED, "the daemon has gone");
+		return refuse(why, "daemon-gone", ECONNREFUSED, "the daemon has gone");
 	if (in.reply.result >= 0)
 		return 0;
 	line[strcspn(line, "\n")] = '\0';
 	if (!line[0])
-		return reason_set(why, EPROTO, "the daemon refuses: %s",
-				  strerror(-in.reply.result));
-	return reason_set(why, EPROTO, "%s", line + (strncmp(line, "rnicemu: ", 9) ? 0 : 9));
+		return refuse(why, "daemon-refuses", EPROTO, "the daemon refuses: %s",
+			      strerror(-in.reply.result));
+	return refuse(why, "version-mismatch", EPROTO, "%s",
+		      line + (strncmp(line, "rnicemu: ", 9) ? 0 : 9));
 }
 
-static int greet(int connection, const char *socket_path, struct reason *why)
+static int greet(int connection, const char *socket_path, struct refusal *why)
 {
 	struct sockaddr_un address = { .sun_family = AF_UNIX };
 	struct timeval timeout = { .tv_sec = ANSWER_SECONDS };
@@ -67,19 +69,20 @@ static int greet(int connection, const char *socket_path, struct reason *why)
 	strncpy(address.sun_path, socket_path, sizeof(address.sun_path) - 1);
 	if (connect(connection, (struct sockaddr *)&address, sizeof(address))) {
 		if (errno == ENOENT || errno == ECONNREFUSED)
-			return reason_set(
-				why, ECONNREFUSED,
+			return refuse(
+				why, "no-daemon", ECONNREFUSED,
 				"no daemon is running at %s; `rnicemu daemon --detach` starts one",
 				socket_path);
-		return reason_set(why, errno, "cannot connect to %s: %s", socket_path,
-				  strerror(errno));
+		return refuse(why, "daemon-unreachable", errno, "cannot connect to %s: %s",
+			      socket_path, strerror(errno));
 	}
 	if (getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &size) || peer.uid != geteuid())
-		return reason_set(why, EACCES, "the daemon at %s is another user's", socket_path);
+		return refuse(why, "daemon-of-other-user", EACCES,
+			      "the daemon at %s is another user's", socket_path);
 	return exchange(connection, REQUEST_HELLO, PACKAGE_VERSION, &unused, why);
 }
 
-int client_connect(const char *socket_path, struct reason *why)
+int client_connect(const char *socket_path, struct refusal *why)
 {
 	int connection = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0), err;
 
@@ -93,38 +96,38 @@ int client_connect(const char *socket_path, struct reason *why)
 }
 
 /* Takes over `request`, and returns the descriptor of the answer or the stream. */
-static int send_request(int connection, json_t *request, struct reason *why)
+static int send_request(int connection, json_t *request, struct refusal *why)
 {
 	char *text = json_dumps(request, JSON_COMPACT);
 	int fd = -1, err;
 
 	json_decref(request);
 	if (!text)
-		return reason_set(why, EINVAL, "the request is not UTF-8");
+		return refuse(why, "request-not-utf8", EINVAL, "the request is not UTF-8");
 	err = exchange(connection, REQUEST_CONTROL, text, &fd, why);
 	free(text);
 	if (!err && fd < 0)
-		return reason_set(why, EPROTO, "the daemon sent no answer");
+		return refuse(why, "daemon-silent", EPROTO, "the daemon sent no answer");
 	return err ?: fd;
 }
 
 /* Closes `fd`. */
-static json_t *read_answer(int fd, struct reason *why)
+static json_t *read_answer(int fd, struct refusal *why)
 {
 	FILE *file = fdopen(fd, "r");
 	json_t *answer = json_loadf(file, 0, NULL);
 	json_t *result = json_incref(json_object_get(answer, "result"));
 
 	if (!result)
-		reason_set(why, EINVAL, "%s",
-			   json_string_value(json_object_get(answer, "error")) ?:
-				   "the daemon's answer is not JSON");
+		refuse(why, "daemon-refuses", EINVAL, "%s",
+		       json_string_value(json_object_get(answer, "error")) ?:
+			       "the daemon's answer is not JSON");
 	json_decref(answer);
 	fclose(file);
 	return result;
 }
 
-json_t *ask_daemon(int connection, json_t *request, struct reason *why)
+json_t *ask_daemon(int connection, json_t *request, struct refusal *why)
 {
 	int fd = send_request(connection, request, why);
 
@@ -134,7 +137,7 @@ json_t *ask_daemon(int connection, json_t *request, struct reason *why)
 static int send_to_daemon(json_t *request)
 {
 	struct place place;
-	struct reason why;
+	struct refusal why;
 	int connection, fd;
 
 	place_shared(&place);
@@ -152,7 +155,7 @@ static int send_to_daemon(json_t *request)
 
 json_t *call_daemon(json_t *request)
 {
-	struct reason why;
+	struct refusal why;
 	json_t *result = read_answer(send_to_daemon(request), &why);
 
 	if (!result)
@@ -163,7 +166,7 @@ json_t *call_daemon(json_t *request)
 int stream_from_daemon(json_t *request)
 {
 	int fd = send_to_daemon(request);
-	struct reason why = { "the daemon sent no stream" };
+	struct refusal why = { .text = "the daemon sent no stream" };
 	struct stat st;
 
 	if (fstat(fd, &st) || S_ISREG(st.st_mode)) {

@@ -4,9 +4,9 @@
 #include "emu/control/control.h"
 
 /* A connection that has been greeted. -ECONNREFUSED if no daemon is there, or it is leaving. */
-int client_connect(const char *socket_path, struct reason *why);
+int client_connect(const char *socket_path, struct refusal *why);
 /* Takes over `request`. Returns the result, or NULL and `why`. */
-json_t *ask_daemon(int connection, json_t *request, struct reason *why);
+json_t *ask_daemon(int connection, json_t *request, struct refusal *why);
 
 /*
  * These reach the daemon of RNICEMU_SOCKET, or else the user's, take over `request`, and die with

@@ -28,7 +28,7 @@ void launch_keep_arguments(char **argv)
 }
 
 /* Waits out a daemon that is starting or leaving, until it answers or the lock is ours. */
-static int claim_place(struct place *place, struct reason *why)
+static int claim_place(struct place *place, struct refusal *why)
 {
 	for (uint64_t end = monotonic_now() + CLAIM_TIMEOUT; monotonic_now() < end;) {
 		int err = place_lock(place, why), connection;
@@ -38,20 +38,19 @@ static int claim_place(struct place *place, struct reason *why)
 		connection = client_connect(place->socket, why);
 		if (connection >= 0) {
 			close(connection);
-			return reason_set(
-				why, EALREADY,
-				"a daemon is already running at %s; `rnicemu stop` ends it",
-				place->socket);
+			return refuse(why, "daemon-running", EALREADY,
+				      "a daemon is already running at %s; `rnicemu stop` ends it",
+				      place->socket);
 		}
 		if (connection != -ECONNREFUSED)
 			return connection;
 		usleep(CLAIM_INTERVAL / USEC);
 	}
-	return reason_set(why, ETIMEDOUT, "the daemon that holds %s neither answers nor leaves",
-			  place->socket);
+	return refuse(why, "daemon-silent", ETIMEDOUT,
+		      "the daemon that holds %s neither answers nor leaves", place->socket);
 }
 
-static int prepare(struct launch *launch, struct reason *why)
+static int prepare(struct launch *launch, struct refusal *why)
 {
 	int err = claim_place(&launch->place, why);
 
@@ -63,8 +62,8 @@ static int prepare(struct launch *launch, struct reason *why)
 		launch->log_fd = memfd_create("rnicemu-log", MFD_CLOEXEC);
 	if (launch->log_fd >= 0)
 		return 0;
-	err = reason_set(why, errno, "cannot open the log %s: %s", launch->log ?: "in memory",
-			 strerror(errno));
+	err = refuse(why, "cannot-open-log", errno, "cannot open the log %s: %s",
+		     launch->log ?: "in memory", strerror(errno));
 	place_release(&launch->place);
 	return err;
 }
@@ -83,7 +82,7 @@ static void hold_signals(bool held)
 	sigprocmask(SIG_SETMASK, &set, NULL);
 }
 
-static int start(struct launch *launch, struct daemon **daemon, struct reason *why)
+static int start(struct launch *launch, struct daemon **daemon, struct refusal *why)
 {
 	int err;
 
@@ -117,7 +116,7 @@ static int serve(struct launch *launch, struct daemon *daemon, int user)
 	return findings ? EXIT_FINDINGS : EXIT_SUCCESS;
 }
 
-int launch_foreground(struct launch *launch, struct reason *why)
+int launch_foreground(struct launch *launch, struct refusal *why)
 {
 	struct daemon *daemon;
 	int err = prepare(launch, why), user = -1;
@@ -204,7 +203,7 @@ static _Noreturn void be_daemon(struct launch *launch, bool private, int ready)
 	int *inherited = inherited_descriptors();
 	int user = private ? dup(STDERR_FILENO) : -1;
 	struct daemon *daemon;
-	struct reason why;
+	struct refusal why;
 
 	if (start(launch, &daemon, &why)) {
 		complain("%s", why.text);
@@ -240,7 +239,7 @@ static void leave_parent(bool private, pid_t parent)
 		kill(getpid(), SIGTERM);
 }
 
-static pid_t fork_daemon(struct launch *launch, bool private, struct reason *why)
+static pid_t fork_daemon(struct launch *launch, bool private, struct refusal *why)
 {
 	pid_t parent = getpid(), pid;
 	int err = prepare(launch, why), ends[2];
@@ -249,7 +248,8 @@ static pid_t fork_daemon(struct launch *launch, bool private, struct reason *why
 	if (err)
 		return err;
 	if (pipe2(ends, O_CLOEXEC) || (pid = fork()) < 0) {
-		err = reason_set(why, errno, "cannot start a daemon: %s", strerror(errno));
+		err = refuse(why, "cannot-start-daemon", errno, "cannot start a daemon: %s",
+			     strerror(errno));
 		place_release(&launch->place);
 		return err;
 	}
@@ -260,7 +260,7 @@ static pid_t fork_daemon(struct launch *launch, bool private, struct reason *why
 	}
 	close(ends[1]);
 	if (read(ends[0], &ready, 1) != 1)
-		err = reason_set(why, ECHILD, "the daemon did not start");
+		err = refuse(why, "cannot-start-daemon", ECHILD, "the daemon did not start");
 	close(ends[0]);
 	if (private && !err)
 		return pid;
@@ -270,12 +270,12 @@ static pid_t fork_daemon(struct launch *launch, bool private, struct reason *why
 	return err;
 }
 
-int launch_detached(struct launch *launch, struct reason *why)
+int launch_detached(struct launch *launch, struct refusal *why)
 {
 	return fork_daemon(launch, false, why);
 }
 
-pid_t launch_private(struct launch *launch, struct reason *why)
+pid_t launch_private(struct launch *launch, struct refusal *why)
 {
 	return fork_daemon(launch, true, why);
 }

@@ -47,11 +47,11 @@ void parse_nic_option(const char *spec, struct device_config *config);
 /* Each of these serves at launch->place, or gives -EALREADY if another daemon does. */
 
 /* In this process. Returns the exit status. */
-int launch_foreground(struct launch *launch, struct reason *why);
+int launch_foreground(struct launch *launch, struct refusal *why);
 /* In a session of its own. Returns once it is ready. */
-int launch_detached(struct launch *launch, struct reason *why);
+int launch_detached(struct launch *launch, struct refusal *why);
 /* In a child that ends when this process does. Returns its pid once it is ready. */
-pid_t launch_private(struct launch *launch, struct reason *why);
+pid_t launch_private(struct launch *launch, struct refusal *why);
 /* Stops that child. Returns 0, EXIT_FINDINGS, or EXIT_NO_DAEMON if it had crashed. */
 int launch_end_private(struct launch *launch, pid_t pid);
 

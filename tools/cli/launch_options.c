@@ -10,7 +10,7 @@ static const char *const default_nics[] = { "mlx5", "hns" };
 
 void parse_nic_option(const char *spec, struct device_config *config)
 {
-	struct reason remark, why;
+	struct refusal remark, why;
 
 	if (spec_parse(spec, config, &remark, &why))
 		usage_error("--nic %s: %s", spec, why.text);
@@ -57,7 +57,7 @@ void launch_complete(struct launch *launch)
 {
 	struct daemon_config *config = &launch->config;
 	bool random_pages = false;
-	struct reason why;
+	struct refusal why;
 
 	if (!config->nic_count)
 		for (size_t i = 0; i < ARRAY_SIZE(default_nics); i++)

@@ -67,34 +67,36 @@ void place_private(struct place *place)
 	place_in_runtime_folder(place, name);
 }
 
-static int make_folder(const char *folder, struct reason *why)
+static int make_folder(const char *folder, struct refusal *why)
 {
 	struct stat st;
 
 	if (mkdir(folder, S_IRWXU) && errno != EEXIST)
-		return reason_set(why, errno, "cannot make %s: %s", folder, strerror(errno));
+		return refuse(why, "bad-socket-folder", errno, "cannot make %s: %s", folder,
+			      strerror(errno));
 	if (lstat(folder, &st))
 		return -EWOULDBLOCK;
 	if (!S_ISDIR(st.st_mode) || st.st_uid != geteuid() || st.st_mode & (S_IRWXG | S_IRWXO))
-		return reason_set(why, EPERM,
-				  "%s is not a folder that only you can use; remove it, or set %s",
-				  folder, SOCKET_ENV);
+		return refuse(why, "bad-socket-folder", EPERM,
+			      "%s is not a folder that only you can use; remove it, or set %s",
+			      folder, SOCKET_ENV);
 	return 0;
 }
 
 /* A daemon that leaves removes the lock and the folder, so both are checked with the lock held. */
-static int take_lock(const struct place *place, int fd, const char *path, struct reason *why)
+static int take_lock(const struct place *place, int fd, const char *path, struct refusal *why)
 {
 	struct stat held, named;
 
 	if (flock(fd, LOCK_EX | LOCK_NB))
-		return reason_set(why, errno, "cannot lock %s: %s", path, strerror(errno));
+		return refuse(why, "cannot-lock-socket", errno, "cannot lock %s: %s", path,
+			      strerror(errno));
 	if (fstat(fd, &held) || lstat(path, &named) || held.st_ino != named.st_ino)
 		return -EWOULDBLOCK;
 	return place->folder[0] ? make_folder(place->folder, why) : 0;
 }
 
-int place_lock(struct place *place, struct reason *why)
+int place_lock(struct place *place, struct refusal *why)
 {
 	int err = place->folder[0] ? make_folder(place->folder, why) : 0, fd;
 	struct stat st;
@@ -103,7 +105,8 @@ int place_lock(struct place *place, struct reason *why)
 	if (err)
 		return err;
 	if (!lstat(place->socket, &st) && !S_ISSOCK(st.st_mode))
-		return reason_set(why, EEXIST, "%s exists, and is not a socket", place->socket);
+		return refuse(why, "not-a-socket", EEXIST, "%s exists, and is not a socket",
+			      place->socket);
 
 	path = xasprintf("%s" LOCK_SUFFIX, place->socket);
 	fd = open(path, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, S_IRUSR | S_IWUSR);
@@ -112,7 +115,8 @@ int place_lock(struct place *place, struct reason *why)
 	else if (errno == ENOENT && place->folder[0])
 		err = -EWOULDBLOCK;
 	else
-		err = reason_set(why, errno, "cannot create %s: %s", path, strerror(errno));
+		err = refuse(why, "cannot-lock-socket", errno, "cannot create %s: %s", path,
+			     strerror(errno));
 	free(path);
 	if (!err)
 		place->lock = fd;

@@ -16,6 +16,6 @@ void place_shared(struct place *place);
 /* A new one, which nobody else will look for. */
 void place_private(struct place *place);
 /* -EWOULDBLOCK while a daemon is there, be it starting or leaving. A fork shares the lock. */
-int place_lock(struct place *place, struct reason *why);
+int place_lock(struct place *place, struct refusal *why);
 /* Removes the lock, what a killed daemon has left, and the folder. */
 void place_release(struct place *place);

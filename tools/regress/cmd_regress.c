@@ -39,7 +39,7 @@ static void add_target(struct regress *regress, struct target target)
 static void add_nic(struct regress *regress, const char *spec)
 {
 	struct device_config config;
-	struct reason remark, why;
+	struct refusal remark, why;
 
 	if (spec_parse(spec, &config, &remark, &why))
 		usage_error("--nic %s: %s", spec, why.text);

@@ -2,7 +2,8 @@
 
 static int bad_address(struct command *cmd, uint64_t address)
 {
-	return refuse(cmd, EFAULT, "the command points to %#llx, which is not mapped",
+	return refuse(&cmd->why, "command-not-mapped", EFAULT,
+		      "the command points to %#llx, which is not mapped",
 		      (unsigned long long)address);
 }
 
@@ -16,7 +17,7 @@ int attributes_load(struct command *cmd, uint64_t argument)
 		return bad_address(cmd, argument);
 	if (header.num_attrs > ATTRIBUTES_MAX ||
 	    header.length != sizeof(header) + header.num_attrs * sizeof(attrs->list[0]))
-		return refuse(cmd, EINVAL,
+		return refuse(&cmd->why, "malformed-command", EINVAL,
 			      "a command of %u bytes cannot hold %u attributes (at most %u)",
 			      header.length, header.num_attrs, ATTRIBUTES_MAX);
 	attrs->object = header.object_id;
@@ -59,7 +60,8 @@ static struct ib_uverbs_attr *require(struct command *cmd, uint16_t id)
 	struct ib_uverbs_attr *attr = attr_find(cmd, id);
 
 	if (!attr)
-		refuse(cmd, EINVAL, "the command lacks attribute %#x", id);
+		refuse(&cmd->why, "missing-attribute", EINVAL, "the command lacks attribute %#x",
+		       id);
 	return attr;
 }
 
@@ -70,8 +72,9 @@ int attr_read(struct command *cmd, uint16_t id, void *buf, size_t size)
 	if (!attr)
 		return -EINVAL;
 	if (attr->len > size)
-		return refuse(cmd, EINVAL, "attribute %#x has %u bytes; at most %zu are known", id,
-			      attr->len, size);
+		return refuse(&cmd->why, "attribute-too-long", EINVAL,
+			      "attribute %#x has %u bytes; at most %zu are known", id, attr->len,
+			      size);
 	memset(buf, 0, size);
 	if (attr->len <= sizeof(attr->data))
 		memcpy(buf, &attr->data, attr->len);

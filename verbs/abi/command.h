@@ -26,6 +26,7 @@ struct command {
 	const char *library, *verb; /* together, the function called: "ibv_" and "reg_mr" */
 	struct udata core, driver;
 	struct attributes *attributes;
+	struct refusal why; /* if it has a name when the command ends, the caller is shown it */
 };
 
 /* A native ioctl method. A table of them ends with a NULL handler. */
@@ -35,10 +36,10 @@ struct method {
 	int (*handler)(struct command *cmd);
 };
 
-/* Each explains, after the names of the NIC and the verb, and returns -error. */
-int refuse(struct command *cmd, int error, const char *format, ...) PRINTF(3, 4);
-int refuse_as(struct command *cmd, enum note_kind kind, int error, const char *format, ...)
-	PRINTF(4, 5);
+/* Shows a line at once, after the names of the NIC and the verb: for a call that goes on. */
+void command_report(struct command *cmd, const struct refusal *why);
+
+/* These fill in cmd->why, and return its negative errno. */
 /* "`what` is not modelled", and -EOPNOTSUPP. */
 int not_modelled(struct command *cmd, const char *what);
 

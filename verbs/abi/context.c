@@ -36,6 +36,8 @@ struct command command_begin(struct file *file, struct call *call, const char *v
 
 void command_end(struct command *cmd)
 {
+	if (cmd->why.name)
+		command_report(cmd, &cmd->why);
 	nic_unlock(&cmd->dev->nic);
 }
 
@@ -58,10 +60,12 @@ int cmd_get_context(struct command *cmd)
 	int err;
 
 	if (uctx->allocated)
-		return refuse(cmd, EINVAL, "the file has a context already");
+		return refuse(&cmd->why, "context-exists", EINVAL,
+			      "the file has a context already");
 	uctx->bells = shm_create("rnicemu-doorbells", shared_size(uctx), &uctx->bell_fd);
 	if (!uctx->bells)
-		return refuse(cmd, errno, "the daemon cannot make a doorbell page: %m");
+		return refuse(&cmd->why, "daemon-resources", errno,
+			      "the daemon cannot make a doorbell page: %m");
 	uctx->uar = (uint8_t *)uctx->bells + UAR_BASE;
 	uctx->bells->faulty = dev->nic.faults != NULL;
 	uctx->bells->nic_index = dev->index;

@@ -91,9 +91,9 @@ static int run(struct command *cmd, int (*handler)(struct command *), bool destr
 	int err;
 
 	if (!cmd->uctx->allocated && handler != cmd_get_context)
-		return refuse(cmd, EINVAL, "the file has no context yet");
+		return refuse(&cmd->why, "no-context", EINVAL, "the file has no context yet");
 	if (cmd->dev->nic.dead && !destroys)
-		return refuse(cmd, EIO, "the device has failed");
+		return refuse(&cmd->why, "device-failed", EIO, "the device has failed");
 	err = check_fault_rules(cmd);
 	return err ? err : handler(cmd);
 }
@@ -135,8 +135,9 @@ static int invoke_write(struct command *cmd)
 		return err;
 	while (command->number != number)
 		if (++command == write_commands + ARRAY_SIZE(write_commands))
-			return refuse_as(cmd, NOTE_NOT_MODELLED, EOPNOTSUPP,
-					 "command %#x is not modelled", (uint32_t)number);
+			return refuse_as(&cmd->why, NOTE_NOT_MODELLED, "command-not-modelled",
+					 EOPNOTSUPP, "command %#x is not modelled",
+					 (uint32_t)number);
 	cmd->verb = command->verb;
 	if (!command->handler)
 		return not_modelled(cmd, "this verb");

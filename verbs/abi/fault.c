@@ -5,24 +5,25 @@
 #include "hw/fault/set.h"
 #include "verbs/abi/fault_abi.h"
 
-static int refuse_nic(const struct fault_rule *rule, struct reason *why)
+static int refuse_nic(const struct fault_rule *rule, struct refusal *why)
 {
 	return fault_rule_refuse(rule, why, "there is no NIC called '%s'", rule->nic);
 }
 
-static int refuse_count(struct reason *why)
+static int refuse_count(struct refusal *why)
 {
-	return reason_set(why, ENOSPC, "a NIC takes at most %d fault rules", MAX_FAULTS);
+	return refuse(why, "too-many-fault-rules", ENOSPC, "a NIC takes at most %d fault rules",
+		      MAX_FAULTS);
 }
 
-static int refuse_victim(const struct fault_rule *rule, struct reason *why)
+static int refuse_victim(const struct fault_rule *rule, struct refusal *why)
 {
 	return fault_rule_refuse(rule, why,
 				 "there is no such queue to fail now; nth= or after= would wait");
 }
 
 int fault_rules_check(const char *const *texts, size_t count, const struct device_config *nics,
-		      unsigned int nic_count, struct reason *why)
+		      unsigned int nic_count, struct refusal *why)
 {
 	if (count > MAX_FAULTS)
 		return refuse_count(why);
@@ -56,7 +57,7 @@ static void add_rule(struct device *dev, const struct fault_rule *rule, owner_t 
 
 /* `added` counts the rules that each NIC is about to get. */
 static int check_rule(struct kernel *kernel, const struct fault_rule *rule, unsigned int *added,
-		      struct reason *why)
+		      struct refusal *why)
 {
 	bool found = false, full = false, victim = !fault_rule_needs_victim(rule);
 
@@ -79,7 +80,7 @@ static int check_rule(struct kernel *kernel, const struct fault_rule *rule, unsi
 }
 
 int kernel_add_faults(struct kernel *kernel, const char *const *texts, size_t count,
-		      struct reason *why)
+		      struct refusal *why)
 {
 	unsigned int added[MAX_DEVICES] = { 0 };
 	struct fault_rule rules[MAX_FAULTS];
@@ -106,7 +107,7 @@ int kernel_add_faults(struct kernel *kernel, const char *const *texts, size_t co
 }
 
 static int check_own_rule(struct nic *nic, const struct fault_rule *rule, owner_t owner,
-			  struct reason *why)
+			  struct refusal *why)
 {
 	if (!fault_rule_is_for(rule, nic->config.name))
 		return fault_rule_refuse(rule, why, "set it through a context of '%s'", rule->nic);
@@ -126,16 +127,16 @@ static int method_add(struct command *cmd)
 	owner_t owner = cmd->call->process->id;
 	char text[FAULT_TEXT_SIZE + 1] = "";
 	struct fault_rule rule;
-	struct reason why;
+	struct refusal why;
 	int error = attr_read(cmd, FAULT_ATTR_RULE, text, sizeof(text) - 1);
 
 	if (error < 0)
 		return error;
 	error = fault_rule_parse(text, &rule, &why) ?: check_own_rule(nic, &rule, owner, &why);
 	if (error)
-		return refuse(cmd, -error, "%s", why.text);
+		return refuse(&cmd->why, why.name, -error, "%s", why.text);
 	if (is_random(&rule))
-		nic_explain(nic, owner, NOTE_MISTAKE, "faults follow --seed %" PRIu64,
+		nic_explain(nic, owner, NOTE_MISTAKE, "fault-seed", "faults follow --seed %" PRIu64,
 			    nic->config.seed);
 	add_rule(cmd->dev, &rule, owner);
 	return 0;

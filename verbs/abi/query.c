@@ -132,7 +132,7 @@ static int check_no_flags(struct command *cmd, uint16_t id)
 
 	if (attr_present(cmd, id))
 		attr_value(cmd, id, &flags);
-	return flags ? refuse(cmd, EINVAL, "flags must be 0") : 0;
+	return flags ? refuse(&cmd->why, "unknown-flags", EINVAL, "flags must be 0") : 0;
 }
 
 static int query_gid_entry(struct command *cmd)
@@ -145,8 +145,9 @@ static int query_gid_entry(struct command *cmd)
 	    check_port(cmd, port) || check_no_flags(cmd, UVERBS_ATTR_QUERY_GID_ENTRY_FLAGS))
 		return -EINVAL;
 	if (index >= cmd->model->gid_tbl_len)
-		return refuse(cmd, EINVAL, "GID index %u is past the table of %u (gid_tbl_len)",
-			      (uint32_t)index, cmd->model->gid_tbl_len);
+		return refuse(&cmd->why, "gid-index-range", EINVAL,
+			      "GID index %u is past the table of %u (gid_tbl_len)", (uint32_t)index,
+			      cmd->model->gid_tbl_len);
 	if (!describe_gid(cmd->dev, index, &entry))
 		return -ENODATA;
 	return attr_write(cmd, UVERBS_ATTR_QUERY_GID_ENTRY_RESP_ENTRY, &entry, sizeof(entry));
@@ -166,7 +167,7 @@ static int query_gid_table(struct command *cmd)
 		return -EINVAL;
 	for (; describe_gid(cmd->dev, count, &entry); count++) {
 		if (!room || !size || size > MIN(room->len, sizeof(table)) / (count + 1))
-			return refuse(cmd, EINVAL,
+			return refuse(&cmd->why, "gid-table-too-long", EINVAL,
 				      "the table has more than the %u entries asked for",
 				      (uint32_t)count);
 		memcpy(table + count * size, &entry, MIN(size, sizeof(entry)));

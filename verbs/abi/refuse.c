@@ -4,56 +4,39 @@
 #include "hw/fault/match.h"
 #include "verbs/abi/command.h"
 
-static PRINTF(4, 0) int vrefuse(struct command *cmd, enum note_kind kind, int error,
-				const char *format, va_list args)
+void command_report(struct command *cmd, const struct refusal *why)
 {
 	char verb[48];
 
 	snprintf(verb, sizeof(verb), "%s%s", cmd->library, cmd->verb);
-	nic_vexplain(&cmd->dev->nic, cmd->call->process->id, kind, verb, format, args);
-	return -error;
-}
-
-int refuse(struct command *cmd, int error, const char *format, ...)
-{
-	va_list args;
-
-	va_start(args, format);
-	error = vrefuse(cmd, NOTE_MISTAKE, error, format, args);
-	va_end(args);
-	return error;
-}
-
-int refuse_as(struct command *cmd, enum note_kind kind, int error, const char *format, ...)
-{
-	va_list args;
-
-	va_start(args, format);
-	error = vrefuse(cmd, kind, error, format, args);
-	va_end(args);
-	return error;
+	nic_report(&cmd->dev->nic, cmd->call->process->id, verb, why);
 }
 
 int not_modelled(struct command *cmd, const char *what)
 {
-	return refuse_as(cmd, NOTE_NOT_MODELLED, EOPNOTSUPP, "%s is not modelled", what);
+	return refuse_as(&cmd->why, NOTE_NOT_MODELLED, "not-modelled", EOPNOTSUPP,
+			 "%s is not modelled", what);
 }
 
 int refuse_exhausted(struct command *cmd, const char *name, uint32_t limit)
 {
-	return refuse(cmd, ENOMEM, "%s has reached its %s of %u", cmd->model->title, name, limit);
+	return refuse(&cmd->why, "limit-reached", ENOMEM, "%s has reached its %s of %u",
+		      cmd->model->title, name, limit);
 }
 
 int require_feature(struct command *cmd, unsigned int feature, const char *what)
 {
 	if (cmd->model->features & feature)
 		return 0;
-	return refuse(cmd, EOPNOTSUPP, "%s has no %s", cmd->model->title, what);
+	return refuse(&cmd->why, "model-lacks-feature", EOPNOTSUPP, "%s has no %s",
+		      cmd->model->title, what);
 }
 
 int check_port(struct command *cmd, unsigned int port)
 {
-	return port == 1 ? 0 : refuse(cmd, EINVAL, "there is no port %u; the only one is 1", port);
+	return port == 1 ? 0 :
+			   refuse(&cmd->why, "no-such-port", EINVAL,
+				  "there is no port %u; the only one is 1", port);
 }
 
 int check_fault_rules(struct command *cmd)
@@ -61,7 +44,7 @@ int check_fault_rules(struct command *cmd)
 	struct nic *nic = &cmd->dev->nic;
 	int error = nic->faults ? fault_verb(nic, cmd->call->process->id, cmd->verb) : 0;
 
-	return error ? refuse(cmd, error, "a fault rule fails this call with %s",
-			      strerrorname_np(error)) :
+	return error ? refuse(&cmd->why, "fault-rule", error,
+			      "a fault rule fails this call with %s", strerrorname_np(error)) :
 		       0;
 }

@@ -110,7 +110,7 @@ static int pick_port(struct cm_id *id, struct endpoint *addr)
 		if (port_is_free(id->cm, id->port_space, addr->port))
 			return 0;
 	}
-	return id_explain(id, NOTE_MISTAKE, EADDRNOTAVAIL,
+	return id_explain(id, NOTE_MISTAKE, "cm-ports-exhausted", EADDRNOTAVAIL,
 			  "all %u ephemeral ports are in use; destroy the ids that are done with",
 			  EPHEMERAL_PORTS);
 }
@@ -128,7 +128,8 @@ static int check_port(struct cm_id *id, const struct endpoint *addr, bool reuse)
 		    (id->af_only && other->af_only && addr->family != other->src.family))
 			continue;
 		if (wildcard || gid_equal(gid_of(id->cm, addr), gid_of(id->cm, &other->src)))
-			return id_explain(id, NOTE_ROUTINE, wildcard ? EADDRNOTAVAIL : EADDRINUSE,
+			return id_explain(id, NOTE_ROUTINE, "cm-address-in-use",
+					  wildcard ? EADDRNOTAVAIL : EADDRINUSE,
 					  "cannot bind %s: another id has %s",
 					  endpoint_format(addr).text,
 					  endpoint_format(&other->src).text);
@@ -160,10 +161,10 @@ static int refuse_address(struct cm_id *id, const struct gid *addr)
 	struct gid source;
 	bool of_host = host_source(addr, &source) && gid_equal(&source, addr);
 
-	return id_explain(id, NOTE_ROUTINE, of_host ? ENODEV : EADDRNOTAVAIL,
-			  "cannot bind %s: no NIC has that address; %s has %s",
-			  gid_format(addr).text, first->config.name,
-			  gid_format(&first->port->addr).text);
+	return id_explain(
+		id, NOTE_ROUTINE, "cm-address-not-local", of_host ? ENODEV : EADDRNOTAVAIL,
+		"cannot bind %s: no NIC has that address; %s has %s", gid_format(addr).text,
+		first->config.name, gid_format(&first->port->addr).text);
 }
 
 int id_bind(struct cm_id *id, const struct endpoint *addr)
@@ -177,7 +178,7 @@ int id_bind(struct cm_id *id, const struct endpoint *addr)
 	if (!dev && !gid_is_zero(&src.addr))
 		return refuse_address(id, &src.addr);
 	if (src.port && src.port < IPPORT_RESERVED && geteuid())
-		return id_explain(id, NOTE_MISTAKE, EACCES,
+		return id_explain(id, NOTE_MISTAKE, "cm-privileged-port", EACCES,
 				  "cannot bind port %u: ports below %u are for root", src.port,
 				  IPPORT_RESERVED);
 	if (!id->af_only_set)
@@ -215,7 +216,8 @@ int id_listen(struct cm_id *id, uint32_t backlog)
 	id->reuse_addr = false;
 	id->backlog = backlog && backlog < MAX_BACKLOG ? backlog : MAX_BACKLOG;
 	id->state = ID_LISTENING;
-	return id_explain(id, NOTE_ROUTINE, 0, "listening on %s", endpoint_format(&id->src).text);
+	return id_explain(id, NOTE_ROUTINE, "cm-listening", 0, "listening on %s",
+			  endpoint_format(&id->src).text);
 }
 
 static bool listens_for(const struct cm_id *id, const struct device *dev,
@@ -248,14 +250,14 @@ static int find_gid(const struct nic *nic, const struct gid *gid, uint32_t *inde
 }
 
 int path_between(struct device *dev, const struct gid *sgid, const struct gid *dgid,
-		 struct cm_path *path, struct reason *why)
+		 struct cm_path *path, struct refusal *why)
 {
 	struct nic *nic = &dev->nic;
 	int error;
 
 	if (find_gid(nic, sgid, &path->sgid_index))
-		return reason_set(why, EADDRNOTAVAIL, "%s is not a GID of this NIC",
-				  gid_format(sgid).text);
+		return refuse(why, "cm-gid-not-local", EADDRNOTAVAIL, "%s is not a GID of this NIC",
+			      gid_format(sgid).text);
 	nic_lock(nic);
 	error = nic_route(nic, path->sgid_index, dgid, &path->route);
 	*why = nic->why;
@@ -318,7 +320,7 @@ static bool is_vacant(const struct device *dev, const struct gid *addr)
 }
 
 /* Gives an id on the wildcard address a NIC, and finds the path from it. */
-static int attach_towards(struct cm_id *id, struct reason *why)
+static int attach_towards(struct cm_id *id, struct refusal *why)
 {
 	const struct gid *dgid = gid_of(id->cm, &id->dst), *sgid = gid_of(id->cm, &id->src);
 	struct device *dev = id->dev ? id->dev : choose_device(id->cm, dgid);
@@ -331,8 +333,8 @@ static int attach_towards(struct cm_id *id, struct reason *why)
 	if (error)
 		return error;
 	if (is_vacant(dev, &path.route.dst))
-		return reason_set(
-			why, ETIMEDOUT,
+		return refuse(
+			why, "cm-address-not-local", ETIMEDOUT,
 			"no NIC on this host has that address; %s has %s, and localhost reaches the first NIC",
 			dev->nic.config.name, gid_format(&dev->nic.port->addr).text);
 	/* A peer elsewhere must not be told that the request came from localhost. */
@@ -356,17 +358,17 @@ static int bind_for(struct cm_id *id, const struct endpoint *src, const struct e
 
 int id_resolve_addr(struct cm_id *id, const struct endpoint *src, const struct endpoint *dst)
 {
-	struct reason why;
+	struct refusal why;
 	int error = bind_for(id, src, dst);
 
 	if (error)
 		return error;
 	if (id->src.family != dst->family)
-		return id_explain(id, NOTE_MISTAKE, EINVAL,
+		return id_explain(id, NOTE_MISTAKE, "cm-mixed-families", EINVAL,
 				  "cannot resolve %s from %s: one is IPv4 and the other IPv6",
 				  endpoint_format(dst).text, endpoint_format(&id->src).text);
 	if (id->events_waiting >= MAX_UNREAD_ERRORS)
-		return id_explain(id, NOTE_MISTAKE, ENOMEM,
+		return id_explain(id, NOTE_MISTAKE, "cm-unread-events", ENOMEM,
 				  "an id has %u unread events; read them with rdma_get_cm_event",
 				  id->events_waiting);
 	id->dst = *dst;
@@ -377,7 +379,7 @@ int id_resolve_addr(struct cm_id *id, const struct endpoint *src, const struct e
 		id->dst.addr = id->src.addr;
 	error = attach_towards(id, &why);
 	if (error) {
-		id_explain(id, NOTE_MISTAKE, 0, "cannot resolve %s: %s",
+		id_explain(id, NOTE_MISTAKE, why.name, 0, "cannot resolve %s: %s",
 			   gid_format(&id->dst.addr).text, why.text);
 		id->dst = (struct endpoint){};
 		id_report(id, EVENT_ADDR_ERROR, error);

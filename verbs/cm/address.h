@@ -25,5 +25,5 @@ struct cm_id *find_listener(struct device *dev, uint16_t port_space, const struc
 
 /* Sets the GIDs and the route of `path`. Fails if `sgid` is not the NIC's, or as nic_route(). */
 int path_between(struct device *dev, const struct gid *sgid, const struct gid *dgid,
-		 struct cm_path *path, struct reason *why);
+		 struct cm_path *path, struct refusal *why);
 void path_to_ah_attr(const struct cm_path *path, struct ib_uverbs_ah_attr *attr);

@@ -66,7 +66,7 @@ void cm_receive(struct device *dev, const struct route *route, const struct pack
 	if (packet->length != MAD_SIZE)
 		nic_count(&dev->nic, COUNTER_rx_bad_length);
 	else if (!mad_decode(packet->payload, &in.mad))
-		nic_explain(&dev->nic, 0, NOTE_ROUTINE,
+		nic_explain(&dev->nic, 0, NOTE_ROUTINE, "not-a-mad",
 			    "ignored a MAD from %s: it is not one of rdma_cm's",
 			    gid_format(&route->src).text);
 	else if (!cm || !inbox_add(cm->inbox, &in))

@@ -85,7 +85,7 @@ static void give_up(struct cm_id *id)
 	struct mad request;
 
 	mad_decode(id->conn.request, &request);
-	id_explain(id, disconnecting ? NOTE_ROUTINE : NOTE_MISTAKE, 0,
+	id_explain(id, disconnecting ? NOTE_ROUTINE : NOTE_MISTAKE, "cm-timeout", 0,
 		   "%s did not answer a %s that was sent %u times", endpoint_format(&id->dst).text,
 		   mad_name(request.attribute), id->conn.max_retries + 1);
 	connection_move(id, disconnecting ? ID_TIMEWAIT : ID_CLOSED);
@@ -124,7 +124,7 @@ static int check_private_data(struct cm_id *id, const char *call, enum mad_attri
 			      size_t size)
 {
 	if (size > mad_private_size(attribute))
-		return id_explain(id, NOTE_MISTAKE, EINVAL,
+		return id_explain(id, NOTE_MISTAKE, "cm-private-data-too-long", EINVAL,
 				  "%s with %zu bytes of private data: a %s has room for %zu", call,
 				  size, mad_name(attribute), mad_private_size(attribute));
 	return 0;
@@ -206,7 +206,7 @@ int connection_connect(struct cm_id *id, const struct rdma_ucm_conn_param *param
 		return id_out_of_order(id, "rdma_connect", "a resolved route");
 	if (!id_is_datagram(id) && id->qp_type != IBV_QPT_RC && id->qp_type != IBV_QPT_UC &&
 	    id->qp_type != IBV_QPT_XRC_SEND)
-		return id_explain(id, NOTE_MISTAKE, EINVAL,
+		return id_explain(id, NOTE_MISTAKE, "cm-qp-type", EINVAL,
 				  "rdma_connect for QP type %u: it takes RC, UC, UD or XRC_SEND",
 				  id->qp_type);
 	if (check_private_data(id, "rdma_connect", attribute, param->private_data_len))
@@ -305,7 +305,7 @@ int connection_disconnect(struct cm_id *id)
 	struct mad mad;
 
 	if (id->state < ID_REQ_SENT)
-		return id_explain(id, NOTE_ROUTINE, EINVAL,
+		return id_explain(id, NOTE_ROUTINE, "cm-not-connected", EINVAL,
 				  "rdma_disconnect of an id that never connected");
 	if (id->state == ID_ESTABLISHED) {
 		new_transaction(id);

@@ -24,15 +24,15 @@ static const char *const state_names[] = {
 	[ID_CLOSED] = "has ended its connection or its attempt",
 };
 
-int cm_explain(struct cm *cm, struct device *dev, owner_t owner, enum note_kind kind, int error,
-	       const char *format, ...)
+int cm_explain(struct cm *cm, struct device *dev, owner_t owner, enum note_kind kind,
+	       const char *name, int error, const char *format, ...)
 {
 	struct nic *nic = &(dev ? dev : cm->kernel->devices[0])->nic;
 	va_list args;
 
 	va_start(args, format);
 	nic_lock(nic);
-	nic_vexplain(nic, owner, kind, "rdma_cm", format, args);
+	nic_vexplain(nic, owner, kind, name, "rdma_cm", format, args);
 	nic_unlock(nic);
 	va_end(args);
 	return -error;
@@ -41,8 +41,9 @@ int cm_explain(struct cm *cm, struct device *dev, owner_t owner, enum note_kind 
 int id_out_of_order(struct cm_id *id, const char *call, const char *needs)
 {
 	/* A peer can end a connection at any moment, so that is no mistake of the caller's. */
-	return id_explain(id, id->state >= ID_DREQ_SENT ? NOTE_ROUTINE : NOTE_MISTAKE, EINVAL,
-			  "%s needs %s, and this id %s", call, needs, state_names[id->state]);
+	return id_explain(id, id->state >= ID_DREQ_SENT ? NOTE_ROUTINE : NOTE_MISTAKE,
+			  "cm-wrong-state", EINVAL, "%s needs %s, and this id %s", call, needs,
+			  state_names[id->state]);
 }
 
 uint32_t cm_random(void)
@@ -61,7 +62,7 @@ struct cm_id *id_new(struct channel *channel, owner_t owner, uint16_t port_space
 	struct cm_id *id = xzalloc(sizeof(*id));
 
 	if (id_table_add(&cm->ids, id, &id->handle)) {
-		cm_explain(cm, NULL, owner, NOTE_MISTAKE, ENOMEM,
+		cm_explain(cm, NULL, owner, NOTE_MISTAKE, "cm-id-limit", ENOMEM,
 			   "all %u ids are in use; destroy those that are done with", ID_LIMIT);
 		free(id);
 		return NULL;

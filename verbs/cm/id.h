@@ -156,10 +156,9 @@ void cm_event_free(struct cm_event *event);
 void channel_settle(struct channel *channel);
 
 /* These explain, and return -error. `dev` may be NULL. */
-int cm_explain(struct cm *cm, struct device *dev, owner_t owner, enum note_kind kind, int error,
-	       const char *format, ...) PRINTF(6, 7);
-#define id_explain(id, kind, error, ...) \
-	cm_explain((id)->cm, (id)->dev, (id)->owner, kind, error, __VA_ARGS__)
+int cm_explain(struct cm *cm, struct device *dev, owner_t owner, enum note_kind kind,
+	       const char *name, int error, const char *format, ...) PRINTF(7, 8);
+#define id_explain(id, ...) cm_explain((id)->cm, (id)->dev, (id)->owner, __VA_ARGS__)
 /* -EINVAL, for a call that the id's state does not allow. */
 int id_out_of_order(struct cm_id *id, const char *call, const char *needs);
 

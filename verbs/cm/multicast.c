@@ -10,27 +10,28 @@
 static int find_path(struct cm_id *id, const struct endpoint *group, struct cm_path *path)
 {
 	struct gid_text name = gid_format(&group->addr);
-	struct reason why;
+	struct refusal why;
 	int error;
 
 	if (!id->dev || (id->state != ID_BOUND && id->state != ID_ADDR_RESOLVED))
 		return id_out_of_order(id, "rdma_join_multicast",
 				       "an id on one NIC's address, with no route");
 	if (!id_is_datagram(id))
-		return id_explain(id, NOTE_MISTAKE, EINVAL,
+		return id_explain(id, NOTE_MISTAKE, "cm-multicast-not-ud", EINVAL,
 				  "cannot join %s: multicast needs a UD id, as of RDMA_PS_UDP",
 				  name.text);
 	if (group->family != AF_INET)
-		return id_explain(id, NOTE_MISTAKE, KERNEL_ENOTSUPP,
+		return id_explain(id, NOTE_MISTAKE, "cm-multicast-not-ipv4", KERNEL_ENOTSUPP,
 				  "cannot join %s: on RoCE v2, Linux joins only IPv4 groups",
 				  name.text);
 	if (!gid_is_multicast(&group->addr))
-		return id_explain(id, NOTE_MISTAKE, EINVAL,
+		return id_explain(id, NOTE_MISTAKE, "cm-multicast-address", EINVAL,
 				  "cannot join %s: groups are 224.0.0.0 to 239.255.255.255",
 				  name.text);
 	error = path_between(id->dev, &id->path.sgid, &group->addr, path, &why);
 	if (error)
-		id_explain(id, NOTE_MISTAKE, 0, "cannot join %s: %s", name.text, why.text);
+		id_explain(id, NOTE_MISTAKE, why.name, 0, "cannot join %s: %s", name.text,
+			   why.text);
 	return error;
 }
 
@@ -47,7 +48,7 @@ int multicast_join(struct cm_id *id, const struct endpoint *group, uint64_t uid,
 	membership = xzalloc(sizeof(*membership));
 	if (id_table_add(&id->cm->memberships, membership, &membership->handle)) {
 		free(membership);
-		return id_explain(id, NOTE_MISTAKE, ENOMEM,
+		return id_explain(id, NOTE_MISTAKE, "cm-multicast-limit", ENOMEM,
 				  "there are %u multicast joins, which is the limit; leave some",
 				  ID_LIMIT);
 	}

@@ -70,7 +70,7 @@ int connection_qp_attr(struct cm_id *id, struct ib_uverbs_qp_attr *attr)
 		fill_rts(id, attr);
 		return 0;
 	default:
-		return id_explain(id, NOTE_MISTAKE, EINVAL,
+		return id_explain(id, NOTE_MISTAKE, "cm-qp-state", EINVAL,
 				  "rdma_init_qp_attr for QP state %u: it takes INIT, RTR or RTS",
 				  attr->qp_state);
 	}

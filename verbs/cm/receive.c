@@ -53,7 +53,7 @@ static void turn_away(const struct received *in, enum reject_reason reason, cons
 {
 	const struct mad *mad = &in->mad;
 
-	cm_explain(in->cm, in->dev, 0, NOTE_ROUTINE, 0, "rejected a %s from %s: %s",
+	cm_explain(in->cm, in->dev, 0, NOTE_ROUTINE, "cm-rejected", 0, "rejected a %s from %s: %s",
 		   mad_name(mad->attribute), gid_format(&in->route.src).text, why);
 	if (mad->attribute == MAD_SIDR_REQ)
 		answer(in, (struct mad){ .attribute = MAD_SIDR_REP,
@@ -174,7 +174,7 @@ static enum ibv_qp_type requested_type(const struct mad *req)
 static bool path_back(const struct received *in, struct cm_path *path)
 {
 	const struct mad *req = &in->mad;
-	struct reason why;
+	struct refusal why;
 
 	if (req->attribute == MAD_SIDR_REQ)
 		return !path_between(in->dev, &in->route.dst, &in->route.src, path, &why);
@@ -225,12 +225,13 @@ static void receive_new_request(const struct received *in)
 	enum ibv_qp_type type = requested_type(req);
 	struct cm_id *listener = listener_for(in);
 	struct cm_path path = {};
-	struct reason why;
+	struct refusal why;
 
 	if (!listener && early_hold(in))
 		return;
 	if (!listener) {
-		reason_set(&why, 0, "nobody listens on port %u", (uint16_t)req->service_id);
+		refuse(&why, "cm-no-listener", 0, "nobody listens on port %u",
+		       (uint16_t)req->service_id);
 		turn_away(in, REJECT_INVALID_SERVICE_ID, why.text);
 	} else if (!type) {
 		turn_away(in, REJECT_INVALID_TRANSPORT, "its transport is not RC, UC or XRC");
@@ -245,7 +246,7 @@ static void receive_new_request(const struct received *in)
 	} else if (type == IBV_QPT_UD) {
 		turn_away(in, REJECT_CONSUMER, "the listener's backlog is full");
 	} else {
-		id_explain(listener, NOTE_ROUTINE, 0,
+		id_explain(listener, NOTE_ROUTINE, "cm-backlog-full", 0,
 			   "the backlog of %u on port %u is full, so %s has to send its REQ again",
 			   listener->backlog, listener->src.port, gid_format(&in->route.src).text);
 	}

@@ -36,7 +36,7 @@ struct ucma_call {
 };
 
 #define explain(c, kind, error, ...) \
-	cm_explain((c)->cm, NULL, (c)->call->process->id, kind, error, __VA_ARGS__)
+	cm_explain((c)->cm, NULL, (c)->call->process->id, kind, "cm-command", error, __VA_ARGS__)
 
 static int respond(struct ucma_call *c, uint64_t address, const void *response, size_t size)
 {
@@ -253,7 +253,7 @@ static int apply_option(struct cm_id *id, uint32_t option, int value)
 		return 0;
 	default:
 		if (id->qp_type != IBV_QPT_RC && id->qp_type != IBV_QPT_XRC_SEND)
-			return id_explain(id, NOTE_ROUTINE, EINVAL,
+			return id_explain(id, NOTE_ROUTINE, "cm-ack-timeout-type", EINVAL,
 					  "RDMA_OPTION_ID_ACK_TIMEOUT is for RC and XRC_SEND ids");
 		id->ack_timeout = value;
 		id->ack_timeout_set = true;

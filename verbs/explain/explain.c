@@ -62,8 +62,8 @@ static int explain_missing(struct command *cmd, const struct verb *verb)
 	if (verb->feature)
 		return require_feature(cmd, verb->feature, verb->what);
 	if (verb->what)
-		return refuse_as(cmd, verb->probed ? NOTE_ROUTINE : NOTE_NOT_MODELLED, EOPNOTSUPP,
-				 "%s is not modelled", verb->what);
+		return refuse_as(&cmd->why, verb->probed ? NOTE_ROUTINE : NOTE_NOT_MODELLED,
+				 "not-modelled", EOPNOTSUPP, "%s is not modelled", verb->what);
 	return 0;
 }
 
@@ -74,21 +74,24 @@ static int explain_post(struct command *cmd, const struct failed_verb *failed, c
 	uint32_t qpn = qp->hw.qpn;
 
 	if (failed->inline_length > qp->cap.max_inline_data)
-		return refuse(cmd, EINVAL,
+		return refuse(&cmd->why, "max-inline-data", EINVAL,
 			      "%" PRIu64
 			      " bytes inline; QP %#x was created for %u (max_inline_data)",
 			      failed->inline_length, qpn, qp->cap.max_inline_data);
 	if (is_recv && qp->hw.srq)
-		return refuse(cmd, EINVAL, "QP %#x receives from an SRQ; post there", qpn);
+		return refuse(&cmd->why, "qp-has-srq", EINVAL,
+			      "QP %#x receives from an SRQ; post there", qpn);
 	if (failed->num_sge > max_sge)
-		return refuse(cmd, EINVAL, "%u SGEs; QP %#x was created for %u (max_%s_sge)",
-			      failed->num_sge, qpn, max_sge, is_recv ? "recv" : "send");
+		return refuse(&cmd->why, "too-many-sges", EINVAL,
+			      "%u SGEs; QP %#x was created for %u (max_%s_sge)", failed->num_sge,
+			      qpn, max_sge, is_recv ? "recv" : "send");
 	if (failed->error == ENOMEM)
-		return refuse_as(cmd, NOTE_ROUTINE, ENOMEM,
+		return refuse_as(&cmd->why, NOTE_ROUTINE, "queue-full", ENOMEM,
 				 "the %s queue of QP %#x is full; poll for completions first",
 				 is_recv ? "receive" : "send", qpn);
 	if (qp->hw.state < (is_recv ? IBV_QPS_INIT : IBV_QPS_RTS))
-		return refuse(cmd, EINVAL, "QP %#x is in %s", qpn, qp_state_name(qp->hw.state));
+		return refuse(&cmd->why, "post-in-wrong-state", EINVAL, "QP %#x is in %s", qpn,
+			      qp_state_name(qp->hw.state));
 	return 0;
 }
 
@@ -97,10 +100,12 @@ static int explain_srq_post(struct command *cmd, const struct failed_verb *faile
 	const struct usrq *srq = id_table_get(&cmd->uctx->objects[OBJECT_SRQ], failed->handle);
 
 	if (srq && failed->num_sge > srq->max_sge)
-		return refuse(cmd, EINVAL, "%u SGEs; SRQ %#x was created for %u (max_sge)",
-			      failed->num_sge, srq->hw.srqn, srq->max_sge);
+		return refuse(&cmd->why, "too-many-sges", EINVAL,
+			      "%u SGEs; SRQ %#x was created for %u (max_sge)", failed->num_sge,
+			      srq->hw.srqn, srq->max_sge);
 	if (srq && failed->error == ENOMEM)
-		return refuse_as(cmd, NOTE_ROUTINE, ENOMEM, "SRQ %#x is full", srq->hw.srqn);
+		return refuse_as(&cmd->why, NOTE_ROUTINE, "queue-full", ENOMEM, "SRQ %#x is full",
+				 srq->hw.srqn);
 	return 0;
 }
 
@@ -117,13 +122,14 @@ static void explain(struct command *cmd, const struct failed_verb *failed)
 	    (failed->verb == VERB_POST_SRQ_RECV && explain_srq_post(cmd, failed)))
 		return;
 	if (failed->verb == VERB_REREG_MR)
-		refuse(cmd, EINVAL,
+		refuse(&cmd->why, "rereg-arguments", EINVAL,
 		       "libibverbs needs an ordinary region, known flags, an address and a length for a new translation, and IBV_REREG_MR_CHANGE_ACCESS beside any access");
 	else if (failed->error == EOPNOTSUPP)
-		refuse(cmd, EOPNOTSUPP,
+		refuse(&cmd->why, "provider-lacks-verb", EOPNOTSUPP,
 		       "this release of lib%s lacks the verb, or an option asked of it", vendor);
 	else
-		refuse(cmd, EINVAL, "lib%s refused the call without asking the kernel: %s", vendor,
+		refuse(&cmd->why, "provider-refused", EINVAL,
+		       "lib%s refused the call without asking the kernel: %s", vendor,
 		       strerror(failed->error));
 }
 

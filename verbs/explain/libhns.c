@@ -21,13 +21,15 @@ static int past_limit(struct command *cmd, const char *name, uint32_t value, uin
 {
 	if (value <= limit)
 		return 0;
-	return refuse(cmd, EINVAL, "%s %u; %s allows %u (%s)", name, value, cmd->model->title,
-		      limit, limit_name);
+	return refuse(&cmd->why, "provider-limit", EINVAL, "%s %u; %s allows %u (%s)", name, value,
+		      cmd->model->title, limit, limit_name);
 }
 
 static int is_zero(struct command *cmd, const char *name, uint32_t value)
 {
-	return value ? 0 : refuse(cmd, EINVAL, "%s 0; libhns needs at least 1", name);
+	return value ? 0 :
+		       refuse(&cmd->why, "provider-limit", EINVAL, "%s 0; libhns needs at least 1",
+			      name);
 }
 
 static int explain_qp_type(struct command *cmd, enum ibv_qp_type type)
@@ -37,7 +39,7 @@ static int explain_qp_type(struct command *cmd, enum ibv_qp_type type)
 		if (cmd->model->features & FEATURE_UD)
 			return 0;
 		return refuse(
-			cmd, EINVAL,
+			&cmd->why, "model-lacks-feature", EINVAL,
 			"%s has no UD QPs for userspace; use hip09, or keep the program off this NIC",
 			cmd->model->title);
 	case IBV_QPT_RC:
@@ -45,8 +47,8 @@ static int explain_qp_type(struct command *cmd, enum ibv_qp_type type)
 	case IBV_QPT_XRC_RECV:
 		return 0;
 	default:
-		return refuse(cmd, EOPNOTSUPP, "libhns has no %s QPs, only RC, UD and XRC",
-			      qp_type_name(type));
+		return refuse(&cmd->why, "provider-lacks-qp-type", EOPNOTSUPP,
+			      "libhns has no %s QPs, only RC, UD and XRC", qp_type_name(type));
 	}
 }
 
@@ -65,7 +67,8 @@ static int explain_qp_cap(struct command *cmd, const struct failed_verb *f)
 	    (has_rq && is_zero(cmd, "max_recv_sge", f->max_recv_sge)))
 		return -EINVAL;
 	if (hns_context(cmd->uctx)->early && f->max_inline_data > HNS_RC_INLINE)
-		return refuse(cmd, EINVAL, "max_inline_data %u; this release of libhns allows %u",
+		return refuse(&cmd->why, "max-inline-data", EINVAL,
+			      "max_inline_data %u; this release of libhns allows %u",
 			      f->max_inline_data, HNS_RC_INLINE);
 	return 0;
 }
@@ -77,7 +80,7 @@ static int explain_send_ops(struct command *cmd, const struct failed_verb *f)
 
 	if (!f->has_send_ops || !missing)
 		return 0;
-	return refuse(cmd, EOPNOTSUPP,
+	return refuse(&cmd->why, "provider-lacks-send-ops", EOPNOTSUPP,
 		      "libhns has no ibv_wr_* calls for send_ops_flags %#" PRIx64 " on a %s QP",
 		      missing, qp_type_name(f->qp_type));
 }
@@ -87,7 +90,7 @@ static int explain_create_qp(struct command *cmd, const struct failed_verb *f)
 	if (explain_qp_type(cmd, f->qp_type) || explain_qp_cap(cmd, f) || explain_send_ops(cmd, f))
 		return -EINVAL;
 	if (f->error == EOPNOTSUPP)
-		return refuse(cmd, EOPNOTSUPP,
+		return refuse(&cmd->why, "provider-comp-mask", EOPNOTSUPP,
 			      "libhns takes only PD, XRCD and SEND_OPS_FLAGS in comp_mask");
 	return 0;
 }
@@ -99,7 +102,7 @@ static int explain_create_cq(struct command *cmd, const struct failed_verb *f)
 		return -EINVAL;
 	if (f->error == EOPNOTSUPP)
 		return refuse(
-			cmd, EOPNOTSUPP,
+			&cmd->why, "provider-wc-flags", EOPNOTSUPP,
 			"libhns has only the standard wc_flags and the VLAN, so no timestamps, and before release 53 takes no comp_mask");
 	return 0;
 }
@@ -120,23 +123,25 @@ static int explain_create_ah(struct command *cmd)
 	if (hns_check_ah(cmd))
 		return -EOPNOTSUPP;
 	return refuse(
-		cmd, EINVAL,
+		&cmd->why, "provider-no-mac", EINVAL,
 		"libhns found no MAC for the peer; before release 50 it asks the host's routes, in which the source GID must be an interface's address");
 }
 
 static int explain_reg_mr(struct command *cmd, const struct failed_verb *f)
 {
 	if (!f->opcode)
-		return refuse(cmd, EINVAL, "libhns refuses a region at address 0");
+		return refuse(&cmd->why, "region-at-zero", EINVAL,
+			      "libhns refuses a region at address 0");
 	if (!f->inline_length)
-		return refuse(cmd, EINVAL, "libhns refuses a region of length 0");
+		return refuse(&cmd->why, "region-empty", EINVAL,
+			      "libhns refuses a region of length 0");
 	return 0;
 }
 
 static int queue_is_full(struct command *cmd, const char *queue, uint32_t number, uint32_t depth)
 {
 	return refuse_as(
-		cmd, NOTE_ROUTINE, ENOMEM,
+		&cmd->why, NOTE_ROUTINE, "queue-full", ENOMEM,
 		"the %s %#x is full: all %u WRs are outstanding until their completions are polled",
 		queue, number, depth);
 }
@@ -150,25 +155,26 @@ static int explain_inline(struct command *cmd, const struct failed_verb *f, cons
 
 	if (length > qp->cap.max_inline_data)
 		return refuse(
-			cmd, EINVAL,
+			&cmd->why, "max-inline-data", EINVAL,
 			"%" PRIu64
 			" inline bytes; QP %#x was granted %u, and %s allows %u; read max_inline_data back after ibv_create_qp",
 			length, qp->hw.qpn, qp->cap.max_inline_data, cmd->model->title,
 			cmd->model->max_inline_data);
 	if (length > mtu)
-		return refuse(cmd, EINVAL,
+		return refuse(&cmd->why, "inline-exceeds-mtu", EINVAL,
 			      "%" PRIu64
 			      " inline bytes; libhns needs them to fit QP %#x's path MTU of %u",
 			      length, qp->hw.qpn, mtu);
 	if (length > (is_ud ? HNS_UD_INLINE : HNS_RC_INLINE) && length > room)
 		return refuse(
-			cmd, EINVAL,
+			&cmd->why, "inline-exceeds-sges", EINVAL,
 			"%" PRIu64
 			" inline bytes go where the SGEs would, and QP %#x has %u SGEs of %u bytes, %u in all; raise max_send_sge to %" PRIu64,
 			length, qp->hw.qpn, room / HNS_SGE_SIZE, HNS_SGE_SIZE, room,
 			howmany(length, HNS_SGE_SIZE) + (is_ud ? 0 : HNS_WQE_SGES));
 	if (length && f->verb == VERB_POST_SEND && f->opcode == IBV_WR_RDMA_READ)
-		return refuse(cmd, EINVAL, "an RDMA READ cannot be inline");
+		return refuse(&cmd->why, "inline-with-response", EINVAL,
+			      "an RDMA READ cannot be inline");
 	return 0;
 }
 
@@ -177,7 +183,8 @@ static int explain_opcode(struct command *cmd, const struct failed_verb *f, cons
 	if (f->opcode == IBV_WR_SEND || f->opcode == IBV_WR_SEND_WITH_IMM)
 		return 0;
 	if (qp->hw.type == IBV_QPT_UD)
-		return refuse(cmd, EINVAL, "opcode %u; a UD QP can only SEND", f->opcode);
+		return refuse(&cmd->why, "opcode-wrong-transport", EINVAL,
+			      "opcode %u; a UD QP can only SEND", f->opcode);
 	switch (f->opcode) {
 	case IBV_WR_RDMA_WRITE:
 	case IBV_WR_RDMA_WRITE_WITH_IMM:
@@ -186,15 +193,18 @@ static int explain_opcode(struct command *cmd, const struct failed_verb *f, cons
 		return 0;
 	case IBV_WR_ATOMIC_CMP_AND_SWP:
 	case IBV_WR_ATOMIC_FETCH_AND_ADD:
-		return refuse(cmd, EINVAL, "an atomic needs one SGE of %u bytes", HNS_ATOMIC_SIZE);
+		return refuse(&cmd->why, "atomic-length", EINVAL,
+			      "an atomic needs one SGE of %u bytes", HNS_ATOMIC_SIZE);
 	case IBV_WR_LOCAL_INV:
-		return refuse(cmd, EINVAL, "libhns has had no local invalidate since release 46");
+		return refuse(&cmd->why, "provider-lacks-opcode", EINVAL,
+			      "libhns has had no local invalidate since release 46");
 	case IBV_WR_BIND_MW:
 		return refuse(
-			cmd, EINVAL,
+			&cmd->why, "bind-arguments", EINVAL,
 			"libhns binds a window with only the REMOTE_ access flags, and not at all since release 59");
 	default:
-		return refuse(cmd, EINVAL, "libhns cannot post opcode %u", f->opcode);
+		return refuse(&cmd->why, "provider-lacks-opcode", EINVAL,
+			      "libhns cannot post opcode %u", f->opcode);
 	}
 }
 
@@ -204,15 +214,17 @@ static int explain_send(struct command *cmd, const struct failed_verb *f, const 
 	int ret;
 
 	if (qp->hw.type == IBV_QPT_XRC_RECV)
-		return refuse(cmd, EINVAL, "XRC receive QP %#x has no send queue", qp->hw.qpn);
+		return refuse(&cmd->why, "no-send-queue", EINVAL,
+			      "XRC receive QP %#x has no send queue", qp->hw.qpn);
 	if (qp->hw.state < IBV_QPS_RTS)
-		return refuse(cmd, EINVAL, "QP %#x is in %s; libhns takes sends from RTS on",
-			      qp->hw.qpn, qp_state_name(qp->hw.state));
+		return refuse(&cmd->why, "post-in-wrong-state", EINVAL,
+			      "QP %#x is in %s; libhns takes sends from RTS on", qp->hw.qpn,
+			      qp_state_name(qp->hw.state));
 	if (abs(f->error) == ENOMEM)
 		return queue_is_full(cmd, "send queue of QP", qp->hw.qpn, qp->cap.max_send_wr);
 	if (f->num_sge > sges)
 		return refuse(
-			cmd, EINVAL,
+			&cmd->why, "too-many-sges", EINVAL,
 			"%u SGEs; QP %#x takes %u, having been created with max_send_sge %u, and %s allows %u (max_sge)",
 			f->num_sge, qp->hw.qpn, sges, qp->cap.max_send_sge, cmd->model->title,
 			cmd->model->max_sge);
@@ -227,18 +239,19 @@ static int explain_recv_sges(struct command *cmd, const struct failed_verb *f, c
 
 	if (f->num_sge + (uint64_t)spare <= wqe_sges)
 		return 0;
-	return refuse(cmd, EINVAL, "%u SGEs; %s %#x takes %u%s; create it with more", f->num_sge,
-		      queue, number, wqe_sges - spare,
-		      spare ? ", since one more in each WQE ends the list" : "");
+	return refuse(&cmd->why, "too-many-sges", EINVAL,
+		      "%u SGEs; %s %#x takes %u%s; create it with more", f->num_sge, queue, number,
+		      wqe_sges - spare, spare ? ", since one more in each WQE ends the list" : "");
 }
 
 static int explain_recv(struct command *cmd, const struct failed_verb *f, const struct uqp *qp)
 {
 	if (qp->hw.state == IBV_QPS_RESET)
-		return refuse(cmd, EINVAL, "QP %#x is in RESET; libhns takes receives from INIT on",
-			      qp->hw.qpn);
+		return refuse(&cmd->why, "post-in-wrong-state", EINVAL,
+			      "QP %#x is in RESET; libhns takes receives from INIT on", qp->hw.qpn);
 	if (!qp->cap.max_recv_wr)
-		return refuse(cmd, EINVAL, "QP %#x has no receive queue%s", qp->hw.qpn,
+		return refuse(&cmd->why, "no-receive-queue", EINVAL,
+			      "QP %#x has no receive queue%s", qp->hw.qpn,
 			      qp->hw.srq ? "; post to its SRQ" : "");
 	return explain_recv_sges(cmd, f, "QP", qp->hw.qpn, qp->cap.max_recv_sge) ?:
 		       queue_is_full(cmd, "receive queue of QP", qp->hw.qpn,

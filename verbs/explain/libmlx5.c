@@ -16,7 +16,7 @@
 #define SEND_OPS (IBV_QP_EX_WITH_SEND | IBV_QP_EX_WITH_SEND_WITH_IMM)
 #define RELIABLE_OPS (SEND_OPS | IBV_QP_EX_WITH_SEND_WITH_INV | RDMA_OPS | ATOMIC_OPS | KEY_OPS)
 
-int mlx5_check_model(const struct model *model, struct reason *why)
+int mlx5_check_model(const struct model *model, struct refusal *why)
 {
 	/* Lowering max_recv_wqe alone must not put the chip's own SGE limits out of range. */
 	uint32_t recv_sges = MAX(model->max_recv_wqe / MLX5_DS, MLX5_CHIP_MAX_SGE + 1);
@@ -49,10 +49,10 @@ int mlx5_check_model(const struct model *model, struct reason *why)
 
 	for (size_t i = 0; i < ARRAY_SIZE(bounds); i++)
 		if (bounds[i].value < bounds[i].least || bounds[i].value > bounds[i].most)
-			return reason_set(why, EINVAL,
-					  "%s is %u, but libmlx5 can express only %u to %u: %s",
-					  bounds[i].name, bounds[i].value, bounds[i].least,
-					  bounds[i].most, bounds[i].cause);
+			return refuse(why, "inexpressible-limit", EINVAL,
+				      "%s is %u, but libmlx5 can express only %u to %u: %s",
+				      bounds[i].name, bounds[i].value, bounds[i].least,
+				      bounds[i].most, bounds[i].cause);
 	return 0;
 }
 
@@ -96,19 +96,20 @@ static int explain_send_queue(struct command *cmd, const struct failed_verb *fai
 
 	if (failed->max_send_sge > room / MLX5_DS)
 		return refuse(
-			cmd, EINVAL,
+			&cmd->why, "max-send-sge", EINVAL,
 			"max_send_sge %u; this %s QP can have %u: %s's WQE is at most %u bytes, the headers take %u, and each SGE 16%s",
 			failed->max_send_sge, type, room / MLX5_DS, model->title,
 			model->max_send_wqe, overhead, hint);
 	if (inline_size > room)
 		return refuse_as(
-			cmd, context->probes >= SEARCH_PROBES ? NOTE_ROUTINE : NOTE_MISTAKE, EINVAL,
+			&cmd->why, context->probes >= SEARCH_PROBES ? NOTE_ROUTINE : NOTE_MISTAKE,
+			"max-inline-data", EINVAL,
 			"max_inline_data %u; this %s QP can have %zu: %s's WQE is at most %u bytes, and the headers take %zu%s",
 			failed->max_inline_data, type, MAX(room, INLINE_HEADER) - INLINE_HEADER,
 			model->title, model->max_send_wqe, overhead + INLINE_HEADER, hint);
 	if (blocks * failed->max_send_wr > ring)
 		return refuse(
-			cmd, EINVAL,
+			&cmd->why, "max-qp-wr", EINVAL,
 			"max_send_wr %u; this %s QP can have %llu: %s's send queue holds %llu blocks of 64 bytes (max_qp_wr), and each request takes %llu%s",
 			failed->max_send_wr, type, (unsigned long long)(ring / blocks),
 			model->title, (unsigned long long)ring, (unsigned long long)blocks, hint);
@@ -120,13 +121,14 @@ static int explain_recv_queue(struct command *cmd, const struct failed_verb *fai
 	const struct model *model = cmd->model;
 
 	if (failed->max_recv_wr > model->max_qp_wr)
-		return refuse(cmd, EINVAL, "max_recv_wr %u; %s allows %u (max_qp_wr)%s",
-			      failed->max_recv_wr, model->title, model->max_qp_wr,
+		return refuse(&cmd->why, "max-qp-wr", EINVAL,
+			      "max_recv_wr %u; %s allows %u (max_qp_wr)%s", failed->max_recv_wr,
+			      model->title, model->max_qp_wr,
 			      failed->has_srq ? ", and libmlx5 checks it even with an SRQ: pass 0" :
 						"");
 	if (!failed->has_srq && mlx5_recv_stride(failed->max_recv_sge, false) > model->max_recv_wqe)
 		return refuse(
-			cmd, EINVAL,
+			&cmd->why, "max-recv-sge", EINVAL,
 			"max_recv_sge %u; a QP can have %u: %s's receive WQE is at most %u bytes, and each SGE takes 16",
 			failed->max_recv_sge, (1U << ilog2(model->max_recv_wqe)) / MLX5_DS,
 			model->title, model->max_recv_wqe);
@@ -140,7 +142,8 @@ static int explain_send_ops(struct command *cmd, const struct failed_verb *faile
 	if (failed->qp_type == IBV_QPT_UC)
 		known &= ~(uint64_t)(ATOMIC_OPS | IBV_QP_EX_WITH_RDMA_READ);
 	if (failed->has_send_ops && failed->send_ops_flags & ~known)
-		return refuse(cmd, EINVAL, "libmlx5 has no send_ops_flags %#llx on this %s QP",
+		return refuse(&cmd->why, "provider-lacks-send-ops", EINVAL,
+			      "libmlx5 has no send_ops_flags %#llx on this %s QP",
 			      (unsigned long long)(failed->send_ops_flags & ~known),
 			      qp_type_name(failed->qp_type));
 	return not_modelled(cmd, "an mlx5dv operation or flag that this QP asks for");
@@ -165,15 +168,16 @@ static int explain_create_srq(struct command *cmd, const struct failed_verb *fai
 	uint64_t stride = mlx5_recv_stride(failed->max_recv_sge, true);
 
 	if (failed->max_recv_wr > model->max_srq_wr)
-		return refuse(cmd, EINVAL, "max_wr %u; %s allows %u (max_srq_wr)",
-			      failed->max_recv_wr, model->title, model->max_srq_wr);
+		return refuse(&cmd->why, "max-srq-wr", EINVAL,
+			      "max_wr %u; %s allows %u (max_srq_wr)", failed->max_recv_wr,
+			      model->title, model->max_srq_wr);
 	if (failed->max_recv_sge > model->max_recv_wqe / MLX5_DS)
-		return refuse(cmd, EINVAL, "max_sge %u; %s allows %u (max_srq_sge)",
-			      failed->max_recv_sge, model->title,
-			      MIN(model->max_srq_sge, model->max_recv_wqe / MLX5_DS));
+		return refuse(&cmd->why, "max-srq-sge", EINVAL,
+			      "max_sge %u; %s allows %u (max_srq_sge)", failed->max_recv_sge,
+			      model->title, MIN(model->max_srq_sge, model->max_recv_wqe / MLX5_DS));
 	if (stride > model->max_qp_wr)
 		return refuse(
-			cmd, EINVAL,
+			&cmd->why, "max-srq-sge", EINVAL,
 			"max_sge %u makes %llu-byte WQEs, and libmlx5 compares that size with max_qp_wr, which is %u",
 			failed->max_recv_sge, (unsigned long long)stride, model->max_qp_wr);
 	return 0;
@@ -182,8 +186,9 @@ static int explain_create_srq(struct command *cmd, const struct failed_verb *fai
 static int explain_cq_size(struct command *cmd, const struct failed_verb *failed)
 {
 	if (!failed->max_recv_wr || failed->max_recv_wr > cmd->model->max_cqe)
-		return refuse(cmd, EINVAL, "%d entries; %s allows 1 to %u (max_cqe)",
-			      (int)failed->max_recv_wr, cmd->model->title, cmd->model->max_cqe);
+		return refuse(&cmd->why, "max-cqe", EINVAL,
+			      "%d entries; %s allows 1 to %u (max_cqe)", (int)failed->max_recv_wr,
+			      cmd->model->title, cmd->model->max_cqe);
 	return 0;
 }
 
@@ -194,14 +199,14 @@ static int explain_create_cq(struct command *cmd, const struct failed_verb *fail
 	if (failed->error == ENOMEM)
 		return 0;
 	return refuse(
-		cmd, EINVAL,
+		&cmd->why, "provider-cq-flags", EINVAL,
 		"libmlx5 refused a flag or the CQE size: CQEs are 64 or 128 bytes (MLX5_CQE_SIZE), and their compression and padding are not modelled");
 }
 
 static int explain_create_ah(struct command *cmd)
 {
 	return refuse(
-		cmd, EINVAL,
+		&cmd->why, "provider-ah-arguments", EINVAL,
 		"on RoCE libmlx5 needs port_num 1, is_global 1, and a grh.sgid_index below %u; this NIC's routable GID is index %u",
 		cmd->model->gid_tbl_len, nic_default_gid_index(&cmd->dev->nic));
 }
@@ -225,14 +230,14 @@ static int explain_key_work(struct command *cmd, const struct failed_verb *faile
 
 	if (failed->error == EOPNOTSUPP)
 		return refuse(
-			cmd, EINVAL,
+			&cmd->why, "bind-arguments", EINVAL,
 			"QP %#x: libmlx5 binds windows of up to 2 GiB, and configures a key only with IBV_SEND_INLINE in wr_flags",
 			qp->hw.qpn);
 	if (failed->verb == VERB_WR_COMPLETE && failed->error == ENOMEM &&
 	    context->has_indirect_keys && failed->num_sge <= cap->max_send_sge &&
 	    failed->inline_length <= cap->max_inline_data && send_queue_is_idle(&qp->hw))
 		return refuse(
-			cmd, EINVAL,
+			&cmd->why, "batch-too-large", EINVAL,
 			"QP %#x: the batch is larger than the send queue, or a key's layout has too many entries: the limits are the key's max_entries, and %zu for max_inline_data %u, less one if interleaved",
 			qp->hw.qpn, (cap->max_inline_data + INLINE_HEADER) / MLX5_DS,
 			cap->max_inline_data);
@@ -243,8 +248,9 @@ static int explain_key_work(struct command *cmd, const struct failed_verb *faile
 static int explain_too_early(struct command *cmd, const struct uqp *qp, enum ibv_qp_state needed)
 {
 	if (qp->hw.state < needed)
-		return refuse(cmd, EINVAL, "QP %#x is in %s; libmlx5 takes this work from %s on",
-			      qp->hw.qpn, qp_state_name(qp->hw.state), qp_state_name(needed));
+		return refuse(&cmd->why, "post-in-wrong-state", EINVAL,
+			      "QP %#x is in %s; libmlx5 takes this work from %s on", qp->hw.qpn,
+			      qp_state_name(qp->hw.state), qp_state_name(needed));
 	return 0;
 }
 

@@ -35,7 +35,8 @@ static struct fast_mr *find_fast_mr(struct command *cmd, struct fastreg_request 
 	if (object && object->destroy == fast_mr_destroy)
 		return container_of(object, struct fast_mr, region.base);
 	if (object)
-		refuse(cmd, EINVAL, "handle %u is not that of a fast MR", req->handle);
+		refuse(&cmd->why, "wrong-kind-of-key", EINVAL, "handle %u is not that of a fast MR",
+		       req->handle);
 	return NULL;
 }
 
@@ -49,14 +50,14 @@ int method_alloc_fast_mr(struct command *cmd)
 	if (err)
 		return err;
 	if (!(model->features & FEATURE_FAST_REG))
-		return refuse(cmd, EOPNOTSUPP,
+		return refuse(&cmd->why, "no-fast-registration", EOPNOTSUPP,
 			      "this %s offers no fast registration; page_list=N gives it a limit",
 			      model->title);
 	if (req.sg_gaps && !(model->features & FEATURE_SG_GAPS))
-		return refuse(cmd, EINVAL, "this %s cannot map a scatterlist with gaps",
-			      model->title);
+		return refuse(&cmd->why, "no-sg-gaps", EINVAL,
+			      "this %s cannot map a scatterlist with gaps", model->title);
 	if (!req.max_pages || req.max_pages > model->page_list)
-		return refuse(cmd, EINVAL,
+		return refuse(&cmd->why, "page-list-limit", EINVAL,
 			      "a page list of %u entries; %s allows 1 to %u (page_list)",
 			      req.max_pages, model->title, model->page_list);
 	mr = xzalloc(sizeof(*mr));
@@ -122,13 +123,14 @@ static int map_elements(struct command *cmd, const struct fastreg_request *req,
 		if (covered)
 			return (int)covered;
 		if (skip > element.length)
-			return refuse(cmd, EINVAL,
+			return refuse(&cmd->why, "sg-offset-range", EINVAL,
 				      "offset %" PRIu64 " is past the first element's %zu bytes",
 				      skip, element.length);
 		/* On a page boundary the kernel's scatterlist could have a new entry. */
 		if (align && skip % align && (element.address + skip) % HOST_PAGE)
-			return refuse(cmd, EINVAL, "offset %" PRIu64 ": %s needs a multiple of %u",
-				      skip, cmd->model->title, align);
+			return refuse(&cmd->why, "sg-offset-unaligned", EINVAL,
+				      "offset %" PRIu64 ": %s needs a multiple of %u", skip,
+				      cmd->model->title, align);
 		covered =
 			map_element(cmd, list, held, element.address + skip, element.length - skip);
 		if (covered < 0)
@@ -139,8 +141,8 @@ static int map_elements(struct command *cmd, const struct fastreg_request *req,
 		}
 	}
 	if (list->count && !list->length)
-		return refuse(cmd, ENOMEM, "a list of %u entries is full before it covers a byte",
-			      list->room);
+		return refuse(&cmd->why, "page-list-full", ENOMEM,
+			      "a list of %u entries is full before it covers a byte", list->room);
 	return 0;
 }
 
@@ -156,7 +158,7 @@ int method_map_mr_sg(struct command *cmd)
 	if (err)
 		return err;
 	if (!req.count)
-		return refuse(cmd, EINVAL, "the scatterlist is empty");
+		return refuse(&cmd->why, "scatterlist-empty", EINVAL, "the scatterlist is empty");
 	list = (struct page_list){ mr->region.key.room, req.page_size,
 				   .gaps = mr->region.key.kind == MKEY_INDIRECT };
 	err = map_elements(cmd, &req, &list, &held, &resp);
@@ -181,13 +183,13 @@ int method_map_mr_sg(struct command *cmd)
 static int check_writable(struct command *cmd, const struct held_memory *held)
 {
 	struct phys_mem *phys = cmd->dev->phys;
-	struct reason why;
+	struct refusal why;
 	uint64_t bus;
 
 	for (const struct umem *umem = held->pieces; umem < held->pieces + held->count; umem++)
 		if (phys->ops->fault(phys, umem->pin, umem->address, umem->mtt.length, true, &bus,
 				     &why))
-			return refuse(cmd, EFAULT, "%s", why.text);
+			return refuse(&cmd->why, why.name, EFAULT, "%s", why.text);
 	return 0;
 }
 
@@ -213,9 +215,11 @@ int method_register_fast_mr(struct command *cmd)
 	if (err)
 		return err;
 	if (!mr->list.length)
-		return refuse(cmd, EINVAL, "fast MR %#x has nothing mapped", mr->region.key.key);
+		return refuse(&cmd->why, "fast-mr-not-mapped", EINVAL,
+			      "fast MR %#x has nothing mapped", mr->region.key.key);
 	if (mr->region.key.valid)
-		return refuse(cmd, EINVAL, "fast MR %#x is still valid; invalidate it first",
+		return refuse(&cmd->why, "key-still-valid", EINVAL,
+			      "fast MR %#x is still valid; invalidate it first",
 			      mr->region.key.key);
 	err = req.access & ACCESS_WRITES ? check_writable(cmd, &mr->mapped) : 0;
 	if (err)

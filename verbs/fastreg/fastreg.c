@@ -34,7 +34,8 @@ int fastreg_element(struct command *cmd, const struct fastreg_request *req, uint
 		    void *element, size_t size)
 {
 	if (process_read(cmd->call->process, req->elements + index * size, element, size))
-		return refuse(cmd, EFAULT, "element %u of the list cannot be read", index);
+		return refuse(&cmd->why, "list-not-mapped", EFAULT,
+			      "element %u of the list cannot be read", index);
 	return 0;
 }
 
@@ -47,7 +48,7 @@ static uint64_t page_sizes(const struct model *model)
 int fastreg_check_page_size(struct command *cmd, uint64_t page_size)
 {
 	if (!is_pow2(page_size) || !(page_size & page_sizes(cmd->model)))
-		return refuse(cmd, EINVAL,
+		return refuse(&cmd->why, "no-such-page-size", EINVAL,
 			      "%s has no pages of %s; its sizes are the bits of %#" PRIx64
 			      " (page_sizes)",
 			      cmd->model->title, format_size(page_size).text,

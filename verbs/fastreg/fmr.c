@@ -33,16 +33,18 @@ int method_alloc_fmr(struct command *cmd)
 	int err = fastreg_request(cmd, &req);
 
 	if (!err && !cmd->model->page_list)
-		err = refuse(cmd, EOPNOTSUPP, "this NIC takes no page lists at all (page_list)");
+		err = refuse(&cmd->why, "no-fast-registration", EOPNOTSUPP,
+			     "this NIC takes no page lists at all (page_list)");
 	err = err ?: check_access_flags(cmd, req.access);
 	err = err ?: fastreg_check_page_size(cmd, req.page_size);
 	if (err)
 		return err;
 	if (!req.max_pages || req.max_pages > FMR_MAX_PAGES)
-		return refuse(cmd, EINVAL, "an FMR of %u pages; the limit is 1 to %d",
-			      req.max_pages, FMR_MAX_PAGES);
+		return refuse(&cmd->why, "fmr-page-limit", EINVAL,
+			      "an FMR of %u pages; the limit is 1 to %d", req.max_pages,
+			      FMR_MAX_PAGES);
 	if (!req.max_maps || req.max_maps > max_map_per_fmr(cmd->dev))
-		return refuse(cmd, EINVAL,
+		return refuse(&cmd->why, "fmr-map-limit", EINVAL,
 			      "an FMR of %u maps; the limit is 1 to %u (max_map_per_fmr)",
 			      req.max_maps, max_map_per_fmr(cmd->dev));
 	fmr = xzalloc(sizeof(*fmr));
@@ -70,7 +72,7 @@ static int hold_page(struct command *cmd, const struct mkey *key, uint64_t addre
 	*bus = mtt_translate(pages, 0);
 	for (uint64_t i = 0; i < pages->count; i++)
 		if (*bus % size || pages->pages[i] != *bus + i * HOST_PAGE)
-			return refuse(cmd, EINVAL,
+			return refuse(&cmd->why, "fmr-page-not-physical", EINVAL,
 				      "the %s at %#" PRIx64 " are not one aligned physical page",
 				      format_size(size).text, address);
 	return 0;
@@ -82,15 +84,17 @@ static int check_map(struct command *cmd, const struct fmr *fmr, const struct fa
 	uint64_t size = mtt_page_size(&key->mtt);
 
 	if (!req->count || req->count > key->room)
-		return refuse(cmd, EINVAL, "a list of %u pages; FMR %#x takes 1 to %u", req->count,
-			      key->key, key->room);
+		return refuse(&cmd->why, "fmr-page-limit", EINVAL,
+			      "a list of %u pages; FMR %#x takes 1 to %u", req->count, key->key,
+			      key->room);
 	if (req->iova % size || req->iova + req->count * size - 1 < req->iova)
-		return refuse(cmd, EINVAL,
+		return refuse(&cmd->why, "fmr-iova", EINVAL,
 			      "IOVA %#" PRIx64
 			      " must be a multiple of %s, and the pages must not wrap",
 			      req->iova, format_size(size).text);
 	if (fmr->maps == fmr->max_maps)
-		return refuse(cmd, EINVAL, "FMR %#x has had its %u maps; unmap it first", key->key,
+		return refuse(&cmd->why, "fmr-map-limit", EINVAL,
+			      "FMR %#x has had its %u maps; unmap it first", key->key,
 			      fmr->max_maps);
 	return 0;
 }

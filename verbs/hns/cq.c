@@ -38,16 +38,18 @@ int hns_create_cq(struct command *cmd, struct ucq *cq)
 	int ret;
 
 	if (cq->flags)
-		return refuse(cmd, EOPNOTSUPP,
+		return refuse(&cmd->why, "hns-cq-flags", EOPNOTSUPP,
 			      "flags %#x; %s has neither timestamps nor a way to ignore overruns",
 			      cq->flags, cmd->model->title);
 	/* libhns has rounded the size up, having held it to the limit first. */
 	if (!cq->cqe || depth > roundup_pow2(MAX(cmd->model->max_cqe, HNS_MIN_DEPTH)))
-		return refuse(cmd, EINVAL, "%u entries; %s allows 1 to %u (max_cqe)", cq->cqe,
-			      cmd->model->title, cmd->model->max_cqe);
+		return refuse(&cmd->why, "max-cqe", EINVAL,
+			      "%u entries; %s allows 1 to %u (max_cqe)", cq->cqe, cmd->model->title,
+			      cmd->model->max_cqe);
 	if (cqe_size != HNS_CQE_SIZE_MIN && cqe_size != HNS_CQE_SIZE_MAX)
-		return refuse(cmd, EINVAL, "cqe_size %u; a CQE has %u or %u bytes", cqe_size,
-			      HNS_CQE_SIZE_MIN, HNS_CQE_SIZE_MAX);
+		return refuse(&cmd->why, "cqe-size", EINVAL,
+			      "cqe_size %u; a CQE has %u or %u bytes", cqe_size, HNS_CQE_SIZE_MIN,
+			      HNS_CQE_SIZE_MAX);
 
 	dcq = xzalloc(sizeof(*dcq));
 	ret = umem_pin_queue(cmd, &dcq->buffer, req->buf_addr, depth * cqe_size, "CQ buffer") ?:

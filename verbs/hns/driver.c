@@ -12,7 +12,7 @@
 /* libhns spreads QP and SRQ numbers over this many tables. */
 #define LIBRARY_TABLES 256U
 
-static int check_model(const struct model *model, struct reason *why)
+static int check_model(const struct model *model, struct refusal *why)
 {
 	const struct {
 		const char *name;
@@ -44,9 +44,10 @@ static int check_model(const struct model *model, struct reason *why)
 		const typeof(limits[0]) *l = &limits[i];
 
 		if (l->value < l->min || l->value > l->max || (l->pow2 && !is_pow2(l->value)))
-			return reason_set(why, EINVAL, "%s=%u: libhns needs %s from %u to %u: %s",
-					  l->name, l->value, l->pow2 ? "a power of two" : "a value",
-					  l->min, l->max, l->cause);
+			return refuse(why, "inexpressible-limit", EINVAL,
+				      "%s=%u: libhns needs %s from %u to %u: %s", l->name, l->value,
+				      l->pow2 ? "a power of two" : "a value", l->min, l->max,
+				      l->cause);
 	}
 	return 0;
 }
@@ -90,7 +91,7 @@ static void free_context(struct ucontext *uctx)
 static int64_t map_uar(struct command *cmd, uint64_t offset, uint64_t length)
 {
 	if (offset || length != (uint64_t)getpagesize())
-		return refuse(cmd, EINVAL,
+		return refuse(&cmd->why, "uar-mapping", EINVAL,
 			      "%" PRIu64 " bytes at offset %#" PRIx64
 			      "; the only mapping is the doorbell page at 0",
 			      length, offset);
@@ -113,8 +114,9 @@ static int alloc_pd(struct command *cmd, struct upd *pd)
 int hns_check_sl(struct command *cmd, unsigned int sl)
 {
 	if (sl > HNS_MAX_SL)
-		return refuse(cmd, EINVAL, "service level %u; %s allows 0 to %u", sl,
-			      cmd->model->title, HNS_MAX_SL);
+		return refuse(&cmd->why, "service-level", EINVAL,
+			      "service level %u; %s allows 0 to %u", sl, cmd->model->title,
+			      HNS_MAX_SL);
 	return 0;
 }
 

@@ -71,11 +71,13 @@ int hns_post_key_op(struct command *cmd, const struct key_op *op)
 
 	if (op->kind == KEY_REGISTER &&
 	    (op->page_shift < HNS_PAGE_SHIFT || op->page_shift > FRMR_MAX_PAGE_SHIFT))
-		return refuse(cmd, EINVAL, "pages of %s; an FRMR WQE can name 4 KiB to 128 MiB",
+		return refuse(&cmd->why, "frmr-page-size", EINVAL,
+			      "pages of %s; an FRMR WQE can name 4 KiB to 128 MiB",
 			      format_size(UINT64_C(1) << op->page_shift).text);
 	memory = umem_alloc(cmd->dev, &umem, sizeof(*memory) + op->count * sizeof(uint64_t));
 	if (!memory)
-		return refuse(cmd, ENOMEM, "no memory for a list of %u pages", op->count);
+		return refuse(&cmd->why, "daemon-memory", ENOMEM,
+			      "no memory for a list of %u pages", op->count);
 	post(memory, umem.mtt.pages[0], op);
 	ret = run(cmd, &umem.mtt);
 	umem_release(&umem);

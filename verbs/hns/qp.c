@@ -40,25 +40,25 @@ static int check_sq_size(struct command *cmd, const struct ibv_qp_cap *cap)
 
 	if (req->log_sq_stride != HNS_WQE_SHIFT)
 		return refuse(
-			cmd, EINVAL,
+			&cmd->why, "hns-sq-stride", EINVAL,
 			"check SQ size error: libhns sent log_sq_stride %u, expected %u (%u-byte WQEs), and log_sq_bb_count %u, expected %u (%u WRs); use a libhns that computes its shifts correctly",
 			req->log_sq_stride, HNS_WQE_SHIFT, HNS_WQE_SIZE, req->log_sq_bb_count,
 			log_depth, cap->max_send_wr);
 	if (req->log_sq_bb_count > ilog2(deepest_ring(model)))
 		return refuse(
-			cmd, EINVAL,
+			&cmd->why, "max-qp-wr", EINVAL,
 			"check SQ size error: libhns sent log_sq_bb_count %u, expected at most %u; %s allows %u WRs (max_qp_wr)",
 			req->log_sq_bb_count, ilog2(deepest_ring(model)), model->title,
 			model->max_qp_wr);
 	if (cap->max_send_sge > model->max_sge)
-		return refuse(cmd, EINVAL,
+		return refuse(&cmd->why, "max-send-sge", EINVAL,
 			      "check SQ size error: max_send_sge %u; %s allows %u (max_sge)",
 			      cap->max_send_sge, model->title, model->max_sge);
 	if (cmd->dev->nic.config.strict && req->log_sq_bb_count != log_depth &&
 	    cap->max_send_wr != model->max_qp_wr)
-		refuse_as(cmd, NOTE_FINDING, 0,
-			  "libhns sent log_sq_bb_count %u, expected %u (%u WRs)",
-			  req->log_sq_bb_count, log_depth, cap->max_send_wr);
+		nic_explain(&cmd->dev->nic, cmd->call->process->id, NOTE_FINDING, "hns-sq-count",
+			    "ibv_create_qp: libhns sent log_sq_bb_count %u, expected %u (%u WRs)",
+			    req->log_sq_bb_count, log_depth, cap->max_send_wr);
 	return 0;
 }
 
@@ -128,11 +128,11 @@ static int size_rq(struct command *cmd, struct uqp *qp, struct hns_qp *rings)
 		return 0;
 	}
 	if (cap->max_recv_wr > deepest_ring(model))
-		return refuse(cmd, EINVAL,
+		return refuse(&cmd->why, "max-qp-wr", EINVAL,
 			      "RQ config error: max_recv_wr %u; %s allows %u (max_qp_wr)",
 			      cap->max_recv_wr, model->title, model->max_qp_wr);
 	if (!sges)
-		return refuse(cmd, EINVAL,
+		return refuse(&cmd->why, "max-recv-sge", EINVAL,
 			      "RQ config error: max_recv_sge %u; %s allows %u (max_sge)",
 			      cap->max_recv_sge, model->title, model->max_sge);
 	rq->depth = roundup_pow2(cap->max_recv_wr);
@@ -206,8 +206,8 @@ int hns_create_qp(struct command *cmd, struct uqp *qp)
 
 	hns_note_consumer_doorbell(cmd->uctx);
 	if (qp->create_flags)
-		return refuse(cmd, EOPNOTSUPP, "create_flags %#x; %s has none", qp->create_flags,
-			      cmd->model->title);
+		return refuse(&cmd->why, "unknown-flags", EOPNOTSUPP,
+			      "create_flags %#x; %s has none", qp->create_flags, cmd->model->title);
 	if (req->comp_mask)
 		return not_modelled(cmd, "choosing a congestion control algorithm");
 
@@ -242,7 +242,8 @@ int hns_modify_qp(struct command *cmd, struct uqp *qp, struct ibv_qp_attr *attr,
 	/* libhns makes this call by itself after each failed completion. */
 	if (mask & IBV_QP_STATE && attr->qp_state == IBV_QPS_ERR && !rings->sq.record.page)
 		return refuse_as(
-			cmd, qp->hw.state == IBV_QPS_ERR ? NOTE_ROUTINE : NOTE_MISTAKE, EINVAL,
+			&cmd->why, qp->hw.state == IBV_QPS_ERR ? NOTE_ROUTINE : NOTE_MISTAKE,
+			"hns-xrc-to-error", EINVAL,
 			"the hns driver cannot move an XRC receive QP to ERR, having no SQ doorbell record to flush by; move it to RESET");
 	if (mask & IBV_QP_AV) {
 		int ret = hns_check_sl(cmd, attr->ah_attr.sl);
@@ -252,7 +253,7 @@ int hns_modify_qp(struct command *cmd, struct uqp *qp, struct ibv_qp_attr *attr,
 		rings->sl = attr->ah_attr.sl;
 	}
 	if (mask & IBV_QP_TIMEOUT && is_hip08(model) && attr->timeout > HIP08_MAX_TIMEOUT) {
-		qp_explain(&qp->hw, NOTE_MISTAKE,
+		qp_explain(&qp->hw, NOTE_MISTAKE, "timeout-ignored",
 			   "timeout %u is ignored, and stays %u; %s takes 0 to %u", attr->timeout,
 			   qp->attr.timeout, model->title, HIP08_MAX_TIMEOUT);
 		attr->timeout = qp->attr.timeout;

@@ -73,12 +73,14 @@ int hns_create_srq(struct command *cmd, struct usrq *srq)
 	int ret;
 
 	if (srq->max_wr > model->max_srq_wr || depth > UINT16_MAX)
-		return refuse(cmd, EINVAL, "max_wr %u; %s allows %u (max_srq_wr)%s", srq->max_wr,
-			      model->title, model->max_srq_wr,
+		return refuse(&cmd->why, "max-srq-wr", EINVAL,
+			      "max_wr %u; %s allows %u (max_srq_wr)%s", srq->max_wr, model->title,
+			      model->max_srq_wr,
 			      spare_slots ? ", of which this libhns keeps one spare" : "");
 	if (!srq->max_sge || !sges)
-		return refuse(cmd, EINVAL, "max_sge %u; %s allows 1 to %u (max_srq_sge)",
-			      srq->max_sge, model->title, model->max_srq_sge);
+		return refuse(&cmd->why, "max-srq-sge", EINVAL,
+			      "max_sge %u; %s allows 1 to %u (max_srq_sge)", srq->max_sge,
+			      model->title, model->max_srq_sge);
 
 	dsrq = xzalloc(sizeof(*dsrq));
 	dsrq->rings = (struct hns_srq){

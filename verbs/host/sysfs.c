@@ -338,7 +338,7 @@ static struct folder open_root(const struct kernel *kernel, int *error)
 }
 
 /* Most of the tree waits until a client wants it: its thousand entries would slow every start. */
-int sysfs_create(struct kernel *kernel, struct reason *why)
+int sysfs_create(struct kernel *kernel, struct refusal *why)
 {
 	struct alias aliases[MAX_DEVICES] = {}, *next = aliases;
 	struct folder root;
@@ -355,12 +355,14 @@ int sysfs_create(struct kernel *kernel, struct reason *why)
 	}
 	tree_remove(kernel->root);
 	if (mkdir(kernel->root, 0700))
-		return reason_set(why, errno, "cannot make %s: %s", kernel->root, strerror(errno));
+		return refuse(why, "cannot-write-sysfs", errno, "cannot make %s: %s", kernel->root,
+			      strerror(errno));
 	root = open_root(kernel, &error);
 	folder_write(root, &ALIAS_FILE[1], 0444, aliases, (char *)next - (char *)aliases);
 	folder_close(root);
 	if (error)
-		reason_set(why, -error, "cannot write in %s: %s", kernel->root, strerror(-error));
+		refuse(why, "cannot-write-sysfs", -error, "cannot write in %s: %s", kernel->root,
+		       strerror(-error));
 	return error;
 }
 

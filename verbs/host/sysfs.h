@@ -3,7 +3,7 @@
 
 #include "verbs/kernel.h"
 
-int sysfs_create(struct kernel *kernel, struct reason *why);
+int sysfs_create(struct kernel *kernel, struct refusal *why);
 void sysfs_remove(struct kernel *kernel);
 /* A client is about to read `path`: completes the tree, and updates a counter or a state. */
 void sysfs_refresh(struct kernel *kernel, const char *path);

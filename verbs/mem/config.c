@@ -121,7 +121,7 @@ static bool set_page_list(const struct setting *s)
 	return true;
 }
 
-static void append_driver_names(struct reason *why)
+static void append_driver_names(struct refusal *why)
 {
 	for (const struct driver_limits *driver = driver_limits; driver->name; driver++) {
 		size_t used = strlen(why->text);
@@ -131,7 +131,7 @@ static void append_driver_names(struct reason *why)
 }
 
 int memory_config_set(struct memory_config *memory, struct model *model, const char *key,
-		      const char *value, struct reason *why)
+		      const char *value, struct refusal *why)
 {
 	static const struct {
 		const char *key;
@@ -153,7 +153,8 @@ int memory_config_set(struct memory_config *memory, struct model *model, const c
 			continue;
 		if (keys[i].set(&(struct setting){ memory, model, value }))
 			return 0;
-		reason_set(why, EINVAL, "%s=%.80s: expected %s", key, value, keys[i].expected);
+		refuse(why, "bad-memory-key", EINVAL, "%s=%.80s: expected %s", key, value,
+		       keys[i].expected);
 		if (keys[i].set == set_page_list)
 			append_driver_names(why);
 		return -EINVAL;

@@ -48,4 +48,4 @@ extern const struct driver_limits driver_limits[];
  * key; -EINVAL and `why` for a bad value.
  */
 int memory_config_set(struct memory_config *memory, struct model *model, const char *key,
-		      const char *value, struct reason *why);
+		      const char *value, struct refusal *why);

@@ -32,12 +32,13 @@ static int build_mtt(struct command *cmd, const struct region *region, uint64_t 
 
 	*pgsz = pgsz_choose(&query);
 	if (!pgsz->page_size)
-		return refuse(
-			cmd, EINVAL, "no page size fits: the smallest is %s (page_sizes), and %s",
-			format_size(query.bitmap & -query.bitmap).text, pgsz_explain(pgsz).text);
+		return refuse(&cmd->why, "no-page-size-fits", EINVAL,
+			      "no page size fits: the smallest is %s (page_sizes), and %s",
+			      format_size(query.bitmap & -query.bitmap).text,
+			      pgsz_explain(pgsz).text);
 	if (model->mtt_table_size && !pgsz_table_size(model, pgsz->mtt_entries))
 		return refuse(
-			cmd, ERANGE,
+			&cmd->why, "mtt-too-large", ERANGE,
 			"%" PRIu64
 			" MTT entries are more than %s's two levels of tables hold at any of its page sizes; larger pages need fewer",
 			pgsz->mtt_entries, model->title);
@@ -54,13 +55,13 @@ static bool page_fault(struct mkey *key, uint64_t offset, uint64_t length, bool 
 {
 	const struct umem *umem = &region_of(key)->umem;
 	struct device *dev = umem->dev;
-	struct reason why;
+	struct refusal why;
 
 	if (!dev->phys->ops->fault(dev->phys, umem->pin, umem->address + offset, length, write, bus,
 				   &why))
 		return true;
-	reason_set(&dev->nic.why, EFAULT, "page fault in on-demand region %#x: %s", key->key,
-		   why.text);
+	refuse(&dev->nic.why, why.name, EFAULT, "page fault in on-demand region %#x: %s", key->key,
+	       why.text);
 	return false;
 }
 
@@ -68,11 +69,11 @@ static int attach_on_demand(struct command *cmd, struct umem *umem, const struct
 {
 	struct phys_mem *phys = cmd->dev->phys;
 	struct page_range nothing = { .process = cmd->call->process };
-	struct reason why;
+	struct refusal why;
 	int err;
 
 	if (!reg->length || reg->address + reg->length < reg->address)
-		return refuse(cmd, EINVAL,
+		return refuse(&cmd->why, "odp-range", EINVAL,
 			      "%" PRIu64 " bytes at %#" PRIx64
 			      " are empty or wrap; an implicit region is SIZE_MAX bytes at 0",
 			      reg->length, reg->address);
@@ -80,24 +81,25 @@ static int attach_on_demand(struct command *cmd, struct umem *umem, const struct
 			       .process = nothing.process,
 			       .address = reg->address };
 	err = phys->ops->pin(phys, &nothing, NULL, &umem->pin, &why);
-	return err ? refuse(cmd, -err, "%s", why.text) : 0;
+	return err ? refuse(&cmd->why, why.name, -err, "%s", why.text) : 0;
 }
 
 static int check_range(struct command *cmd, const struct registration *reg)
 {
 	if ((reg->address ^ reg->iova) % HOST_PAGE)
-		return refuse(cmd, EINVAL,
+		return refuse(&cmd->why, "iova-offset", EINVAL,
 			      "address %#" PRIx64 " and IOVA %#" PRIx64
 			      " must have the same offset in a 4 KiB page",
 			      reg->address, reg->iova);
 	if (reg->length > cmd->model->max_mr_size)
-		return refuse(cmd, EINVAL,
+		return refuse(&cmd->why, "max-mr-size", EINVAL,
 			      "the region has %" PRIu64 " bytes; %s allows %" PRIu64
 			      " (max_mr_size)",
 			      reg->length, cmd->model->title, cmd->model->max_mr_size);
 	if (reg->iova != reg->address && reg->length && reg->iova + reg->length - 1 < reg->iova)
-		return refuse(cmd, EINVAL, "%" PRIu64 " bytes at IOVA %#" PRIx64 " wrap around",
-			      reg->length, reg->iova);
+		return refuse(&cmd->why, "iova-wraps", EINVAL,
+			      "%" PRIu64 " bytes at IOVA %#" PRIx64 " wrap around", reg->length,
+			      reg->iova);
 	return 0;
 }
 
@@ -194,7 +196,7 @@ int cmd_rereg_mr(struct command *cmd)
 	int err;
 
 	if (!req->flags || req->flags & ~IBV_REREG_MR_FLAGS_SUPPORTED)
-		return refuse(cmd, req->flags ? EOPNOTSUPP : EINVAL,
+		return refuse(&cmd->why, "rereg-arguments", req->flags ? EOPNOTSUPP : EINVAL,
 			      "flags %#x: name one or more of translation, PD and access",
 			      req->flags);
 	region = find_user_region(cmd, req->mr_handle);
@@ -267,19 +269,20 @@ static int prefetch(struct command *cmd, const struct upd *pd, const struct ib_u
 	uint64_t bus;
 
 	if (!key || key->kind != MKEY_ON_DEMAND)
-		return refuse(cmd, ENOENT, "lkey %#x is not that of an on-demand region",
-			      sge->lkey);
+		return refuse(&cmd->why, "advise-not-odp", ENOENT,
+			      "lkey %#x is not that of an on-demand region", sge->lkey);
 	if (key->pd != pd->pdn)
-		return refuse(cmd, EPERM, "lkey %#x is in PD %u, not %u", sge->lkey, key->pd,
-			      pd->pdn);
+		return refuse(&cmd->why, "key-other-pd", EPERM, "lkey %#x is in PD %u, not %u",
+			      sge->lkey, key->pd, pd->pdn);
 	if (write && !(key->access & ACCESS_WRITES))
-		return refuse(cmd, EPERM, "lkey %#x is not writable", sge->lkey);
+		return refuse(&cmd->why, "key-lacks-rights", EPERM, "lkey %#x is not writable",
+			      sge->lkey);
 	if (!wait || !sge->length)
 		return 0;
 	if (!mkey_check(nic, &access) ||
 	    (advice != IB_UVERBS_ADVISE_MR_ADVICE_PREFETCH_NO_FAULT &&
 	     !page_fault(key, sge->addr - key->iova, sge->length, write, &bus)))
-		return refuse(cmd, EFAULT, "%s", nic->why.text);
+		return refuse(&cmd->why, nic->why.name, EFAULT, "%s", nic->why.text);
 	return 0;
 }
 
@@ -303,9 +306,10 @@ int method_advise_mr(struct command *cmd)
 	if (!pd)
 		return -EINVAL;
 	if (advice > IB_UVERBS_ADVISE_MR_ADVICE_PREFETCH_NO_FAULT)
-		return refuse(cmd, EOPNOTSUPP, "advice %" PRIu64 " is unknown", advice);
+		return refuse(&cmd->why, "unknown-advice", EOPNOTSUPP,
+			      "advice %" PRIu64 " is unknown", advice);
 	if (flags & ~IB_UVERBS_ADVISE_MR_FLAG_FLUSH || !size || size % sizeof(*sges))
-		return refuse(cmd, EINVAL,
+		return refuse(&cmd->why, "advise-arguments", EINVAL,
 			      "flags %#" PRIx64 " or the list of %d bytes make no sense", flags,
 			      size);
 	for (size_t i = 0; !err && i < size / sizeof(*sges); i++)

@@ -83,38 +83,38 @@ struct pgsz pgsz_choose(const struct pgsz_query *query)
 	return pgsz;
 }
 
-struct reason pgsz_explain(const struct pgsz *pgsz)
+struct refusal pgsz_explain(const struct pgsz *pgsz)
 {
-	struct reason why = { "" };
+	struct refusal why = { .text = "" };
 
 	switch (pgsz->limit) {
 	case PGSZ_BITMAP:
-		reason_set(&why, 0, "the NIC has no larger page size");
+		refuse(&why, "pgsz", 0, "the NIC has no larger page size");
 		break;
 	case PGSZ_REGION:
-		reason_set(&why, 0, "one page holds the whole region");
+		refuse(&why, "pgsz", 0, "one page holds the whole region");
 		break;
 	case PGSZ_MISALIGNED:
-		reason_set(&why, 0,
-			   "run %" PRIu64 " has IOVA %#" PRIx64 " at PA %#" PRIx64
-			   ", which differ in bit %u",
-			   pgsz->run, pgsz->iova, pgsz->bus, pgsz->bit);
+		refuse(&why, "pgsz", 0,
+		       "run %" PRIu64 " has IOVA %#" PRIx64 " at PA %#" PRIx64
+		       ", which differ in bit %u",
+		       pgsz->run, pgsz->iova, pgsz->bus, pgsz->bit);
 		break;
 	case PGSZ_BREAK:
-		reason_set(&why, 0,
-			   "run %" PRIu64 " starts at IOVA %#" PRIx64 " (PA %#" PRIx64
-			   "), which has bit %u set",
-			   pgsz->run, pgsz->iova, pgsz->bus, pgsz->bit);
+		refuse(&why, "pgsz", 0,
+		       "run %" PRIu64 " starts at IOVA %#" PRIx64 " (PA %#" PRIx64
+		       "), which has bit %u set",
+		       pgsz->run, pgsz->iova, pgsz->bus, pgsz->bit);
 		break;
 	case PGSZ_SEGMENT:
-		reason_set(&why, 0,
-			   "the %d form takes bit %u from the scatterlist entry at IOVA %#" PRIx64
-			   " in run %" PRIu64,
-			   pgsz->form, pgsz->bit, pgsz->iova, pgsz->run);
+		refuse(&why, "pgsz", 0,
+		       "the %d form takes bit %u from the scatterlist entry at IOVA %#" PRIx64
+		       " in run %" PRIu64,
+		       pgsz->form, pgsz->bit, pgsz->iova, pgsz->run);
 		break;
 	case PGSZ_LENGTH:
-		reason_set(&why, 0, "the 2019 form takes bit %u from the region's length",
-			   pgsz->bit);
+		refuse(&why, "pgsz", 0, "the 2019 form takes bit %u from the region's length",
+		       pgsz->bit);
 		break;
 	}
 	return why;

@@ -41,7 +41,7 @@ struct pgsz {
 
 struct pgsz pgsz_choose(const struct pgsz_query *query);
 /* Why the page is no larger, or why none fits. */
-struct reason pgsz_explain(const struct pgsz *pgsz);
+struct refusal pgsz_explain(const struct pgsz *pgsz);
 /* Turns the query's pages, which the caller has put in mtt->pages, into the table in place. */
 void pgsz_fill(const struct pgsz_query *query, const struct pgsz *pgsz, struct mtt *mtt);
 /*

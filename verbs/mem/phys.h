@@ -28,11 +28,11 @@ struct phys_ops {
 	 * are mapped. An empty range gives a pin that is good for `fault`.
 	 */
 	int (*pin)(struct phys_mem *phys, const struct page_range *range, uint64_t *bus,
-		   struct pin **pin, struct reason *why);
+		   struct pin **pin, struct refusal *why);
 	void (*unpin)(struct phys_mem *phys, struct pin *pin);
 	/* Makes bytes of the pin's process reachable at `*bus` until the next fault; or -EFAULT. */
 	int (*fault)(struct phys_mem *phys, struct pin *pin, uint64_t address, uint64_t length,
-		     bool writable, uint64_t *bus, struct reason *why);
+		     bool writable, uint64_t *bus, struct refusal *why);
 };
 
 struct phys_mem {

@@ -21,16 +21,15 @@ void device_memory_fini(struct device *dev)
 	free(dev->regions);
 }
 
-int reserve_pages(struct device *dev, uint64_t count, struct reason *why)
+int reserve_pages(struct device *dev, uint64_t count, struct refusal *why)
 {
 	struct device_memory *memory = dev->regions;
 
 	if (count > memory->page_limit - memory->pages)
-		return reason_set(
-			why, ENOMEM,
-			"rnicemu holds at most %s of pages for one NIC, and %s are in use",
-			format_size(memory->page_limit * HOST_PAGE).text,
-			format_size(memory->pages * HOST_PAGE).text);
+		return refuse(why, "pinned-memory-limit", ENOMEM,
+			      "rnicemu holds at most %s of pages for one NIC, and %s are in use",
+			      format_size(memory->page_limit * HOST_PAGE).text,
+			      format_size(memory->pages * HOST_PAGE).text);
 	memory->pages += count;
 	return 0;
 }
@@ -47,13 +46,15 @@ int check_access_flags(struct command *cmd, unsigned int access)
 			   IBV_ACCESS_HUGETLB | IBV_ACCESS_OPTIONAL_RANGE);
 
 	if (access & ACCESS_WRITES && !(access & IBV_ACCESS_LOCAL_WRITE))
-		return refuse(cmd, EINVAL, "remote writes and atomics need LOCAL_WRITE beside %s",
+		return refuse(&cmd->why, "access-needs-local-write", EINVAL,
+			      "remote writes and atomics need LOCAL_WRITE beside %s",
 			      format_rights(access).text);
 	if (unknown)
-		return refuse(cmd, EINVAL, "access flags %#x are unknown to %s", unknown,
-			      cmd->model->title);
+		return refuse(&cmd->why, "unknown-flags", EINVAL,
+			      "access flags %#x are unknown to %s", unknown, cmd->model->title);
 	if (access & IBV_ACCESS_ON_DEMAND && !(cmd->model->features & FEATURE_ODP))
-		return refuse(cmd, EINVAL, "%s has no on-demand paging (IBV_ACCESS_ON_DEMAND)",
+		return refuse(&cmd->why, "model-lacks-feature", EINVAL,
+			      "%s has no on-demand paging (IBV_ACCESS_ON_DEMAND)",
 			      cmd->model->title);
 	return 0;
 }
@@ -64,7 +65,7 @@ int check_mtt_room(struct command *cmd, const struct region *region, uint64_t en
 	uint64_t used = cmd->dev->regions->mtt_entries - region->mtt_entries;
 
 	if (pool && entries > pool - used)
-		return refuse(cmd, ENOMEM,
+		return refuse(&cmd->why, "mtt-entries", ENOMEM,
 			      "it needs %" PRIu64 " MTT entries, and %" PRIu64 " of %" PRIu64
 			      " are free (mtt_entries); larger pages need fewer",
 			      entries, pool - used, pool);
@@ -86,7 +87,7 @@ int region_add(struct command *cmd, struct region *region, struct upd *pd)
 	region->key.pd = pd->pdn;
 	pd->base.users++;
 	if (err)
-		err = refuse(cmd, -err, "%s", nic->why.text);
+		err = refuse(&cmd->why, nic->why.name, -err, "%s", nic->why.text);
 	else
 		err = uobject_add(cmd, &region->base,
 				  mkey_is_window(&region->key) ? OBJECT_MW : OBJECT_MR);
@@ -115,7 +116,8 @@ struct region *region_find(struct command *cmd, uint32_t handle, enum mkey_kind 
 
 	if (!region || region->key.kind == kind)
 		return region;
-	refuse(cmd, EINVAL, "handle %u is of the kind \"%s\", not \"%s\"", handle,
+	refuse(&cmd->why, "wrong-kind-of-key", EINVAL,
+	       "handle %u is of the kind \"%s\", not \"%s\"", handle,
 	       mkey_kind_name(region->key.kind), mkey_kind_name(kind));
 	return NULL;
 }

@@ -27,7 +27,7 @@ static inline struct region *region_of(struct mkey *key)
 }
 
 /* Bounds the daemon's own memory: -ENOMEM when the NIC holds more pages than a machine has. */
-int reserve_pages(struct device *dev, uint64_t count, struct reason *why);
+int reserve_pages(struct device *dev, uint64_t count, struct refusal *why);
 void release_pages(struct device *dev, uint64_t count);
 
 /* Refusals are explained. */

@@ -27,12 +27,13 @@ static bool may_lock_freely(pid_t pid)
 	       ns.st_ino == INITIAL_USER_NAMESPACE;
 }
 
-static int check_memlock(struct command *cmd, uint64_t pages, const char *what, struct reason *why)
+static int check_memlock(struct command *cmd, uint64_t pages, const char *what, struct refusal *why)
 {
 	const struct memory_config *config = &cmd->dev->memory;
 	struct process *process = cmd->call->process;
 	struct rlimit limit = { .rlim_cur = config->memlock_size };
 	bool by_rlimit = config->memlock != MEMLOCK_SIZE;
+	struct refusal warning;
 	int err;
 
 	if (config->memlock == MEMLOCK_REPORT && process->memlock_reported)
@@ -42,23 +43,24 @@ static int check_memlock(struct command *cmd, uint64_t pages, const char *what, 
 	if (process->pinned_pages + pages <= limit.rlim_cur / HOST_PAGE ||
 	    (by_rlimit && may_lock_freely(process->pid)))
 		return 0;
-	err = reason_set(why, limit.rlim_cur ? ENOMEM : EPERM,
-			 "%s more, with %s already pinned, passes the memlock limit of %s (%s)",
-			 format_size(pages * HOST_PAGE).text,
-			 format_size(process->pinned_pages * HOST_PAGE).text,
-			 format_size(limit.rlim_cur).text,
-			 by_rlimit ? "RLIMIT_MEMLOCK; raise it with ulimit -l" : "memlock=");
+	err = refuse(why, "memlock", limit.rlim_cur ? ENOMEM : EPERM,
+		     "%s more, with %s already pinned, passes the memlock limit of %s (%s)",
+		     format_size(pages * HOST_PAGE).text,
+		     format_size(process->pinned_pages * HOST_PAGE).text,
+		     format_size(limit.rlim_cur).text,
+		     by_rlimit ? "RLIMIT_MEMLOCK; raise it with ulimit -l" : "memlock=");
 	if (config->memlock != MEMLOCK_REPORT)
 		return err;
 	process->memlock_reported = true;
-	return refuse(
-		cmd, 0,
-		"%s: %s. A real host would refuse; here it is allowed, and said once (memlock=rlimit enforces it)",
-		what, why->text);
+	refuse(&warning, "memlock", 0,
+	       "%s: %s. A real host would refuse; here it is allowed, and said once (memlock=rlimit enforces it)",
+	       what, why->text);
+	command_report(cmd, &warning);
+	return 0;
 }
 
 static int pin_pages(struct device *dev, struct umem *umem, const struct page_range *range,
-		     uint64_t offset, uint64_t length, struct reason *why)
+		     uint64_t offset, uint64_t length, struct refusal *why)
 {
 	struct pin *pin;
 	uint64_t *pages;
@@ -68,7 +70,7 @@ static int pin_pages(struct device *dev, struct umem *umem, const struct page_ra
 		return err;
 	pages = reallocarray(NULL, range->count, sizeof(*pages));
 	err = pages ? dev->phys->ops->pin(dev->phys, range, pages, &pin, why) :
-		      reason_set(why, ENOMEM, "the daemon is out of memory");
+		      refuse(why, "daemon-memory", ENOMEM, "the daemon is out of memory");
 	if (err) {
 		free(pages);
 		release_pages(dev, range->count);
@@ -87,17 +89,19 @@ static int pin_pages(struct device *dev, struct umem *umem, const struct page_ra
 
 /* The checks come in the kernel's order. */
 static int pin_user_pages(struct command *cmd, struct umem *umem, uint64_t address, uint64_t length,
-			  unsigned int flags, const char *what, struct reason *why)
+			  unsigned int flags, const char *what, struct refusal *why)
 {
 	struct page_range range = { cmd->call->process, align_down(address, HOST_PAGE),
 				    .writable = flags & UMEM_WRITABLE };
 	int err;
 
 	if (address + length < address || address + length > UINT64_MAX - HOST_PAGE + 1)
-		return reason_set(why, EINVAL, "the range wraps around the address space");
+		return refuse(why, "range-wraps", EINVAL,
+			      "the range wraps around the address space");
 	range.count = pages_spanned(address, length, HOST_PAGE);
 	if (!range.count || range.count > UINT32_MAX)
-		return reason_set(why, EINVAL, "the length must be from 1 byte to 2^32 - 1 pages");
+		return refuse(why, "range-length", EINVAL,
+			      "the length must be from 1 byte to 2^32 - 1 pages");
 	err = flags & UMEM_LOCKED ? check_memlock(cmd, range.count, what, why) : 0;
 	if (!err)
 		err = pin_pages(cmd->dev, umem, &range, address % HOST_PAGE, length, why);
@@ -111,15 +115,16 @@ static int pin_user_pages(struct command *cmd, struct umem *umem, uint64_t addre
 int umem_pin(struct command *cmd, struct umem *umem, uint64_t address, uint64_t length,
 	     unsigned int flags, const char *what)
 {
-	struct reason why;
+	struct refusal why;
 	int err = pin_user_pages(cmd, umem, address, length, flags, what, &why);
 
 	if (!err)
 		return 0;
 	if (flags & UMEM_LOCKED && cmd->model->quirks & QUIRK_PIN_FAILS_ENOMEM)
 		err = -ENOMEM;
-	return refuse(cmd, -err, "cannot pin %s, %" PRIu64 " bytes at %#" PRIx64 ": %s", what,
-		      length, address, why.text);
+	return refuse(&cmd->why, why.name, -err,
+		      "cannot pin %s, %" PRIu64 " bytes at %#" PRIx64 ": %s", what, length, address,
+		      why.text);
 }
 
 int umem_pin_queue(struct command *cmd, struct umem *umem, uint64_t address, uint64_t length,
@@ -134,7 +139,7 @@ void *umem_alloc(struct device *dev, struct umem *umem, size_t length)
 		mmap(NULL, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	struct page_range range = { .address = (uintptr_t)memory,
 				    .count = pages_spanned(0, length, HOST_PAGE) };
-	struct reason why;
+	struct refusal why;
 
 	if (memory == MAP_FAILED)
 		return NULL;

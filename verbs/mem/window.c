@@ -27,7 +27,8 @@ int cmd_alloc_mw(struct command *cmd)
 	if (!pd)
 		return -EINVAL;
 	if (req->mw_type != IBV_MW_TYPE_1 && req->mw_type != IBV_MW_TYPE_2)
-		return refuse(cmd, EINVAL, "a window's type is 1 or 2, not %u", req->mw_type);
+		return refuse(&cmd->why, "window-type", EINVAL, "a window's type is 1 or 2, not %u",
+			      req->mw_type);
 	window = empty_key(req->mw_type == IBV_MW_TYPE_1 ? MKEY_WINDOW_1 : MKEY_WINDOW_2, 1);
 	err = region_add(cmd, window, pd);
 	if (err)

@@ -35,11 +35,11 @@ static int pin_ring(struct command *cmd, uint64_t address, uint32_t cqe, uint32_
 	int error;
 
 	if (cqe_size != 64 && cqe_size != 128)
-		return refuse(cmd, EINVAL, "CQEs of %u bytes; %s has 64 and 128", cqe_size,
-			      model->title);
+		return refuse(&cmd->why, "cqe-size", EINVAL, "CQEs of %u bytes; %s has 64 and 128",
+			      cqe_size, model->title);
 	/* The provider has rounded up already, so max_cqe can only count whole rings. */
 	if (depth > roundup_pow2((uint64_t)model->max_cqe + 1))
-		return refuse(cmd, EINVAL,
+		return refuse(&cmd->why, "max-cqe", EINVAL,
 			      "the request rounds up to %llu entries; %s allows %u (max_cqe)",
 			      (unsigned long long)depth - 1, model->title, model->max_cqe);
 	*buf = xzalloc(sizeof(**buf));
@@ -50,8 +50,8 @@ static int pin_ring(struct command *cmd, uint64_t address, uint32_t cqe, uint32_
 static int check_request(struct command *cmd, const struct mlx5_ib_create_cq *req)
 {
 	if (req->flags & ~KNOWN_FLAGS || req->reserved0 || req->reserved1)
-		return refuse(cmd, EINVAL, "unknown flags %#x, or a reserved field is set",
-			      req->flags);
+		return refuse(&cmd->why, "unknown-flags", EINVAL,
+			      "unknown flags %#x, or a reserved field is set", req->flags);
 	if (req->cqe_comp_en)
 		return not_modelled(cmd, "CQE compression");
 	if (req->flags & MLX5_IB_CREATE_CQ_FLAGS_CQE_128B_PAD)
@@ -109,14 +109,15 @@ static int end_old_ring(struct command *cmd, struct cq *cq, uint32_t new_depth)
 	int unread = mlx5_engine.cq_unread(cq);
 
 	if (cq->overrun)
-		return refuse(cmd, EINVAL, "CQ %#x has failed", cq->cqn);
+		return refuse(&cmd->why, "cq-failed", EINVAL, "CQ %#x has failed", cq->cqn);
 	if (unread >= 0 && !cq->ignore_overrun && (uint32_t)unread >= MIN(cq->depth, new_depth))
 		return refuse(
-			cmd, EINVAL,
+			&cmd->why, "resize-too-small", EINVAL,
 			"%d entries are unread, and the old and the new ring must each hold one more than that; they hold %u and %u",
 			unread, cq->depth, new_depth);
 	if (unread < 0 || mlx5_cq_end_ring(cq))
-		return refuse(cmd, EFAULT, "CQ %#x: %s", cq->cqn, cq->nic->why.text);
+		return refuse(&cmd->why, cq->nic->why.name, EFAULT, "CQ %#x: %s", cq->cqn,
+			      cq->nic->why.text);
 	return 0;
 }
 
@@ -128,9 +129,9 @@ int mlx5_resize_cq(struct command *cmd, struct ucq *cq, uint32_t cqe)
 	int depth, error;
 
 	if (!cqe)
-		return refuse(cmd, EINVAL, "a CQ needs at least 1 entry");
+		return refuse(&cmd->why, "cq-empty", EINVAL, "a CQ needs at least 1 entry");
 	if (req->reserved0 || req->reserved1)
-		return refuse(cmd, EINVAL, "a reserved field is set");
+		return refuse(&cmd->why, "reserved-field", EINVAL, "a reserved field is set");
 	if (roundup_pow2((uint64_t)cqe + 1) == cq->hw.depth)
 		return 0;
 	if (req->cqe_size != mcq->rings.cqe_size)

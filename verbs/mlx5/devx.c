@@ -32,7 +32,7 @@ static const struct field mkc_entries =
 /* Libraries try DEVX first, and fall back to plain verbs on this errno. */
 static int refuse_probe(struct command *cmd)
 {
-	return refuse_as(cmd, NOTE_ROUTINE, EOPNOTSUPP,
+	return refuse_as(&cmd->why, NOTE_ROUTINE, "devx-not-modelled", EOPNOTSUPP,
 			 "DEVX is not modelled, except for indirect keys");
 }
 
@@ -59,7 +59,7 @@ static int create_mkey(struct command *cmd, const uint8_t *mkc)
 	if (field_get_be(mkc, mkc_bsf))
 		return not_modelled(cmd, "a key with signature or crypto offload");
 	if (!pd)
-		return refuse(cmd, EINVAL, "this context has no PD number %u",
+		return refuse(&cmd->why, "no-such-pd", EINVAL, "this context has no PD number %u",
 			      field_get_be(mkc, mkc_pd));
 	error = indirect_key_create(cmd, pd, field_get_be(mkc, mkc_entries), &handle, &key);
 	if (error)
@@ -84,7 +84,8 @@ static int create_object(struct command *cmd)
 	if (field_get_be(in, cmd_opcode) != CMD_CREATE_MKEY)
 		return refuse_probe(cmd);
 	if (length < CREATE_MKEY_IN_SIZE)
-		return refuse(cmd, EINVAL, "CREATE_MKEY of %d bytes; the command has %u", length,
+		return refuse(&cmd->why, "devx-command-length", EINVAL,
+			      "CREATE_MKEY of %d bytes; the command has %u", length,
 			      CREATE_MKEY_IN_SIZE);
 	return create_mkey(cmd, in + CREATE_MKEY_CONTEXT_AT);
 }

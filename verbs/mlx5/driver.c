@@ -57,15 +57,15 @@ static int check_context(struct command *cmd, const struct mlx5_ib_alloc_ucontex
 {
 	if (req->flags & ~MLX5_IB_ALLOC_UCTX_DEVX || req->comp_mask || req->reserved0 ||
 	    req->reserved1 || req->reserved2)
-		return refuse(cmd, EOPNOTSUPP, "unknown flags %#x, or a reserved field is set",
-			      req->flags);
+		return refuse(&cmd->why, "unknown-flags", EOPNOTSUPP,
+			      "unknown flags %#x, or a reserved field is set", req->flags);
 	if (req->total_num_bfregs > MAX_STATIC_BFREGS)
-		return refuse(cmd, ENOMEM,
+		return refuse(&cmd->why, "blueflame-limit", ENOMEM,
 			      "%u BlueFlame registers; %s allows %u (MLX5_TOTAL_UUARS)",
 			      req->total_num_bfregs, cmd->model->title, MAX_STATIC_BFREGS);
 	if (req->num_low_latency_bfregs >= req->total_num_bfregs)
 		return refuse(
-			cmd, EINVAL,
+			&cmd->why, "blueflame-all-low-latency", EINVAL,
 			"%u of %u BlueFlame registers are low-latency, which leaves none to share (MLX5_NUM_LOW_LAT_UUARS)",
 			req->num_low_latency_bfregs, req->total_num_bfregs);
 	if (req->max_cqe_version < CQE_VERSION)
@@ -131,7 +131,8 @@ static int64_t map_page(struct command *cmd, uint64_t offset, uint64_t length)
 	uint32_t bfregs = context->static_bfregs;
 
 	if (length != (uint64_t)getpagesize())
-		return refuse(cmd, EINVAL, "a mapping of %llu bytes; each is one page",
+		return refuse(&cmd->why, "uar-mapping", EINVAL,
+			      "a mapping of %llu bytes; each is one page",
 			      (unsigned long long)length);
 	switch (command) {
 	case MLX5_IB_MMAP_ALLOC_WC:
@@ -142,7 +143,7 @@ static int64_t map_page(struct command *cmd, uint64_t offset, uint64_t length)
 	case MLX5_IB_MMAP_NC_PAGE:
 		if (index >= bfregs / MLX5_BFREGS_PER_UAR)
 			return refuse(
-				cmd, EINVAL,
+				&cmd->why, "uar-mapping", EINVAL,
 				"UAR page %u; a context has %u, for %u BlueFlame registers or thread domains",
 				index, bfregs / MLX5_BFREGS_PER_UAR, bfregs);
 		return 0;
@@ -152,7 +153,8 @@ static int64_t map_page(struct command *cmd, uint64_t offset, uint64_t length)
 		refresh_clock_info(&context->clock_timer);
 		return CLOCK_INFO_OFFSET;
 	case MLX5_IB_MMAP_GET_CONTIGUOUS_PAGES:
-		return refuse_as(cmd, NOTE_ROUTINE, ENOSYS, "mlx5 hands out no contiguous pages");
+		return refuse_as(&cmd->why, NOTE_ROUTINE, "contiguous-pages", ENOSYS,
+				 "mlx5 hands out no contiguous pages");
 	default:
 		return not_modelled(cmd, "a mapping of the clock register or of device memory");
 	}
@@ -182,7 +184,7 @@ uint32_t mlx5_pick_bfreg(struct mlx5_context *context)
 int mlx5_check_dynamic_bfreg(struct command *cmd, uint32_t index)
 {
 	if (index >= DYNAMIC_BFREGS)
-		return refuse(cmd, EINVAL,
+		return refuse(&cmd->why, "blueflame-index", EINVAL,
 			      "BlueFlame register %u; a context has %u for thread domains", index,
 			      DYNAMIC_BFREGS);
 	return 0;
@@ -191,8 +193,8 @@ int mlx5_check_dynamic_bfreg(struct command *cmd, uint32_t index)
 int mlx5_check_uidx(struct command *cmd, uint32_t uidx)
 {
 	if (uidx >= NO_UIDX)
-		return refuse(cmd, EINVAL, "user index %#x; a CQE holds up to %#x", uidx,
-			      NO_UIDX - 1);
+		return refuse(&cmd->why, "user-index", EINVAL,
+			      "user index %#x; a CQE holds up to %#x", uidx, NO_UIDX - 1);
 	return 0;
 }
 

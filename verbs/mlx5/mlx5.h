@@ -36,7 +36,7 @@ void mlx5_destroy_qp(struct uqp *qp);
 int mlx5_modify_qp(struct command *cmd, struct uqp *qp, struct ibv_qp_attr *attr, int mask);
 int mlx5_post_key_op(struct command *cmd, const struct key_op *op);
 int mlx5_explain(struct command *cmd, const struct failed_verb *failed, struct uqp *qp);
-int mlx5_check_model(const struct model *model, struct reason *why);
+int mlx5_check_model(const struct model *model, struct refusal *why);
 extern const struct method mlx5_methods[];
 
 /* The stride of a receive queue, as the provider and the kernel must both work it out. */

@@ -40,11 +40,12 @@ static int check_flags(struct command *cmd, const struct mlx5_ib_create_qp *req)
 	if (req->flags & MLX5_QP_FLAG_PACKET_BASED_CREDIT_MODE)
 		return not_modelled(cmd, "packet-based credit mode");
 	if (req->flags & ~KNOWN_FLAGS)
-		return refuse(cmd, EINVAL,
+		return refuse(&cmd->why, "unknown-flags", EINVAL,
 			      "driver flags %#x are unknown, or for raw packet QPs alone",
 			      req->flags & ~KNOWN_FLAGS);
 	if ((req->flags & UAR_FLAGS) == UAR_FLAGS)
-		return refuse(cmd, EINVAL, "both a BlueFlame register and a UAR page are named");
+		return refuse(&cmd->why, "uar-named-twice", EINVAL,
+			      "both a BlueFlame register and a UAR page are named");
 	if (req->flags & MLX5_QP_FLAG_BFREG_INDEX &&
 	    mlx5_check_dynamic_bfreg(cmd, req->bfreg_index))
 		return -EINVAL;
@@ -56,10 +57,11 @@ static int check_sq(struct command *cmd, const struct mlx5_ib_create_qp *req)
 	const struct model *model = cmd->model;
 
 	if (req->sq_wqe_count && !is_pow2(req->sq_wqe_count))
-		return refuse(cmd, EINVAL, "sq_wqe_count %u is not a power of two",
-			      req->sq_wqe_count);
+		return refuse(&cmd->why, "ring-not-power-of-two", EINVAL,
+			      "sq_wqe_count %u is not a power of two", req->sq_wqe_count);
 	if (req->sq_wqe_count > model->max_qp_wr)
-		return refuse(cmd, EINVAL, "a send ring of %u blocks; %s allows %u (max_qp_wr)",
+		return refuse(&cmd->why, "max-qp-wr", EINVAL,
+			      "a send ring of %u blocks; %s allows %u (max_qp_wr)",
 			      req->sq_wqe_count, model->title, model->max_qp_wr);
 	return 0;
 }
@@ -70,17 +72,19 @@ static int check_rq(struct command *cmd, const struct mlx5_ib_create_qp *req, co
 	uint32_t least_shift = ilog2(MLX5_DS) + !!(req->flags & MLX5_QP_FLAG_SIGNATURE);
 
 	if (qp->cap.max_recv_wr > model->max_qp_wr)
-		return refuse(cmd, EINVAL, "max_recv_wr %u; %s allows %u (max_qp_wr)%s",
-			      qp->cap.max_recv_wr, model->title, model->max_qp_wr,
+		return refuse(&cmd->why, "max-qp-wr", EINVAL,
+			      "max_recv_wr %u; %s allows %u (max_qp_wr)%s", qp->cap.max_recv_wr,
+			      model->title, model->max_qp_wr,
 			      qp->hw.srq ? ", and checks it even with an SRQ: pass 0" : "");
 	if (!has_rq(qp))
 		return 0;
 	if (!is_pow2(req->rq_wqe_count) || req->rq_wqe_count > MLX5_MAX_RING)
-		return refuse(cmd, EINVAL, "rq_wqe_count %u is not a power of two up to %u",
-			      req->rq_wqe_count, MLX5_MAX_RING);
+		return refuse(&cmd->why, "ring-not-power-of-two", EINVAL,
+			      "rq_wqe_count %u is not a power of two up to %u", req->rq_wqe_count,
+			      MLX5_MAX_RING);
 	if (req->rq_wqe_shift < least_shift || req->rq_wqe_shift > ilog2(model->max_recv_wqe))
 		return refuse(
-			cmd, EINVAL,
+			&cmd->why, "recv-wqe-size", EINVAL,
 			"rq_wqe_shift %u; %s takes %u to %u, for receive WQEs of up to %u bytes",
 			req->rq_wqe_shift, model->title, least_shift, ilog2(model->max_recv_wqe),
 			model->max_recv_wqe);
@@ -95,15 +99,16 @@ static int check_lowered_limits(struct command *cmd, struct ibv_qp_cap *cap)
 	uint64_t explained = MAX(model->max_inline_data, (uint64_t)cap->max_send_sge * MLX5_DS);
 
 	if (model->max_sge != MLX5_CHIP_MAX_SGE && sges > model->max_sge)
-		return refuse(cmd, EINVAL, "max_%s_sge %u; %s allows %u (max_sge)",
+		return refuse(&cmd->why, "max-sge", EINVAL, "max_%s_sge %u; %s allows %u (max_sge)",
 			      sges == cap->max_send_sge ? "send" : "recv", sges, model->title,
 			      model->max_sge);
 	if (!model->max_inline_data)
 		return 0;
 	/* The provider has raised the request to fill whole blocks, and the room for the SGEs. */
 	if (cap->max_inline_data >= explained + MLX5_SEND_WQE_BB)
-		return refuse(cmd, EINVAL, "max_inline_data rounds up to %u; %s allows %u",
-			      cap->max_inline_data, model->title, model->max_inline_data);
+		return refuse(&cmd->why, "max-inline-data", EINVAL,
+			      "max_inline_data rounds up to %u; %s allows %u", cap->max_inline_data,
+			      model->title, model->max_inline_data);
 	cap->max_inline_data = MIN(cap->max_inline_data, model->max_inline_data);
 	return 0;
 }
@@ -118,15 +123,16 @@ static void check_geometry(const struct mlx5_ib_create_qp *req, struct uqp *qp)
 
 	if (has_rq(qp) && req->rq_wqe_shift != ilog2(stride))
 		qp_explain(
-			&qp->hw, NOTE_FINDING,
+			&qp->hw, NOTE_FINDING, "recv-stride-mismatch",
 			"rq_wqe_shift is %u; max_recv_sge %u makes %llu-byte WQEs, so %u is expected",
 			req->rq_wqe_shift, cap->max_recv_sge, (unsigned long long)stride,
 			ilog2(stride));
 	if (has_rq(qp) && req->rq_wqe_count < cap->max_recv_wr)
-		qp_explain(&qp->hw, NOTE_FINDING, "rq_wqe_count is %u, for max_recv_wr %u",
-			   req->rq_wqe_count, cap->max_recv_wr);
+		qp_explain(&qp->hw, NOTE_FINDING, "recv-ring-too-small",
+			   "rq_wqe_count is %u, for max_recv_wr %u", req->rq_wqe_count,
+			   cap->max_recv_wr);
 	if (req->sq_wqe_count < blocks)
-		qp_explain(&qp->hw, NOTE_FINDING,
+		qp_explain(&qp->hw, NOTE_FINDING, "send-ring-too-small",
 			   "sq_wqe_count is %u; max_send_wr %u needs at least %llu blocks",
 			   req->sq_wqe_count, cap->max_send_wr, (unsigned long long)blocks);
 }

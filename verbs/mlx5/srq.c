@@ -21,14 +21,16 @@ static int check_request(struct command *cmd, const struct mlx5_ib_create_srq *r
 	const struct model *model = cmd->model;
 
 	if (req->reserved0 || req->reserved1)
-		return refuse(cmd, EINVAL, "a reserved field is set");
+		return refuse(&cmd->why, "reserved-field", EINVAL, "a reserved field is set");
 	/* The provider has rounded both up already, so the limits can only count whole steps. */
 	if (srq->max_wr >= roundup_pow2((uint64_t)model->max_srq_wr + 1))
-		return refuse(cmd, EINVAL, "max_wr rounds up to %u; %s allows %u (max_srq_wr)",
-			      srq->max_wr, model->title, model->max_srq_wr);
+		return refuse(&cmd->why, "max-srq-wr", EINVAL,
+			      "max_wr rounds up to %u; %s allows %u (max_srq_wr)", srq->max_wr,
+			      model->title, model->max_srq_wr);
 	if (mlx5_recv_stride(srq->max_sge, true) > mlx5_recv_stride(model->max_srq_sge, true))
-		return refuse(cmd, EINVAL, "max_sge rounds up to %u; %s allows %u (max_srq_sge)",
-			      srq->max_sge, model->title, model->max_srq_sge);
+		return refuse(&cmd->why, "max-srq-sge", EINVAL,
+			      "max_sge rounds up to %u; %s allows %u (max_srq_sge)", srq->max_sge,
+			      model->title, model->max_srq_sge);
 	return srq->xrcd ? mlx5_check_uidx(cmd, req->uidx) : 0;
 }
 

@@ -124,7 +124,8 @@ int mlx5_post_key_op(struct command *cmd, const struct key_op *op)
 		queue.memory =
 			umem_alloc(cmd->dev, &queue.umem, sizeof(*queue.memory) + list_size(op));
 	if (!queue.memory)
-		return refuse(cmd, ENOMEM, "no memory for a list of %u entries", op->count);
+		return refuse(&cmd->why, "daemon-memory", ENOMEM,
+			      "no memory for a list of %u entries", op->count);
 	describe_queue(&queue);
 	post(&queue, op);
 	error = run_kernel_qp(cmd, &queue.qp_rings, &queue.cq_rings);

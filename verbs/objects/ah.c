@@ -20,7 +20,7 @@ int resolve_path(struct command *cmd, const struct ibv_ah_attr *attr, struct rou
 	if (err)
 		return err;
 	if (!attr->is_global)
-		return refuse(cmd, EINVAL,
+		return refuse(&cmd->why, "ah-not-global", EINVAL,
 			      "RoCE has no LIDs: set is_global, the peer's GID and sgid_index %u",
 			      nic_default_gid_index(nic));
 	memcpy(&dgid, &attr->grh.dgid, sizeof(dgid));
@@ -31,9 +31,9 @@ int resolve_path(struct command *cmd, const struct ibv_ah_attr *attr, struct rou
 		.hop_limit = gid_is_multicast(&dgid) ? attr->grh.hop_limit : IPDEFTTL,
 	};
 	if (gid_is_zero(&dgid))
-		return refuse(cmd, EINVAL, "the destination GID is all zeros");
+		return refuse(&cmd->why, "zero-gid", EINVAL, "the destination GID is all zeros");
 	err = nic_route(nic, attr->grh.sgid_index, &dgid, route);
-	return err ? refuse(cmd, -err, "%s", nic->why.text) : 0;
+	return err ? refuse(&cmd->why, nic->why.name, -err, "%s", nic->why.text) : 0;
 }
 
 static void destroy_ah(struct uobject *object)

@@ -53,15 +53,17 @@ static int create_cq(struct command *cmd, const struct ib_uverbs_ex_create_cq *r
 	int err;
 
 	if (req->comp_vector >= COMP_VECTORS)
-		return refuse(cmd, EINVAL, "comp_vector %u is not below num_comp_vectors, %u",
-			      req->comp_vector, COMP_VECTORS);
+		return refuse(&cmd->why, "comp-vector", EINVAL,
+			      "comp_vector %u is not below num_comp_vectors, %u", req->comp_vector,
+			      COMP_VECTORS);
 	if (req->flags & ~CQ_FLAGS)
-		return refuse(cmd, EOPNOTSUPP, "CQ flags %#x are unknown", req->flags & ~CQ_FLAGS);
+		return refuse(&cmd->why, "unknown-flags", EOPNOTSUPP, "CQ flags %#x are unknown",
+			      req->flags & ~CQ_FLAGS);
 	if (req->flags & IB_UVERBS_CQ_FLAGS_TIMESTAMP_COMPLETION &&
 	    require_feature(cmd, FEATURE_TIMESTAMPS, "completion timestamps"))
 		return -EOPNOTSUPP;
 	if (req->comp_channel >= 0 && !(channel = comp_channel_find(cmd, req->comp_channel)))
-		return refuse(cmd, EBADF,
+		return refuse(&cmd->why, "not-a-channel", EBADF,
 			      "descriptor %d is not a completion channel of this device",
 			      req->comp_channel);
 	cq = xzalloc(sizeof(*cq));

@@ -69,14 +69,16 @@ static int find_or_create(struct command *cmd, int fd, uint32_t oflags, struct x
 
 	if (fd != -1) {
 		if (process_fstat(cmd->call->process, fd, &file))
-			return refuse(cmd, EBADF, "descriptor %d is not open", fd);
+			return refuse(&cmd->why, "bad-descriptor", EBADF,
+				      "descriptor %d is not open", fd);
 		*xrcd = find_shared(cmd->dev, &file);
 		if (*xrcd && oflags & O_EXCL)
-			return refuse(cmd, EINVAL, "the file has an XRC domain, and O_EXCL is set");
+			return refuse(&cmd->why, "xrcd-exists", EINVAL,
+				      "the file has an XRC domain, and O_EXCL is set");
 		if (*xrcd)
 			return 0;
 		if (!(oflags & O_CREAT))
-			return refuse(cmd, EAGAIN,
+			return refuse(&cmd->why, "no-such-xrcd", EAGAIN,
 				      "the file has no XRC domain, and O_CREAT is not set");
 	}
 	*xrcd = xzalloc(sizeof(**xrcd));

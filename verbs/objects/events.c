@@ -73,7 +73,8 @@ int event_file_new(struct command *cmd, enum file_kind kind, uint64_t address,
 
 	if (fd < 0) {
 		free(events);
-		return refuse(cmd, -fd, "the daemon cannot make an event file: %s", strerror(-fd));
+		return refuse(&cmd->why, "daemon-resources", -fd,
+			      "the daemon cannot make an event file: %s", strerror(-fd));
 	}
 	events->dev = cmd->dev;
 	events->refs = 1;
@@ -129,7 +130,7 @@ static uint32_t post(struct event_file *events, owner_t owner, const void *recor
 	if (!backlog && write(events->file.fd, record, events->record_size) > 0)
 		return 1;
 	if (backlog >= BACKLOG_MAX) {
-		nic_explain(&events->dev->nic, owner, NOTE_MISTAKE,
+		nic_explain(&events->dev->nic, owner, NOTE_MISTAKE, "event-lost",
 			    "an event is lost: the application has left over %zu unread",
 			    backlog / events->record_size);
 		return 0;

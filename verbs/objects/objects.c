@@ -21,7 +21,7 @@ int uobject_add(struct command *cmd, struct uobject *object, enum object_type ty
 	object->owner = cmd->call->process->id;
 	if (id_table_add(&cmd->uctx->objects[type], object, &object->handle))
 		return refuse_as(
-			cmd, NOTE_NOT_MODELLED, ENOMEM,
+			&cmd->why, NOTE_NOT_MODELLED, "handle-limit", ENOMEM,
 			"rnicemu holds at most %u objects of one type in a context; open another",
 			HANDLE_LIMIT);
 	return 0;
@@ -37,8 +37,8 @@ void *uobject_find(struct command *cmd, enum object_type type, uint32_t handle)
 	struct uobject *object = id_table_get(&cmd->uctx->objects[type], handle);
 
 	if (!object)
-		refuse(cmd, EINVAL, "this context has no %s with handle %u", type_names[type],
-		       handle);
+		refuse(&cmd->why, "no-such-handle", EINVAL, "this context has no %s with handle %u",
+		       type_names[type], handle);
 	return object;
 }
 
@@ -60,8 +60,9 @@ int uobject_destroy_counting(struct command *cmd, enum object_type type, uint32_
 	if (!object)
 		return -EINVAL;
 	if (object->users)
-		return refuse(cmd, EBUSY, "the %s is still in use by %u other object%s",
-			      type_names[type], object->users, object->users == 1 ? "" : "s");
+		return refuse(&cmd->why, "object-busy", EBUSY,
+			      "the %s is still in use by %u other object%s", type_names[type],
+			      object->users, object->users == 1 ? "" : "s");
 	forget_unread_events(object);
 	if (async_events)
 		*async_events = object->async_events;

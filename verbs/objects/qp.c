@@ -68,8 +68,9 @@ static int check_type(struct command *cmd, const struct ib_uverbs_ex_create_qp *
 	if (req->comp_mask & IB_UVERBS_CREATE_QP_MASK_IND_TABLE)
 		return not_modelled(cmd, "receive-side scaling");
 	if (req->create_flags & ~IB_UVERBS_QP_CREATE_BLOCK_MULTICAST_LOOPBACK)
-		return refuse_as(cmd, NOTE_NOT_MODELLED, EOPNOTSUPP,
-				 "create_flags %#x are not modelled", req->create_flags);
+		return refuse_as(&cmd->why, NOTE_NOT_MODELLED, "create-flags-not-modelled",
+				 EOPNOTSUPP, "create_flags %#x are not modelled",
+				 req->create_flags);
 	switch (req->qp_type) {
 	case IBV_QPT_RC:
 		return 0;
@@ -84,12 +85,14 @@ static int check_type(struct command *cmd, const struct ib_uverbs_ex_create_qp *
 		return not_modelled(cmd, "a raw packet QP");
 	case IBV_QPT_DRIVER:
 		/* With queues too small to use, it only asks whether the type exists. */
-		return refuse_as(cmd,
+		return refuse_as(&cmd->why,
 				 MAX(req->max_send_wr, req->max_recv_wr) > 1 ? NOTE_NOT_MODELLED :
 									       NOTE_ROUTINE,
-				 EOPNOTSUPP, "a vendor's own QP type, such as DC, is not modelled");
+				 "qp-type-not-modelled", EOPNOTSUPP,
+				 "a vendor's own QP type, such as DC, is not modelled");
 	default:
-		return refuse(cmd, EINVAL, "there is no QP type %u", req->qp_type);
+		return refuse(&cmd->why, "no-such-qp-type", EINVAL, "there is no QP type %u",
+			      req->qp_type);
 	}
 }
 
@@ -108,7 +111,7 @@ static int find_receive_side(struct command *cmd, const struct ib_uverbs_ex_crea
 	if (!srq)
 		return -EINVAL;
 	if (srq->xrcd)
-		return refuse(cmd, EINVAL, "an XRC SRQ cannot serve a %s QP",
+		return refuse(&cmd->why, "xrc-srq-on-qp", EINVAL, "an XRC SRQ cannot serve a %s QP",
 			      qp_type_name(qp->hw.type));
 	qp->hw.srq = &srq->hw;
 	return 0;
@@ -228,7 +231,8 @@ int cmd_open_qp(struct command *cmd)
 	if (!xrcd)
 		return -EINVAL;
 	if (req->qp_type != IBV_QPT_XRC_RECV || !target || target->xrcd != xrcd->xrcd->xrcdn)
-		return refuse(cmd, EINVAL, "this XRC domain has no XRC receive QP %#x", req->qpn);
+		return refuse(&cmd->why, "no-such-xrc-qp", EINVAL,
+			      "this XRC domain has no XRC receive QP %#x", req->qpn);
 	opened = xzalloc(sizeof(*opened));
 	opened->base.destroy = close_qp;
 	opened->base.user_handle = req->user_handle;
@@ -253,8 +257,9 @@ int cmd_destroy_qp(struct command *cmd)
 	if (!qp)
 		return -EINVAL;
 	if (qp->hw.groups)
-		return refuse(cmd, EBUSY, "QP %#x is still attached to %u multicast groups",
-			      qp->hw.qpn, qp->hw.groups);
+		return refuse(&cmd->why, "qp-still-attached", EBUSY,
+			      "QP %#x is still attached to %u multicast groups", qp->hw.qpn,
+			      qp->hw.groups);
 	return uobject_destroy_counting(cmd, OBJECT_QP, req->qp_handle, &resp->events_reported,
 					NULL);
 }
@@ -276,12 +281,15 @@ int cmd_attach_mcast(struct command *cmd)
 	if (err)
 		return err;
 	if (qp->hw.type != IBV_QPT_UD)
-		return refuse(cmd, EINVAL, "QP %#x is %s; only UD can join a group", qp->hw.qpn,
+		return refuse(&cmd->why, "multicast-not-ud", EINVAL,
+			      "QP %#x is %s; only UD can join a group", qp->hw.qpn,
 			      qp_type_name(qp->hw.type));
 	if (!gid_is_multicast(&mgid))
-		return refuse(cmd, EINVAL, "%s is not a multicast GID", gid_format(&mgid).text);
+		return refuse(&cmd->why, "not-a-multicast-gid", EINVAL, "%s is not a multicast GID",
+			      gid_format(&mgid).text);
 	err = qp_attach_group(&qp->hw, &mgid);
-	return err ? refuse(cmd, -err, "%s", cmd->dev->nic.why.text) : 0;
+	return err ? refuse(&cmd->why, cmd->dev->nic.why.name, -err, "%s", cmd->dev->nic.why.text) :
+		     0;
 }
 
 int cmd_detach_mcast(struct command *cmd)
@@ -292,7 +300,7 @@ int cmd_detach_mcast(struct command *cmd)
 	if (!qp)
 		return -EINVAL;
 	if (qp_detach_group(&qp->hw, &mgid))
-		return refuse(cmd, EINVAL, "QP %#x is not attached to %s", qp->hw.qpn,
-			      gid_format(&mgid).text);
+		return refuse(&cmd->why, "not-attached", EINVAL, "QP %#x is not attached to %s",
+			      qp->hw.qpn, gid_format(&mgid).text);
 	return 0;
 }

@@ -67,10 +67,10 @@ static int check_mtu(struct command *cmd, enum ibv_mtu mtu)
 	uint32_t active = cmd->dev->nic.port->mtu;
 
 	if (mtu < IBV_MTU_256 || mtu > IBV_MTU_4096)
-		return refuse(cmd, EINVAL, "path_mtu %u is none of IBV_MTU_256 to IBV_MTU_4096",
-			      mtu);
+		return refuse(&cmd->why, "path-mtu", EINVAL,
+			      "path_mtu %u is none of IBV_MTU_256 to IBV_MTU_4096", mtu);
 	if (mtu_bytes(mtu) > active && cmd->model->quirks & QUIRK_CHECKS_PATH_MTU)
-		return refuse(cmd, EINVAL,
+		return refuse(&cmd->why, "path-mtu-above-port", EINVAL,
 			      "path_mtu %u is above the port's active MTU of %u, which %s refuses",
 			      mtu_bytes(mtu), active, cmd->model->title);
 	return 0;
@@ -85,24 +85,26 @@ static int check_values(struct command *cmd, const struct ibv_qp_attr *attr, uns
 	if (mask & IBV_QP_PATH_MTU && check_mtu(cmd, attr->path_mtu))
 		return -EINVAL;
 	if (mask & IBV_QP_ALT_PATH)
-		return refuse(cmd, EINVAL, "RoCE has no alternate paths");
+		return refuse(&cmd->why, "alternate-path", EINVAL, "RoCE has no alternate paths");
 	if (attr->pkey_index)
-		return refuse(cmd, EINVAL, "pkey_index %u is past the table of 1 (pkey_tbl_len)",
+		return refuse(&cmd->why, "pkey-index", EINVAL,
+			      "pkey_index %u is past the table of 1 (pkey_tbl_len)",
 			      attr->pkey_index);
 	if (attr->qkey & QKEY_CONTROLLED)
-		return refuse(cmd, EPERM,
+		return refuse(&cmd->why, "controlled-qkey", EPERM,
 			      "Q_Key %#x has its top bit set, which is for the kernel's QPs",
 			      attr->qkey);
 	if (mask & IBV_QP_MAX_QP_RD_ATOMIC && attr->max_rd_atomic > model->max_qp_init_rd_atom)
-		return refuse(cmd, EINVAL,
+		return refuse(&cmd->why, "max-qp-init-rd-atom", EINVAL,
 			      "max_rd_atomic is %u; %s allows %u (max_qp_init_rd_atom)",
 			      attr->max_rd_atomic, model->title, model->max_qp_init_rd_atom);
 	if (mask & IBV_QP_MAX_DEST_RD_ATOMIC && attr->max_dest_rd_atomic > model->max_qp_rd_atom)
-		return refuse(cmd, EINVAL,
+		return refuse(&cmd->why, "max-qp-rd-atom", EINVAL,
 			      "max_dest_rd_atomic is %u; %s allows %u (max_qp_rd_atom)",
 			      attr->max_dest_rd_atomic, model->title, model->max_qp_rd_atom);
 	if (attr->qp_state == IBV_QPS_SQD && !(model->features & FEATURE_SQD))
-		return refuse(cmd, EINVAL, "%s has no SQD state", model->title);
+		return refuse(&cmd->why, "no-sqd-state", EINVAL, "%s has no SQD state",
+			      model->title);
 	return 0;
 }
 
@@ -134,10 +136,11 @@ static int check_state(struct command *cmd, const struct uqp *qp,
 	enum ibv_qp_state from = qp->hw.state;
 
 	if (mask & IBV_QP_CUR_STATE && req->cur_qp_state != from)
-		return refuse(cmd, EINVAL, "cur_qp_state is %s, but QP %#x is in %s",
+		return refuse(&cmd->why, "cur-qp-state", EINVAL,
+			      "cur_qp_state is %s, but QP %#x is in %s",
 			      qp_state_name(req->cur_qp_state), qp->hw.qpn, qp_state_name(from));
 	if (qp_draining(&qp->hw) && to == IBV_QPS_SQD)
-		return refuse(cmd, EINVAL,
+		return refuse(&cmd->why, "still-draining", EINVAL,
 			      "QP %#x is still draining; wait for IBV_EVENT_SQ_DRAINED",
 			      qp->hw.qpn);
 	return check_transition(cmd, &qp->hw, from, to, mask);

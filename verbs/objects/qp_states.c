@@ -139,15 +139,16 @@ int check_transition(struct command *cmd, const struct qp *qp, enum ibv_qp_state
 	char names[512];
 
 	if (!transition)
-		return refuse(cmd, EINVAL, "QP %#x cannot go from %s to %s", qp->qpn,
-			      qp_state_name(from), qp_state_name(to));
+		return refuse(&cmd->why, "no-such-transition", EINVAL,
+			      "QP %#x cannot go from %s to %s", qp->qpn, qp_state_name(from),
+			      qp_state_name(to));
 	required = transition->required[column(qp->type)];
 	missing = required & ~mask;
 	extra = mask & ~(required | transition->optional[column(qp->type)] | IBV_QP_STATE);
 	if (!missing && !extra)
 		return 0;
 	name_attributes(missing ? missing : extra, names, sizeof(names));
-	return refuse(cmd, EINVAL, "%s QP %#x from %s to %s %s %s", qp_type_name(qp->type), qp->qpn,
-		      qp_state_name(from), qp_state_name(to),
+	return refuse(&cmd->why, "transition-attributes", EINVAL, "%s QP %#x from %s to %s %s %s",
+		      qp_type_name(qp->type), qp->qpn, qp_state_name(from), qp_state_name(to),
 		      missing ? "also needs" : "does not take", names);
 }

@@ -118,12 +118,14 @@ int cmd_modify_srq(struct command *cmd)
 	if (!srq)
 		return -EINVAL;
 	if (req->attr_mask & IBV_SRQ_MAX_WR)
-		return refuse(cmd, EINVAL, "%s cannot resize an SRQ", cmd->model->title);
+		return refuse(&cmd->why, "srq-resize", EINVAL, "%s cannot resize an SRQ",
+			      cmd->model->title);
 	if (!(req->attr_mask & IBV_SRQ_LIMIT))
 		return 0;
 	if (req->srq_limit > srq->max_wr)
-		return refuse(cmd, EINVAL, "srq_limit %u is above the SRQ's max_wr of %u",
-			      req->srq_limit, srq->max_wr);
+		return refuse(&cmd->why, "srq-limit", EINVAL,
+			      "srq_limit %u is above the SRQ's max_wr of %u", req->srq_limit,
+			      srq->max_wr);
 	srq->hw.limit = req->srq_limit;
 	return 0;
 }

@@ -5,7 +5,7 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
-static void check(int err, const struct model *model, const struct reason *why)
+static void check(int err, const struct model *model, const struct refusal *why)
 {
 	if (err && !why->text[0])
 		abort();
@@ -18,7 +18,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	static const char *const engines[] = { NULL, "mlx5", "hns", "hip09" };
 	char *text = memcpy(xzalloc(size + 1), data, size);
-	struct reason remark = { "" }, why = { "" };
+	struct refusal remark = { "" }, why = { "" };
 	struct device_config config = { 0 };
 	int err;
 

@@ -8,7 +8,7 @@
 static struct fault_rule parse(const char *text)
 {
 	struct fault_rule rule;
-	struct reason why = { "" };
+	struct refusal why = { .text = "" };
 
 	fault_rule_parse(text, &rule, &why);
 	ck_assert_str_eq(why.text, "");
@@ -122,7 +122,7 @@ static const struct {
 START_TEST(bad_rule_is_refused_by_name)
 {
 	struct fault_rule rule;
-	struct reason why;
+	struct refusal why;
 
 	ck_assert_int_eq(fault_rule_parse(refusals[_i].text, &rule, &why), -EINVAL);
 	ck_assert_msg(strstr(why.text, refusals[_i].cause), "got: %s", why.text);
@@ -133,7 +133,7 @@ START_TEST(rule_may_be_as_long_as_stated_and_no_longer)
 {
 	char text[FAULT_TEXT_SIZE + 1];
 	struct fault_rule rule;
-	struct reason why;
+	struct refusal why;
 
 	snprintf(text, sizeof(text), "drop,nth=%0150d", 1);
 	ck_assert_uint_eq(parse(text).nth, 1);

@@ -19,7 +19,7 @@ static struct process *self;
 static struct nic nic;
 static uint8_t *area; /* aligned to its size */
 static uint64_t bus[AREA / HOST_PAGE];
-static struct reason said;
+static struct refusal said;
 
 static int host_read(struct host *host, uint64_t address, void *buf, size_t length)
 {
@@ -32,9 +32,10 @@ static int host_write(struct host *host, uint64_t address, const void *buf, size
 	return hostmem_write(mem, address, buf, length, flags);
 }
 
-static void host_explain(struct host *host, owner_t owner, enum note_kind kind, const char *line)
+static void host_explain(struct host *host, owner_t owner, enum note_kind kind, const char *name,
+			 const char *line)
 {
-	reason_set(&said, 0, "%s", line);
+	refuse(&said, "test", 0, "%s", line);
 }
 
 static void *map_anonymous(size_t size)
@@ -58,7 +59,7 @@ static void start(const char *layout, uint64_t seed)
 	static const struct host_ops ops = { host_read, host_write, .explain = host_explain };
 	static struct host host = { &ops };
 	struct device_config config = { .nic.seed = seed };
-	struct reason why;
+	struct refusal why;
 
 	ck_assert_int_eq(memory_config_set(&config.memory, NULL, "pages", layout, &why), 0);
 	mem = hostmem_new(&config, &host);
@@ -73,7 +74,7 @@ static struct pin *pin(struct process *process, const void *address, uint64_t co
 		       uint64_t *pages)
 {
 	struct page_range range = { process, (uintptr_t)address, count, true };
-	struct reason why;
+	struct refusal why;
 	struct pin *held;
 
 	if (phys->ops->pin(phys, &range, pages, &held, &why))
@@ -366,7 +367,7 @@ START_TEST(orphans_past_the_limit_fault_rather_than_grow)
 {
 	struct pages pages = { .copy_limit = 1 };
 	struct page_range range;
-	struct reason why;
+	struct refusal why;
 	struct leaf *leaf;
 	struct pin *held;
 	char byte;

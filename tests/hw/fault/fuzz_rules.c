@@ -33,7 +33,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	sim_connect(from, to);
 	for (int i = 0; i < MAX_RULES && rest; i++) {
 		const char *line = strsep(&rest, "\n");
-		struct reason why = { "" };
+		struct refusal why = { "" };
 		struct fault_rule rule;
 
 		if (fault_rule_parse(line, &rule, &why))

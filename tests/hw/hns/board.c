@@ -58,7 +58,8 @@ static uint64_t now(struct host *host)
 	return 0;
 }
 
-static void explain(struct host *host, owner_t owner, enum note_kind kind, const char *line)
+static void explain(struct host *host, owner_t owner, enum note_kind kind, const char *name,
+		    const char *line)
 {
 	struct board *board = board_of(host);
 
@@ -144,7 +145,7 @@ struct board *board_new(const char *model, enum ibv_qp_type type, bool strict)
 		.name = "hns_0", .model = *model_find(model), .link.offline = true, .strict = strict
 	};
 	struct board *board = xzalloc(sizeof(*board));
-	struct reason why;
+	struct refusal why;
 
 	board->host.ops = &host_ops;
 	gid_parse("127.0.0.2", &config.link.addr);

@@ -55,7 +55,8 @@ static uint64_t now(struct host *host)
 	return 1;
 }
 
-static void explain(struct host *host, owner_t owner, enum note_kind kind, const char *line)
+static void explain(struct host *host, owner_t owner, enum note_kind kind, const char *name,
+		    const char *line)
 {
 }
 
@@ -85,7 +86,7 @@ static struct nic *the_nic(void)
 	static struct host host = { &ops };
 	static struct nic nic;
 	struct nic_config config = { .name = "mlx5_0", .link.offline = true };
-	struct reason why;
+	struct refusal why;
 
 	config.model = *model_find("mlx5");
 	if (!nic.model && nic_init(&nic, &config, &mlx5_engine, &host, &interrupts, &why))

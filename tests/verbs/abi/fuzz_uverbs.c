@@ -85,20 +85,21 @@ static void pass_time(struct host *host, uint64_t time)
 {
 }
 
-static void explain(struct host *host, owner_t owner, enum note_kind kind, const char *line)
+static void explain(struct host *host, owner_t owner, enum note_kind kind, const char *name,
+		    const char *line)
 {
 }
 
-static int check_mapped(uint64_t address, uint64_t length, struct reason *why)
+static int check_mapped(uint64_t address, uint64_t length, struct refusal *why)
 {
 	if (address <= MEMORY_SIZE && length <= MEMORY_SIZE - address)
 		return 0;
-	return reason_set(why, EFAULT, "not mapped");
+	return refuse(why, "not-mapped", EFAULT, "not mapped");
 }
 
 /* A pin is an allocation, so that one that is never released shows as a leak. */
 static int pin(struct phys_mem *phys, const struct page_range *range, uint64_t *bus,
-	       struct pin **out, struct reason *why)
+	       struct pin **out, struct refusal *why)
 {
 	if (range->process && range->count &&
 	    check_mapped(range->address, range->count * HOST_PAGE, why))
@@ -115,7 +116,7 @@ static void unpin(struct phys_mem *phys, struct pin *pinned)
 }
 
 static int fault(struct phys_mem *phys, struct pin *pinned, uint64_t address, uint64_t length,
-		 bool writable, uint64_t *bus, struct reason *why)
+		 bool writable, uint64_t *bus, struct refusal *why)
 {
 	*bus = address;
 	return check_mapped(address, length, why);
@@ -223,7 +224,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	struct host host = { &host_ops };
 	struct kernel kernel;
 	struct call call = { .kernel = &kernel, .process = &process };
-	struct reason why;
+	struct refusal why;
 	struct file *file;
 
 	if (!size)

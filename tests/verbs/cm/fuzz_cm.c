@@ -37,7 +37,8 @@ static void reschedule(struct host *host, uint64_t deadline)
 {
 }
 
-static void explain(struct host *host, owner_t owner, enum note_kind kind, const char *line)
+static void explain(struct host *host, owner_t owner, enum note_kind kind, const char *name,
+		    const char *line)
 {
 }
 
@@ -51,7 +52,7 @@ static void start(void)
 					     .explain = explain };
 	static struct host host = { &ops };
 	struct device_config config = { .nic = { .name = "nic", .link.offline = true } };
-	struct reason why;
+	struct refusal why;
 
 	config.nic.model = *model_find("mlx5");
 	gid_parse("127.0.0.2", &config.nic.link.addr);

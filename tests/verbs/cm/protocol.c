@@ -39,7 +39,7 @@ static void on_drop(void *context, enum link_drop kind, uint32_t qpn, const char
 static void open_peer(struct peer *new)
 {
 	static const struct link_ops ops = { .receive = on_packets, .dropped = on_drop };
-	struct reason why;
+	struct refusal why;
 
 	ck_assert_msg(!link_open(&(struct link_config){}, &ops, new, &new->link, &why), "%s",
 		      why.text);

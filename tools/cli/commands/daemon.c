@@ -17,7 +17,7 @@ int cmd_daemon(int argc, char **argv)
 	};
 	static struct launch launch;
 	bool detach = false;
-	struct reason why;
+	struct refusal why;
 	int status;
 
 	for (int option; (option = next_option(argc, argv, options)) != -1;) {
@@ -54,7 +54,7 @@ int cmd_env(int argc, char **argv)
 {
 	static const struct option options[] = { { "quiet", no_argument, NULL, 'q' }, { 0 } };
 	struct place place;
-	struct reason why;
+	struct refusal why;
 	bool quiet = false;
 
 	while (next_option(argc, argv, options) != -1)

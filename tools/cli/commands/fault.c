@@ -18,7 +18,7 @@ static json_t *read_rules(char **texts, int count)
 		usage_error("a NIC takes at most %d fault rules", MAX_FAULTS);
 	for (int i = 0; i < count; i++) {
 		struct fault_rule rule;
-		struct reason why;
+		struct refusal why;
 
 		if (fault_rule_parse(texts[i], &rule, &why))
 			usage_error("%s", why.text);

@@ -101,7 +101,7 @@ static enum pgsz_form parse_form(const char *text)
 
 static void set_key(struct device_config *config, const char *key, const char *value)
 {
-	struct reason why;
+	struct refusal why;
 
 	if (value && memory_config_set(&config->memory, &config->nic.model, key, value, &why))
 		usage_error("%s", why.text);

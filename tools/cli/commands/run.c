@@ -88,7 +88,7 @@ static int exit_like(int status)
 }
 
 /* The daemon may be starting or leaving at this moment, and others may be doing the same as we. */
-static int join_daemon(struct launch *launch, struct reason *why)
+static int join_daemon(struct launch *launch, struct refusal *why)
 {
 	int connection = client_connect(launch->place.socket, why);
 
@@ -106,7 +106,7 @@ static int join_daemon(struct launch *launch, struct reason *why)
 /* 0 if the daemon has gone. */
 static json_int_t count_findings(int connection)
 {
-	struct reason why;
+	struct refusal why;
 	json_t *status = ask_daemon(connection, json_pack("{ss}", "command", "daemon"), &why);
 	json_int_t findings = json_count(status, "findings");
 
@@ -117,7 +117,7 @@ static json_int_t count_findings(int connection)
 static int run(struct launch *launch, char **command)
 {
 	sighandler_t inherited_sigchld = signal(SIGCHLD, SIG_DFL);
-	struct reason why;
+	struct refusal why;
 	/* A pid, or the connection that keeps a shared daemon from leaving. */
 	int daemon = launch->configured ? launch_private(launch, &why) : join_daemon(launch, &why);
 	json_int_t findings = 0;
