@@ -7,4 +7,5 @@ libnic_a_SOURCES += \
 	util/parse.c util/parse.h \
 	util/refusal.c util/refusal.h \
 	util/shm.c util/shm.h \
+	util/text.c util/text.h \
 	util/timer.c util/timer.h

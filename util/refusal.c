@@ -2,6 +2,8 @@
 
 #include <stdio.h>
 
+#include "util/text.h"
+
 int vrefuse(struct refusal *why, enum note_kind kind, const char *name, int code,
 	    const char *format, va_list args)
 {
@@ -44,5 +46,15 @@ int refusal_prefix(struct refusal *why, const char *format, ...)
 	va_end(args);
 	if ((size_t)used < sizeof(why->text))
 		snprintf(why->text + used, sizeof(why->text) - used, "%s", cause.text);
+	return -why->code;
+}
+
+int refusal_append(struct refusal *why, const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	text_vappend(why->text, sizeof(why->text), format, args);
+	va_end(args);
 	return -why->code;
 }

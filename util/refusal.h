@@ -31,3 +31,5 @@ int vrefuse(struct refusal *why, enum note_kind kind, const char *name, int code
 
 /* Puts what the caller was doing before the text of a refusal that it passes on. Returns -code. */
 int refusal_prefix(struct refusal *why, const char *format, ...) PRINTF(2, 3);
+/* Adds to the end of its text. Returns -code. */
+int refusal_append(struct refusal *why, const char *format, ...) PRINTF(2, 3);

@@ -1,4 +1,6 @@
 libnic_a_SOURCES += \
 	emu/config/devinfo.c \
-	emu/config/limits.c \
+	emu/config/drivers.c emu/config/drivers.h \
+	emu/config/keys.c emu/config/keys.h \
+	emu/config/nic_values.c emu/config/nic_values.h \
 	emu/config/spec.c emu/config/spec.h

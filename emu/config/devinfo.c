@@ -6,7 +6,9 @@
 #include <errno.h>
 #include <stdio.h>
 
+#include "emu/config/keys.h"
 #include "emu/config/spec.h"
+#include "util/text.h"
 
 #define DEFAULT_ENGINE "mlx5"
 #define NO_BREAK_SPACE "\xc2\xa0"
@@ -41,16 +43,16 @@ static const char *find_value(const char *start, const char *end, const char *na
 	return NULL;
 }
 
-struct word {
+struct token {
 	char text[NIC_NAME_SIZE];
 };
 
 /* A number that was typed in groups, "262 144", stays whole and so gets refused. */
-static struct word word_at(const char *value)
+static struct token word_at(const char *value)
 {
 	static const char ends[] = " \t\r\n" NO_BREAK_SPACE;
 	const char *end = value + strcspn(value, ends), *next = skip_blanks(end);
-	struct word word;
+	struct token word;
 
 	if (isdigit((uint8_t)*next))
 		end = next + strcspn(next, ends);
@@ -89,9 +91,12 @@ static const struct model *closest_row(const struct section *section)
 
 static bool has_limits(const struct section *section)
 {
-	for (size_t i = 0; i < limit_count; i++)
-		if (limits[i].flags & LIMIT_DEVINFO && section_value(section, limits[i].name))
+	for (const struct key *key = config_keys; key->name; key++) {
+		bool is_limit = key->flags & KEY_DEVINFO && key->flags & KEY_LIMIT;
+
+		if (is_limit && section_value(section, key->name))
 			return true;
+	}
 	return false;
 }
 
@@ -150,42 +155,51 @@ static int choose_section(const char *text, const char *hca, const struct model 
 
 static int refuse_line(const struct section *section, const char *value, struct refusal *why)
 {
-	struct refusal cause = *why;
 	unsigned int line = 1;
 
 	for (const char *at = section->text; at < value; at++)
 		line += *at == '\n';
-	return refuse(why, cause.name, EINVAL, "line %u: %s", line, cause.text);
+	return refusal_prefix(why, "line %u: ", line);
 }
 
-static int take_limits(const struct section *section, struct nic_config *config,
+static int take_limits(const struct section *section, struct device_config *config,
 		       struct refusal *remark, struct refusal *why)
 {
-	const char *mtu = section_value(section, "active_mtu"), *first_missing = NULL;
+	const char *first_missing = NULL;
 	unsigned int missing = 0;
 
-	for (const struct limit *limit = limits; limit < limits + limit_count; limit++) {
+	for (const struct key *key = config_keys; key->name; key++) {
 		const char *value;
 
-		if (!(limit->flags & LIMIT_DEVINFO))
+		if (!(key->flags & KEY_DEVINFO))
 			continue;
-		value = section_value(section, limit->name);
-		if (value && limit_set(limit, &config->model, word_at(value).text, why))
+		value = section_value(section, key->name);
+		if (value && key_set(key, config, word_at(value).text, why))
 			return refuse_line(section, value, why);
-		if (!value && !(limit->flags & LIMIT_OPTIONAL) && !missing++)
-			first_missing = limit->name;
+		if (value || key->flags & KEY_OPTIONAL)
+			continue;
+		if (!missing)
+			first_missing = key->name;
+		missing++;
 	}
-	if (mtu && mtu_parse(word_at(mtu).text, &config->link.mtu, why))
-		return refuse_line(section, mtu, why);
 	if (missing)
-		text_append(remark->text, sizeof(remark->text),
-			    "%sthe file lacks %u of the limits, first %s, so those are the %s's",
-			    *remark->text ? "; " : "", missing, first_missing, config->model.title);
+		refusal_append(remark,
+			       "%sthe file lacks %u of the limits, first %s, so those are the %s's",
+			       *remark->text ? "; " : "", missing, first_missing,
+			       config->nic.model.title);
 	return 0;
 }
 
-int devinfo_parse(const char *text, const char *hca, const char *model, struct nic_config *config,
-		  struct refusal *remark, struct refusal *why)
+static const char *describe_vendor(const struct section *section)
+{
+	if (section->row)
+		return "is of another vendor";
+	return section_value(section, "vendor_id") ? "is of a vendor with no engine" :
+						     "has no vendor_id";
+}
+
+int devinfo_parse(const char *text, const char *hca, const char *model,
+		  struct device_config *config, struct refusal *remark, struct refusal *why)
 {
 	const struct model *row = model ? model_find(model) : NULL;
 	struct section section = { text, text, text, "", NULL };
@@ -197,20 +211,16 @@ int devinfo_parse(const char *text, const char *hca, const char *model, struct n
 		row = section.row ? section.row : model_find(DEFAULT_ENGINE);
 	else if (!strcmp(model, row->vendor) && has_engine_of(&section, row))
 		row = section.row;
-	config->model = *row;
+	config->nic.model = *row;
 
 	if (!has_engine_of(&section, row))
 		refuse(remark, "like-other-vendor", 0, "%s %s, so its limits go on the %s engine",
-		       section.hca,
-		       section.row			    ? "is of another vendor" :
-		       section_value(&section, "vendor_id") ? "is of a vendor with no engine" :
-							      "has no vendor_id",
-		       row->vendor);
+		       section.hca, describe_vendor(&section), row->vendor);
 	if (count > 1 && !hca)
-		text_append(remark->text, sizeof(remark->text),
-			    "%s%s was taken of the %d devices, and hca=NAME takes another",
-			    *remark->text ? "; " : "", section.hca, count);
+		refusal_append(remark,
+			       "%s%s was taken of the %d devices, and hca=NAME takes another",
+			       *remark->text ? "; " : "", section.hca, count);
 	err = take_limits(&section, config, remark, why);
-	config->model.title = "the like= device";
+	config->nic.model.title = "the like= device";
 	return err;
 }

@@ -1,10 +1,10 @@
 #include "emu/config/spec.h"
 
-#include <ctype.h>
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "emu/config/keys.h"
 #include "verbs/driver.h"
 
 #define MAX_SETTINGS 64
@@ -18,137 +18,25 @@ struct settings {
 	unsigned int count;
 };
 
-void text_append(char *text, size_t size, const char *format, ...)
+int spec_set(struct device_config *config, const char *name, const char *value, struct refusal *why)
 {
-	size_t used = strlen(text);
-	va_list args;
+	const struct key *key = key_find(name, KEY_NIC);
 
-	va_start(args, format);
-	vsnprintf(text + used, size - used, format, args);
-	va_end(args);
-}
-
-static int set_name(struct nic_config *config, const char *value, struct refusal *why)
-{
-	bool valid = isalnum((uint8_t)value[0]) && strlen(value) < sizeof(config->name);
-
-	for (const char *at = value; *at; at++)
-		valid = valid && (isalnum((uint8_t)*at) || strchr("_-.", *at));
-	if (!valid)
-		return refuse(
-			why, "bad-nic-name", EINVAL,
-			"name '%.80s' must be 1 to %zu letters, digits, '_', '-' or '.', and start with a letter or digit",
-			value, sizeof(config->name) - 1);
-	snprintf(config->name, sizeof(config->name), "%s", value);
-	return 0;
-}
-
-static int set_addr(struct nic_config *config, const char *value, struct refusal *why)
-{
-	struct gid *addr = &config->link.addr, any;
-
-	if (!gid_parse(value, addr))
-		return refuse(why, "bad-address", EINVAL,
-			      "addr '%.80s' is not an IPv4 or IPv6 address", value);
-	gid_parse("0.0.0.0", &any);
-	if (gid_is_zero(addr) || gid_equal(addr, &any) || gid_is_multicast(addr))
-		return refuse(why, "bad-address", EINVAL,
-			      "addr '%s' is not the address of one interface", value);
-	return 0;
-}
-
-static int set_mtu(struct nic_config *config, const char *value, struct refusal *why)
-{
-	return mtu_parse(value, &config->link.mtu, why);
-}
-
-static int set_udp_port(struct nic_config *config, const char *value, struct refusal *why)
-{
-	uint64_t port;
-
-	if (!parse_number(value, &port) || !port || port > UINT16_MAX)
-		return refuse(why, "bad-udp-port", EINVAL,
-			      "udp_port is '%.40s', but must be from 1 to 65535", value);
-	config->link.udp_port = port;
-	return 0;
-}
-
-static int set_socket_buffer(struct nic_config *config, const char *value, struct refusal *why)
-{
-	uint64_t size;
-
-	if (!parse_size(value, &size) || size < 32 * KiB || size > GiB)
-		return refuse(why, "bad-socket-buffer", EINVAL,
-			      "socket_buffer is '%.40s', but must be a size from 32K to 1G", value);
-	config->link.socket_buffer = size;
-	return 0;
-}
-
-static int set_gso(struct nic_config *config, const char *value, struct refusal *why)
-{
-	config->link.no_gso = !strcmp(value, "off");
-	if (!config->link.no_gso && strcmp(value, "on") != 0)
-		return refuse(why, "bad-gso", EINVAL, "gso is '%.40s', but must be on or off",
-			      value);
-	return 0;
-}
-
-static const struct {
-	const char *key;
-	/* NULL for the keys that choose the model, which come before all others. */
-	int (*set)(struct nic_config *config, const char *value, struct refusal *why);
-} keys[] = {
-	{ "name", set_name },
-	{ "addr", set_addr },
-	{ "mtu", set_mtu },
-	{ "active_mtu", set_mtu },
-	{ "udp_port", set_udp_port },
-	{ "socket_buffer", set_socket_buffer },
-	{ "gso", set_gso },
-	{ "like", NULL },
-	{ "hca", NULL },
-};
-
-static int set_key(struct device_config *config, const char *key, const char *value,
-		   struct refusal *why)
-{
-	const struct limit *limit = limit_find(key);
-	int err;
-
-	if (limit)
-		return limit_set(limit, &config->nic.model, value, why);
-	for (size_t i = 0; i < ARRAY_SIZE(keys); i++)
-		if (!strcmp(keys[i].key, key))
-			return keys[i].set ? keys[i].set(&config->nic, value, why) : 0;
-	err = memory_config_set(&config->memory, &config->nic.model, key, value, why);
-	if (err == -ENOENT)
-		return refuse(
-			why, "unknown-key", EINVAL,
-			"unknown key '%.80s'; `rnicemu run --help` lists the keys, and `rnicemu models` the limits",
-			key);
-	return err;
-}
-
-/* Like strsep() at a comma, but two commas stand for one that is part of a value. */
-static char *next_item(char **rest)
-{
-	char *item = *rest, *from = item, *to = item;
-
-	for (; *from && (*from != ',' || from[1] == ','); from++) {
-		*to++ = *from;
-		from += *from == ',';
-	}
-	*rest = *from ? from + 1 : NULL;
-	*to = '\0';
-	return item;
+	if (key)
+		return key_set(key, config, value, why);
+	return refuse(
+		why, "unknown-key", EINVAL,
+		"unknown key '%.80s'; `rnicemu run --help` lists the keys, and `rnicemu models` the limits",
+		name);
 }
 
 static int split_settings(char *text, struct settings *settings, struct refusal *why)
 {
 	for (char *rest = text; rest;) {
-		char *value = next_item(&rest), *key = strsep(&value, "=");
+		bool first = rest == text;
+		char *value, *key = next_item(&rest, &value);
 
-		if (!value && key == text) {
+		if (!value && first) {
 			settings->model = key;
 			continue;
 		}
@@ -206,15 +94,14 @@ static int refuse_model(const char *name, struct refusal *why)
 	else
 		refuse(why, "no-model", 0, "a model or like=FILE must be given; the models are");
 	for (const struct model *row = models; row < models + model_count; row++) {
-		text_append(why->text, sizeof(why->text), "%s %s", row == models ? "" : ",",
-			    row->name);
+		refusal_append(why, "%s %s", row == models ? "" : ",", row->name);
 		if (row->vendor_default)
-			text_append(why->text, sizeof(why->text), " (= %s)", row->vendor);
+			refusal_append(why, " (= %s)", row->vendor);
 	}
 	return -EINVAL;
 }
 
-static int choose_model(const struct settings *settings, struct nic_config *config,
+static int choose_model(const struct settings *settings, struct device_config *config,
 			struct refusal *remark, struct refusal *why)
 {
 	const char *like = find_setting(settings, "like"), *hca = find_setting(settings, "hca");
@@ -225,7 +112,7 @@ static int choose_model(const struct settings *settings, struct nic_config *conf
 	if (!row && (settings->model || !like))
 		return refuse_model(settings->model, why);
 	if (!like) {
-		config->model = *row;
+		config->nic.model = *row;
 		return hca ? refuse(why, "hca-without-like", EINVAL, "hca= needs like=FILE") : 0;
 	}
 	text = xzalloc(MAX_DEVINFO_SIZE + 1);
@@ -260,16 +147,15 @@ static int settle_limits(const struct settings *settings, struct model *model, s
 static int apply_settings(const struct settings *settings, struct device_config *config,
 			  struct refusal *remark, struct refusal *why)
 {
-	int err = choose_model(settings, &config->nic, remark, why);
+	int err = choose_model(settings, config, remark, why);
 
 	for (unsigned int i = 0; !err && i < settings->count; i++)
-		err = set_key(config, settings->items[i].key, settings->items[i].value, why);
+		err = spec_set(config, settings->items[i].key, settings->items[i].value, why);
 	if (err)
 		return err;
 	err = settle_limits(settings, &config->nic.model, why);
 	if (err && find_setting(settings, "like"))
-		text_append(why->text, sizeof(why->text),
-			    "; a key beside like= overrides the file");
+		refusal_append(why, "; a key beside like= overrides the file");
 	return err;
 }
 

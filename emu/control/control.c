@@ -7,7 +7,6 @@
 #include <unistd.h>
 
 #include "config.h"
-#include "emu/config/spec.h"
 #include "emu/control/faults.h"
 #include "emu/control/keys.h"
 #include "emu/control/tracer.h"
@@ -37,8 +36,7 @@ struct device *control_device(const struct daemon *daemon, const char *name, str
 		return dev;
 	refuse(why, "no-such-nic", ENODEV, "there is no NIC '%.64s', only", name);
 	for (unsigned int i = 0; i < kernel->device_count; i++)
-		text_append(why->text, sizeof(why->text), "%s %s", i ? "," : "",
-			    kernel->devices[i]->nic.config.name);
+		refusal_append(why, "%s %s", i ? "," : "", kernel->devices[i]->nic.config.name);
 	return NULL;
 }
 

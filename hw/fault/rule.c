@@ -16,34 +16,6 @@
 /* Returns NULL, or what the value should have been. */
 typedef const char *value_parser(struct fault_rule *rule, const char *value);
 
-/* A list of them ends with a NULL name. */
-struct word {
-	const char *name;
-	uint64_t value;
-};
-
-static const struct word *find_word(const struct word *words, const char *name)
-{
-	while (words->name && strcasecmp(words->name, name) != 0)
-		words++;
-	return words->name ? words : NULL;
-}
-
-/* A decimal number, perhaps with a fraction, and then one of `units`. */
-static bool parse_quantity(const char *text, const struct word *units, uint64_t max,
-			   uint64_t *quantity)
-{
-	size_t digits = strspn(text, "0123456789.");
-	const struct word *unit = find_word(units, text + digits);
-	char *end;
-	double number = strtod(text, &end);
-
-	if (!digits || end != text + digits || !unit || number * (double)unit->value > (double)max)
-		return false;
-	*quantity = (uint64_t)(number * (double)unit->value + 0.5);
-	return true;
-}
-
 static const char *parse_time(const char *text, uint64_t *time)
 {
 	static const struct word units[] = {
@@ -51,7 +23,7 @@ static const char *parse_time(const char *text, uint64_t *time)
 		{ "ms", MSEC }, { "s", SEC },	{ 0 },
 	};
 
-	if (parse_quantity(text, units, MAX_TIME, time) && *time)
+	if (parse_quantity(text, units, time) && *time && *time <= MAX_TIME)
 		return NULL;
 	return "a time from 1ns to 3600s, such as 500us or 2ms";
 }
@@ -65,7 +37,7 @@ static const char *parse_chance(struct fault_rule *rule, const char *value)
 {
 	static const struct word percent[] = { { "%", FAULT_CERTAIN / 100 }, { 0 } };
 
-	if (!parse_quantity(value, percent, FAULT_CERTAIN, &rule->chance))
+	if (!parse_quantity(value, percent, &rule->chance) || rule->chance > FAULT_CERTAIN)
 		return "a percentage from 0% to 100%";
 	return NULL;
 }
@@ -89,7 +61,8 @@ static const char *parse_rate(struct fault_rule *rule, const char *value)
 		{ "Gbps", 1000000000 }, { 0 },
 	};
 
-	if (parse_quantity(value, units, MAX_RATE, &rule->rate) && rule->rate >= 1000)
+	if (parse_quantity(value, units, &rule->rate) && rule->rate <= MAX_RATE &&
+	    rule->rate >= 1000)
 		return NULL;
 	return "a rate from 1kbit to 1000Gbit, such as 100Mbit";
 }

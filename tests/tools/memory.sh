@@ -34,7 +34,7 @@ check 'pgsz refuses a boundless region' prints 2 "not '100T'" pgsz 0 100T 0+100T
 
 for setting in pages=3M pages=2G max_segment=4095 max_segment=4G page_sizes=4K: page_sizes=2K \
 	page_sizes=0x800 memlock=none mtt_entries=0 page_list=mlx6 page_list=4294967296; do
-	check "$setting is refused" prints 2 "$setting: expected" run --nic "mlx5,$setting" true
+	check "$setting is refused" prints 2 "${setting%=*} (is '${setting#*=}', but must be|needs a value)" run --nic "mlx5,$setting" true
 done
 
 # The columns are iSER's default and most, SRP, NVMe, rw, and xprtrdma's I/O, depth and segments.

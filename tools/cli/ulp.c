@@ -1,6 +1,7 @@
 #include "tools/cli/ulp.h"
 
-#include "verbs/mem/config.h"
+#include "emu/config/drivers.h"
+#include "hw/model.h"
 #include "verbs/mem/phys.h"
 
 /* The protocols' own limits, in pages, as Linux 6.1 has them. */

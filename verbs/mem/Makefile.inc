@@ -1,5 +1,5 @@
 libnic_a_SOURCES += \
-	verbs/mem/config.c verbs/mem/config.h \
+	verbs/mem/config.h \
 	verbs/mem/mem.h \
 	verbs/mem/mr.c \
 	verbs/mem/pgsz.c verbs/mem/pgsz.h \

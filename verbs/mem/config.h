@@ -29,23 +29,3 @@ static inline uint64_t max_segment_of(const struct memory_config *config)
 {
 	return config->max_segment ?: 2 * GiB;
 }
-
-/* What a kernel driver tells upper layers about fast registration. */
-struct driver_limits {
-	const char *name;
-	uint32_t page_list;
-	uint32_t max_sge_rd;
-	uint32_t max_map_per_fmr; /* 0: it reports none */
-	bool gaps;
-	bool assumed; /* firmware decides, or the driver reports nothing */
-};
-
-/* Ends with a NULL name. */
-extern const struct driver_limits driver_limits[];
-
-/*
- * Takes pages, max_segment, page_sizes, memlock, mtt_entries and page_list. -ENOENT for another
- * key; -EINVAL and `why` for a bad value.
- */
-int memory_config_set(struct memory_config *memory, struct model *model, const char *key,
-		      const char *value, struct refusal *why);

@@ -1,16 +1,18 @@
 /* libFuzzer target: the first line is the text after --nic, and the whole is a like= file. */
 #include <stdlib.h>
 
+#include "emu/config/keys.h"
 #include "emu/config/spec.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
-static void check(int err, const struct model *model, const struct refusal *why)
+static void check(int err, const struct device_config *config, const struct refusal *why)
 {
 	if (err && !why->text[0])
 		abort();
-	for (const struct limit *limit = limits; !err && limit < limits + limit_count; limit++)
-		if (limit_get(limit, model) < limit->min || limit_get(limit, model) > limit->max)
+	for (const struct key *key = config_keys; !err && key->name; key++)
+		if (key->flags & KEY_LIMIT &&
+		    (key_get(key, config) < key->min || key_get(key, config) > key->max))
 			abort();
 }
 
@@ -23,15 +25,15 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	int err;
 
 	err = devinfo_parse(text, size % 3 ? NULL : "mlx5_1", engines[size % ARRAY_SIZE(engines)],
-			    &config.nic, &remark, &why);
-	check(err, &config.nic.model, &why);
+			    &config, &remark, &why);
+	check(err, &config, &why);
 
 	text[strcspn(text, "\n")] = '\0';
 	why.text[0] = '\0';
 	/* The fuzzer must not open files of its own choosing. */
 	if (!strstr(text, "like=")) {
 		err = spec_parse(text, &config, &remark, &why) ?: spec_complete(&config, 1, &why);
-		check(err, &config.nic.model, &why);
+		check(err, &config, &why);
 	}
 	free(text);
 	return 0;

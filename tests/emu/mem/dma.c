@@ -6,6 +6,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "emu/config/spec.h"
 #include "emu/mem/hostmem.h"
 #include "emu/mem/stale.h"
 #include "hw/mem/mkey.h"
@@ -61,7 +62,7 @@ static void start(const char *layout, uint64_t seed)
 	struct device_config config = { .nic.seed = seed };
 	struct refusal why;
 
-	ck_assert_int_eq(memory_config_set(&config.memory, NULL, "pages", layout, &why), 0);
+	ck_assert_int_eq(spec_set(&config, "pages", layout, &why), 0);
 	mem = hostmem_new(&config, &host);
 	phys = hostmem_phys(mem);
 	self = self ?: process_with_pid(getpid());

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "emu/config/spec.h"
 #include "emu/control/keys.h"
 #include "tools/cli/client.h"
 #include "tools/cli/launch.h"
@@ -103,7 +104,7 @@ static void set_key(struct device_config *config, const char *key, const char *v
 {
 	struct refusal why;
 
-	if (value && memory_config_set(&config->memory, &config->nic.model, key, value, &why))
+	if (value && spec_set(config, key, value, &why))
 		usage_error("%s", why.text);
 }
 

@@ -1,7 +1,7 @@
 /* rnicemu models: the limits of each model, or of any --nic text, side by side. */
 #include <inttypes.h>
 
-#include "emu/config/spec.h"
+#include "emu/config/keys.h"
 #include "tools/cli/launch.h"
 #include "tools/cli/table.h"
 #include "tools/cli/ulp.h"
@@ -17,12 +17,16 @@ static json_t *describe_model(const struct model *model)
 	json_t *column = json_pack("{ss ss ss so sI}", "name", model->name, "chip", model->title,
 				   "engine", model->vendor, "vendor_id", hex(model->vendor_id),
 				   "vendor_part_id", (json_int_t)model->vendor_part_id);
+	struct device_config config = { .nic.model = *model };
 
-	for (const struct limit *limit = limits; limit < limits + limit_count; limit++) {
-		uint64_t value = limit_get(limit, model);
+	for (const struct key *key = config_keys; key->name; key++) {
+		uint64_t value;
 
-		json_object_set_new(column, limit->name,
-				    limit->flags & LIMIT_HEX ? hex(value) : json_integer(value));
+		if (!(key->flags & KEY_LIMIT))
+			continue;
+		value = key_get(key, &config);
+		json_object_set_new(column, key->name,
+				    key->flags & KEY_HEX ? hex(value) : json_integer(value));
 	}
 	json_object_set_new(column, "page_sizes", hex(model->mr_page_sizes));
 	json_object_set_new(column, "mtt_entries", json_integer(model->mtt_entries));

@@ -1,9 +1,9 @@
 /* rnicemu show: one answer of the daemon, as a table or as JSON. */
-#include "emu/config/spec.h"
 #include "tools/cli/cli.h"
 #include "tools/cli/client.h"
 #include "tools/cli/commands/mem.h"
 #include "tools/cli/table.h"
+#include "util/text.h"
 
 static const struct column nic_columns[] = {
 	{ "NAME", "name", CELL_PLAIN },	   { "MODEL", "model", CELL_PLAIN },
