@@ -3,9 +3,7 @@
 
 #include "util/refusal.h"
 
-struct host;
 struct nic;
-struct nic_config;
 struct pci_function;
 
 /* Every BAR is 64-bit memory, so BAR n takes the registers 2n and 2n + 1 of config space. */
@@ -42,7 +40,7 @@ struct pci_function_ops {
 	 * it, has rebooted or is gone, so its memory may be out of reach already.
 	 */
 	void (*reset)(struct pci_function *function);
-	/* Frees the function and its NIC. */
+	/* Follows a reset, if there has been a guest. The NIC is freed next. */
 	void (*destroy)(struct pci_function *function);
 };
 
@@ -58,13 +56,11 @@ struct pci_slot {
 /* The vendor fills in all of this, and none of it changes afterwards. */
 struct pci_function {
 	const struct pci_function_ops *ops;
-	struct nic *nic;
 	struct pci_identity identity;
 	uint64_t bar_size[PCI_FUNCTION_BARS]; /* a power of two from 4 KiB, or 0 for none */
 	struct pci_msix msix;
 };
 
-/* Makes a NIC with a vendor's firmware in front of it. `host` and `slot` outlive the function. */
-typedef int pci_function_new(const struct nic_config *config, struct host *host,
-			     struct pci_slot *slot, struct pci_function **function,
+/* Attaches a vendor's firmware to a new NIC, as its front end. `nic` and `slot` outlive it. */
+typedef int pci_function_new(struct nic *nic, struct pci_slot *slot, struct pci_function **function,
 			     struct refusal *why);
