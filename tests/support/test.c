@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 TCase *test_add(Suite *suite, const TTest *test, int rows)
 {
@@ -12,20 +13,44 @@ TCase *test_add(Suite *suite, const TTest *test, int rows)
 	return tcase;
 }
 
+/* Check knows no skipped tests, so its own TAP will not do. Returns false for a failure. */
+static bool print_result(int number, TestResult *result)
+{
+	const char *message = tr_msg(result);
+
+	if (tr_rtype(result) == CK_PASS) {
+		printf("ok %d - %s\n", number, tr_tcname(result));
+		return true;
+	}
+	if (!strncmp(message, TEST_SKIP_MARK, strlen(TEST_SKIP_MARK))) {
+		printf("ok %d - %s # %s\n", number, tr_tcname(result), message);
+		return true;
+	}
+	printf("not ok %d - %s: %s:%d: %.*s\n", number, tr_tcname(result), tr_lfile(result),
+	       tr_lno(result), (int)strcspn(message, "#\n"), message);
+	return false;
+}
+
 int test_run(void)
 {
+	TestResult **results;
+	bool passed = true;
 	SRunner *runner;
-	int failed;
+	int count;
 
 	setvbuf(stdout, NULL, _IOLBF, 0);
 	setenv("CK_DEFAULT_TIMEOUT", "60", false);
 	runner = srunner_create(test_suite());
-	srunner_set_tap(runner, "-");
 	srunner_run_all(runner, CK_SILENT);
-	failed = srunner_ntests_failed(runner);
-	/* Unlike the TAP lines, this names the line and the row of each failure. */
-	if (failed)
+	count = srunner_ntests_run(runner);
+	results = srunner_results(runner);
+	for (int i = 0; i < count; i++)
+		passed &= print_result(i + 1, results[i]);
+	printf("1..%d\n", count);
+	/* Unlike the TAP lines, this gives the row and the whole message of each failure. */
+	if (!passed)
 		srunner_print(runner, CK_NORMAL);
+	free((void *)results);
 	srunner_free(runner);
-	return failed ? EXIT_FAILURE : EXIT_SUCCESS;
+	return passed ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -25,5 +25,9 @@ Suite *test_suite(void);
 /* Returns the new case, for fixtures or a longer timeout. */
 TCase *test_add(Suite *suite, const TTest *test, int rows);
 
+/* Ends a test that cannot run here, and reports it as skipped. */
+#define test_skip(...) ck_abort_msg(TEST_SKIP_MARK __VA_ARGS__)
+#define TEST_SKIP_MARK "SKIP "
+
 /* For main(): runs test_suite(), prints TAP and returns the exit status. */
 int test_run(void);

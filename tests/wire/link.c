@@ -310,8 +310,9 @@ START_TEST(shared_capture_holds_each_packet_once_while_open)
 	send_burst(&outsider, &group, 3, 2, 1024, 5);
 	poll_until(&a, &a.packets, 5);
 	poll_until(&b, &b.packets, 5);
-	while (count_captured() < 8)
-		usleep(1000);
+	for (uint64_t deadline = monotonic_now() + 20 * SEC; count_captured() < 8; usleep(1000))
+		ck_assert_msg(monotonic_now() < deadline, "%d of 8 packets are in the open capture",
+			      count_captured());
 
 	close_both();
 	link_close(outsider.link);

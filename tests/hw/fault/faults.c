@@ -219,6 +219,17 @@ START_TEST(port_goes_down_and_up_with_its_events)
 }
 END_TEST
 
+static bool has_active_send(void)
+{
+	json_t *qps = emu_json("show qps --json"), *qp;
+	size_t i;
+
+	json_array_foreach(qps, i, qp)
+		if (json_integer_value(json_object_get(qp, "send_active")))
+			return true;
+	return false;
+}
+
 START_TEST(late_completion_comes_after_the_data)
 {
 	start(nics[_i]);
@@ -228,7 +239,10 @@ START_TEST(late_completion_comes_after_the_data)
 	for (struct rig_timer t = rig_timer(rig_patience); !pair.b->buf.data[99] && rig_tick(&t);)
 		;
 	ck_assert_uint_eq(pair.b->buf.data[99], 1);
-	ck_assert(!rig_poll(pair.a->cq, &(struct ibv_wc){ 0 }, 20 * MSEC));
+	/* Once the ACK has retired the request, only the rule can be keeping its completion. */
+	for (struct rig_timer t = rig_timer(rig_patience); has_active_send();)
+		ck_assert(rig_tick(&t));
+	ck_assert_int_eq(ibv_poll_cq(pair.a->cq, 1, &(struct ibv_wc){ 0 }), 0);
 }
 END_TEST
 

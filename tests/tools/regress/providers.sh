@@ -14,7 +14,8 @@ finds_the_known_bugs() {
 	local release known
 	release=$(regress --nic "$1" --filter open | sed -n 's/.*libibverbs\.so\.1\.[0-9]*\.\([0-9]*\).*/\1/p')
 	known=$here/rdma-core-$release.known
-	[[ -f $known ]] || skip "the bugs of rdma-core $release are not listed"
+	[[ -f $known ]] ||
+		fail "the bugs of rdma-core '$release' are not listed: run rnicemu regress, and write $known"
 	regress --nic "$1" --known "$known" >out || fail "$(grep -v '^ok\|^# observed' out)"
 	lacks "$(grep '^# ' out)" '^# no longer failing'
 }
