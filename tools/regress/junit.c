@@ -5,24 +5,39 @@
 #include "emu/control/control.h"
 #include "tools/regress/regress.h"
 
-/* XML has no way to hold most control characters, or bytes that are not UTF-8. */
-static void put_text(FILE *file, const char *text)
+/* In UTF-8. Beside surrogates, which are not UTF-8, XML forbids these two and most controls. */
+static bool starts_with_noncharacter(const char *text)
+{
+	return !strncmp(text, "\xef\xbf\xbe", 3) || !strncmp(text, "\xef\xbf\xbf", 3);
+}
+
+/* `escaped` lists what a parser would not give back as it is. What XML cannot hold becomes '?'. */
+static void put_escaped(FILE *file, const char *text, const char *escaped)
 {
 	json_t *valid = json_text(text);
 
 	for (const char *at = json_string_value(valid); *at; at++) {
-		if (strchr("&<>\"", *at))
+		if (strchr(escaped, *at)) {
 			fprintf(file, "&#%d;", *at);
-		else
+		} else if (starts_with_noncharacter(at)) {
+			fputc('?', file);
+			at += 2;
+		} else {
 			fputc((unsigned char)*at < ' ' && !strchr("\n\t", *at) ? '?' : *at, file);
+		}
 	}
 	json_decref(valid);
+}
+
+static void put_text(FILE *file, const char *text)
+{
+	put_escaped(file, text, "&<>\r");
 }
 
 static void put_attribute(FILE *file, const char *name, const char *value)
 {
 	fprintf(file, " %s=\"", name);
-	put_text(file, value);
+	put_escaped(file, value, "&<>\"\r\n\t");
 	fputc('"', file);
 }
 

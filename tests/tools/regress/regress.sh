@@ -120,6 +120,18 @@ for suite in tree.parse("out.xml").getroot():
 }
 check 'JUnit output is XML whatever the names' junit_is_well_formed
 
+junit_holds_only_what_xml_allows() {
+	local like=$'a\xef\xbf\xbf\xef\xbf\xbe\x01\x1b\t\xef\xbf\xbd\xf0\x9f\x98\x80\xc2\x85z'
+	need python3
+	rnicemu run --nic mlx5 ibv_devinfo -v >"$like"
+	exits 1 regress --nic "mlx5,like=$like,max_cq=1" --junit out.xml --filter "$sound"
+	exits 0 python3 -c '
+import xml.etree.ElementTree as tree
+print(ascii(tree.parse("out.xml").getroot()[0].get("name")))'
+	contains "$output" 'like=a\?{4}.{1,2}\\ufffd\\U0001f600\\x85z'
+}
+check 'JUnit output has no character that XML forbids' junit_holds_only_what_xml_allows
+
 progress_needs_a_terminal() {
 	need script
 	exits 0 script -qec "rnicemu regress --nic mlx5 --filter open --filter $sound >/dev/null" /dev/null
