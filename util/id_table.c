@@ -16,25 +16,34 @@ void id_table_fini(struct id_table *table)
 	free(table->next_free);
 }
 
-static uint32_t take_fresh_slot(struct id_table *table)
+static bool grow(struct id_table *table)
 {
-	if (table->used == table->capacity) {
-		table->capacity = MAX(16, 2 * table->capacity);
-		table->objects = xreallocarray(table->objects, table->capacity, sizeof(void *));
-		table->next_free =
-			xreallocarray(table->next_free, table->capacity, sizeof(uint32_t));
-	}
-	return table->used++;
+	uint32_t capacity = MAX(16, 2 * table->capacity);
+	void **objects = reallocarray(table->objects, capacity, sizeof(*objects));
+	uint32_t *next_free;
+
+	if (!objects)
+		return false;
+	table->objects = objects;
+	next_free = reallocarray(table->next_free, capacity, sizeof(*next_free));
+	if (!next_free)
+		return false;
+	table->next_free = next_free;
+	table->capacity = capacity;
+	return true;
 }
 
 int id_table_add(struct id_table *table, void *object, uint32_t *id)
 {
-	uint32_t slot;
+	uint32_t slot, freed = table->used - table->count;
+	bool fresh = table->used < table->limit && freed < REUSE_RESERVE;
 
-	if (table->count == table->limit)
+	if (fresh && table->used == table->capacity)
+		fresh = grow(table);
+	if (!fresh && !freed)
 		return -ENOMEM;
-	if (table->used < table->limit && table->used - table->count < REUSE_RESERVE) {
-		slot = take_fresh_slot(table);
+	if (fresh) {
+		slot = table->used++;
 	} else {
 		slot = table->free_head;
 		table->free_head = table->next_free[slot];

@@ -18,9 +18,14 @@ struct id_table {
 
 void id_table_init(struct id_table *table, uint32_t first, uint32_t limit);
 void id_table_fini(struct id_table *table);
-/* -ENOMEM when `limit` ids are in use. */
+/* -ENOMEM if id_table_full(), or else if memory runs out. */
 int id_table_add(struct id_table *table, void *object, uint32_t *id);
 void id_table_remove(struct id_table *table, uint32_t id);
+
+static inline bool id_table_full(const struct id_table *table)
+{
+	return table->count == table->limit;
+}
 
 static inline void *id_table_get(const struct id_table *table, uint32_t id)
 {

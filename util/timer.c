@@ -1,65 +1,73 @@
 #include "util/timer.h"
 
-#include <stdlib.h>
-
-void timers_fini(struct timers *timers)
+/* Makes the later of two roots the first child of the earlier, which it returns. */
+static struct timer *meld(struct timer *a, struct timer *b)
 {
-	free(timers->heap);
+	struct timer *parent, *child;
+
+	if (!a || !b)
+		return a ? a : b;
+	parent = b->due < a->due ? b : a;
+	child = parent == a ? b : a;
+	child->previous = parent;
+	child->sibling = parent->child;
+	if (child->sibling)
+		child->sibling->previous = child;
+	parent->child = child;
+	return parent;
 }
 
-static void place(struct timers *timers, struct timer *timer, uint32_t position)
+/* Melds a list of siblings in pairs, and then the pairs from the last to the first. */
+static struct timer *meld_siblings(struct timer *first)
 {
-	timers->heap[position] = timer;
-	timer->position = position;
-}
+	struct timer *pairs = NULL, *root = NULL;
 
-/* Fills the hole at `position` with `timer`, sifting it up or down. */
-static void settle(struct timers *timers, struct timer *timer, uint32_t position)
-{
-	struct timer **heap = timers->heap;
+	while (first) {
+		struct timer *second = first->sibling, *rest = second ? second->sibling : NULL;
+		struct timer *pair = meld(first, second);
 
-	for (; position > 1 && heap[position / 2]->due > timer->due; position /= 2)
-		place(timers, heap[position / 2], position);
-	for (uint32_t child; (child = 2 * position) <= timers->count; position = child) {
-		if (child < timers->count && heap[child + 1]->due < heap[child]->due)
-			child++;
-		if (heap[child]->due >= timer->due)
-			break;
-		place(timers, heap[child], position);
+		pair->sibling = pairs;
+		pairs = pair;
+		first = rest;
 	}
-	place(timers, timer, position);
+	for (struct timer *next; pairs; pairs = next) {
+		next = pairs->sibling;
+		root = meld(pairs, root);
+	}
+	return root;
 }
 
 void timer_start(struct timers *timers, struct timer *timer, uint64_t due)
 {
+	timer_stop(timers, timer);
 	timer->due = due;
-	if (timer_running(timer)) {
-		settle(timers, timer, timer->position);
-		return;
-	}
-	if (timers->count + 1 >= timers->capacity) {
-		timers->capacity = MAX(16, 2 * timers->capacity);
-		timers->heap = xreallocarray(timers->heap, timers->capacity, sizeof(void *));
-	}
-	settle(timers, timer, ++timers->count);
+	timer->running = true;
+	timer->child = NULL;
+	timers->first = meld(timers->first, timer);
 }
 
 void timer_stop(struct timers *timers, struct timer *timer)
 {
-	struct timer *last;
-
-	if (!timer_running(timer))
+	if (!timer->running)
 		return;
-	last = timers->heap[timers->count--];
-	if (last != timer)
-		settle(timers, last, timer->position);
-	timer->position = 0;
+	timer->running = false;
+	if (timer == timers->first) {
+		timers->first = meld_siblings(timer->child);
+		return;
+	}
+	if (timer->previous->child == timer)
+		timer->previous->child = timer->sibling;
+	else
+		timer->previous->sibling = timer->sibling;
+	if (timer->sibling)
+		timer->sibling->previous = timer->previous;
+	timers->first = meld(timers->first, meld_siblings(timer->child));
 }
 
 void timers_expire(struct timers *timers, uint64_t now)
 {
-	while (timers->count && timers->heap[1]->due <= now) {
-		struct timer *timer = timers->heap[1];
+	while (timers->first && timers->first->due <= now) {
+		struct timer *timer = timers->first;
 
 		timer_stop(timers, timer);
 		timer->expired(timer);

@@ -6,16 +6,20 @@
 struct timer {
 	void (*expired)(struct timer *timer);
 	uint64_t due;
-	uint32_t position; /* in the heap, from 1; 0 while stopped */
+	bool running;
+	/* The previous of a first child is its parent. The root has neither that nor a sibling. */
+	struct timer *child, *sibling, *previous;
 };
 
-/* All zeros is an empty set. */
+/* A pairing heap, so that starting a timer needs no memory. All zeros is an empty set. */
 struct timers {
-	struct timer **heap;
-	uint32_t count, capacity;
+	struct timer *first; /* the next to expire */
 };
 
-void timers_fini(struct timers *timers);
+static inline void timers_fini(struct timers *timers)
+{
+}
+
 /* Moves the timer if it is already running. */
 void timer_start(struct timers *timers, struct timer *timer, uint64_t due);
 void timer_stop(struct timers *timers, struct timer *timer);
@@ -23,10 +27,10 @@ void timers_expire(struct timers *timers, uint64_t now);
 
 static inline bool timer_running(const struct timer *timer)
 {
-	return timer->position;
+	return timer->running;
 }
 
 static inline uint64_t timers_next(const struct timers *timers)
 {
-	return timers->count ? timers->heap[1]->due : NEVER;
+	return timers->first ? timers->first->due : NEVER;
 }

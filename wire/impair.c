@@ -127,11 +127,10 @@ uint64_t link_deadline(const struct link *link)
 
 void impair_fini(struct link *link)
 {
-	while (link->held.count) {
-		struct timer *timer = link->held.heap[1];
+	while (link->held.first) {
+		struct timer *timer = link->held.first;
 
 		timer_stop(&link->held, timer);
 		free(container_of(timer, struct held_packet, timer));
 	}
-	timers_fini(&link->held);
 }

@@ -77,7 +77,6 @@ START_TEST(timers_expire_in_order_unless_stopped)
 	timers_expire(&timers, 1000);
 	ck_assert_int_eq(expirations, running);
 	ck_assert_uint_eq(timers_next(&timers), NEVER);
-	timers_fini(&timers);
 }
 END_TEST
 
