@@ -9,8 +9,11 @@
 #include "emu/notes.h"
 #include "util/log.h"
 #include "util/message.h"
+#include "util/shortage.h"
 
 #define ACCEPT_PAUSE (100 * MSEC)
+/* How long a client that is turned away may take to ask, while others wait to connect. */
+#define HELLO_WAIT (250 * MSEC)
 
 struct clients {
 	struct daemon *daemon;
@@ -20,13 +23,17 @@ struct clients {
 	uint64_t linger;
 	owner_t last_id;
 	LIST_HEAD(, client) list;
+
+	/* While a client is being turned away, `resume` waits for its request. */
+	int unwelcome_fd;
+	struct refusal unwelcome_why;
 };
 
-static void add_timer(struct event *timer, uint64_t delay)
+static int add_timer(struct event *timer, uint64_t delay)
 {
 	struct timeval timeout = { (time_t)(delay / SEC), (suseconds_t)(delay % SEC / USEC) };
 
-	evtimer_add(timer, &timeout);
+	return evtimer_add(timer, &timeout);
 }
 
 static void start_lingering(struct clients *clients)
@@ -68,7 +75,7 @@ static void on_exit_of(evutil_socket_t fd, short what, void *client)
 	drop(client);
 }
 
-static bool send_reply(const struct client *client, struct exchange *exchange)
+static bool send_reply(int fd, struct exchange *exchange)
 {
 	struct iovec parts[] = { { &exchange->reply, sizeof(exchange->reply) },
 				 { exchange->reply_text, exchange->reply_length } };
@@ -77,7 +84,7 @@ static bool send_reply(const struct client *client, struct exchange *exchange)
 
 	while (fd_count < MESSAGE_FDS_MAX && exchange->reply_fds[fd_count] >= 0)
 		fd_count++;
-	sent = message_send(client->fd, parts, ARRAY_SIZE(parts), exchange->reply_fds,
+	sent = message_send(fd, parts, ARRAY_SIZE(parts), exchange->reply_fds,
 			    exchange->reply.result < 0 ? 0 : fd_count) >= 0;
 	while (fd_count)
 		close(exchange->reply_fds[--fd_count]);
@@ -98,7 +105,7 @@ static void on_request(evutil_socket_t fd, short what, void *arg)
 		exchange.request_text[length - sizeof(exchange.request)] = '\0';
 		client_serve(client, &exchange);
 		/* One that asks without reading the replies has its socket fill up. */
-		alive = send_reply(client, &exchange);
+		alive = send_reply(fd, &exchange);
 	}
 	if (exchange.request_fd >= 0)
 		close(exchange.request_fd);
@@ -106,24 +113,89 @@ static void on_request(evutil_socket_t fd, short what, void *arg)
 		drop(client);
 }
 
-static void admit(struct clients *clients, int fd, pid_t pid)
+/* NULL if memory runs out. */
+static struct event *watch(struct client *client, int fd, short what, event_callback_fn callback)
 {
-	struct event_base *base = clients->daemon->base;
-	struct client *client = xzalloc(sizeof(*client));
-	int pidfd = (int)syscall(SYS_pidfd_open, pid, 0);
+	struct event *event = event_new(client->daemon->base, fd, what, callback, client);
 
+	if (event && event_add(event, NULL)) {
+		event_free(event);
+		return NULL;
+	}
+	return event;
+}
+
+static int admit(struct clients *clients, int fd, pid_t pid, struct refusal *why)
+{
+	struct client *client;
+	int pidfd;
+
+	if (descriptor_is_reserved(fd, RESERVE_FROM_CONNECTIONS))
+		return refuse_descriptor(why, EMFILE);
+	client = calloc(1, sizeof(*client));
+	if (!client)
+		return refuse_memory(why, "a connection");
 	client->daemon = clients->daemon;
 	client->fd = fd;
 	client->pid = pid;
 	client->id = ++clients->last_id;
-	client->readable = event_new(base, fd, EV_READ | EV_PERSIST, on_request, client);
-	event_add(client->readable, NULL);
+	client->readable = watch(client, fd, EV_READ | EV_PERSIST, on_request);
+	if (!client->readable)
+		goto free_client;
+	pidfd = (int)syscall(SYS_pidfd_open, pid, 0);
 	if (pidfd >= 0) {
-		client->exited = event_new(base, pidfd, EV_READ, on_exit_of, client);
-		event_add(client->exited, NULL);
+		client->exited = watch(client, pidfd, EV_READ, on_exit_of);
+		if (!client->exited)
+			goto close_pidfd;
 	}
 	LIST_INSERT_HEAD(&clients->list, client, link);
 	evtimer_del(clients->lonely);
+	return 0;
+
+close_pidfd:
+	close(pidfd);
+	event_free(client->readable);
+free_client:
+	free(client);
+	return refuse_memory(why, "a connection");
+}
+
+static void on_resume(evutil_socket_t fd, short what, void *arg)
+{
+	struct clients *clients = arg;
+
+	if (clients->unwelcome_fd >= 0) {
+		struct exchange exchange = { .reply_fds = { -1 } };
+
+		/* A request that is left unread would make the close reset the connection. */
+		recv(clients->unwelcome_fd, NULL, 0, 0);
+		exchange_refuse(&exchange, &clients->unwelcome_why);
+		send_reply(clients->unwelcome_fd, &exchange);
+		close(clients->unwelcome_fd);
+		clients->unwelcome_fd = -1;
+	}
+	event_add(clients->acceptable, NULL);
+}
+
+/* Accepts nobody for `delay`, or until `unwelcome_fd`, if that is not -1, has its request. */
+static void pause_accepting(struct clients *clients, int unwelcome_fd, uint64_t delay)
+{
+	event_del(clients->acceptable);
+	clients->unwelcome_fd = unwelcome_fd;
+	event_assign(clients->resume, clients->daemon->base, unwelcome_fd,
+		     unwelcome_fd >= 0 ? EV_READ : 0, on_resume, clients);
+	if (add_timer(clients->resume, delay))
+		on_resume(-1, 0, clients);
+}
+
+static void admit_or_turn_away(struct clients *clients, int fd, pid_t pid)
+{
+	struct refusal *why = &clients->unwelcome_why;
+
+	if (!admit(clients, fd, pid, why))
+		return;
+	notes_add(clients->daemon->notes, 0, why->kind, why->name, why->text);
+	pause_accepting(clients, fd, HELLO_WAIT);
 }
 
 /* True if there was a connection waiting. */
@@ -135,14 +207,13 @@ static bool accept_one(struct clients *clients)
 
 	if (fd < 0 && errno != EAGAIN) {
 		log_line("cannot accept a client: %m");
-		event_del(clients->acceptable);
-		add_timer(clients->resume, ACCEPT_PAUSE);
+		pause_accepting(clients, -1, ACCEPT_PAUSE);
 	}
 	if (fd < 0)
 		return false;
 	getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size);
 	if (peer.uid == geteuid()) {
-		admit(clients, fd, peer.pid);
+		admit_or_turn_away(clients, fd, peer.pid);
 	} else {
 		log_line("refused process %d of user %u: only the daemon's owner may connect",
 			 peer.pid, peer.uid);
@@ -156,16 +227,11 @@ static void on_connection(evutil_socket_t fd, short what, void *clients)
 	accept_one(clients);
 }
 
-static void on_resume(evutil_socket_t fd, short what, void *arg)
-{
-	event_add(((struct clients *)arg)->acceptable, NULL);
-}
-
 static void on_lonely(evutil_socket_t fd, short what, void *arg)
 {
 	struct clients *clients = arg;
 
-	if (accept_one(clients))
+	if (event_pending(clients->resume, EV_TIMEOUT, NULL) || accept_one(clients))
 		start_lingering(clients);
 	else
 		daemon_stop(clients->daemon);
@@ -218,6 +284,7 @@ int clients_new(struct daemon *daemon, const struct daemon_config *config, struc
 	clients->daemon = daemon;
 	clients->address = address;
 	clients->fd = fd;
+	clients->unwelcome_fd = -1;
 	clients->linger = config->linger;
 	clients->acceptable =
 		event_new(daemon->base, fd, EV_READ | EV_PERSIST, on_connection, clients);
@@ -246,6 +313,8 @@ void clients_free(struct clients *clients)
 		drop(client);
 	}
 	event_free(clients->resume);
+	if (clients->unwelcome_fd >= 0)
+		close(clients->unwelcome_fd);
 	event_free(clients->lonely);
 	free(clients);
 }

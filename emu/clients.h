@@ -35,3 +35,5 @@ struct exchange {
 };
 
 void client_serve(struct client *client, struct exchange *exchange);
+/* Makes `why` the reply. */
+void exchange_refuse(struct exchange *exchange, const struct refusal *why);

@@ -82,6 +82,7 @@ int daemon_start(const struct daemon_config *config, struct daemon **out, struct
 		return refuse(why, "daemon-resources", errno, "cannot make an event loop: %m");
 	daemon = xzalloc(sizeof(*daemon));
 	daemon->base = base;
+	daemon->stopper = -1;
 	log_start();
 	kernel_init(&daemon->kernel, base);
 	catch_signals(daemon);

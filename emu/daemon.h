@@ -27,6 +27,7 @@ struct daemon {
 	struct tracer *tracer;
 	struct capture *capture;
 	struct event *signals[3];
+	int stopper; /* a pipe to `rnicemu stop`, which stays open until this process ends; or -1 */
 	_Atomic uint64_t findings; /* NOTE_FINDING lines so far */
 };
 

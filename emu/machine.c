@@ -91,7 +91,7 @@ static void explain(struct host *host, owner_t owner, enum note_kind kind, const
 
 	if (kind == NOTE_FINDING)
 		daemon->findings++;
-	notes_add(daemon->notes, owner, kind, line);
+	notes_add(daemon->notes, owner, kind, name, line);
 }
 
 static void record_trace(struct host *host, const struct trace_event *event)

@@ -1,7 +1,6 @@
 #include "emu/notes.h"
 
-#include <ctype.h>
-#include <event2/buffer.h>
+#include <errno.h>
 #include <inttypes.h>
 #include <pthread.h>
 #include <stdio.h>
@@ -10,21 +9,23 @@
 #include <sys/queue.h>
 
 #include "util/log.h"
+#include "util/text.h"
 
 #define MAILBOX_MAX (64 * KiB)
-#define RUNS 1024
+#define SERIES_COUNT 1024
 #define VARIANTS_SHOWN 8
-#define RUN_GAP (2 * SEC)
+#define SERIES_GAP (2 * SEC)
 
 struct mailbox {
 	LIST_ENTRY(mailbox) link;
 	const struct process *process;
-	struct evbuffer *lines;
+	size_t length;
+	char lines[MAILBOX_MAX]; /* fixed, so that a lack of memory can be told too */
 };
 
-/* One client's lines that differ only in their numbers, with no long pause between them. */
-struct run {
-	uint64_t shape, last_seen;
+/* One client's lines of one name, with no long pause between them. */
+struct series {
+	uint64_t key, last_seen;
 	uint64_t count, next_shown;
 	unsigned int variant_count;
 	uint64_t variants[VARIANTS_SHOWN];
@@ -34,7 +35,7 @@ struct notes {
 	pthread_mutex_t lock;
 	bool quiet;
 	LIST_HEAD(, mailbox) mailboxes;
-	struct run runs[RUNS];
+	struct series series[SERIES_COUNT];
 };
 
 struct notes *notes_new(bool quiet)
@@ -62,15 +63,18 @@ static struct mailbox *find_mailbox(const struct notes *notes, owner_t owner)
 	return mailbox;
 }
 
-void notes_open(struct notes *notes, const struct process *process)
+int notes_open(struct notes *notes, const struct process *process)
 {
-	struct mailbox *mailbox = xzalloc(sizeof(*mailbox));
+	struct mailbox *mailbox = malloc(sizeof(*mailbox));
 
+	if (!mailbox)
+		return -ENOMEM;
 	mailbox->process = process;
-	mailbox->lines = evbuffer_new();
+	mailbox->length = 0;
 	pthread_mutex_lock(&notes->lock);
 	LIST_INSERT_HEAD(&notes->mailboxes, mailbox, link);
 	pthread_mutex_unlock(&notes->lock);
+	return 0;
 }
 
 void notes_close(struct notes *notes, const struct process *process)
@@ -81,99 +85,101 @@ void notes_close(struct notes *notes, const struct process *process)
 	mailbox = find_mailbox(notes, process->id);
 	LIST_REMOVE(mailbox, link);
 	pthread_mutex_unlock(&notes->lock);
-	evbuffer_free(mailbox->lines);
 	free(mailbox);
 }
 
-/* FNV-1a of the first line, with or without the words that start with a digit. */
-static uint64_t hash_line(uint64_t hash, const char *line, bool with_numbers)
+/* FNV-1a of the text's first line. */
+static uint64_t hash_line(uint64_t hash, const char *line)
 {
-	bool in_number = false;
-
-	for (; *line && *line != '\n'; line++) {
-		in_number =
-			in_number ? isalnum((unsigned char)*line) : isdigit((unsigned char)*line);
-		if (with_numbers || !in_number)
-			hash = (hash ^ (unsigned char)*line) * 0x100000001b3;
-	}
+	for (; *line && *line != '\n'; line++)
+		hash = (hash ^ (unsigned char)*line) * 0x100000001b3;
 	return hash;
 }
 
 /*
- * Shows the first few different lines of a run, then its 10th, its 100th and so on. Returns 0 to
- * hide the line, 1 to show it as it is, or else the count to show it with.
+ * Shows the first few different lines of a series, then its 10th, its 100th and so on. Returns 0
+ * to hide the line, 1 to show it as it is, or else the count to show it with.
  */
-static uint64_t fold(struct notes *notes, owner_t owner, const char *line)
+static uint64_t fold(struct notes *notes, owner_t owner, enum note_kind kind, const char *name,
+		     const char *line)
 {
-	uint64_t shape = hash_line(owner + 1, line, false), exact = hash_line(shape, line, true);
-	struct run *run = &notes->runs[(shape >> 32) % RUNS];
-	uint64_t now = monotonic_now();
+	/* The kind counts, or a routine line could hide one that the client should see. */
+	uint64_t key = hash_line(((uint64_t)owner + 1) << 8 | kind, name);
+	uint64_t variant = hash_line(key, line), now = monotonic_now();
+	struct series *series = &notes->series[(key >> 32) % SERIES_COUNT];
 	unsigned int i = 0;
 
-	if (run->shape != shape || now - run->last_seen > RUN_GAP)
-		*run = (struct run){ .shape = shape, .next_shown = 10 };
-	run->last_seen = now;
-	if (++run->count == run->next_shown) {
-		run->next_shown *= 10;
-		return run->count;
+	if (series->key != key || now - series->last_seen > SERIES_GAP)
+		*series = (struct series){ .key = key, .next_shown = 10 };
+	series->last_seen = now;
+	series->count++;
+	if (series->count == series->next_shown) {
+		series->next_shown *= 10;
+		return series->count;
 	}
-	while (i < run->variant_count && run->variants[i] != exact)
+	while (i < series->variant_count && series->variants[i] != variant)
 		i++;
-	if (i < run->variant_count || i == VARIANTS_SHOWN)
+	if (i < series->variant_count || i == VARIANTS_SHOWN)
 		return 0;
-	run->variants[run->variant_count++] = exact;
+	series->variants[series->variant_count++] = variant;
 	return 1;
 }
 
+/* `marks` follows the first line of `line`. */
 static void deliver(struct notes *notes, owner_t owner, enum note_kind kind, const char *line,
-		    uint64_t count)
+		    const char *marks)
 {
 	struct mailbox *mailbox = find_mailbox(notes, owner);
 	int first = (int)strcspn(line, "\n");
-	const char *suffix = kind == NOTE_FINDING ? FINDING_MARK : "";
-	char counted[64];
+	size_t room, length;
 
-	if (count > 1) {
-		snprintf(counted, sizeof(counted), " (%" PRIu64 " like this so far)%s", count,
-			 suffix);
-		suffix = counted;
-	}
-	if (mailbox)
-		log_line("%.*s%s [pid %d]%s", first, line, suffix, mailbox->process->pid,
-			 line + first);
-	else
-		log_line("%.*s%s%s", first, line, suffix, line + first);
-	if (!mailbox || kind == NOTE_ROUTINE || notes->quiet ||
-	    evbuffer_get_length(mailbox->lines) >= MAILBOX_MAX)
+	if (!mailbox) {
+		log_line("%.*s%s%s", first, line, marks, line + first);
 		return;
-	evbuffer_add_printf(mailbox->lines, "rnicemu: %.*s%s%s\n", first, line, suffix,
-			    line + first);
+	}
+	log_line("%.*s%s [pid %d]%s", first, line, marks, mailbox->process->pid, line + first);
+	if (kind == NOTE_ROUTINE || notes->quiet)
+		return;
+	room = sizeof(mailbox->lines) - mailbox->length;
+	length = snprintf(mailbox->lines + mailbox->length, room, "rnicemu: %.*s%s%s\n", first,
+			  line, marks, line + first);
+	if (length < room)
+		mailbox->length += length;
 	mailbox->process->page->notes_waiting = true;
 }
 
-void notes_add(struct notes *notes, owner_t owner, enum note_kind kind, const char *line)
+void notes_add(struct notes *notes, owner_t owner, enum note_kind kind, const char *name,
+	       const char *line)
 {
+	char marks[128] = "";
 	uint64_t count;
 
 	pthread_mutex_lock(&notes->lock);
-	count = fold(notes, owner, line);
-	if (count)
-		deliver(notes, owner, kind, line, count);
+	count = fold(notes, owner, kind, name, line);
+	if (count > 1)
+		text_append(marks, sizeof(marks), " (%" PRIu64 " like this so far)", count);
+	if (count) {
+		text_append(marks, sizeof(marks), " [%s]%s", name,
+			    kind == NOTE_FINDING ? FINDING_MARK : "");
+		deliver(notes, owner, kind, line, marks);
+	}
 	pthread_mutex_unlock(&notes->lock);
 }
 
 size_t notes_take(struct notes *notes, const struct process *process, char *text, size_t size)
 {
-	struct evbuffer *lines;
+	struct mailbox *mailbox;
 	const char *end;
 	size_t length;
 
 	pthread_mutex_lock(&notes->lock);
-	lines = find_mailbox(notes, process->id)->lines;
-	end = memrchr(text, '\n', evbuffer_copyout(lines, text, size));
-	length = end ? end + 1 - text : 0;
-	evbuffer_drain(lines, length);
-	process->page->notes_waiting = evbuffer_get_length(lines) > 0;
+	mailbox = find_mailbox(notes, process->id);
+	end = memrchr(mailbox->lines, '\n', MIN(size, mailbox->length));
+	length = end ? end + 1 - mailbox->lines : 0;
+	memcpy(text, mailbox->lines, length);
+	mailbox->length -= length;
+	memmove(mailbox->lines, mailbox->lines + length, mailbox->length);
+	process->page->notes_waiting = mailbox->length > 0;
 	pthread_mutex_unlock(&notes->lock);
 	return length;
 }

@@ -8,10 +8,11 @@
 
 struct notes *notes_new(bool quiet);
 void notes_free(struct notes *notes);
-/* A process gets lines from here until notes_close(). */
-void notes_open(struct notes *notes, const struct process *process);
+/* A process gets lines from here until notes_close(). 0 or -ENOMEM. */
+int notes_open(struct notes *notes, const struct process *process);
 void notes_close(struct notes *notes, const struct process *process);
-/* From any thread. */
-void notes_add(struct notes *notes, owner_t owner, enum note_kind kind, const char *line);
+/* From any thread. Lines of one `name` count as repeats. */
+void notes_add(struct notes *notes, owner_t owner, enum note_kind kind, const char *name,
+	       const char *line);
 /* Moves whole lines to `text`, and returns their length. */
 size_t notes_take(struct notes *notes, const struct process *process, char *text, size_t size);

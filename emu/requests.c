@@ -2,6 +2,7 @@
 #include <fcntl.h>
 #include <linux/magic.h>
 #include <stdio.h>
+#include <sys/mman.h>
 #include <sys/vfs.h>
 
 #include "config.h"
@@ -12,6 +13,7 @@
 #include "emu/notes.h"
 #include "emu/workers.h"
 #include "util/shm.h"
+#include "util/shortage.h"
 #include "verbs/abi/context.h"
 #include "verbs/host/sysfs.h"
 
@@ -27,26 +29,37 @@ static int hello(struct client *client, struct exchange *exchange)
 	return -EPROTO;
 }
 
-static int attach(struct client *client, struct exchange *exchange)
+static int attach(struct client *client, struct exchange *exchange, struct refusal *why)
 {
 	struct daemon *daemon = client->daemon;
 	struct client_page *page;
+	struct process *process;
 	struct statfs fs;
 
 	/* Any other file could make a read of it wait. */
 	if (client->process || fstatfs(exchange->request_fd, &fs) || fs.f_type != PROC_SUPER_MAGIC)
 		return -EINVAL;
+	if (descriptor_is_reserved(exchange->request_fd, RESERVE_FROM_OBJECTS))
+		return refuse_descriptor(why, EMFILE);
 	exchange->reply_fds[0] = fcntl(workers_fd(daemon->workers), F_DUPFD_CLOEXEC, 0);
 	if (exchange->reply_fds[0] < 0)
-		return -errno;
+		return refuse_descriptor(why, errno);
 	page = shm_create("rnicemu-client", sizeof(*page), &exchange->reply_fds[1]);
 	if (!page) {
 		exchange->reply_fds[1] = -1;
-		return -errno;
+		return refuse_descriptor(why, errno);
 	}
-	client->process = process_new(client->id, client->pid, exchange->request_fd, page);
+	process = process_new(client->id, client->pid, exchange->request_fd, page);
+	if (!process) {
+		munmap(page, sizeof(*page));
+		return refuse_memory(why, "a process");
+	}
 	exchange->request_fd = -1;
-	notes_open(daemon->notes, client->process);
+	if (notes_open(daemon->notes, process)) {
+		process_put(process);
+		return refuse_memory(why, "a process");
+	}
+	client->process = process;
 	return 0;
 }
 
@@ -127,10 +140,9 @@ static int64_t system_call(const struct client *client, struct call *call,
 	return file->kind == FILE_UVERBS ? context_call(client, call, file, request) : -EINVAL;
 }
 
-static int64_t dispatch(struct client *client, struct exchange *exchange)
+static int64_t dispatch(struct client *client, struct call *call, struct exchange *exchange)
 {
 	struct daemon *daemon = client->daemon;
-	struct call call = { .kernel = &daemon->kernel, .process = client->process, .fd = -1 };
 	int64_t result;
 
 	if (exchange->request.op == REQUEST_HELLO)
@@ -139,33 +151,49 @@ static int64_t dispatch(struct client *client, struct exchange *exchange)
 		return -EPROTO;
 	switch (exchange->request.op) {
 	case REQUEST_CONTROL:
-		exchange->reply_fds[0] = control_request(daemon, exchange->request_text);
+		exchange->reply_fds[0] =
+			control_request(daemon, exchange->request_text, &call->why);
 		return MIN(exchange->reply_fds[0], 0);
 	case REQUEST_SYSFS:
 		sysfs_refresh(&daemon->kernel, exchange->request_text);
 		return 0;
 	case REQUEST_ATTACH:
-		return attach(client, exchange);
+		return attach(client, exchange, &call->why);
 	default:
 		break;
 	}
 	if (!client->process)
 		return -EPROTO;
-	result = system_call(client, &call, exchange);
-	exchange->reply_fds[0] = call.fd;
-	exchange->reply.fd_address = call.fd_address;
-	exchange->reply.fd_width = call.fd_width;
+	result = system_call(client, call, exchange);
+	exchange->reply_fds[0] = call->fd;
+	exchange->reply.fd_address = call->fd_address;
+	exchange->reply.fd_width = call->fd_width;
 	return result;
+}
+
+void exchange_refuse(struct exchange *exchange, const struct refusal *why)
+{
+	exchange->reply.result = -why->code;
+	exchange->reply_length = snprintf(exchange->reply_text, sizeof(exchange->reply_text),
+					  "rnicemu: %s [%s]\n", why->text, why->name);
 }
 
 void client_serve(struct client *client, struct exchange *exchange)
 {
+	struct daemon *daemon = client->daemon;
+	struct call call = { .kernel = &daemon->kernel, .process = client->process, .fd = -1 };
+
 	exchange->reply = (struct reply){ 0 };
 	exchange->reply_length = 0;
 	memset(exchange->reply_fds, -1, sizeof(exchange->reply_fds));
-	exchange->reply.result = dispatch(client, exchange);
+	exchange->reply.result = dispatch(client, &call, exchange);
+	if (call.why.name)
+		notes_add(daemon->notes, client->id, call.why.kind, call.why.name, call.why.text);
+	/* Until it has attached, a client has no other way to get a line. */
+	if (call.why.name && !client->process)
+		exchange_refuse(exchange, &call.why);
 	if (client->process)
 		exchange->reply_length =
-			notes_take(client->daemon->notes, client->process, exchange->reply_text,
+			notes_take(daemon->notes, client->process, exchange->reply_text,
 				   sizeof(exchange->reply_text));
 }

@@ -8,7 +8,12 @@ void log_start(void);
 void log_stop(void);
 /* Lines that a stalled reader leaves no room for are counted and dropped. */
 void log_line(const char *format, ...) PRINTF(1, 2);
-/* A line that must be seen even where the log is not: the latest is kept. */
+/* A line that must be seen even where the log is not. */
 void log_alert(const char *format, ...) PRINTF(1, 2);
-/* NULL if there has been none. For use after log_stop(). */
-const char *log_last_alert(void);
+
+struct log_alerts {
+	char text[2048];
+};
+
+/* The alerts so far, and any failure of the log itself, as one line; or an empty text. */
+struct log_alerts log_alerts(void);

@@ -10,8 +10,10 @@
 
 struct process *process_new(owner_t id, pid_t pid, int mem_fd, struct client_page *page)
 {
-	struct process *process = xzalloc(sizeof(*process));
+	struct process *process = calloc(1, sizeof(*process));
 
+	if (!process)
+		return NULL;
 	process->id = id;
 	process->pid = pid;
 	process->mem_fd = mem_fd;

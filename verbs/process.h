@@ -21,7 +21,7 @@ struct process {
 	_Atomic uint32_t refs;
 };
 
-/* Takes over `mem_fd` and the mapping `page`. The caller has the first reference. */
+/* Takes over `mem_fd` and the mapping `page`, unless it gives NULL. The caller has a reference. */
 struct process *process_new(owner_t id, pid_t pid, int mem_fd, struct client_page *page);
 struct process *process_get(struct process *process);
 void process_put(struct process *process);
@@ -38,6 +38,7 @@ struct call {
 	int fd; /* -1, or see call_give_fd() */
 	uint64_t fd_address;
 	uint32_t fd_width;
+	struct refusal why; /* if it has a name, the caller is shown it */
 };
 
 /* Takes over `fd`. If the call succeeds the caller gets it, and its number at `address`. */

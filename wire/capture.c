@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "util/log.h"
+#include "util/writer.h"
 #include "wire/frame.h"
 
 #define SNAP_LENGTH (128 * KiB)
@@ -33,10 +34,13 @@ struct listener {
 
 struct capture {
 	char *path;
+	int fd;
 	pcap_t *pcap;
 	pcap_dumper_t *dumper;
 	pthread_t writer;
-	int64_t whole; /* the length of the file after the last write that succeeded */
+	int error;	/* of the first write that failed */
+	int64_t length; /* of all that was written before that */
+	int64_t whole;	/* the length after the last whole chunk */
 
 	pthread_mutex_t lock;
 	pthread_cond_t filled;
@@ -44,7 +48,8 @@ struct capture {
 	struct chunk *last; /* of the queue */
 	size_t backlog;
 	unsigned long lost;
-	bool closing, failed;
+	_Atomic bool closing;
+	bool failed;
 	struct listener *listeners;
 	size_t listener_count;
 
@@ -52,20 +57,30 @@ struct capture {
 	char file_buffer[2 * CHUNK_SIZE];
 };
 
+static ssize_t write_file(void *cookie, const char *data, size_t size)
+{
+	struct capture *capture = cookie;
+
+	if (!capture->error)
+		capture->error = -write_all(capture->fd, data, size, &capture->closing);
+	if (capture->error)
+		return 0;
+	capture->length += (int64_t)size;
+	return (ssize_t)size;
+}
+
 static bool flush_file(struct capture *capture)
 {
-	int error;
+	bool cut;
 
-	if (!pcap_dump_flush(capture->dumper)) {
-		capture->whole = pcap_dump_ftell64(capture->dumper);
+	pcap_dump_flush(capture->dumper);
+	if (!capture->error) {
+		capture->whole = capture->length;
 		return true;
 	}
-	error = errno;
-	log_alert("cannot write the capture %s: %s; %s, and traffic goes on", capture->path,
-		  strerror(error),
-		  ftruncate(fileno(pcap_dump_file(capture->dumper)), capture->whole) ?
-			  "it ends here" :
-			  "it ends with the last whole packet");
+	cut = !ftruncate(capture->fd, capture->whole);
+	log_alert("cannot write the capture %s: %s; it ends %s, and traffic goes on", capture->path,
+		  write_error_text(capture->error), cut ? "with the last whole packet" : "here");
 	return false;
 }
 
@@ -102,12 +117,13 @@ static struct chunk *take_chunk(struct capture *capture, bool failed)
 static void *write_chunks(void *arg)
 {
 	struct capture *capture = arg;
-	bool failed = capture->failed;
+	bool failed;
 	sigset_t all;
 
 	/* SIGPIPE and SIGXFSZ become write errors. */
 	sigfillset(&all);
 	pthread_sigmask(SIG_BLOCK, &all, NULL);
+	failed = !flush_file(capture);
 	for (struct chunk *chunk; (chunk = take_chunk(capture, failed)); free(chunk))
 		failed = failed || !write_chunk(capture, chunk);
 	return NULL;
@@ -118,6 +134,7 @@ static void capture_free(struct capture *capture)
 	if (capture->dumper)
 		pcap_dump_close(capture->dumper);
 	pcap_close(capture->pcap);
+	close(capture->fd);
 	free(capture->listeners);
 	free(capture->path);
 	free(capture);
@@ -126,14 +143,18 @@ static void capture_free(struct capture *capture)
 int capture_open(const char *path, struct capture **out, struct refusal *why)
 {
 	/* Packets hold the applications' data and keys. */
-	int error, fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, S_IRUSR | S_IWUSR);
-	FILE *file = fd < 0 ? NULL : fdopen(fd, "w");
+	int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_NONBLOCK | O_CLOEXEC,
+		      S_IRUSR | S_IWUSR);
 	struct capture *capture;
+	FILE *file;
+	int error;
 
-	if (!file)
+	if (fd < 0)
 		return refuse(why, "cannot-capture", errno, "cannot create the capture %s: %m",
 			      path);
 	capture = xzalloc(sizeof(*capture));
+	capture->fd = fd;
+	file = fopencookie(capture, "w", (cookie_io_functions_t){ .write = write_file });
 	capture->path = xasprintf("%s", path);
 	pthread_mutex_init(&capture->lock, NULL);
 	pthread_cond_init(&capture->filled, NULL);
@@ -142,7 +163,6 @@ int capture_open(const char *path, struct capture **out, struct refusal *why)
 	capture->pcap = pcap_open_dead_with_tstamp_precision(DLT_EN10MB, SNAP_LENGTH,
 							     PCAP_TSTAMP_PRECISION_NANO);
 	capture->dumper = pcap_dump_fopen(capture->pcap, file);
-	capture->failed = capture->dumper && !flush_file(capture);
 	error = capture->dumper ? pthread_create(&capture->writer, NULL, write_chunks, capture) :
 				  EIO;
 	if (error) {
@@ -230,10 +250,18 @@ void capture_add(struct capture *capture, const struct envelope *envelope,
 void capture_attach(struct capture *capture, const void *link, const struct gid *addr,
 		    uint16_t port)
 {
+	struct listener *listeners;
+
 	pthread_mutex_lock(&capture->lock);
-	capture->listeners = xreallocarray(capture->listeners, capture->listener_count + 1,
-					   sizeof(*capture->listeners));
-	capture->listeners[capture->listener_count++] = (struct listener){ link, *addr, port };
+	listeners =
+		reallocarray(capture->listeners, capture->listener_count + 1, sizeof(*listeners));
+	if (listeners) {
+		listeners[capture->listener_count++] = (struct listener){ link, *addr, port };
+		capture->listeners = listeners;
+	} else {
+		log_alert("the capture %s lacks the packets that come to %s: %m", capture->path,
+			  gid_format(addr).text);
+	}
 	pthread_mutex_unlock(&capture->lock);
 }
 

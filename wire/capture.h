@@ -9,8 +9,9 @@ struct capture;
 struct envelope;
 struct gid;
 
+/* A FIFO must have its reader by now. */
 int capture_open(const char *path, struct capture **capture, struct refusal *why);
-/* Writes what is still queued. */
+/* Writes what is still queued, unless the reader has stalled. */
 void capture_close(struct capture *capture);
 
 /* Adds the datagram that is made of these pieces. */

@@ -6,6 +6,7 @@
 #include <sys/epoll.h>
 #include <unistd.h>
 
+#include "util/shortage.h"
 #include "wire/capture.h"
 #include "wire/link_private.h"
 #include "wire/socket.h"
@@ -105,6 +106,10 @@ int link_join(struct link *link, const struct gid *group)
 	fd = socket_open_group(&link->config, &link->info, group);
 	if (fd < 0)
 		return fd;
+	if (descriptor_is_reserved(fd, RESERVE_FROM_OBJECTS)) {
+		close(fd);
+		return -EMFILE;
+	}
 	if (epoll_ctl(link->info.group_fd, EPOLL_CTL_ADD, fd,
 		      &(struct epoll_event){ .events = EPOLLIN, .data.fd = fd })) {
 		close(fd);

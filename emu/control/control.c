@@ -10,6 +10,8 @@
 #include "emu/control/faults.h"
 #include "emu/control/keys.h"
 #include "emu/control/tracer.h"
+#include "util/log.h"
+#include "util/shortage.h"
 
 json_t *json_text(const char *text)
 {
@@ -42,8 +44,11 @@ struct device *control_device(const struct daemon *daemon, const char *name, str
 
 static json_t *control_daemon(struct daemon *daemon, json_t *request, struct refusal *why)
 {
-	return json_pack("{si ss sI}", "pid", getpid(), "version", PACKAGE_VERSION, "findings",
-			 (json_int_t)daemon->findings);
+	struct log_alerts alerts = log_alerts();
+
+	return json_pack("{si ss sI so}", "pid", getpid(), "version", PACKAGE_VERSION, "findings",
+			 (json_int_t)daemon->findings, "alerts",
+			 json_text(alerts.text[0] ? alerts.text : NULL));
 }
 
 /* The write end stays open, so the reader sees the end of the pipe when this process is gone. */
@@ -52,8 +57,8 @@ static int control_stop(struct daemon *daemon, json_t *request, struct refusal *
 	int ends[2];
 
 	if (pipe2(ends, O_CLOEXEC))
-		return refuse(why, "daemon-resources", errno, "cannot make a pipe: %s",
-			      strerror(errno));
+		return refuse_descriptor(why, errno);
+	daemon->stopper = ends[1];
 	daemon_stop(daemon);
 	return ends[0];
 }
@@ -111,17 +116,17 @@ static const struct control_command *find_command(const json_t *request, struct 
 }
 
 /* Takes over `answer`. */
-static int answer_file(json_t *answer)
+static int answer_file(json_t *answer, struct refusal *why)
 {
 	char *text = json_dumps(answer, JSON_COMPACT);
 	size_t length = text ? strlen(text) : 0;
 	int fd = memfd_create("rnicemu-answer", MFD_CLOEXEC);
 
 	if (fd < 0) {
-		fd = -errno;
+		fd = refuse_descriptor(why, errno);
 	} else if (!text || pwrite(fd, text, length, 0) != (ssize_t)length) {
 		close(fd);
-		fd = -ENOMEM;
+		fd = refuse_memory(why, "its answer");
 	}
 	free(text);
 	json_decref(answer);
@@ -131,7 +136,7 @@ static int answer_file(json_t *answer)
 	return fd;
 }
 
-int control_request(struct daemon *daemon, const char *json)
+int control_request(struct daemon *daemon, const char *json, struct refusal *unanswered)
 {
 	json_t *request = json_loads(json, 0, NULL), *result = NULL;
 	struct refusal why = { .text = "the daemon is out of memory" };
@@ -146,5 +151,6 @@ int control_request(struct daemon *daemon, const char *json)
 	if (stream >= 0)
 		return stream;
 	return answer_file(result ? json_pack("{so}", "result", result) :
-				    json_pack("{so}", "error", json_text(why.text)));
+				    json_pack("{so}", "error", json_text(why.text)),
+			   unanswered);
 }

@@ -12,7 +12,7 @@
 #define LOG_TAIL_SIZE MiB
 
 /* On the control thread. Returns a descriptor from which the client reads the answer. */
-int control_request(struct daemon *daemon, const char *json);
+int control_request(struct daemon *daemon, const char *json, struct refusal *unanswered);
 
 /*
  * Both run on the control thread with no NIC locked. A handler returns a new reference, or NULL

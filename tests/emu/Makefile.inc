@@ -5,6 +5,8 @@ tests_emu_lifetime_LDADD = $(VERBS_TEST_LIBS)
 C_TESTS += tests/emu/socket
 tests_emu_socket_LDADD = $(VERBS_TEST_LIBS)
 
+SCRIPT_TESTS += tests/emu/outputs.sh
+
 SCRIPT_TESTS += tests/emu/config/like.sh
 
 C_TESTS += tests/emu/config/rules

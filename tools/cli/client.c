@@ -52,7 +52,7 @@ static int exchange(int connection, enum request_op op, const char *text, int *f
 	if (!line[0])
 		return refuse(why, "daemon-refuses", EPROTO, "the daemon refuses: %s",
 			      strerror(-in.reply.result));
-	return refuse(why, "version-mismatch", EPROTO, "%s",
+	return refuse(why, "daemon-refuses", EPROTO, "%s",
 		      line + (strncmp(line, "rnicemu: ", 9) ? 0 : 9));
 }
 

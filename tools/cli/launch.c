@@ -50,14 +50,34 @@ static int claim_place(struct place *place, struct refusal *why)
 		      "the daemon that holds %s neither answers nor leaves", place->socket);
 }
 
+/*
+ * Waits for the reader of a FIFO while any signal still ends us and leaves nothing behind. The
+ * descriptor stays open, since a reader takes the last writer's close for the end.
+ */
+static void await_reader(const char *path)
+{
+	struct stat st;
+
+	if (!path || stat(path, &st) || !S_ISFIFO(st.st_mode))
+		return;
+	if (open(path, O_WRONLY | O_NONBLOCK | O_CLOEXEC) >= 0 || errno != ENXIO)
+		return;
+	complain("waiting for a reader of %s", path);
+	open(path, O_WRONLY | O_CLOEXEC);
+}
+
 static int prepare(struct launch *launch, struct refusal *why)
 {
-	int err = claim_place(&launch->place, why);
+	int err;
 
+	await_reader(launch->log);
+	await_reader(launch->config.pcap);
+	err = claim_place(&launch->place, why);
 	if (err)
 		return err;
 	if (launch->log)
-		launch->log_fd = open(launch->log, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
+		launch->log_fd = open(launch->log,
+				      O_WRONLY | O_CREAT | O_APPEND | O_NONBLOCK | O_CLOEXEC, 0666);
 	else
 		launch->log_fd = memfd_create("rnicemu-log", MFD_CLOEXEC);
 	if (launch->log_fd >= 0)
@@ -103,16 +123,20 @@ static int start(struct launch *launch, struct daemon **daemon, struct refusal *
 /* `user` is the standard error of a user who does not see the log, or -1. */
 static int serve(struct launch *launch, struct daemon *daemon, int user)
 {
+	struct log_alerts alerts;
 	uint64_t findings;
 
 	hold_signals(false);
 	daemon_run(daemon);
 	hold_signals(true);
 	findings = daemon->findings;
+	if (daemon->stopper >= 0)
+		user = daemon->stopper;
 	daemon_free(daemon);
 	place_release(&launch->place);
-	if (user >= 0 && log_last_alert())
-		dprintf(user, "rnicemu: %s\n", log_last_alert());
+	alerts = log_alerts();
+	if (user >= 0 && alerts.text[0])
+		dprintf(user, "rnicemu: %s\n", alerts.text);
 	return findings ? EXIT_FINDINGS : EXIT_SUCCESS;
 }
 

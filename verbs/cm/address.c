@@ -101,7 +101,7 @@ static bool port_is_free(struct cm *cm, uint16_t port_space, uint16_t port)
 	return true;
 }
 
-static int pick_port(struct cm_id *id, struct endpoint *addr)
+static int pick_port(struct cm_id *id, struct endpoint *addr, struct refusal *why)
 {
 	uint32_t start = cm_random() % EPHEMERAL_PORTS;
 
@@ -110,13 +110,14 @@ static int pick_port(struct cm_id *id, struct endpoint *addr)
 		if (port_is_free(id->cm, id->port_space, addr->port))
 			return 0;
 	}
-	return id_explain(id, NOTE_MISTAKE, "cm-ports-exhausted", EADDRNOTAVAIL,
-			  "all %u ephemeral ports are in use; destroy the ids that are done with",
-			  EPHEMERAL_PORTS);
+	return refuse(why, "cm-ports-exhausted", EADDRNOTAVAIL,
+		      "all %u ephemeral ports are in use; destroy the ids that are done with",
+		      EPHEMERAL_PORTS);
 }
 
 /* As in Linux, a clash that involves a wildcard is EADDRNOTAVAIL. */
-static int check_port(struct cm_id *id, const struct endpoint *addr, bool reuse)
+static int check_port(struct cm_id *id, const struct endpoint *addr, bool reuse,
+		      struct refusal *why)
 {
 	struct cm_id *other;
 
@@ -128,11 +129,11 @@ static int check_port(struct cm_id *id, const struct endpoint *addr, bool reuse)
 		    (id->af_only && other->af_only && addr->family != other->src.family))
 			continue;
 		if (wildcard || gid_equal(gid_of(id->cm, addr), gid_of(id->cm, &other->src)))
-			return id_explain(id, NOTE_ROUTINE, "cm-address-in-use",
-					  wildcard ? EADDRNOTAVAIL : EADDRINUSE,
-					  "cannot bind %s: another id has %s",
-					  endpoint_format(addr).text,
-					  endpoint_format(&other->src).text);
+			return refuse_as(why, NOTE_ROUTINE, "cm-address-in-use",
+					 wildcard ? EADDRNOTAVAIL : EADDRINUSE,
+					 "cannot bind %s: another id has %s",
+					 endpoint_format(addr).text,
+					 endpoint_format(&other->src).text);
 	}
 	return 0;
 }
@@ -155,35 +156,35 @@ static bool host_source(const struct gid *dst, struct gid *src)
 }
 
 /* Libraries bind every address of the host to find out which are a NIC's, so this is routine. */
-static int refuse_address(struct cm_id *id, const struct gid *addr)
+static int refuse_address(struct cm_id *id, const struct gid *addr, struct refusal *why)
 {
 	const struct nic *first = &id->cm->kernel->devices[0]->nic;
 	struct gid source;
 	bool of_host = host_source(addr, &source) && gid_equal(&source, addr);
 
-	return id_explain(
-		id, NOTE_ROUTINE, "cm-address-not-local", of_host ? ENODEV : EADDRNOTAVAIL,
+	return refuse_as(
+		why, NOTE_ROUTINE, "cm-address-not-local", of_host ? ENODEV : EADDRNOTAVAIL,
 		"cannot bind %s: no NIC has that address; %s has %s", gid_format(addr).text,
 		first->config.name, gid_format(&first->port->addr).text);
 }
 
-int id_bind(struct cm_id *id, const struct endpoint *addr)
+int id_bind(struct cm_id *id, const struct endpoint *addr, struct refusal *why)
 {
 	struct device *dev = device_with(id->cm, gid_of(id->cm, addr));
 	struct endpoint src = *addr;
 	int error;
 
 	if (id->state != ID_IDLE)
-		return id_out_of_order(id, "rdma_bind_addr", "a new id");
+		return id_out_of_order(id, "rdma_bind_addr", "a new id", why);
 	if (!dev && !gid_is_zero(&src.addr))
-		return refuse_address(id, &src.addr);
+		return refuse_address(id, &src.addr, why);
 	if (src.port && src.port < IPPORT_RESERVED && geteuid())
-		return id_explain(id, NOTE_MISTAKE, "cm-privileged-port", EACCES,
-				  "cannot bind port %u: ports below %u are for root", src.port,
-				  IPPORT_RESERVED);
+		return refuse(why, "cm-privileged-port", EACCES,
+			      "cannot bind port %u: ports below %u are for root", src.port,
+			      IPPORT_RESERVED);
 	if (!id->af_only_set)
 		id->af_only = src.family == AF_INET;
-	error = src.port ? check_port(id, &src, id->reuse_addr) : pick_port(id, &src);
+	error = src.port ? check_port(id, &src, id->reuse_addr, why) : pick_port(id, &src, why);
 	if (error)
 		return error;
 	id->src = src;
@@ -201,23 +202,24 @@ void id_release_port(struct cm_id *id)
 		LIST_REMOVE(id, port_link);
 }
 
-int id_listen(struct cm_id *id, uint32_t backlog)
+int id_listen(struct cm_id *id, uint32_t backlog, struct refusal *why)
 {
 	int error = 0;
 
 	if (id->state == ID_IDLE)
-		error = id_bind(id, &(struct endpoint){ .family = AF_INET });
+		error = id_bind(id, &(struct endpoint){ .family = AF_INET }, why);
 	else if (id->state != ID_BOUND)
-		error = id_out_of_order(id, "rdma_listen", "a new or a bound id");
+		error = id_out_of_order(id, "rdma_listen", "a new or a bound id", why);
 	if (!error && id->reuse_addr)
-		error = check_port(id, &id->src, false);
+		error = check_port(id, &id->src, false, why);
 	if (error)
 		return error;
 	id->reuse_addr = false;
 	id->backlog = backlog && backlog < MAX_BACKLOG ? backlog : MAX_BACKLOG;
 	id->state = ID_LISTENING;
-	return id_explain(id, NOTE_ROUTINE, "cm-listening", 0, "listening on %s",
-			  endpoint_format(&id->src).text);
+	id_note(id, NOTE_ROUTINE, "cm-listening", "listening on %s",
+		endpoint_format(&id->src).text);
+	return 0;
 }
 
 static bool listens_for(const struct cm_id *id, const struct device *dev,
@@ -347,40 +349,44 @@ static int attach_towards(struct cm_id *id, struct refusal *why)
 	return 0;
 }
 
-static int bind_for(struct cm_id *id, const struct endpoint *src, const struct endpoint *dst)
+static int bind_for(struct cm_id *id, const struct endpoint *src, const struct endpoint *dst,
+		    struct refusal *why)
 {
 	if (id->state == ID_BOUND)
 		return 0;
 	if (id->state != ID_IDLE)
-		return id_out_of_order(id, "rdma_resolve_addr", "a new or a bound id");
-	return id_bind(id, src->family ? src : &(struct endpoint){ .family = dst->family });
+		return id_out_of_order(id, "rdma_resolve_addr", "a new or a bound id", why);
+	return id_bind(id, src->family ? src : &(struct endpoint){ .family = dst->family }, why);
 }
 
-int id_resolve_addr(struct cm_id *id, const struct endpoint *src, const struct endpoint *dst)
+int id_resolve_addr(struct cm_id *id, const struct endpoint *src, const struct endpoint *dst,
+		    struct refusal *why)
 {
-	struct refusal why;
-	int error = bind_for(id, src, dst);
+	struct refusal cause;
+	int error = bind_for(id, src, dst, why);
 
 	if (error)
 		return error;
 	if (id->src.family != dst->family)
-		return id_explain(id, NOTE_MISTAKE, "cm-mixed-families", EINVAL,
-				  "cannot resolve %s from %s: one is IPv4 and the other IPv6",
-				  endpoint_format(dst).text, endpoint_format(&id->src).text);
+		return refuse(why, "cm-mixed-families", EINVAL,
+			      "cannot resolve %s from %s: one is IPv4 and the other IPv6",
+			      endpoint_format(dst).text, endpoint_format(&id->src).text);
 	if (id->events_waiting >= MAX_UNREAD_ERRORS)
-		return id_explain(id, NOTE_MISTAKE, "cm-unread-events", ENOMEM,
-				  "an id has %u unread events; read them with rdma_get_cm_event",
-				  id->events_waiting);
+		return refuse_as(why, NOTE_EMULATOR, "cm-unread-events", ENOMEM,
+				 "an id has %u unread events; read them with rdma_get_cm_event",
+				 id->events_waiting);
+	if (id_reserve_events(id, 1, why))
+		return -ENOMEM;
 	id->dst = *dst;
 	/* As with a socket, the wildcard means this host. */
 	if (gid_is_zero(&dst->addr))
 		gid_parse(dst->family == AF_INET ? "127.0.0.1" : "::1", &id->dst.addr);
 	if (gid_is_zero(&dst->addr) && id->dev)
 		id->dst.addr = id->src.addr;
-	error = attach_towards(id, &why);
+	error = attach_towards(id, &cause);
 	if (error) {
-		id_explain(id, NOTE_MISTAKE, why.name, 0, "cannot resolve %s: %s",
-			   gid_format(&id->dst.addr).text, why.text);
+		refusal_prefix(&cause, "cannot resolve %s: ", gid_format(&id->dst.addr).text);
+		cm_report(id->cm, id->dev, id->owner, &cause);
 		id->dst = (struct endpoint){};
 		id_report(id, EVENT_ADDR_ERROR, error);
 		return 0;
@@ -390,12 +396,14 @@ int id_resolve_addr(struct cm_id *id, const struct endpoint *src, const struct e
 	return 0;
 }
 
-int id_resolve_route(struct cm_id *id)
+int id_resolve_route(struct cm_id *id, struct refusal *why)
 {
 	struct cm_path *path = &id->path;
 
 	if (id->state != ID_ADDR_RESOLVED)
-		return id_out_of_order(id, "rdma_resolve_route", "a resolved address");
+		return id_out_of_order(id, "rdma_resolve_route", "a resolved address", why);
+	if (id_reserve_events(id, 1, why))
+		return -ENOMEM;
 	path->route.traffic_class = id->tos;
 	path->route.flow_label = (id->src.port * 31U + id->dst.port) & FLOW_LABEL_MASK;
 	/* The ACK timeout is two packet lifetimes. */

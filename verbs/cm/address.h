@@ -14,12 +14,13 @@ bool endpoint_from_sockaddr(const struct sockaddr_in6 *addr, struct endpoint *en
 void endpoint_to_sockaddr(const struct endpoint *endpoint, struct sockaddr_in6 *addr);
 struct endpoint_text endpoint_format(const struct endpoint *endpoint);
 
-int id_bind(struct cm_id *id, const struct endpoint *addr);
+int id_bind(struct cm_id *id, const struct endpoint *addr, struct refusal *why);
 void id_release_port(struct cm_id *id);
-int id_listen(struct cm_id *id, uint32_t backlog);
+int id_listen(struct cm_id *id, uint32_t backlog, struct refusal *why);
 /* `src` may be of the family AF_UNSPEC. */
-int id_resolve_addr(struct cm_id *id, const struct endpoint *src, const struct endpoint *dst);
-int id_resolve_route(struct cm_id *id);
+int id_resolve_addr(struct cm_id *id, const struct endpoint *src, const struct endpoint *dst,
+		    struct refusal *why);
+int id_resolve_route(struct cm_id *id, struct refusal *why);
 /* The listener for a request to `dst` that arrived on `dev`, or NULL. */
 struct cm_id *find_listener(struct device *dev, uint16_t port_space, const struct endpoint *dst);
 

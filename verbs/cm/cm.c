@@ -47,8 +47,9 @@ static bool inbox_add(struct inbox *inbox, const struct received *in)
 	struct arrival *arrival = NULL;
 
 	pthread_mutex_lock(&inbox->lock);
-	if (inbox->count < INBOX_LIMIT) {
-		arrival = xzalloc(sizeof(*arrival));
+	if (inbox->count < INBOX_LIMIT)
+		arrival = malloc(sizeof(*arrival));
+	if (arrival) {
 		arrival->in = *in;
 		STAILQ_INSERT_TAIL(&inbox->waiting, arrival, link);
 		inbox->count++;

@@ -2,6 +2,7 @@
 
 #include <event2/event.h>
 
+#include "util/shortage.h"
 #include "verbs/cm/address.h"
 #include "verbs/cm/qp1.h"
 
@@ -43,7 +44,14 @@ void connection_wait(struct cm_id *id, uint64_t interval)
 	struct timeval wait = { (time_t)(interval / SEC), (suseconds_t)(interval % SEC / USEC) };
 
 	id->conn.interval = interval;
-	evtimer_add(id->conn.timer, &wait);
+	if (evtimer_add(id->conn.timer, &wait)) {
+		struct refusal why;
+
+		/* To wait for ever would be worse than not to wait. */
+		refuse_memory(&why, "a timer, which expires at once");
+		cm_report(id->cm, id->dev, id->owner, &why);
+		event_active(id->conn.timer, EV_TIMEOUT, 0);
+	}
 }
 
 void connection_index(struct cm_id *id)
@@ -85,9 +93,9 @@ static void give_up(struct cm_id *id)
 	struct mad request;
 
 	mad_decode(id->conn.request, &request);
-	id_explain(id, disconnecting ? NOTE_ROUTINE : NOTE_MISTAKE, "cm-timeout", 0,
-		   "%s did not answer a %s that was sent %u times", endpoint_format(&id->dst).text,
-		   mad_name(request.attribute), id->conn.max_retries + 1);
+	id_note(id, disconnecting ? NOTE_ROUTINE : NOTE_MISTAKE, "cm-timeout",
+		"%s did not answer a %s that was sent %u times", endpoint_format(&id->dst).text,
+		mad_name(request.attribute), id->conn.max_retries + 1);
 	connection_move(id, disconnecting ? ID_TIMEWAIT : ID_CLOSED);
 	id_report(id, disconnecting ? EVENT_DISCONNECTED : EVENT_UNREACHABLE, -ETIMEDOUT);
 }
@@ -108,11 +116,14 @@ static void timer_expired(evutil_socket_t fd, short what, void *arg)
 	}
 }
 
-void connection_open(struct cm_id *id)
+int connection_open(struct cm_id *id, struct refusal *why)
 {
+	if (id_reserve_events(id, CONNECTION_EVENTS, why))
+		return -ENOMEM;
 	id->conn.local_id = (cm_random() & ~ID_LIMIT) | id->handle;
 	id->conn.rq_psn = cm_random() & PSN_MASK;
 	id->conn.timer = evtimer_new(id->cm->kernel->base, timer_expired, id);
+	return id->conn.timer ? 0 : refuse_memory(why, "a connection");
 }
 
 static void new_transaction(struct cm_id *id)
@@ -120,13 +131,13 @@ static void new_transaction(struct cm_id *id)
 	id->conn.transaction = (uint64_t)cm_random() << 32 | id->conn.local_id;
 }
 
-static int check_private_data(struct cm_id *id, const char *call, enum mad_attribute attribute,
-			      size_t size)
+static int check_private_data(const char *call, enum mad_attribute attribute, size_t size,
+			      struct refusal *why)
 {
 	if (size > mad_private_size(attribute))
-		return id_explain(id, NOTE_MISTAKE, "cm-private-data-too-long", EINVAL,
-				  "%s with %zu bytes of private data: a %s has room for %zu", call,
-				  size, mad_name(attribute), mad_private_size(attribute));
+		return refuse(why, "cm-private-data-too-long", EINVAL,
+			      "%s with %zu bytes of private data: a %s has room for %zu", call,
+			      size, mad_name(attribute), mad_private_size(attribute));
 	return 0;
 }
 
@@ -196,22 +207,23 @@ static void add_transport(const struct cm_id *id, struct mad *req)
 }
 
 int connection_connect(struct cm_id *id, const struct rdma_ucm_conn_param *param,
-		       const struct rdma_ucm_ece *ece)
+		       const struct rdma_ucm_ece *ece, struct refusal *why)
 {
 	enum mad_attribute attribute = id_is_datagram(id) ? MAD_SIDR_REQ : MAD_REQ;
 	struct connection *conn = &id->conn;
 	struct mad req;
 
 	if (id->state != ID_ROUTE_RESOLVED)
-		return id_out_of_order(id, "rdma_connect", "a resolved route");
+		return id_out_of_order(id, "rdma_connect", "a resolved route", why);
 	if (!id_is_datagram(id) && id->qp_type != IBV_QPT_RC && id->qp_type != IBV_QPT_UC &&
 	    id->qp_type != IBV_QPT_XRC_SEND)
-		return id_explain(id, NOTE_MISTAKE, "cm-qp-type", EINVAL,
-				  "rdma_connect for QP type %u: it takes RC, UC, UD or XRC_SEND",
-				  id->qp_type);
-	if (check_private_data(id, "rdma_connect", attribute, param->private_data_len))
+		return refuse(why, "cm-qp-type", EINVAL,
+			      "rdma_connect for QP type %u: it takes RC, UC, UD or XRC_SEND",
+			      id->qp_type);
+	if (check_private_data("rdma_connect", attribute, param->private_data_len, why))
 		return -EINVAL;
-	connection_open(id);
+	if (connection_open(id, why))
+		return -ENOMEM;
 	new_transaction(id);
 	conn->retry_count = MIN(param->retry_count, MAX_RETRY_COUNT);
 	conn->ack_timeout = id->path.packet_life + 1;
@@ -254,42 +266,45 @@ static void accept_request(struct cm_id *id, const struct rdma_ucm_conn_param *p
 }
 
 int connection_accept(struct cm_id *id, const struct rdma_ucm_conn_param *param,
-		      const struct rdma_ucm_ece *ece)
+		      const struct rdma_ucm_ece *ece, struct refusal *why)
 {
 	struct mad rtu = connection_mad(id, MAD_RTU);
 
 	if (!param->valid) {
 		if (id->state != ID_REP_RECEIVED)
-			return id_out_of_order(id, "rdma_establish", "the peer's reply");
+			return id_out_of_order(id, "rdma_establish", "the peer's reply", why);
 		connection_move(id, ID_ESTABLISHED);
 		connection_send(id, &rtu);
 		return 0;
 	}
 	if (id->state != ID_REQ_RECEIVED)
-		return id_out_of_order(id, "rdma_accept", "a connection request");
-	if (check_private_data(id, "rdma_accept", id_is_datagram(id) ? MAD_SIDR_REP : MAD_REP,
-			       param->private_data_len)) {
-		connection_reject(id, REJECT_CONSUMER, "", 0);
+		return id_out_of_order(id, "rdma_accept", "a connection request", why);
+	if (check_private_data("rdma_accept", id_is_datagram(id) ? MAD_SIDR_REP : MAD_REP,
+			       param->private_data_len, why)) {
+		connection_reject(id, REJECT_CONSUMER, "", 0, why);
 		return -EINVAL;
 	}
 	accept_request(id, param, ece);
 	return 0;
 }
 
-int connection_reject(struct cm_id *id, enum reject_reason reason, const void *data, size_t size)
+int connection_reject(struct cm_id *id, enum reject_reason reason, const void *data, size_t size,
+		      struct refusal *why)
 {
 	struct mad rej = connection_mad(id, id_is_datagram(id) ? MAD_SIDR_REP : MAD_REJ);
 	enum id_state first = id_is_datagram(id) ? ID_REQ_RECEIVED : ID_REQ_SENT;
 
 	if (id->state < first || id->state > ID_REP_RECEIVED)
-		return id_out_of_order(id, "rdma_reject", "a connection that is being made");
-	if (check_private_data(id, "rdma_reject", rej.attribute, size))
+		return id_out_of_order(id, "rdma_reject", "a connection that is being made", why);
+	if (check_private_data("rdma_reject", rej.attribute, size, why))
 		return -EINVAL;
 	rej.reason = id_is_datagram(id) ? SIDR_REJECTED : reason;
 	rej.service_id = service_id(id->port_space, id->src.port);
-	rej.answers = id->state == ID_REQ_RECEIVED ? ANSWERS_REQ :
-		      id->state == ID_REP_RECEIVED ? ANSWERS_REP :
-						     ANSWERS_OTHER;
+	rej.answers = ANSWERS_OTHER;
+	if (id->state == ID_REQ_RECEIVED)
+		rej.answers = ANSWERS_REQ;
+	else if (id->state == ID_REP_RECEIVED)
+		rej.answers = ANSWERS_REP;
 	if (reason == REJECT_TIMEOUT) {
 		/* The peer's ID is not known yet, so it finds the request by our GUID. */
 		rej.guid = id->dev->guid;
@@ -300,13 +315,13 @@ int connection_reject(struct cm_id *id, enum reject_reason reason, const void *d
 	return 0;
 }
 
-int connection_disconnect(struct cm_id *id)
+int connection_disconnect(struct cm_id *id, struct refusal *why)
 {
 	struct mad mad;
 
 	if (id->state < ID_REQ_SENT)
-		return id_explain(id, NOTE_ROUTINE, "cm-not-connected", EINVAL,
-				  "rdma_disconnect of an id that never connected");
+		return refuse_as(why, NOTE_ROUTINE, "cm-not-connected", EINVAL,
+				 "rdma_disconnect of an id that never connected");
 	if (id->state == ID_ESTABLISHED) {
 		new_transaction(id);
 		mad = connection_mad(id, MAD_DREQ);
@@ -320,12 +335,12 @@ int connection_disconnect(struct cm_id *id)
 	return 0;
 }
 
-int connection_notify(struct cm_id *id)
+int connection_notify(struct cm_id *id, struct refusal *why)
 {
 	if (id->state == ID_ESTABLISHED)
 		return -EISCONN;
 	if (id->state != ID_REP_SENT)
-		return id_out_of_order(id, "rdma_notify", "an accepted connection");
+		return id_out_of_order(id, "rdma_notify", "an accepted connection", why);
 	connection_move(id, ID_ESTABLISHED);
 	id_report(id, EVENT_ESTABLISHED, 0);
 	return 0;
@@ -333,23 +348,26 @@ int connection_notify(struct cm_id *id)
 
 void connection_abandon(struct cm_id *id)
 {
+	/* The state allows each of these calls. */
+	struct refusal unused, *why = &unused;
+
 	switch (id->state) {
 	case ID_REQ_SENT:
 		if (!id_is_datagram(id))
-			connection_reject(id, REJECT_TIMEOUT, "", 0);
+			connection_reject(id, REJECT_TIMEOUT, "", 0, why);
 		break;
 	case ID_REQ_RECEIVED:
 	case ID_REP_SENT:
 	case ID_REP_RECEIVED:
-		connection_reject(id, REJECT_CONSUMER, "", 0);
+		connection_reject(id, REJECT_CONSUMER, "", 0, why);
 		break;
 	case ID_ESTABLISHED:
 		/* An XRC target outlives the process that accepted for it. */
 		if (id->qp_type != IBV_QPT_XRC_RECV)
-			connection_disconnect(id);
+			connection_disconnect(id, why);
 		break;
 	case ID_DREQ_RECEIVED:
-		connection_disconnect(id);
+		connection_disconnect(id, why);
 		break;
 	default:
 		break;

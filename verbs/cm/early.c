@@ -38,11 +38,18 @@ bool early_hold(const struct received *request)
 
 	if (request->waited || cm->early_count == EARLY_LIMIT)
 		return false;
-	early = xzalloc(sizeof(*early));
+	early = malloc(sizeof(*early));
+	if (!early)
+		return false;
 	early->in = *request;
 	early->in.waited = true;
 	early->timer = evtimer_new(cm->kernel->base, waited_enough, early);
-	evtimer_add(early->timer, &patience);
+	if (!early->timer || evtimer_add(early->timer, &patience)) {
+		if (early->timer)
+			event_free(early->timer);
+		free(early);
+		return false;
+	}
 	TAILQ_INSERT_TAIL(&cm->early, early, link);
 	cm->early_count++;
 	return true;

@@ -1,8 +1,10 @@
 #include "verbs/cm/id.h"
 
+#include <assert.h>
 #include <stdlib.h>
 #include <sys/random.h>
 
+#include "util/shortage.h"
 #include "verbs/cm/address.h"
 #include "verbs/cm/connection.h"
 #include "verbs/cm/multicast.h"
@@ -24,26 +26,32 @@ static const char *const state_names[] = {
 	[ID_CLOSED] = "has ended its connection or its attempt",
 };
 
-int cm_explain(struct cm *cm, struct device *dev, owner_t owner, enum note_kind kind,
-	       const char *name, int error, const char *format, ...)
+void cm_report(struct cm *cm, struct device *dev, owner_t owner, const struct refusal *why)
 {
 	struct nic *nic = &(dev ? dev : cm->kernel->devices[0])->nic;
+
+	nic_lock(nic);
+	nic_report(nic, owner, "rdma_cm", why);
+	nic_unlock(nic);
+}
+
+void id_note(const struct cm_id *id, enum note_kind kind, const char *name, const char *format, ...)
+{
+	struct refusal note;
 	va_list args;
 
 	va_start(args, format);
-	nic_lock(nic);
-	nic_vexplain(nic, owner, kind, name, "rdma_cm", format, args);
-	nic_unlock(nic);
+	vrefuse(&note, kind, name, 0, format, args);
 	va_end(args);
-	return -error;
+	cm_report(id->cm, id->dev, id->owner, &note);
 }
 
-int id_out_of_order(struct cm_id *id, const char *call, const char *needs)
+int id_out_of_order(struct cm_id *id, const char *call, const char *needs, struct refusal *why)
 {
 	/* A peer can end a connection at any moment, so that is no mistake of the caller's. */
-	return id_explain(id, id->state >= ID_DREQ_SENT ? NOTE_ROUTINE : NOTE_MISTAKE,
-			  "cm-wrong-state", EINVAL, "%s needs %s, and this id %s", call, needs,
-			  state_names[id->state]);
+	return refuse_as(why, id->state >= ID_DREQ_SENT ? NOTE_ROUTINE : NOTE_MISTAKE,
+			 "cm-wrong-state", EINVAL, "%s needs %s, and this id %s", call, needs,
+			 state_names[id->state]);
 }
 
 uint32_t cm_random(void)
@@ -56,14 +64,18 @@ uint32_t cm_random(void)
 }
 
 struct cm_id *id_new(struct channel *channel, owner_t owner, uint16_t port_space,
-		     enum ibv_qp_type qp_type)
+		     enum ibv_qp_type qp_type, struct refusal *why)
 {
 	struct cm *cm = channel->file.kernel->cm;
-	struct cm_id *id = xzalloc(sizeof(*id));
+	struct cm_id *id = calloc(1, sizeof(*id));
 
-	if (id_table_add(&cm->ids, id, &id->handle)) {
-		cm_explain(cm, NULL, owner, NOTE_MISTAKE, "cm-id-limit", ENOMEM,
-			   "all %u ids are in use; destroy those that are done with", ID_LIMIT);
+	if (!id || id_table_add(&cm->ids, id, &id->handle)) {
+		if (id_table_full(&cm->ids))
+			refuse_as(why, NOTE_EMULATOR, "cm-id-limit", ENOMEM,
+				  "all %u ids are in use; destroy those that are done with",
+				  ID_LIMIT);
+		else
+			refuse_memory(why, "an id");
 		free(id);
 		return NULL;
 	}
@@ -90,6 +102,8 @@ void id_destroy(struct cm_id *id)
 		if (request)
 			id_destroy(request);
 	}
+	while (id->spare_count)
+		free(id->spare_events[--id->spare_count]);
 	id_release_port(id);
 	LIST_REMOVE(id, channel_link);
 	id_table_remove(&id->cm->ids, id->handle);
@@ -111,10 +125,22 @@ void id_migrate(struct cm_id *id, struct channel *to)
 	id->channel = to;
 }
 
+int id_reserve_events(struct cm_id *id, unsigned int count, struct refusal *why)
+{
+	for (; id->spare_count < count; id->spare_count++) {
+		id->spare_events[id->spare_count] = calloc(1, sizeof(struct cm_event));
+		if (!id->spare_events[id->spare_count])
+			return refuse_memory(why, "an event");
+	}
+	return 0;
+}
+
 struct cm_event *id_report(struct cm_id *id, enum cm_event_type type, int status)
 {
-	struct cm_event *event = xzalloc(sizeof(*event));
+	struct cm_event *event;
 
+	assert(id->spare_count);
+	event = id->spare_events[--id->spare_count];
 	event->id = id;
 	event->response.uid = id->uid;
 	event->response.id = id->handle;

@@ -11,6 +11,8 @@
 /* A handle is the low half of a communication ID. */
 #define ID_LIMIT 0xffff
 #define BUCKETS 1024
+/* The most that one connection raises: its outcome, its disconnection and the end of timewait. */
+#define CONNECTION_EVENTS 3
 #define RDMA_UDP_QKEY 0x01234567
 
 /* As in rdma_cma.h, which clashes with the kernel's header. */
@@ -138,29 +140,34 @@ struct cm_id {
 	uint32_t backlog;
 	struct event_queue events;
 	uint32_t events_waiting, events_reported;
+	struct cm_event *spare_events[CONNECTION_EVENTS];
+	unsigned int spare_count;
 	LIST_HEAD(, membership) memberships;
 };
 
-/* NULL, after an explaining line, when there are ID_LIMIT of them. */
+/* NULL for a refusal. */
 struct cm_id *id_new(struct channel *channel, owner_t owner, uint16_t port_space,
-		     enum ibv_qp_type qp_type);
+		     enum ibv_qp_type qp_type, struct refusal *why);
 /* Ends its connection, and the requests that a listener has not reported. */
 void id_destroy(struct cm_id *id);
 /* Moves it, its waiting events and the requests in them. */
 void id_migrate(struct cm_id *id, struct channel *to);
 
-/* Queues an event, whose parameters the caller may still fill in. */
+/* Events are allocated while a lack of memory can still be refused, so that none is lost. */
+int id_reserve_events(struct cm_id *id, unsigned int count, struct refusal *why);
+/* Queues a reserved event, whose parameters the caller may still fill in. */
 struct cm_event *id_report(struct cm_id *id, enum cm_event_type type, int status);
 void cm_event_free(struct cm_event *event);
 /* After events have gone: leaves the file readable only if some remain. */
 void channel_settle(struct channel *channel);
 
-/* These explain, and return -error. `dev` may be NULL. */
-int cm_explain(struct cm *cm, struct device *dev, owner_t owner, enum note_kind kind,
-	       const char *name, int error, const char *format, ...) PRINTF(7, 8);
-#define id_explain(id, ...) cm_explain((id)->cm, (id)->dev, (id)->owner, __VA_ARGS__)
+/* Shows a refusal to `owner`. `dev` may be NULL. */
+void cm_report(struct cm *cm, struct device *dev, owner_t owner, const struct refusal *why);
+/* Gives the id's owner a line about something that is no command's result. */
+void id_note(const struct cm_id *id, enum note_kind kind, const char *name, const char *format, ...)
+	PRINTF(4, 5);
 /* -EINVAL, for a call that the id's state does not allow. */
-int id_out_of_order(struct cm_id *id, const char *call, const char *needs);
+int id_out_of_order(struct cm_id *id, const char *call, const char *needs, struct refusal *why);
 
 /* Predictable numbers would let a stranger who can reach the port end a connection. */
 uint32_t cm_random(void);

@@ -48,17 +48,17 @@ static void fill_rts(const struct cm_id *id, struct ib_uverbs_qp_attr *attr)
 	attr->max_rd_atomic = id->conn.initiator_depth;
 }
 
-int connection_qp_attr(struct cm_id *id, struct ib_uverbs_qp_attr *attr)
+int connection_qp_attr(struct cm_id *id, struct ib_uverbs_qp_attr *attr, struct refusal *why)
 {
 	if (!id->dev)
-		return id_out_of_order(id, "rdma_init_qp_attr", "an id on one NIC's address");
+		return id_out_of_order(id, "rdma_init_qp_attr", "an id on one NIC's address", why);
 	if (id_is_datagram(id) || id->state < ID_REQ_SENT) {
 		fill_init(id, attr);
 		return 0;
 	}
 	if (id->state > ID_ESTABLISHED ||
 	    (id->state == ID_REQ_SENT && attr->qp_state != IBV_QPS_INIT))
-		return id_out_of_order(id, "rdma_init_qp_attr", "the peer's request or reply");
+		return id_out_of_order(id, "rdma_init_qp_attr", "the peer's request or reply", why);
 	switch (attr->qp_state) {
 	case IBV_QPS_INIT:
 		fill_init(id, attr);
@@ -70,8 +70,8 @@ int connection_qp_attr(struct cm_id *id, struct ib_uverbs_qp_attr *attr)
 		fill_rts(id, attr);
 		return 0;
 	default:
-		return id_explain(id, NOTE_MISTAKE, "cm-qp-state", EINVAL,
-				  "rdma_init_qp_attr for QP state %u: it takes INIT, RTR or RTS",
-				  attr->qp_state);
+		return refuse(why, "cm-qp-state", EINVAL,
+			      "rdma_init_qp_attr for QP state %u: it takes INIT, RTR or RTS",
+			      attr->qp_state);
 	}
 }

@@ -49,12 +49,14 @@ static void answer(const struct received *in, struct mad mad)
 	qp1_send(in->dev, &back, bytes);
 }
 
-static void turn_away(const struct received *in, enum reject_reason reason, const char *why)
+static void turn_away(const struct received *in, enum reject_reason reason, const char *cause)
 {
 	const struct mad *mad = &in->mad;
+	struct refusal why;
 
-	cm_explain(in->cm, in->dev, 0, NOTE_ROUTINE, "cm-rejected", 0, "rejected a %s from %s: %s",
-		   mad_name(mad->attribute), gid_format(&in->route.src).text, why);
+	refuse_as(&why, NOTE_ROUTINE, "cm-rejected", 0, "rejected a %s from %s: %s",
+		  mad_name(mad->attribute), gid_format(&in->route.src).text, cause);
+	cm_report(in->cm, in->dev, 0, &why);
 	if (mad->attribute == MAD_SIDR_REQ)
 		answer(in, (struct mad){ .attribute = MAD_SIDR_REP,
 					 .service_id = mad->service_id,
@@ -71,6 +73,7 @@ static void turn_away(const struct received *in, enum reject_reason reason, cons
 /* A peer that offers a QP which is still connected here has restarted: both attempts end. */
 static bool end_if_stale(const struct received *in, uint32_t qpn)
 {
+	struct refusal why;
 	struct cm_id *old;
 
 	LIST_FOREACH(old, &in->cm->by_remote_qpn[qpn % BUCKETS], conn.remote_qpn_link) {
@@ -79,7 +82,7 @@ static bool end_if_stale(const struct received *in, uint32_t qpn)
 			continue;
 		turn_away(in, REJECT_STALE_CONNECTION, "its QP is in an earlier connection");
 		if (old->state == ID_ESTABLISHED)
-			connection_disconnect(old);
+			connection_disconnect(old, &why);
 		return true;
 	}
 	return false;
@@ -189,22 +192,25 @@ static bool path_back(const struct received *in, struct cm_path *path)
 	return true;
 }
 
-static void report_request(const struct received *in, struct cm_id *listener,
-			   const struct cm_path *path)
+static int report_request(const struct received *in, struct cm_id *listener,
+			  const struct cm_path *path, struct refusal *why)
 {
 	const struct mad *req = &in->mad;
 	struct cm_id *id = id_new(listener->channel, listener->owner, listener->port_space,
-				  requested_type(req));
+				  requested_type(req), why);
 	struct cm_event *event;
 
 	if (!id)
-		return;
+		return -ENOMEM;
+	if (id_reserve_events(listener, 1, why) || connection_open(id, why)) {
+		id_destroy(id);
+		return -ENOMEM;
+	}
 	id->unreported = true;
 	id->dev = in->dev;
 	id->src = endpoint_in(req, &req->dst_ip, listener->src.port);
 	id->dst = endpoint_in(req, &req->src_ip, req->src_port);
 	id->path = *path;
-	connection_open(id);
 	connection_move(id, ID_REQ_RECEIVED);
 	learn_peer(id, req, req->qpn);
 	id->conn.transaction = req->transaction;
@@ -217,6 +223,7 @@ static void report_request(const struct received *in, struct cm_id *listener,
 	event->request = id;
 	event->response.id = id->handle;
 	describe(event, req);
+	return 0;
 }
 
 static void receive_new_request(const struct received *in)
@@ -242,13 +249,15 @@ static void receive_new_request(const struct received *in)
 	} else if (!path_back(in, &path)) {
 		turn_away(in, REJECT_INVALID_GID, "its GIDs are not this NIC's and the sender's");
 	} else if (listener->events_waiting < listener->backlog) {
-		report_request(in, listener, &path);
+		/* The peer sends again what cannot be taken now. */
+		if (report_request(in, listener, &path, &why))
+			cm_report(in->cm, in->dev, listener->owner, &why);
 	} else if (type == IBV_QPT_UD) {
 		turn_away(in, REJECT_CONSUMER, "the listener's backlog is full");
 	} else {
-		id_explain(listener, NOTE_ROUTINE, "cm-backlog-full", 0,
-			   "the backlog of %u on port %u is full, so %s has to send its REQ again",
-			   listener->backlog, listener->src.port, gid_format(&in->route.src).text);
+		id_note(listener, NOTE_ROUTINE, "cm-backlog-full",
+			"the backlog of %u on port %u is full, so %s has to send its REQ again",
+			listener->backlog, listener->src.port, gid_format(&in->route.src).text);
 	}
 }
 
@@ -328,9 +337,10 @@ static void receive_rep(const struct received *in)
 static void receive_rtu(const struct received *in)
 {
 	struct cm_id *id = find_receiver(in);
+	struct refusal why;
 
 	if (id && id->state == ID_REP_SENT)
-		connection_notify(id);
+		connection_notify(id, &why);
 }
 
 /* The DREP waits until the application disconnects too, or destroys the id. */

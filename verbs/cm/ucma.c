@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "util/shortage.h"
 #include "verbs/cm/address.h"
 #include "verbs/cm/connection.h"
 #include "verbs/cm/early.h"
@@ -13,7 +14,9 @@ struct ucma_call {
 	struct call *call;
 	struct cm *cm;
 	struct channel *channel;
-	struct cm_id *id; /* if the command names one */
+	struct cm_id *id;   /* if the command names one */
+	struct device *dev; /* of that id, which the command may destroy */
+	struct refusal *why;
 	uint16_t out_length;
 	/* Zero-padded, for callers that know an earlier, shorter form. */
 	union {
@@ -35,9 +38,6 @@ struct ucma_call {
 	};
 };
 
-#define explain(c, kind, error, ...) \
-	cm_explain((c)->cm, NULL, (c)->call->process->id, kind, "cm-command", error, __VA_ARGS__)
-
 static int respond(struct ucma_call *c, uint64_t address, const void *response, size_t size)
 {
 	return process_write(c->call->process, address, response, MIN(size, c->out_length));
@@ -53,9 +53,11 @@ static int find_id(struct ucma_call *c, const struct channel *channel, uint32_t 
 {
 	c->id = id_table_get(&c->cm->ids, handle);
 	if (!c->id || c->id->unreported)
-		return explain(c, NOTE_MISTAKE, ENOENT, "there is no id %u", handle);
+		return refuse(c->why, "cm-no-such-id", ENOENT, "there is no id %u", handle);
 	if (c->id->channel != channel)
-		return explain(c, NOTE_MISTAKE, EINVAL, "id %u is on another channel", handle);
+		return refuse(c->why, "cm-id-of-other-channel", EINVAL,
+			      "id %u is on another channel", handle);
+	c->dev = c->id->dev;
 	c->id->owner = c->call->process->id;
 	return 0;
 }
@@ -65,8 +67,8 @@ static int read_endpoint(struct ucma_call *c, const struct sockaddr_in6 *addr,
 {
 	if (endpoint_from_sockaddr(addr, endpoint))
 		return 0;
-	return explain(c, NOTE_MISTAKE, EINVAL, "address family %u is not AF_INET or AF_INET6",
-		       addr->sin6_family);
+	return refuse(c->why, "cm-address-family", EINVAL,
+		      "address family %u is not AF_INET or AF_INET6", addr->sin6_family);
 }
 
 static int create_id(struct ucma_call *c)
@@ -81,9 +83,9 @@ static int create_id(struct ucma_call *c)
 	else if (cmd->ps == RDMA_PS_UDP || cmd->ps == RDMA_PS_IPOIB)
 		type = IBV_QPT_UD;
 	else if (cmd->ps != RDMA_PS_IB)
-		return explain(c, NOTE_MISTAKE, EINVAL,
-			       "port space %#x is not RDMA_PS_TCP, UDP, IB or IPOIB", cmd->ps);
-	id = id_new(c->channel, c->call->process->id, cmd->ps, type);
+		return refuse(c->why, "cm-port-space", EINVAL,
+			      "port space %#x is not RDMA_PS_TCP, UDP, IB or IPOIB", cmd->ps);
+	id = id_new(c->channel, c->call->process->id, cmd->ps, type, c->why);
 	if (!id)
 		return -ENOMEM;
 	id->uid = cmd->uid;
@@ -107,13 +109,14 @@ static int bind_ip(struct ucma_call *c)
 	struct endpoint addr;
 	int error = read_endpoint(c, &c->bind_ip.addr, &addr);
 
-	return error ? error : id_bind(c->id, &addr);
+	return error ? error : id_bind(c->id, &addr, c->why);
 }
 
 /* The library binds an AF_IB address as it starts, and on failure keeps to the IP commands. */
 static int bind_any_family(struct ucma_call *c)
 {
-	return explain(c, NOTE_ROUTINE, EAFNOSUPPORT, "AF_IB addresses are not modelled");
+	return refuse_as(c->why, NOTE_ROUTINE, "cm-af-ib", EAFNOSUPPORT,
+			 "AF_IB addresses are not modelled");
 }
 
 static int resolve_ip(struct ucma_call *c)
@@ -123,12 +126,12 @@ static int resolve_ip(struct ucma_call *c)
 
 	if (!error && c->resolve_ip.src_addr.sin6_family)
 		error = read_endpoint(c, &c->resolve_ip.src_addr, &src);
-	return error ? error : id_resolve_addr(c->id, &src, &dst);
+	return error ? error : id_resolve_addr(c->id, &src, &dst, c->why);
 }
 
 static int resolve_route(struct ucma_call *c)
 {
-	return id_resolve_route(c->id);
+	return id_resolve_route(c->id, c->why);
 }
 
 static void describe_path(const struct cm_path *path, struct ib_user_path_rec *record)
@@ -170,13 +173,13 @@ static int query_route(struct ucma_call *c)
 static int connect_id(struct ucma_call *c)
 {
 	if (!c->connect.conn_param.valid)
-		return explain(c, NOTE_MISTAKE, EINVAL, "CONNECT has no parameters");
-	return connection_connect(c->id, &c->connect.conn_param, &c->connect.ece);
+		return refuse(c->why, "cm-no-parameters", EINVAL, "CONNECT has no parameters");
+	return connection_connect(c->id, &c->connect.conn_param, &c->connect.ece, c->why);
 }
 
 static int listen_id(struct ucma_call *c)
 {
-	int error = id_listen(c->id, c->listen.backlog);
+	int error = id_listen(c->id, c->listen.backlog, c->why);
 
 	if (!error)
 		early_release(c->cm, c->id->port_space, c->id->src.port);
@@ -185,7 +188,7 @@ static int listen_id(struct ucma_call *c)
 
 static int accept_id(struct ucma_call *c)
 {
-	int error = connection_accept(c->id, &c->accept.conn_param, &c->accept.ece);
+	int error = connection_accept(c->id, &c->accept.conn_param, &c->accept.ece, c->why);
 
 	if (!error && c->accept.conn_param.valid)
 		c->id->uid = c->accept.uid;
@@ -198,20 +201,21 @@ static int reject_id(struct ucma_call *c)
 	enum reject_reason reason = cmd->reason ? cmd->reason : REJECT_CONSUMER;
 
 	if (reason != REJECT_CONSUMER && reason != REJECT_VENDOR_OPTION)
-		return explain(c, NOTE_MISTAKE, EINVAL, "reject reason %u is not %u or %u", reason,
-			       REJECT_CONSUMER, REJECT_VENDOR_OPTION);
-	return connection_reject(c->id, reason, cmd->private_data, cmd->private_data_len);
+		return refuse(c->why, "cm-reject-reason", EINVAL,
+			      "reject reason %u is not %u or %u", reason, REJECT_CONSUMER,
+			      REJECT_VENDOR_OPTION);
+	return connection_reject(c->id, reason, cmd->private_data, cmd->private_data_len, c->why);
 }
 
 static int disconnect_id(struct ucma_call *c)
 {
-	return connection_disconnect(c->id);
+	return connection_disconnect(c->id, c->why);
 }
 
 static int init_qp_attr(struct ucma_call *c)
 {
 	struct ib_uverbs_qp_attr attr = { .qp_state = c->init_qp_attr.qp_state };
-	int error = connection_qp_attr(c->id, &attr);
+	int error = connection_qp_attr(c->id, &attr, c->why);
 
 	return error ? error : respond(c, c->init_qp_attr.response, &attr, sizeof(attr));
 }
@@ -234,7 +238,7 @@ static int get_event(struct ucma_call *c)
 	return error;
 }
 
-static int apply_option(struct cm_id *id, uint32_t option, int value)
+static int apply_option(struct cm_id *id, uint32_t option, int value, struct refusal *why)
 {
 	switch (option) {
 	case RDMA_OPTION_ID_TOS:
@@ -242,19 +246,20 @@ static int apply_option(struct cm_id *id, uint32_t option, int value)
 		return 0;
 	case RDMA_OPTION_ID_REUSEADDR:
 		if (value ? id->state == ID_LISTENING : id->state != ID_IDLE)
-			return id_out_of_order(id, "RDMA_OPTION_ID_REUSEADDR", "a new id");
+			return id_out_of_order(id, "RDMA_OPTION_ID_REUSEADDR", "a new id", why);
 		id->reuse_addr = value;
 		return 0;
 	case RDMA_OPTION_ID_AFONLY:
 		if (id->state > ID_BOUND)
-			return id_out_of_order(id, "RDMA_OPTION_ID_AFONLY", "a new or a bound id");
+			return id_out_of_order(id, "RDMA_OPTION_ID_AFONLY", "a new or a bound id",
+					       why);
 		id->af_only = value;
 		id->af_only_set = true;
 		return 0;
 	default:
 		if (id->qp_type != IBV_QPT_RC && id->qp_type != IBV_QPT_XRC_SEND)
-			return id_explain(id, NOTE_ROUTINE, "cm-ack-timeout-type", EINVAL,
-					  "RDMA_OPTION_ID_ACK_TIMEOUT is for RC and XRC_SEND ids");
+			return refuse_as(why, NOTE_ROUTINE, "cm-ack-timeout-type", EINVAL,
+					 "RDMA_OPTION_ID_ACK_TIMEOUT is for RC and XRC_SEND ids");
 		id->ack_timeout = value;
 		id->ack_timeout_set = true;
 		return 0;
@@ -276,27 +281,28 @@ static int set_option(struct ucma_call *c)
 	} value;
 
 	if (cmd->level == RDMA_OPTION_IB && cmd->optname == RDMA_OPTION_IB_PATH)
-		return explain(c, NOTE_NOT_MODELLED, EOPNOTSUPP,
-			       "RDMA_OPTION_IB_PATH is not modelled; use rdma_resolve_route");
+		return refuse_as(c->why, NOTE_NOT_MODELLED, "cm-ib-path", EOPNOTSUPP,
+				 "RDMA_OPTION_IB_PATH is not modelled; use rdma_resolve_route");
 	if (cmd->level != RDMA_OPTION_ID || cmd->optname >= ARRAY_SIZE(sizes))
-		return explain(c, NOTE_MISTAKE, ENOSYS, "there is no option %u at level %u",
-			       cmd->optname, cmd->level);
+		return refuse(c->why, "cm-no-such-option", ENOSYS,
+			      "there is no option %u at level %u", cmd->optname, cmd->level);
 	if (cmd->optlen != sizes[cmd->optname])
-		return explain(c, NOTE_MISTAKE, EINVAL,
-			       "option %u takes a %u-byte value, and this one has %u", cmd->optname,
-			       sizes[cmd->optname], cmd->optlen);
+		return refuse(c->why, "cm-option-size", EINVAL,
+			      "option %u takes a %u-byte value, and this one has %u", cmd->optname,
+			      sizes[cmd->optname], cmd->optlen);
 	if (process_read(c->call->process, cmd->optval, &value, cmd->optlen))
 		return -EFAULT;
-	return apply_option(c->id, cmd->optname, cmd->optlen == 1 ? value.byte : value.word);
+	return apply_option(c->id, cmd->optname, cmd->optlen == 1 ? value.byte : value.word,
+			    c->why);
 }
 
 static int notify(struct ucma_call *c)
 {
 	if (c->notify.event != IBV_EVENT_COMM_EST)
-		return explain(c, NOTE_MISTAKE, EINVAL,
-			       "rdma_notify of event %u: it takes IBV_EVENT_COMM_EST",
-			       c->notify.event);
-	return connection_notify(c->id);
+		return refuse(c->why, "cm-notify-event", EINVAL,
+			      "rdma_notify of event %u: it takes IBV_EVENT_COMM_EST",
+			      c->notify.event);
+	return connection_notify(c->id, c->why);
 }
 
 static int join_group(struct ucma_call *c)
@@ -307,7 +313,7 @@ static int join_group(struct ucma_call *c)
 	int error = read_endpoint(c, &cmd->addr, &group);
 
 	if (!error)
-		error = multicast_join(c->id, &group, cmd->uid, &membership);
+		error = multicast_join(c->id, &group, cmd->uid, &membership, c->why);
 	if (error)
 		return error;
 	error = respond_number(c, cmd->response, membership->handle);
@@ -324,8 +330,8 @@ static int leave_group(struct ucma_call *c)
 	uint32_t reported;
 
 	if (!membership || membership->id->channel != c->channel)
-		return explain(c, NOTE_MISTAKE, membership ? EINVAL : ENOENT,
-			       "this channel has no multicast join %u", c->destroy_id.id);
+		return refuse(c->why, "cm-no-such-join", membership ? EINVAL : ENOENT,
+			      "this channel has no multicast join %u", c->destroy_id.id);
 	reported = !membership->event;
 	multicast_leave(membership);
 	channel_settle(c->channel);
@@ -340,8 +346,8 @@ static int migrate_id(struct ucma_call *c)
 	int error;
 
 	if (!file)
-		return explain(c, NOTE_MISTAKE, EINVAL, "descriptor %u is not an rdma_cm channel",
-			       c->migrate_id.fd);
+		return refuse(c->why, "cm-not-a-channel", EINVAL,
+			      "descriptor %u is not an rdma_cm channel", c->migrate_id.fd);
 	from = container_of(file, struct channel, file);
 	error = find_id(c, from, c->migrate_id.id);
 	if (error)
@@ -397,13 +403,14 @@ static int dispatch(struct ucma_call *c, const struct rdma_ucm_cmd_hdr *header, 
 	int error;
 
 	if (header->cmd >= ARRAY_SIZE(commands) || !commands[header->cmd].handler)
-		return explain(c, NOTE_NOT_MODELLED, EOPNOTSUPP, "command %u is not modelled",
-			       header->cmd);
+		return refuse_as(c->why, NOTE_NOT_MODELLED, "cm-command-not-modelled", EOPNOTSUPP,
+				 "command %u is not modelled", header->cmd);
 	desc = &commands[header->cmd];
 	if (header->in < desc->min_in || header->out < desc->min_out)
-		return explain(c, NOTE_MISTAKE, header->in < desc->min_in ? EINVAL : ENOSPC,
-			       "command %u has %u bytes and room for %u; it needs %u and %u",
-			       header->cmd, header->in, header->out, desc->min_in, desc->min_out);
+		return refuse(c->why, "cm-command-size",
+			      header->in < desc->min_in ? EINVAL : ENOSPC,
+			      "command %u has %u bytes and room for %u; it needs %u and %u",
+			      header->cmd, header->in, header->out, desc->min_in, desc->min_out);
 	if (process_read(c->call->process, body, in, MIN(header->in, room)))
 		return -EFAULT;
 	c->out_length = header->out;
@@ -416,9 +423,23 @@ static int dispatch(struct ucma_call *c, const struct rdma_ucm_cmd_hdr *header, 
 	return desc->handler(c);
 }
 
-static int channel_write(struct file *file, struct call *call, uint64_t buf, uint64_t length)
+static int take_command(struct ucma_call *c, uint64_t buf, uint64_t length)
 {
 	struct rdma_ucm_cmd_hdr header = {};
+
+	if (length >= sizeof(header) &&
+	    process_read(c->call->process, buf, &header, sizeof(header)))
+		return -EFAULT;
+	if (length < sizeof(header) + header.in || length > INT32_MAX)
+		return refuse(c->why, "cm-write-size", EINVAL,
+			      "a write of %" PRIu64 " bytes does not fit its command of %zu",
+			      length, sizeof(header) + header.in);
+	return dispatch(c, &header, buf + sizeof(header));
+}
+
+static int channel_write(struct file *file, struct call *call, uint64_t buf, uint64_t length)
+{
+	struct refusal why = { 0 };
 	struct ucma_call c;
 	int error;
 
@@ -426,13 +447,10 @@ static int channel_write(struct file *file, struct call *call, uint64_t buf, uin
 	c.call = call;
 	c.cm = file->kernel->cm;
 	c.channel = container_of(file, struct channel, file);
-	if (length >= sizeof(header) && process_read(call->process, buf, &header, sizeof(header)))
-		return -EFAULT;
-	if (length < sizeof(header) + header.in || length > INT32_MAX)
-		return explain(&c, NOTE_MISTAKE, EINVAL,
-			       "a write of %" PRIu64 " bytes does not fit its command of %zu",
-			       length, sizeof(header) + header.in);
-	error = dispatch(&c, &header, buf + sizeof(header));
+	c.why = &why;
+	error = take_command(&c, buf, length);
+	if (error && why.name)
+		cm_report(c.cm, c.dev, call->process->id, &why);
 	return error ? error : (int)length;
 }
 
@@ -453,9 +471,12 @@ static void channel_release(struct file *file)
 int cm_open(struct call *call)
 {
 	static const struct file_ops ops = { .write = channel_write, .release = channel_release };
-	struct channel *channel = xzalloc(sizeof(*channel));
-	int fd = file_init(&channel->file, call->kernel, FILE_RDMA_CM, &ops);
+	struct channel *channel = calloc(1, sizeof(*channel));
+	int fd;
 
+	if (!channel)
+		return refuse_memory(&call->why, "an rdma_cm channel");
+	fd = file_init(&channel->file, call->kernel, FILE_RDMA_CM, &ops);
 	if (fd < 0) {
 		free(channel);
 		return fd;

@@ -79,17 +79,18 @@ static struct channel *open_channel(int *fd)
 static void begin_connection(struct channel *channel, uint16_t space, enum ibv_qp_type type)
 {
 	struct endpoint server = { AF_INET, PORT, .addr = kernel.devices[0]->nic.port->addr };
-	struct cm_id *listener = id_new(channel, 1, space, type);
-	struct cm_id *client = id_new(channel, 1, space, type);
+	struct refusal why;
+	struct cm_id *listener = id_new(channel, 1, space, type, &why);
+	struct cm_id *client = id_new(channel, 1, space, type, &why);
 
 	listener->uid = client->uid = 1;
-	id_bind(listener, &server);
-	id_listen(listener, 2);
-	id_resolve_addr(client, &(struct endpoint){}, &server);
-	id_resolve_route(client);
+	id_bind(listener, &server, &why);
+	id_listen(listener, 2, &why);
+	id_resolve_addr(client, &(struct endpoint){}, &server, &why);
+	id_resolve_route(client, &why);
 	while (!TAILQ_EMPTY(&client->events))
 		cm_event_free(TAILQ_FIRST(&client->events));
-	connection_connect(client, &(struct rdma_ucm_conn_param){}, &(struct rdma_ucm_ece){});
+	connection_connect(client, &(struct rdma_ucm_conn_param){}, &(struct rdma_ucm_ece){}, &why);
 }
 
 /* The first byte names the command and the second an id, which goes wherever the third says. */

@@ -39,13 +39,16 @@ int cmd_daemon(int argc, char **argv)
 
 int cmd_stop(int argc, char **argv)
 {
-	char unused;
+	char alerts[4096];
+	ssize_t length;
 	int gone;
 
 	next_option(argc, argv, (const struct option[]){ { 0 } });
 	no_more_operands(argc, argv);
 	gone = stream_from_daemon(json_pack("{ss}", "command", "stop"));
-	if (read(gone, &unused, 1) < 0)
+	while ((length = read(gone, alerts, sizeof(alerts))) > 0)
+		fwrite(alerts, 1, length, stderr);
+	if (length < 0)
 		die("cannot wait for the daemon: %s", strerror(errno));
 	return EXIT_SUCCESS;
 }
