@@ -61,6 +61,7 @@ include verbs/preload/Makefile.inc
 include verbs/preload/host/Makefile.inc
 include verbs/preload/mem/Makefile.inc
 include verbs/preload/wrap/Makefile.inc
+include pci/Makefile.inc
 include emu/Makefile.inc
 include emu/config/Makefile.inc
 include emu/control/Makefile.inc

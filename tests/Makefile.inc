@@ -27,6 +27,7 @@ include tests/util/Makefile.inc
 include tests/wire/Makefile.inc
 include tests/hw/Makefile.inc
 include tests/verbs/Makefile.inc
+include tests/pci/Makefile.inc
 include tests/emu/Makefile.inc
 include tests/tools/Makefile.inc
 include tests/e2e/Makefile.inc

@@ -8,6 +8,7 @@ libnic_a_SOURCES += \
 	util/refusal.c util/refusal.h \
 	util/shm.c util/shm.h \
 	util/shortage.c util/shortage.h \
+	util/stream.h \
 	util/text.c util/text.h \
 	util/timer.c util/timer.h \
 	util/writer.c util/writer.h
