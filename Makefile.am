@@ -19,7 +19,8 @@ NIC_LIBS = libnic.a $(DAEMON_LIBS)
 SHARED_LDFLAGS = -rpath /usr/lib
 noinst_LTLIBRARIES = librnicemu-preload.la
 librnicemu_preload_la_SOURCES =
-librnicemu_preload_la_CFLAGS = $(COMMON_CFLAGS) -fvisibility=hidden
+# Any other model of thread-local storage can call malloc() and free(), from within our hooks.
+librnicemu_preload_la_CFLAGS = $(COMMON_CFLAGS) -fvisibility=hidden -ftls-model=initial-exec
 librnicemu_preload_la_LDFLAGS = $(SHARED_LDFLAGS) -module -avoid-version -Wl,-z,now
 
 # Each folder's Makefile.inc adds to these.
@@ -59,6 +60,7 @@ include verbs/mlx5/Makefile.inc
 include verbs/hns/Makefile.inc
 include verbs/preload/Makefile.inc
 include verbs/preload/host/Makefile.inc
+include verbs/preload/loader/Makefile.inc
 include verbs/preload/mem/Makefile.inc
 include verbs/preload/wrap/Makefile.inc
 include pci/Makefile.inc

@@ -14,6 +14,7 @@
 #define ACCEPT_PAUSE (100 * MSEC)
 /* How long a client that is turned away may take to ask, while others wait to connect. */
 #define HELLO_WAIT (250 * MSEC)
+#define EXEC_CHECK_PERIOD (100 * MSEC)
 
 struct clients {
 	struct daemon *daemon;
@@ -64,7 +65,8 @@ static void drop(struct client *client)
 		close(pidfd);
 	}
 	event_free(client->readable);
-	close(client->fd);
+	if (client->fd >= 0)
+		close(client->fd);
 	LIST_REMOVE(client, link);
 	free(client);
 	start_lingering(daemon->clients);
@@ -73,6 +75,49 @@ static void drop(struct client *client)
 static void on_exit_of(evutil_socket_t fd, short what, void *client)
 {
 	drop(client);
+}
+
+static void on_exec_check(evutil_socket_t fd, short what, void *arg)
+{
+	struct client *client = arg;
+
+	if (process_is_gone(client->process))
+		drop(client);
+	else
+		add_timer(client->readable, EXEC_CHECK_PERIOD);
+}
+
+/*
+ * A program may close descriptors that it never opened, and a kernel would keep its objects. Its
+ * exit still shows on the pidfd, but an exec now shows only in its address space.
+ */
+static void on_hangup(struct client *client)
+{
+	if (!client->process || client->process->stopped || process_is_gone(client->process)) {
+		drop(client);
+		return;
+	}
+	event_del(client->readable);
+	close(client->fd);
+	client->fd = -1;
+	evtimer_assign(client->readable, client->daemon->base, on_exec_check, client);
+	add_timer(client->readable, EXEC_CHECK_PERIOD);
+}
+
+int client_resume(struct client *client, owner_t id)
+{
+	struct client *old;
+
+	LIST_FOREACH(old, &client->daemon->clients->list, link)
+		if (old->id == id)
+			break;
+	if (client->process || !old || !old->process || old->pid != client->pid)
+		return -ESRCH;
+	client->id = id;
+	client->process = old->process;
+	old->process = NULL;
+	drop(old);
+	return 0;
 }
 
 static bool send_reply(int fd, struct exchange *exchange)
@@ -110,7 +155,7 @@ static void on_request(evutil_socket_t fd, short what, void *arg)
 	if (exchange.request_fd >= 0)
 		close(exchange.request_fd);
 	if (!alive)
-		drop(client);
+		on_hangup(client);
 }
 
 /* NULL if memory runs out. */

@@ -8,11 +8,11 @@
 struct client {
 	LIST_ENTRY(client) link;
 	struct daemon *daemon;
-	int fd;
+	int fd; /* -1 once the process has closed its end, and lives on */
 	pid_t pid;
 	owner_t id;
 	bool greeted;
-	struct event *readable;
+	struct event *readable;	 /* or, without `fd`, a timer to look whether the process is gone */
 	struct event *exited;	 /* on a pidfd: a fork child may keep the socket open */
 	struct process *process; /* once it has attached */
 };
@@ -22,6 +22,9 @@ int clients_new(struct daemon *daemon, const struct daemon_config *config, struc
 void clients_detach(struct clients *clients);
 /* Drops every client, and removes the socket. */
 void clients_free(struct clients *clients);
+
+/* Hands a new connection the process that was attached to the connection `id`. */
+int client_resume(struct client *client, owner_t id);
 
 /* A request and its reply, each with its text and descriptors. Unused slots hold -1. */
 struct exchange {

@@ -29,7 +29,7 @@ static int hello(struct client *client, struct exchange *exchange)
 	return -EPROTO;
 }
 
-static int attach(struct client *client, struct exchange *exchange, struct refusal *why)
+static int64_t attach(struct client *client, struct exchange *exchange, struct refusal *why)
 {
 	struct daemon *daemon = client->daemon;
 	struct client_page *page;
@@ -60,7 +60,7 @@ static int attach(struct client *client, struct exchange *exchange, struct refus
 		return refuse_memory(why, "a process");
 	}
 	client->process = process;
-	return 0;
+	return client->id;
 }
 
 static int unmap(const struct client *client, const struct request *request)
@@ -77,7 +77,7 @@ static int unmap(const struct client *client, const struct request *request)
 						      request->address, request->length);
 		else
 			hostmem_unmap_end(machine->mem, client->process, request->address,
-					  request->length, request->inode);
+					  request->length, request->fate);
 		nic_unlock(&machine->dev->nic);
 	}
 	return pinned;
@@ -98,7 +98,7 @@ static int64_t context_call(const struct client *client, struct call *call, stru
 		machine_sweep_soon(client->daemon->machines[dev->index]);
 		return context_bells(file, call);
 	case REQUEST_POSTING:
-		return context_posting(file, call, request->length);
+		return context_posting(file, call, request->verb);
 	case REQUEST_FAILED:
 		return context_explain(file, call, request->address);
 	default:
@@ -159,6 +159,8 @@ static int64_t dispatch(struct client *client, struct call *call, struct exchang
 		return 0;
 	case REQUEST_ATTACH:
 		return attach(client, exchange, &call->why);
+	case REQUEST_RESUME:
+		return client_resume(client, exchange->request.id);
 	default:
 		break;
 	}

@@ -48,6 +48,14 @@ int process_write(const struct process *process, uint64_t address, const void *b
 											 -EFAULT;
 }
 
+bool process_is_gone(const struct process *process)
+{
+	char byte;
+
+	/* While the address space lasts, a read gives a byte or fails. */
+	return pread(process->mem_fd, &byte, 1, 0) == 0;
+}
+
 int process_fstat(const struct process *process, int fd, struct stat *st)
 {
 	char path[48];

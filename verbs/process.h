@@ -29,6 +29,8 @@ void process_put(struct process *process);
 /* Like copy_from_user and copy_to_user: 0 or -EFAULT. */
 int process_read(const struct process *process, uint64_t address, void *buf, size_t length);
 int process_write(const struct process *process, uint64_t address, const void *buf, size_t length);
+/* Whether its address space has ended, by an exit or an exec. */
+bool process_is_gone(const struct process *process);
 /* fstat() of one of its descriptors. */
 int process_fstat(const struct process *process, int fd, struct stat *st);
 

@@ -40,6 +40,14 @@ ucp() {
 	ucx "$1" "${@:3}"
 }
 
+# The first device makes UCX install its hooks, and the second is opened under them.
+ucx_opens_under_reloc_hooks() {
+	need ucx_info
+	start_daemon --nic mlx5 --nic mlx5
+	UCX_MEM_MMAP_HOOK_MODE=reloc UCX_MEM_MALLOC_RELOC=n exits 0 emulated ucx_info -d
+	equal "$(grep -c 'Transport: rc_mlx5' <<<"$output")" 2
+}
+
 has_result() {
 	grep -Eq '^[0-9.]+[km]? +50 +=50 ' "$1"
 }
@@ -158,6 +166,7 @@ for model in mlx5 hip09; do
 	check "Open MPI on one $model host" mpi_on_one_host "$model"
 	check "Open MPI on four $model hosts" mpi_on_four_hosts "$model"
 done
+check 'UCX opens devices under its relocation hooks' ucx_opens_under_reloc_hooks
 check 'Open MPI on the default NICs, told which to use' mpi_beside_a_hip08
 check 'qperf on mlx5' qperf_measures mlx5 rc_bw rc_lat rc_rdma_read_bw rc_rdma_write_bw \
 	rc_rdma_write_poll_lat ver_rc_fetch_add ver_rc_compare_swap

@@ -96,7 +96,7 @@ private_daemons_are_apart() {
 	start_daemon --nic hns,name=outer
 	output=$(emulated rnicemu run --nic mlx5,name=inner sh -c 'ibv_devices; echo "$LD_PRELOAD"')
 	contains "$output" inner
-	lacks "$output" 'outer|preload.*preload'
+	lacks "$output" 'outer|preload\.so.*preload\.so'
 	contains "$(emulated ibv_devices)" outer
 }
 check 'a run with options gets its own daemon, even inside another' private_daemons_are_apart

@@ -54,3 +54,15 @@ tests_verbs_hns_limits_LDADD = $(VERBS_TEST_LIBS)
 
 C_TESTS += tests/verbs/preload/libc
 tests_verbs_preload_libc_LDADD = $(VERBS_TEST_LIBS)
+
+C_TESTS += tests/verbs/preload/host_program
+tests_verbs_preload_host_program_LDADD = $(VERBS_TEST_LIBS)
+check_PROGRAMS += tests/verbs/preload/clear_environment
+tests_verbs_preload_clear_environment_LDADD = $(VERBS_LIBS)
+
+C_TESTS += tests/verbs/preload/loading
+tests_verbs_preload_loading_SOURCES = tests/verbs/preload/loading.c \
+	tests/verbs/preload/by_handle.c tests/verbs/preload/by_handle.h
+tests_verbs_preload_loading_LDADD = libverbstest.a librig.a $(NIC_LIBS) $(CHECK_LIBS)
+
+SCRIPT_TESTS += tests/verbs/preload/allocators.sh

@@ -1,85 +1,88 @@
 #include "tools/cli/client.h"
 
 #include <errno.h>
-#include <sys/socket.h>
-#include <sys/un.h>
 #include <unistd.h>
 
-#include "config.h"
 #include "tools/cli/cli.h"
 #include "tools/cli/socket_path.h"
-#include "util/message.h"
+#include "verbs/preload/exchange.h"
 
 #define ANSWER_SECONDS 60
 
-static int refuse_errno(struct refusal *why)
+static int refuse_error(struct refusal *why, int error)
 {
-	if (errno == EAGAIN)
+	if (error == EAGAIN)
 		return refuse(why, "daemon-silent", ETIMEDOUT,
 			      "the daemon has not answered for %d seconds", ANSWER_SECONDS);
-	if (errno == EPIPE || errno == ECONNRESET)
+	if (error == EPIPE || error == ECONNRESET)
 		return refuse(why, "daemon-gone", ECONNREFUSED, "the daemon has gone");
-	return refuse(why, "daemon-unreachable", errno, "cannot reach the daemon: %s",
-		      strerror(errno));
+	return refuse(why, "daemon-unreachable", error, "cannot reach the daemon: %s",
+		      strerror(error));
 }
 
-/* `fd` gets the descriptor of the reply, if it has one. */
-static int exchange(int connection, enum request_op op, const char *text, int *fd,
-		    struct refusal *why)
+/* The daemon's first line, without the name that we put before it anyway. */
+static const char *first_line(struct answer *answer)
 {
-	struct request request = { .op = op };
-	struct iovec parts[] = { { &request, sizeof(request) }, { (char *)text, strlen(text) } };
-	struct {
-		struct reply reply;
-		char text[MESSAGE_TEXT_MAX + 1];
-	} in = { 0 };
-	char *line = in.text;
-	ssize_t length;
+	static const char prefix[] = "rnicemu: ";
+	char *line = answer->text;
+
+	line[strcspn(line, "\n")] = '\0';
+	return strncmp(line, prefix, strlen(prefix)) ? line : line + strlen(prefix);
+}
+
+/* Returns the descriptor that comes with the reply. */
+static int send_control(int connection, const char *text, struct refusal *why)
+{
+	struct answer answer;
+	int err;
 
 	if (strlen(text) >= MESSAGE_TEXT_MAX)
 		return refuse(why, "request-too-long", E2BIG,
 			      "the request must be shorter than %d bytes", MESSAGE_TEXT_MAX);
-	if (message_send(connection, parts, ARRAY_SIZE(parts), NULL, 0) < 0)
-		return refuse_errno(why);
-	length = message_receive(connection, &in, sizeof(in.reply) + MESSAGE_TEXT_MAX, fd, 1);
-	if (length < 0)
-		return refuse_errno(why);
-	if ((size_t)length < sizeof(in.reply))
-		return refuse(why, "daemon-gone", ECONNREFUSED, "the daemon has gone");
-	if (in.reply.result >= 0)
-		return 0;
-	line[strcspn(line, "\n")] = '\0';
-	if (!line[0])
+	err = daemon_exchange(connection, &(struct request){ .op = REQUEST_CONTROL }, text, -1,
+			      &answer);
+	if (err)
+		return refuse_error(why, -err);
+	if (answer.reply.result < 0)
 		return refuse(why, "daemon-refuses", EPROTO, "the daemon refuses: %s",
-			      strerror(-in.reply.result));
-	return refuse(why, "daemon-refuses", EPROTO, "%s",
-		      line + (strncmp(line, "rnicemu: ", 9) ? 0 : 9));
+			      answer.text_length ? first_line(&answer) :
+						   strerror(-answer.reply.result));
+	if (answer.fds[0] < 0)
+		return refuse(why, "daemon-silent", EPROTO, "the daemon sent no answer");
+	return answer.fds[0];
 }
 
 static int greet(int connection, const char *socket_path, struct refusal *why)
 {
-	struct sockaddr_un address = { .sun_family = AF_UNIX };
 	struct timeval timeout = { .tv_sec = ANSWER_SECONDS };
-	struct ucred peer;
-	socklen_t size = sizeof(peer);
-	int unused;
+	struct answer answer;
+	struct ucred daemon;
+	int error;
 
 	setsockopt(connection, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof(timeout));
 	setsockopt(connection, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof(timeout));
-	strncpy(address.sun_path, socket_path, sizeof(address.sun_path) - 1);
-	if (connect(connection, (struct sockaddr *)&address, sizeof(address))) {
-		if (errno == ENOENT || errno == ECONNREFUSED)
-			return refuse(
-				why, "no-daemon", ECONNREFUSED,
-				"no daemon is running at %s; `rnicemu daemon --detach` starts one",
-				socket_path);
-		return refuse(why, "daemon-unreachable", errno, "cannot connect to %s: %s",
-			      socket_path, strerror(errno));
-	}
-	if (getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &size) || peer.uid != geteuid())
+	error = -daemon_greet(connection, socket_path, &daemon, &answer);
+	switch (error) {
+	case 0:
+		return 0;
+	case ENOENT:
+	case ECONNREFUSED:
+		return refuse(why, "no-daemon", ECONNREFUSED,
+			      "no daemon is running at %s; `rnicemu daemon --detach` starts one",
+			      socket_path);
+	case EPERM:
 		return refuse(why, "daemon-of-other-user", EACCES,
 			      "the daemon at %s is another user's", socket_path);
-	return exchange(connection, REQUEST_HELLO, PACKAGE_VERSION, &unused, why);
+	case EPROTO:
+		return refuse(why, "daemon-refuses", EPROTO, "%s", first_line(&answer));
+	case EAGAIN:
+	case EPIPE:
+	case ECONNRESET:
+		return refuse_error(why, error);
+	default:
+		return refuse(why, "daemon-unreachable", error, "cannot connect to %s: %s",
+			      socket_path, strerror(error));
+	}
 }
 
 int client_connect(const char *socket_path, struct refusal *why)
@@ -87,7 +90,7 @@ int client_connect(const char *socket_path, struct refusal *why)
 	int connection = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0), err;
 
 	if (connection < 0)
-		return refuse_errno(why);
+		return refuse_error(why, errno);
 	err = greet(connection, socket_path, why);
 	if (!err)
 		return connection;
@@ -99,16 +102,14 @@ int client_connect(const char *socket_path, struct refusal *why)
 static int send_request(int connection, json_t *request, struct refusal *why)
 {
 	char *text = json_dumps(request, JSON_COMPACT);
-	int fd = -1, err;
+	int fd;
 
 	json_decref(request);
 	if (!text)
 		return refuse(why, "request-not-utf8", EINVAL, "the request is not UTF-8");
-	err = exchange(connection, REQUEST_CONTROL, text, &fd, why);
+	fd = send_control(connection, text, why);
 	free(text);
-	if (!err && fd < 0)
-		return refuse(why, "daemon-silent", EPROTO, "the daemon sent no answer");
-	return err ?: fd;
+	return fd;
 }
 
 /* Closes `fd`. */

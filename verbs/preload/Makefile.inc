@@ -1,7 +1,8 @@
 librnicemu_preload_la_SOURCES += \
 	verbs/preload/connection.c \
+	verbs/preload/environment.c \
+	verbs/preload/exchange.h \
 	verbs/preload/files.c \
 	verbs/preload/preload.h \
 	verbs/preload/process.c \
-	verbs/preload/protocol.h \
-	verbs/preload/symbols.c
+	verbs/preload/protocol.h

@@ -10,14 +10,10 @@
 #include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/socket.h>
-#include <sys/un.h>
 
-#include "config.h"
-#include "util/message.h"
+#include "verbs/preload/exchange.h"
 
 /* Out of the way of the numbers that programs expect to get next. */
 #define HIGH_FD 512
@@ -33,20 +29,25 @@ static struct {
 	ino_t inode;
 	_Atomic pid_t pid; /* of the process that connected; 0 if none has */
 	pid_t daemon;
+	uint64_t id; /* by which the daemon knows this process, once it has attached */
 	bool complained;
 } connection;
 
-/* A reply, as it arrives. */
-struct answer {
-	struct reply reply;
-	char text[MESSAGE_TEXT_MAX];
-	int fds[MESSAGE_FDS_MAX];
-};
+/* The lock guards it. It is too large for the smallest stacks, such as a signal handler's. */
+static struct answer answer;
 
-static void print(const char *text, size_t length)
+/* Signals are blocked. A reader that has gone must not earn the program a SIGPIPE. */
+static void write_to_stderr(const char *text, size_t length)
 {
-	if (length && !getenv(QUIET_ENV))
-		syscall(SYS_write, STDERR_FILENO, text, length);
+	sigset_t pending, broken_pipe;
+
+	sigpending(&pending);
+	if (syscall(SYS_write, STDERR_FILENO, text, length) >= 0 || errno != EPIPE ||
+	    sigismember(&pending, SIGPIPE))
+		return;
+	sigemptyset(&broken_pipe);
+	sigaddset(&broken_pipe, SIGPIPE);
+	sigtimedwait(&broken_pipe, NULL, &(struct timespec){ 0 });
 }
 
 static __attribute__((format(printf, 2, 3))) int complain(int error, const char *format, ...)
@@ -58,7 +59,7 @@ static __attribute__((format(printf, 2, 3))) int complain(int error, const char 
 		va_start(args, format);
 		vsnprintf(line, sizeof(line), format, args);
 		va_end(args);
-		syscall(SYS_write, STDERR_FILENO, line, strlen(line));
+		write_to_stderr(line, strlen(line));
 	}
 	connection.complained = true;
 	return -error;
@@ -81,77 +82,77 @@ static void disconnect(void)
 	client_page = NULL;
 }
 
-static int64_t exchange(const struct request *request, const char *text, int fd,
-			struct answer *answer)
+static int daemon_is_gone(void)
 {
-	struct iovec out[] = { { (void *)request, sizeof(*request) },
-			       { (void *)text, text ? strnlen(text, MESSAGE_TEXT_MAX) : 0 } };
-	ssize_t length = message_send(connection.fd, out, 2, &fd, fd >= 0);
-
-	if (length >= 0)
-		length = message_receive(connection.fd, answer, offsetof(struct answer, fds),
-					 answer->fds, MESSAGE_FDS_MAX);
-	if (length < (ssize_t)sizeof(answer->reply)) {
-		disconnect();
-		return complain(EIO, "rnicemu: the daemon is gone, and its NICs with it\n");
-	}
-	length -= sizeof(answer->reply);
-	if (request->op == REQUEST_HELLO && answer->reply.result)
-		return complain(EPROTO, "%.*s", (int)length, answer->text);
-	print(answer->text, length);
-	return answer->reply.result;
+	disconnect();
+	return complain(EIO, "rnicemu: the daemon is gone, and its NICs with it\n");
 }
 
-static int open_socket(const char *path)
+static int64_t exchange(const struct request *request, const char *text, int fd)
 {
-	struct sockaddr_un address = { .sun_family = AF_UNIX };
-	int fd = (int)syscall(SYS_socket, AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0), high;
-
-	if (fd < 0)
-		return -errno;
-	snprintf(address.sun_path, sizeof(address.sun_path), "%s", path);
-	if (connect(fd, (struct sockaddr *)&address, sizeof(address))) {
-		int error = errno;
-
-		syscall(SYS_close, fd);
-		return -error;
-	}
-	high = fcntl(fd, F_DUPFD_CLOEXEC, HIGH_FD);
-	if (high < 0)
-		return fd;
-	syscall(SYS_close, fd);
-	return high;
+	if (daemon_exchange(connection.fd, request, text, fd, &answer))
+		return daemon_is_gone();
+	if (answer.text_length && !lines_are_quiet())
+		write_to_stderr(answer.text, answer.text_length);
+	return answer.reply.result;
 }
 
-static int say_hello(struct answer *answer)
+/* As high as the limit on descriptors allows, and never in the place of a closed standard one. */
+static int move_out_of_the_way(int fd)
 {
-	const char *path = getenv(SOCKET_ENV);
+	for (int lowest = HIGH_FD; lowest > STDERR_FILENO; lowest /= 2) {
+		int high = (int)syscall(SYS_fcntl, fd, F_DUPFD_CLOEXEC, lowest);
+
+		if (high >= 0) {
+			syscall(SYS_close, fd);
+			return high;
+		}
+	}
+	return fd;
+}
+
+static int say_hello(void)
+{
+	const char *path = daemon_socket_path();
 	struct ucred daemon = { 0 };
-	socklen_t size = sizeof(daemon);
 	struct stat st = { 0 };
-	int64_t err;
+	int fd, err;
 
 	if (!path)
 		return -EIO;
-	connection.fd = open_socket(path);
-	if (connection.fd < 0)
-		return complain(EIO, "rnicemu: no daemon answers at %s: %s\n", path,
-				strerrordesc_np(-connection.fd));
+	fd = (int)syscall(SYS_socket, AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
+	if (fd < 0)
+		return complain(errno, "rnicemu: cannot make a socket to reach the daemon: %m\n");
+	connection.fd = move_out_of_the_way(fd);
 	raw_fstat(connection.fd, &st);
 	connection.inode = st.st_ino;
 	connection.pid = getpid();
-	/* It is about to be given our memory. */
-	if (getsockopt(connection.fd, SOL_SOCKET, SO_PEERCRED, &daemon, &size) ||
-	    daemon.uid != geteuid())
-		err = complain(EACCES, "rnicemu: the daemon at %s belongs to user %u, not to you\n",
-			       path, daemon.uid);
-	else
-		err = exchange(&(struct request){ .op = REQUEST_HELLO }, PACKAGE_VERSION, -1,
-			       answer);
+	err = daemon_greet(connection.fd, path, &daemon, &answer);
 	connection.daemon = daemon.pid;
-	if (err)
-		disconnect();
-	return (int)err;
+	if (!err)
+		return 0;
+	disconnect();
+	if (err == -EPERM)
+		return complain(EACCES,
+				"rnicemu: the daemon at %s belongs to user %u, not to you\n", path,
+				daemon.uid);
+	if (err == -EPROTO)
+		return complain(EPROTO, "%s", answer.text);
+	return complain(EIO, "rnicemu: no daemon answers at %s: %s\n", path, strerrordesc_np(-err));
+}
+
+/* The program has closed our socket. The daemon keeps the objects of a process that lives on. */
+static int resume(void)
+{
+	pid_t daemon = connection.daemon;
+	int err = say_hello();
+
+	if (err || !client_page)
+		return err;
+	if (connection.daemon != daemon ||
+	    exchange(&(struct request){ .op = REQUEST_RESUME, .id = connection.id }, NULL, -1))
+		return daemon_is_gone();
+	return 0;
 }
 
 void *map_shared(int fd, size_t size)
@@ -162,10 +163,10 @@ void *map_shared(int fd, size_t size)
 	return address == -1 ? NULL : (void *)address;
 }
 
-static int attach(struct answer *answer)
+static int attach(void)
 {
 	int mem = (int)syscall(SYS_openat, AT_FDCWD, "/proc/thread-self/mem", O_RDWR | O_CLOEXEC);
-	int64_t err;
+	int64_t result;
 
 	if (mem < 0)
 		return complain(
@@ -173,12 +174,13 @@ static int attach(struct answer *answer)
 			"rnicemu: the NIC cannot reach this process's memory (/proc/self/mem: %m); "
 			"/proc must be mounted, and the process dumpable: no setuid, no PR_SET_DUMPABLE 0\n");
 	allow_tracer(connection.daemon);
-	err = exchange(&(struct request){ .op = REQUEST_ATTACH }, NULL, mem, answer);
+	result = exchange(&(struct request){ .op = REQUEST_ATTACH }, NULL, mem);
 	syscall(SYS_close, mem);
-	if (err)
-		return (int)err;
-	wake_page = map_shared(answer->fds[0], sizeof(struct wake_page));
-	client_page = map_shared(answer->fds[1], sizeof(struct client_page));
+	if (result < 0)
+		return (int)result;
+	connection.id = result;
+	wake_page = map_shared(answer.fds[0], sizeof(struct wake_page));
+	client_page = map_shared(answer.fds[1], sizeof(struct client_page));
 	connection.complained = false;
 	return wake_page && client_page ? 0 : -ENOMEM;
 }
@@ -188,42 +190,41 @@ bool daemon_attached(void)
 	return client_page && connection.pid == getpid();
 }
 
-static int64_t call_locked(const struct request *request, const char *text, struct answer *answer)
+static int64_t call_locked(const struct request *request, const char *text)
 {
 	int err = 0;
 
-	answer->reply = (struct reply){ 0 };
-	answer->fds[0] = answer->fds[1] = -1;
-	if (connection.pid && (connection.pid != getpid() || !socket_is_ours()))
+	if (connection.pid && connection.pid != getpid())
 		disconnect();
 	if (!connection.pid)
-		err = say_hello(answer);
+		err = say_hello();
+	else if (!socket_is_ours())
+		err = resume();
 	if (!err && !client_page && request->op != REQUEST_SYSFS)
-		err = attach(answer);
-	return err ? err : exchange(request, text, -1, answer);
+		err = attach();
+	return err ? err : exchange(request, text, -1);
 }
 
-static int64_t deliver_fd(const struct answer *answer, int *fd)
+static int64_t deliver_fd(int *fd)
 {
-	int64_t wide = answer->fds[0];
+	int64_t wide = answer.fds[0];
 
 	if (wide < 0)
-		return fd || answer->reply.fd_address ? -EMFILE : answer->reply.result;
+		return fd || answer.reply.fd_address ? -EMFILE : answer.reply.result;
 	if (fd)
-		*fd = answer->fds[0];
-	else if (!answer->reply.fd_address)
-		syscall(SYS_close, answer->fds[0]);
-	else if (answer->reply.fd_width == sizeof(wide))
-		memcpy((void *)(uintptr_t)answer->reply.fd_address, &wide, sizeof(wide));
+		*fd = answer.fds[0];
+	else if (!answer.reply.fd_address)
+		syscall(SYS_close, answer.fds[0]);
+	else if (answer.reply.fd_width == sizeof(wide))
+		memcpy((void *)(uintptr_t)answer.reply.fd_address, &wide, sizeof(wide));
 	else
-		memcpy((void *)(uintptr_t)answer->reply.fd_address, &answer->fds[0], sizeof(int));
-	return answer->reply.result;
+		memcpy((void *)(uintptr_t)answer.reply.fd_address, &answer.fds[0], sizeof(int));
+	return answer.reply.result;
 }
 
 int64_t daemon_call(struct request request, const char *text, int *fd)
 {
 	int saved_errno = errno, cancel_state;
-	struct answer answer;
 	sigset_t all, before;
 	int64_t result;
 
@@ -234,12 +235,12 @@ int64_t daemon_call(struct request request, const char *text, int *fd)
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
 	pthread_mutex_lock(&lock);
 	in_call = true;
-	result = call_locked(&request, text, &answer);
+	result = call_locked(&request, text);
+	if (result >= 0)
+		result = deliver_fd(fd);
 	in_call = false;
 	pthread_mutex_unlock(&lock);
-	if (result >= 0)
-		result = deliver_fd(&answer, fd);
-	else if (result == -EIO)
+	if (result == -EIO)
 		contexts_check_daemon();
 	daemon_refusals += result < 0 && result != -EPROTONOSUPPORT;
 	pthread_setcancelstate(cancel_state, NULL);
@@ -248,26 +249,22 @@ int64_t daemon_call(struct request request, const char *text, int *fd)
 	return result;
 }
 
-/* A child that kept the socket would hide its parent's exit or exec from the daemon. */
+/*
+ * A child that kept the socket would hide its parent's exit or exec from the daemon. The lock is
+ * not taken before the fork: an allocator takes its own then, and calls munmap() under them.
+ */
 static void in_fork_child(void)
 {
+	int saved_errno = errno;
+
 	disconnect();
-	pthread_mutex_unlock(&lock);
-}
-
-static void before_fork(void)
-{
-	pthread_mutex_lock(&lock);
-}
-
-static void after_fork(void)
-{
-	pthread_mutex_unlock(&lock);
+	pthread_mutex_init(&lock, NULL);
+	errno = saved_errno;
 }
 
 static __attribute__((constructor)) void watch_forks(void)
 {
-	pthread_atfork(before_fork, after_fork, in_fork_child);
+	pthread_atfork(NULL, NULL, in_fork_child);
 }
 
 static __attribute__((destructor)) void print_last_notes(void)

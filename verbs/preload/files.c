@@ -14,6 +14,8 @@
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 
+#include "verbs/preload/loader/loader.h"
+
 ssize_t __read_chk(int fd, void *buf, size_t count, size_t room);
 
 enum file_kind fd_kind(int fd, uint64_t *inode)
@@ -44,6 +46,7 @@ int device_open(const char *name, int flags)
 
 	if (with_errno(daemon_call((struct request){ .op = REQUEST_OPEN }, name, &fd)) < 0)
 		return -1;
+	rebind_provider_mmap();
 	if (!(flags & O_CLOEXEC))
 		fcntl(fd, F_SETFD, 0);
 	if (flags & O_NONBLOCK)
@@ -78,6 +81,8 @@ EXPORT int ioctl(int fd, unsigned long number, ...)
 	va_end(args);
 	if ((uint32_t)number != RDMA_VERBS_IOCTL || fd_kind(fd, &request.inode) != FILE_UVERBS)
 		return REAL(ioctl)(fd, number, argument);
+	/* A provider learns from a command's answer what to map. */
+	keep_provider_mmap();
 	request.address = (uintptr_t)argument;
 	return (int)with_errno(daemon_call(request, NULL, NULL));
 }
@@ -171,14 +176,4 @@ EXPORT int close(int fd)
 	if (ours && daemon_attached())
 		daemon_call(request, NULL, NULL);
 	return result;
-}
-
-/* A signal handler may be the first to call these, and the lookup is not safe there. */
-static __attribute__((constructor)) void look_up_early(void)
-{
-	int saved_errno = errno;
-	ssize_t ignored = read(-1, NULL, 0) + write(-1, NULL, 0) + close(-1);
-
-	(void)ignored;
-	errno = saved_errno;
 }

@@ -12,18 +12,43 @@
 
 #define EXPORT __attribute__((visibility("default")))
 
-/* The next definition of a libc function, looked up on first use. It needs a prototype. */
-#define REAL(name)                                                                 \
-	({                                                                         \
-		static void *_Atomic cache_;                                       \
-		void *next_ = atomic_load_explicit(&cache_, memory_order_relaxed); \
-		if (!next_)                                                        \
-			cache_ = next_ = next_symbol(#name);                       \
-		(__typeof__(&(name)))next_;                                        \
+/*
+ * The definition of a function that follows ours. It keeps errno and a pending dlerror(). For a
+ * function of libc it neither locks nor allocates, so a signal handler may be the first to ask.
+ */
+void *next_symbol(const char *name);
+/* Counts the calls of dlclose(), after which a function may be gone. */
+extern _Atomic unsigned int library_unloads;
+
+struct symbol_cache {
+	void *_Atomic function;
+	_Atomic unsigned int unloads; /* library_unloads when it was found */
+};
+
+static inline void *cached_next_symbol(struct symbol_cache *cache, const char *name)
+{
+	unsigned int unloads = library_unloads;
+
+	if (cache->unloads != unloads || !cache->function) {
+		cache->function = next_symbol(name);
+		cache->unloads = unloads;
+	}
+	return cache->function;
+}
+
+/* next_symbol() of a function that has a prototype, looked up on first use. */
+#define REAL(name)                                                       \
+	({                                                               \
+		static struct symbol_cache cache_;                       \
+		(__typeof__(&(name)))cached_next_symbol(&cache_, #name); \
 	})
 
-/* Keeps errno. */
-void *next_symbol(const char *name);
+/*
+ * These outlast a cleared environment: where the variable is gone, they go by the value with
+ * which the program started. The first is NULL if no daemon is named.
+ */
+const char *daemon_socket_path(void);
+bool lines_are_quiet(void);
 
 /* Past our own hooks, which disguise the files. */
 static inline int raw_fstat(int fd, struct stat *st)

@@ -41,7 +41,8 @@ static inline enum file_kind file_kind_of(mode_t mode)
 enum request_op {
 	REQUEST_HELLO,	 /* text: the version. Keeps its number and form in every version */
 	REQUEST_CONTROL, /* text: a JSON command. Gives a descriptor to read the answer from */
-	REQUEST_ATTACH,	 /* carries /proc/self/mem; gives the wake page and the client page */
+	REQUEST_ATTACH,	 /* carries /proc/self/mem; gives the wake and client pages, and an id */
+	REQUEST_RESUME,	 /* id: what REQUEST_ATTACH returned on a connection that has been closed */
 	REQUEST_OPEN,	 /* text: a name under /dev/infiniband. Gives the file */
 	REQUEST_IOCTL,	 /* address: the argument */
 	REQUEST_WRITE,	 /* address, length. -EAGAIN: wait for a byte from the file, and repeat */
@@ -49,11 +50,11 @@ enum request_op {
 	REQUEST_BELLS,	 /* gives the memfd that starts with the context's bell page */
 	REQUEST_CLOSED,	 /* a descriptor of the file has been closed */
 	REQUEST_FAILED,	 /* address: a struct failed_verb */
-	REQUEST_POSTING, /* length: a VERB_POST_*. Fails if a fault rule fails that call */
+	REQUEST_POSTING, /* verb: a VERB_POST_*. Fails if a fault rule fails that call */
 	REQUEST_NOTES,	 /* only collects explaining lines */
 	REQUEST_EXEC,	 /* length: 1 before an exec, 0 after one that failed */
 	REQUEST_UNMAP_BEGIN, /* address, length: these pages may go. Gives 1 if any is pinned */
-	REQUEST_UNMAP_END,   /* the same range. inode: an enum page_fate */
+	REQUEST_UNMAP_END,   /* the same range, and its fate */
 	REQUEST_SYSFS,	     /* text: a path under the root, whose content is about to be read */
 };
 
@@ -70,8 +71,14 @@ enum page_fate {
 /* Each is one packet of a SOCK_SEQPACKET connection, followed by its text without a NUL. */
 struct request {
 	uint32_t op;
-	uint32_t reserved;
-	uint64_t inode;
+	union {
+		uint32_t verb; /* an enum verb */
+		uint32_t fate; /* an enum page_fate */
+	};
+	union {
+		uint64_t inode; /* of the file that the request is about */
+		uint64_t id;
+	};
 	uint64_t address, length;
 };
 

@@ -98,7 +98,7 @@ START_TEST(an_interface_carries_each_address)
 	ck_assert_int_eq(if_nametoindex(found->ifa_name), entry.ndev_ifindex);
 	freeifaddrs(list);
 
-	unsetenv("RNICEMU_SOCKET");
+	setenv("RNICEMU_SOCKET", "", true);
 	ck_assert_int_eq(getifaddrs(&list), 0);
 	ck_assert_ptr_null(interface_with(list, &dev->gid));
 }

@@ -29,7 +29,7 @@ struct interface_list {
 /* libibverbs reads sysfs only on a kernel that has no RDMA netlink. */
 EXPORT int socket(int domain, int type, int protocol)
 {
-	if (domain == AF_NETLINK && protocol == NETLINK_RDMA && getenv(SOCKET_ENV)) {
+	if (domain == AF_NETLINK && protocol == NETLINK_RDMA && daemon_socket_path()) {
 		errno = EPROTONOSUPPORT;
 		return -1;
 	}
@@ -120,7 +120,7 @@ EXPORT struct ibv_device **ibv_get_device_list(int *count)
 	int found = 0;
 	struct ibv_device **list = REAL(ibv_get_device_list)(&found);
 
-	if (list && getenv(SOCKET_ENV))
+	if (list && daemon_socket_path())
 		qsort(list, found, sizeof(struct ibv_device *), by_uverbs_number);
 	if (count)
 		*count = found;
@@ -136,7 +136,7 @@ EXPORT int ibv_resolve_eth_l2_from_gid(struct ibv_context *context, struct ibv_a
 {
 	const uint8_t *dgid = attr->grh.dgid.raw;
 
-	if (!getenv(SOCKET_ENV) || !IN6_IS_ADDR_LINKLOCAL((const struct in6_addr *)dgid))
+	if (!daemon_socket_path() || !IN6_IS_ADDR_LINKLOCAL((const struct in6_addr *)dgid))
 		return REAL(ibv_resolve_eth_l2_from_gid)(context, attr, mac, vlan);
 	memcpy(mac, dgid + 8, 3);
 	memcpy(mac + 3, dgid + 13, 3);

@@ -47,9 +47,9 @@ static const char *below(const char *path, const char *folder)
 
 const char *tree_join(const char *path, struct tree_path *out)
 {
-	const char *socket_path = getenv(SOCKET_ENV);
+	const char *socket_path = daemon_socket_path();
 
-	if (!socket_path || !*socket_path ||
+	if (!socket_path ||
 	    strlen(socket_path) + sizeof(ROOT_SUFFIX) + strlen(path) > sizeof(out->text))
 		return NULL;
 	stpcpy(stpcpy(stpcpy(out->text, socket_path), ROOT_SUFFIX), path);
@@ -164,7 +164,7 @@ const char *device_name(const char *path)
 {
 	const char *rest = path ? below(path, DEVICE_FOLDER) : NULL;
 
-	if (!rest || !getenv(SOCKET_ENV))
+	if (!rest || !daemon_socket_path())
 		return NULL;
 	rest = skip_separators(rest);
 	return *rest && *rest != '.' && !strchr(rest, '/') ? rest : NULL;

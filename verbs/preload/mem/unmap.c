@@ -53,7 +53,7 @@ static bool has_pins(void)
 
 static int64_t tell_daemon(enum request_op op, struct range range, enum page_fate fate)
 {
-	struct request request = { op, .inode = fate, .address = range.start,
+	struct request request = { op, .fate = fate, .address = range.start,
 				   .length = range.end - range.start };
 
 	return daemon_call(request, NULL, NULL);

@@ -47,7 +47,7 @@ static void ring_qp(const struct wrapped *w, const struct ibv_qp *qp)
 /* The error with which a post fails before the provider sees it, or 0. */
 static int refusal(const struct wrapped *w, int verb)
 {
-	struct request request = { .op = REQUEST_POSTING, .inode = w->inode, .length = verb };
+	struct request request = { .op = REQUEST_POSTING, .inode = w->inode, .verb = verb };
 
 	if (w->dead)
 		return EIO;
