@@ -40,6 +40,7 @@ CLEANFILES =
 
 include util/Makefile.inc
 include wire/Makefile.inc
+include wire/switch/Makefile.inc
 include hw/Makefile.inc
 include hw/core/Makefile.inc
 include hw/mem/Makefile.inc

@@ -1,6 +1,7 @@
 libnic_a_SOURCES += \
 	wire/addr.c wire/addr.h \
 	wire/capture.c wire/capture.h \
+	wire/ethernet.c wire/ethernet.h \
 	wire/frame.c wire/frame.h \
 	wire/impair.c \
 	wire/link.c wire/link.h \

@@ -1,6 +1,7 @@
 #include "wire/addr.h"
 
 #include <arpa/inet.h>
+#include <stdio.h>
 
 static const uint8_t ipv4_prefix[GID_IPV4_OFFSET] = { [10] = 0xff, 0xff };
 static const uint8_t link_local_prefix[8] = { 0xfe, 0x80 };
@@ -42,6 +43,40 @@ bool gid_is_link_local(const struct gid *gid)
 bool gid_is_multicast(const struct gid *gid)
 {
 	return gid_is_ipv4(gid) ? gid->raw[GID_IPV4_OFFSET] >> 4 == 0xe : gid->raw[0] == 0xff;
+}
+
+bool gid_is_unicast(const struct gid *gid)
+{
+	in_addr_t ipv4;
+
+	memcpy(&ipv4, gid->raw + GID_IPV4_OFFSET, sizeof(ipv4));
+	if (gid_is_ipv4(gid) && (ipv4 == INADDR_ANY || ipv4 == INADDR_BROADCAST))
+		return false;
+	return !gid_is_zero(gid) && !gid_is_multicast(gid);
+}
+
+bool gid_same_prefix(const struct gid *a, const struct gid *b, unsigned int length)
+{
+	unsigned int bits = gid_is_ipv4(a) ? 8 * GID_IPV4_OFFSET + length : length;
+	unsigned int whole = bits / 8, rest = bits % 8;
+
+	if (gid_is_ipv4(a) != gid_is_ipv4(b) || memcmp(a, b, whole) != 0)
+		return false;
+	return !rest || !((a->raw[whole] ^ b->raw[whole]) >> (8 - rest));
+}
+
+bool route_is_ipv4(const struct route *route)
+{
+	return !route->roce_v1 && gid_is_ipv4(&route->dst);
+}
+
+struct mac_text mac_format(const uint8_t mac[ETH_ALEN])
+{
+	struct mac_text out;
+
+	snprintf(out.text, sizeof(out.text), "%02x:%02x:%02x:%02x:%02x:%02x", mac[0], mac[1],
+		 mac[2], mac[3], mac[4], mac[5]);
+	return out;
 }
 
 bool gid_parse(const char *text, struct gid *gid)
@@ -131,17 +166,23 @@ void gid_to_mac(const struct gid *addr, uint8_t mac[6])
 	}
 }
 
-struct gid gid_link_local(const struct gid *addr)
+struct gid gid_from_mac(const uint8_t mac[ETH_ALEN])
 {
 	struct gid gid = { { [11] = 0xff, 0xfe } };
-	uint8_t mac[6];
 
-	gid_to_mac(addr, mac);
-	mac[0] ^= 0x02;
 	memcpy(gid.raw, link_local_prefix, sizeof(link_local_prefix));
 	memcpy(gid.raw + 8, mac, 3);
 	memcpy(gid.raw + 13, mac + 3, 3);
+	gid.raw[8] ^= 0x02;
 	return gid;
+}
+
+struct gid gid_link_local(const struct gid *addr)
+{
+	uint8_t mac[ETH_ALEN];
+
+	gid_to_mac(addr, mac);
+	return gid_from_mac(mac);
 }
 
 bool gid_from_link_local(const struct gid *link_local, struct gid *addr)

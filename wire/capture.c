@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <net/ethernet.h>
 #include <pcap/pcap.h>
 #include <pthread.h>
 #include <signal.h>
@@ -212,25 +211,23 @@ static uint8_t *reserve(struct capture *capture, size_t size)
 	return chunk->data + chunk->used - size;
 }
 
-void capture_add(struct capture *capture, const struct envelope *envelope,
-		 const struct iovec *pieces, unsigned int count)
+static size_t total_size(const struct iovec *pieces, unsigned int count)
 {
-	const struct route *route = &envelope->route;
-	struct ether_header ethernet = {
-		.ether_type = htons(gid_is_ipv4(&route->dst) ? ETHERTYPE_IP : ETHERTYPE_IPV6),
-	};
-	struct pcap_pkthdr header;
-	uint8_t ip[MAX_ENVELOPE], *out;
-	size_t size = 0, ip_size;
-	struct timespec now;
+	size_t size = 0;
 
-	gid_to_mac(&route->src, ethernet.ether_shost);
-	gid_to_mac(&route->dst, ethernet.ether_dhost);
 	for (unsigned int i = 0; i < count; i++)
 		size += pieces[i].iov_len;
-	ip_size = envelope_build(envelope, size, ip);
-	header.caplen = header.len = sizeof(ethernet) + ip_size + size;
+	return size;
+}
 
+static void add_record(struct capture *capture, const uint8_t *headers, size_t header_size,
+		       const struct iovec *pieces, unsigned int count)
+{
+	struct pcap_pkthdr header;
+	struct timespec now;
+	uint8_t *out;
+
+	header.caplen = header.len = header_size + total_size(pieces, count);
 	pthread_mutex_lock(&capture->lock);
 	out = capture->failed ? NULL : reserve(capture, sizeof(header) + header.caplen);
 	if (out) {
@@ -238,13 +235,33 @@ void capture_add(struct capture *capture, const struct envelope *envelope,
 		/* At nanosecond precision libpcap keeps them in tv_usec. */
 		header.ts = (struct timeval){ now.tv_sec, now.tv_nsec };
 		out = mempcpy(out, &header, sizeof(header));
-		out = mempcpy(out, &ethernet, sizeof(ethernet));
-		out = mempcpy(out, ip, ip_size);
+		out = mempcpy(out, headers, header_size);
 		for (unsigned int i = 0; i < count; i++)
 			if (pieces[i].iov_len)
 				out = mempcpy(out, pieces[i].iov_base, pieces[i].iov_len);
 	}
 	pthread_mutex_unlock(&capture->lock);
+}
+
+void capture_add_frame(struct capture *capture, const struct iovec *frame)
+{
+	add_record(capture, frame->iov_base, frame->iov_len, NULL, 0);
+}
+
+void capture_add(struct capture *capture, const struct envelope *envelope,
+		 const struct iovec *pieces, unsigned int count)
+{
+	uint8_t headers[MAX_ETHERNET_HEADER + MAX_ENVELOPE];
+	struct envelope addressed = *envelope;
+	struct route *route = &addressed.route;
+
+	if (mac_is_zero(route->smac)) {
+		gid_to_mac(&route->src, route->smac);
+		gid_to_mac(&route->dst, route->dmac);
+	}
+	add_record(capture, headers,
+		   frame_build_headers(&addressed, total_size(pieces, count), headers), pieces,
+		   count);
 }
 
 void capture_attach(struct capture *capture, const void *link, const struct gid *addr,

@@ -14,7 +14,8 @@ int capture_open(const char *path, struct capture **capture, struct refusal *why
 /* Writes what is still queued, unless the reader has stalled. */
 void capture_close(struct capture *capture);
 
-/* Adds the datagram that is made of these pieces. */
+void capture_add_frame(struct capture *capture, const struct iovec *frame);
+/* Adds the datagram that is made of these pieces, with made-up MACs if its route has none. */
 void capture_add(struct capture *capture, const struct envelope *envelope,
 		 const struct iovec *pieces, unsigned int count);
 

@@ -19,20 +19,9 @@
 /* From the IPv4 ID to the UDP payload. */
 #define ID_TO_BTH (sizeof(struct iphdr) - offsetof(struct iphdr, id) + sizeof(struct udphdr))
 
-static uint16_t ip_checksum(const struct iphdr *ip)
-{
-	uint16_t words[sizeof(*ip) / 2];
-	uint32_t sum = 0;
-
-	memcpy(words, ip, sizeof(words));
-	for (size_t i = 0; i < ARRAY_SIZE(words); i++)
-		sum += words[i];
-	sum = (sum & 0xffff) + (sum >> 16);
-	return ~(sum + (sum >> 16));
-}
-
 /* `masked` puts ones in the fields that routers may change, as the ICRC sees them. */
-static uint8_t *build_ipv4(const struct envelope *envelope, size_t size, bool masked, uint8_t *out)
+static uint8_t *build_ipv4(const struct envelope *envelope, uint8_t protocol, size_t size,
+			   bool masked, uint8_t *out)
 {
 	const struct route *route = &envelope->route;
 	struct iphdr ip = {
@@ -43,27 +32,36 @@ static uint8_t *build_ipv4(const struct envelope *envelope, size_t size, bool ma
 		.id = htobe16(envelope->id),
 		.frag_off = htobe16(envelope->may_fragment ? 0 : IP_DF),
 		.ttl = masked ? 0xff : route->hop_limit,
-		.protocol = IPPROTO_UDP,
+		.protocol = protocol,
 	};
 
 	memcpy(&ip.saddr, route->src.raw + GID_IPV4_OFFSET, sizeof(ip.saddr));
 	memcpy(&ip.daddr, route->dst.raw + GID_IPV4_OFFSET, sizeof(ip.daddr));
-	ip.check = masked ? 0xffff : ip_checksum(&ip);
+	ip.check = masked ? 0xffff : (uint16_t)~checksum_add(0, &ip, sizeof(ip));
 	return mempcpy(out, &ip, sizeof(ip));
 }
 
-static uint8_t *build_ipv6(const struct route *route, size_t size, bool masked, uint8_t *out)
+static uint8_t *build_ipv6(const struct route *route, uint8_t protocol, size_t size, bool masked,
+			   uint8_t *out)
 {
 	uint32_t flow = route->traffic_class << 20 | (route->flow_label & FLOW_LABEL_MASK);
 	struct ip6_hdr ip;
 
 	ip.ip6_flow = htobe32(6 << 28 | (masked ? 0xfffffff : flow));
 	ip.ip6_plen = htobe16(size);
-	ip.ip6_nxt = IPPROTO_UDP;
+	ip.ip6_nxt = protocol;
 	ip.ip6_hlim = masked ? 0xff : route->hop_limit;
 	memcpy(&ip.ip6_src, &route->src, sizeof(ip.ip6_src));
 	memcpy(&ip.ip6_dst, &route->dst, sizeof(ip.ip6_dst));
 	return mempcpy(out, &ip, sizeof(ip));
+}
+
+uint8_t *ip_build(const struct route *route, uint8_t protocol, size_t size, uint8_t *out)
+{
+	if (route_is_ipv4(route))
+		return build_ipv4(&(struct envelope){ .route = *route }, protocol, size, false,
+				  out);
+	return build_ipv6(route, protocol, size, false, out);
 }
 
 static uint8_t *build_envelope(const struct envelope *envelope, size_t size, bool masked,
@@ -76,10 +74,12 @@ static uint8_t *build_envelope(const struct envelope *envelope, size_t size, boo
 		.check = masked ? 0xffff : 0,
 	};
 
+	if (envelope->route.roce_v1)
+		return build_ipv6(&envelope->route, PROTOCOL_BTH, size, masked, out);
 	if (gid_is_ipv4(&envelope->route.dst))
-		out = build_ipv4(envelope, sizeof(udp) + size, masked, out);
+		out = build_ipv4(envelope, IPPROTO_UDP, sizeof(udp) + size, masked, out);
 	else
-		out = build_ipv6(&envelope->route, sizeof(udp) + size, masked, out);
+		out = build_ipv6(&envelope->route, IPPROTO_UDP, sizeof(udp) + size, masked, out);
 	return mempcpy(out, &udp, sizeof(udp));
 }
 
@@ -90,14 +90,14 @@ size_t envelope_build(const struct envelope *envelope, size_t size, uint8_t out[
 
 void packet_grh(const struct route *route, const struct packet *packet, uint8_t grh[GRH_SIZE])
 {
-	size_t size = sizeof(struct udphdr) + packet_size(packet);
+	size_t size = packet_size(packet);
+	size_t offset = route_is_ipv4(route) ? GRH_SIZE - sizeof(struct iphdr) : 0;
 
 	memset(grh, 0, GRH_SIZE);
-	if (gid_is_ipv4(&route->dst))
-		build_ipv4(&(struct envelope){ .route = *route }, size, false,
-			   grh + GRH_SIZE - sizeof(struct iphdr));
+	if (route->roce_v1)
+		ip_build(route, PROTOCOL_BTH, size, grh);
 	else
-		build_ipv6(route, size, false, grh);
+		ip_build(route, IPPROTO_UDP, sizeof(struct udphdr) + size, grh + offset);
 }
 
 /* The CRC so far of a datagram of `size` bytes that starts with `headers`. */
@@ -191,7 +191,10 @@ bool datagram_verify(struct envelope *envelope, const uint8_t *data, size_t size
 	icrc = crc32_gzip_refl(icrc, data + BTH_SIZE, size - BTH_SIZE - ICRC_SIZE);
 	memcpy(&received, data + size - ICRC_SIZE, ICRC_SIZE);
 	icrc ^= le32toh(received);
-	return !icrc || (gid_is_ipv4(&envelope->route.dst) && recover_id(envelope, icrc, size));
+	if (!icrc)
+		return true;
+	return route_is_ipv4(&envelope->route) && !envelope->id_known &&
+	       recover_id(envelope, icrc, size);
 }
 
 void datagram_corrupt(const struct envelope *envelope, uint8_t *data, size_t size, uint32_t bit)
@@ -205,4 +208,61 @@ void datagram_corrupt(const struct envelope *envelope, uint8_t *data, size_t siz
 			return;
 		*byte ^= mask;
 	}
+}
+
+static uint16_t ethertype_of(const struct route *route)
+{
+	if (route->roce_v1)
+		return ETHERTYPE_ROCE_V1;
+	return gid_is_ipv4(&route->dst) ? ETHERTYPE_IP : ETHERTYPE_IPV6;
+}
+
+size_t frame_build_headers(const struct envelope *envelope, size_t size, uint8_t *out)
+{
+	uint8_t *network = ethernet_build(&envelope->route, ethertype_of(&envelope->route), out);
+
+	return build_envelope(envelope, size, false, network) - out;
+}
+
+size_t frame_build(const struct envelope *envelope, const struct packet *packet,
+		   uint8_t out[MAX_ROCE_FRAME])
+{
+	size_t headers = frame_build_headers(envelope, packet_size(packet), out);
+
+	return headers + datagram_build(envelope, packet, out + headers);
+}
+
+bool frame_is_roce(const uint8_t *frame, const struct frame_layout *layout)
+{
+	const struct route *route = &layout->route;
+	size_t plain_header = route_is_ipv4(route) ? sizeof(struct iphdr) : GRH_SIZE;
+	struct udphdr udp;
+
+	if (!layout->routed || layout->fragment || layout->ethertype != ethertype_of(route) ||
+	    layout->transport - layout->network != plain_header)
+		return false;
+	if (route->roce_v1)
+		return layout->protocol == PROTOCOL_BTH;
+	if (layout->protocol != IPPROTO_UDP || layout->end - layout->transport < sizeof(udp))
+		return false;
+	memcpy(&udp, frame + layout->transport, sizeof(udp));
+	return udp.dest == htobe16(ROCE_UDP_PORT);
+}
+
+size_t frame_envelope(const uint8_t *frame, const struct frame_layout *layout,
+		      struct envelope *envelope)
+{
+	const uint8_t *ip = frame + layout->network;
+
+	*envelope = (struct envelope){ .route = layout->route, .id_known = true };
+	if (layout->route.roce_v1)
+		return layout->transport;
+	if (layout->ethertype == ETHERTYPE_IP) {
+		envelope->id = load_be16(ip + offsetof(struct iphdr, id));
+		envelope->may_fragment =
+			!(load_be16(ip + offsetof(struct iphdr, frag_off)) & IP_DF);
+	}
+	envelope->route.src_port = load_be16(frame + layout->transport);
+	envelope->dst_port = ROCE_UDP_PORT;
+	return layout->transport + sizeof(struct udphdr);
 }

@@ -90,13 +90,13 @@ static void hold(struct link *link, const struct route *route, uint32_t src_qpn,
 	if (packet->length)
 		held->packet.payload = memcpy(held->payload, packet->payload, packet->length);
 	link->held_bytes += size;
-	timer_start(&link->held, &held->timer, impairment->due);
+	timer_start(&link->timers, &held->timer, impairment->due);
 }
 
 void impair_packets(struct link *link, const struct route *route, uint32_t src_qpn,
 		    const struct packet *packets, unsigned int count, uint64_t now)
 {
-	timers_expire(&link->held, now);
+	timers_expire(&link->timers, now);
 	for (const struct packet *packet = packets; packet < packets + count; packet++) {
 		struct impairment impairment = { 0 };
 
@@ -116,21 +116,22 @@ void link_release(struct link *link, uint64_t now)
 {
 	if (link_deadline(link) > now)
 		return;
-	timers_expire(&link->held, now);
+	link->now = now;
+	timers_expire(&link->timers, now);
 	flush(link);
 }
 
 uint64_t link_deadline(const struct link *link)
 {
-	return timers_next(&link->held);
+	return timers_next(&link->timers);
 }
 
 void impair_fini(struct link *link)
 {
-	while (link->held.first) {
-		struct timer *timer = link->held.first;
+	while (link->timers.first) {
+		struct timer *timer = link->timers.first;
 
-		timer_stop(&link->held, timer);
+		timer_stop(&link->timers, timer);
 		free(container_of(timer, struct held_packet, timer));
 	}
 }

@@ -8,8 +8,8 @@
 
 #include "util/shortage.h"
 #include "wire/capture.h"
-#include "wire/link_private.h"
 #include "wire/socket.h"
+#include "wire/switch/port.h"
 
 /* Takes over `fd`. */
 static void inlet_open(struct link *link, struct inlet *inlet, const struct gid *addr, int fd)
@@ -21,6 +21,8 @@ static void inlet_open(struct link *link, struct inlet *inlet, const struct gid 
 
 static void inlet_close(struct link *link, const struct inlet *inlet)
 {
+	if (link->queue)
+		return;
 	if (link->config.capture)
 		capture_detach(link->config.capture, link, &inlet->addr);
 	close(inlet->fd);
@@ -36,24 +38,26 @@ static int go_online(struct link *link, struct refusal *why)
 	if (link->info.fd < 0)
 		return link->info.fd;
 	inlet_open(link, &link->socket, &link->info.addr, link->info.fd);
-	link->pause.fd = socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC, NETLINK_SOCK_DIAG);
 	link->outbox = outbox_new();
 	link->inbox = inbox_new();
 	return 0;
 }
 
-int link_open(const struct link_config *config, const struct link_ops *ops, void *nic,
-	      struct link **out, struct refusal *why)
+int link_open(const struct link_config *config, struct link **out, struct refusal *why)
 {
 	struct link *link = xzalloc(sizeof(*link));
 	int error = 0;
 
 	link->config = *config;
-	link->config.udp_port = config->udp_port ?: ROCE_UDP_PORT;
-	link->ops = ops;
-	link->nic = nic;
+	if (!config->udp_port || config->kind != LINK_SOCKET)
+		link->config.udp_port = ROCE_UDP_PORT;
+	link->info.kind = config->kind;
 	link->info.fd = link->info.group_fd = link->pause.fd = -1;
-	if (config->offline)
+	if (!config->offline)
+		link->pause.fd = socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC, NETLINK_SOCK_DIAG);
+	if (config->kind != LINK_SOCKET)
+		error = port_plug(link, why);
+	else if (config->offline)
 		socket_pretend(config, &link->info);
 	else
 		error = go_online(link, why);
@@ -64,8 +68,16 @@ int link_open(const struct link_config *config, const struct link_ops *ops, void
 	return error;
 }
 
+void link_attach(struct link *link, const struct link_ops *ops, void *nic)
+{
+	link->ops = ops;
+	link->nic = nic;
+}
+
 void link_close(struct link *link)
 {
+	if (link->queue)
+		port_unplug(link);
 	for (unsigned int i = 0; i < link->group_count; i++)
 		inlet_close(link, &link->groups[i]);
 	if (link->info.fd >= 0)
@@ -87,7 +99,22 @@ const struct link_info *link_info(const struct link *link)
 
 bool link_is_local(const struct link *link, const struct gid *addr)
 {
+	if (link->config.kind == LINK_GUEST)
+		return false;
 	return gid_equal(addr, &link->info.addr) || gid_equal(addr, &link->info.link_local);
+}
+
+bool link_loops_back(const struct link *link, const struct route *route)
+{
+	if (link->config.kind != LINK_GUEST)
+		return link_is_local(link, &route->dst);
+	return mac_equal(route->dmac, link->info.mac) ||
+	       (!mac_is_zero(route->smac) && mac_equal(route->dmac, route->smac));
+}
+
+const char *link_mtu_setting(const struct link *link)
+{
+	return link->config.kind == LINK_GUEST ? "the interface's MTU" : "mtu=";
 }
 
 static bool socket_reaches(const struct link *link, const struct gid *addr)
@@ -99,10 +126,14 @@ int link_join(struct link *link, const struct gid *group)
 {
 	int fd;
 
-	if (!socket_reaches(link, group))
+	if (!link->queue && !socket_reaches(link, group))
 		return 0;
 	if (link->group_count == LINK_MAX_GROUPS)
 		return -ENOMEM;
+	if (link->queue) {
+		link->groups[link->group_count++] = (struct inlet){ .addr = *group, .fd = -1 };
+		return 0;
+	}
 	fd = socket_open_group(&link->config, &link->info, group);
 	if (fd < 0)
 		return fd;
@@ -130,6 +161,14 @@ void link_leave(struct link *link, const struct gid *group)
 	}
 }
 
+bool link_has_joined(const struct link *link, const struct gid *group)
+{
+	for (unsigned int i = 0; i < link->group_count; i++)
+		if (gid_equal(&link->groups[i].addr, group))
+			return true;
+	return false;
+}
+
 void link_drop(struct link *link, enum link_drop kind, uint32_t qpn, const char *format, ...)
 {
 	struct refusal why;
@@ -145,7 +184,12 @@ struct envelope link_envelope(const struct link *link, const struct route *route
 {
 	struct envelope envelope = { .route = *route, .dst_port = link->config.udp_port };
 
-	envelope.route.src_port = link->config.udp_port;
+	if (link->queue) {
+		port_complete_route(link, &envelope.route);
+		envelope.id_known = true;
+	} else {
+		envelope.route.src_port = link->config.udp_port;
+	}
 	return envelope;
 }
 
@@ -170,18 +214,23 @@ static void capture_packets(struct link *link, const struct route *route,
 enum way {
 	WAY_LOOP = 1 << 0,
 	WAY_SOCKET = 1 << 1,
+	WAY_SWITCH = 1 << 2,
 };
 
 static unsigned int ways_of(const struct link *link, const struct route *route)
 {
 	unsigned int ways = 0;
 
-	if (link_is_local(link, &route->dst))
+	if (link_loops_back(link, route))
 		return WAY_LOOP;
 	if (gid_is_multicast(&route->dst))
 		ways |= WAY_LOOP;
-	if (socket_reaches(link, &route->dst) && gid_equal(&route->src, &link->info.addr))
+	if (link->queue) {
+		if (route->roce_v1 || gid_is_ipv4(&route->src) == gid_is_ipv4(&route->dst))
+			ways |= WAY_SWITCH;
+	} else if (socket_reaches(link, &route->dst) && gid_equal(&route->src, &link->info.addr)) {
 		ways |= WAY_SOCKET;
+	}
 	return ways;
 }
 
@@ -189,8 +238,15 @@ void link_emit(struct link *link, const struct route *route, uint32_t src_qpn,
 	       const struct packet *packets, unsigned int count)
 {
 	unsigned int ways = ways_of(link, route);
+	struct envelope envelope;
 
-	if (ways & WAY_SOCKET)
+	if (link->queue) {
+		envelope = link_envelope(link, route);
+		route = &envelope.route;
+	}
+	if (ways & WAY_SWITCH)
+		port_transmit_packets(link, &envelope, src_qpn, packets, count);
+	else if (ways & WAY_SOCKET)
 		transmit_packets(link, route, src_qpn, packets, count);
 	else if (unlikely(ways && link->config.capture))
 		capture_packets(link, route, packets, count);
@@ -210,7 +266,10 @@ void link_emit_corrupt(struct link *link, const struct route *route, uint32_t sr
 	size_t size = datagram_build(&envelope, packet, data);
 
 	datagram_corrupt(&envelope, data, size, bit);
-	capture_datagram(link, &envelope, data, size);
+	if (ways & WAY_SWITCH)
+		port_transmit_datagram(link, &envelope, src_qpn, data, size);
+	else
+		capture_datagram(link, &envelope, data, size);
 	if (ways & WAY_SOCKET)
 		transmit_datagram(link, route, src_qpn, data, size);
 	if (ways & WAY_LOOP)
@@ -220,6 +279,7 @@ void link_emit_corrupt(struct link *link, const struct route *route, uint32_t sr
 void link_send(struct link *link, const struct route *route, uint32_t src_qpn,
 	       const struct packet *packets, unsigned int count, uint64_t now)
 {
+	link->now = now;
 	for (unsigned int start = 0, end; start < count; start = end + 1) {
 		for (end = start; end < count && packets[end].length <= link->info.mtu;)
 			end++;
@@ -230,7 +290,7 @@ void link_send(struct link *link, const struct route *route, uint32_t src_qpn,
 		if (end < count)
 			link_drop(
 				link, LINK_DROP_OVERSIZE, src_qpn,
-				"a packet of %u bytes exceeds the port's active MTU of %u; lower the path MTU, or raise mtu=",
-				packets[end].length, link->info.mtu);
+				"a packet of %u bytes exceeds the port's active MTU of %u; lower the path MTU, or raise %s",
+				packets[end].length, link->info.mtu, link_mtu_setting(link));
 	}
 }

@@ -1,6 +1,7 @@
 /*
- * A NIC's attachment to the network. Packets for its own addresses loop back in memory and the
- * rest cross a UDP socket; both pass the same impairments and capture. The caller serialises.
+ * A NIC's attachment to the network. Packets for the NIC itself loop back in memory, and the rest
+ * cross a UDP socket or the daemon's Ethernet switch. All pass the same impairments and capture.
+ * The caller serialises the calls on one link; different links need no common lock.
  */
 #pragma once
 
@@ -9,20 +10,39 @@
 /* The most that one call of link_ops.receive hands over, unless link_send() was given more. */
 #define LINK_BURST_PACKETS 256
 #define LINK_BURST_BYTES (256 * KiB)
-/* Each takes a socket. */
+/* Off the switch, each takes a socket. */
 #define LINK_MAX_GROUPS 256
 
 struct link;
 struct capture;
+struct ethernet_switch;
+
+enum link_kind {
+	/* RoCEv2 on a UDP socket of the host. */
+	LINK_SOCKET,
+	/* On the switch, with one address. The link does ARP and neighbour discovery itself. */
+	LINK_NET,
+	/*
+	 * On the switch, with no address: a guest's kernel chooses them all, and each route brings
+	 * its GIDs, destination MAC, VLAN and RoCE version. RoCE for the link's MAC, for any other
+	 * that it has sent from, or for a joined group goes to link_ops.receive, whatever its
+	 * destination GID and VLAN: the NIC checks those. Every frame that is not RoCE goes to
+	 * link_ops.frame.
+	 */
+	LINK_GUEST,
+};
 
 struct link_config {
-	struct gid addr;	 /* all zeros: take a free address in 127/8 */
+	enum link_kind kind;
+	struct gid addr;	 /* all zeros for a socket: take a free address in 127/8 */
+	uint8_t prefix_length;	 /* of a LINK_NET, in bits of its family */
 	uint16_t udp_port;	 /* 0: ROCE_UDP_PORT */
 	uint32_t mtu;		 /* the active MTU; 0: what the interface allows, 1024 in 127/8 */
 	uint32_t socket_buffer;	 /* bytes, as the kernel reports them; 0: what the host grants */
 	bool no_gso;		 /* send one datagram a packet, for captures of the interface */
 	bool offline;		 /* no socket, so only loopback: for tests on a virtual clock */
 	struct capture *capture; /* may be NULL, and may be shared between links */
+	struct ethernet_switch *ethernet_switch; /* a LINK_SOCKET needs none */
 };
 
 /* Why the link itself discarded a packet. */
@@ -31,41 +51,66 @@ enum link_drop {
 	LINK_DROP_ICRC,
 	LINK_DROP_SOURCE_PORT,
 	LINK_DROP_OVERSIZE, /* larger than the link's MTU, in either direction */
-	LINK_DROP_SEND,	    /* the socket refused it */
-	LINK_DROP_OVERFLOW, /* the socket's receive buffer was full */
+	LINK_DROP_SEND,	    /* the socket refused it, or no neighbour answers */
+	LINK_DROP_OVERFLOW, /* the socket's buffer or the switch's queue was full */
 	LINK_DROP_FAULT,    /* an impairment that the user asked for */
 };
 
-/* Neither may call back into the link. */
+/* What a NIC works out about a frame that it receives. All zeros unless it is IPv4 or IPv6. */
+struct frame_checks {
+	bool ipv4, ipv6;
+	bool tcp, udp; /* neither, for a fragment */
+	bool ip_ok,
+		l4_ok; /* the IPv4 header's checksum is right, or it is IPv6; TCP's or UDP's is */
+	/* The ones' complement sum, in host order, of the IP packet: no VLAN tag and no padding. */
+	uint16_t sum;
+};
+
+/* None may call back into the link. */
 struct link_ops {
 	/* The packets and their payloads last until this returns. */
 	void (*receive)(void *nic, const struct route *route, const struct packet *packets,
 			unsigned int count);
 	/* `qpn` is the QP of this NIC that the packet was from or for; 0 if that is unknown. */
 	void (*dropped)(void *nic, enum link_drop kind, uint32_t qpn, const char *why);
+	/*
+	 * For a LINK_GUEST, from link_poll() alone; may be NULL. The frame has its Ethernet header
+	 * and any VLAN tag, has no FCS, fits the MTU, and lasts until this returns. As on a real
+	 * switch, it may be one that was flooded, for a MAC or a group that is not the guest's.
+	 */
+	void (*frame)(void *nic, const uint8_t *frame, size_t size,
+		      const struct frame_checks *checks);
 };
 
-/* Fixed once the link is open. */
+/* Fixed once the link is open, but for what link_set_mac() and link_set_mtu() change. */
 struct link_info {
-	struct gid addr, link_local;
-	uint32_t mtu;
-	unsigned int ifindex; /* of the host interface that carries `addr` */
-	/* One of them is readable when link_poll() has packets. Both are -1 when offline. */
+	enum link_kind kind;
+	struct gid addr; /* all zeros for a LINK_GUEST */
+	struct gid link_local;
+	uint8_t prefix_length;
+	uint8_t mac[ETH_ALEN]; /* a LINK_GUEST starts with a random one */
+	uint32_t mtu;	       /* RoCE's active MTU */
+	uint32_t ethernet_mtu; /* on the switch: the most after a frame's header and tag */
+	unsigned int ifindex;  /* of the host interface that carries `addr`; 0 on the switch */
+	/* One of them is readable when link_poll() has something. Either may be -1. */
 	int fd, group_fd;
-	/* The link_cost() that may be outstanding towards one peer without filling a socket. */
+	/* The link_cost() that may be outstanding towards one peer with no loss. */
 	uint32_t window;
 };
 
-int link_open(const struct link_config *config, const struct link_ops *ops, void *nic,
-	      struct link **link, struct refusal *why);
+int link_open(const struct link_config *config, struct link **link, struct refusal *why);
+/* Comes before anything is sent or polled. */
+void link_attach(struct link *link, const struct link_ops *ops, void *nic);
 void link_close(struct link *link);
 const struct link_info *link_info(const struct link *link);
 bool link_is_local(const struct link *link, const struct gid *addr);
+/* Whether packets on this route stay within the NIC. For a LINK_GUEST its MACs decide. */
+bool link_loops_back(const struct link *link, const struct route *route);
 /* What one packet of `length` payload bytes takes of link_info.window. */
 uint32_t link_cost(uint32_t length);
 /*
  * How many of `count` unacknowledged packets of `length` bytes may go to `peer` now without filling
- * its socket. `all_sent` says that those admitted earlier have left, so that it can look again.
+ * its buffer. `all_sent` says that those admitted earlier have left, so that it can look again.
  */
 uint32_t link_admit(struct link *link, const struct gid *peer, uint32_t length, uint32_t count,
 		    bool all_sent);
@@ -76,11 +121,11 @@ uint32_t link_admit(struct link *link, const struct gid *peer, uint32_t length, 
  */
 void link_send(struct link *link, const struct route *route, uint32_t src_qpn,
 	       const struct packet *packets, unsigned int count, uint64_t now);
-/* Delivers a bounded batch from the socket, without waiting. Returns the number of datagrams. */
+/* Delivers a bounded batch of what has arrived, without waiting. Returns 0 if nothing had. */
 unsigned int link_poll(struct link *link);
 /* Checks one datagram, and delivers it, as if the socket had given it. */
 void link_inject(struct link *link, const struct route *route, const uint8_t *data, size_t size);
-/* Lets go of the packets that impairments held back until `now`. */
+/* Lets go of the packets that impairments held back until `now`, and repeats ARP requests. */
 void link_release(struct link *link, uint64_t now);
 /* When link_release() next has something to do, or NEVER. */
 uint64_t link_deadline(const struct link *link);
@@ -100,6 +145,33 @@ void link_impair(struct link *link, link_judge *judge);
 /* So much is being held back that senders should wait for link_deadline(). */
 bool link_congested(const struct link *link);
 
-/* Once for each group. -ENOMEM past LINK_MAX_GROUPS. One of the other family only loops back. */
+/* Once for each group. -ENOMEM past LINK_MAX_GROUPS. A socket gets only those of its family. */
 int link_join(struct link *link, const struct gid *group);
 void link_leave(struct link *link, const struct gid *group);
+
+/* The rest is for a LINK_GUEST. */
+
+void link_set_mac(struct link *link, const uint8_t mac[ETH_ALEN]);
+/* As `ip link` shows it: 1500 at first, and at most 9978. RoCE's active MTU follows, as in Linux.
+ */
+void link_set_mtu(struct link *link, uint32_t ethernet_mtu);
+
+/* Whatever the checksum fields held is ignored, and a protocol that has none is left alone. */
+struct send_offloads {
+	bool ip_checksum; /* IPv4's header */
+	bool l4_checksum; /* TCP or UDP, over IPv4 or IPv6 */
+	uint16_t mss; /* unless 0: cut a TCP frame into payloads of this size, with all checksums */
+};
+
+struct frames_sent {
+	uint32_t frames;
+	uint64_t bytes;
+};
+
+/*
+ * Sends a frame that has its Ethernet header and any VLAN tag, and no FCS. It may write checksums
+ * into `frame`. It never waits, and never loops back. A frame that is too short, too long for the
+ * MTU or impossible to segment goes to link_ops.dropped. Impairments apply to RoCE alone.
+ */
+struct frames_sent link_send_frame(struct link *link, uint8_t *frame, size_t size,
+				   const struct send_offloads *offloads);

@@ -26,21 +26,28 @@ struct link {
 	const struct link_ops *ops;
 	void *nic;
 
-	struct inlet socket; /* which also sends */
-	struct inlet groups[LINK_MAX_GROUPS];
+	struct inlet socket;		      /* which also sends */
+	struct inlet groups[LINK_MAX_GROUPS]; /* on the switch, with no sockets */
 	unsigned int group_count;
 	struct outbox *outbox;
 	struct inbox *inbox;
 	struct batch received;
 
+	/* On the switch. */
+	unsigned int port;
+	struct queue *queue;	     /* NULL for a link that is not */
+	struct neighbors *neighbors; /* of a LINK_NET */
+
+	uint64_t now;	      /* as the caller last gave it */
+	struct timers timers; /* of held packets, and of neighbours */
+
 	struct {
 		int fd; /* NETLINK_SOCK_DIAG */
 		struct gid peer;
-		uint32_t credit; /* known to be free in its socket */
+		uint32_t credit; /* known to be free in its buffer */
 	} pause;
 
 	link_judge *judge;
-	struct timers held;
 	size_t held_bytes;
 	struct batch released;
 	uint32_t released_qpn;
@@ -50,6 +57,9 @@ struct link {
 /* link.c */
 void link_drop(struct link *link, enum link_drop kind, uint32_t qpn, const char *format, ...)
 	PRINTF(4, 5);
+/* What a person changes to get a larger active MTU. */
+const char *link_mtu_setting(const struct link *link);
+bool link_has_joined(const struct link *link, const struct gid *group);
 /* What this link puts around the packets that it sends. */
 struct envelope link_envelope(const struct link *link, const struct route *route);
 /* Puts packets on the wire as they are. */
@@ -67,6 +77,11 @@ void transmit_datagram(struct link *link, const struct route *route, uint32_t sr
 
 /* receive.c */
 struct inbox *inbox_new(void);
+/* A packet that passes the checks joins link->received, and receive_flush() delivers that. */
+void receive_datagram(struct link *link, struct envelope *envelope, const uint8_t *data,
+		      size_t size);
+void receive_packet(struct link *link, const struct route *route, const struct packet *packet);
+void receive_flush(struct link *link);
 /* True if `packet` may follow those in the batch. */
 bool batch_takes(const struct batch *batch, const struct route *route, const struct packet *packet);
 void batch_add(struct batch *batch, const struct route *route, const struct packet *packet);

@@ -1,25 +1,30 @@
 /*
  * Stands in for a fabric's pause frames, for traffic that has no acknowledgements to go by: the
- * kernel tells how full the socket of a peer on loopback is.
+ * kernel tells how full the socket of a peer on loopback is, and the switch how full a queue is.
  */
 #include <linux/inet_diag.h>
 #include <linux/netlink.h>
 #include <linux/sock_diag.h>
 #include <sys/socket.h>
 
-#include "wire/link_private.h"
+#include "wire/socket.h"
+#include "wire/switch/port.h"
 
-/* In the units of link_cost(). 0 if there is no such socket, or the kernel will not say. */
-static uint32_t backlog_of(const struct link *link, const struct gid *peer)
+static bool is_watchable(const struct gid *peer)
 {
-	uint16_t port = htons(link->config.udp_port);
+	return gid_is_ipv4(peer) && gid_is_loopback(peer);
+}
+
+uint32_t socket_backlog(int diag_fd, const struct udp_endpoint *local,
+			const struct udp_endpoint *peer)
+{
 	struct {
 		struct nlmsghdr header;
 		struct inet_diag_req_v2 body;
 	} request = {
 		{ sizeof(request), SOCK_DIAG_BY_FAMILY, .nlmsg_flags = NLM_F_REQUEST },
 		{ AF_INET, IPPROTO_UDP,
-		  .id = { port, port,
+		  .id = { htons(local->port), htons(peer->port),
 			  .idiag_cookie = { INET_DIAG_NOCOOKIE, INET_DIAG_NOCOOKIE } } },
 	};
 	struct {
@@ -27,13 +32,28 @@ static uint32_t backlog_of(const struct link *link, const struct gid *peer)
 		struct inet_diag_msg body;
 	} reply;
 
-	memcpy(request.body.id.idiag_src, &link->info.addr.raw[12], sizeof(struct in_addr));
-	memcpy(request.body.id.idiag_dst, &peer->raw[12], sizeof(struct in_addr));
-	if (send(link->pause.fd, &request, sizeof(request), 0) < 0 ||
-	    recv(link->pause.fd, &reply, sizeof(reply), MSG_DONTWAIT) != sizeof(reply) ||
+	if (!is_watchable(&peer->addr))
+		return 0;
+	memcpy(request.body.id.idiag_src, &local->addr.raw[GID_IPV4_OFFSET],
+	       sizeof(struct in_addr));
+	memcpy(request.body.id.idiag_dst, &peer->addr.raw[GID_IPV4_OFFSET], sizeof(struct in_addr));
+	if (send(diag_fd, &request, sizeof(request), 0) < 0 ||
+	    recv(diag_fd, &reply, sizeof(reply), MSG_DONTWAIT) != sizeof(reply) ||
 	    reply.header.nlmsg_type != SOCK_DIAG_BY_FAMILY)
 		return 0;
 	return reply.body.idiag_rqueue;
+}
+
+static uint32_t backlog_of(struct link *link, const struct route *route)
+{
+	uint16_t port = link->config.udp_port;
+
+	if (!link->queue)
+		return socket_backlog(link->pause.fd,
+				      &(struct udp_endpoint){ link->info.addr, port },
+				      &(struct udp_endpoint){ route->dst, port });
+	link->now = monotonic_now();
+	return port_backlog(link, route, link->now);
 }
 
 uint32_t link_admit(struct link *link, const struct gid *peer, uint32_t length, uint32_t count,
@@ -41,13 +61,13 @@ uint32_t link_admit(struct link *link, const struct gid *peer, uint32_t length, 
 {
 	uint32_t cost = link_cost(length), window = MAX(link->info.window, cost), admitted = 0;
 
-	if (link->config.offline || link_is_local(link, peer) || !gid_is_loopback(peer) ||
-	    !gid_is_ipv4(peer))
+	if (link->config.offline || link_is_local(link, peer) ||
+	    !(link->queue || is_watchable(peer)))
 		return count;
 	if (!gid_equal(&link->pause.peer, peer))
 		link->pause.credit = 0;
 	if (link->pause.credit < cost && all_sent) {
-		uint32_t backlog = backlog_of(link, peer);
+		uint32_t backlog = backlog_of(link, &(struct route){ .dst = *peer });
 
 		link->pause.peer = *peer;
 		link->pause.credit = window - MIN(window, backlog);

@@ -7,7 +7,7 @@
 #include <linux/in6.h>
 
 #include "wire/capture.h"
-#include "wire/link_private.h"
+#include "wire/switch/port.h"
 
 #define INBOX_DATAGRAMS 16
 #define READY_GROUPS 8
@@ -47,18 +47,11 @@ struct inbox *inbox_new(void)
 	return inbox;
 }
 
-static bool route_equal(const struct route *a, const struct route *b)
-{
-	return gid_equal(&a->src, &b->src) && gid_equal(&a->dst, &b->dst) &&
-	       a->flow_label == b->flow_label && a->src_port == b->src_port &&
-	       a->traffic_class == b->traffic_class && a->hop_limit == b->hop_limit;
-}
-
 bool batch_takes(const struct batch *batch, const struct route *route, const struct packet *packet)
 {
 	return batch->count < LINK_BURST_PACKETS &&
 	       batch->bytes + packet->length <= LINK_BURST_BYTES &&
-	       route_equal(&batch->route, route);
+	       !memcmp(&batch->route, route, sizeof(*route));
 }
 
 void batch_add(struct batch *batch, const struct route *route, const struct packet *packet)
@@ -71,7 +64,7 @@ void batch_add(struct batch *batch, const struct route *route, const struct pack
 	batch->bytes += packet->length;
 }
 
-static void deliver(struct link *link)
+void receive_flush(struct link *link)
 {
 	struct batch *batch = &link->received;
 
@@ -84,23 +77,37 @@ static void deliver(struct link *link)
  * Only a NIC can hold its own address and port. Between hosts the source port is entropy, but on
  * loopback any other one means that some other program is posing as a peer.
  */
-static bool source_port_allowed(const struct envelope *envelope)
+static bool source_port_allowed(const struct link *link, const struct envelope *envelope)
 {
 	const struct route *route = &envelope->route;
 
-	return route->src_port == envelope->dst_port ||
+	return link->queue || route->src_port == envelope->dst_port ||
 	       !(gid_is_loopback(&route->src) || gid_is_loopback(&route->dst));
 }
 
-/* A packet that passes joins link->received. */
-static void take_packet(struct link *link, struct envelope *envelope, const uint8_t *data,
-			size_t size)
+void receive_packet(struct link *link, const struct route *route, const struct packet *packet)
+{
+	if (packet->length > link->info.mtu) {
+		link_drop(
+			link, LINK_DROP_OVERSIZE, packet->dest_qpn,
+			"a packet of %u bytes from %s exceeds the port's active MTU of %u; lower the peer's path MTU, or raise %s",
+			packet->length, gid_format(&route->src).text, link->info.mtu,
+			link_mtu_setting(link));
+		return;
+	}
+	if (!batch_takes(&link->received, route, packet))
+		receive_flush(link);
+	batch_add(&link->received, route, packet);
+}
+
+void receive_datagram(struct link *link, struct envelope *envelope, const uint8_t *data,
+		      size_t size)
 {
 	const struct route *route = &envelope->route;
 	struct packet packet;
 	const char *defect = packet_parse(data, size, &packet);
 
-	if (!source_port_allowed(envelope)) {
+	if (!source_port_allowed(link, envelope)) {
 		link_drop(link, LINK_DROP_SOURCE_PORT, 0,
 			  "a packet from %s has source port %u; on loopback it must be %u",
 			  gid_format(&route->src).text, route->src_port, envelope->dst_port);
@@ -112,15 +119,8 @@ static void take_packet(struct link *link, struct envelope *envelope, const uint
 		link_drop(link, LINK_DROP_MALFORMED, packet.dest_qpn,
 			  "a packet of %zu bytes from %s, opcode %#x, is malformed: %s", size,
 			  gid_format(&route->src).text, packet.opcode, defect);
-	} else if (packet.length > link->info.mtu) {
-		link_drop(
-			link, LINK_DROP_OVERSIZE, packet.dest_qpn,
-			"a packet of %u bytes from %s exceeds the port's active MTU of %u; lower the peer's path MTU, or raise mtu=",
-			packet.length, gid_format(&route->src).text, link->info.mtu);
 	} else {
-		if (!batch_takes(&link->received, route, &packet))
-			deliver(link);
-		batch_add(&link->received, route, &packet);
+		receive_packet(link, route, &packet);
 	}
 }
 
@@ -128,8 +128,9 @@ void link_inject(struct link *link, const struct route *route, const uint8_t *da
 {
 	struct envelope envelope = { .route = *route, .dst_port = link->config.udp_port };
 
-	take_packet(link, &envelope, data, size);
-	deliver(link);
+	envelope.id_known = link->queue;
+	receive_datagram(link, &envelope, data, size);
+	receive_flush(link);
 }
 
 static void report_overflows(struct link *link, struct inlet *inlet, uint32_t total)
@@ -195,7 +196,7 @@ static void take_datagram(struct link *link, struct inlet *inlet, struct mmsghdr
 	do {
 		size_t size = MIN(segment, left);
 
-		take_packet(link, &envelope, data, size);
+		receive_datagram(link, &envelope, data, size);
 		if (unlikely(capture))
 			capture_add(capture, &envelope, &(struct iovec){ data, size }, 1);
 		envelope.id++;
@@ -213,7 +214,7 @@ static unsigned int poll_inlet(struct link *link, struct inlet *inlet)
 		take_datagram(link, inlet, &inbox->messages[i]);
 		prepare_slot(inbox, i);
 	}
-	deliver(link);
+	receive_flush(link);
 	return MAX(count, 0);
 }
 
@@ -232,7 +233,10 @@ static unsigned int poll_groups(struct link *link)
 
 unsigned int link_poll(struct link *link)
 {
-	unsigned int datagrams = link->config.offline ? 0 : poll_inlet(link, &link->socket);
+	unsigned int datagrams;
 
+	if (link->queue)
+		return port_poll(link);
+	datagrams = link->config.offline ? 0 : poll_inlet(link, &link->socket);
 	return link->group_count ? datagrams + poll_groups(link) : datagrams;
 }

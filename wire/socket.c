@@ -12,35 +12,31 @@
 /* After netinet/in.h, which lacks IPV6_FLOWINFO. */
 #include <linux/in6.h>
 
-#include "wire/frame.h"
-
-#define MIN_MTU 256
 /* What a 1500-byte Ethernet link gives. */
 #define LOOPBACK_MTU 1024
 /* Linux's default, and on many hosts nearly the most that a user can get. */
 #define SMALL_BUFFER 212992
-#define MAX_WINDOW (2 * MiB)
 #define ADDRESS_TRIES 32
 
-struct option {
+struct socket_option {
 	int level, name, value;
 };
 
-static const struct option common_options[] = {
+static const struct socket_option common_options[] = {
 	{ SOL_SOCKET, SO_RXQ_OVFL, 1 },
 	{ SOL_SOCKET, SO_SNDBUF, INT_MAX },
 	{ SOL_UDP, UDP_GRO, 1 },
 };
 
 /* With DF, an unconnected socket numbers the packets of each send from 0: the ICRC needs that. */
-static const struct option ipv4_options[] = {
+static const struct socket_option ipv4_options[] = {
 	{ SOL_IP, IP_MTU_DISCOVER, IP_PMTUDISC_DO },
 	{ SOL_IP, IP_RECVTOS, 1 },
 	{ SOL_IP, IP_RECVTTL, 1 },
 	{ SOL_IP, IP_MULTICAST_ALL, 0 },
 };
 
-static const struct option ipv6_options[] = {
+static const struct socket_option ipv6_options[] = {
 	{ SOL_IPV6, IPV6_MTU_DISCOVER, IPV6_PMTUDISC_DO },
 	{ SOL_IPV6, IPV6_FLOWINFO, 1 },
 	{ SOL_IPV6, IPV6_RECVHOPLIMIT, 1 },
@@ -49,7 +45,7 @@ static const struct option ipv6_options[] = {
 	{ SOL_UDP, UDP_NO_CHECK6_RX, 1 }, /* RoCE senders leave the checksum 0 */
 };
 
-static int set_options(int fd, const struct option *options, size_t count)
+static int set_options(int fd, const struct socket_option *options, size_t count)
 {
 	for (size_t i = 0; i < count; i++)
 		if (setsockopt(fd, options[i].level, options[i].name, &options[i].value,
@@ -79,7 +75,7 @@ static int close_and_fail(int fd)
 static int bound_socket(const struct link_config *config, const struct gid *addr,
 			unsigned int ifindex)
 {
-	const struct option own_options[] = {
+	const struct socket_option own_options[] = {
 		{ SOL_SOCKET, SO_REUSEADDR, gid_is_multicast(addr) },
 		/* The kernel doubles what it is asked for. */
 		{ SOL_SOCKET, SO_RCVBUF, (int)(config->socket_buffer / 2) ?: INT_MAX },
@@ -112,6 +108,27 @@ int socket_open_group(const struct link_config *config, const struct link_info *
 	gid_to_sockaddr(group, 0, &request.gr_group);
 	if (fd >= 0 && setsockopt(fd, gid_is_ipv4(group) ? SOL_IP : SOL_IPV6, MCAST_JOIN_GROUP,
 				  &request, sizeof(request)))
+		return close_and_fail(fd);
+	return fd;
+}
+
+int socket_open_tunnel(const struct udp_endpoint *local)
+{
+	bool ipv4 = gid_is_ipv4(&local->addr);
+	const struct socket_option own_options[] = {
+		{ SOL_SOCKET, SO_RCVBUF, INT_MAX },
+		{ SOL_IP, IP_MTU_DISCOVER, IP_PMTUDISC_DONT },
+		{ SOL_UDP, UDP_NO_CHECK6_RX, !ipv4 },
+	};
+	struct sockaddr_storage name;
+	socklen_t length = gid_to_sockaddr(&local->addr, local->port, &name);
+	int fd = socket(name.ss_family, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+
+	if (fd < 0)
+		return -errno;
+	if (set_options(fd, own_options, ARRAY_SIZE(own_options)) ||
+	    set_options(fd, common_options, ARRAY_SIZE(common_options)) ||
+	    bind(fd, (struct sockaddr *)&name, length))
 		return close_and_fail(fd);
 	return fd;
 }
@@ -186,11 +203,10 @@ static int bind_address(const struct link_config *config, struct link_info *info
 	return fd;
 }
 
-/* As Linux does for RoCE: room is left for the longest headers of either family. */
 static int choose_mtu(int fd, const struct link_config *config, struct ifreq *interface,
 		      struct link_info *info, struct refusal *why)
 {
-	const uint32_t overhead = MAX_ENVELOPE + MAX_HEADERS + ICRC_SIZE;
+	const uint32_t overhead = ROCE_OVERHEAD;
 	uint32_t least = config->mtu ?: MIN_MTU, room;
 
 	if (ioctl(fd, SIOCGIFMTU, interface))
@@ -210,7 +226,7 @@ static int choose_mtu(int fd, const struct link_config *config, struct ifreq *in
  * A socket holds a window of the peer's requests, and one of the responses to ours. The kernel is
  * slow to give back the last quarter of a buffer. A peer on this host was granted what we were.
  */
-static uint32_t choose_window(int fd, const struct gid *addr)
+uint32_t socket_window(int fd, const struct gid *addr)
 {
 	uint32_t granted = SMALL_BUFFER;
 
@@ -248,15 +264,28 @@ int socket_open(const struct link_config *config, struct link_info *info, struct
 		close(fd);
 		return error;
 	}
-	info->link_local = gid_link_local(&info->addr);
-	info->window = choose_window(fd, &info->addr);
+	gid_to_mac(&info->addr, info->mac);
+	info->link_local = gid_from_mac(info->mac);
+	info->window = socket_window(fd, &info->addr);
 	return fd;
 }
 
 void socket_pretend(const struct link_config *config, struct link_info *info)
 {
 	info->addr = gid_is_zero(&config->addr) ? random_address() : config->addr;
-	info->link_local = gid_link_local(&info->addr);
+	gid_to_mac(&info->addr, info->mac);
+	info->link_local = gid_from_mac(info->mac);
 	info->mtu = config->mtu ?: LOOPBACK_MTU;
 	info->window = MAX_WINDOW;
+}
+
+void socket_add_control(struct msghdr *message, int level, int type, const void *value, size_t size)
+{
+	struct cmsghdr *control = (void *)((char *)message->msg_control + message->msg_controllen);
+
+	*control = (struct cmsghdr){ .cmsg_len = CMSG_LEN(size),
+				     .cmsg_level = level,
+				     .cmsg_type = type };
+	memcpy(CMSG_DATA(control), value, size);
+	message->msg_controllen += CMSG_SPACE(size);
 }

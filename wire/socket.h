@@ -1,7 +1,15 @@
 /* The host's side of a link: its interface, and the UDP sockets on it. */
 #pragma once
 
+#include <sys/socket.h>
+
+#include "wire/frame.h"
 #include "wire/link.h"
+
+#define MAX_WINDOW (2 * MiB)
+/* The most that Linux takes in one datagram that it is to cut up. */
+#define GSO_MAX_SEGMENTS 64
+#define GSO_MAX_BYTES (0xffff - MAX_ENVELOPE)
 
 /* Binds the link's address, and fills in all of `info` but the descriptors. Returns the socket. */
 int socket_open(const struct link_config *config, struct link_info *info, struct refusal *why);
@@ -10,3 +18,16 @@ int socket_open_group(const struct link_config *config, const struct link_info *
 		      const struct gid *group);
 /* What socket_open() would fill in, for a link that has no socket. */
 void socket_pretend(const struct link_config *config, struct link_info *info);
+/* Returns a socket for a tunnel, which lets the kernel fragment what is too large for the path. */
+int socket_open_tunnel(const struct udp_endpoint *local);
+/* The link_cost() that may be outstanding towards a peer of the socket that is bound to `addr`. */
+uint32_t socket_window(int fd, const struct gid *addr);
+/*
+ * What waits in the socket at `peer`, in the units of link_cost(). It is 0 outside of 127/8, if
+ * there is no such socket, or if the kernel will not say. `diag_fd` is a NETLINK_SOCK_DIAG socket.
+ */
+uint32_t socket_backlog(int diag_fd, const struct udp_endpoint *local,
+			const struct udp_endpoint *peer);
+/* Appends to a message's control data, which has room. */
+void socket_add_control(struct msghdr *message, int level, int type, const void *value,
+			size_t size);

@@ -8,9 +8,7 @@
 
 #include "wire/capture.h"
 #include "wire/link_private.h"
-
-#define GSO_MAX_SEGMENTS 64
-#define GSO_MAX_BYTES (0xffff - MAX_ENVELOPE)
+#include "wire/socket.h"
 
 /* The traffic class, the hop limit, the flow label and the segment size. */
 struct control {
@@ -37,17 +35,6 @@ struct outbox *outbox_new(void)
 	return xzalloc(sizeof(struct outbox));
 }
 
-static void add_control(struct msghdr *message, int level, int type, const void *value, size_t size)
-{
-	struct cmsghdr *control = (void *)((char *)message->msg_control + message->msg_controllen);
-
-	*control = (struct cmsghdr){ .cmsg_len = CMSG_LEN(size),
-				     .cmsg_level = level,
-				     .cmsg_type = type };
-	memcpy(CMSG_DATA(control), value, size);
-	message->msg_controllen += CMSG_SPACE(size);
-}
-
 static struct msghdr *start_message(struct link *link, unsigned int index,
 				    const struct route *route)
 {
@@ -64,12 +51,13 @@ static struct msghdr *start_message(struct link *link, unsigned int index,
 		.msg_control = &outbox->controls[index],
 	};
 	if (traffic_class)
-		add_control(message, level, ipv4 ? IP_TOS : IPV6_TCLASS, &traffic_class,
-			    sizeof(int));
+		socket_add_control(message, level, ipv4 ? IP_TOS : IPV6_TCLASS, &traffic_class,
+				   sizeof(int));
 	if (hop_limit)
-		add_control(message, level, ipv4 ? IP_TTL : IPV6_HOPLIMIT, &hop_limit, sizeof(int));
+		socket_add_control(message, level, ipv4 ? IP_TTL : IPV6_HOPLIMIT, &hop_limit,
+				   sizeof(int));
 	if (flow_label && !ipv4)
-		add_control(message, level, IPV6_FLOWINFO, &flow_label, sizeof(flow_label));
+		socket_add_control(message, level, IPV6_FLOWINFO, &flow_label, sizeof(flow_label));
 	return message;
 }
 
@@ -163,7 +151,7 @@ static unsigned int transmit_burst(struct link *link, const struct route *route,
 		uint16_t size = packet_size(packets);
 
 		if (taken > 1)
-			add_control(message, SOL_UDP, UDP_SEGMENT, &size, sizeof(size));
+			socket_add_control(message, SOL_UDP, UDP_SEGMENT, &size, sizeof(size));
 		message->msg_iov = at.piece;
 		for (envelope.id = 0; envelope.id < taken; envelope.id++)
 			add_packet(link, message, &at, &envelope, packets++);

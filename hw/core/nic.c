@@ -27,9 +27,10 @@ int nic_init(struct nic *nic, const struct nic_config *config, const struct engi
 		.interrupts = interrupts,
 		.host = host,
 	};
-	err = link_open(&nic->config.link, &port_link_ops, nic, &nic->link, why);
+	err = link_open(&nic->config.link, &nic->link, why);
 	if (err)
 		return err;
+	link_attach(nic->link, &port_link_ops, nic);
 	nic->port = link_info(nic->link);
 	pthread_mutex_init(&nic->lock, NULL);
 	pthread_mutex_init(&nic->turnstile, NULL);

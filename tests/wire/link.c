@@ -1,61 +1,14 @@
 /* Links on real sockets, and their captures. */
 #include <errno.h>
 #include <pcap/pcap.h>
-#include <poll.h>
 #include <stdlib.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
 #include "tests/support/test.h"
+#include "tests/wire/end.h"
 #include "wire/capture.h"
 #include "wire/frame.h"
-#include "wire/link.h"
-
-#define PATIENCE_MS 20000
-
-/* Stands in for a NIC. It expects PSNs from 0, each with the payload that send_burst() gives it. */
-struct end {
-	struct link *link;
-	const struct link_info *info;
-	struct route route; /* of the last packets */
-	unsigned int packets, calls;
-	unsigned int drops[LINK_DROP_FAULT + 1];
-};
-
-static uint8_t pattern[2 * MAX_PAYLOAD];
-
-static void receive(void *nic, const struct route *route, const struct packet *packets,
-		    unsigned int count)
-{
-	struct end *end = nic;
-
-	end->route = *route;
-	end->calls++;
-	for (const struct packet *packet = packets; packet < packets + count; packet++) {
-		ck_assert_uint_eq(packet->psn, end->packets++);
-		ck_assert(!memcmp(packet->payload, pattern + packet->psn, packet->length));
-	}
-}
-
-static void dropped(void *nic, enum link_drop kind, uint32_t qpn, const char *why)
-{
-	((struct end *)nic)->drops[kind]++;
-}
-
-static const struct link_ops ops = { receive, dropped };
-
-static void open_end(struct end *end, struct link_config config)
-{
-	struct refusal why = { .text = "" };
-	uint64_t seed = 1;
-
-	for (size_t i = 0; i < sizeof(pattern); i++)
-		pattern[i] = random_next(&seed);
-	*end = (struct end){ 0 };
-	link_open(&config, &ops, end, &end->link, &why);
-	ck_assert_str_eq(why.text, "");
-	end->info = link_info(end->link);
-}
 
 static struct end a, b;
 
@@ -69,36 +22,6 @@ static void close_both(void)
 {
 	link_close(a.link);
 	link_close(b.link);
-}
-
-/* One WRITE of `count` packets, of which all but the last carry `length` bytes. */
-static void send_burst(struct end *from, const struct gid *to, uint32_t psn, unsigned int count,
-		       uint32_t length, uint32_t last_length)
-{
-	struct route route = {
-		.src = from->info->addr, .dst = *to, .traffic_class = 0x68, .hop_limit = 9
-	};
-	struct packet packets[LINK_BURST_PACKETS];
-
-	for (unsigned int i = 0; i < count; i++)
-		packets[i] = (struct packet){
-			.opcode = i ? OP_WRITE_MIDDLE : OP_WRITE_FIRST,
-			.psn = psn + i,
-			.payload = pattern + psn + i,
-			.length = i == count - 1 ? last_length : length,
-		};
-	link_send(from->link, &route, 0x11a, packets, count, 0);
-}
-
-static void poll_until(struct end *end, const unsigned int *counter, unsigned int count)
-{
-	struct pollfd fds[] = { { end->info->fd, POLLIN, 0 }, { end->info->group_fd, POLLIN, 0 } };
-
-	while (*counter < count) {
-		ck_assert_int_gt(poll(fds, ARRAY_SIZE(fds), PATIENCE_MS), 0);
-		link_poll(end->link);
-	}
-	ck_assert_uint_eq(*counter, count);
 }
 
 static const struct {
@@ -155,9 +78,8 @@ START_TEST(default_address_is_private_and_cannot_be_shared)
 	setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){ 1 }, sizeof(int));
 	setsockopt(fd, SOL_SOCKET, SO_REUSEPORT, &(int){ 1 }, sizeof(int));
 	ck_assert_int_eq(bind(fd, (struct sockaddr *)&name, length), -1);
-	ck_assert_int_eq(
-		link_open(&(struct link_config){ .addr = a.info->addr }, &ops, NULL, &link, &why),
-		-EADDRINUSE);
+	ck_assert_int_eq(link_open(&(struct link_config){ .addr = a.info->addr }, &link, &why),
+			 -EADDRINUSE);
 	ck_assert_ptr_nonnull(strstr(why.text, "udp_port="));
 	close_both();
 }
@@ -275,7 +197,7 @@ static struct capture *open_capture(void)
 	return capture;
 }
 
-/* -1 if the file does not end with a whole packet. */
+/* -1 if the file has no header yet, or does not end with a whole packet. */
 static int count_captured(void)
 {
 	char error[PCAP_ERRBUF_SIZE];
@@ -284,7 +206,8 @@ static int count_captured(void)
 	const uint8_t *bytes;
 	int count = 0, result;
 
-	ck_assert_msg(pcap, "%s", error);
+	if (!pcap)
+		return -1;
 	while ((result = pcap_next_ex(pcap, &header, &bytes)) == 1)
 		count++;
 	pcap_close(pcap);

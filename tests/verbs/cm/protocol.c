@@ -41,8 +41,8 @@ static void open_peer(struct peer *new)
 	static const struct link_ops ops = { .receive = on_packets, .dropped = on_drop };
 	struct refusal why;
 
-	ck_assert_msg(!link_open(&(struct link_config){}, &ops, new, &new->link, &why), "%s",
-		      why.text);
+	ck_assert_msg(!link_open(&(struct link_config){}, &new->link, &why), "%s", why.text);
+	link_attach(new->link, &ops, new);
 	new->route = (struct route){ .src = link_info(new->link)->addr, .hop_limit = 64 };
 	ck_assert(gid_parse(nic_address("mlx5_0"), &new->route.dst));
 }
