@@ -104,6 +104,10 @@ void link_attach(struct link *link, const struct link_ops *ops, void *nic);
 void link_close(struct link *link);
 const struct link_info *link_info(const struct link *link);
 bool link_is_local(const struct link *link, const struct gid *addr);
+/* Whether the link is a LINK_NET, and `addr` is within its prefix. */
+bool link_prefix_has(const struct link *link, const struct gid *addr);
+/* Refuses a route of a LINK_NET to an address that cannot be a neighbour. */
+int link_check_route(const struct link *link, const struct route *route, struct refusal *why);
 /* Whether packets on this route stay within the NIC. For a LINK_GUEST its MACs decide. */
 bool link_loops_back(const struct link *link, const struct route *route);
 /* What one packet of `length` payload bytes takes of link_info.window. */

@@ -28,6 +28,25 @@ bool parse_address(const struct key *key, const char *value, void *field)
 	return !gid_is_zero(addr) && !gid_equal(addr, &any) && !gid_is_multicast(addr);
 }
 
+bool parse_net(const struct key *key, const char *value, void *field)
+{
+	struct link_config *link = field;
+	const char *slash = strchr(value, '/');
+	char text[INET6_ADDRSTRLEN] = "";
+	struct gid *addr = &link->addr;
+	uint64_t length;
+
+	if (!slash || (size_t)(slash - value) >= sizeof(text))
+		return false;
+	memcpy(text, value, slash - value);
+	if (!gid_parse(text, addr) || !parse_number(slash + 1, &length) ||
+	    length > (gid_is_ipv4(addr) ? 32 : 128))
+		return false;
+	link->kind = LINK_NET;
+	link->prefix_length = length;
+	return gid_is_unicast(addr) && !gid_is_loopback(addr) && !gid_is_link_local(addr);
+}
+
 bool parse_power_of_two(const struct key *key, const char *value, void *field)
 {
 	uint64_t number;

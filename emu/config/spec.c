@@ -144,6 +144,19 @@ static int settle_limits(const struct settings *settings, struct model *model, s
 	return driver_find(model)->check_model(model, why);
 }
 
+static int check_attachment(const struct settings *settings, struct refusal *why)
+{
+	static const char *const socket_keys[] = { "addr", "udp_port", "socket_buffer", "gso" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(socket_keys); i++)
+		if (find_setting(settings, "net") && find_setting(settings, socket_keys[i]))
+			return refuse(
+				why, "conflicting-keys", EINVAL,
+				"%s= is for a UDP socket, and net= puts the NIC on the switch instead; give one of them",
+				socket_keys[i]);
+	return 0;
+}
+
 static int apply_settings(const struct settings *settings, struct device_config *config,
 			  struct refusal *remark, struct refusal *why)
 {
@@ -151,6 +164,8 @@ static int apply_settings(const struct settings *settings, struct device_config 
 
 	for (unsigned int i = 0; !err && i < settings->count; i++)
 		err = spec_set(config, settings->items[i].key, settings->items[i].value, why);
+	if (!err)
+		err = check_attachment(settings, why);
 	if (err)
 		return err;
 	err = settle_limits(settings, &config->nic.model, why);

@@ -284,12 +284,25 @@ void path_to_ah_attr(const struct cm_path *path, struct ib_uverbs_ah_attr *attr)
 	memcpy(attr->grh.dgid, &path->dgid, sizeof(attr->grh.dgid));
 }
 
-/* The NIC that has `dst` itself, else the host's choice, else the first on that kind of network. */
+static struct device *device_near(const struct cm *cm, const struct gid *dst)
+{
+	for (unsigned int i = 0; i < cm->kernel->device_count; i++)
+		if (link_prefix_has(cm->kernel->devices[i]->nic.link, dst))
+			return cm->kernel->devices[i];
+	return NULL;
+}
+
+/*
+ * The NIC that has `dst` itself, else one whose prefix on the switch has it, else the host's
+ * choice, else the first on that kind of network.
+ */
 static struct device *choose_device(const struct cm *cm, const struct gid *dst)
 {
 	struct device *dev = device_with(cm, dst);
 	struct gid source;
 
+	if (!dev)
+		dev = device_near(cm, dst);
 	if (!dev && host_source(dst, &source))
 		dev = device_with(cm, &source);
 	for (unsigned int i = 0; !dev && i < cm->kernel->device_count; i++) {

@@ -21,6 +21,9 @@
 #define PCI_BUS "e000:00"
 #define PCI_ROOT "devices/pci" PCI_BUS
 #define PCI_CLASS_ETHERNET 0x020000
+/* In every network namespace. */
+#define LOOPBACK_IFINDEX 1
+#define LOOPBACK_PREFIX_LENGTH 8
 
 /* Short texts by value, so that they can be arguments. */
 struct text {
@@ -56,15 +59,25 @@ static struct text ibdev_path(const struct device *dev)
 	return text_of("%s/infiniband/%s", slot_path(dev).text, dev->nic.config.name);
 }
 
-/* The host answers for all of 127/8 but lists one address, and as a loopback interface. */
+static bool is_on_switch(const struct device *dev)
+{
+	return dev->nic.port->kind == LINK_NET;
+}
+
+/*
+ * The host answers for all of 127/8 but lists one address, and as a loopback interface. It knows
+ * nothing of the addresses on the switch.
+ */
 static bool has_alias(const struct device *dev)
 {
-	return gid_is_ipv4(&dev->nic.port->addr) && gid_is_loopback(&dev->nic.port->addr);
+	const struct gid *addr = &dev->nic.port->addr;
+
+	return is_on_switch(dev) || (gid_is_ipv4(addr) && gid_is_loopback(addr));
 }
 
 unsigned int sysfs_ifindex(const struct device *dev)
 {
-	return dev->nic.port->ifindex;
+	return is_on_switch(dev) ? LOOPBACK_IFINDEX : dev->nic.port->ifindex;
 }
 
 /* The kernel ignores what follows the colon when it looks a name up. */
@@ -233,11 +246,8 @@ static void write_alias(struct folder sys, const struct device *dev)
 {
 	struct folder net = add_to_class(sys, dev, "net", netdev_name(dev).text);
 	uint32_t mtu = dev->nic.port->mtu;
-	uint8_t mac[6];
 
-	gid_to_mac(&dev->nic.port->addr, mac);
-	folder_print(net, "address", "%02x:%02x:%02x:%02x:%02x:%02x", mac[0], mac[1], mac[2],
-		     mac[3], mac[4], mac[5]);
+	folder_print(net, "address", "%s", mac_format(dev->nic.port->mac).text);
 	folder_print(net, "ifindex", "%u", sysfs_ifindex(dev));
 	folder_print(net, "type", "%d", ARPHRD_ETHER);
 	/* As much room for headers as a 1500-byte link leaves a 1024-byte packet. */
@@ -350,7 +360,10 @@ int sysfs_create(struct kernel *kernel, struct refusal *why)
 		if (!has_alias(dev))
 			continue;
 		snprintf(next->name, sizeof(next->name), "%.15s", netdev_name(dev).text);
-		memcpy(&next->addr, &dev->nic.port->addr.raw[12], sizeof(next->addr));
+		memcpy(&next->gid, &dev->nic.port->addr, sizeof(next->gid));
+		next->on_switch = is_on_switch(dev);
+		next->prefix_length =
+			next->on_switch ? dev->nic.port->prefix_length : LOOPBACK_PREFIX_LENGTH;
 		next++;
 	}
 	tree_remove(kernel->root);

@@ -1,6 +1,7 @@
 /* A link's port on the switch: what it sends there, and which of what arrives is for it. */
 #include "wire/switch/port.h"
 
+#include <errno.h>
 #include <sys/random.h>
 
 #include "wire/socket.h"
@@ -72,6 +73,34 @@ void link_set_mtu(struct link *link, uint32_t ethernet_mtu)
 	link->info.ethernet_mtu = MIN(ethernet_mtu, MAX_ETHERNET_MTU);
 	room = MAX(link->info.ethernet_mtu, MIN_MTU + ROCE_OVERHEAD) - ROCE_OVERHEAD;
 	link->info.mtu = 1U << ilog2(MIN(room, MAX_PAYLOAD));
+}
+
+bool link_prefix_has(const struct link *link, const struct gid *addr)
+{
+	return link->info.kind == LINK_NET &&
+	       gid_same_prefix(&link->info.addr, addr, link->info.prefix_length);
+}
+
+int link_check_route(const struct link *link, const struct route *route, struct refusal *why)
+{
+	const struct link_info *info = &link->info;
+	bool link_local = gid_is_link_local(&route->dst);
+
+	if (info->kind != LINK_NET || gid_is_multicast(&route->dst))
+		return 0;
+	if (!link_local && !link_prefix_has(link, &route->dst))
+		return refuse(
+			why, "outside-prefix", ENETUNREACH,
+			"%s is outside of net=%s/%u, and the switch has no router; give both ends addresses in one prefix",
+			gid_format(&route->dst).text, gid_format(&info->addr).text,
+			info->prefix_length);
+	if (link_local != gid_is_link_local(&route->src))
+		return refuse(
+			why, "no-neighbour", ETIMEDOUT,
+			"no neighbour answers for %s from %s: only one of them is link-local; choose the GID index that has %s",
+			gid_format(&route->dst).text, gid_format(&route->src).text,
+			gid_format(link_local ? &info->link_local : &info->addr).text);
+	return 0;
 }
 
 /* As rdma_flow_label_to_udp_sport() in Linux. */

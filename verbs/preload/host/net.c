@@ -14,6 +14,14 @@
 #include "util/base.h"
 
 #define ALIAS_LIMIT 16
+/* Those before an IPv4 address in a GID. */
+#define MAPPED_BITS 96
+
+union address {
+	struct sockaddr any;
+	struct sockaddr_in ipv4;
+	struct sockaddr_in6 ipv6;
+};
 
 /* It starts with a copy of the host's first entry, so the caller's list leads back to it. */
 struct interface_list {
@@ -22,7 +30,7 @@ struct interface_list {
 	struct alias_entry {
 		struct ifaddrs entry;
 		struct alias alias;
-		struct sockaddr_in addr, netmask, broadcast;
+		union address addr, netmask, broadcast;
 	} aliases[ALIAS_LIMIT];
 };
 
@@ -36,22 +44,48 @@ EXPORT int socket(int domain, int type, int protocol)
 	return REAL(socket)(domain, type, protocol);
 }
 
-static struct sockaddr *set_address(struct sockaddr_in *to, in_addr_t addr)
+/* Returns how many there are. */
+static size_t read_aliases(struct alias aliases[ALIAS_LIMIT])
 {
-	*to = (struct sockaddr_in){ .sin_family = AF_INET, .sin_addr.s_addr = addr };
-	return (struct sockaddr *)to;
+	struct tree_path buf;
+	const char *path = tree_join(ALIAS_FILE, &buf);
+	int fd = path ? REAL(open)(path, O_RDONLY | O_CLOEXEC) : -1;
+	ssize_t size;
+
+	if (fd < 0)
+		return 0;
+	size = REAL(read)(fd, aliases, ALIAS_LIMIT * sizeof(*aliases));
+	REAL(close)(fd);
+	return MAX(size, 0) / sizeof(*aliases);
+}
+
+static struct sockaddr *set_address(union address *to, bool ipv4, const struct in6_addr *gid)
+{
+	if (ipv4)
+		to->ipv4 = (struct sockaddr_in){ .sin_family = AF_INET,
+						 .sin_addr.s_addr = gid->s6_addr32[3] };
+	else
+		to->ipv6 = (struct sockaddr_in6){ .sin6_family = AF_INET6, .sin6_addr = *gid };
+	return &to->any;
 }
 
 static void describe_alias(struct alias_entry *a)
 {
-	in_addr_t addr = a->alias.addr.s_addr, netmask = htonl(IN_CLASSA_NET);
+	bool ipv4 = IN6_IS_ADDR_V4MAPPED(&a->alias.gid);
+	unsigned int bits = a->alias.prefix_length + (ipv4 ? MAPPED_BITS : 0);
+	struct in6_addr netmask = { 0 }, broadcast = a->alias.gid;
 
+	for (unsigned int bit = 0; bit < NBBY * sizeof(netmask); bit++) {
+		struct in6_addr *target = bit < bits ? &netmask : &broadcast;
+
+		target->s6_addr[bit / NBBY] |= 0x80 >> bit % NBBY;
+	}
 	a->entry = (struct ifaddrs){
 		.ifa_name = a->alias.name,
 		.ifa_flags = IFF_UP | IFF_RUNNING | IFF_BROADCAST | IFF_MULTICAST,
-		.ifa_addr = set_address(&a->addr, addr),
-		.ifa_netmask = set_address(&a->netmask, netmask),
-		.ifa_broadaddr = set_address(&a->broadcast, addr | ~netmask),
+		.ifa_addr = set_address(&a->addr, ipv4, &a->alias.gid),
+		.ifa_netmask = set_address(&a->netmask, ipv4, &netmask),
+		.ifa_broadaddr = ipv4 ? set_address(&a->broadcast, ipv4, &broadcast) : NULL,
 	};
 }
 
@@ -59,21 +93,16 @@ static void describe_alias(struct alias_entry *a)
 static void append_aliases(struct interface_list *list)
 {
 	struct ifaddrs *last = &list->first;
-	struct tree_path buf;
-	const char *path = tree_join(ALIAS_FILE, &buf);
-	int fd = path ? REAL(open)(path, O_RDONLY | O_CLOEXEC) : -1;
+	struct alias aliases[ALIAS_LIMIT];
+	size_t count = read_aliases(aliases);
 
-	if (fd < 0)
-		return;
 	while (last->ifa_next)
 		last = last->ifa_next;
-	for (struct alias_entry *a = list->aliases; a < list->aliases + ALIAS_LIMIT; a++) {
-		if (REAL(read)(fd, &a->alias, sizeof(a->alias)) != sizeof(a->alias))
-			break;
-		describe_alias(a);
-		last = last->ifa_next = &a->entry;
+	for (size_t i = 0; i < count; i++) {
+		list->aliases[i].alias = aliases[i];
+		describe_alias(&list->aliases[i]);
+		last = last->ifa_next = &list->aliases[i].entry;
 	}
-	REAL(close)(fd);
 }
 
 EXPORT int getifaddrs(struct ifaddrs **result)
@@ -127,16 +156,32 @@ EXPORT struct ibv_device **ibv_get_device_list(int *count)
 	return list;
 }
 
+static bool starts_on_switch(struct ibv_context *context, const struct ibv_ah_attr *attr)
+{
+	struct alias aliases[ALIAS_LIMIT];
+	size_t count = read_aliases(aliases);
+	union ibv_gid source;
+
+	for (size_t i = 0; i < count; i++)
+		if (aliases[i].on_switch &&
+		    !REAL(ibv_query_gid)(context, attr->port_num, attr->grh.sgid_index, &source) &&
+		    !memcmp(&source, &aliases[i].gid, sizeof(source)))
+			return true;
+	return false;
+}
+
 /*
  * The library asks the host for a route from the source GID, and the host has no interface with a
- * NIC's link-local address. Such a destination holds its MAC, as a modified EUI-64.
+ * NIC's link-local address or with one on the switch. A link-local destination holds its MAC, as a
+ * modified EUI-64. On the switch any MAC will do, because the NIC finds the real one when it sends.
  */
 EXPORT int ibv_resolve_eth_l2_from_gid(struct ibv_context *context, struct ibv_ah_attr *attr,
 				       uint8_t mac[ETHERNET_LL_SIZE], uint16_t *vlan)
 {
 	const uint8_t *dgid = attr->grh.dgid.raw;
+	bool link_local = IN6_IS_ADDR_LINKLOCAL((const struct in6_addr *)dgid);
 
-	if (!daemon_socket_path() || !IN6_IS_ADDR_LINKLOCAL((const struct in6_addr *)dgid))
+	if (!daemon_socket_path() || !(link_local || starts_on_switch(context, attr)))
 		return REAL(ibv_resolve_eth_l2_from_gid)(context, attr, mac, vlan);
 	memcpy(mac, dgid + 8, 3);
 	memcpy(mac + 3, dgid + 13, 3);

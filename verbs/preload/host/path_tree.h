@@ -3,6 +3,7 @@
 
 #include <net/if.h>
 #include <netinet/in.h>
+#include <stdbool.h>
 #include <sys/stat.h>
 
 /* The nodes here are FIFOs with the mode of the files that they open. */
@@ -21,10 +22,12 @@
 /* The mode of a file whose content changes. REQUEST_SYSFS rewrites it in place. */
 #define LIVE_MARK (S_IFREG | S_ISVTX | 0644)
 
-/* There from the start: a struct alias for each NIC that has an address in 127/8. */
+/* There from the start: a struct alias for each NIC that is in 127/8 or on the switch. */
 #define ALIAS_FILE "/aliases"
 
 struct alias {
 	char name[IF_NAMESIZE];
-	struct in_addr addr;
+	struct in6_addr gid;
+	uint8_t prefix_length; /* in bits of its family */
+	bool on_switch;
 };
