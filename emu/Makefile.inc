@@ -4,5 +4,6 @@ libnic_a_SOURCES += \
 	emu/daemon.c emu/daemon.h \
 	emu/machine.c emu/machine.h \
 	emu/notes.c emu/notes.h \
+	emu/releases.c emu/releases.h \
 	emu/requests.c \
 	emu/workers.c emu/workers.h

@@ -7,6 +7,7 @@
 #include <sys/un.h>
 
 #include "emu/notes.h"
+#include "emu/releases.h"
 #include "util/log.h"
 #include "util/message.h"
 #include "util/shortage.h"
@@ -15,6 +16,7 @@
 /* How long a client that is turned away may take to ask, while others wait to connect. */
 #define HELLO_WAIT (250 * MSEC)
 #define EXEC_CHECK_PERIOD (100 * MSEC)
+#define REQUEST_DELAY (100 * USEC)
 
 struct clients {
 	struct daemon *daemon;
@@ -48,6 +50,7 @@ static void detach(struct client *client)
 	if (!client->process)
 		return;
 	kernel_process_gone(&client->daemon->kernel, client->process);
+	releases_stop(client->process);
 	notes_close(client->daemon->notes, client->process);
 	process_put(client->process);
 	client->process = NULL;
@@ -65,6 +68,7 @@ static void drop(struct client *client)
 		close(pidfd);
 	}
 	event_free(client->readable);
+	event_free(client->delay);
 	if (client->fd >= 0)
 		close(client->fd);
 	LIST_REMOVE(client, link);
@@ -136,9 +140,8 @@ static bool send_reply(int fd, struct exchange *exchange)
 	return sent;
 }
 
-static void on_request(evutil_socket_t fd, short what, void *arg)
+static void serve_request(struct client *client, int fd)
 {
-	struct client *client = arg;
 	struct exchange exchange;
 	ssize_t length = message_receive(fd, &exchange, sizeof(exchange.request) + MESSAGE_TEXT_MAX,
 					 &exchange.request_fd, 1);
@@ -156,6 +159,21 @@ static void on_request(evutil_socket_t fd, short what, void *arg)
 		close(exchange.request_fd);
 	if (!alive)
 		on_hangup(client);
+}
+
+static void on_request(evutil_socket_t fd, short what, void *arg)
+{
+	struct client *client = arg;
+
+	if (!client->process || releases_allow_request(client->process))
+		serve_request(client, fd);
+	else if (!add_timer(client->delay, REQUEST_DELAY))
+		event_del(client->readable);
+}
+
+static void on_delay_over(evutil_socket_t fd, short what, void *client)
+{
+	event_add(((struct client *)client)->readable, NULL);
 }
 
 /* NULL if memory runs out. */
@@ -184,9 +202,12 @@ static int admit(struct clients *clients, int fd, pid_t pid, struct refusal *why
 	client->fd = fd;
 	client->pid = pid;
 	client->id = ++clients->last_id;
+	client->delay = evtimer_new(clients->daemon->base, on_delay_over, client);
+	if (!client->delay)
+		goto free_client;
 	client->readable = watch(client, fd, EV_READ | EV_PERSIST, on_request);
 	if (!client->readable)
-		goto free_client;
+		goto free_delay;
 	pidfd = (int)syscall(SYS_pidfd_open, pid, 0);
 	if (pidfd >= 0) {
 		client->exited = watch(client, pidfd, EV_READ, on_exit_of);
@@ -200,6 +221,8 @@ static int admit(struct clients *clients, int fd, pid_t pid, struct refusal *why
 close_pidfd:
 	close(pidfd);
 	event_free(client->readable);
+free_delay:
+	event_free(client->delay);
 free_client:
 	free(client);
 	return refuse_memory(why, "a connection");

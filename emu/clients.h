@@ -13,6 +13,7 @@ struct client {
 	owner_t id;
 	bool greeted;
 	struct event *readable;	 /* or, without `fd`, a timer to look whether the process is gone */
+	struct event *delay;	 /* pending while the socket is not read */
 	struct event *exited;	 /* on a pidfd: a fork child may keep the socket open */
 	struct process *process; /* once it has attached */
 };

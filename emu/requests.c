@@ -9,8 +9,9 @@
 #include "emu/clients.h"
 #include "emu/control/control.h"
 #include "emu/machine.h"
-#include "emu/mem/hostmem.h"
+#include "emu/mem/watch.h"
 #include "emu/notes.h"
+#include "emu/releases.h"
 #include "emu/workers.h"
 #include "util/shm.h"
 #include "util/shortage.h"
@@ -54,6 +55,7 @@ static int64_t attach(struct client *client, struct exchange *exchange, struct r
 		munmap(page, sizeof(*page));
 		return refuse_memory(why, "a process");
 	}
+	process->exec_guard = exchange->request.address;
 	exchange->request_fd = -1;
 	if (notes_open(daemon->notes, process)) {
 		process_put(process);
@@ -63,24 +65,28 @@ static int64_t attach(struct client *client, struct exchange *exchange, struct r
 	return client->id;
 }
 
-static int unmap(const struct client *client, const struct request *request)
+static int start_watch(struct client *client, struct exchange *exchange, struct refusal *why)
 {
-	const struct daemon *daemon = client->daemon;
-	bool pinned = false;
+	int error = (int)(exchange->request.length % 4096), fd = exchange->request_fd;
 
-	for (unsigned int i = 0; i < daemon->kernel.device_count; i++) {
-		const struct machine *machine = daemon->machines[i];
+	if (!client->process || client->process->watch)
+		return -EINVAL;
+	exchange->request_fd = -1;
+	/* The kernel drops a descriptor for which the daemon has no room. */
+	if (fd < 0)
+		fd = error ? -error : -EMFILE;
+	return releases_watch(client->daemon, client->process, fd, why);
+}
 
-		nic_lock(&machine->dev->nic);
-		if (request->op == REQUEST_UNMAP_BEGIN)
-			pinned |= hostmem_unmap_begin(machine->mem, client->process,
-						      request->address, request->length);
-		else
-			hostmem_unmap_end(machine->mem, client->process, request->address,
-					  request->length, request->fate);
-		nic_unlock(&machine->dev->nic);
-	}
-	return pinned;
+static int share_watch(struct watch *watch, const struct request *request)
+{
+	if (!watch)
+		return -EINVAL;
+	if (request->op == REQUEST_YIELD)
+		watch_yield(watch, request->address, request->address + request->length);
+	else
+		watch_reclaim(watch, request->address, request->address + request->length);
+	return 0;
 }
 
 static int64_t context_call(const struct client *client, struct call *call, struct file *file,
@@ -117,12 +123,12 @@ static int64_t system_call(const struct client *client, struct call *call,
 		return 0;
 	case REQUEST_OPEN:
 		return kernel_open(call, exchange->request_text);
-	case REQUEST_EXEC:
-		kernel_hold_process(call->kernel, call->process, request->length);
-		return 0;
 	case REQUEST_UNMAP_BEGIN:
 	case REQUEST_UNMAP_END:
-		return unmap(client, request);
+		return releases_announce(client->daemon, client->process, request);
+	case REQUEST_YIELD:
+	case REQUEST_RECLAIM:
+		return share_watch(client->process->watch, request);
 	default:
 		break;
 	}
@@ -161,6 +167,8 @@ static int64_t dispatch(struct client *client, struct call *call, struct exchang
 		return attach(client, exchange, &call->why);
 	case REQUEST_RESUME:
 		return client_resume(client, exchange->request.id);
+	case REQUEST_WATCH:
+		return start_watch(client, exchange, &call->why);
 	default:
 		break;
 	}

@@ -8,13 +8,17 @@
 
 struct file;
 struct kernel;
+struct watch;
 
 struct process {
 	owner_t id;
 	pid_t pid;
 	int mem_fd; /* its /proc/self/mem, which follows this address space and no later one */
 	struct client_page *page;
-	/* It is gone, or in exec: its memory must not be touched. Set with every NIC locked. */
+	/* A writable byte that no later image of the pid has, nor another process with that pid. */
+	uint64_t exec_guard;
+	struct watch *watch; /* on the memory that it releases; may be NULL, and is once stopped */
+	/* It is gone: its memory must not be touched. Set with every NIC locked. */
 	bool stopped;
 	_Atomic uint64_t pinned_pages;
 	bool memlock_reported;

@@ -4,4 +4,5 @@ libnic_a_SOURCES += \
 	emu/mem/layout.c emu/mem/layout.h \
 	emu/mem/mappings.c emu/mem/mappings.h \
 	emu/mem/pages.c emu/mem/pages.h \
-	emu/mem/stale.c emu/mem/stale.h
+	emu/mem/stale.c emu/mem/stale.h \
+	emu/mem/watch.c emu/mem/watch.h

@@ -6,6 +6,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "emu/mem/watch.h"
+
 /*
  * The kernel copies each local vector apart from the others, and on x86 such copies become visible
  * in order. Elsewhere it takes a remote vector, which costs a second lookup of the page.
@@ -28,6 +30,15 @@ static void report_lost(struct dma_queue *queue, const struct process *process, 
 	queue->host->ops->explain(queue->host, process->id, NOTE_MISTAKE, "dma-lost", line);
 }
 
+/* The daemon has yet to read of it. The page is about to be an orphan whose content is unknown. */
+static bool is_being_unmapped(const struct process *process, uint64_t address)
+{
+	uint8_t byte;
+
+	return process->watch && watch_is_changing(process->watch) &&
+	       process_read(process, address, &byte, sizeof(byte));
+}
+
 /* The file also reaches pages that have been made read-only since they were pinned. */
 static void copy_by_file(struct dma_queue *queue, const struct process *process, uint64_t address,
 			 void *buf, size_t length, bool write)
@@ -37,6 +48,8 @@ static void copy_by_file(struct dma_queue *queue, const struct process *process,
 					  pread(process->mem_fd, buf, length, (off_t)address);
 
 	if (done == (ssize_t)length)
+		return;
+	if (done && write && is_being_unmapped(process, address + MAX(done, 0)))
 		return;
 	/* Nothing at all means that the process has gone. */
 	if (done)
@@ -69,6 +82,24 @@ static void finish_by_file(struct dma_queue *queue, struct dma_lane *lane, size_
 	}
 }
 
+/*
+ * A pid outlives its address space. The call takes the address space once, and stops at the first
+ * bad vector, so with the guard first it moves nothing after an exec.
+ */
+static ssize_t copy_by_pid(struct dma_lane *lane, bool write)
+{
+	const struct process *process = lane->target->process;
+	uint8_t byte = 0;
+	ssize_t done;
+
+	lane->local_guard = (struct iovec){ &byte, sizeof(byte) };
+	lane->remote_guard = (struct iovec){ (void *)(uintptr_t)process->exec_guard, sizeof(byte) };
+	done = (write ? process_vm_writev :
+			process_vm_readv)(process->pid, lane->guarded_local, 1 + lane->locals,
+					  lane->guarded_remote, 1 + lane->remotes, 0);
+	return done > 0 ? done - (ssize_t)sizeof(byte) : done;
+}
+
 static void run_lane(struct dma_queue *queue, struct dma_lane *lane, bool write)
 {
 	struct dma_target *target = lane->target;
@@ -78,9 +109,7 @@ static void run_lane(struct dma_queue *queue, struct dma_lane *lane, bool write)
 	for (unsigned int i = 0; i < lane->remotes; i++)
 		total += lane->remote[i].iov_len;
 	if (total && !target->process->stopped && !target->by_file)
-		done = (write ? process_vm_writev :
-				process_vm_readv)(target->process->pid, lane->local, lane->locals,
-						  lane->remote, lane->remotes, 0);
+		done = copy_by_pid(lane, write);
 	if (unlikely(done != (ssize_t)total)) {
 		target->by_file |= done < 0 && errno != EFAULT && errno != ENOMEM;
 		finish_by_file(queue, lane, MAX(done, 0), write);

@@ -8,8 +8,8 @@
 
 /* Processes with transfers of one kind waiting. */
 #define DMA_LANES 4
-/* A lane of data and one of completions fit one system call together. */
-#define DMA_LANE_VECTORS (IOV_MAX / 2)
+/* A lane of data and one of completions fit one system call together, after the exec guard. */
+#define DMA_LANE_VECTORS ((IOV_MAX - 1) / 2)
 
 struct dma_target {
 	struct process *process;
@@ -19,7 +19,18 @@ struct dma_target {
 struct dma_lane {
 	struct dma_target *target;
 	unsigned int locals, remotes;
-	struct iovec local[IOV_MAX], remote[IOV_MAX];
+	union {
+		struct iovec guarded_local[IOV_MAX];
+		struct {
+			struct iovec local_guard, local[IOV_MAX - 1];
+		};
+	};
+	union {
+		struct iovec guarded_remote[IOV_MAX];
+		struct {
+			struct iovec remote_guard, remote[IOV_MAX - 1];
+		};
+	};
 };
 
 struct dma_lanes {

@@ -114,6 +114,8 @@ static inline bool resolve(struct hostmem *mem, uint64_t bus, size_t length, str
 	leaf = pages_leaf_at(&mem->pages, bus);
 	if (unlikely(!leaf))
 		return false;
+	if (unlikely(leaf->space->released_end))
+		stale_catch_up(leaf);
 	page = placement_page(&leaf->place, bus / HOST_PAGE % BLOCK_PAGES);
 	*to = (struct destination){
 		.target = &leaf->space->target,
@@ -184,21 +186,51 @@ void hostmem_sync_writes(struct hostmem *mem)
 	mem->epoch++;
 }
 
-bool hostmem_unmap_begin(struct hostmem *mem, struct process *process, uint64_t address,
-			 uint64_t length)
+/* NULL if the process has no pins. */
+static struct space *flushed_space(struct hostmem *mem, const struct process *process)
 {
-	struct space *space = pages_find_space(&mem->pages, process);
-
 	flush(mem);
-	return space && stale_pause(space, address, address + length);
+	return pages_find_space(&mem->pages, process);
 }
 
-void hostmem_unmap_end(struct hostmem *mem, struct process *process, uint64_t address,
-		       uint64_t length, enum page_fate fate)
+uint64_t hostmem_first_pinned(struct hostmem *mem, const struct process *process, uint64_t start,
+			      uint64_t end)
 {
-	struct space *space = pages_find_space(&mem->pages, process);
+	const struct space *space = pages_find_space(&mem->pages, process);
+	const struct block *block = space ? space_first_block(space, start, end) : NULL;
 
-	flush(mem);
+	return block ? MAX(start, block->address) : end;
+}
+
+void hostmem_unmap_begin(struct hostmem *mem, const struct process *process, uint64_t start,
+			 uint64_t end, enum page_fate fate)
+{
+	struct space *space = flushed_space(mem, process);
+
 	if (space)
-		stale_settle(space, address, address + length, fate);
+		stale_pause(space, start, end, fate);
+}
+
+void hostmem_unmap_end(struct hostmem *mem, const struct process *process, uint64_t start,
+		       uint64_t end, enum page_fate fate)
+{
+	struct space *space = flushed_space(mem, process);
+
+	if (space)
+		stale_settle(space, start, end, fate);
+}
+
+bool hostmem_released(struct hostmem *mem, const struct process *process, uint64_t start,
+		      uint64_t end, enum page_fate fate)
+{
+	struct space *space = flushed_space(mem, process);
+
+	return space && stale_release(space, start, end, fate);
+}
+
+bool hostmem_released_step(struct hostmem *mem, const struct process *process)
+{
+	struct space *space = flushed_space(mem, process);
+
+	return space && stale_release_step(space);
 }

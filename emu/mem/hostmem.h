@@ -17,11 +17,20 @@ int hostmem_write(struct hostmem *mem, uint64_t bus, const void *buf, size_t len
 int hostmem_sync_reads(struct hostmem *mem);
 void hostmem_sync_writes(struct hostmem *mem);
 
+/* The rest is about pages that a process releases, as in stale.h, and needs the NIC's lock. */
+
+/* No page from `start` up to the result is pinned. That is `end` if none in the range is. */
+uint64_t hostmem_first_pinned(struct hostmem *mem, const struct process *process, uint64_t start,
+			      uint64_t end);
+/* Around a call that is announced. They take time in proportion to the range. */
+void hostmem_unmap_begin(struct hostmem *mem, const struct process *process, uint64_t start,
+			 uint64_t end, enum page_fate fate);
+void hostmem_unmap_end(struct hostmem *mem, const struct process *process, uint64_t start,
+		       uint64_t end, enum page_fate fate);
 /*
- * Around a call that may unmap the range, under the NIC's lock. The first is true if pages are
- * pinned there; the second may come in parts, for the pages that went and those that stayed.
+ * For a call that is already under way: DMA keeps off the pages from now on. While these return
+ * true, another step is due before the process's next release or pin.
  */
-bool hostmem_unmap_begin(struct hostmem *mem, struct process *process, uint64_t address,
-			 uint64_t length);
-void hostmem_unmap_end(struct hostmem *mem, struct process *process, uint64_t address,
-		       uint64_t length, enum page_fate fate);
+bool hostmem_released(struct hostmem *mem, const struct process *process, uint64_t start,
+		      uint64_t end, enum page_fate fate);
+bool hostmem_released_step(struct hostmem *mem, const struct process *process);

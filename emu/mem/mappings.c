@@ -21,6 +21,7 @@ struct vma_query {
 #define VMA_READABLE 1
 #define VMA_WRITABLE 2
 #define VMA_SHARED 8
+#define VMA_COVERING_OR_NEXT 0x10
 
 #define PAGEMAP_PRESENT_OR_SWAPPED (UINT64_C(3) << 62)
 
@@ -65,7 +66,7 @@ static bool parse_mapping(char *line, struct mapping *mapping)
 	for (int field = 0; at && field < 3; field++)
 		at = strchr(at + 1, ' ');
 	mapping->anonymous = at && !strtoull(at, NULL, 10);
-	mapping->page_size = HOST_PAGE;
+	mapping->page_size = system_page_size();
 	return true;
 }
 
@@ -108,13 +109,15 @@ static void read_text(struct mappings *mappings, uint64_t address)
 	free(line);
 	if (mappings->unread)
 		mappings_close(mappings);
-	else if (current->start <= address && address < current->end)
+	else if (address < current->end)
 		find_page_size(mappings->process, current);
 }
 
 static void query(struct mappings *mappings, uint64_t address)
 {
-	struct vma_query vma = { .size = sizeof(vma), .address = address };
+	struct vma_query vma = { .size = sizeof(vma),
+				 .query_flags = VMA_COVERING_OR_NEXT,
+				 .address = address };
 
 	if (ioctl(fileno(mappings->maps), VMA_QUERY, &vma))
 		mappings->text_only = errno != ENOENT;
@@ -139,13 +142,14 @@ static void probe(struct mappings *mappings, uint64_t address)
 		mappings->current = (struct mapping){
 			.start = address,
 			.end = align_up(address + 1, BLOCK_BYTES),
-			.page_size = HOST_PAGE,
+			.page_size = system_page_size(),
 			.readable = true,
 			.writable = true,
+			.guessed = true,
 		};
 }
 
-const struct mapping *mappings_at(struct mappings *mappings, uint64_t address)
+const struct mapping *mappings_from(struct mappings *mappings, uint64_t address)
 {
 	const struct mapping *current = &mappings->current;
 
@@ -157,13 +161,36 @@ const struct mapping *mappings_at(struct mappings *mappings, uint64_t address)
 		if (!mappings->maps)
 			probe(mappings, address);
 	}
-	return current->start <= address && address < current->end ? current : NULL;
+	return address < current->end ? current : NULL;
+}
+
+const struct mapping *mappings_at(struct mappings *mappings, uint64_t address)
+{
+	const struct mapping *mapping = mappings_from(mappings, address);
+
+	return mapping && mapping->start <= address ? mapping : NULL;
+}
+
+bool mappings_exceed(const struct process *process, uint64_t count)
+{
+	FILE *maps = open_proc(process, "maps");
+	uint64_t lines = 0;
+	char *line = NULL;
+	size_t size = 0;
+
+	if (!maps)
+		return false;
+	while (lines <= count && getline(&line, &size, maps) > 0)
+		lines++;
+	free(line);
+	fclose(maps);
+	return lines > count;
 }
 
 void mappings_untouched(struct mappings *mappings, uint64_t address, unsigned int count,
 			bool *untouched)
 {
-	uint64_t system_page = sysconf(_SC_PAGESIZE), first = address / system_page;
+	uint64_t system_page = system_page_size(), first = address / system_page;
 	uint64_t entries[BLOCK_PAGES];
 	ssize_t size = pages_spanned(address, count * HOST_PAGE, system_page) * sizeof(*entries);
 	FILE *pagemap = open_proc(mappings->process, "pagemap");

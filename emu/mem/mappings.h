@@ -9,6 +9,7 @@ struct mapping {
 	uint64_t start, end;
 	uint64_t page_size;
 	bool readable, writable, shared, anonymous;
+	bool guessed; /* /proc showed nothing, so these are not its real bounds */
 };
 
 struct mappings {
@@ -25,6 +26,10 @@ void mappings_close(struct mappings *mappings);
 void mappings_rewind(struct mappings *mappings);
 /* The mapping that holds `address`, or NULL. Within a walk, addresses must not go down. */
 const struct mapping *mappings_at(struct mappings *mappings, uint64_t address);
+/* Likewise, or else the next one above it. */
+const struct mapping *mappings_from(struct mappings *mappings, uint64_t address);
+/* Whether the process has more mappings than that. */
+bool mappings_exceed(const struct process *process, uint64_t count);
 /* Part of a walk: which of up to 512 pages are known never to have been written. */
 void mappings_untouched(struct mappings *mappings, uint64_t address, unsigned int count,
 			bool *untouched);

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 #include "emu/mem/stale.h"
+#include "emu/mem/watch.h"
 
 /* No machine has user addresses beyond this. */
 #define ADDRESS_LIMIT (UINT64_C(1) << 57)
@@ -254,6 +255,8 @@ static int pin_range(struct pinning *p, const struct page_range *range, struct r
 		mapping = space_mapping(p->pin->space, address, range->writable, why);
 		if (!mapping)
 			return -EFAULT;
+		if (range->process->watch)
+			watch_add(range->process->watch, mapping, p->pages->host);
 		p->request.layout = config->pages;
 		p->request.block_size = config->block_size;
 		if (config->pages == PAGES_BY_MAPPING) {
@@ -310,7 +313,7 @@ static void unpin_span(struct pages *pages, const struct span *span)
 		return;
 	tdelete(leaf, &pages->frames, compare_frames);
 	*pages_cache_slot(pages, leaf->place.frame) = NULL;
-	free(leaf->stale);
+	stale_free(leaf);
 	free(leaf);
 }
 

@@ -18,6 +18,8 @@ struct space {
 	uint64_t pins, pins_made;
 	uint64_t salt;	      /* moves new frames out of the way of orphans */
 	uint64_t fault_epoch; /* in which page faults last walked the mappings */
+	/* Pages that have gone, and are not all orphans yet. Both are 0 if there are none. */
+	uint64_t released_start, released_end;
 	LIST_ENTRY(space) link;
 };
 

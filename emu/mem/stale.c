@@ -6,9 +6,20 @@
 #include <string.h>
 #include <unistd.h>
 
+/* One step of a release deals with this many blocks. */
+#define STEP_BLOCKS 256
+
 struct page_copy {
 	uint8_t bytes[HOST_PAGE];
-	bool *written; /* while paused: which bytes DMA has changed; NULL for none */
+	/* For a page that is paused or whose content is unseen: the bytes that DMA has written. */
+	bool *written;
+};
+
+/* Stands in for the record of a leaf for which there was no memory. Nothing ever changes it. */
+static struct stale exhausted = {
+	.reported = true,
+	.states = { [0 ... BLOCK_PAGES - 1] = PAGE_ORPHAN },
+	.contents = { [0 ... BLOCK_PAGES - 1] = CONTENT_NO_ROOM },
 };
 
 /* The pages of a block that a range touches. */
@@ -51,33 +62,57 @@ static int refuse_for_room(struct leaf *leaf, size_t offset)
 {
 	struct refusal line;
 
-	refuse(&line, "stale-memory-limit", 0,
-	       "DMA at %#" PRIx64 " fails: it was unmapped or freed while still registered, "
-	       "and rnicemu keeps at most %s of such pages",
-	       leaf->address + offset,
-	       format_size(leaf->space->pages->copy_limit * HOST_PAGE).text);
+	refuse_as(&line, NOTE_EMULATOR, "stale-memory-limit", 0,
+		  "DMA at %#" PRIx64 " fails: memory there was unmapped or freed while still "
+		  "registered, and rnicemu has no room for a copy (it keeps at most %s of such "
+		  "pages); deregister first",
+		  leaf->address + offset,
+		  format_size(leaf->space->pages->copy_limit * HOST_PAGE).text);
 	tell(leaf, &line);
 	return -EFAULT;
 }
 
-/* A page of zeros; NULL past the limit. */
+static int refuse_unseen(struct leaf *leaf, size_t offset)
+{
+	struct refusal line;
+
+	refuse_as(&line, NOTE_EMULATOR, "stale-memory-unseen", 0,
+		  "DMA fails to read %#" PRIx64 ", which was unmapped or freed while still "
+		  "registered. Hardware would read the old pages, but they were gone before "
+		  "rnicemu could copy them; deregister first",
+		  leaf->address + offset);
+	tell(leaf, &line);
+	return -EFAULT;
+}
+
+/* A page of zeros; NULL if there is no room. */
 static struct page_copy *add_copy(struct leaf *leaf, unsigned int page)
 {
 	struct pages *pages = leaf->space->pages;
+	struct page_copy *copy;
 
 	if (pages->copies == pages->copy_limit)
 		return NULL;
-	pages->copies++;
-	return leaf->stale->copies[page] = xzalloc(sizeof(struct page_copy));
+	copy = leaf->stale->copies[page] = calloc(1, sizeof(*copy));
+	pages->copies += copy != NULL;
+	return copy;
+}
+
+static bool was_written(const struct page_copy *copy, size_t offset, size_t length)
+{
+	return copy && copy->written && !memchr(copy->written + offset, false, length);
 }
 
 int stale_read(struct leaf *leaf, size_t offset, void *buf, size_t length)
 {
 	unsigned int page = offset / HOST_PAGE;
 	const struct page_copy *copy = leaf->stale->copies[page];
+	enum page_content content = leaf->stale->contents[page];
 
-	if (leaf->stale->uncopied[page])
+	if (content == CONTENT_NO_ROOM)
 		return refuse_for_room(leaf, offset);
+	if (content == CONTENT_UNSEEN && !was_written(copy, offset % HOST_PAGE, length))
+		return refuse_unseen(leaf, offset);
 	if (copy)
 		memcpy(buf, copy->bytes + offset % HOST_PAGE, length);
 	else
@@ -87,23 +122,32 @@ int stale_read(struct leaf *leaf, size_t offset, void *buf, size_t length)
 	return 0;
 }
 
+static bool mark_written(struct page_copy *copy, size_t offset, size_t length)
+{
+	if (!copy->written)
+		copy->written = calloc(HOST_PAGE, sizeof(*copy->written));
+	if (copy->written)
+		memset(copy->written + offset, true, length);
+	return copy->written;
+}
+
 int stale_write(struct leaf *leaf, size_t offset, const void *buf, size_t length)
 {
 	unsigned int page = offset / HOST_PAGE;
 	struct page_copy *copy = leaf->stale->copies[page];
+	enum page_content content = leaf->stale->contents[page];
+	bool paused = page_state(leaf, page) == PAGE_PAUSED;
 
-	if (!copy && !leaf->stale->uncopied[page])
+	if (!copy && content != CONTENT_NO_ROOM)
 		copy = add_copy(leaf, page);
 	if (!copy)
 		return refuse_for_room(leaf, offset);
+	if ((paused || content == CONTENT_UNSEEN) &&
+	    !mark_written(copy, offset % HOST_PAGE, length))
+		return refuse_for_room(leaf, offset);
 	memcpy(copy->bytes + offset % HOST_PAGE, buf, length);
-	if (page_state(leaf, page) == PAGE_ORPHAN) {
+	if (!paused)
 		report(leaf, offset, "wrote to");
-		return 0;
-	}
-	if (!copy->written)
-		copy->written = xzalloc(HOST_PAGE);
-	memset(copy->written + offset % HOST_PAGE, true, length);
 	return 0;
 }
 
@@ -111,21 +155,29 @@ void stale_forget(struct leaf *leaf, unsigned int page)
 {
 	struct stale *stale = leaf->stale;
 
+	if (stale == &exhausted)
+		return;
 	if (stale->copies[page]) {
 		free(stale->copies[page]->written);
 		free(stale->copies[page]);
 		leaf->space->pages->copies--;
 	}
 	stale->copies[page] = NULL;
-	stale->uncopied[page] = false;
+	stale->contents[page] = CONTENT_KEPT;
 	stale->states[page] = PAGE_LIVE;
 }
 
-static void set_state(struct leaf *leaf, unsigned int page, enum page_state state)
+void stale_free(struct leaf *leaf)
+{
+	if (leaf->stale != &exhausted)
+		free(leaf->stale);
+}
+
+static bool make_record(struct leaf *leaf)
 {
 	if (!leaf->stale)
-		leaf->stale = xzalloc(sizeof(*leaf->stale));
-	leaf->stale->states[page] = state;
+		leaf->stale = calloc(1, sizeof(*leaf->stale));
+	return leaf->stale;
 }
 
 static void pause_page(struct leaf *leaf, unsigned int page, bool untouched)
@@ -133,42 +185,61 @@ static void pause_page(struct leaf *leaf, unsigned int page, bool untouched)
 	static const uint8_t zeros[HOST_PAGE];
 	uint8_t bytes[HOST_PAGE];
 
-	set_state(leaf, page, PAGE_PAUSED);
-	if (untouched ||
-	    pread(leaf->space->target.process->mem_fd, bytes, HOST_PAGE,
-		  (off_t)(leaf->address + page * HOST_PAGE)) != HOST_PAGE ||
-	    !memcmp(bytes, zeros, HOST_PAGE))
+	/* With no record it stays live, and is dealt with once it has gone. */
+	if (!make_record(leaf))
 		return;
-	if (add_copy(leaf, page))
+	leaf->stale->states[page] = PAGE_PAUSED;
+	if (untouched)
+		return;
+	if (process_read(leaf->space->target.process, leaf->address + page * HOST_PAGE, bytes,
+			 HOST_PAGE))
+		leaf->stale->contents[page] = CONTENT_UNSEEN;
+	else if (!memcmp(bytes, zeros, HOST_PAGE))
+		return;
+	else if (add_copy(leaf, page))
 		memcpy(leaf->stale->copies[page]->bytes, bytes, HOST_PAGE);
 	else
-		leaf->stale->uncopied[page] = true;
+		leaf->stale->contents[page] = CONTENT_NO_ROOM;
 }
 
-bool stale_pause(struct space *space, uint64_t start, uint64_t end)
+static bool fate_takes(enum page_fate fate, const struct mapping *mapping)
 {
-	bool any = false;
+	return fate == FATE_GONE ||
+	       fate == (mapping->shared ? FATE_SHARED_GONE : FATE_PRIVATE_GONE);
+}
 
+static void pause_in_block(struct space *space, const struct block *block, struct stretch pages)
+{
+	bool untouched[BLOCK_PAGES];
+	struct leaf *leaf;
+
+	mappings_untouched(&space->mappings, block->address + pages.first * HOST_PAGE,
+			   pages.end - pages.first, untouched + pages.first);
+	LIST_FOREACH(leaf, &block->leaves, link)
+		for (unsigned int page = pages.first; page < pages.end; page++)
+			if (leaf->pins[page] && page_state(leaf, page) == PAGE_LIVE)
+				pause_page(leaf, page, untouched[page]);
+}
+
+void stale_pause(struct space *space, uint64_t start, uint64_t end, enum page_fate fate)
+{
 	mappings_rewind(&space->mappings);
-	for (struct block *block; (block = space_first_block(space, start, end));
-	     start = block->address + BLOCK_BYTES) {
-		struct stretch pages = stretch_of(block, start, end);
-		bool untouched[BLOCK_PAGES];
-		struct leaf *leaf;
+	for (const struct block *block; (block = space_first_block(space, start, end));) {
+		uint64_t stop = MIN(end, block->address + BLOCK_BYTES);
+		const struct mapping *mapping;
 
-		mappings_untouched(&space->mappings, block->address + pages.first * HOST_PAGE,
-				   pages.end - pages.first, untouched + pages.first);
-		LIST_FOREACH(leaf, &block->leaves, link) {
-			for (unsigned int page = pages.first; page < pages.end; page++) {
-				if (!leaf->pins[page] || page_state(leaf, page) == PAGE_ORPHAN)
-					continue;
-				if (page_state(leaf, page) == PAGE_LIVE)
-					pause_page(leaf, page, untouched[page]);
-				any = true;
-			}
-		}
+		start = MAX(start, block->address);
+		mapping = mappings_from(&space->mappings, start);
+		if (!mapping)
+			return;
+		start = MAX(start, mapping->start);
+		if (start >= stop)
+			continue;
+		stop = MIN(stop, mapping->end);
+		if (fate_takes(fate, mapping))
+			pause_in_block(space, block, stretch_of(block, start, stop));
+		start = stop;
 	}
-	return any;
 }
 
 static void resume_page(struct leaf *leaf, unsigned int page)
@@ -186,33 +257,43 @@ static void resume_page(struct leaf *leaf, unsigned int page)
 	stale_forget(leaf, page);
 }
 
+/* With no memory for a record, all DMA to the leaf fails, which still keeps it off a new owner. */
+static void orphan_leaf(struct leaf *leaf)
+{
+	leaf->stale = &exhausted;
+	while (leaf->mapped)
+		leaf_lose_page(leaf);
+}
+
 static void orphan_page(struct leaf *leaf, unsigned int page)
 {
-	set_state(leaf, page, PAGE_ORPHAN);
+	if (!make_record(leaf)) {
+		orphan_leaf(leaf);
+		return;
+	}
+	if (page_state(leaf, page) == PAGE_LIVE)
+		leaf->stale->contents[page] = CONTENT_UNSEEN;
+	leaf->stale->states[page] = PAGE_ORPHAN;
 	if (leaf->stale->copies[page] && leaf->stale->copies[page]->written)
 		report(leaf, page * HOST_PAGE, "wrote to");
 	leaf_lose_page(leaf);
 }
 
-static bool is_gone(struct leaf *leaf, unsigned int page, enum page_fate fate)
+static bool has_address(const struct leaf *leaf, unsigned int page)
 {
-	const struct mapping *mapping;
-
-	if (fate == FATE_GONE)
-		return true;
-	mapping = mappings_at(&leaf->space->mappings, leaf->address + page * HOST_PAGE);
-	return !mapping || (fate == FATE_PRIVATE_GONE && !mapping->shared);
+	return leaf->pins[page] && page_state(leaf, page) != PAGE_ORPHAN;
 }
 
 static void settle_page(struct leaf *leaf, unsigned int page, enum page_fate fate)
 {
-	enum page_state state = page_state(leaf, page);
+	bool paused = page_state(leaf, page) == PAGE_PAUSED;
+	bool gone = fate == FATE_KEPT ?
+			    !mappings_at(&leaf->space->mappings, leaf->address + page * HOST_PAGE) :
+			    paused;
 
-	if (!leaf->pins[page] || state == PAGE_ORPHAN || (fate != FATE_KEPT && state == PAGE_LIVE))
-		return;
-	if (is_gone(leaf, page, fate))
+	if (gone)
 		orphan_page(leaf, page);
-	else if (state == PAGE_PAUSED)
+	else if (paused)
 		resume_page(leaf, page);
 }
 
@@ -226,7 +307,59 @@ void stale_settle(struct space *space, uint64_t start, uint64_t end, enum page_f
 			next = LIST_NEXT(leaf, link);
 			mappings_rewind(&space->mappings);
 			for (unsigned int page = pages.first; page < pages.end; page++)
-				settle_page(leaf, page, fate);
+				if (has_address(leaf, page))
+					settle_page(leaf, page, fate);
 		}
 	}
+}
+
+bool stale_release(struct space *space, uint64_t start, uint64_t end, enum page_fate fate)
+{
+	if (fate == FATE_KEPT || !space_first_block(space, start, end))
+		return false;
+	if (fate != FATE_GONE) {
+		const struct mapping *mapping;
+
+		mappings_rewind(&space->mappings);
+		mapping = mappings_at(&space->mappings, start);
+		if (mapping && !fate_takes(fate, mapping))
+			return false;
+	}
+	space->released_start = start;
+	space->released_end = end;
+	return true;
+}
+
+void stale_catch_up(struct leaf *leaf)
+{
+	uint64_t start = leaf->space->released_start, end = leaf->space->released_end;
+	struct stretch pages;
+
+	if (!leaf->block || end <= leaf->address || leaf->address + BLOCK_BYTES <= start)
+		return;
+	pages = stretch_of(leaf->block, start, end);
+	for (unsigned int page = pages.first; page < pages.end; page++)
+		if (has_address(leaf, page))
+			orphan_page(leaf, page);
+}
+
+bool stale_release_step(struct space *space)
+{
+	for (unsigned int i = 0; i < STEP_BLOCKS; i++) {
+		struct block *block =
+			space_first_block(space, space->released_start, space->released_end);
+		uint64_t block_end;
+
+		if (!block) {
+			space->released_start = space->released_end = 0;
+			return false;
+		}
+		block_end = block->address + BLOCK_BYTES;
+		for (struct leaf *leaf = LIST_FIRST(&block->leaves), *next; leaf; leaf = next) {
+			next = LIST_NEXT(leaf, link);
+			stale_catch_up(leaf);
+		}
+		space->released_start = block_end;
+	}
+	return true;
 }

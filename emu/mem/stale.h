@@ -8,15 +8,22 @@
 
 enum page_state {
 	PAGE_LIVE,
-	PAGE_PAUSED, /* a call that may unmap it is under way */
+	PAGE_PAUSED, /* a call that is expected to release it is under way */
 	PAGE_ORPHAN,
+};
+
+/* What an orphan, or a paused page, held when it stopped being live. */
+enum page_content {
+	CONTENT_KEPT,
+	CONTENT_UNSEEN,	 /* it was gone before the daemon heard of the call */
+	CONTENT_NO_ROOM, /* there was no room for a copy */
 };
 
 struct stale {
 	bool reported;
 	uint8_t states[BLOCK_PAGES];
-	bool uncopied[BLOCK_PAGES];	       /* it had content, and there was no room for that */
-	struct page_copy *copies[BLOCK_PAGES]; /* NULL for a page of zeros */
+	uint8_t contents[BLOCK_PAGES];
+	struct page_copy *copies[BLOCK_PAGES]; /* NULL for a page of zeros, or of unknown bytes */
 };
 
 static inline enum page_state page_state(const struct leaf *leaf, unsigned int page)
@@ -24,19 +31,32 @@ static inline enum page_state page_state(const struct leaf *leaf, unsigned int p
 	return unlikely(leaf->stale) ? leaf->stale->states[page] : PAGE_LIVE;
 }
 
-/* These two need the DMA queue empty. The first says whether any page was pinned there. */
-bool stale_pause(struct space *space, uint64_t start, uint64_t end);
 /*
- * Paused pages that are gone become orphans, and the others get what DMA wrote meanwhile. With
- * FATE_KEPT, a page at which nothing is mapped now is an orphan even if it was not paused.
+ * These four need the DMA queue empty. The first copies the pinned pages that a call with that fate
+ * takes away, and sends their DMA to the copies.
+ */
+void stale_pause(struct space *space, uint64_t start, uint64_t end, enum page_fate fate);
+/*
+ * With FATE_GONE, paused pages become orphans. With FATE_KEPT they get what DMA wrote meanwhile,
+ * but a page at which nothing is mapped now is an orphan, even if it was not paused.
  */
 void stale_settle(struct space *space, uint64_t start, uint64_t end, enum page_fate fate);
+/*
+ * Notes pages that go whether or not they were paused, and says whether any may be pinned. Unless
+ * the fate is FATE_GONE, they lie in one mapping. Each step makes some of them orphans, and says
+ * whether more are left; until then, DMA must let a leaf catch up before it looks at its pages.
+ */
+bool stale_release(struct space *space, uint64_t start, uint64_t end, enum page_fate fate);
+bool stale_release_step(struct space *space);
+void stale_catch_up(struct leaf *leaf);
 
 /*
- * DMA within one page that is not live. `offset` is from the start of the block.
- * -EFAULT if there was no room for the page's copy.
+ * DMA within one page that is not live. `offset` is from the start of the block. -EFAULT, and a
+ * line, if there is no room for the page's copy, or for a read of bytes that are not known.
  */
 int stale_read(struct leaf *leaf, size_t offset, void *buf, size_t length);
 int stale_write(struct leaf *leaf, size_t offset, const void *buf, size_t length);
 /* The page has lost its last pin. */
 void stale_forget(struct leaf *leaf, unsigned int page);
+/* The leaf has lost its last pin. */
+void stale_free(struct leaf *leaf);

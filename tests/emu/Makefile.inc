@@ -24,6 +24,9 @@ tests_emu_mem_dma_LDADD = $(TEST_LIBS)
 C_TESTS += tests/emu/mem/stale
 tests_emu_mem_stale_LDADD = $(VERBS_TEST_LIBS)
 
+C_TESTS += tests/emu/mem/watch
+tests_emu_mem_watch_LDADD = $(VERBS_TEST_LIBS)
+
 # Not a test: it prints the figures of docs/memory.md.
 check_PROGRAMS += tests/emu/mem/bench
 tests_emu_mem_bench_LDADD = $(VERBS_TEST_LIBS)

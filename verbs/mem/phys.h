@@ -39,6 +39,12 @@ struct phys_mem {
 	const struct phys_ops *ops;
 };
 
+/* What Linux pins, counts and unmaps by: a multiple of HOST_PAGE. */
+static inline uint64_t system_page_size(void)
+{
+	return (uint64_t)getpagesize();
+}
+
 static inline uint64_t installed_pages(void)
 {
 	return (uint64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE) / HOST_PAGE;

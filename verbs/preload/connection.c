@@ -6,6 +6,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/userfaultfd.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdarg.h>
@@ -163,6 +164,18 @@ void *map_shared(int fd, size_t size)
 	return address == -1 ? NULL : (void *)address;
 }
 
+/* The daemon holds the only descriptor, so that no thread waits for a daemon that has died. */
+static int64_t hand_over_watch(void)
+{
+	int fd = (int)syscall(SYS_userfaultfd, O_CLOEXEC | O_NONBLOCK | UFFD_USER_MODE_ONLY);
+	struct request request = { REQUEST_WATCH, .length = fd < 0 ? errno : 0 };
+	int64_t err = exchange(&request, NULL, fd);
+
+	if (fd >= 0)
+		syscall(SYS_close, fd);
+	return err;
+}
+
 static int attach(void)
 {
 	int mem = (int)syscall(SYS_openat, AT_FDCWD, "/proc/thread-self/mem", O_RDWR | O_CLOEXEC);
@@ -174,7 +187,8 @@ static int attach(void)
 			"rnicemu: the NIC cannot reach this process's memory (/proc/self/mem: %m); "
 			"/proc must be mounted, and the process dumpable: no setuid, no PR_SET_DUMPABLE 0\n");
 	allow_tracer(connection.daemon);
-	result = exchange(&(struct request){ .op = REQUEST_ATTACH }, NULL, mem);
+	result = exchange(&(struct request){ REQUEST_ATTACH, .address = make_exec_guard() }, NULL,
+			  mem);
 	syscall(SYS_close, mem);
 	if (result < 0)
 		return (int)result;
@@ -182,7 +196,7 @@ static int attach(void)
 	wake_page = map_shared(answer.fds[0], sizeof(struct wake_page));
 	client_page = map_shared(answer.fds[1], sizeof(struct client_page));
 	connection.complained = false;
-	return wake_page && client_page ? 0 : -ENOMEM;
+	return wake_page && client_page ? (int)hand_over_watch() : -ENOMEM;
 }
 
 bool daemon_attached(void)
@@ -194,6 +208,9 @@ static int64_t call_locked(const struct request *request, const char *text)
 {
 	int err = 0;
 
+	/* A vfork child is like a thread of its parent's, and must not change the connection. */
+	if (connection.pid && connection.pid != getpid() && is_vfork_child_of(connection.pid))
+		return socket_is_ours() ? exchange(request, text, -1) : -ENOTCONN;
 	if (connection.pid && connection.pid != getpid())
 		disconnect();
 	if (!connection.pid)

@@ -80,7 +80,7 @@ EXPORT int ioctl(int fd, unsigned long number, ...)
 	argument = va_arg(args, void *);
 	va_end(args);
 	if ((uint32_t)number != RDMA_VERBS_IOCTL || fd_kind(fd, &request.inode) != FILE_UVERBS)
-		return REAL(ioctl)(fd, number, argument);
+		return foreign_ioctl(fd, number, argument);
 	/* A provider learns from a command's answer what to map. */
 	keep_provider_mmap();
 	request.address = (uintptr_t)argument;

@@ -89,6 +89,12 @@ extern __thread unsigned int daemon_refusals;
 void contexts_check_daemon(void);
 /* Lets the daemon use process_vm_readv() on us under Yama. */
 void allow_tracer(pid_t daemon);
+/* A byte at a random address, for the daemon to tell this image from the next; 0 on failure. */
+uintptr_t make_exec_guard(void);
+/* Whether this process runs in the memory of its parent `pid`, which made the exec guard. */
+bool is_vfork_child_of(pid_t pid);
+/* ioctl() of a file that is not ours, which may be a userfaultfd of the program's own. */
+int foreign_ioctl(int fd, unsigned long number, void *argument);
 
 /* open() of /dev/infiniband/`name`: a descriptor, or -1 and errno. */
 int device_open(const char *name, int flags);

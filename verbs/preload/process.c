@@ -1,8 +1,8 @@
-/* Calls that change whose memory the daemon reaches, or whether it may. */
+/* Whose memory the daemon reaches, and whether it may. */
 #include "verbs/preload/preload.h"
 
-#include <alloca.h>
 #include <stdarg.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 
 /* The process that named a tracer of its own. Yama has one slot, which no child inherits. */
@@ -29,62 +29,56 @@ EXPORT int prctl(int option, ...)
 	return REAL(prctl)(option, arg[0], arg[1], arg[2], arg[3]);
 }
 
-/* The pid outlives the address space, and the daemon sees the hang-up only after the switch. */
-static void stop_dma(bool stop)
+/* In a page that a fork child gets as zeros, and a vfork child shares. */
+struct guard_page {
+	_Alignas(64) uint8_t exec_guard;
+	_Alignas(64) bool marked;
+};
+
+static struct guard_page *guard_page;
+
+static long map_page(uintptr_t address)
 {
-	if (daemon_attached())
-		daemon_call((struct request){ .op = REQUEST_EXEC, .length = stop }, NULL, NULL);
+	return syscall(SYS_mmap, address, getpagesize(), PROT_READ | PROT_WRITE,
+		       MAP_PRIVATE | MAP_ANONYMOUS | (address ? MAP_FIXED_NOREPLACE : 0), -1, 0);
 }
 
-#define EXEC_HOOK(name, parameters, ...)          \
-	EXPORT int name parameters                \
-	{                                         \
-		int result;                       \
-                                                  \
-		stop_dma(true);                   \
-		result = REAL(name)(__VA_ARGS__); \
-		stop_dma(false);                  \
-		return result;                    \
-	}
-
-EXEC_HOOK(execv, (const char *path, char *const argv[]), path, argv)
-EXEC_HOOK(execvp, (const char *file, char *const argv[]), file, argv)
-EXEC_HOOK(execve, (const char *path, char *const argv[], char *const envp[]), path, argv, envp)
-EXEC_HOOK(execvpe, (const char *file, char *const argv[], char *const envp[]), file, argv, envp)
-EXEC_HOOK(fexecve, (int fd, char *const argv[], char *const envp[]), fd, argv, envp)
-EXEC_HOOK(execveat, (int dir, const char *path, char *const argv[], char *const envp[], int flags),
-	  dir, path, argv, envp, flags)
-
-static int exec_list(int (*exec)(const char *, char *const[], char *const[]), bool has_env,
-		     const char *path, const char *first, va_list args)
+/*
+ * The eighth of the address space below the usual mappings is one that programs all but never use,
+ * even with address randomisation off. A sanitizer may have reserved most of it.
+ */
+static long map_random_page(void)
 {
-	size_t count = 1;
-	va_list counting;
-	char **argv;
+	long usual = map_page(0), page = -1;
 
-	va_copy(counting, args);
-	for (const char *arg = first; arg; arg = va_arg(counting, char *))
-		count++;
-	va_end(counting);
-	argv = alloca(count * sizeof(*argv));
-	argv[0] = (char *)first;
-	for (size_t i = 1; i < count; i++)
-		argv[i] = va_arg(args, char *);
-	return exec(path, argv, has_env ? va_arg(args, char **) : environ);
+	for (int attempt = 0; usual != -1 && page == -1 && attempt < 256; attempt++) {
+		uintptr_t random = 0;
+
+		if (syscall(SYS_getrandom, &random, sizeof(random), 0) < 0)
+			break;
+		page = map_page((usual - random % (usual / 8)) & -(uintptr_t)getpagesize());
+	}
+	if (page == -1)
+		return usual;
+	syscall(SYS_munmap, usual, getpagesize());
+	return page;
 }
 
-#define EXEC_LIST_HOOK(name, exec, has_env)                         \
-	EXPORT int name(const char *path, const char *arg, ...)     \
-	{                                                           \
-		va_list args;                                       \
-		int result;                                         \
-                                                                    \
-		va_start(args, arg);                                \
-		result = exec_list(exec, has_env, path, arg, args); \
-		va_end(args);                                       \
-		return result;                                      \
-	}
+uintptr_t make_exec_guard(void)
+{
+	long page = map_random_page();
 
-EXEC_LIST_HOOK(execl, execve, false)
-EXEC_LIST_HOOK(execle, execve, true)
-EXEC_LIST_HOOK(execlp, execvpe, false)
+	if (page == -1)
+		return 0;
+	if (guard_page)
+		syscall(SYS_munmap, guard_page, getpagesize());
+	syscall(SYS_madvise, page, getpagesize(), MADV_WIPEONFORK);
+	guard_page = (struct guard_page *)page;
+	guard_page->marked = true;
+	return (uintptr_t)&guard_page->exec_guard;
+}
+
+bool is_vfork_child_of(pid_t pid)
+{
+	return guard_page && guard_page->marked && getppid() == pid;
+}

@@ -41,7 +41,8 @@ static inline enum file_kind file_kind_of(mode_t mode)
 enum request_op {
 	REQUEST_HELLO,	 /* text: the version. Keeps its number and form in every version */
 	REQUEST_CONTROL, /* text: a JSON command. Gives a descriptor to read the answer from */
-	REQUEST_ATTACH,	 /* carries /proc/self/mem; gives the wake and client pages, and an id */
+	REQUEST_ATTACH,	 /* carries /proc/self/mem; address: the exec guard. Gives two pages, an id
+			  */
 	REQUEST_RESUME,	 /* id: what REQUEST_ATTACH returned on a connection that has been closed */
 	REQUEST_OPEN,	 /* text: a name under /dev/infiniband. Gives the file */
 	REQUEST_IOCTL,	 /* address: the argument */
@@ -52,17 +53,21 @@ enum request_op {
 	REQUEST_FAILED,	 /* address: a struct failed_verb */
 	REQUEST_POSTING, /* verb: a VERB_POST_*. Fails if a fault rule fails that call */
 	REQUEST_NOTES,	 /* only collects explaining lines */
-	REQUEST_EXEC,	 /* length: 1 before an exec, 0 after one that failed */
-	REQUEST_UNMAP_BEGIN, /* address, length: these pages may go. Gives 1 if any is pinned */
-	REQUEST_UNMAP_END,   /* the same range, and its fate */
-	REQUEST_SYSFS,	     /* text: a path under the root, whose content is about to be read */
+	REQUEST_SYSFS,	 /* text: a path under the root, whose content is about to be read */
+	REQUEST_WATCH,	 /* carries a userfaultfd; or length: the errno of making one */
+	REQUEST_YIELD,	 /* address, length: the program's own userfaultfd wants this range */
+	REQUEST_RECLAIM, /* address, length: it has let go of it */
+	/* These two take address, length and fate, and give how many bytes they have dealt with. */
+	REQUEST_UNMAP_BEGIN, /* a call is about to do that */
+	REQUEST_UNMAP_END,   /* it has succeeded (FATE_GONE) or failed (FATE_KEPT) */
 };
 
-/* What a call did to the pages of a range. */
+/* What a call does to the pages of a range. */
 enum page_fate {
 	FATE_KEPT,
 	FATE_GONE,
 	FATE_PRIVATE_GONE, /* those of shared mappings are kept */
+	FATE_SHARED_GONE,  /* those of private mappings are kept */
 };
 
 #define MESSAGE_TEXT_MAX 8192

@@ -50,9 +50,11 @@ static void *map_anonymous(size_t size)
 static struct process *process_with_pid(pid_t pid)
 {
 	static owner_t last_id;
+	struct process *process = process_new(++last_id, pid, open("/proc/self/mem", O_RDWR),
+					      map_anonymous(sizeof(struct client_page)));
 
-	return process_new(++last_id, pid, open("/proc/self/mem", O_RDWR),
-			   map_anonymous(sizeof(struct client_page)));
+	process->exec_guard = (uintptr_t)map_anonymous(1);
+	return process;
 }
 
 static void start(const char *layout, uint64_t seed)
@@ -318,6 +320,29 @@ START_TEST(stopped_process_is_not_touched)
 }
 END_TEST
 
+/* The pid is that of another image, in which the region's address is mapped and the guard is not.
+ */
+START_TEST(transfer_by_pid_stops_at_the_exec_guard)
+{
+	struct process *process = process_with_pid(getpid());
+	struct pin *held;
+	char byte = 1;
+
+	start("scattered", 1);
+	held = pin(process, area, 1, bus);
+	write_now(bus[0], "old");
+	ck_assert_int_eq(munmap((void *)(uintptr_t)process->exec_guard, 1), 0);
+	ck_assert_int_eq(dup2(open("/dev/null", O_RDWR), process->mem_fd), process->mem_fd);
+	hostmem_write(mem, bus[0], "new", 3, 0);
+	hostmem_sync_writes(mem);
+	ck_assert_str_eq((char *)area, "old");
+	hostmem_read(mem, bus[0], &byte, 1);
+	ck_assert_int_eq(hostmem_sync_reads(mem), -EFAULT);
+	ck_assert_int_eq(byte, 0);
+	stop(held);
+}
+END_TEST
+
 START_TEST(paused_page_gets_only_the_bytes_that_dma_wrote)
 {
 	struct pin *held;
@@ -325,13 +350,15 @@ START_TEST(paused_page_gets_only_the_bytes_that_dma_wrote)
 	start("scattered", 1);
 	held = pin(self, area, 1, bus);
 	memcpy(area, "aaaaaaaa", 9);
-	ck_assert(!hostmem_unmap_begin(mem, self, (uintptr_t)area + HOST_PAGE, UINT64_MAX / 2));
-	ck_assert(hostmem_unmap_begin(mem, self, (uintptr_t)area, AREA));
+	ck_assert_uint_eq(hostmem_first_pinned(mem, self, 0, UINT64_MAX), (uintptr_t)area);
+	ck_assert_uint_eq(hostmem_first_pinned(mem, self, (uintptr_t)area + AREA, UINT64_MAX),
+			  UINT64_MAX);
+	hostmem_unmap_begin(mem, self, (uintptr_t)area, (uintptr_t)area + AREA, FATE_GONE);
 	write_now(bus[0] + 2, "dd");
 	check_read(bus[0], "aaddaaaa");
 	ck_assert_str_eq((char *)area, "aaaaaaaa");
 	area[7] = 'c';
-	hostmem_unmap_end(mem, self, (uintptr_t)area, AREA, false);
+	hostmem_unmap_end(mem, self, (uintptr_t)area, (uintptr_t)area + AREA, FATE_KEPT);
 	ck_assert_str_eq((char *)area, "aaddaaac");
 	check_read(bus[0], "aaddaaac");
 	ck_assert_str_eq(said.text, "");
@@ -352,8 +379,10 @@ START_TEST(each_generation_of_orphans_keeps_its_own_page)
 		pins[i] = pin(self, area, 2, bus + 2 * i);
 		ck_assert_uint_eq(bus[2 * i + 1], live);
 		snprintf((char *)area, 16, "page %zu", i);
-		ck_assert(hostmem_unmap_begin(mem, self, (uintptr_t)area, HOST_PAGE));
-		hostmem_unmap_end(mem, self, (uintptr_t)area, HOST_PAGE, true);
+		hostmem_unmap_begin(mem, self, (uintptr_t)area, (uintptr_t)area + HOST_PAGE,
+				    FATE_GONE);
+		hostmem_unmap_end(mem, self, (uintptr_t)area, (uintptr_t)area + HOST_PAGE,
+				  FATE_GONE);
 	}
 	for (size_t i = 0; i < ARRAY_SIZE(pins); i++) {
 		snprintf(text, sizeof(text), "page %zu", i);
@@ -378,8 +407,8 @@ START_TEST(orphans_past_the_limit_fault_rather_than_grow)
 	range = (struct page_range){ self, (uintptr_t)area, 3, true };
 	area[0] = area[HOST_PAGE] = 7;
 	ck_assert_int_eq(pages_pin(&pages, &range, bus, &held, &why), 0);
-	ck_assert(stale_pause(held->space, range.address, range.address + AREA));
-	stale_settle(held->space, range.address, range.address + AREA, true);
+	stale_pause(held->space, range.address, range.address + AREA, FATE_GONE);
+	stale_settle(held->space, range.address, range.address + AREA, FATE_GONE);
 	leaf = held->spans[0].leaf;
 	ck_assert(!stale_read(leaf, 0, &byte, 1) && byte == 7);
 	ck_assert_int_eq(stale_read(leaf, HOST_PAGE, &byte, 1), -EFAULT);
@@ -438,6 +467,7 @@ Suite *test_suite(void)
 	ADD_TEST(suite, completion_lands_after_data_that_was_queued_later);
 	ADD_TEST(suite, pinned_page_outlives_mprotect_and_a_hole_spares_its_neighbours);
 	ADD_TEST(suite, stopped_process_is_not_touched);
+	ADD_TEST(suite, transfer_by_pid_stops_at_the_exec_guard);
 	ADD_TEST(suite, paused_page_gets_only_the_bytes_that_dma_wrote);
 	ADD_ROWS(suite, each_generation_of_orphans_keeps_its_own_page, layouts);
 	ADD_TEST(suite, orphans_past_the_limit_fault_rather_than_grow);

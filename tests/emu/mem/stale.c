@@ -1,9 +1,15 @@
 /* Memory that goes away while it is registered. */
 #include <dlfcn.h>
+#include <fcntl.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
 #include <malloc.h>
 #include <pthread.h>
 #include <stdlib.h>
+#include <sys/prctl.h>
 #include <sys/shm.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "tests/support/memory.h"
@@ -96,10 +102,44 @@ static void punch_hole(uint8_t *data)
 	RIG_OK(madvise(data, SIZE, MADV_REMOVE));
 }
 
+static int file;
+
+static uint8_t *get_file_pages(void)
+{
+	file = memfd_create("pages", 0);
+	RIG_OK(ftruncate(file, PAGE + SIZE));
+	return mmap(NULL, SIZE, READ_WRITE, MAP_SHARED, file, PAGE);
+}
+
+static void punch_file(uint8_t *data)
+{
+	RIG_OK(fallocate(file, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, PAGE, SIZE));
+}
+
+static void truncate_file(uint8_t *data)
+{
+	RIG_OK(ftruncate(file, PAGE));
+	RIG_OK(ftruncate(file, PAGE + SIZE));
+}
+
+static void truncate_path(uint8_t *data)
+{
+	RIG_OK(truncate(xasprintf("/proc/self/fd/%d", file), 0));
+	RIG_OK(ftruncate(file, PAGE + SIZE));
+}
+
 static const struct way by_system_call[] = {
-	{ get_pages, drop },	    { get_shared_pages, punch_hole }, { get_pages, unmap },
-	{ get_pages, map_over },    { get_pages, move_away },	      { get_pages, move_over },
-	{ get_pages, attach_over }, { get_segment, detach },
+	{ get_pages, drop },
+	{ get_shared_pages, punch_hole },
+	{ get_pages, unmap },
+	{ get_pages, map_over },
+	{ get_pages, move_away },
+	{ get_pages, move_over },
+	{ get_pages, attach_over },
+	{ get_segment, detach },
+	{ get_file_pages, punch_file },
+	{ get_file_pages, truncate_file },
+	{ get_file_pages, truncate_path },
 };
 
 static void *volatile moved;
@@ -157,9 +197,8 @@ static const struct way by_allocator[] = {
 	{ get_heap_chunk, free_heap_chunk },
 };
 
-static void check_orphaned(const struct way *way)
+static void check_orphaned(struct rig_pair pair, const struct way *way)
 {
-	struct rig_pair pair = start_pair("mlx5");
 	uint8_t *data = way->get();
 	uintptr_t address = (uintptr_t)data;
 	struct ibv_mr *old = register_memory(pair, data, SIZE, RIG_ACCESS), *new;
@@ -183,13 +222,65 @@ static void check_orphaned(const struct way *way)
 
 START_TEST(nic_keeps_pages_that_are_unmapped)
 {
-	check_orphaned(&by_system_call[_i]);
+	check_orphaned(start_pair("mlx5"), &by_system_call[_i]);
 }
 END_TEST
 
 START_TEST(nic_keeps_pages_that_are_freed)
 {
-	check_orphaned(&by_allocator[_i]);
+	check_orphaned(start_pair("mlx5"), &by_allocator[_i]);
+}
+END_TEST
+
+static void deny_userfaultfd(void)
+{
+	struct sock_filter steps[] = {
+		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_userfaultfd, 0, 1),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+	};
+	struct sock_fprog filter = { ARRAY_SIZE(steps), steps };
+
+	RIG_OK(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0));
+	RIG_OK(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter, 0, 0));
+}
+
+START_TEST(sandbox_without_userfaultfd_keeps_the_wrappers_and_is_told_once)
+{
+	deny_userfaultfd();
+	check_orphaned(start_pair("mlx5"), &by_system_call[_i]);
+	ck_assert_int_eq(emu_count_lines(emu_stderr(),
+					 "cannot have a userfaultfd (Operation not permitted)"),
+			 1);
+}
+END_TEST
+
+/* With no watch, only the preload's own connection stands between the munmap and the new owner. */
+START_TEST(vfork_child_leaves_its_parents_tracking_alone)
+{
+	struct rig_pair pair;
+	uint8_t *data = get_pages();
+	struct ibv_mr *mr;
+	char *path;
+	pid_t child;
+	int status;
+
+	deny_userfaultfd();
+	pair = start_pair("mlx5");
+	mr = register_memory(pair, data, SIZE, RIG_ACCESS);
+	path = "/sys/class/infiniband/mlx5_0/ports/1/state";
+	child = vfork(); // NOLINT(*vfork*)
+	if (!child) {
+		if (_i)
+			closefrom(STDERR_FILENO + 1); // NOLINT(*Vfork*)
+		_exit(open(path, O_RDONLY) < 0);      // NOLINT(*Vfork*)
+	}
+	ck_assert(waitpid(child, &status, 0) == child && status == 0);
+	unmap(data);
+	map_again((uintptr_t)data);
+	write_fill(pair, mr->rkey, (uintptr_t)data, SIZE, 1);
+	rig_check_zero(data, SIZE);
 }
 END_TEST
 
@@ -263,6 +354,106 @@ START_TEST(advice_that_drops_no_page_leaves_it_shared)
 		rig_check_fill(areas[i], SIZE, 1);
 	}
 	emu_expect_silence();
+}
+END_TEST
+
+static void resize_in_place(uint8_t *data)
+{
+	ck_assert_ptr_eq(mremap(data, 2 * SIZE, SIZE, MREMAP_MAYMOVE), data);
+	ck_assert_ptr_eq(mremap(data, SIZE, 2 * SIZE, MREMAP_MAYMOVE), data);
+}
+
+static uint8_t *get_twice_the_pages(void)
+{
+	return fresh_pages(2 * SIZE);
+}
+
+static uint8_t *get_locked_pages(void)
+{
+	uint8_t *data = get_pages();
+
+	RIG_OK(syscall(SYS_mlock, data, PAGE));
+	return data;
+}
+
+static void drop_raw(uint8_t *data)
+{
+	RIG_OK(syscall(SYS_madvise, data, SIZE, MADV_DONTNEED));
+}
+
+static void fail_to_drop(uint8_t *data)
+{
+	ck_assert(madvise(data, SIZE, MADV_DONTNEED) && errno == EINVAL);
+}
+
+static void fail_every_way(uint8_t *data)
+{
+	ck_assert(munmap(data + 1, SIZE) && errno == EINVAL);
+	ck_assert(madvise(data, SIZE, MADV_REMOVE) && errno == EINVAL);
+	ck_assert(mmap(data, SIZE, READ_WRITE, MAP_PRIVATE | MAP_FIXED, -1, 0) == MAP_FAILED &&
+		  errno == EBADF);
+	ck_assert(mremap(data, SIZE, SIZE, MREMAP_FIXED, data + SIZE) == MAP_FAILED &&
+		  errno == EINVAL);
+	ck_assert(mremap(data, SIZE, 2 * SIZE, 0) == MAP_FAILED && errno == ENOMEM);
+}
+
+/* Here `lose` loses nothing. */
+static const struct way keeping_calls[] = {
+	{ get_twice_the_pages, resize_in_place },
+	{ get_shared_pages, drop },
+	{ get_shared_pages, drop_raw },
+	{ get_locked_pages, fail_to_drop },
+	{ get_pages, fail_every_way },
+};
+
+struct repeater {
+	void (*call)(uint8_t *data);
+	uint8_t *data;
+	_Atomic bool done;
+};
+
+static void *repeat_call(void *arg)
+{
+	struct repeater *repeater = arg;
+
+	for (int i = 0; i < 300; i++)
+		repeater->call(repeater->data);
+	repeater->done = true;
+	return NULL;
+}
+
+START_TEST(completed_write_is_in_memory_during_calls_that_keep_the_pages)
+{
+	struct rig_pair pair = start_pair("mlx5");
+	struct repeater repeater = { keeping_calls[_i].lose, keeping_calls[_i].get(), false };
+	struct ibv_mr *mr = register_memory(pair, repeater.data, SIZE, RIG_ACCESS);
+	pthread_t thread;
+	uint64_t seed = 0;
+
+	RIG_OK(pthread_create(&thread, NULL, repeat_call, &repeater));
+	do {
+		write_fill(pair, mr->rkey, (uintptr_t)repeater.data, 8, ++seed);
+		rig_check_fill(repeater.data, 8, seed);
+	} while (!repeater.done);
+	RIG_OK(pthread_join(thread, NULL));
+}
+END_TEST
+
+START_TEST(only_pages_that_are_not_pinned_are_freed_lazily)
+{
+	struct rig_pair pair = start_pair("mlx5");
+	uint8_t *data = fresh_pages(2 * SIZE);
+	struct ibv_mr *mr = register_memory(pair, data, SIZE, RIG_ACCESS);
+
+	RIG_OK(madvise(data, 2 * SIZE, MADV_NOHUGEPAGE));
+	rig_fill(data, SIZE, 1);
+	memset(data + SIZE, 1, SIZE);
+	RIG_OK(madvise(data, 2 * SIZE, MADV_FREE));
+	RIG_OK(madvise(data, 2 * SIZE, MADV_PAGEOUT));
+	ck_assert_ptr_nonnull(memchr(data + SIZE, 0, SIZE));
+	rig_check_fill(data, SIZE, 1);
+	write_fill(pair, mr->rkey, (uintptr_t)data, SIZE, 2);
+	rig_check_fill(data, SIZE, 2);
 }
 END_TEST
 
@@ -351,6 +542,9 @@ START_TEST(neighbours_of_a_region_go_without_asking_the_daemon)
 
 	for (size_t i = 0; i < ARRAY_SIZE(chunks); i++)
 		chunks[i] = malloc(100);
+	/* This makes the region a mapping of its own, for the daemon watches whole mappings. */
+	RIG_OK(mprotect(data, PAGE, PROT_READ));
+	RIG_OK(mprotect(data + 2 * PAGE, PAGE, PROT_READ));
 	register_memory(pair, chunks[1], 100, RIG_ACCESS);
 	register_memory(pair, data + PAGE, PAGE, RIG_ACCESS);
 	RIG_OK(kill(emu_pid(), SIGSTOP));
@@ -387,6 +581,12 @@ Suite *test_suite(void)
 		ADD_TEST(suite, chunk_that_shrinks_in_place_loses_only_its_tail);
 		ADD_TEST(suite, chunk_that_stays_in_the_heap_stays_shared_until_it_is_trimmed);
 	}
+	ADD_ROWS(suite, sandbox_without_userfaultfd_keeps_the_wrappers_and_is_told_once,
+		 by_system_call);
+	test_add(suite, vfork_child_leaves_its_parents_tracking_alone, 2);
+	ADD_ROWS(suite, completed_write_is_in_memory_during_calls_that_keep_the_pages,
+		 keeping_calls);
+	ADD_TEST(suite, only_pages_that_are_not_pinned_are_freed_lazily);
 	ADD_TEST(suite, pages_that_stay_are_still_shared);
 	ADD_TEST(suite, advice_that_drops_no_page_leaves_it_shared);
 	ADD_TEST(suite, unmapping_an_untouched_region_copies_nothing);

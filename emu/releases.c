@@ -1,0 +1,194 @@
+#include "emu/releases.h"
+
+#include <errno.h>
+#include <event2/event.h>
+#include <stdlib.h>
+
+#include "emu/machine.h"
+#include "emu/mem/hostmem.h"
+#include "emu/mem/watch.h"
+#include "util/shortage.h"
+
+/* One step copies at most this much. */
+#define ANNOUNCED_STEP (4 * MiB)
+/*
+ * A delayed request goes on regardless after so long, or after so many events: threads that
+ * release memory all the time must not shut it out.
+ */
+#define DELAY_MAX (100 * MSEC)
+#define DELAY_MAX_EVENTS 256
+
+struct releases {
+	struct daemon *daemon;
+	struct process *process;
+	struct watch watch;
+	struct event *readable;
+	struct event *next_step; /* pending while an event's pages are being made orphans */
+	uint64_t delayed_since;	 /* 0 unless a request is being delayed */
+	unsigned int events_in_delay;
+};
+
+static void lock_nic(const struct machine *machine)
+{
+	nic_lock(&machine->dev->nic);
+}
+
+static void unlock_nic(const struct machine *machine)
+{
+	nic_unlock(&machine->dev->nic);
+}
+
+/* The next event is not read until every NIC is done with this one. */
+static void on_next_step(evutil_socket_t fd, short what, void *arg)
+{
+	static const struct timeval at_once;
+	struct releases *releases = arg;
+	const struct daemon *daemon = releases->daemon;
+	bool more = false;
+
+	for (unsigned int i = 0; i < daemon->kernel.device_count; i++) {
+		lock_nic(daemon->machines[i]);
+		more |= hostmem_released_step(daemon->machines[i]->mem, releases->process);
+		unlock_nic(daemon->machines[i]);
+	}
+	if (more) {
+		event_del(releases->readable);
+		evtimer_add(releases->next_step, &at_once);
+	} else {
+		event_add(releases->readable, NULL);
+	}
+}
+
+/* No DMA may run between the read, which lets the releasing thread go on, and each NIC's knowing.
+ */
+static void on_event(evutil_socket_t fd, short what, void *arg)
+{
+	struct releases *releases = arg;
+	const struct daemon *daemon = releases->daemon;
+	struct process *process = releases->process;
+	unsigned int count = daemon->kernel.device_count;
+	struct advice_calls advice;
+	struct release release;
+	bool released, pinned = false;
+
+	advice.count = 0;
+	if (process->page->pins.spans)
+		watch_find_advice(&releases->watch, &advice);
+	for (unsigned int i = 0; i < count; i++)
+		lock_nic(daemon->machines[i]);
+	released = watch_read(&releases->watch, &advice, &release);
+	for (unsigned int i = 0; i < count; i++) {
+		if (released)
+			pinned |= hostmem_released(daemon->machines[i]->mem, process, release.start,
+						   release.end, release.fate);
+		unlock_nic(daemon->machines[i]);
+	}
+	releases->events_in_delay++;
+	if (pinned)
+		on_next_step(-1, 0, releases);
+}
+
+static void releases_free(struct releases *releases)
+{
+	if (releases->readable)
+		event_free(releases->readable);
+	if (releases->next_step)
+		event_free(releases->next_step);
+	watch_close(&releases->watch);
+	free(releases);
+}
+
+int releases_watch(struct daemon *daemon, struct process *process, int fd, struct refusal *why)
+{
+	struct releases *releases = calloc(1, sizeof(*releases));
+
+	if (!releases) {
+		if (fd >= 0)
+			close(fd);
+		return refuse_memory(why, "a process");
+	}
+	releases->daemon = daemon;
+	releases->process = process;
+	watch_open(&releases->watch, process, fd);
+	releases->readable = event_new(daemon->base, releases->watch.fd, EV_READ | EV_PERSIST,
+				       on_event, releases);
+	releases->next_step = evtimer_new(daemon->base, on_next_step, releases);
+	if (!releases->readable || !releases->next_step ||
+	    (releases->watch.fd >= 0 && event_add(releases->readable, NULL))) {
+		releases_free(releases);
+		return refuse_memory(why, "a process");
+	}
+	process->watch = &releases->watch;
+	return 0;
+}
+
+static struct releases *releases_of(const struct process *process)
+{
+	return process->watch ? container_of(process->watch, struct releases, watch) : NULL;
+}
+
+void releases_stop(struct process *process)
+{
+	struct releases *releases = releases_of(process);
+
+	if (!releases)
+		return;
+	process->watch = NULL;
+	releases_free(releases);
+}
+
+static bool must_delay(struct releases *releases)
+{
+	uint64_t now;
+
+	if (evtimer_pending(releases->next_step, NULL))
+		return true;
+	if (!watch_is_changing(&releases->watch))
+		return false;
+	now = monotonic_now();
+	if (!releases->delayed_since) {
+		releases->delayed_since = now;
+		releases->events_in_delay = 0;
+	}
+	return now - releases->delayed_since < DELAY_MAX &&
+	       releases->events_in_delay < DELAY_MAX_EVENTS;
+}
+
+bool releases_allow_request(const struct process *process)
+{
+	struct releases *releases = releases_of(process);
+
+	if (!releases)
+		return true;
+	if (must_delay(releases))
+		return false;
+	releases->delayed_since = 0;
+	watch_count_mappings(&releases->watch);
+	return true;
+}
+
+int64_t releases_announce(const struct daemon *daemon, const struct process *process,
+			  const struct request *request)
+{
+	uint64_t start = request->address, end = start + request->length, first = end;
+
+	if (end < start || request->length > INT64_MAX)
+		return -EINVAL;
+	for (unsigned int i = 0; i < daemon->kernel.device_count; i++) {
+		lock_nic(daemon->machines[i]);
+		first = hostmem_first_pinned(daemon->machines[i]->mem, process, start, first);
+		unlock_nic(daemon->machines[i]);
+	}
+	end = first + MIN(end - first, ANNOUNCED_STEP);
+	for (unsigned int i = 0; first < end && i < daemon->kernel.device_count; i++) {
+		struct hostmem *mem = daemon->machines[i]->mem;
+
+		lock_nic(daemon->machines[i]);
+		if (request->op == REQUEST_UNMAP_BEGIN)
+			hostmem_unmap_begin(mem, process, first, end, request->fate);
+		else
+			hostmem_unmap_end(mem, process, first, end, request->fate);
+		unlock_nic(daemon->machines[i]);
+	}
+	return (int64_t)(end - start);
+}

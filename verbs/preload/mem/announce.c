@@ -1,0 +1,84 @@
+#include "verbs/preload/mem/announce.h"
+
+#include <sys/param.h>
+
+/* Without asking for more, no process has addresses beyond this. */
+#define LONGEST_RANGE ((uint64_t)1 << 47)
+
+struct range range_at(const void *address, size_t length)
+{
+	uintptr_t start = (uintptr_t)address;
+
+	if (start != page_down(start) || length >= LONGEST_RANGE)
+		return NO_RANGE;
+	return (struct range){ start, page_up(start + length) };
+}
+
+static bool page_may_be_pinned(uintptr_t page)
+{
+	return may_be_pinned((struct range){ page, page + getpagesize() });
+}
+
+struct range first_pinned_run(struct range range)
+{
+	struct range run = { range.end, range.end };
+
+	if (!may_be_pinned(range))
+		return run;
+	for (run.start = range.start; run.start < range.end && !page_may_be_pinned(run.start);)
+		run.start += getpagesize();
+	for (run.end = run.start; run.end < range.end && page_may_be_pinned(run.end);)
+		run.end += getpagesize();
+	return run;
+}
+
+static int64_t tell_daemon(enum request_op op, struct range range, enum page_fate fate)
+{
+	struct request request = { op, .fate = fate, .address = range.start,
+				   .length = range.end - range.start };
+
+	return daemon_call(request, NULL, NULL);
+}
+
+/* The daemon takes a piece at a time, and serves its other clients in between. */
+static void announce(enum request_op op, struct range range, enum page_fate fate)
+{
+	while (range.start < range.end) {
+		int64_t done = tell_daemon(op, range, fate);
+
+		if (done <= 0)
+			return;
+		range.start += done;
+	}
+}
+
+struct range pause_dma(struct range range, enum page_fate fate)
+{
+	if (!may_be_pinned(range))
+		return NO_RANGE;
+	announce(REQUEST_UNMAP_BEGIN, range, fate);
+	return range;
+}
+
+void resume_dma(struct range paused, uintptr_t gone)
+{
+	gone = MIN(MAX(gone, paused.start), paused.end);
+	announce(REQUEST_UNMAP_END, (struct range){ paused.start, gone }, FATE_KEPT);
+	announce(REQUEST_UNMAP_END, (struct range){ gone, paused.end }, FATE_GONE);
+}
+
+void check_pages(struct range range)
+{
+	if (may_be_pinned(range))
+		announce(REQUEST_UNMAP_END, range, FATE_KEPT);
+}
+
+void yield_watch(struct range range)
+{
+	tell_daemon(REQUEST_YIELD, range, FATE_KEPT);
+}
+
+void reclaim_watch(struct range range)
+{
+	tell_daemon(REQUEST_RECLAIM, range, FATE_KEPT);
+}
