@@ -108,6 +108,8 @@ bool link_is_local(const struct link *link, const struct gid *addr);
 bool link_prefix_has(const struct link *link, const struct gid *addr);
 /* Refuses a route of a LINK_NET to an address that cannot be a neighbour. */
 int link_check_route(const struct link *link, const struct route *route, struct refusal *why);
+/* While its port is down, a LINK_NET answers no ARP and no ping. The NIC drops the rest itself. */
+void link_set_down(struct link *link, bool down);
 /* Whether packets on this route stay within the NIC. For a LINK_GUEST its MACs decide. */
 bool link_loops_back(const struct link *link, const struct route *route);
 /* What one packet of `length` payload bytes takes of link_info.window. */

@@ -37,6 +37,7 @@ struct link {
 	unsigned int port;
 	struct queue *queue;	     /* NULL for a link that is not */
 	struct neighbors *neighbors; /* of a LINK_NET */
+	bool down;
 
 	uint64_t now;	      /* as the caller last gave it */
 	struct timers timers; /* of held packets, and of neighbours */

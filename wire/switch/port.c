@@ -75,6 +75,11 @@ void link_set_mtu(struct link *link, uint32_t ethernet_mtu)
 	link->info.mtu = 1U << ilog2(MIN(room, MAX_PAYLOAD));
 }
 
+void link_set_down(struct link *link, bool down)
+{
+	link->down = down;
+}
+
 bool link_prefix_has(const struct link *link, const struct gid *addr)
 {
 	return link->info.kind == LINK_NET &&
@@ -289,7 +294,7 @@ static void take_frame(struct link *link, const uint8_t *frame, size_t size)
 		if (wants_roce(link, &envelope.route))
 			receive_datagram(link, &envelope, frame + bth, layout.end - bth);
 	} else if (link->config.kind == LINK_NET) {
-		if (net_hears(link, &layout.route) && fits_mtu(link, &layout, size))
+		if (!link->down && net_hears(link, &layout.route) && fits_mtu(link, &layout, size))
 			discovery_receive(link, frame, size, &layout);
 	} else if (link->ops->frame && fits_mtu(link, &layout, size)) {
 		struct frame_checks checks = offload_check(frame, &layout);

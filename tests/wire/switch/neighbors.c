@@ -105,6 +105,21 @@ START_TEST(peer_that_comes_late_gets_what_waited)
 }
 END_TEST
 
+START_TEST(port_that_is_down_does_not_answer)
+{
+	open_all(_i);
+	link_set_down(b.link, true);
+	send_burst(&a, &b.info->addr, 0, 1, 0, 5);
+	settle();
+	ck_assert_uint_eq(b.packets, 0);
+	link_set_down(b.link, false);
+	link_release(a.link, link_deadline(a.link));
+	settle();
+	ck_assert_uint_eq(b.packets, 1);
+	close_all();
+}
+END_TEST
+
 START_TEST(waiting_packets_and_addresses_are_bounded)
 {
 	struct gid nobody = gid_of("10.0.0.0");
@@ -151,6 +166,7 @@ Suite *test_suite(void)
 	ADD_ROWS(suite, link_local_address_is_found_too, families);
 	ADD_ROWS(suite, silent_address_is_given_up_and_delays_no_other, families);
 	ADD_ROWS(suite, peer_that_comes_late_gets_what_waited, families);
+	ADD_ROWS(suite, port_that_is_down_does_not_answer, families);
 	ADD_TEST(suite, waiting_packets_and_addresses_are_bounded);
 	ADD_TEST(suite, roce_for_another_address_or_vlan_is_ignored);
 	return suite;
