@@ -9,8 +9,9 @@
 #include "emu/mem/watch.h"
 #include "util/shortage.h"
 
-/* One step copies at most this much. */
-#define ANNOUNCED_STEP (4 * MiB)
+/* A NIC is locked for one piece of an announced range, and a request takes pieces for so long. */
+#define PIECE_BYTES MiB
+#define REQUEST_TIME (2 * MSEC)
 /*
  * A delayed request goes on regardless after so long, or after so many events: threads that
  * release memory all the time must not shut it out.
@@ -167,19 +168,18 @@ bool releases_allow_request(const struct process *process)
 	return true;
 }
 
-int64_t releases_announce(const struct daemon *daemon, const struct process *process,
-			  const struct request *request)
+/* Deals with the first piece from `start` that has pins, and returns its end. */
+static uint64_t announce_piece(const struct daemon *daemon, const struct process *process,
+			       const struct request *request, uint64_t start)
 {
-	uint64_t start = request->address, end = start + request->length, first = end;
+	uint64_t end = request->address + request->length, first = end;
 
-	if (end < start || request->length > INT64_MAX)
-		return -EINVAL;
 	for (unsigned int i = 0; i < daemon->kernel.device_count; i++) {
 		lock_nic(daemon->machines[i]);
 		first = hostmem_first_pinned(daemon->machines[i]->mem, process, start, first);
 		unlock_nic(daemon->machines[i]);
 	}
-	end = first + MIN(end - first, ANNOUNCED_STEP);
+	end = first + MIN(end - first, PIECE_BYTES);
 	for (unsigned int i = 0; first < end && i < daemon->kernel.device_count; i++) {
 		struct hostmem *mem = daemon->machines[i]->mem;
 
@@ -190,5 +190,19 @@ int64_t releases_announce(const struct daemon *daemon, const struct process *pro
 			hostmem_unmap_end(mem, process, first, end, request->fate);
 		unlock_nic(daemon->machines[i]);
 	}
-	return (int64_t)(end - start);
+	return end;
+}
+
+int64_t releases_announce(const struct daemon *daemon, const struct process *process,
+			  const struct request *request)
+{
+	uint64_t at = request->address, end = at + request->length;
+	uint64_t deadline = monotonic_now() + REQUEST_TIME;
+
+	if (end < at || request->length > INT64_MAX)
+		return -EINVAL;
+	do
+		at = announce_piece(daemon, process, request, at);
+	while (at < end && monotonic_now() < deadline);
+	return (int64_t)(at - request->address);
 }

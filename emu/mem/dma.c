@@ -100,6 +100,22 @@ static ssize_t copy_by_pid(struct dma_lane *lane, bool write)
 	return done > 0 ? done - (ssize_t)sizeof(byte) : done;
 }
 
+/*
+ * The file needs no guard, and for one or two small vectors it is quicker than a single call by
+ * pid. That makes up for most of what the guard costs a small message's other transfers.
+ */
+static bool read_few_by_file(const struct dma_lane *lane, size_t total)
+{
+	if (lane->locals > 2 || lane->remotes != lane->locals || total > 4 * KiB ||
+	    lane->local->iov_len != lane->remote->iov_len)
+		return false;
+	for (unsigned int i = 0; i < lane->locals; i++)
+		if (process_read(lane->target->process, (uintptr_t)lane->remote[i].iov_base,
+				 lane->local[i].iov_base, lane->local[i].iov_len))
+			return false;
+	return true;
+}
+
 static void run_lane(struct dma_queue *queue, struct dma_lane *lane, bool write)
 {
 	struct dma_target *target = lane->target;
@@ -109,7 +125,8 @@ static void run_lane(struct dma_queue *queue, struct dma_lane *lane, bool write)
 	for (unsigned int i = 0; i < lane->remotes; i++)
 		total += lane->remote[i].iov_len;
 	if (total && !target->process->stopped && !target->by_file)
-		done = copy_by_pid(lane, write);
+		done = !write && read_few_by_file(lane, total) ? (ssize_t)total :
+								 copy_by_pid(lane, write);
 	if (unlikely(done != (ssize_t)total)) {
 		target->by_file |= done < 0 && errno != EFAULT && errno != ENOMEM;
 		finish_by_file(queue, lane, MAX(done, 0), write);

@@ -69,6 +69,15 @@ fabric() {
 	carried $((100 * $4))
 }
 
+# The monitor watches a buffer after registering it, when the daemon's own watch already has it.
+fabric_with_userfaultfd() {
+	((EUID == 0 || $(</proc/sys/vm/unprivileged_userfaultfd))) ||
+		skip 'this user cannot have the userfaultfd that libfabric asks for'
+	export FI_MR_CACHE_MONITOR=userfaultfd FI_LOG_LEVEL=warn FI_LOG_SUBSYS=mr
+	fabric "$1" 'verbs;ofi_rxm' rdm 1048576
+	lacks "$(cat client.out server.out)" 'uffd|userfaultfd'
+}
+
 qperf_measures() {
 	local port
 	port=$(free_port)
@@ -160,6 +169,7 @@ for model in mlx5 hip09; do
 	check "libfabric msg on $model" fabric "$model" verbs msg 65536
 	check "libfabric rdm on $model" fabric "$model" 'verbs;ofi_rxm' rdm 1024
 	check "libfabric rdm rendezvous on $model" fabric "$model" 'verbs;ofi_rxm' rdm 1048576
+	check "libfabric with its userfaultfd monitor on $model" fabric_with_userfaultfd "$model"
 	for verb in write read send; do
 		check "fio $verb on $model" fio_moves "$model" "$verb"
 	done

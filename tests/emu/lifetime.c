@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -122,7 +123,7 @@ static void exec_under_fire(struct rig_end *end, int socket)
 	for (struct rig_timer t = rig_timer(rig_patience); !*region;)
 		ck_assert(rig_tick(&t));
 	setenv(AFTER_EXEC_ENV, xasprintf("%d", socket), 1);
-	execl("/proc/self/exe", "lifetime", NULL);
+	syscall(SYS_execve, "/proc/self/exe", (const char *[]){ "lifetime", NULL }, environ);
 }
 
 START_TEST(dma_does_not_follow_a_client_through_exec)

@@ -11,6 +11,7 @@
 #include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 
@@ -164,10 +165,22 @@ void *map_shared(int fd, size_t size)
 	return address == -1 ? NULL : (void *)address;
 }
 
+/* Valgrind lacks this system call, and would ask the user to report that as a bug. */
+static int make_userfaultfd(void)
+{
+	const char *preloads = getenv("LD_PRELOAD");
+
+	if (preloads && strstr(preloads, "/vgpreload_core")) {
+		errno = ENOSYS;
+		return -1;
+	}
+	return (int)syscall(SYS_userfaultfd, O_CLOEXEC | O_NONBLOCK | UFFD_USER_MODE_ONLY);
+}
+
 /* The daemon holds the only descriptor, so that no thread waits for a daemon that has died. */
 static int64_t hand_over_watch(void)
 {
-	int fd = (int)syscall(SYS_userfaultfd, O_CLOEXEC | O_NONBLOCK | UFFD_USER_MODE_ONLY);
+	int fd = make_userfaultfd();
 	struct request request = { REQUEST_WATCH, .length = fd < 0 ? errno : 0 };
 	int64_t err = exchange(&request, NULL, fd);
 
