@@ -25,11 +25,11 @@ static void take_role(enum bulk_role role)
 	sched_setaffinity(0, sizeof(cpus), &cpus);
 }
 
-void bulk_place(struct bulk_placement *placement, const struct nic *nic)
+void bulk_place(struct bulk_placement *placement, const struct nic *nic, uint64_t now)
 {
-	uint64_t sent = nic->counters[COUNTER_port_xmit_data] - placement->sent;
-	uint64_t received = nic->counters[COUNTER_port_rcv_data] - placement->received;
-	uint64_t elapsed = nic->now - placement->since;
+	uint64_t sent = nic_counter(nic, COUNTER_port_xmit_data) - placement->sent;
+	uint64_t received = nic_counter(nic, COUNTER_port_rcv_data) - placement->received;
+	uint64_t elapsed = now - placement->since;
 	enum bulk_role role = BULK_NEITHER;
 
 	if (elapsed < PERIOD)
@@ -40,7 +40,7 @@ void bulk_place(struct bulk_placement *placement, const struct nic *nic)
 	if (role != placement->role)
 		take_role(role);
 	placement->role = role;
-	placement->since = nic->now;
+	placement->since = now;
 	placement->sent += sent;
 	placement->received += received;
 }

@@ -18,4 +18,4 @@ struct bulk_placement {
 };
 
 /* Moves the calling thread if the NIC's role has changed. */
-void bulk_place(struct bulk_placement *placement, const struct nic *nic);
+void bulk_place(struct bulk_placement *placement, const struct nic *nic, uint64_t now);

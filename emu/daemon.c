@@ -49,7 +49,7 @@ static int add_machines(struct daemon *daemon, const struct daemon_config *confi
 	for (unsigned int i = 0; !err && i < config->nic_count; i++) {
 		struct device_config nic = config->nics[i];
 
-		nic.nic.link.capture = daemon->capture;
+		nic.link.capture = daemon->capture;
 		err = machine_new(daemon, &nic, &daemon->machines[i], why);
 	}
 	return err;

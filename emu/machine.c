@@ -98,7 +98,7 @@ static void record_trace(struct host *host, const struct trace_event *event)
 {
 	struct machine *machine = machine_of(host);
 
-	tracer_record(machine->daemon->tracer, &machine->dev->nic, event);
+	tracer_record(machine->daemon->tracer, machine->dev->index, event);
 }
 
 static const struct host_ops host_ops = {
@@ -115,7 +115,7 @@ static const struct host_ops host_ops = {
 
 bool machine_serve(struct machine *machine)
 {
-	struct nic *nic = &machine->dev->nic;
+	struct nic *nic = machine->nic;
 	bool more;
 
 	nic_lock(nic);
@@ -127,11 +127,11 @@ bool machine_serve(struct machine *machine)
 
 void machine_sweep_soon(struct machine *machine)
 {
-	struct nic *nic = &machine->dev->nic;
+	struct nic *nic = machine->nic;
 
 	nic_lock(nic);
-	machine->last_rang = nic->now;
-	machine->sweep_due = MIN(machine->sweep_due, nic->now + MSEC);
+	machine->last_rang = monotonic_now();
+	machine->sweep_due = MIN(machine->sweep_due, machine->last_rang + MSEC);
 	nic_unlock(nic);
 }
 
@@ -153,19 +153,20 @@ static void sweep(struct machine *machine, uint64_t time)
 static void *watch(void *arg)
 {
 	struct machine *machine = arg;
-	struct nic *nic = &machine->dev->nic;
-	struct pollfd fds[] = { { .fd = nic->port->fd, .events = POLLIN },
+	struct nic *nic = machine->nic;
+	struct pollfd fds[] = { { .fd = link_info(machine->link)->fd, .events = POLLIN },
 				{ .fd = machine->timer_fd, .events = POLLIN },
-				{ .fd = nic->port->group_fd, .events = POLLIN } };
+				{ .fd = link_info(machine->link)->group_fd, .events = POLLIN } };
 	struct bulk_placement placement = { 0 };
 
-	prctl(PR_SET_NAME, nic->config.name);
+	prctl(PR_SET_NAME, nic_config(nic)->name);
 	thread_prefer_latency();
 	for (bool stopping = false; !stopping;) {
-		uint64_t expirations;
+		uint64_t expirations, time;
 
 		poll(fds, ARRAY_SIZE(fds), -1);
 		nic_lock(nic);
+		time = monotonic_now();
 		stopping = machine->stopping;
 		if (fds[1].revents &&
 		    read(machine->timer_fd, &expirations, sizeof(expirations)) > 0)
@@ -173,13 +174,13 @@ static void *watch(void *arg)
 		/* A packet is often answered by a post. */
 		if ((fds[0].revents || fds[2].revents) && nic_poll(nic) &&
 		    machine->sweep_due != NEVER) {
-			machine->last_rang = nic->now;
-			machine->sweep_due = MIN(machine->sweep_due, nic->now + SWEEP_MIN);
+			machine->last_rang = time;
+			machine->sweep_due = MIN(machine->sweep_due, time + SWEEP_MIN);
 		}
-		if (machine->sweep_due <= nic->now)
-			sweep(machine, nic->now);
+		if (machine->sweep_due <= time)
+			sweep(machine, time);
 		nic_run(nic);
-		bulk_place(&placement, nic);
+		bulk_place(&placement, nic, time);
 		nic_unlock(nic);
 	}
 	return NULL;
@@ -197,10 +198,15 @@ int machine_new(struct daemon *daemon, const struct device_config *config, struc
 	machine->timer_due = machine->sweep_due = NEVER;
 	machine->mem = hostmem_new(config, &machine->host);
 	machine->timer_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
-	err = machine->timer_fd < 0 ?
-		      refuse(why, "daemon-resources", errno, "cannot make a timer: %m") :
-		      kernel_add_device(kernel, config, &machine->host, hostmem_phys(machine->mem),
-					why);
+	if (machine->timer_fd < 0)
+		err = refuse(why, "daemon-resources", errno, "cannot make a timer: %m");
+	else
+		err = link_open(&config->link, &machine->link, why);
+	if (!err) {
+		machine->nic = nic_new(&config->nic, &machine->host, machine->link);
+		err = kernel_add_device(kernel, config, machine->nic, machine->link,
+					hostmem_phys(machine->mem), why);
+	}
 	if (err) {
 		machine_free(machine);
 		return err;
@@ -220,16 +226,20 @@ int machine_start(struct machine *machine)
 
 void machine_stop(struct machine *machine)
 {
-	nic_lock(&machine->dev->nic);
+	nic_lock(machine->nic);
 	machine->stopping = true;
 	wake_thread_by(machine, 1);
-	nic_unlock(&machine->dev->nic);
+	nic_unlock(machine->nic);
 	if (machine->started)
 		pthread_join(machine->thread, NULL);
 }
 
 void machine_free(struct machine *machine)
 {
+	if (machine->nic) {
+		nic_free(machine->nic);
+		link_close(machine->link);
+	}
 	hostmem_free(machine->mem);
 	close(machine->timer_fd);
 	free(machine);

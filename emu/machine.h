@@ -6,6 +6,8 @@
 struct machine {
 	struct host host;
 	struct daemon *daemon;
+	struct nic *nic;
+	struct link *link;
 	struct device *dev;
 	struct hostmem *mem;
 	struct worker *_Atomic server; /* the worker that is in machine_serve() */

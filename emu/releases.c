@@ -31,12 +31,12 @@ struct releases {
 
 static void lock_nic(const struct machine *machine)
 {
-	nic_lock(&machine->dev->nic);
+	nic_lock(machine->dev->nic);
 }
 
 static void unlock_nic(const struct machine *machine)
 {
-	nic_unlock(&machine->dev->nic);
+	nic_unlock(machine->dev->nic);
 }
 
 /* The next event is not read until every NIC is done with this one. */

@@ -4,10 +4,31 @@
 #include "util/refusal.h"
 
 struct host;
-struct trace_event;
 
 /* The id of the client that an object belongs to, which the NIC only passes back. 0 is nobody. */
 typedef uint32_t owner_t;
+
+enum trace_point {
+	TRACE_DOORBELL,
+	TRACE_WQE,
+	TRACE_TRANSLATE,
+	TRACE_TX,
+	TRACE_RX,
+	TRACE_CQE,
+	TRACE_STATE,
+};
+
+/* One step of a request through the NIC. */
+struct trace_event {
+	enum trace_point point;
+	uint64_t time;
+	owner_t owner;
+	uint32_t qpn;
+	/* TRACE_WQE and TRACE_CQE: which request, so that a reader can pair them. */
+	uint32_t index;
+	bool is_recv;
+	const char *text;
+};
 
 enum dma_flag {
 	/* The last byte becomes visible after everything written before it. */
@@ -30,7 +51,7 @@ struct host_ops {
 			 unsigned int flags);
 	/*
 	 * Performs the queued reads, in order, and leaves queued writes where they are. -EFAULT if
-	 * a read since the last call could not be done because its process is gone.
+	 * a read since the last call could not be done because the memory behind it is gone.
 	 */
 	int (*sync_reads)(struct host *host);
 	/* Performs the queued writes, in order. Like PCI writes, they report nothing. */

@@ -1,7 +1,14 @@
 /* NIC models. One row holds every limit, and the same row is advertised, enforced and quoted. */
 #pragma once
 
-#include "util/base.h"
+#include "util/refusal.h"
+
+struct engine;
+
+/* A queue's number has 24 bits, in every descriptor and on the wire. */
+#define QUEUE_NUMBERS (1U << 24)
+/* How many QPs, and how many CQs, a driver may make past the model's limit. */
+#define RESERVED_QUEUES 8
 
 enum model_feature {
 	FEATURE_UC = 1 << 0,
@@ -33,9 +40,10 @@ enum model_quirk {
 };
 
 struct model {
-	const char *name;     /* as typed after --nic */
-	const char *title;    /* as quoted in refusals */
-	const char *vendor;   /* names the kernel driver and the engine */
+	const char *name;   /* as typed after --nic */
+	const char *title;  /* as quoted in refusals */
+	const char *vendor; /* names the kernel driver */
+	const struct engine *engine;
 	bool vendor_default;  /* the vendor's name alone selects it */
 	const char *board_id; /* NULL where the driver has none */
 	uint16_t pci_vendor;
@@ -74,3 +82,19 @@ extern const size_t model_count;
 
 /* By name, or by vendor for that vendor's default. NULL if there is none. */
 const struct model *model_find(const char *name);
+/* "the model has no `what`", and -EOPNOTSUPP, unless it has all of `features`; then 0. */
+int model_require(const struct model *model, unsigned int features, const char *what,
+		  struct refusal *why);
+/* -EINVAL past max_mr_size, which a driver checks before it pins. */
+int model_check_mr_size(const struct model *model, uint64_t length, struct refusal *why);
+
+/* One more than the highest number that a QP can have. The last of all stands for multicast. */
+static inline uint32_t model_qp_numbers(const struct model *model)
+{
+	return MIN(model->first_qpn + model->max_qp + RESERVED_QUEUES, QUEUE_NUMBERS - 1);
+}
+
+static inline uint32_t model_srq_numbers(const struct model *model)
+{
+	return MIN(1 + model->max_srq, QUEUE_NUMBERS);
+}

@@ -1,85 +1,76 @@
-/* One NIC: its objects, its port and the loop that serves them. */
+/*
+ * One NIC, as a front end sees it. The device allocates, validates and owns every object. A front
+ * end names objects by number and memory by bus address, and is trusted no more than a guest.
+ *
+ * The commands are in hw/queues.h, hw/keys.h, hw/port.h and hw/faults.h. One that fails changes
+ * nothing, and returns the negative errno of the refusal that it leaves in `why`. A query or a
+ * destruction that the caller knows cannot fail may pass NULL for that.
+ */
 #pragma once
 
 #include <infiniband/verbs.h>
-#include <pthread.h>
-#include <stdarg.h>
-#include <sys/queue.h>
 
 #include "hw/counters.h"
 #include "hw/host.h"
 #include "hw/model.h"
-#include "util/id_table.h"
-#include "util/timer.h"
 #include "wire/link.h"
 
-struct cq;
-struct engine;
-struct faults;
 struct nic;
-struct qp;
-struct srq;
 
 #define NIC_NAME_SIZE 64
-#define QPN_GSI 1
-
-/* What the NIC tells its kernel driver. Called from any thread, under the NIC's lock. */
-struct nic_interrupts {
-	void (*completion)(struct cq *cq);
-	void (*cq_event)(struct cq *cq, enum ibv_event_type type);
-	void (*qp_event)(struct qp *qp, enum ibv_event_type type);
-	void (*srq_event)(struct srq *srq, enum ibv_event_type type);
-	void (*device_event)(struct nic *nic, enum ibv_event_type type);
-	/* The QP enters or leaves the state in which posting a receive needs qp_ring(). */
-	void (*qp_flushing)(struct qp *qp, bool flushing);
-	/* A datagram for QP1, whose payload lasts until this returns. It must not send. */
-	void (*mad)(struct nic *nic, const struct route *route, const struct packet *packet);
-};
+/* In place of an object's number. */
+#define NO_OBJECT UINT32_MAX
 
 struct nic_config {
 	char name[NIC_NAME_SIZE];
 	struct model model; /* a row of the table, with the user's overrides */
-	struct link_config link;
 	uint64_t seed;
 	bool strict;
 };
 
-struct nic {
-	struct nic_config config;
-	const struct model *model;
-	const struct engine *engine;
-	const struct nic_interrupts *interrupts;
-	struct host *host;
-	pthread_mutex_t lock;
-	pthread_mutex_t turnstile; /* held while waiting for `lock`, which keeps that fair */
-
-	struct link *link;
-	const struct link_info *port;
-	bool port_down;
-	bool dead; /* after a device fatal event */
-
-	struct id_table qps, cqs, srqs;
-	struct mkeys *mkeys;
-	struct faults *faults; /* NULL while no rule is set */
-	bool tracing;
-	uint64_t counters[COUNTER_COUNT];
-	struct refusal why; /* the latest refusal by a key or an engine */
-
-	struct timers timers;
-	uint64_t now; /* as of nic_lock(), or the start of this round of nic_run() */
-	TAILQ_HEAD(, qp) runnable;
-	TAILQ_HEAD(, qp) acking; /* owe only an ACK or a NAK, which waits for no burst */
-	LIST_HEAD(, cq) written_cqs;
-	LIST_HEAD(, peer) peers;
-	LIST_HEAD(, group) groups;
-	uint32_t group_count, attachments;
-	struct burst *burst;
+enum nic_event_kind {
+	NIC_EVENT_COMPLETION, /* an armed CQ has a new entry */
+	NIC_EVENT_CQ,
+	NIC_EVENT_QP,
+	NIC_EVENT_SRQ,
+	NIC_EVENT_DEVICE, /* of the port, or a fatal one */
+	/* A QP enters or leaves ERR, in which a posted receive needs nic_poll_qp(). */
+	NIC_EVENT_FLUSH_START,
+	NIC_EVENT_FLUSH_END,
 };
 
-int nic_init(struct nic *nic, const struct nic_config *config, const struct engine *engine,
-	     struct host *host, const struct nic_interrupts *interrupts, struct refusal *why);
+struct nic_event {
+	enum nic_event_kind kind;
+	enum ibv_event_type type; /* of a CQ's, a QP's, an SRQ's or the device's event */
+	uint32_t number;	  /* of the queue */
+	void *cookie;		  /* that the queue was created with */
+};
+
+/* What the NIC asks of its front end: from any thread, and under the NIC's lock. */
+struct front_end_ops {
+	/* It must give the NIC no command. */
+	void (*event)(void *front_end, const struct nic_event *event);
+	/* Optional. A datagram for QP1, whose payload lasts until this returns. It must not send.
+	 */
+	void (*mad)(void *front_end, const struct route *route, const struct packet *packet);
+	/*
+	 * Optional. An SRQ that has no doorbell record is about to be found short of receives, so a
+	 * front end that learns of doorbells late must pass on those that it has.
+	 */
+	void (*flush_doorbells)(void *front_end, void *srq_cookie);
+	/* For an MKEY_ON_DEMAND key: makes the range present, and contiguous at `*bus`. */
+	int (*page_fault)(void *front_end, void *key_cookie, uint64_t offset, uint64_t length,
+			  bool write, uint64_t *bus, struct refusal *why);
+};
+
+/* `host` and `link` must outlive the NIC. */
+struct nic *nic_new(const struct nic_config *config, struct host *host, struct link *link);
+/* Before the first command. */
+void nic_attach(struct nic *nic, const struct front_end_ops *ops, void *front_end);
 /* Its objects are gone by now. */
-void nic_fini(struct nic *nic);
+void nic_free(struct nic *nic);
+/* It never changes, so this needs no lock. */
+const struct nic_config *nic_config(const struct nic *nic);
 
 /* Everything else in hw/ needs the lock. */
 void nic_lock(struct nic *nic);
@@ -88,25 +79,34 @@ void nic_unlock(struct nic *nic);
 
 /* Runs due timers and serves a bounded number of bursts. True if more is ready at once. */
 bool nic_run(struct nic *nic);
-/* Takes a bounded batch of packets from the socket. True if there were any. */
+/* Takes a bounded batch of packets from the link. True if there were any. */
 bool nic_poll(struct nic *nic);
-/* Makes the queued DMA writes, then raises the completion interrupts that are due. */
-void nic_sync(struct nic *nic);
 
-void nic_set_port(struct nic *nic, bool up);
-/* Every QP goes to the error state, and stays there. */
-void nic_fail(struct nic *nic);
+struct nic_status {
+	bool port_down;
+	bool dead; /* after a device fatal event, from which on it creates nothing */
+	uint32_t qps, cqs, srqs;
+};
 
-/* Shows a refusal, after the names of the NIC and of `object`, which may be NULL. */
+struct nic_status nic_query(const struct nic *nic);
+uint64_t nic_counter(const struct nic *nic, enum counter counter);
+/* For a packet that the front end discards. */
+void nic_count_drop(struct nic *nic, enum counter counter);
+/* While this is on, the host is given trace events. */
+void nic_set_tracing(struct nic *nic, bool on);
+
+enum nic_object {
+	NIC_QP,
+	NIC_CQ,
+	NIC_SRQ,
+	NIC_MKEY, /* by index, which is a key without its tag */
+};
+
+/* The lowest number in use from `first` on, or NO_OBJECT. The lock may be dropped between calls. */
+uint32_t nic_next_object(const struct nic *nic, enum nic_object kind, uint32_t first);
+
+/* Shows a refusal, after the names of the NIC and of `object`: "QP 0x11a", or NULL. */
 void nic_report(struct nic *nic, owner_t owner, const char *object, const struct refusal *why);
-/* Both start the line with the NIC's name. */
+/* Shows a line that refuses nothing, after the NIC's name. It may run over several lines. */
 void nic_explain(struct nic *nic, owner_t owner, enum note_kind kind, const char *name,
 		 const char *format, ...) PRINTF(5, 6);
-/* `object` follows the name: "QP 0x11a", or NULL. */
-void nic_vexplain(struct nic *nic, owner_t owner, enum note_kind kind, const char *name,
-		  const char *object, const char *format, va_list args) PRINTF(6, 0);
-
-static inline void nic_count(struct nic *nic, enum counter counter)
-{
-	nic->counters[counter]++;
-}

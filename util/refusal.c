@@ -7,6 +7,8 @@
 int vrefuse(struct refusal *why, enum note_kind kind, const char *name, int code,
 	    const char *format, va_list args)
 {
+	if (!why)
+		return -code;
 	why->name = name;
 	why->kind = kind;
 	why->code = code;

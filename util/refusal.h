@@ -22,7 +22,7 @@ struct refusal {
 	char text[400];
 };
 
-/* These fill in `why`, and return -code. The first is for a NOTE_MISTAKE. */
+/* These fill in `why` unless it is NULL, and return -code. The first is for a NOTE_MISTAKE. */
 int refuse(struct refusal *why, const char *name, int code, const char *format, ...) PRINTF(4, 5);
 int refuse_as(struct refusal *why, enum note_kind kind, const char *name, int code,
 	      const char *format, ...) PRINTF(5, 6);

@@ -4,15 +4,25 @@
 
 static void ring_qp(struct uobject *object)
 {
-	struct qp *qp = &uqp_of_object(object)->hw;
-
-	if (qp->state >= IBV_QPS_RTS)
-		qp_ring(qp);
+	nic_assume_qp_rung(object->uctx->dev->nic, uqp_of_object(object)->qpn);
 }
 
 static void ring_cq(struct uobject *object)
 {
-	cq_ring(&container_of(object, struct ucq, base)->hw);
+	const struct device *dev = object->uctx->dev;
+	struct ucq *cq = container_of(object, struct ucq, base);
+
+	if (dev->driver->read_arming)
+		dev->driver->read_arming(cq);
+	else
+		nic_assume_cq_rung(dev->nic, cq->cqn);
+}
+
+void srq_flush_doorbells(void *front_end, void *srq)
+{
+	const struct device *dev = front_end;
+
+	dev->driver->read_srq_doorbell(srq);
 }
 
 /* Reads before it writes, so that an idle word stays in every cache. */
@@ -50,17 +60,12 @@ static bool answer(struct bell_set *set, const struct id_table *objects,
 
 static bool sweep(struct ucontext *uctx, bool thorough)
 {
-	uint64_t digest = uctx->dev->driver->uar_digest(uctx);
-	bool changed = digest != uctx->uar_digest;
-	struct uobject *object;
+	struct nic *nic = uctx->dev->nic;
+	bool changed = uctx->dev->driver->read_uar(uctx), wrapped = uctx->bells->wrapped;
 
-	uctx->uar_digest = digest;
-	if (changed || thorough) {
-		ID_TABLE_FOREACH(object, &uctx->objects[OBJECT_QP])
-			ring_qp(object);
-		ID_TABLE_FOREACH(object, &uctx->objects[OBJECT_CQ])
-			ring_cq(object);
-	}
+	nic_set_uar_stock(nic, uctx->uar_number, wrapped);
+	if (!wrapped && (changed || thorough))
+		nic_assume_uar_rung(nic, uctx->uar_number);
 	return changed;
 }
 
@@ -69,7 +74,7 @@ bool context_answer_bells(struct ucontext *uctx)
 	bool qps = answer(&uctx->bells->qps, &uctx->objects[OBJECT_QP], ring_qp);
 	bool cqs = answer(&uctx->bells->cqs, &uctx->objects[OBJECT_CQ], ring_cq);
 
-	return (!uctx->bells->wrapped && sweep(uctx, false)) || qps || cqs;
+	return sweep(uctx, false) || qps || cqs;
 }
 
 bool device_answer_bells(struct device *dev)

@@ -18,3 +18,5 @@ enum sweep_result {
  * has changed. `thorough` does so even if it has not, since a doorbell can repeat an earlier one.
  */
 enum sweep_result device_sweep(struct device *dev, bool thorough);
+/* For front_end_ops. */
+void srq_flush_doorbells(void *front_end, void *srq);

@@ -3,10 +3,12 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "hw/fault/match.h"
+#include "hw/faults.h"
+#include "hw/port.h"
 #include "verbs/abi/context.h"
 #include "verbs/cm/cm.h"
 #include "verbs/driver.h"
+#include "verbs/fastreg/key_queue.h"
 #include "verbs/host/sysfs.h"
 #include "verbs/mem/mem.h"
 #include "verbs/objects/events.h"
@@ -27,46 +29,66 @@ void kernel_init(struct kernel *kernel, struct event_base *base)
 }
 
 /* The EUI-64 of the MAC, as the link-local GID holds it; NICs differ in address or in UDP port. */
-static uint64_t node_guid(const struct nic *nic)
+static uint64_t node_guid(const struct device *dev)
 {
 	uint64_t interface_id;
 
-	memcpy(&interface_id, &nic->port->link_local.raw[8], sizeof(interface_id));
-	return be64toh(interface_id) ^ (uint64_t)nic->config.link.udp_port << 24;
+	memcpy(&interface_id, &dev->port->link_local.raw[8], sizeof(interface_id));
+	return be64toh(interface_id) ^ (uint64_t)dev->config.link.udp_port << 24;
 }
 
-int kernel_add_device(struct kernel *kernel, const struct device_config *config, struct host *host,
-		      struct phys_mem *phys, struct refusal *why)
+/* As in Linux, the link-local GID comes first, and each address has its v1 entry before its v2. */
+static int fill_gid_table(struct device *dev, struct refusal *why)
+{
+	const struct gid addresses[] = { dev->port->link_local, dev->port->addr };
+	bool has_v1 = dev->model->features & FEATURE_ROCE_V1;
+	uint32_t index = 0;
+	int err = 0;
+
+	for (size_t i = 0; !err && i < ARRAY_SIZE(addresses); i++) {
+		if (has_v1)
+			err = nic_set_gid(dev->nic, index++,
+					  &(struct gid_entry){ addresses[i], false }, why);
+		if (!err)
+			err = nic_set_gid(dev->nic, index++,
+					  &(struct gid_entry){ addresses[i], true }, why);
+	}
+	return err;
+}
+
+int kernel_add_device(struct kernel *kernel, const struct device_config *config, struct nic *nic,
+		      const struct link *link, struct phys_mem *phys, struct refusal *why)
 {
 	struct device *dev = xzalloc(sizeof(*dev));
 	int err;
 
-	dev->driver = driver_find(&config->nic.model);
-	err = nic_init(&dev->nic, &config->nic, dev->driver->engine, host, &device_interrupts, why);
+	dev->nic = nic;
+	dev->config = *config;
+	dev->model = &dev->config.nic.model;
+	dev->link = link;
+	dev->port = link_info(link);
+	err = fill_gid_table(dev, why);
 	if (err) {
 		free(dev);
 		return err;
 	}
+	dev->driver = driver_find(dev->model);
 	dev->kernel = kernel;
 	dev->index = kernel->device_count;
-	dev->guid = node_guid(&dev->nic);
-	dev->memory = config->memory;
+	dev->guid = node_guid(dev);
 	dev->phys = phys;
-	id_table_init(&dev->pds, 1, dev->nic.model->max_pd);
-	id_table_init(&dev->xrcds, 1, HANDLE_LIMIT);
 	device_memory_init(dev);
+	nic_attach(nic, &uverbs_front_end, dev);
 	kernel->devices[kernel->device_count++] = dev;
 	return 0;
 }
 
 static void free_device(struct device *dev)
 {
-	if (dev->driver->free_device)
-		dev->driver->free_device(dev);
+	/* The last rule to go may bring the port up, which is an event for us. */
+	faults_clear(dev->nic);
+	key_queue_free(dev);
 	device_memory_fini(dev);
-	id_table_fini(&dev->pds);
-	id_table_fini(&dev->xrcds);
-	nic_fini(&dev->nic);
 	free(dev);
 }
 
@@ -109,7 +131,7 @@ int kernel_open(struct call *call, const char *name)
 struct device *kernel_device(const struct kernel *kernel, const char *name)
 {
 	for (unsigned int i = 0; i < kernel->device_count; i++)
-		if (!strcmp(kernel->devices[i]->nic.config.name, name))
+		if (!strcmp(kernel->devices[i]->config.nic.name, name))
 			return kernel->devices[i];
 	return NULL;
 }
@@ -117,16 +139,11 @@ struct device *kernel_device(const struct kernel *kernel, const char *name)
 void kernel_hold_process(struct kernel *kernel, struct process *process, bool held)
 {
 	for (unsigned int i = 0; i < kernel->device_count; i++)
-		nic_lock(&kernel->devices[i]->nic);
+		nic_lock(kernel->devices[i]->nic);
 	process->stopped = held;
 	for (unsigned int i = 0; i < kernel->device_count; i++) {
-		struct nic *nic = &kernel->devices[i]->nic;
-		struct qp *qp;
-
-		ID_TABLE_FOREACH(qp, &nic->qps)
-			if (qp->owner == process->id && qp->type != IBV_QPT_XRC_RECV)
-				qp_hold(qp, held);
-		nic_unlock(nic);
+		nic_suspend_qps(kernel->devices[i]->nic, process->id, held);
+		nic_unlock(kernel->devices[i]->nic);
 	}
 }
 
@@ -134,9 +151,9 @@ void kernel_process_gone(struct kernel *kernel, struct process *process)
 {
 	kernel_hold_process(kernel, process, true);
 	for (unsigned int i = 0; i < kernel->device_count; i++) {
-		nic_lock(&kernel->devices[i]->nic);
-		faults_forget(&kernel->devices[i]->nic, process->id);
-		nic_unlock(&kernel->devices[i]->nic);
+		nic_lock(kernel->devices[i]->nic);
+		faults_forget(kernel->devices[i]->nic, process->id);
+		nic_unlock(kernel->devices[i]->nic);
 	}
 	for (struct file *file = LIST_FIRST(&kernel->files), *next; file; file = next) {
 		next = LIST_NEXT(file, link);

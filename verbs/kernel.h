@@ -1,6 +1,7 @@
 /*
- * The kernel half as a whole. It runs on the control thread, in the callbacks of `base`, and locks
- * one NIC at a time. Other threads enter only through interrupts and doorbells.
+ * The kernel half as a whole. It runs on the control thread, in the callbacks of `base`, and takes
+ * the locks of several NICs only in the order of their indexes. Other threads enter only through
+ * interrupts and doorbells.
  */
 #pragma once
 
@@ -23,9 +24,9 @@ struct kernel {
 };
 
 void kernel_init(struct kernel *kernel, struct event_base *base);
-/* `host` and `phys` must outlive the kernel. */
-int kernel_add_device(struct kernel *kernel, const struct device_config *config, struct host *host,
-		      struct phys_mem *phys, struct refusal *why);
+/* Becomes the front end of `nic`, which is on `link`. These and `phys` must outlive the kernel. */
+int kernel_add_device(struct kernel *kernel, const struct device_config *config, struct nic *nic,
+		      const struct link *link, struct phys_mem *phys, struct refusal *why);
 /* Once the devices are added: starts the connection manager and writes the tree at `root`. */
 int kernel_start(struct kernel *kernel, const char *root, struct refusal *why);
 /* Releases every file and device. */

@@ -1,4 +1,5 @@
 #include "emu/config/keys.h"
+#include "hw/port.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -71,14 +72,14 @@ const struct key config_keys[] = {
 	/* The port. */
 	{ "name", KEY_NIC, parse_nic_name, NIC(nic.name),
 	  .expected = "1 to 63 letters, digits, '_', '-' or '.', and start with a letter or digit" },
-	{ "addr", KEY_NIC, parse_address, NIC(nic.link.addr),
+	{ "addr", KEY_NIC, parse_address, NIC(link.addr),
 	  .expected = "the IPv4 or IPv6 address of one interface" },
-	{ "mtu", KEY_NIC, parse_power_of_two, NIC(nic.link.mtu), MTUS },
-	{ "active_mtu", KEY_NIC | KEY_DEVINFO | KEY_OPTIONAL, parse_power_of_two, NIC(nic.link.mtu), MTUS },
-	{ "udp_port", KEY_NIC, parse_integer, NIC(nic.link.udp_port), BOUNDS(1, UINT16_MAX) },
-	{ "socket_buffer", KEY_NIC, parse_integer, NIC(nic.link.socket_buffer),
+	{ "mtu", KEY_NIC, parse_power_of_two, NIC(link.mtu), MTUS },
+	{ "active_mtu", KEY_NIC | KEY_DEVINFO | KEY_OPTIONAL, parse_power_of_two, NIC(link.mtu), MTUS },
+	{ "udp_port", KEY_NIC, parse_integer, NIC(link.udp_port), BOUNDS(1, UINT16_MAX) },
+	{ "socket_buffer", KEY_NIC, parse_integer, NIC(link.socket_buffer),
 	  "a size from 32K to 1G", BOUNDS(32 * KiB, GiB) },
-	{ "gso", KEY_NIC, parse_is_off, NIC(nic.link.no_gso), .expected = "on or off" },
+	{ "gso", KEY_NIC, parse_is_off, NIC(link.no_gso), .expected = "on or off" },
 
 	/* Memory. */
 	{ "pages", KEY_NIC, parse_pages, NIC(memory),

@@ -212,12 +212,12 @@ int spec_complete(struct device_config *configs, unsigned int count, struct refu
 		if (name_taken(configs, i, nic->name))
 			return refuse(why, "duplicate-nic-name", EINVAL,
 				      "two NICs have the name %s", nic->name);
-		for (unsigned int j = 0; j < i && !gid_is_zero(&nic->link.addr); j++)
-			if (gid_equal(&configs[j].nic.link.addr, &nic->link.addr))
+		for (unsigned int j = 0; j < i && !gid_is_zero(&configs[i].link.addr); j++)
+			if (gid_equal(&configs[j].link.addr, &configs[i].link.addr))
 				return refuse(why, "duplicate-nic-address", EINVAL,
 					      "%s and %s have the same addr, %s",
 					      configs[j].nic.name, nic->name,
-					      gid_format(&nic->link.addr).text);
+					      gid_format(&configs[i].link.addr).text);
 	}
 	return 0;
 }

@@ -38,7 +38,7 @@ struct device *control_device(const struct daemon *daemon, const char *name, str
 		return dev;
 	refuse(why, "no-such-nic", ENODEV, "there is no NIC '%.64s', only", name);
 	for (unsigned int i = 0; i < kernel->device_count; i++)
-		refusal_append(why, "%s %s", i ? "," : "", kernel->devices[i]->nic.config.name);
+		refusal_append(why, "%s %s", i ? "," : "", kernel->devices[i]->config.nic.name);
 	return NULL;
 }
 

@@ -30,3 +30,7 @@ json_t *control_add_owner(json_t *row, const struct daemon *daemon, const struct
 			  owner_t owner);
 /* The NIC of that name, or NULL and a reason that lists the names. */
 struct device *control_device(const struct daemon *daemon, const char *name, struct refusal *why);
+/* A row for each object of that kind, on every NIC. `describe` is called under the lock. */
+json_t *control_rows(struct daemon *daemon, enum nic_object kind,
+		     json_t *(*describe)(const struct daemon *daemon, struct nic *nic,
+					 uint32_t number));

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "hw/fault/set.h"
+#include "hw/faults.h"
 #include "verbs/abi/fault.h"
 
 static int add_rules(struct kernel *kernel, const json_t *rules, struct refusal *why)
@@ -22,13 +22,12 @@ static int add_rules(struct kernel *kernel, const json_t *rules, struct refusal 
 
 static void list_rules(const struct daemon *daemon, const struct nic *nic, json_t *rows)
 {
-	const struct fault *fault;
+	for (unsigned int i = 0; i < fault_count(nic); i++) {
+		struct fault_status fault = fault_query(nic, i);
+		json_t *row = json_pack("{sosIsI}", "rule", json_text(fault.text), "seen",
+					(json_int_t)fault.seen, "hits", (json_int_t)fault.hits);
 
-	TAILQ_FOREACH(fault, &nic->faults->list, link) {
-		json_t *row = json_pack("{sosIsI}", "rule", json_text(fault->rule.text), "seen",
-					(json_int_t)fault->seen, "hits", (json_int_t)fault->hits);
-
-		json_array_append_new(rows, control_add_owner(row, daemon, nic, fault->owner));
+		json_array_append_new(rows, control_add_owner(row, daemon, nic, fault.owner));
 	}
 }
 
@@ -41,16 +40,15 @@ json_t *control_fault(struct daemon *daemon, json_t *request, struct refusal *wh
 		return NULL;
 	rows = json_array();
 	for (unsigned int n = 0; n < kernel->device_count; n++) {
-		struct nic *nic = &kernel->devices[n]->nic;
+		struct nic *nic = kernel->devices[n]->nic;
 
 		nic_lock(nic);
 		if (json_is_true(json_object_get(request, "clear")))
 			faults_clear(nic);
-		if (nic->faults)
-			list_rules(daemon, nic, rows);
+		list_rules(daemon, nic, rows);
 		nic_unlock(nic);
 	}
 	return json_pack("{soso}", "seed",
-			 json_sprintf("%" PRIu64, kernel->devices[0]->nic.config.seed), "rules",
+			 json_sprintf("%" PRIu64, kernel->devices[0]->config.nic.seed), "rules",
 			 rows);
 }

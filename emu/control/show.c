@@ -2,10 +2,8 @@
 #include <unistd.h>
 
 #include "emu/control/control.h"
-#include "hw/core/cq.h"
-#include "hw/core/port.h"
-#include "hw/core/qp.h"
-#include "hw/engine/engine.h"
+#include "hw/port.h"
+#include "hw/queues.h"
 
 /* Rows come in long runs of one owner, so the last name is kept. */
 static const char *process_name(owner_t owner, pid_t pid)
@@ -38,7 +36,7 @@ json_t *control_add_owner(json_t *row, const struct daemon *daemon, const struct
 {
 	pid_t pid = owner ? daemon_owner_pid(daemon, owner) : 0;
 
-	json_object_set_new(row, "nic", json_string(nic->config.name));
+	json_object_set_new(row, "nic", json_string(nic_config(nic)->name));
 	json_object_set_new(row, "pid", pid ? json_integer(pid) : json_null());
 	json_object_set_new(row, "process", json_text(pid ? process_name(owner, pid) : NULL));
 	return row;
@@ -54,44 +52,48 @@ static void set_text(json_t *row, const char *key, const char *text)
 	json_object_set_new(row, key, json_text(text));
 }
 
-static json_t *nic_row(const struct nic *nic)
+static json_t *nic_row(const struct device *dev)
 {
+	const struct nic *nic = dev->nic;
+	struct nic_status status = nic_query(nic);
 	json_t *row = json_object();
 
-	set_text(row, "name", nic->config.name);
-	set_text(row, "model", nic->model->name);
-	set_text(row, "state", nic->dead ? "FATAL" : nic->port_down ? "DOWN" : "ACTIVE");
-	set_text(row, "addr", gid_format(&nic->port->addr).text);
-	set_number(row, "udp_port", nic->config.link.udp_port ?: ROCE_UDP_PORT);
+	set_text(row, "name", nic_config(nic)->name);
+	set_text(row, "model", dev->model->name);
+	set_text(row, "state", status.dead ? "FATAL" : status.port_down ? "DOWN" : "ACTIVE");
+	set_text(row, "addr", gid_format(&dev->port->addr).text);
+	set_number(row, "udp_port", dev->config.link.udp_port ?: ROCE_UDP_PORT);
 	set_number(row, "gid_index", nic_default_gid_index(nic));
-	set_number(row, "mtu", nic->port->mtu);
-	set_number(row, "qps", nic->qps.count);
-	set_number(row, "cqs", nic->cqs.count);
-	set_number(row, "srqs", nic->srqs.count);
-	set_number(row, "seed", nic->config.seed);
-	json_object_set_new(row, "strict", json_boolean(nic->config.strict));
+	set_number(row, "mtu", dev->port->mtu);
+	set_number(row, "qps", status.qps);
+	set_number(row, "cqs", status.cqs);
+	set_number(row, "srqs", status.srqs);
+	set_number(row, "seed", nic_config(nic)->seed);
+	json_object_set_new(row, "strict", json_boolean(nic_config(nic)->strict));
 	return row;
 }
 
-static json_t *counters_row(const struct nic *nic)
+static json_t *counters_row(const struct device *dev)
 {
+	const struct nic *nic = dev->nic;
 	json_t *row = json_object();
 
-	set_text(row, "nic", nic->config.name);
+	set_text(row, "nic", nic_config(nic)->name);
 	for (unsigned int i = 0; i < COUNTER_COUNT; i++)
-		set_number(row, counter_names[i], nic->counters[i]);
+		set_number(row, counter_names[i], nic_counter(nic, i));
 	return row;
 }
 
-static json_t *row_for_each_nic(struct daemon *daemon, json_t *(*describe)(const struct nic *nic))
+static json_t *row_for_each_nic(struct daemon *daemon,
+				json_t *(*describe)(const struct device *dev))
 {
 	json_t *rows = json_array();
 
 	for (unsigned int i = 0; i < daemon->kernel.device_count; i++) {
-		struct nic *nic = &daemon->kernel.devices[i]->nic;
+		struct nic *nic = daemon->kernel.devices[i]->nic;
 
 		nic_lock(nic);
-		json_array_append_new(rows, describe(nic));
+		json_array_append_new(rows, describe(daemon->kernel.devices[i]));
 		nic_unlock(nic);
 	}
 	return rows;
@@ -107,88 +109,84 @@ json_t *control_counters(struct daemon *daemon, json_t *request, struct refusal 
 	return row_for_each_nic(daemon, counters_row);
 }
 
-static void describe_qp(json_t *row, struct qp *qp)
+static json_t *qp_row(const struct daemon *daemon, struct nic *nic, uint32_t qpn)
 {
-	bool connected = qp->type != IBV_QPT_UD && qp->state >= IBV_QPS_RTR &&
-			 !gid_is_zero(&qp->attr.route.dst);
-	struct qp_status status;
+	struct qp_progress progress;
+	struct qp_status qp;
+	bool connected;
+	json_t *row;
 
-	qp_get_status(qp, &status);
-	set_number(row, "qpn", qp->qpn);
-	set_text(row, "type", qp_type_name(qp->type));
-	set_text(row, "state", qp_state_name(qp->state));
-	set_text(row, "peer", connected ? gid_format(&qp->attr.route.dst).text : NULL);
+	nic_query_qp(nic, qpn, &qp, NULL);
+	nic_inspect_qp(nic, qpn, &progress, NULL);
+	connected = qp.type != QP_UD && qp.state >= IBV_QPS_RTR && !gid_is_zero(&qp.attr.route.dst);
+	row = control_add_owner(json_object(), daemon, nic, qp.owner);
+	set_number(row, "qpn", qpn);
+	set_text(row, "type", qp_type_name(qp.type));
+	set_text(row, "state", qp_state_name(qp.state));
+	set_text(row, "peer", connected ? gid_format(&qp.attr.route.dst).text : NULL);
 	json_object_set_new(row, "dest_qpn",
-			    connected ? json_integer(qp->attr.dest_qpn) : json_null());
-	set_number(row, "next_psn", status.next_psn);
-	set_number(row, "unacked_psn", status.unacked_psn);
-	set_number(row, "expected_psn", status.expected_psn);
-	set_number(row, "send_active", status.send_active);
-	set_number(row, "send_posted", status.send_posted);
-	set_number(row, "send_depth", status.send_depth);
-	set_number(row, "recv_posted", status.recv_posted);
-	set_number(row, "recv_depth", status.recv_depth);
-	set_number(row, "tx_packets", qp->tx_packets);
-	set_number(row, "tx_bytes", qp->tx_bytes);
-	set_number(row, "rx_packets", qp->rx_packets);
-	set_number(row, "rx_bytes", qp->rx_bytes);
-	set_text(row, "waiting", status.waiting);
-	set_text(row, "last_error", qp->last_error);
+			    connected ? json_integer(qp.attr.dest_qpn) : json_null());
+	set_number(row, "next_psn", qp.next_psn);
+	set_number(row, "unacked_psn", qp.unacked_psn);
+	set_number(row, "expected_psn", qp.expected_psn);
+	set_number(row, "send_active", progress.send_active);
+	set_number(row, "send_posted", progress.send_posted);
+	set_number(row, "send_depth", progress.send_depth);
+	set_number(row, "recv_posted", progress.recv_posted);
+	set_number(row, "recv_depth", progress.recv_depth);
+	set_number(row, "tx_packets", qp.tx_packets);
+	set_number(row, "tx_bytes", qp.tx_bytes);
+	set_number(row, "rx_packets", qp.rx_packets);
+	set_number(row, "rx_bytes", qp.rx_bytes);
+	set_text(row, "waiting", progress.waiting);
+	set_text(row, "last_error", qp.last_error.name ? qp.last_error.text : NULL);
+	return row;
 }
 
-static void describe_cq(json_t *row, struct cq *cq)
+static json_t *cq_row(const struct daemon *daemon, struct nic *nic, uint32_t cqn)
 {
-	int unread = cq->nic->engine->cq_unread(cq);
+	struct cq_status cq;
+	json_t *row;
 
-	set_number(row, "cqn", cq->cqn);
-	set_text(row, "state", cq->overrun ? "OVERRUN" : "OK");
-	set_number(row, "depth", cq->depth);
-	json_object_set_new(row, "unread", unread < 0 ? json_null() : json_integer(unread));
-	set_number(row, "completions", cq->producer);
-	set_number(row, "events", cq->events);
-	json_object_set_new(row, "channel", json_boolean(cq->has_channel));
+	nic_query_cq(nic, cqn, &cq, NULL);
+	row = control_add_owner(json_object(), daemon, nic, cq.owner);
+	set_number(row, "cqn", cqn);
+	set_text(row, "state", cq.failed ? "OVERRUN" : "OK");
+	set_number(row, "depth", cq.depth);
+	json_object_set_new(row, "unread", cq.unread < 0 ? json_null() : json_integer(cq.unread));
+	set_number(row, "completions", cq.completions);
+	set_number(row, "events", cq.events);
+	json_object_set_new(row, "channel", json_boolean(cq.raises_events));
+	return row;
 }
 
-/*
- * Only this thread adds and removes queues, so the lock is needed for one row at a time, and
- * traffic goes on between the rows.
- */
-json_t *control_qps(struct daemon *daemon, json_t *request, struct refusal *why)
+/* The lock is held for one row at a time, so traffic goes on between the rows. */
+json_t *control_rows(struct daemon *daemon, enum nic_object kind,
+		     json_t *(*describe)(const struct daemon *daemon, struct nic *nic,
+					 uint32_t number))
 {
 	json_t *rows = json_array();
 
 	for (unsigned int i = 0; i < daemon->kernel.device_count; i++) {
-		struct nic *nic = &daemon->kernel.devices[i]->nic;
-		struct qp *qp;
+		struct nic *nic = daemon->kernel.devices[i]->nic;
 
-		ID_TABLE_FOREACH(qp, &nic->qps) {
-			json_t *row = control_add_owner(json_object(), daemon, nic, qp->owner);
-
+		for (uint32_t from = 0, number = 0; number != NO_OBJECT; from = number + 1) {
 			nic_lock(nic);
-			describe_qp(row, qp);
+			number = nic_next_object(nic, kind, from);
+			if (number != NO_OBJECT)
+				json_array_append_new(rows, describe(daemon, nic, number));
 			nic_unlock(nic);
-			json_array_append_new(rows, row);
 		}
 	}
 	return rows;
+}
+
+json_t *control_qps(struct daemon *daemon, json_t *request, struct refusal *why)
+{
+	return control_rows(daemon, NIC_QP, qp_row);
 }
 
 json_t *control_cqs(struct daemon *daemon, json_t *request, struct refusal *why)
 {
-	json_t *rows = json_array();
-
-	for (unsigned int i = 0; i < daemon->kernel.device_count; i++) {
-		struct nic *nic = &daemon->kernel.devices[i]->nic;
-		struct cq *cq;
-
-		ID_TABLE_FOREACH(cq, &nic->cqs) {
-			json_t *row = control_add_owner(json_object(), daemon, nic, cq->owner);
-
-			nic_lock(nic);
-			describe_cq(row, cq);
-			nic_unlock(nic);
-			json_array_append_new(rows, row);
-		}
-	}
-	return rows;
+	return control_rows(daemon, NIC_CQ, cq_row);
 }

@@ -34,11 +34,11 @@ struct tracer {
 	uint64_t lost;
 };
 
-void tracer_record(struct tracer *tracer, const struct nic *nic, const struct trace_event *event)
+void tracer_record(struct tracer *tracer, unsigned int nic_index, const struct trace_event *event)
 {
 	struct trace_record record = {
 		.time = event->time,
-		.nic = device_of((struct nic *)nic)->index,
+		.nic = nic_index,
 		.pid = event->owner,
 		.qpn = event->qpn,
 		.index = event->index,
@@ -126,13 +126,14 @@ static void switch_nics(struct tracer *tracer)
 	const struct kernel *kernel = &tracer->daemon->kernel;
 
 	for (unsigned int i = 0; i < kernel->device_count; i++) {
-		struct nic *nic = &kernel->devices[i]->nic;
+		struct nic *nic = kernel->devices[i]->nic;
+		bool wanted = false;
 		struct reader *reader;
 
-		nic_lock(nic);
-		nic->tracing = false;
 		LIST_FOREACH(reader, &tracer->readers, link)
-			nic->tracing |= !reader->closing && matches(reader->nic, i);
+			wanted |= !reader->closing && matches(reader->nic, i);
+		nic_lock(nic);
+		nic_set_tracing(nic, wanted);
 		nic_unlock(nic);
 	}
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "emu/control/control.h"
-#include "hw/core/trace.h"
+#include "hw/host.h"
 
 #define TRACE_TEXT_MAX 4096
 
@@ -21,7 +21,7 @@ struct trace_record {
 struct tracer *tracer_new(struct daemon *daemon);
 void tracer_free(struct tracer *tracer);
 /* From any thread, under the NIC's lock. It never waits for a reader. */
-void tracer_record(struct tracer *tracer, const struct nic *nic, const struct trace_event *event);
+void tracer_record(struct tracer *tracer, unsigned int nic_index, const struct trace_event *event);
 
 /*
  * The request may have the filters "nic", "pid" and "qpn". Returns a socket; a reader that shuts

@@ -1,9 +1,8 @@
 #include "hw/core/cq.h"
 
-#include <stdatomic.h>
-#include <stdio.h>
 #include <stdlib.h>
 
+#include "hw/core/objects.h"
 #include "hw/core/qp.h"
 #include "hw/core/trace.h"
 #include "hw/engine/engine.h"
@@ -19,61 +18,73 @@ struct late_completion {
 
 static void fail_qps(struct cq *cq)
 {
+	struct refusal why;
 	struct qp *qp;
 
-	ID_TABLE_FOREACH(qp, &cq->nic->qps)
-		if ((qp->send_cq == cq || qp->recv_cq == cq) && qp->state != IBV_QPS_RESET &&
-		    qp->state != IBV_QPS_ERR)
-			qp_fail(qp, IBV_EVENT_QP_FATAL, "cq-failed", "its CQ %#x has failed",
-				cq->cqn);
+	refuse(&why, "cq-failed", EIO, "its CQ %#x has failed", cq->cqn);
+	ID_TABLE_FOREACH(qp, &cq->nic->qps) {
+		bool uses_cq = qp->send_cq == cq || qp->recv_cq == cq;
+
+		if (uses_cq && qp->state != IBV_QPS_RESET && qp->state != IBV_QPS_ERR)
+			qp_fail(qp, IBV_EVENT_QP_FATAL, &why);
+	}
 }
 
-void cq_fail(struct cq *cq, const char *why)
+void cq_fail(struct cq *cq, const struct refusal *why)
 {
 	struct nic *nic = cq->nic;
 
 	if (cq->overrun)
 		return;
 	cq->overrun = true;
-	nic_explain(nic, cq->owner, NOTE_MISTAKE, "cq-failed",
-		    "CQ %#x has failed (IBV_EVENT_CQ_ERR): %s", cq->cqn, why);
-	nic->interrupts->cq_event(cq, IBV_EVENT_CQ_ERR);
+	nic_explain(nic, cq->owner, why->kind, why->name,
+		    "CQ %#x has failed (IBV_EVENT_CQ_ERR): %s", cq->cqn, why->text);
+	nic_raise(nic, (struct nic_event){ NIC_EVENT_CQ, IBV_EVENT_CQ_ERR, cq->cqn, cq->cookie });
 	/* Not from here, where one of the QPs may be in the middle of completing a request. */
 	timer_start(&nic->timers, &cq->late_timer, nic->now);
 }
 
 /* Reads the consumer record only when what it said last time has been used up. */
-static bool take_room(struct cq *cq)
+static int take_room(struct cq *cq, struct refusal *why)
 {
-	char why[160];
-	int unread;
+	if (cq->ignore_overrun)
+		return 0;
+	if (!cq->room) {
+		int unread = cq->nic->engine->cq_unread(cq, why);
 
-	if (!cq->room && !cq->ignore_overrun) {
-		unread = cq->nic->engine->cq_unread(cq);
-		if (unread < 0) {
-			cq_fail(cq, cq->nic->why.text);
-			return false;
-		}
-		if ((uint32_t)unread >= cq->depth) {
-			snprintf(
-				why, sizeof(why),
+		if (unread < 0)
+			return unread;
+		if ((uint32_t)unread >= cq->depth)
+			return refuse(
+				why, "cq-overrun", EOVERFLOW,
 				"overrun: all %u entries are unread; poll it sooner, or make it as deep as its QPs",
 				cq->depth);
-			cq_fail(cq, why);
-			return false;
-		}
 		cq->room = cq->depth - unread;
 	}
-	cq->room -= !!cq->room;
-	return true;
+	cq->room--;
+	return 0;
+}
+
+/* Has cq_notify_written() look at it. */
+static void mark_written(struct cq *cq)
+{
+	if (cq->armed && !cq->written) {
+		cq->written = true;
+		LIST_INSERT_HEAD(&cq->nic->written_cqs, cq, written_link);
+	}
 }
 
 static void write_completion(struct cq *cq, const struct completion *c)
 {
 	struct nic *nic = cq->nic;
+	struct refusal why;
 
-	if (cq->overrun || !take_room(cq))
+	if (cq->overrun)
 		return;
+	if (take_room(cq, &why)) {
+		cq_fail(cq, &why);
+		return;
+	}
 	if (unlikely(nic->tracing))
 		trace_emit(c->qp,
 			   (struct trace_event){
@@ -82,11 +93,17 @@ static void write_completion(struct cq *cq, const struct completion *c)
 			   cq->producer & (cq->depth - 1), wr_opcode_name(c->opcode),
 			   c->is_recv ? "into receive" : "from send", c->index,
 			   wc_status_name(c->status), c->byte_len);
-	nic->engine->write_cqe(cq, c);
+	if (nic->engine->write_cqe(cq, c)) {
+		refuse(&why, "cqe-unwritable", EFAULT,
+		       "entry %u of its ring is at a bus address with no page",
+		       cq->producer & (cq->depth - 1));
+		cq_fail(cq, &why);
+		return;
+	}
 	cq->producer++;
 	if (c->solicited || c->status)
 		cq->solicited = cq->producer;
-	cq_ring(cq);
+	mark_written(cq);
 }
 
 static void release_late(struct timer *timer)
@@ -132,44 +149,62 @@ void cq_complete(struct cq *cq, struct completion *completion)
 		write_completion(cq, completion);
 }
 
-/* Of one QP, or of all if it is NULL. */
-static void drop_late(struct cq *cq, const struct qp *qp)
+/* Drops those that `keep` does not want. */
+static void filter_late(struct cq *cq, bool (*keep)(const struct completion *, const void *),
+			const void *queue)
 {
 	struct late_completion *late = STAILQ_FIRST(&cq->late), *next;
 
 	STAILQ_INIT(&cq->late);
 	for (; late; late = next) {
 		next = STAILQ_NEXT(late, link);
-		if (qp && late->completion.qp != qp)
+		if (keep(&late->completion, queue))
 			STAILQ_INSERT_TAIL(&cq->late, late, link);
 		else
 			free(late);
 	}
 }
 
-void cq_forget_qp(struct cq *cq, const struct qp *qp)
+static bool of_other_qp(const struct completion *completion, const void *qp)
 {
-	drop_late(cq, qp);
+	return completion->qp != qp;
 }
 
-void cq_ring(struct cq *cq)
+static bool of_other_srq(const struct completion *completion, const void *srq)
 {
-	if (cq->has_channel && !cq->written) {
-		cq->written = true;
-		LIST_INSERT_HEAD(&cq->nic->written_cqs, cq, written_link);
-	}
+	return completion->srq != srq;
+}
+
+void cq_forget_qp(struct cq *cq, const struct qp *qp)
+{
+	filter_late(cq, of_other_qp, qp);
+}
+
+void cq_forget_srq(struct cq *cq, const struct srq *srq)
+{
+	filter_late(cq, of_other_srq, srq);
+}
+
+void cq_arm(struct cq *cq, bool solicited_only, uint32_t unread)
+{
+	bool armed_for_any = cq->armed && !cq->solicited_only;
+
+	if (!cq->raises_events)
+		return;
+	/* Asking for solicited completions does not take back a request for any (IBA 11.4.2.2). */
+	cq->solicited_only = solicited_only && !armed_for_any;
+	cq->armed = true;
+	cq->arm_consumer = cq->producer - unread;
+	mark_written(cq);
 }
 
 /* An entry raises at most one event, and none if it had been consumed when the CQ was armed. */
-static bool event_is_due(struct cq *cq)
+static bool event_is_due(const struct cq *cq)
 {
-	uint32_t news = cq->producer - cq->announced;
-	struct cq_arm arm;
+	uint32_t fresh = MIN(cq->producer - cq->announced, cq->producer - cq->arm_consumer);
+	uint32_t since_solicited = cq->producer - cq->solicited;
 
-	if (!news || !cq->nic->engine->cq_armed(cq, &arm))
-		return false;
-	news = MIN(news, arm.unread);
-	return arm.solicited_only ? cq->producer - cq->solicited < news : news;
+	return cq->solicited_only ? since_solicited < fresh : fresh > 0;
 }
 
 void cq_notify_written(struct nic *nic)
@@ -177,28 +212,29 @@ void cq_notify_written(struct nic *nic)
 	for (struct cq *cq; (cq = LIST_FIRST(&nic->written_cqs));) {
 		LIST_REMOVE(cq, written_link);
 		cq->written = false;
-		/* Pairs with the preload's fence after arming: one side sees the other's store. */
-		atomic_thread_fence(memory_order_seq_cst);
-		if (event_is_due(cq)) {
-			cq->announced = cq->producer;
-			cq->events++;
-			nic->interrupts->completion(cq);
-		}
+		if (!event_is_due(cq))
+			continue;
+		cq->armed = false;
+		cq->announced = cq->producer;
+		cq->events++;
+		nic_raise(nic, (struct nic_event){ .kind = NIC_EVENT_COMPLETION,
+						   .number = cq->cqn,
+						   .cookie = cq->cookie });
 	}
 }
 
-int cq_add(struct nic *nic, struct cq *cq)
+int cq_add(struct nic *nic, struct cq *cq, struct refusal *why)
 {
 	cq->nic = nic;
 	cq->late_timer.expired = release_late;
 	STAILQ_INIT(&cq->late);
-	return id_table_add(&nic->cqs, cq, &cq->cqn);
+	return object_add(&nic->cqs, cq, &cq->cqn, why);
 }
 
+/* Its QPs and SRQs are gone, and have taken their held completions with them. */
 void cq_remove(struct cq *cq)
 {
 	nic_sync(cq->nic);
-	drop_late(cq, NULL);
 	timer_stop(&cq->nic->timers, &cq->late_timer);
 	id_table_remove(&cq->nic->cqs, cq->cqn);
 }

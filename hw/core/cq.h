@@ -1,19 +1,27 @@
 /* Completion queues: overrun, arming and events. */
 #pragma once
 
+#include "hw/core/nic.h"
 #include "hw/core/work.h"
-#include "hw/nic.h"
 
 struct cq {
 	/* Set before cq_add(). */
 	owner_t owner;
+	void *cookie;
+	struct uar *uar;
+	LIST_ENTRY(cq) uar_link;
+	struct mtt buffer;
+	uint64_t record;
+	uint32_t cqe_size;
+	bool reserved;
 	uint32_t depth; /* entries in the ring */
-	bool has_channel;
+	bool raises_events;
 	bool ignore_overrun;
 	void *rings;
 
 	struct nic *nic;
 	uint32_t cqn;
+	uint32_t users;	   /* QPs and SRQs */
 	uint32_t producer; /* entries written */
 	uint32_t events;   /* completion events raised */
 	bool overrun;
@@ -21,21 +29,25 @@ struct cq {
 	uint32_t room;	    /* entries known to be free; zero it when `depth` changes */
 	uint32_t announced; /* `producer` at the last event */
 	uint32_t solicited; /* `producer` after the last solicited or failed completion */
+	bool armed, solicited_only;
+	uint32_t arm_consumer; /* the index that came with the arming, on the scale of `producer` */
 	bool written;
 	LIST_ENTRY(cq) written_link;
 	STAILQ_HEAD(, late_completion) late;
 	struct timer late_timer;
 };
 
-/* Gives it a number; -ENOMEM past max_cq. */
-int cq_add(struct nic *nic, struct cq *cq);
+/* Gives it a number. */
+int cq_add(struct nic *nic, struct cq *cq, struct refusal *why);
 void cq_remove(struct cq *cq);
-/* The CQ may have been armed. */
-void cq_ring(struct cq *cq);
+/* Asks for one event. `unread` entries lie past the consumer index of the doorbell. */
+void cq_arm(struct cq *cq, bool solicited_only, uint32_t unread);
 void cq_complete(struct cq *cq, struct completion *completion);
 /* Raises IBV_EVENT_CQ_ERR, and fails the QPs that complete into it. */
-void cq_fail(struct cq *cq, const char *why);
+void cq_fail(struct cq *cq, const struct refusal *why);
 /* Drops the completions of a QP that a fault rule is still holding back. */
 void cq_forget_qp(struct cq *cq, const struct qp *qp);
+/* The same for the receives of an SRQ. */
+void cq_forget_srq(struct cq *cq, const struct srq *srq);
 /* The CQEs queued so far have landed. */
 void cq_notify_written(struct nic *nic);

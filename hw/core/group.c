@@ -1,9 +1,10 @@
 /* Multicast groups, and the QPs attached to them. */
-#include <errno.h>
 #include <stdlib.h>
 
+#include "hw/core/objects.h"
 #include "hw/core/port.h"
 #include "hw/core/qp.h"
+#include "util/shortage.h"
 
 struct group {
 	LIST_ENTRY(group) link;
@@ -30,40 +31,91 @@ static struct qp **find_member(const struct group *group, const struct qp *qp)
 	return NULL;
 }
 
-static int past_limit(struct nic *nic, const char *name, uint32_t limit)
+static int check_attachment(const struct qp *qp, const struct gid *mgid, struct refusal *why)
 {
-	return refuse(&nic->why, "multicast-limit", ENOMEM, "%s has reached its %s of %u",
-		      nic->model->title, name, limit);
+	int err = model_require(qp->nic->model, FEATURE_MULTICAST, "multicast", why);
+
+	if (err)
+		return err;
+	if (qp->type != QP_UD)
+		return refuse(why, "multicast-not-ud", EINVAL,
+			      "QP %#x is %s; only UD can join a group", qp->qpn,
+			      qp_type_name(qp->type));
+	if (!gid_is_multicast(mgid))
+		return refuse(why, "not-a-multicast-gid", EINVAL, "%s is not a multicast GID",
+			      gid_format(mgid).text);
+	return 0;
 }
 
-int qp_attach_group(struct qp *qp, const struct gid *mgid)
+static int check_room(const struct nic *nic, const struct group *group, struct refusal *why)
 {
-	struct nic *nic = qp->nic;
 	const struct model *model = nic->model;
-	struct group *group = find_group(nic, mgid);
+	int err = 0;
 
-	if (find_member(group, qp))
-		return 0;
-	if (!group && nic->group_count == model->max_mcast_grp)
-		return past_limit(nic, "max_mcast_grp", model->max_mcast_grp);
-	if ((group ? group->count : 0) == model->max_mcast_qp_attach)
-		return past_limit(nic, "max_mcast_qp_attach", model->max_mcast_qp_attach);
-	if (nic->attachments == model->max_total_mcast_qp_attach)
-		return past_limit(nic, "max_total_mcast_qp_attach",
-				  model->max_total_mcast_qp_attach);
-	if (!group) {
-		int err = link_join(nic->link, mgid);
+	if (!group)
+		err = check_limit(nic, "max_mcast_grp", nic->group_count, model->max_mcast_grp,
+				  why);
+	if (!err)
+		err = check_limit(nic, "max_mcast_qp_attach", group ? group->count : 0,
+				  model->max_mcast_qp_attach, why);
+	if (!err)
+		err = check_limit(nic, "max_total_mcast_qp_attach", nic->attachments,
+				  model->max_total_mcast_qp_attach, why);
+	return err;
+}
 
-		if (err)
-			return refuse(&nic->why, "cannot-join-group", ENOMEM,
-				      "the host cannot join %s: %s", gid_format(mgid).text,
-				      strerror(-err));
-		group = xzalloc(sizeof(*group));
-		group->mgid = *mgid;
-		LIST_INSERT_HEAD(&nic->groups, group, link);
-		nic->group_count++;
+static struct group *add_group(struct nic *nic, const struct gid *mgid, struct refusal *why)
+{
+	struct group *group = object_alloc(nic, sizeof(*group), why);
+	int err;
+
+	if (!group)
+		return NULL;
+	err = link_join(nic->link, mgid);
+	if (err) {
+		refuse_as(why, NOTE_EMULATOR, "cannot-join-group", ENOMEM,
+			  "the host cannot join %s: %s", gid_format(mgid).text, strerror(-err));
+		free(group);
+		return NULL;
 	}
-	group->members = xreallocarray(group->members, group->count + 1, sizeof(struct qp *));
+	group->mgid = *mgid;
+	LIST_INSERT_HEAD(&nic->groups, group, link);
+	nic->group_count++;
+	return group;
+}
+
+static void remove_if_empty(struct nic *nic, struct group *group)
+{
+	if (group->count)
+		return;
+	link_leave(nic->link, &group->mgid);
+	LIST_REMOVE(group, link);
+	nic->group_count--;
+	free(group->members);
+	free(group);
+}
+
+int nic_attach_group(struct nic *nic, uint32_t qpn, const struct gid *mgid, struct refusal *why)
+{
+	struct qp *qp = object_find(&nic->qps, "QP", qpn, why), **members;
+	struct group *group = find_group(nic, mgid);
+	int err = qp ? check_attachment(qp, mgid, why) : -EINVAL;
+
+	if (err || find_member(group, qp))
+		return err;
+	err = check_room(nic, group, why);
+	if (err)
+		return err;
+	if (!group)
+		group = add_group(nic, mgid, why);
+	if (!group)
+		return -why->code;
+	members = reallocarray(group->members, group->count + 1, sizeof(struct qp *));
+	if (!members) {
+		remove_if_empty(nic, group);
+		return refuse_memory(why, "one more object");
+	}
+	group->members = members;
 	group->members[group->count++] = qp;
 	nic->attachments++;
 	qp->groups++;
@@ -80,19 +132,20 @@ static int detach(struct qp *qp, struct group *group)
 	*member = group->members[--group->count];
 	nic->attachments--;
 	qp->groups--;
-	if (!group->count) {
-		link_leave(nic->link, &group->mgid);
-		LIST_REMOVE(group, link);
-		nic->group_count--;
-		free(group->members);
-		free(group);
-	}
+	remove_if_empty(nic, group);
 	return 0;
 }
 
-int qp_detach_group(struct qp *qp, const struct gid *mgid)
+int nic_detach_group(struct nic *nic, uint32_t qpn, const struct gid *mgid, struct refusal *why)
 {
-	return detach(qp, find_group(qp->nic, mgid));
+	struct qp *qp = object_find(&nic->qps, "QP", qpn, why);
+
+	if (!qp)
+		return -EINVAL;
+	if (detach(qp, find_group(nic, mgid)))
+		return refuse(why, "not-attached", EINVAL, "QP %#x is not attached to %s", qpn,
+			      gid_format(mgid).text);
+	return 0;
 }
 
 void qp_detach_groups(struct qp *qp)

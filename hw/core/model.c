@@ -1,8 +1,13 @@
 #include "hw/model.h"
 
+#include <errno.h>
 #include <infiniband/verbs.h>
+#include <inttypes.h>
 #include <limits.h>
 #include <string.h>
+
+#include "hw/hns/rings.h"
+#include "hw/mlx5/rings.h"
 
 #define FW_VERSION(major, minor, patch) ((uint64_t)(major) << 32 | (minor) << 16 | (patch))
 
@@ -14,7 +19,7 @@
  * features that are not modelled are left out: raw packet offloads, flow steering, path migration.
  */
 #define CONNECTX                                                                                   \
-	.vendor = "mlx5", .pci_vendor = 0x15b3, .vendor_id = 0x02c9,                               \
+	.vendor = "mlx5", .engine = &mlx5_engine, .pci_vendor = 0x15b3, .vendor_id = 0x02c9,       \
 	.device_cap_flags = COMMON_CAPS | IBV_DEVICE_BAD_PKEY_CNTR | IBV_DEVICE_BAD_QKEY_CNTR |    \
 			    IBV_DEVICE_CHANGE_PHY_PORT | IBV_DEVICE_MEM_WINDOW |                   \
 			    IBV_DEVICE_MEM_WINDOW_TYPE_2B | IBV_DEVICE_MEM_MGT_EXTENSIONS |        \
@@ -34,14 +39,14 @@
 	.mr_page_sizes = 0xfffff000
 
 /* The kernel driver's fallback values: a real chip takes its own from firmware. */
-#define HISILICON                                                                                \
-	.vendor = "hns", .pci_vendor = 0x19e5, .vendor_id = 0x19e5, .max_mr_size = UINT64_MAX,   \
-	.page_size_cap = 0xffff000, .max_qp = 4096, .max_qp_wr = 32768, .max_sge = 64,           \
-	.max_sge_rd = 64, .max_cq = 1 << 20, .max_cqe = 1 << 22, .max_mr = 1 << 20,              \
-	.max_mw = 1 << 20, .max_pd = 1 << 24, .max_qp_rd_atom = 128, .max_qp_init_rd_atom = 128, \
-	.max_srq = 1 << 20, .max_srq_wr = 32768, .max_srq_sge = 64, .max_pkeys = 1,              \
-	.max_msg_sz = 1U << 31, .gid_tbl_len = 16, .max_send_wqe = 64, .min_ext_sge = 256,       \
-	.first_qpn = 8, .page_list = 512, .mr_page_sizes = 0xffff000, .mtt_table_size = 16384,   \
+#define HISILICON                                                                                  \
+	.vendor = "hns", .engine = &hns_engine, .pci_vendor = 0x19e5, .vendor_id = 0x19e5,         \
+	.max_mr_size = UINT64_MAX, .page_size_cap = 0xffff000, .max_qp = 4096, .max_qp_wr = 32768, \
+	.max_sge = 64, .max_sge_rd = 64, .max_cq = 1 << 20, .max_cqe = 1 << 22, .max_mr = 1 << 20, \
+	.max_mw = 1 << 20, .max_pd = 1 << 24, .max_qp_rd_atom = 128, .max_qp_init_rd_atom = 128,   \
+	.max_srq = 1 << 20, .max_srq_wr = 32768, .max_srq_sge = 64, .max_pkeys = 1,                \
+	.max_msg_sz = 1U << 31, .gid_tbl_len = 16, .max_send_wqe = 64, .min_ext_sge = 256,         \
+	.first_qpn = 8, .page_list = 512, .mr_page_sizes = 0xffff000, .mtt_table_size = 16384,     \
 	.fast_reg_align = 128
 
 #define HISILICON_QUIRKS                                                             \
@@ -114,4 +119,21 @@ const struct model *model_find(const char *name)
 		    (model->vendor_default && !strcmp(model->vendor, name)))
 			return model;
 	return NULL;
+}
+
+int model_require(const struct model *model, unsigned int features, const char *what,
+		  struct refusal *why)
+{
+	if ((model->features & features) == features)
+		return 0;
+	return refuse(why, "model-lacks-feature", EOPNOTSUPP, "%s has no %s", model->title, what);
+}
+
+int model_check_mr_size(const struct model *model, uint64_t length, struct refusal *why)
+{
+	if (length <= model->max_mr_size)
+		return 0;
+	return refuse(why, "max-mr-size", EINVAL,
+		      "the region has %" PRIu64 " bytes; %s allows %" PRIu64 " (max_mr_size)",
+		      length, model->title, model->max_mr_size);
 }

@@ -1,4 +1,4 @@
-#include "hw/nic.h"
+#include "hw/core/nic.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -12,51 +12,108 @@
 
 /* Each is at most one burst, so a round keeps the lock for well under a millisecond. */
 #define TURNS_PER_ROUND 8
-#define QPN_SPACE (1U << 24)
+#define MAX_XRCDS (1U << 20)
+#define MAX_UARS (1U << 20)
 
-int nic_init(struct nic *nic, const struct nic_config *config, const struct engine *engine,
-	     struct host *host, const struct nic_interrupts *interrupts, struct refusal *why)
+struct nic *nic_new(const struct nic_config *config, struct host *host, struct link *link)
 {
+	struct nic *nic = xzalloc(sizeof(*nic));
 	const struct model *model = &nic->config.model;
-	int err;
 
 	*nic = (struct nic){
 		.config = *config,
 		.model = model,
-		.engine = engine,
-		.interrupts = interrupts,
+		.engine = config->model.engine,
 		.host = host,
+		.link = link,
+		.port = link_info(link),
+		.gids = xzalloc(config->model.gid_tbl_len * sizeof(*nic->gids)),
+		.mkeys = mkeys_new(),
+		.burst = xzalloc(sizeof(*nic->burst)),
 	};
-	err = link_open(&nic->config.link, &nic->link, why);
-	if (err)
-		return err;
-	link_attach(nic->link, &port_link_ops, nic);
-	nic->port = link_info(nic->link);
+	link_attach(link, &port_link_ops, nic);
 	pthread_mutex_init(&nic->lock, NULL);
 	pthread_mutex_init(&nic->turnstile, NULL);
-	id_table_init(&nic->qps, model->first_qpn,
-		      MIN(model->max_qp, QPN_SPACE - 1 - model->first_qpn));
-	id_table_init(&nic->cqs, 0, model->max_cq);
-	id_table_init(&nic->srqs, 1, model->max_srq);
+	id_table_init(&nic->pds, 1, model->max_pd);
+	id_table_init(&nic->xrcds, 1, MAX_XRCDS);
+	id_table_init(&nic->uars, 0, MAX_UARS);
+	id_table_init(&nic->qps, model->first_qpn, model_qp_numbers(model) - model->first_qpn);
+	id_table_init(&nic->cqs, 0, MIN(model->max_cq + RESERVED_QUEUES, QUEUE_NUMBERS));
+	id_table_init(&nic->srqs, 1, model_srq_numbers(model) - 1);
 	TAILQ_INIT(&nic->runnable);
 	TAILQ_INIT(&nic->acking);
-	nic->mkeys = mkeys_new(nic);
-	nic->burst = xzalloc(sizeof(*nic->burst));
-	return 0;
+	return nic;
 }
 
-void nic_fini(struct nic *nic)
+void nic_attach(struct nic *nic, const struct front_end_ops *ops, void *front_end)
+{
+	nic->front_end_ops = ops;
+	nic->front_end = front_end;
+}
+
+void nic_free(struct nic *nic)
 {
 	faults_clear(nic);
-	link_close(nic->link);
 	mkeys_free(nic->mkeys);
+	id_table_fini(&nic->pds);
+	id_table_fini(&nic->xrcds);
+	id_table_fini(&nic->uars);
 	id_table_fini(&nic->qps);
 	id_table_fini(&nic->cqs);
 	id_table_fini(&nic->srqs);
 	timers_fini(&nic->timers);
-	free(nic->burst);
 	pthread_mutex_destroy(&nic->lock);
 	pthread_mutex_destroy(&nic->turnstile);
+	free(nic->burst);
+	free(nic->gids);
+	free(nic);
+}
+
+const struct nic_config *nic_config(const struct nic *nic)
+{
+	return &nic->config;
+}
+
+struct nic_status nic_query(const struct nic *nic)
+{
+	return (struct nic_status){
+		.port_down = nic->port_down,
+		.dead = nic->dead,
+		.qps = nic->qps.count,
+		.cqs = nic->cqs.count,
+		.srqs = nic->srqs.count,
+	};
+}
+
+uint64_t nic_counter(const struct nic *nic, enum counter counter)
+{
+	return nic->counters[counter];
+}
+
+void nic_count_drop(struct nic *nic, enum counter counter)
+{
+	nic_count(nic, counter);
+}
+
+void nic_set_tracing(struct nic *nic, bool on)
+{
+	nic->tracing = on;
+}
+
+uint32_t nic_next_object(const struct nic *nic, enum nic_object kind, uint32_t first)
+{
+	const struct id_table *const tables[] = {
+		[NIC_QP] = &nic->qps,
+		[NIC_CQ] = &nic->cqs,
+		[NIC_SRQ] = &nic->srqs,
+		[NIC_MKEY] = &nic->mkeys->table,
+	};
+	const struct id_table *table = tables[kind];
+
+	for (uint32_t id = MAX(first, table->first); id - table->first < table->used; id++)
+		if (id_table_get(table, id))
+			return id;
+	return NO_OBJECT;
 }
 
 void nic_lock(struct nic *nic)
@@ -137,7 +194,9 @@ void nic_set_port(struct nic *nic, bool up)
 	nic->port_down = !up;
 	if (!up)
 		nic_count(nic, COUNTER_link_downed);
-	nic->interrupts->device_event(nic, up ? IBV_EVENT_PORT_ACTIVE : IBV_EVENT_PORT_ERR);
+	nic_raise(nic,
+		  (struct nic_event){ .kind = NIC_EVENT_DEVICE,
+				      .type = up ? IBV_EVENT_PORT_ACTIVE : IBV_EVENT_PORT_ERR });
 }
 
 void nic_fail(struct nic *nic)
@@ -147,7 +206,8 @@ void nic_fail(struct nic *nic)
 	if (nic->dead)
 		return;
 	nic->dead = true;
-	nic->interrupts->device_event(nic, IBV_EVENT_DEVICE_FATAL);
+	nic_raise(nic,
+		  (struct nic_event){ .kind = NIC_EVENT_DEVICE, .type = IBV_EVENT_DEVICE_FATAL });
 	ID_TABLE_FOREACH(qp, &nic->qps)
 		qp_set_state(qp, IBV_QPS_ERR);
 }

@@ -7,25 +7,37 @@
 
 #define PKEY_BASE_MASK 0x7fff
 
-static uint32_t entries_per_address(const struct nic *nic)
+int nic_set_gid(struct nic *nic, uint32_t index, const struct gid_entry *entry, struct refusal *why)
 {
-	return nic->model->features & FEATURE_ROCE_V1 ? 2 : 1;
+	const struct model *model = nic->model;
+
+	if (index >= model->gid_tbl_len)
+		return refuse(why, "gid-index-range", EINVAL,
+			      "GID index %u is past the table of %u (gid_tbl_len)", index,
+			      model->gid_tbl_len);
+	if (!entry->roce_v2 && !gid_is_zero(&entry->gid) &&
+	    model_require(model, FEATURE_ROCE_V1, "RoCE v1", why))
+		return -why->code;
+	nic->gids[index] = *entry;
+	return 0;
 }
 
 bool nic_gid(const struct nic *nic, uint32_t index, struct gid_entry *entry)
 {
-	uint32_t each = entries_per_address(nic);
-
-	if (index >= MIN(2 * each, nic->model->gid_tbl_len))
+	if (index >= nic->model->gid_tbl_len || gid_is_zero(&nic->gids[index].gid))
 		return false;
-	entry->gid = index < each ? nic->port->link_local : nic->port->addr;
-	entry->roce_v2 = index % each == each - 1;
+	*entry = nic->gids[index];
 	return true;
 }
 
 uint32_t nic_default_gid_index(const struct nic *nic)
 {
-	return 2 * entries_per_address(nic) - 1;
+	struct gid_entry entry;
+
+	for (uint32_t index = 0; index < nic->model->gid_tbl_len; index++)
+		if (nic_gid(nic, index, &entry) && entry.roce_v2 && !gid_is_link_local(&entry.gid))
+			return index;
+	return 0;
 }
 
 static bool same_network(const struct gid *src, const struct gid *dst)
@@ -35,12 +47,13 @@ static bool same_network(const struct gid *src, const struct gid *dst)
 	       (!gid_is_loopback(src) || gid_is_loopback(dst));
 }
 
-int nic_route(struct nic *nic, uint32_t sgid_index, const struct gid *dgid, struct route *route)
+int nic_route(struct nic *nic, uint32_t sgid_index, const struct gid *dgid, struct route *route,
+	      struct refusal *why)
 {
 	struct gid_entry source;
 
 	if (!nic_gid(nic, sgid_index, &source))
-		return refuse(&nic->why, "empty-gid", EINVAL,
+		return refuse(why, "empty-gid", EINVAL,
 			      "GID index %u is %s; the table has %u slots, and %s is at index %u",
 			      sgid_index,
 			      sgid_index < nic->model->gid_tbl_len ? "empty" : "out of range",
@@ -59,7 +72,7 @@ int nic_route(struct nic *nic, uint32_t sgid_index, const struct gid *dgid, stru
 	if (gid_is_zero(dgid) || !same_network(&route->src, &route->dst) ||
 	    (gid_is_link_local(&route->src) && !link_is_local(nic->link, dgid)))
 		return refuse(
-			&nic->why, "no-neighbour", ETIMEDOUT,
+			why, "no-neighbour", ETIMEDOUT,
 			"no neighbour answers for %s from GID index %u (%s); this NIC's routable GID is index %u (%s)",
 			gid_format(dgid).text, sgid_index, gid_format(&source.gid).text,
 			nic_default_gid_index(nic), gid_format(&nic->port->addr).text);
@@ -101,7 +114,8 @@ void nic_send_mad(struct nic *nic, const struct route *route, const struct packe
 static void receive_mad(struct nic *nic, const struct route *route, const struct packet *packet)
 {
 	if (packet->opcode == (SERVICE_UD | OP_SEND_ONLY) && packet->qkey == QKEY_GSI) {
-		nic->interrupts->mad(nic, route, packet);
+		if (nic->front_end_ops->mad)
+			nic->front_end_ops->mad(nic->front_end, route, packet);
 		return;
 	}
 	nic_count(nic, packet->opcode == (SERVICE_UD | OP_SEND_ONLY) ? COUNTER_rx_bad_qkey :
@@ -151,13 +165,13 @@ unsigned int port_deliver(struct qp *qp, const struct route *route, const struct
 	if (unlikely(qp->nic->tracing))
 		trace_packet(qp, TRACE_RX, packet);
 
-	if (unlikely(qp->state < IBV_QPS_RTR || qp->state == IBV_QPS_ERR || qp->held))
+	if (unlikely(qp->state < IBV_QPS_RTR || qp->state == IBV_QPS_ERR || qp->suspended))
 		qp_drop(qp, COUNTER_rx_qp_not_ready,
 			qp->state == IBV_QPS_INIT ? NOTE_MISTAKE : NOTE_ROUTINE, "qp-not-ready",
 			"dropped %s from %s: the QP is in %s%s", desc->name,
 			gid_format(&route->src).text, qp_state_name(qp->state),
-			qp->held ? ", and its process is in exec" :
-				   ", and receives only from RTR on");
+			qp->suspended ? ", and its memory is out of reach" :
+					", and receives only from RTR on");
 	else if (unlikely((packet->opcode & SERVICE_MASK) != qp_service(qp)))
 		qp_drop(qp, COUNTER_rx_bad_opcode, NOTE_MISTAKE, "wrong-service",
 			"dropped %s from %s: this is a %s QP", desc->name,
@@ -166,7 +180,7 @@ unsigned int port_deliver(struct qp *qp, const struct route *route, const struct
 		qp_drop(qp, COUNTER_rx_bad_pkey, NOTE_MISTAKE, "wrong-pkey",
 			"dropped %s from %s: its P_Key %#x is not the port's %#x", desc->name,
 			gid_format(&route->src).text, packet->pkey, PKEY_DEFAULT);
-	else if (qp->type == IBV_QPT_UD)
+	else if (qp->type == QP_UD)
 		responder_receive_datagram(qp, route, packet);
 	else if (unlikely(!gid_equal(&route->src, &qp->attr.route.dst)))
 		qp_drop(qp, COUNTER_rx_bad_source_address, NOTE_MISTAKE, "wrong-source",

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "hw/core/cq.h"
+#include "hw/core/objects.h"
 #include "hw/core/port.h"
 #include "hw/core/srq.h"
 #include "hw/core/trace.h"
@@ -17,20 +18,32 @@ static void resume(struct timer *pace)
 	qp_schedule(container_of(pace, struct qp, pace));
 }
 
-int qp_add(struct nic *nic, struct qp *qp)
+int qp_add(struct nic *nic, struct qp *qp, struct refusal *why)
 {
 	qp->nic = nic;
 	qp->state = IBV_QPS_RESET;
 	qp->pace.expired = resume;
 	requester_init(qp);
 	responder_init(qp);
-	return id_table_add(&nic->qps, qp, &qp->qpn);
+	return object_add(&nic->qps, qp, &qp->qpn, why);
+}
+
+void qp_raise(struct qp *qp, enum ibv_event_type event)
+{
+	nic_raise(qp->nic, (struct nic_event){ NIC_EVENT_QP, event, qp->qpn, qp->cookie });
 }
 
 static void enter_state(struct qp *qp, enum ibv_qp_state state)
 {
-	if ((qp->state == IBV_QPS_ERR) != (state == IBV_QPS_ERR))
-		qp->nic->interrupts->qp_flushing(qp, state == IBV_QPS_ERR);
+	bool was_flushing = qp->state == IBV_QPS_ERR, flushes = state == IBV_QPS_ERR;
+
+	if (flushes != was_flushing && qp->recv_cq)
+		nic_raise(qp->nic,
+			  (struct nic_event){
+				  .kind = flushes ? NIC_EVENT_FLUSH_START : NIC_EVENT_FLUSH_END,
+				  .number = qp->qpn,
+				  .cookie = qp->cookie,
+			  });
 	if (qp->state != state)
 		trace(qp, TRACE_STATE, "%s -> %s", qp_state_name(qp->state), qp_state_name(state));
 	qp->state = state;
@@ -47,13 +60,14 @@ static void discard_work(struct qp *qp)
 		cq_forget_qp(qp->send_cq, qp);
 	if (qp->recv_cq)
 		cq_forget_qp(qp->recv_cq, qp);
-	if (qp->type == IBV_QPT_XRC_RECV)
+	if (qp->type == QP_XRC_TARGET)
 		ID_TABLE_FOREACH(srq, &qp->nic->srqs)
 			if (srq->cq)
 				cq_forget_qp(srq->cq, qp);
 	if (qp->runnable)
 		TAILQ_REMOVE(&qp->nic->runnable, qp, runnable_link);
 	qp->runnable = false;
+	qp->rung = NOT_RUNG;
 	qp->established = false;
 	free(qp->last_error);
 	qp->last_error = NULL;
@@ -71,7 +85,7 @@ void qp_remove(struct qp *qp)
 
 static void flush(struct qp *qp)
 {
-	if (qp->held)
+	if (qp->suspended)
 		return;
 	requester_flush(qp);
 	responder_flush(qp);
@@ -84,8 +98,8 @@ void qp_set_state(struct qp *qp, enum ibv_qp_state state)
 	enter_state(qp, state);
 	switch (state) {
 	case IBV_QPS_RESET:
-		discard_work(qp);
 		qp->nic->engine->reset_qp(qp);
+		discard_work(qp);
 		break;
 	case IBV_QPS_RTR:
 		responder_start(qp);
@@ -93,7 +107,8 @@ void qp_set_state(struct qp *qp, enum ibv_qp_state state)
 	case IBV_QPS_RTS:
 		if (old == IBV_QPS_RTR)
 			requester_start(qp);
-		qp_ring(qp);
+		qp->req.may_fetch = true;
+		qp_schedule(qp);
 		break;
 	case IBV_QPS_SQD:
 		if (old == IBV_QPS_RTS)
@@ -107,7 +122,7 @@ void qp_set_state(struct qp *qp, enum ibv_qp_state state)
 		flush(qp);
 		if (qp->srq && old != IBV_QPS_ERR) {
 			nic_sync(qp->nic);
-			qp->nic->interrupts->qp_event(qp, IBV_EVENT_QP_LAST_WQE_REACHED);
+			qp_raise(qp, IBV_EVENT_QP_LAST_WQE_REACHED);
 		}
 		break;
 	default:
@@ -123,9 +138,10 @@ void qp_schedule(struct qp *qp)
 	}
 }
 
-void qp_ring(struct qp *qp)
+void qp_ring(struct qp *qp, enum rung rung)
 {
-	qp->req.doorbell = true;
+	qp->rung = MAX(qp->rung, rung);
+	qp->req.may_fetch = true;
 	qp_schedule(qp);
 }
 
@@ -135,7 +151,7 @@ bool qp_serve(struct qp *qp)
 	uint64_t sent = qp->tx_packets, next;
 	bool more;
 
-	if (qp->held || (timer_running(&qp->pace) && qp->state < IBV_QPS_SQE))
+	if (qp->suspended || (timer_running(&qp->pace) && qp->state < IBV_QPS_SQE))
 		return false;
 	nic->burst->limit = unlikely(nic->faults) ? fault_burst_limit(qp) : BURST_BYTES;
 	more = responder_send(qp);
@@ -151,43 +167,68 @@ bool qp_serve(struct qp *qp)
 	return more;
 }
 
-void qp_hold(struct qp *qp, bool held)
-{
-	qp->held = held;
-	if (!held)
-		qp_ring(qp);
-}
-
 enum service qp_service(const struct qp *qp)
 {
 	switch (qp->type) {
-	case IBV_QPT_RC:
+	case QP_RC:
 		return SERVICE_RC;
-	case IBV_QPT_UC:
+	case QP_UC:
 		return SERVICE_UC;
-	case IBV_QPT_UD:
+	case QP_UD:
 		return SERVICE_UD;
 	default:
 		return SERVICE_XRC;
 	}
 }
 
+struct qp_name {
+	char text[16];
+};
+
+static struct qp_name name_of(const struct qp *qp)
+{
+	struct qp_name name;
+
+	snprintf(name.text, sizeof(name.text), "QP %#x", qp->qpn);
+	return name;
+}
+
+/* What follows the error that failed the QP is only its consequence. */
+static bool is_new_error(const struct qp *qp, enum note_kind kind)
+{
+	return kind != NOTE_ROUTINE && qp->state != IBV_QPS_ERR;
+}
+
+static void remember_error(struct qp *qp, const struct refusal *why)
+{
+	if (!qp->last_error)
+		qp->last_error = malloc(sizeof(*qp->last_error));
+	if (!qp->last_error)
+		return;
+	*qp->last_error = *why;
+	*strchrnul(qp->last_error->text, '\n') = '\0';
+}
+
+void qp_report(struct qp *qp, const struct refusal *why)
+{
+	if (is_new_error(qp, why->kind))
+		remember_error(qp, why);
+	nic_report(qp->nic, qp->owner, name_of(qp).text, why);
+}
+
 static PRINTF(4, 0) void vexplain(struct qp *qp, enum note_kind kind, const char *name,
 				  const char *format, va_list args)
 {
-	char text[2 * sizeof(struct refusal)];
-
-	if (kind != NOTE_ROUTINE && qp->state != IBV_QPS_ERR) {
+	if (is_new_error(qp, kind)) {
+		struct refusal why;
 		va_list copy;
 
 		va_copy(copy, args);
-		vsnprintf(text, sizeof(text), format, copy);
+		vrefuse(&why, kind, name, 0, format, copy);
 		va_end(copy);
-		free(qp->last_error);
-		qp->last_error = xasprintf("%.*s", (int)strcspn(text, "\n"), text);
+		remember_error(qp, &why);
 	}
-	snprintf(text, sizeof(text), "QP %#x", qp->qpn);
-	nic_vexplain(qp->nic, qp->owner, kind, name, text, format, args);
+	nic_vexplain(qp->nic, qp->owner, kind, name, name_of(qp).text, format, args);
 }
 
 void qp_explain(struct qp *qp, enum note_kind kind, const char *name, const char *format, ...)
@@ -210,52 +251,9 @@ void qp_drop(struct qp *qp, enum counter counter, enum note_kind kind, const cha
 	va_end(args);
 }
 
-void qp_fail(struct qp *qp, enum ibv_event_type event, const char *name, const char *format, ...)
+void qp_fail(struct qp *qp, enum ibv_event_type event, const struct refusal *why)
 {
-	va_list args;
-
-	va_start(args, format);
-	vexplain(qp, NOTE_MISTAKE, name, format, args);
-	va_end(args);
-	qp->nic->interrupts->qp_event(qp, event);
+	qp_report(qp, why);
+	qp_raise(qp, event);
 	qp_set_state(qp, IBV_QPS_ERR);
-}
-
-static const char *waiting_for(const struct qp *qp, const struct qp_status *status)
-{
-	if (qp->held)
-		return "its process is in exec";
-	if (qp->state == IBV_QPS_ERR || qp->state == IBV_QPS_SQE)
-		return "it has failed, and flushes what is posted";
-	if (qp->state < IBV_QPS_RTS && status->send_posted)
-		return "sends are posted, but it is not in RTS";
-	if (status->send_active && qp->nic->port_down)
-		return "the port is down";
-	if (status->send_active)
-		return requester_waiting(qp);
-	if (qp->resp.not_ready && !status->recv_posted)
-		return "its peer is sending, and no receive is posted";
-	return NULL;
-}
-
-void qp_get_status(struct qp *qp, struct qp_status *status)
-{
-	struct queue_fill send = { 0 }, recv = { 0 };
-	const struct recv_wr *wr;
-
-	if (!qp->held)
-		qp->nic->engine->queue_fill(qp, &send, &recv);
-	STAILQ_FOREACH(wr, &qp->resp.receives, link)
-		recv.posted++;
-	*status = (struct qp_status){
-		.next_psn = qp->req.next_psn,
-		.unacked_psn = qp->req.unacked_psn,
-		.expected_psn = qp->resp.expected_psn,
-		.send_active = qp->req.queued,
-		.send_posted = send.posted,
-		.send_depth = send.depth,
-		.recv_posted = recv.posted,
-		.recv_depth = recv.depth,
-	};
-	status->waiting = waiting_for(qp, status);
 }

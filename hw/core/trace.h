@@ -6,27 +6,6 @@
 struct packet;
 struct qp;
 
-enum trace_point {
-	TRACE_DOORBELL,
-	TRACE_WQE,
-	TRACE_TRANSLATE,
-	TRACE_TX,
-	TRACE_RX,
-	TRACE_CQE,
-	TRACE_STATE,
-};
-
-struct trace_event {
-	enum trace_point point;
-	uint64_t time;
-	owner_t owner;
-	uint32_t qpn;
-	/* TRACE_WQE and TRACE_CQE: which request, so that a reader can pair them. */
-	uint32_t index;
-	bool is_recv;
-	const char *text;
-};
-
 void trace_emit(const struct qp *qp, struct trace_event event, const char *format, ...)
 	PRINTF(3, 4);
 

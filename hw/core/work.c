@@ -22,18 +22,26 @@ void send_wr_free(struct send_wr *wr)
 	free(wr);
 }
 
-void send_wr_fail(struct send_wr *wr, enum ibv_wc_status status, const char *name,
-		  const char *format, ...)
+void send_wr_refuse(struct send_wr *wr, enum ibv_wc_status status, const struct refusal *why)
 {
-	va_list args;
-
 	if (wr->status)
 		return;
 	wr->status = status;
 	wr->why = xzalloc(sizeof(*wr->why));
+	*wr->why = *why;
+	wr->why->code = status;
+}
+
+void send_wr_fail(struct send_wr *wr, enum ibv_wc_status status, const char *name,
+		  const char *format, ...)
+{
+	struct refusal why;
+	va_list args;
+
 	va_start(args, format);
-	vrefuse(wr->why, NOTE_MISTAKE, name, status, format, args);
+	vrefuse(&why, NOTE_MISTAKE, name, status, format, args);
 	va_end(args);
+	send_wr_refuse(wr, status, &why);
 }
 
 struct recv_wr *recv_wr_new(uint32_t num_sge)
@@ -96,15 +104,14 @@ const char *qp_state_name(enum ibv_qp_state state)
 	return NAME_IN(names, state);
 }
 
-const char *qp_type_name(enum ibv_qp_type type)
+const char *qp_type_name(enum qp_type type)
 {
 	static const char *const names[] = {
-		[IBV_QPT_RC] = "RC",
-		[IBV_QPT_UC] = "UC",
-		[IBV_QPT_UD] = "UD",
-		[IBV_QPT_RAW_PACKET] = "raw packet",
-		[IBV_QPT_XRC_SEND] = "XRC send",
-		[IBV_QPT_XRC_RECV] = "XRC receive",
+		[QP_RC] = "RC",
+		[QP_UC] = "UC",
+		[QP_UD] = "UD",
+		[QP_XRC_INITIATOR] = "XRC send",
+		[QP_XRC_TARGET] = "XRC receive",
 	};
 
 	return NAME_IN(names, type);

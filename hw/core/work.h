@@ -4,8 +4,7 @@
 #include <infiniband/verbs.h>
 #include <sys/queue.h>
 
-#include "util/refusal.h"
-#include "wire/addr.h"
+#include "hw/queues.h"
 
 struct key_op;
 struct qp;
@@ -87,6 +86,8 @@ void send_wr_free(struct send_wr *wr);
 /* Only the first failure of a request counts. The reason is shown when it completes. */
 void send_wr_fail(struct send_wr *wr, enum ibv_wc_status status, const char *name,
 		  const char *format, ...) PRINTF(4, 5);
+/* The same for a refusal that was returned. */
+void send_wr_refuse(struct send_wr *wr, enum ibv_wc_status status, const struct refusal *why);
 /* Zeroed, with num_sge set. free() releases it. */
 struct recv_wr *recv_wr_new(uint32_t num_sge);
 void recv_list_free(struct recv_list *list);
@@ -110,8 +111,5 @@ struct completion {
 	struct gid src;
 };
 
-/* As people know them: "RDMA READ", "IBV_WC_LOC_PROT_ERR", "RTS", "RC". */
+/* As people know it: "RDMA READ". */
 const char *wr_opcode_name(enum wr_opcode opcode);
-const char *wc_status_name(enum ibv_wc_status status);
-const char *qp_state_name(enum ibv_qp_state state);
-const char *qp_type_name(enum ibv_qp_type type);

@@ -65,6 +65,8 @@ int fault_verb(struct nic *nic, owner_t owner, const char *verb)
 {
 	struct fault *fault, *first = NULL;
 
+	if (!nic->faults)
+		return 0;
 	TAILQ_FOREACH(fault, &nic->faults->list, link)
 		if (fault->rule.kind == FAULT_VERB && !strcmp(fault->rule.verb, verb) &&
 		    in_force(fault) && fault_watches(fault, owner, 0) && hits(fault) && !first)
@@ -76,6 +78,8 @@ bool fault_watches_verbs(const struct nic *nic, const char *prefix)
 {
 	const struct fault *fault;
 
+	if (!nic->faults)
+		return false;
 	TAILQ_FOREACH(fault, &nic->faults->list, link)
 		if (fault->rule.verb && !strncmp(fault->rule.verb, prefix, strlen(prefix)))
 			return true;
@@ -114,6 +118,8 @@ unsigned int fault_pgsz(const struct nic *nic)
 	const struct fault *fault;
 	unsigned int year = 0;
 
+	if (!nic->faults)
+		return 0;
 	TAILQ_FOREACH(fault, &nic->faults->list, link)
 		if (fault->rule.kind == FAULT_PGSZ && in_force(fault))
 			year = fault->rule.year;

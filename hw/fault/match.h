@@ -1,12 +1,9 @@
 /* Where fault rules touch the NIC's work. Ask only while nic->faults is set. */
 #pragma once
 
-#include "hw/nic.h"
+#include "hw/core/nic.h"
+#include "hw/faults.h"
 
-/* The errno with which this call of a verb, named as in libibverbs without "ibv_", fails; or 0. */
-int fault_verb(struct nic *nic, owner_t owner, const char *verb);
-/* Whether any rule is for a verb whose name starts like this. */
-bool fault_watches_verbs(const struct nic *nic, const char *prefix);
 /* Asked once for each work request: the status to end it with, or IBV_WC_SUCCESS. */
 enum ibv_wc_status fault_work(struct qp *qp, bool is_recv);
 /* Asked when a message needs a receive: whether to behave as if none were posted. */
@@ -17,14 +14,7 @@ uint64_t fault_completion_delay(struct qp *qp);
 uint64_t fault_read_delay(struct qp *qp);
 /* Asked once for each incoming message: how long after its end its start lands; 0 for in order. */
 uint64_t fault_placement_delay(struct qp *qp);
-/* The year of the page-size algorithm to use; 0 for today's. */
-unsigned int fault_pgsz(const struct nic *nic);
 /* The most payload bytes for the QP's next burst, which holds at least one packet all the same. */
 uint32_t fault_burst_limit(struct qp *qp);
 /* Asked after a burst of requests or READ responses: the time before which no other may follow. */
 uint64_t fault_next_burst(struct qp *qp);
-
-/* These two may be called at any time. The first removes every rule. */
-void faults_clear(struct nic *nic);
-/* Removes the rules that a client set. */
-void faults_forget(struct nic *nic, owner_t owner);

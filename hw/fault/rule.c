@@ -1,4 +1,4 @@
-#include "hw/fault/rule.h"
+#include "hw/faults.h"
 
 #include <ctype.h>
 #include <errno.h>

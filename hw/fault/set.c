@@ -7,6 +7,20 @@
 #include "hw/core/qp.h"
 #include "hw/core/srq.h"
 
+unsigned int fault_count(const struct nic *nic)
+{
+	return nic->faults ? nic->faults->count : 0;
+}
+
+struct fault_status fault_query(const struct nic *nic, unsigned int index)
+{
+	const struct fault *fault = TAILQ_FIRST(&nic->faults->list);
+
+	while (index--)
+		fault = TAILQ_NEXT(fault, link);
+	return (struct fault_status){ fault->rule.text, fault->owner, fault->seen, fault->hits };
+}
+
 static void fault_remove(struct fault *fault)
 {
 	struct nic *nic = fault->nic;
@@ -84,7 +98,7 @@ static bool aims_at(const struct fault *fault, owner_t owner, uint32_t number, b
 }
 
 /* Returns how many objects a fatal event aims at. It fails them unless `why` is NULL. */
-static unsigned int fail_victims(const struct fault *fault, const char *why)
+static unsigned int fail_victims(const struct fault *fault, const struct refusal *why)
 {
 	struct nic *nic = fault->nic;
 	struct qp *qp, *user = id_table_get(&nic->qps, fault->qpn);
@@ -95,7 +109,7 @@ static unsigned int fail_victims(const struct fault *fault, const char *why)
 	if (fault->rule.kind == FAULT_FATAL_QP) {
 		ID_TABLE_FOREACH(qp, &nic->qps)
 			if (aims_at(fault, qp->owner, qp->qpn, qp == user) && ++victims && why)
-				qp_fail(qp, IBV_EVENT_QP_FATAL, "fault-rule", "%s", why);
+				qp_fail(qp, IBV_EVENT_QP_FATAL, why);
 	} else if (fault->rule.kind == FAULT_FATAL_CQ) {
 		ID_TABLE_FOREACH(cq, &nic->cqs)
 			if (aims_at(fault, cq->owner, cq->cqn,
@@ -157,7 +171,7 @@ static void strike(struct timer *timer)
 		nic_fail(nic);
 		break;
 	default:
-		fail_victims(fault, why.text);
+		fail_victims(fault, &why);
 	}
 	settle(nic);
 }

@@ -2,9 +2,7 @@
 #pragma once
 
 #include "hw/fault/match.h"
-#include "hw/fault/rule.h"
-
-#define MAX_FAULTS 64
+#include "hw/faults.h"
 
 struct fault {
 	TAILQ_ENTRY(fault) link;
@@ -29,17 +27,8 @@ struct faults {
 	unsigned int count;
 };
 
-/* Whether the NIC has what a rule with fault_rule_needs_victim() would fail. */
-bool fault_has_victim(struct nic *nic, const struct fault_rule *rule, owner_t owner);
-/* The caller keeps the NIC within MAX_FAULTS. An event that waits for nothing happens now. */
-void fault_add(struct nic *nic, const struct fault_rule *rule, owner_t owner);
 /* For link_impair(). */
 link_judge fault_judge;
-
-static inline unsigned int fault_count(const struct nic *nic)
-{
-	return nic->faults ? nic->faults->count : 0;
-}
 
 /* Whether it watches what this client does with this QP. `qpn` is 0 where there is none. */
 static inline bool fault_watches(const struct fault *fault, owner_t owner, uint32_t qpn)

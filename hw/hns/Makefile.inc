@@ -3,6 +3,7 @@ libnic_a_SOURCES += \
 	hw/hns/decode.c \
 	hw/hns/format.h \
 	hw/hns/print.c \
+	hw/hns/queues.c hw/hns/queues.h \
 	hw/hns/recv.c \
 	hw/hns/rings.c hw/hns/rings.h \
 	hw/hns/send.c \

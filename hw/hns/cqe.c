@@ -47,7 +47,7 @@ static void encode_recv(uint8_t *cqe, const struct completion *completion)
 	field_set_le(cqe, cqe_imm, completion->imm);
 	if (completion->srq)
 		field_set_le(cqe, cqe_xrc_srqn, completion->srq->srqn);
-	if (completion->qp->type == IBV_QPT_UD) {
+	if (completion->qp->type == QP_UD) {
 		field_set_le(cqe, cqe_grh, 1);
 		field_set_le(cqe, cqe_src_qpn, completion->src_qpn);
 		field_set_le(cqe, cqe_packet_type,
@@ -55,10 +55,9 @@ static void encode_recv(uint8_t *cqe, const struct completion *completion)
 	}
 }
 
-void hns_write_cqe(struct cq *cq, const struct completion *completion)
+int hns_write_cqe(struct cq *cq, const struct completion *completion)
 {
-	const struct hns_cq *rings = cq->rings;
-	uint64_t offset = (uint64_t)(cq->producer & (cq->depth - 1)) * rings->cqe_size;
+	uint64_t offset = (uint64_t)(cq->producer & (cq->depth - 1)) * cq->cqe_size;
 	/* The rest of a 64-byte CQE is only for inline data. */
 	uint8_t cqe[HNS_CQE_SIZE_MIN] = { 0 };
 
@@ -73,8 +72,9 @@ void hns_write_cqe(struct cq *cq, const struct completion *completion)
 	field_set_le(cqe, cqe_length, completion->byte_len);
 
 	/* The first byte holds the owner bit; this pairs with libhns's barrier after reading it. */
-	mtt_write(cq->nic->host, rings->memory, offset + 1, cqe + 1, sizeof(cqe) - 1, DMA_COPY);
-	mtt_write(cq->nic->host, rings->memory, offset, cqe, 1, DMA_COMPLETION);
+	if (mtt_write(cq->nic->host, &cq->buffer, offset + 1, cqe + 1, sizeof(cqe) - 1, DMA_COPY))
+		return -EFAULT;
+	return mtt_write(cq->nic->host, &cq->buffer, offset, cqe, 1, DMA_COMPLETION);
 }
 
 /* Old releases count modulo twice the depth, and newer ones modulo 2^24. */
@@ -95,21 +95,21 @@ static void explain_false_fullness(struct cq *cq, uint32_t record)
 		cq->cqn, rings->ignored_consumer, record);
 }
 
-int hns_cq_unread(struct cq *cq)
+int hns_cq_unread(struct cq *cq, struct refusal *why)
 {
 	struct hns_cq *rings = cq->rings;
 	uint32_t record, unread;
 
-	if (hns_record_read(cq->nic, &rings->record, &record))
-		return hns_unreadable(cq->nic, "CQ's consumer record");
+	if (hns_record_read(cq->nic, cq->record, &record))
+		return hns_unreadable("CQ's consumer record", why);
 	unread = entries_past(cq, record);
 	if (unread > cq->depth) {
-		refuse(&cq->nic->why, "cq-consumer-ahead", EOVERFLOW,
+		refuse(why, "cq-consumer-ahead", EOVERFLOW,
 		       "the consumer record holds %u, and only %u CQEs have been written", record,
 		       cq->producer);
 		if (cq->nic->config.strict)
-			nic_explain(cq->nic, cq->owner, NOTE_FINDING, cq->nic->why.name,
-				    "CQ %#x: %s", cq->cqn, cq->nic->why.text);
+			nic_explain(cq->nic, cq->owner, NOTE_FINDING, why->name, "CQ %#x: %s",
+				    cq->cqn, why->text);
 		return -EOVERFLOW;
 	}
 	if (rings->has_ignored_consumer && entries_past(cq, rings->ignored_consumer) >= unread)
@@ -119,23 +119,15 @@ int hns_cq_unread(struct cq *cq)
 	return (int)unread;
 }
 
-bool hns_cq_armed(struct cq *cq, struct cq_arm *arm)
+void hns_ring_cq(struct cq *cq, uint64_t doorbell)
 {
 	struct hns_cq *rings = cq->rings;
-	uint64_t doorbell = rings->arm_latch ? atomic_exchange(rings->arm_latch, 0) : 0;
+	uint32_t consumer = field_get_le(&doorbell, db_consumer);
 
-	if (rings->arm_events != cq->events)
-		rings->armed = false;
-	if (doorbell) {
-		/* Asking for solicited completions does not take back a request for any. */
-		rings->solicited_only = field_get_le(&doorbell, db_solicited) &&
-					(!rings->armed || rings->solicited_only);
-		rings->armed = true;
-		rings->arm_events = cq->events;
-		rings->arm_consumer =
-			cq->producer - entries_past(cq, field_get_le(&doorbell, db_consumer));
+	if (field_get_le(&doorbell, db_command) == HNS_DB_CQ_ARM) {
+		cq_arm(cq, field_get_le(&doorbell, db_solicited), entries_past(cq, consumer));
+		return;
 	}
-	arm->solicited_only = rings->solicited_only;
-	arm->unread = cq->producer - rings->arm_consumer;
-	return rings->armed;
+	rings->has_ignored_consumer = true;
+	rings->ignored_consumer = consumer;
 }

@@ -276,6 +276,7 @@ static void decode_ud_address(struct wqe *wqe)
 {
 	struct send_wr *wr = wqe->wr;
 	struct qp *qp = wqe->qp;
+	struct refusal why;
 	struct gid dgid;
 
 	memcpy(&dgid, wqe->bytes + HNS_UD_DGID, sizeof(dgid));
@@ -283,8 +284,8 @@ static void decode_ud_address(struct wqe *wqe)
 		send_wr_fail(wr, IBV_WC_LOC_QP_OP_ERR, "ah-other-pd",
 			     "the address handle belongs to PD %u, and the QP to PD %u",
 			     wqe_get(wqe, ud_pd), qp->pd);
-	if (nic_route(qp->nic, wqe_get(wqe, ud_sgid_index), &dgid, &wr->ud.route))
-		send_wr_fail(wr, IBV_WC_LOC_QP_OP_ERR, qp->nic->why.name, "%s", qp->nic->why.text);
+	if (nic_route(qp->nic, wqe_get(wqe, ud_sgid_index), &dgid, &wr->ud.route, &why))
+		send_wr_refuse(wr, IBV_WC_LOC_QP_OP_ERR, &why);
 	/* The ECN bits of the traffic class are the chip's own. */
 	wr->ud.route.traffic_class = wqe_get(wqe, ud_dscp) << 2;
 	wr->ud.route.hop_limit = wqe_get(wqe, ud_hop_limit);

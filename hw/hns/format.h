@@ -1,7 +1,6 @@
 /* What hip08 and hip09 read and write in host memory. All of it is little-endian. */
 #pragma once
 
-#include "hw/core/work.h"
 #include "util/field.h"
 
 #define HNS_PAGE_SHIFT 12
@@ -161,13 +160,4 @@ enum hns_packet_type {
 static inline bool hns_owner_bit(uint32_t index, uint32_t depth)
 {
 	return !(index & depth);
-}
-
-static inline struct sge hns_sge(const uint8_t *entry)
-{
-	return (struct sge){
-		.addr = field_get_le64(entry, sge_addr),
-		.length = field_get_le(entry, sge_length),
-		.lkey = field_get_le(entry, sge_lkey),
-	};
 }

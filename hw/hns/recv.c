@@ -73,7 +73,7 @@ static struct recv_wr *decode_recv(const struct recv_wqe *wqe)
 	return wr;
 }
 
-int hns_fetch_recv(struct qp *qp, struct recv_list *list, unsigned int max)
+int hns_fetch_recv(struct qp *qp, struct recv_list *list, unsigned int max, struct refusal *why)
 {
 	struct hns_qp *rings = qp->rings;
 	struct hns_ring *rq = &rings->rq;
@@ -81,10 +81,10 @@ int hns_fetch_recv(struct qp *qp, struct recv_list *list, unsigned int max)
 	uint8_t bytes[BATCH_BYTES];
 	int count;
 
-	count = hns_ring_peek(qp->nic, rq, "receive queue", false, bytes,
-			      MIN(max, sizeof(bytes) >> rq->shift));
+	count = hns_ring_peek(qp->nic, rq, "receive queue", !hns_ring_known(rq), bytes,
+			      MIN(max, sizeof(bytes) >> rq->shift), why);
 	if (count == -EOVERFLOW && qp->nic->config.strict)
-		qp_explain(qp, NOTE_FINDING, qp->nic->why.name, "%s", qp->nic->why.text);
+		qp_explain(qp, NOTE_FINDING, why->name, "%s", why->text);
 	if (count > 0 && rq->head != old_head)
 		trace(qp, TRACE_DOORBELL, "RQ producer index %u, %u new", rq->head,
 		      hns_ring_known(rq));
@@ -113,7 +113,7 @@ int hns_fetch_recv(struct qp *qp, struct recv_list *list, unsigned int max)
 }
 
 /* Gives the next slot that was posted, and returns how many are. */
-static int next_slot(struct srq *srq, uint32_t *slot)
+static int next_slot(struct srq *srq, uint32_t *slot, struct refusal *why)
 {
 	struct hns_srq *rings = srq->rings;
 	struct hns_ring *indexes = &rings->indexes;
@@ -121,9 +121,14 @@ static int next_slot(struct srq *srq, uint32_t *slot)
 
 	/* The limit event needs an exact count. */
 	if (!rings->ahead_count || srq->limit) {
-		int count = hns_ring_peek(srq->nic, indexes, "SRQ", srq->limit,
-					  (uint8_t *)rings->ahead, ARRAY_SIZE(rings->ahead));
+		bool refresh = srq->limit || !hns_ring_known(indexes);
+		const struct nic *nic = srq->nic;
+		int count;
 
+		if (refresh && !indexes->record && nic->front_end_ops->flush_doorbells)
+			nic->front_end_ops->flush_doorbells(nic->front_end, srq->cookie);
+		count = hns_ring_peek(srq->nic, indexes, "SRQ", refresh, (uint8_t *)rings->ahead,
+				      ARRAY_SIZE(rings->ahead), why);
 		rings->ahead_first = 0;
 		rings->ahead_count = MAX(count, 0);
 		if (count <= 0)
@@ -134,28 +139,29 @@ static int next_slot(struct srq *srq, uint32_t *slot)
 	posted = hns_ring_known(indexes);
 	indexes->next++;
 	if (*slot >= indexes->depth)
-		return refuse(&srq->nic->why, "srq-bad-slot", EOVERFLOW,
+		return refuse(why, "srq-bad-slot", EOVERFLOW,
 			      "the SRQ's index queue names slot %u, and there are %u", *slot,
 			      indexes->depth);
 	return posted;
 }
 
-int hns_fetch_srq(struct srq *srq, struct recv_wr **wr)
+int hns_fetch_srq(struct srq *srq, struct recv_wr **wr, struct refusal *why)
 {
 	const struct hns_srq *rings = srq->rings;
 	struct nic *nic = srq->nic;
 	uint8_t bytes[BATCH_BYTES];
 	uint32_t slot = 0;
-	int posted = next_slot(srq, &slot);
+	int posted = next_slot(srq, &slot, why);
 
 	if (posted == -EOVERFLOW && nic->config.strict)
-		nic_explain(nic, srq->owner, NOTE_FINDING, nic->why.name, "SRQ %#x: %s", srq->srqn,
-			    nic->why.text);
+		nic_explain(nic, srq->owner, NOTE_FINDING, why->name, "SRQ %#x: %s", srq->srqn,
+			    why->text);
 	if (posted <= 0)
 		return posted;
-	if (mtt_fetch(nic->host, rings->wqes, (uint64_t)slot << rings->wqe_shift, bytes,
+	if (mtt_fetch(nic->host, rings->wqes,
+		      rings->wqe_offset + ((uint64_t)slot << rings->wqe_shift), bytes,
 		      (size_t)1 << rings->wqe_shift))
-		return hns_unreadable(nic, "SRQ");
+		return hns_unreadable("SRQ", why);
 	*wr = decode_recv(&(struct recv_wqe){
 		.nic = nic,
 		.owner = srq->owner,

@@ -7,15 +7,16 @@
 /* Entries read on the chance that they have been posted, in the same transfer as the record. */
 #define GUESS_BYTES 512U
 
-int hns_unreadable(struct nic *nic, const char *name)
+int hns_unreadable(const char *name, struct refusal *why)
 {
-	return refuse(&nic->why, "ring-unreadable", EFAULT, "the memory of the %s cannot be read",
-		      name);
+	return refuse(why, "ring-unreadable", EFAULT, "the memory of the %s cannot be read", name);
 }
 
-int hns_record_read(struct nic *nic, const struct record *record, uint32_t *value)
+int hns_record_read(struct nic *nic, uint64_t record, uint32_t *value)
 {
-	return mtt_fetch(nic->host, record->page, record->offset, value, sizeof(*value));
+	int ret = nic->host->ops->dma_read(nic->host, record, value, sizeof(*value));
+
+	return nic->host->ops->sync_reads(nic->host) ? -EFAULT : ret;
 }
 
 int hns_read_wrapped(struct nic *nic, const struct mtt *memory, uint32_t offset, uint32_t size,
@@ -64,41 +65,40 @@ static int read_head(struct nic *nic, struct hns_ring *ring, uint8_t *buf, unsig
 	unsigned int guess = MIN(max, entries_to_guess(ring));
 	uint32_t head;
 
-	if (!ring->record.page) {
-		ring->head = atomic_load_explicit(ring->counter, memory_order_acquire);
-		return 0;
-	}
-	if (mtt_read(nic->host, ring->record.page, ring->record.offset, &head, sizeof(head)) ||
+	if (nic->host->ops->dma_read(nic->host, ring->record, &head, sizeof(head)) ||
 	    read_entries(nic, ring, buf, 0, guess))
 		return -EFAULT;
+	if (ring->head_by_doorbell && (uint16_t)(ring->head - head) < ring->depth)
+		return 0;
 	ring->head = head;
+	ring->head_by_doorbell = false;
 	return (int)guess;
 }
 
 int hns_ring_peek(struct nic *nic, struct hns_ring *ring, const char *name, bool refresh,
-		  uint8_t *buf, unsigned int max)
+		  uint8_t *buf, unsigned int max, struct refusal *why)
 {
 	int have = 0, count;
 
 	if (!ring->depth || !max)
 		return 0;
-	if (refresh || !hns_ring_known(ring)) {
+	if (refresh && ring->record) {
 		have = read_head(nic, ring, buf, max);
 		if (have < 0)
-			return hns_unreadable(nic, name);
+			return hns_unreadable(name, why);
 	}
 	if (hns_ring_known(ring) > ring->depth) {
 		uint16_t head = ring->head;
 
 		ring->head = ring->next;
 		return refuse(
-			&nic->why, "ring-overrun", EOVERFLOW,
+			why, "ring-overrun", EOVERFLOW,
 			"%s overrun: producer index %u is %u past the NIC's %u, in a ring of %u",
 			name, head, (uint16_t)(head - ring->next), ring->next, ring->depth);
 	}
 	count = MIN(hns_ring_known(ring), max);
 	if (count > have && read_entries(nic, ring, buf, have, count))
-		return hns_unreadable(nic, name);
+		return hns_unreadable(name, why);
 	return count;
 }
 
@@ -108,10 +108,10 @@ static void reset_ring(struct nic *nic, struct hns_ring *ring)
 	static const uint32_t zero;
 
 	ring->head = 0;
+	ring->head_by_doorbell = false;
 	ring->next = 0;
-	if (ring->record.page)
-		mtt_write(nic->host, ring->record.page, ring->record.offset, &zero, sizeof(zero),
-			  0);
+	if (ring->record)
+		nic->host->ops->dma_write(nic->host, ring->record, &zero, sizeof(zero), 0);
 }
 
 static void reset_qp(struct qp *qp)
@@ -129,7 +129,9 @@ static struct queue_fill ring_fill(struct nic *nic, const struct hns_ring *ring)
 {
 	uint32_t head;
 
-	if (!ring->record.page || hns_record_read(nic, &ring->record, &head))
+	/* The library writes the record after the doorbell, so the record may be behind. */
+	if (!ring->record || hns_record_read(nic, ring->record, &head) ||
+	    (uint16_t)(head - ring->next) > ring->depth)
 		head = ring->head;
 	return (struct queue_fill){ .posted = (uint16_t)(head - ring->next), .depth = ring->depth };
 }
@@ -143,6 +145,11 @@ static void queue_fill(struct qp *qp, struct queue_fill *send, struct queue_fill
 }
 
 const struct engine hns_engine = {
+	.create_qp = hns_set_up_qp,
+	.create_srq = hns_set_up_srq,
+	.create_cq = hns_set_up_cq,
+	.retire_qp = hns_retire_doorbell,
+	.write_uar = hns_write_uar,
 	.fetch_send = hns_fetch_send,
 	.fetch_recv = hns_fetch_recv,
 	.fetch_srq = hns_fetch_srq,
@@ -150,5 +157,4 @@ const struct engine hns_engine = {
 	.queue_fill = queue_fill,
 	.write_cqe = hns_write_cqe,
 	.cq_unread = hns_cq_unread,
-	.cq_armed = hns_cq_armed,
 };

@@ -47,7 +47,8 @@ static int read_ext(struct wqe *wqe, struct hns_qp *rings, uint8_t *buf)
 }
 
 /* Fills `wqes` from `bytes`, as far as their extended SGEs fit `ext`, and returns how many. */
-static int gather(struct qp *qp, const uint8_t *bytes, size_t count, struct wqe *wqes, uint8_t *ext)
+static int gather(struct qp *qp, const uint8_t *bytes, size_t count, struct wqe *wqes, uint8_t *ext,
+		  struct refusal *why)
 {
 	struct hns_qp *rings = qp->rings;
 	struct host *host = qp->nic->host;
@@ -70,7 +71,7 @@ static int gather(struct qp *qp, const uint8_t *bytes, size_t count, struct wqe 
 		used += wqe->ext_count;
 	}
 	if (used && (host->ops->sync_reads(host) || ret))
-		return hns_unreadable(qp->nic, "extended SGE ring");
+		return hns_unreadable("extended SGE ring", why);
 	return (int)i;
 }
 
@@ -87,29 +88,49 @@ static void trace_wqe(const struct wqe *wqe)
 		   wr->flags & WR_FENCE ? ", fence" : "");
 }
 
-int hns_fetch_send(struct qp *qp, unsigned int max)
+/*
+ * The chip goes by the index in the doorbell, which the library writes before the record. False if
+ * the doorbell announces more than the ring holds: it is stale or wrong, and the record must tell.
+ */
+static bool take_doorbell_index(struct hns_qp *rings)
+{
+	struct hns_ring *sq = &rings->sq;
+	uint32_t lead = hns_doorbell_lead(sq, rings->doorbell, sq->head);
+
+	if (lead > sq->depth)
+		return false;
+	sq->head += lead;
+	sq->head_by_doorbell = true;
+	return true;
+}
+
+int hns_fetch_send(struct qp *qp, unsigned int max, struct refusal *why)
 {
 	uint8_t bytes[BATCH_WQES * HNS_WQE_SIZE], ext[BATCH_EXT_ENTRIES * HNS_SGE_SIZE];
 	struct wqe wqes[BATCH_WQES];
 	struct hns_qp *rings = qp->rings;
 	struct hns_ring *sq = &rings->sq;
-	bool reads_record = !hns_ring_known(sq);
-	bool strict = qp->nic->config.strict;
+	enum rung rung = hns_ring_known(sq) ? NOT_RUNG : qp_take_doorbell(qp);
+	bool strict = qp->nic->config.strict, by_record;
 	int count;
 
-	count = hns_ring_peek(qp->nic, sq, sq_name, false, bytes, MIN(max, BATCH_WQES));
+	if (rung == RUNG_ASSUMED)
+		rings->has_doorbell = false;
+	by_record =
+		rung == RUNG_ASSUMED || (rung == RUNG_BY_DOORBELL && !take_doorbell_index(rings));
+	count = hns_ring_peek(qp->nic, sq, sq_name, by_record, bytes, MIN(max, BATCH_WQES), why);
 	if (count == -EOVERFLOW && strict)
-		qp_explain(qp, NOTE_FINDING, qp->nic->why.name, "%s", qp->nic->why.text);
+		qp_explain(qp, NOTE_FINDING, why->name, "%s", why->text);
 	if (count <= 0)
 		return count;
-	if (reads_record) {
+	if (rung) {
 		trace(qp, TRACE_DOORBELL, "SQ producer index %u, %u new", sq->head,
 		      hns_ring_known(sq));
 		if (strict)
 			hns_check_producer(qp);
 	}
 
-	count = gather(qp, bytes, count, wqes, ext);
+	count = gather(qp, bytes, count, wqes, ext, why);
 	if (count < 0)
 		return count;
 	for (struct wqe *wqe = wqes; wqe < wqes + count; wqe++) {
@@ -121,6 +142,5 @@ int hns_fetch_send(struct qp *qp, unsigned int max)
 		sq->next++;
 		qp_queue_send(qp, wqe->wr);
 	}
-	/* A record that was not read this time may have moved. */
-	return !reads_record || hns_ring_known(sq);
+	return hns_ring_known(sq) || qp->rung;
 }

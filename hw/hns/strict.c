@@ -94,6 +94,7 @@ static void check_bind(const struct wqe *wqe, const struct hns_qp *rings)
 static bool inline_data_is_sges(const struct wqe *wqe)
 {
 	uint32_t count = wqe_get(wqe, wqe_sge_count);
+	struct refusal ignored;
 	uint64_t sum = 0;
 
 	if (count > wqe_own_sges(wqe) || wqe->wr->length < 2 * sizeof(uint32_t))
@@ -108,7 +109,7 @@ static bool inline_data_is_sges(const struct wqe *wqe)
 			.length = sge.length,
 		};
 
-		if (!sge.length || !mkey_check(wqe->qp->nic, &access))
+		if (!sge.length || mkey_check(wqe->qp->nic, &access, &ignored))
 			return false;
 		sum += sge.length;
 	}
@@ -178,24 +179,6 @@ void hns_check_wqe(const struct wqe *wqe)
 		check_bind(wqe, rings);
 }
 
-/* False if the doorbell in the UAR is another object's. */
-static bool last_doorbell(const struct qp *qp, uint64_t *doorbell)
-{
-	const struct hns_qp *rings = qp->rings;
-
-	if (!rings->doorbell)
-		return false;
-	*doorbell = atomic_load(rings->doorbell);
-	return field_get_le(doorbell, db_command) == HNS_DB_SQ &&
-	       field_get_le(doorbell, db_tag) == qp->qpn;
-}
-
-/* Old releases ring with an index modulo twice the depth, which is all that the chip uses. */
-static uint32_t doorbell_lead(const struct hns_ring *sq, uint64_t doorbell, uint32_t record)
-{
-	return (field_get_le(&doorbell, db_producer) - record) & (2 * sq->depth - 1);
-}
-
 static void report_doorbell(const struct qp *qp, uint64_t doorbell, uint32_t record)
 {
 	nic_explain(qp->nic, qp->owner, NOTE_FINDING, "doorbell-record-mismatch",
@@ -208,35 +191,33 @@ void hns_check_producer(struct qp *qp)
 {
 	const struct hns_qp *rings = qp->rings;
 	const struct hns_ring *sq = &rings->sq;
-	uint64_t doorbell;
+	uint64_t doorbell = rings->doorbell;
 
 	if (hns_ring_known(sq) + qp->req.queued > sq->depth)
 		qp_explain(
 			qp, NOTE_FINDING, "ring-overrun",
 			"send queue overrun: %u WQEs posted behind %u that have not completed, in a ring of %u",
 			hns_ring_known(sq), qp->req.queued, sq->depth);
-	if (!last_doorbell(qp, &doorbell))
+	if (!rings->has_doorbell)
 		return;
-	/* The library rings before it writes the record, so by now the doorbell may be ahead. */
-	if (doorbell_lead(sq, doorbell, sq->head) > sq->depth)
+	if (hns_doorbell_lead(sq, doorbell, sq->head))
 		report_doorbell(qp, doorbell, sq->head);
-	if (qp->type != IBV_QPT_UD && qp->state == IBV_QPS_RTS &&
-	    field_get_le(&doorbell, db_sl) != rings->sl)
+	if (qp->type != QP_UD && qp->state == IBV_QPS_RTS &&
+	    field_get_le(&doorbell, db_sl) != qp->attr.service_level)
 		qp_explain(qp, NOTE_FINDING, "doorbell-service-level",
 			   "the SQ doorbell has SL %u, and the QP's path has %u",
-			   field_get_le(&doorbell, db_sl), rings->sl);
+			   field_get_le(&doorbell, db_sl), qp->attr.service_level);
 }
 
 void hns_retire_doorbell(struct qp *qp)
 {
-	const struct hns_qp *rings = qp->rings;
-	uint64_t doorbell;
+	struct hns_qp *rings = qp->rings;
+	bool is_last = rings->has_doorbell && qp->rung != RUNG_ASSUMED;
 	uint32_t record;
 
-	if (!last_doorbell(qp, &doorbell))
-		return;
-	if (qp->nic->config.strict && !hns_record_read(qp->nic, &rings->sq.record, &record) &&
-	    doorbell_lead(&rings->sq, doorbell, record))
-		report_doorbell(qp, doorbell, record);
-	atomic_compare_exchange_strong(rings->doorbell, &doorbell, 0);
+	rings->has_doorbell = false;
+	if (is_last && qp->nic->config.strict &&
+	    !hns_record_read(qp->nic, rings->sq.record, &record) &&
+	    hns_doorbell_lead(&rings->sq, rings->doorbell, record))
+		report_doorbell(qp, rings->doorbell, record);
 }

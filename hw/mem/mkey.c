@@ -7,6 +7,7 @@
 
 #include "hw/core/qp.h"
 #include "hw/core/trace.h"
+#include "hw/mem/dma.h"
 
 #define ACCESS_REMOTE (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_ATOMIC)
 
@@ -16,18 +17,6 @@ struct transfer {
 	bool write;
 	unsigned int flags;
 };
-
-const char *mkey_kind_name(enum mkey_kind kind)
-{
-	static const char *const names[] = {
-		[MKEY_REGION] = "region",	   [MKEY_ON_DEMAND] = "on-demand region",
-		[MKEY_FAST] = "fast MR",	   [MKEY_FMR] = "FMR",
-		[MKEY_INDIRECT] = "indirect key",  [MKEY_WINDOW_1] = "type 1 window",
-		[MKEY_WINDOW_2] = "type 2 window",
-	};
-
-	return names[kind];
-}
 
 struct rights_text format_rights(unsigned int access)
 {
@@ -43,30 +32,30 @@ struct rights_text format_rights(unsigned int access)
 	return rights;
 }
 
-struct mkey *mkey_entry(struct nic *nic, uint32_t key)
+struct mkey *mkey_entry(struct nic *nic, uint32_t key, struct refusal *why)
 {
-	struct mkey *mkey = id_table_get(&nic->mkeys->table, key >> 8);
+	struct mkey *mkey = id_table_get(&nic->mkeys->table, key >> KEY_TAG_BITS);
 
 	if (!mkey)
-		refuse(&nic->why, "no-such-key", EINVAL,
+		refuse(why, "no-such-key", EINVAL,
 		       "key %#x names nothing: it was never issued here, or is deregistered", key);
 	return mkey;
 }
 
-struct mkey *mkey_find(struct nic *nic, uint32_t key)
+struct mkey *mkey_find(struct nic *nic, uint32_t key, struct refusal *why)
 {
-	struct mkey *mkey = mkey_entry(nic, key);
+	struct mkey *mkey = mkey_entry(nic, key, why);
 
 	if (!mkey || (mkey->key == key && mkey->valid))
 		return mkey;
 	if (mkey->key != key)
-		refuse(&nic->why, "key-wrong-tag", EINVAL,
-		       "key %#x has the wrong tag: that %s's key is %#x", key,
-		       mkey_kind_name(mkey->kind), mkey->key);
+		refuse(why, "key-wrong-tag", EINVAL,
+		       "key %#x has the wrong tag: that %s's key is %#x", key, mkey->title,
+		       mkey->key);
 	else
-		refuse(&nic->why, "key-not-valid", EINVAL,
+		refuse(why, "key-not-valid", EINVAL,
 		       "key %#x is not valid: the %s was invalidated, or never set up", key,
-		       mkey_kind_name(mkey->kind));
+		       mkey->title);
 	return NULL;
 }
 
@@ -77,24 +66,22 @@ static bool covers(const struct mkey *mkey, const struct key_access *access)
 	return offset <= mkey->length && access->length <= mkey->length - offset;
 }
 
-bool mkey_check_range(struct nic *nic, const struct mkey *mkey, const struct key_access *access)
+int mkey_check_range(const struct mkey *mkey, const struct key_access *access, struct refusal *why)
 {
 	if (covers(mkey, access))
-		return true;
-	refuse(&nic->why, "key-out-of-range", EINVAL,
-	       "the range %#" PRIx64 " + %" PRIu64 " is outside key %#x, which covers %#" PRIx64
-	       " + %" PRIu64,
-	       access->addr, access->length, mkey->key, mkey->iova, mkey->length);
-	return false;
+		return 0;
+	return refuse(why, "key-out-of-range", EINVAL,
+		      "the range %#" PRIx64 " + %" PRIu64
+		      " is outside key %#x, which covers %#" PRIx64 " + %" PRIu64,
+		      access->addr, access->length, mkey->key, mkey->iova, mkey->length);
 }
 
 /* The checks of admit() in full, with a reason for each. */
-static __attribute__((noinline)) struct mkey *admit_slowly(struct nic *nic,
-							   const struct key_access *access)
+static __attribute__((noinline)) struct mkey *
+admit_slowly(struct nic *nic, const struct key_access *access, struct refusal *why)
 {
-	struct mkey *mkey = mkey_find(nic, access->key);
+	struct mkey *mkey = mkey_find(nic, access->key, why);
 	const char *name = access->rights & ACCESS_REMOTE ? "rkey" : "lkey";
-	struct refusal *why = &nic->why;
 
 	if (!mkey)
 		return NULL;
@@ -110,21 +97,22 @@ static __attribute__((noinline)) struct mkey *admit_slowly(struct nic *nic,
 		       mkey->qp->qpn);
 	else if (access->rights & ~mkey->access)
 		refuse(why, "key-lacks-rights", EINVAL, "%s %#x lacks %s; the %s has %s", name,
-		       mkey->key, format_rights(access->rights).text, mkey_kind_name(mkey->kind),
+		       mkey->key, format_rights(access->rights).text, mkey->title,
 		       format_rights(mkey->access).text);
-	else if (mkey_check_range(nic, mkey, access))
+	else if (!mkey_check_range(mkey, access, why))
 		return mkey;
 	return NULL;
 }
 
-static inline struct mkey *admit(struct nic *nic, const struct key_access *access)
+static inline struct mkey *admit(struct nic *nic, const struct key_access *access,
+				 struct refusal *why)
 {
-	struct mkey *mkey = id_table_get(&nic->mkeys->table, access->key >> 8);
+	struct mkey *mkey = id_table_get(&nic->mkeys->table, access->key >> KEY_TAG_BITS);
 
 	if (mkey && mkey->key == access->key && mkey->valid && mkey->pd == access->pd &&
 	    !(access->rights & ~mkey->access) && covers(mkey, access) && !mkey_is_window(mkey))
 		return mkey;
-	return admit_slowly(nic, access);
+	return admit_slowly(nic, access, why);
 }
 
 void mkey_follow(const struct mkey *mkey, uint64_t offset, struct key_access *next)
@@ -149,13 +137,21 @@ void mkey_follow(const struct mkey *mkey, uint64_t offset, struct key_access *ne
 	next->length = MIN(next->length, at->extent.length - offset);
 }
 
-static bool dma_fault(struct nic *nic, const struct key_access *access)
+int mkey_page_fault(struct nic *nic, const struct mkey *mkey, uint64_t offset, uint64_t length,
+		    bool write, uint64_t *bus, struct refusal *why)
 {
-	refuse(&nic->why, "dma-fault", EFAULT,
-	       "DMA fault: key %#x translates some of the %" PRIu64 " bytes at %#" PRIx64
-	       " to a bus address with no page; see rnicemu translate",
-	       access->key, access->length, access->addr);
-	return false;
+	if (!nic->front_end_ops->page_fault(nic->front_end, mkey->cookie, offset, length, write,
+					    bus, why))
+		return 0;
+	return refusal_prefix(why, "page fault in %s %#x: ", mkey->title, mkey->key);
+}
+
+static int dma_fault(const struct key_access *access, struct refusal *why)
+{
+	return refuse(why, "dma-fault", EFAULT,
+		      "DMA fault: key %#x translates some of the %" PRIu64 " bytes at %#" PRIx64
+		      " to a bus address with no page; see rnicemu translate",
+		      access->key, access->length, access->addr);
 }
 
 static void trace_translation(const struct key_access *access, const struct transfer *transfer,
@@ -168,30 +164,36 @@ static void trace_translation(const struct key_access *access, const struct tran
 		      bus);
 }
 
-static bool move_contiguous(struct nic *nic, const struct key_access *access,
-			    const struct transfer *transfer, uint64_t bus)
+static int move_contiguous(struct nic *nic, const struct key_access *access,
+			   const struct transfer *transfer, uint64_t bus, struct refusal *why)
 {
 	struct host *host = nic->host;
+	int err;
 
 	trace_translation(access, transfer, bus);
-	return !(transfer->write ? host->ops->dma_write(host, bus, transfer->buf, access->length,
-							transfer->flags) :
-				   host->ops->dma_read(host, bus, transfer->buf, access->length)) ||
-	       dma_fault(nic, access);
+	if (transfer->write)
+		err = host->ops->dma_write(host, bus, transfer->buf, access->length,
+					   transfer->flags);
+	else
+		err = host->ops->dma_read(host, bus, transfer->buf, access->length);
+	return err ? dma_fault(access, why) : 0;
 }
 
-static inline bool move_paged(struct nic *nic, const struct mkey *mkey,
-			      const struct key_access *access, const struct transfer *transfer)
+static inline int move_paged(struct nic *nic, const struct mkey *mkey,
+			     const struct key_access *access, const struct transfer *transfer,
+			     struct refusal *why)
 {
 	uint64_t offset = access->addr - mkey->iova;
+	int err;
 
 	if (unlikely(nic->tracing))
 		trace_translation(access, transfer, mtt_translate(&mkey->mtt, offset));
-	return !(transfer->write ?
-			 mtt_write(nic->host, &mkey->mtt, offset, transfer->buf, access->length,
-				   transfer->flags) :
-			 mtt_read(nic->host, &mkey->mtt, offset, transfer->buf, access->length)) ||
-	       dma_fault(nic, access);
+	if (transfer->write)
+		err = mtt_write(nic->host, &mkey->mtt, offset, transfer->buf, access->length,
+				transfer->flags);
+	else
+		err = mtt_read(nic->host, &mkey->mtt, offset, transfer->buf, access->length);
+	return unlikely(err) ? dma_fault(access, why) : 0;
 }
 
 /* The keys below a window or an indirect key are used as local ones. */
@@ -204,39 +206,32 @@ static struct key_access below(const struct key_access *access, bool write)
 }
 
 static struct mkey *admit_below(struct nic *nic, const struct mkey *above,
-				const struct key_access *access)
+				const struct key_access *access, struct refusal *why)
 {
-	struct mkey *mkey = admit(nic, access);
+	struct mkey *mkey = admit(nic, access, why);
 
-	if (!mkey) {
-		struct refusal inner = nic->why;
-
-		refuse(&nic->why, inner.name, EINVAL, "behind %s %#x, %s",
-		       mkey_kind_name(above->kind), above->key, inner.text);
-	}
+	if (!mkey)
+		refusal_prefix(why, "behind %s %#x, ", above->title, above->key);
 	return mkey;
 }
 
-static bool move(struct nic *nic, struct mkey *mkey, const struct key_access *access,
-		 const struct transfer *transfer, unsigned int depth)
-{
-	uint64_t offset = access->addr - mkey->iova, bus;
+static int move(struct nic *nic, const struct mkey *mkey, const struct key_access *access,
+		const struct transfer *transfer, unsigned int depth, struct refusal *why);
 
-	if (mkey->kind == MKEY_ON_DEMAND)
-		return mkey->page_fault(mkey, offset, access->length, transfer->write, &bus) &&
-		       move_contiguous(nic, access, transfer, bus);
-	if (!mkey->extents)
-		return move_paged(nic, mkey, access, transfer);
-	if (depth == KEY_DEPTH_MAX) {
-		refuse(&nic->why, "key-too-deep", ELOOP,
-		       "key %#x lies more than %d indirect keys deep", mkey->key,
-		       KEY_DEPTH_MAX - 1);
-		return false;
-	}
-	for (uint64_t done = 0; done < access->length;) {
+static int move_extents(struct nic *nic, const struct mkey *mkey, const struct key_access *access,
+			const struct transfer *transfer, unsigned int depth, struct refusal *why)
+{
+	uint64_t offset = access->addr - mkey->iova;
+	int err = 0;
+
+	if (depth == KEY_DEPTH_MAX)
+		return refuse(why, "key-too-deep", ELOOP,
+			      "key %#x lies more than %d indirect keys deep", mkey->key,
+			      KEY_DEPTH_MAX - 1);
+	for (uint64_t done = 0; !err && done < access->length;) {
 		struct key_access next = below(access, transfer->write);
 		struct transfer piece = { transfer->buf + done, transfer->write, transfer->flags };
-		struct mkey *lower;
+		const struct mkey *lower;
 
 		next.length -= done;
 		mkey_follow(mkey, offset + done, &next);
@@ -244,55 +239,70 @@ static bool move(struct nic *nic, struct mkey *mkey, const struct key_access *ac
 		if (done < access->length)
 			piece.flags &= ~DMA_RELEASE;
 		if (mkey->privileged && next.key == PHYSICAL_LKEY) {
-			if (!move_contiguous(nic, &next, &piece, next.addr))
-				return false;
+			err = move_contiguous(nic, &next, &piece, next.addr, why);
 			continue;
 		}
-		lower = admit_below(nic, mkey, &next);
-		if (!lower || !move(nic, lower, &next, &piece, depth + 1))
-			return false;
+		lower = admit_below(nic, mkey, &next, why);
+		err = lower ? move(nic, lower, &next, &piece, depth + 1, why) : -why->code;
 	}
-	return true;
+	return err;
+}
+
+static int move(struct nic *nic, const struct mkey *mkey, const struct key_access *access,
+		const struct transfer *transfer, unsigned int depth, struct refusal *why)
+{
+	uint64_t bus;
+	int err;
+
+	if (mkey->mode == MKEY_MTT)
+		return move_paged(nic, mkey, access, transfer, why);
+	if (mkey->mode == MKEY_KLM)
+		return move_extents(nic, mkey, access, transfer, depth, why);
+	err = mkey_page_fault(nic, mkey, access->addr - mkey->iova, access->length, transfer->write,
+			      &bus, why);
+	return err ? err : move_contiguous(nic, access, transfer, bus, why);
 }
 
 /* The entries of an indirect key may be millions, so they are checked only as data passes. */
-bool mkey_check(struct nic *nic, const struct key_access *access)
+int mkey_check(struct nic *nic, const struct key_access *access, struct refusal *why)
 {
 	struct key_access next;
 	struct mkey *mkey;
 
 	if (!access->length)
-		return true;
-	mkey = admit(nic, access);
-	if (!mkey || !mkey_is_window(mkey))
-		return mkey;
+		return 0;
+	mkey = admit(nic, access, why);
+	if (!mkey)
+		return -why->code;
+	if (!mkey_is_window(mkey))
+		return 0;
 	next = below(access, access->rights & ACCESS_WRITES);
 	mkey_follow(mkey, access->addr - mkey->iova, &next);
-	return admit_below(nic, mkey, &next);
+	return admit_below(nic, mkey, &next, why) ? 0 : -why->code;
 }
 
-static inline bool access_memory(struct nic *nic, const struct key_access *access,
-				 const struct transfer *transfer)
+static inline int access_memory(struct nic *nic, const struct key_access *access,
+				const struct transfer *transfer, struct refusal *why)
 {
 	struct mkey *mkey;
 
 	if (unlikely(!access->length))
-		return true;
-	mkey = admit(nic, access);
+		return 0;
+	mkey = admit(nic, access, why);
 	if (unlikely(!mkey))
-		return false;
-	if (unlikely(mkey->kind != MKEY_REGION))
-		return move(nic, mkey, access, transfer, 1);
-	return move_paged(nic, mkey, access, transfer);
+		return -why->code;
+	if (unlikely(mkey->mode != MKEY_MTT))
+		return move(nic, mkey, access, transfer, 1, why);
+	return move_paged(nic, mkey, access, transfer, why);
 }
 
-bool mkey_read(struct nic *nic, const struct key_access *access, void *buf)
+int mkey_read(struct nic *nic, const struct key_access *access, void *buf, struct refusal *why)
 {
-	return access_memory(nic, access, &(struct transfer){ .buf = buf });
+	return access_memory(nic, access, &(struct transfer){ .buf = buf }, why);
 }
 
-bool mkey_write(struct nic *nic, const struct key_access *access, const void *buf,
-		unsigned int dma_flags)
+int mkey_write(struct nic *nic, const struct key_access *access, const void *buf,
+	       unsigned int dma_flags, struct refusal *why)
 {
-	return access_memory(nic, access, &(struct transfer){ (void *)buf, true, dma_flags });
+	return access_memory(nic, access, &(struct transfer){ (void *)buf, true, dma_flags }, why);
 }

@@ -1,24 +1,10 @@
 /* Memory keys: the checks and the translation that every payload byte passes. */
 #pragma once
 
-#include <infiniband/verbs.h>
-
-#include "hw/mem/mtt.h"
+#include "hw/keys.h"
 #include "util/id_table.h"
-#include "util/parse.h"
 
-struct nic;
 struct qp;
-
-/* The kernel's key for plain bus addresses. Only an indirect key of its own making may use it. */
-#define PHYSICAL_LKEY 0x200
-#define KEY_TAG_MASK 0xffU
-/* An access passes through at most this many keys. */
-#define KEY_DEPTH_MAX 4
-#define ACCESS_RIGHTS                                                                \
-	(IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ | \
-	 IBV_ACCESS_REMOTE_ATOMIC | IBV_ACCESS_MW_BIND)
-#define ACCESS_WRITES (IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC)
 
 /* One use of a key. */
 struct key_access {
@@ -28,14 +14,6 @@ struct key_access {
 	unsigned int rights; /* one ibv_access_flags bit, or 0 for a local read */
 	uint64_t addr;
 	uint64_t length;
-};
-
-/* One piece of an indirect key. */
-struct key_extent {
-	uint64_t addr;
-	uint32_t key;
-	uint32_t length;
-	uint32_t stride; /* from one repeat to the next */
 };
 
 /* A work request that changes a key. One allocation, which free() releases. */
@@ -60,25 +38,19 @@ struct key_op {
 	struct key_extent *extents;
 };
 
-enum mkey_kind {
-	MKEY_REGION,
-	MKEY_ON_DEMAND,
-	MKEY_FAST,
-	MKEY_FMR,
-	MKEY_INDIRECT,
-	MKEY_WINDOW_1,
-	MKEY_WINDOW_2,
-};
-
 /* Where an extent starts, counted from the start of one repeat. */
 struct placed_extent {
 	struct key_extent extent;
 	uint64_t start;
 };
 
-/* An entry of the NIC's key table. The kernel half fills it in; a key_op changes it later. */
+/* An entry of the NIC's key table. */
 struct mkey {
-	enum mkey_kind kind;
+	owner_t owner;
+	void *cookie;
+	const char *title;
+	enum mkey_mode mode;
+	unsigned int flags;
 	uint32_t key;
 	uint32_t pd;
 	unsigned int access;
@@ -87,10 +59,7 @@ struct mkey {
 	uint32_t room;	 /* for the pages or extents of a key_op */
 	uint64_t iova, length;
 
-	struct mtt mtt; /* the key owns the pages only for MKEY_FAST */
-	/* MKEY_ON_DEMAND: makes the range present and contiguous at `*bus`, or sets nic->why. */
-	bool (*page_fault)(struct mkey *mkey, uint64_t offset, uint64_t length, bool write,
-			   uint64_t *bus);
+	struct mtt mtt;
 
 	/* Windows and indirect keys. */
 	struct placed_extent *extents;
@@ -102,41 +71,30 @@ struct mkey {
 struct mkeys {
 	struct id_table table;
 	uint32_t windows;
+	uint64_t mtt_entries; /* taken from the model's pool */
 };
 
 static inline bool mkey_is_window(const struct mkey *mkey)
 {
-	return mkey->kind == MKEY_WINDOW_1 || mkey->kind == MKEY_WINDOW_2;
-}
-
-/* The same index with the next tag. */
-static inline uint32_t key_rolled(uint32_t key)
-{
-	return (key & ~KEY_TAG_MASK) | ((key + 1) & KEY_TAG_MASK);
+	return mkey->flags & MKEY_WINDOW;
 }
 
 /* Zeroed, with room for `count` entries: pages for KEY_REGISTER, otherwise extents. */
 struct key_op *key_op_new(int kind, uint32_t count);
 
-struct mkeys *mkeys_new(struct nic *nic);
+struct mkeys *mkeys_new(void);
 void mkeys_free(struct mkeys *mkeys);
-/* Gives it a key with a random tag; -ENOMEM, with nic->why, past max_mr or max_mw. */
-int mkey_add(struct nic *nic, struct mkey *mkey);
+/* Gives it an index. */
+int mkey_add(struct nic *nic, struct mkey *mkey, uint8_t tag, struct refusal *why);
 void mkey_remove(struct nic *nic, struct mkey *mkey);
-/* These give NULL and set nic->why. The first ignores the tag; the second wants a valid key. */
-struct mkey *mkey_entry(struct nic *nic, uint32_t key);
-struct mkey *mkey_find(struct nic *nic, uint32_t key);
-/* Whether the key covers the bytes, whatever their PD and rights; sets nic->why if not. */
-bool mkey_check_range(struct nic *nic, const struct mkey *mkey, const struct key_access *access);
-/* "region", "type 2 window". */
-const char *mkey_kind_name(enum mkey_kind kind);
-
-struct rights_text {
-	char text[80];
-};
-
-/* "LOCAL_WRITE|REMOTE_READ", or "local read only". */
-struct rights_text format_rights(unsigned int access);
+/* These give NULL with a refusal. The first ignores the tag; the second wants a valid key. */
+struct mkey *mkey_entry(struct nic *nic, uint32_t key, struct refusal *why);
+struct mkey *mkey_find(struct nic *nic, uint32_t key, struct refusal *why);
+/* Whether the key covers the bytes, whatever their PD and rights. */
+int mkey_check_range(const struct mkey *mkey, const struct key_access *access, struct refusal *why);
+/* For MKEY_ON_DEMAND. */
+int mkey_page_fault(struct nic *nic, const struct mkey *mkey, uint64_t offset, uint64_t length,
+		    bool write, uint64_t *bus, struct refusal *why);
 
 /*
  * Where byte `offset` of a window or an indirect key leads: sets key and addr, and cuts length at
@@ -144,16 +102,13 @@ struct rights_text format_rights(unsigned int access);
  */
 void mkey_follow(const struct mkey *mkey, uint64_t offset, struct key_access *next);
 
-/*
- * All of these return false and set nic->why when the key refuses. The two that move data check
- * first, then queue DMA as host_ops describes.
- */
-bool mkey_check(struct nic *nic, const struct key_access *access);
-bool mkey_read(struct nic *nic, const struct key_access *access, void *buf);
-bool mkey_write(struct nic *nic, const struct key_access *access, const void *buf,
-		unsigned int dma_flags);
-bool mkey_apply(struct qp *qp, const struct key_op *op);
+/* The two that move data check first, and then queue DMA as host_ops describes. */
+int mkey_check(struct nic *nic, const struct key_access *access, struct refusal *why);
+int mkey_read(struct nic *nic, const struct key_access *access, void *buf, struct refusal *why);
+int mkey_write(struct nic *nic, const struct key_access *access, const void *buf,
+	       unsigned int dma_flags, struct refusal *why);
+int mkey_apply(struct qp *qp, const struct key_op *op, struct refusal *why);
 /* For SEND with invalidate. */
-bool mkey_invalidate_remote(struct qp *qp, uint32_t key);
+int mkey_invalidate_remote(struct qp *qp, uint32_t key, struct refusal *why);
 /* Invalidates the windows that are bound to a QP that is going away. */
 void mkey_forget_qp(struct qp *qp);

@@ -3,8 +3,8 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/random.h>
 
+#include "hw/core/objects.h"
 #include "hw/core/qp.h"
 #include "hw/mem/mkey.h"
 
@@ -12,9 +12,7 @@
 #define FIRST_INDEX 0x10
 #define INDEX_LIMIT (1U << 24)
 
-#define deny(nic, ...) (refuse(&(nic)->why, "key-op", EINVAL, __VA_ARGS__), false)
-
-struct mkeys *mkeys_new(struct nic *nic)
+struct mkeys *mkeys_new(void)
 {
 	struct mkeys *mkeys = xzalloc(sizeof(*mkeys));
 
@@ -28,24 +26,15 @@ void mkeys_free(struct mkeys *mkeys)
 	free(mkeys);
 }
 
-int mkey_add(struct nic *nic, struct mkey *mkey)
+int mkey_add(struct nic *nic, struct mkey *mkey, uint8_t tag, struct refusal *why)
 {
-	struct mkeys *mkeys = nic->mkeys;
-	bool window = mkey_is_window(mkey);
-	uint32_t used = window ? mkeys->windows : mkeys->table.count - mkeys->windows;
 	uint32_t index;
-	uint8_t tag;
+	int err = object_add(&nic->mkeys->table, mkey, &index, why);
 
-	if (getrandom(&tag, sizeof(tag), 0) < 0)
-		return refuse(&nic->why, "key-tag", ENOMEM, "no random tag for the key: %m");
-	if (used >= (window ? nic->model->max_mw : nic->model->max_mr) ||
-	    id_table_add(&mkeys->table, mkey, &index))
-		return refuse(&nic->why, "key-limit", ENOMEM,
-			      "%u %s exist, and %s allows no more (%s)", used,
-			      window ? "windows" : "regions", nic->model->title,
-			      window ? "max_mw" : "max_mr");
-	mkeys->windows += window;
-	mkey->key = index << 8 | tag;
+	if (err)
+		return err;
+	nic->mkeys->windows += mkey_is_window(mkey);
+	mkey->key = index << KEY_TAG_BITS | tag;
 	return 0;
 }
 
@@ -61,10 +50,8 @@ void mkey_remove(struct nic *nic, struct mkey *mkey)
 {
 	invalidate(mkey);
 	free(mkey->extents);
-	if (mkey->kind == MKEY_FAST)
-		free(mkey->mtt.pages);
 	nic->mkeys->windows -= mkey_is_window(mkey);
-	id_table_remove(&nic->mkeys->table, mkey->key >> 8);
+	id_table_remove(&nic->mkeys->table, mkey->key >> KEY_TAG_BITS);
 }
 
 void mkey_forget_qp(struct qp *qp)
@@ -104,62 +91,85 @@ static void validate(struct mkey *mkey, const struct key_op *op)
 	}
 }
 
-static bool check_kind(struct nic *nic, const struct mkey *mkey, enum mkey_kind kind)
+/* What a work request needs of the key that it loads. */
+struct key_form {
+	const char *title;
+	enum mkey_mode mode;
+	unsigned int flags;
+};
+
+static const struct key_form fast_mr = { "fast MR", MKEY_MTT,
+					 MKEY_CHANGEABLE | MKEY_INVALIDATABLE },
+			     indirect_key = { "indirect key", MKEY_KLM,
+					      MKEY_CHANGEABLE | MKEY_INVALIDATABLE },
+			     window_1 = { "type 1 window", MKEY_KLM,
+					  MKEY_CHANGEABLE | MKEY_WINDOW },
+			     window_2 = { "type 2 window", MKEY_KLM,
+					  MKEY_CHANGEABLE | MKEY_WINDOW | MKEY_INVALIDATABLE };
+
+static int check_form(const struct mkey *mkey, const struct key_form *form, struct refusal *why)
 {
-	return mkey->kind == kind ||
-	       deny(nic, "key %#x is of the kind \"%s\", and this request is for the kind \"%s\"",
-		    mkey->key, mkey_kind_name(mkey->kind), mkey_kind_name(kind));
+	if (mkey->mode == form->mode && mkey->flags == form->flags)
+		return 0;
+	return refuse(why, "wrong-kind-of-key", EINVAL,
+		      "key %#x is of the kind \"%s\", and this request is for the kind \"%s\"",
+		      mkey->key, mkey->title, form->title);
 }
 
-static bool check_free(struct nic *nic, const struct mkey *mkey)
+static int check_free(const struct mkey *mkey, struct refusal *why)
 {
-	return !mkey->valid || deny(nic, "%s %#x is still valid; invalidate it first",
-				    mkey_kind_name(mkey->kind), mkey->key);
+	if (!mkey->valid)
+		return 0;
+	return refuse(why, "key-still-valid", EINVAL, "%s %#x is still valid; invalidate it first",
+		      mkey->title, mkey->key);
 }
 
-static bool check_room(struct nic *nic, const struct mkey *mkey, const struct key_op *op)
+static int check_room(const struct mkey *mkey, const struct key_op *op, struct refusal *why)
 {
-	return op->count <= mkey->room ||
-	       deny(nic, "%s %#x has room for %u entries, not %u", mkey_kind_name(mkey->kind),
-		    mkey->key, mkey->room, op->count);
+	if (op->count <= mkey->room)
+		return 0;
+	return refuse(why, "key-room", EINVAL, "%s %#x has room for %u entries, not %u",
+		      mkey->title, mkey->key, mkey->room, op->count);
 }
 
-static bool check_pd(const struct qp *qp, const struct mkey *mkey)
+static int check_pd(const struct qp *qp, const struct mkey *mkey, struct refusal *why)
 {
-	return qp->privileged || mkey->pd == qp->pd ||
-	       deny(qp->nic, "%s %#x is in PD %u, and the QP is in PD %u",
-		    mkey_kind_name(mkey->kind), mkey->key, mkey->pd, qp->pd);
+	if (qp->privileged || mkey->pd == qp->pd)
+		return 0;
+	return refuse(why, "key-other-pd", EINVAL, "%s %#x is in PD %u, and the QP is in PD %u",
+		      mkey->title, mkey->key, mkey->pd, qp->pd);
 }
 
-static bool apply_invalidate(struct qp *qp, struct mkey *mkey, uint32_t key)
+static int apply_invalidate(struct mkey *mkey, uint32_t key, struct refusal *why)
 {
-	if (mkey->kind != MKEY_FAST && mkey->kind != MKEY_INDIRECT && mkey->kind != MKEY_WINDOW_2)
-		return deny(
-			qp->nic,
+	if (!(mkey->flags & MKEY_INVALIDATABLE))
+		return refuse(
+			why, "key-not-invalidatable", EINVAL,
 			"%s %#x cannot be invalidated; only a fast MR, an indirect key or a type 2 window can",
-			mkey_kind_name(mkey->kind), key);
+			mkey->title, key);
 	if (key != mkey->key)
-		return deny(qp->nic, "key %#x has the wrong tag: that %s's key is %#x", key,
-			    mkey_kind_name(mkey->kind), mkey->key);
+		return refuse(why, "key-wrong-tag", EINVAL,
+			      "key %#x has the wrong tag: that %s's key is %#x", key, mkey->title,
+			      mkey->key);
 	invalidate(mkey);
-	return true;
+	return 0;
 }
 
-static bool apply_register(struct qp *qp, struct mkey *mkey, const struct key_op *op)
+static int apply_register(struct qp *qp, struct mkey *mkey, const struct key_op *op,
+			  struct refusal *why)
 {
-	struct nic *nic = qp->nic;
 	uint64_t page_size = op->page_shift < 32 ? UINT64_C(1) << op->page_shift : 0;
 	uint64_t first = op->iova & (page_size - 1), span = op->count * page_size;
 
 	if (!qp->privileged)
-		return deny(nic, "only the kernel may register a list of physical pages");
-	if (!check_kind(nic, mkey, MKEY_FAST) || !check_free(nic, mkey) ||
-	    !check_room(nic, mkey, op))
-		return false;
+		return refuse(why, "umr-physical-pages", EINVAL,
+			      "only the kernel may register a list of physical pages");
+	if (check_form(mkey, &fast_mr, why) || check_free(mkey, why) || check_room(mkey, op, why))
+		return -EINVAL;
 	if (first >= span || op->length > span - first)
-		return deny(nic,
-			    "%u pages of 2^%u bytes do not hold %" PRIu64 " bytes at %#" PRIx64,
-			    op->count, op->page_shift, op->length, op->iova);
+		return refuse(why, "page-list-too-short", EINVAL,
+			      "%u pages of 2^%u bytes do not hold %" PRIu64 " bytes at %#" PRIx64,
+			      op->count, op->page_shift, op->length, op->iova);
 	mkey->mtt = (struct mtt){
 		.pages = xreallocarray(mkey->mtt.pages, op->count, sizeof(*op->pages)),
 		.count = op->count,
@@ -170,7 +180,7 @@ static bool apply_register(struct qp *qp, struct mkey *mkey, const struct key_op
 	for (uint32_t i = 0; i < op->count; i++)
 		mkey->mtt.pages[i] = align_down(op->pages[i], page_size);
 	validate(mkey, op);
-	return true;
+	return 0;
 }
 
 static void set_extents(struct mkey *mkey, const struct key_extent *extents, uint32_t count)
@@ -184,39 +194,40 @@ static void set_extents(struct mkey *mkey, const struct key_extent *extents, uin
 	}
 }
 
-static bool check_bind_target(struct qp *qp, const struct key_op *op)
+static int check_bind_target(struct qp *qp, const struct key_op *op, struct refusal *why)
 {
-	struct nic *nic = qp->nic;
-	const struct mkey *mr = mkey_find(nic, op->extents[0].key);
+	const struct mkey *mr = mkey_find(qp->nic, op->extents[0].key, why);
 	struct key_access range = { .addr = op->extents[0].addr, .length = op->length };
 
-	if (!mr || !check_pd(qp, mr))
-		return false;
+	if (!mr || check_pd(qp, mr, why))
+		return -EINVAL;
 	if (mkey_is_window(mr) || !(mr->access & IBV_ACCESS_MW_BIND))
-		return deny(nic, "a window needs a region with MW_BIND, and %s %#x has %s",
-			    mkey_kind_name(mr->kind), mr->key, format_rights(mr->access).text);
+		return refuse(why, "bind-without-right", EINVAL,
+			      "a window needs a region with MW_BIND, and %s %#x has %s", mr->title,
+			      mr->key, format_rights(mr->access).text);
 	if (op->access & (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC) &&
 	    !(mr->access & IBV_ACCESS_LOCAL_WRITE))
-		return deny(nic, "a writable window needs LOCAL_WRITE, and region %#x has %s",
-			    mr->key, format_rights(mr->access).text);
-	return mkey_check_range(nic, mr, &range);
+		return refuse(why, "access-needs-local-write", EINVAL,
+			      "a writable window needs LOCAL_WRITE, and region %#x has %s", mr->key,
+			      format_rights(mr->access).text);
+	return mkey_check_range(mr, &range, why);
 }
 
-static bool apply_bind(struct qp *qp, struct mkey *mkey, const struct key_op *op)
+static int apply_bind(struct qp *qp, struct mkey *mkey, const struct key_op *op,
+		      struct refusal *why)
 {
-	struct nic *nic = qp->nic;
-
-	if (!check_kind(nic, mkey, op->type2 ? MKEY_WINDOW_2 : MKEY_WINDOW_1))
-		return false;
-	if ((op->type2 || op->must_be_free) && !check_free(nic, mkey))
-		return false;
+	if (check_form(mkey, op->type2 ? &window_2 : &window_1, why))
+		return -EINVAL;
+	if ((op->type2 || op->must_be_free) && check_free(mkey, why))
+		return -EINVAL;
 	if (!op->type2 && op->access & IBV_ACCESS_ZERO_BASED)
-		return deny(nic, "only a type 2 window can be zero-based");
+		return refuse(why, "bind-arguments", EINVAL,
+			      "only a type 2 window can be zero-based");
 	if (op->length) {
 		if (!op->count)
-			return deny(nic, "the bind names no region");
-		if (!check_bind_target(qp, op))
-			return false;
+			return refuse(why, "bind-arguments", EINVAL, "the bind names no region");
+		if (check_bind_target(qp, op, why))
+			return -EINVAL;
 		set_extents(mkey, op->extents, 1);
 	}
 	validate(mkey, op);
@@ -226,63 +237,65 @@ static bool apply_bind(struct qp *qp, struct mkey *mkey, const struct key_op *op
 	} else if (!op->length) {
 		invalidate(mkey);
 	}
-	return true;
+	return 0;
 }
 
-static bool apply_indirect(struct qp *qp, struct mkey *mkey, const struct key_op *op)
+static int apply_indirect(struct qp *qp, struct mkey *mkey, const struct key_op *op,
+			  struct refusal *why)
 {
-	struct nic *nic = qp->nic;
 	uint64_t period = 0, span;
 
-	if (!check_kind(nic, mkey, MKEY_INDIRECT) || (op->must_be_free && !check_free(nic, mkey)))
-		return false;
+	if (check_form(mkey, &indirect_key, why) || (op->must_be_free && check_free(mkey, why)))
+		return -EINVAL;
 	if (!op->keep_layout) {
-		if (!check_room(nic, mkey, op))
-			return false;
+		if (check_room(mkey, op, why))
+			return -EINVAL;
 		for (uint32_t i = 0; i < op->count; i++)
 			period += op->extents[i].length;
 		if (!__builtin_mul_overflow(period, MAX(op->repeat, 1), &span) && op->length > span)
-			return deny(nic,
-				    "the key's length is %" PRIu64
-				    ", and its entries hold %" PRIu64,
-				    op->length, span);
+			return refuse(why, "page-list-too-short", EINVAL,
+				      "the key's length is %" PRIu64
+				      ", and its entries hold %" PRIu64,
+				      op->length, span);
 		set_extents(mkey, op->extents, op->count);
 		mkey->privileged = qp->privileged;
 	}
 	validate(mkey, op);
-	return true;
+	return 0;
 }
 
-bool mkey_apply(struct qp *qp, const struct key_op *op)
+int mkey_apply(struct qp *qp, const struct key_op *op, struct refusal *why)
 {
-	struct mkey *mkey = mkey_entry(qp->nic, op->key);
+	struct mkey *mkey = mkey_entry(qp->nic, op->key, why);
 
-	if (!mkey || !check_pd(qp, mkey))
-		return false;
+	if (!mkey || check_pd(qp, mkey, why))
+		return -EINVAL;
 	switch (op->kind) {
 	case KEY_INVALIDATE:
-		return apply_invalidate(qp, mkey, op->key);
+		return apply_invalidate(mkey, op->key, why);
 	case KEY_REGISTER:
-		return apply_register(qp, mkey, op);
+		return apply_register(qp, mkey, op, why);
 	case KEY_BIND:
-		return apply_bind(qp, mkey, op);
+		return apply_bind(qp, mkey, op, why);
 	case KEY_INDIRECT:
-		return apply_indirect(qp, mkey, op);
+		return apply_indirect(qp, mkey, op, why);
 	}
 	abort();
 }
 
-bool mkey_invalidate_remote(struct qp *qp, uint32_t key)
+int mkey_invalidate_remote(struct qp *qp, uint32_t key, struct refusal *why)
 {
-	struct mkey *mkey = mkey_entry(qp->nic, key);
+	struct mkey *mkey = mkey_entry(qp->nic, key, why);
 
 	if (!mkey)
-		return false;
+		return -EINVAL;
 	/* Not the QP's own: an XRC request takes the PD of the SRQ that it names. */
 	if (mkey->pd != qp->resp.pd)
-		return deny(qp->nic, "%s %#x is in PD %u, and the queue is in PD %u",
-			    mkey_kind_name(mkey->kind), key, mkey->pd, qp->resp.pd);
+		return refuse(why, "key-other-pd", EINVAL,
+			      "%s %#x is in PD %u, and the queue is in PD %u", mkey->title, key,
+			      mkey->pd, qp->resp.pd);
 	if (mkey->qp && mkey->qp != qp)
-		return deny(qp->nic, "type 2 window %#x is bound to QP %#x", key, mkey->qp->qpn);
-	return apply_invalidate(qp, mkey, key);
+		return refuse(why, "window-other-qp", EINVAL,
+			      "type 2 window %#x is bound to QP %#x", key, mkey->qp->qpn);
+	return apply_invalidate(mkey, key, why);
 }

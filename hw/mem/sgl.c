@@ -44,30 +44,31 @@ static bool next_piece(struct cursor *c)
 	return true;
 }
 
-bool sgl_read(const struct sgl *sgl, uint64_t offset, uint8_t *buf, uint64_t length)
+int sgl_read(const struct sgl *sgl, uint64_t offset, uint8_t *buf, uint64_t length,
+	     struct refusal *why)
 {
 	for (struct cursor c = cursor_at(sgl, offset, length, 0); next_piece(&c);
 	     buf += c.piece.length)
-		if (!mkey_read(sgl->qp->nic, &c.piece, buf))
-			return false;
-	return true;
+		if (mkey_read(sgl->qp->nic, &c.piece, buf, why))
+			return -why->code;
+	return 0;
 }
 
-bool sgl_write(const struct sgl *sgl, uint64_t offset, const uint8_t *buf, uint64_t length,
-	       unsigned int dma_flags)
+int sgl_write(const struct sgl *sgl, uint64_t offset, const uint8_t *buf, uint64_t length,
+	      unsigned int dma_flags, struct refusal *why)
 {
 	for (struct cursor c = cursor_at(sgl, offset, length, IBV_ACCESS_LOCAL_WRITE);
 	     next_piece(&c); buf += c.piece.length)
-		if (!mkey_write(sgl->qp->nic, &c.piece, buf,
-				c.left ? dma_flags & ~DMA_RELEASE : dma_flags))
-			return false;
-	return true;
+		if (mkey_write(sgl->qp->nic, &c.piece, buf,
+			       c.left ? dma_flags & ~DMA_RELEASE : dma_flags, why))
+			return -why->code;
+	return 0;
 }
 
-bool sgl_check(const struct sgl *sgl, uint64_t length)
+int sgl_check(const struct sgl *sgl, uint64_t length, struct refusal *why)
 {
 	for (struct cursor c = cursor_at(sgl, 0, length, IBV_ACCESS_LOCAL_WRITE); next_piece(&c);)
-		if (!mkey_check(sgl->qp->nic, &c.piece))
-			return false;
-	return true;
+		if (mkey_check(sgl->qp->nic, &c.piece, why))
+			return -why->code;
+	return 0;
 }

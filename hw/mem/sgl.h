@@ -13,8 +13,9 @@ struct sgl {
 uint64_t sgl_length(const struct sge *sge, uint32_t count);
 
 /* The range is within the list. These fail, and queue DMA, as mkey_read() does. */
-bool sgl_read(const struct sgl *sgl, uint64_t offset, uint8_t *buf, uint64_t length);
-bool sgl_write(const struct sgl *sgl, uint64_t offset, const uint8_t *buf, uint64_t length,
-	       unsigned int dma_flags);
+int sgl_read(const struct sgl *sgl, uint64_t offset, uint8_t *buf, uint64_t length,
+	     struct refusal *why);
+int sgl_write(const struct sgl *sgl, uint64_t offset, const uint8_t *buf, uint64_t length,
+	      unsigned int dma_flags, struct refusal *why);
 /* Whether the first `length` bytes could be written. */
-bool sgl_check(const struct sgl *sgl, uint64_t length);
+int sgl_check(const struct sgl *sgl, uint64_t length, struct refusal *why);

@@ -46,13 +46,6 @@ static const struct {
 	[IBV_WC_REM_ABORT_ERR] = { MLX5_CQE_SYNDROME_REMOTE_ABORTED_ERR, 0 },
 };
 
-uint64_t mlx5_cycles(const struct nic *nic, uint64_t time)
-{
-	uint64_t khz = nic->model->hca_core_clock;
-
-	return time / MSEC * khz + time % MSEC * khz / MSEC;
-}
-
 static void encode_error(const struct completion *completion, struct mlx5_err_cqe *cqe)
 {
 	/* The provider shows a syndrome that it does not know, such as 0, as a general error. */
@@ -85,7 +78,7 @@ static void encode_recv(const struct completion *completion, struct mlx5_cqe64 *
 
 	if (opcode != MLX5_CQE_RESP_SEND)
 		cqe->imm_inval_pkey = htobe32(completion->imm);
-	if (completion->qp->type == IBV_QPT_UD)
+	if (completion->qp->type == QP_UD)
 		cqe->flags_rqpn =
 			htobe32(CQE_GRH | completion->src_qpn |
 				(gid_is_ipv4(&completion->src) ? CQE_ROCE_IPV4 : CQE_ROCE_IPV6));
@@ -100,7 +93,7 @@ static void encode_success(const struct nic *nic, const struct completion *compl
 	if (completion->is_recv)
 		encode_recv(completion, cqe);
 	cqe->byte_cnt = htobe32(completion->byte_len);
-	cqe->timestamp = htobe64(mlx5_cycles(nic, completion->timestamp));
+	cqe->timestamp = htobe64(mlx5_cycles(nic->model, completion->timestamp));
 	if (!completion->data || !completion->byte_len)
 		return;
 	if (completion->byte_len <= offsetof(struct mlx5_cqe64, srqn_uidx)) {
@@ -114,19 +107,18 @@ static void encode_success(const struct nic *nic, const struct completion *compl
 
 static int put_entry(struct cq *cq, struct cqe128 *entry)
 {
-	const struct mlx5_cq_rings *rings = cq->rings;
-	uint64_t end = (uint64_t)((cq->producer & (cq->depth - 1)) + 1) * rings->cqe_size;
+	uint64_t end = (uint64_t)((cq->producer & (cq->depth - 1)) + 1) * cq->cqe_size;
 	size_t size =
 		entry->good.op_own & MLX5_INLINE_SCATTER_64 ? sizeof(*entry) : sizeof(entry->good);
 
 	if (cq->producer & cq->depth)
 		entry->good.op_own |= MLX5_CQE_OWNER_MASK;
 	/* The owner bit is in the last byte, which the provider reads before its barrier. */
-	return mtt_write(cq->nic->host, rings->buf, end - size, (uint8_t *)(entry + 1) - size, size,
-			 DMA_COMPLETION | DMA_RELEASE);
+	return mtt_write(cq->nic->host, &cq->buffer, end - size, (uint8_t *)(entry + 1) - size,
+			 size, DMA_COMPLETION | DMA_RELEASE);
 }
 
-void mlx5_write_cqe(struct cq *cq, const struct completion *completion)
+int mlx5_write_cqe(struct cq *cq, const struct completion *completion)
 {
 	struct qp *qp = completion->qp;
 	struct mlx5_qp_rings *rings = qp->rings;
@@ -138,7 +130,7 @@ void mlx5_write_cqe(struct cq *cq, const struct completion *completion)
 		wqe_opcode = completion->native_opcode;
 		rings->retired =
 			completion->index + (completion->native_opcode >> NATIVE_BLOCKS_SHIFT);
-	} else if (qp->type == IBV_QPT_XRC_RECV) {
+	} else if (qp->type == QP_XRC_TARGET) {
 		uidx = ((const struct mlx5_srq_rings *)completion->srq->rings)->uidx;
 	}
 	if (completion->status == IBV_WC_SUCCESS)
@@ -148,24 +140,23 @@ void mlx5_write_cqe(struct cq *cq, const struct completion *completion)
 	entry.good.srqn_uidx = htobe32(uidx);
 	entry.good.sop_drop_qpn = htobe32((uint32_t)wqe_opcode << 24 | qp->qpn);
 	entry.good.wqe_counter = htobe16(completion->index);
-	put_entry(cq, &entry);
+	return put_entry(cq, &entry);
 }
 
-static int read_consumer(struct cq *cq, uint32_t *consumer)
+static int read_consumer(struct cq *cq, uint32_t *consumer, struct refusal *why)
 {
-	const struct mlx5_cq_rings *rings = cq->rings;
 	__be32 word = 0;
-	int error = ring_sync(cq->nic, record_read(cq->nic, &rings->record, MLX5_CQ_SET_CI, &word));
+	int error = ring_sync(cq->nic, record_read(cq->nic, cq->record, &word), why);
 
 	*consumer = be32toh(word) & MLX5_CI_MASK;
 	return error;
 }
 
-int mlx5_cq_unread(struct cq *cq)
+int mlx5_cq_unread(struct cq *cq, struct refusal *why)
 {
 	struct mlx5_cq_rings *rings = cq->rings;
 	uint32_t consumer, unread;
-	int error = read_consumer(cq, &consumer);
+	int error = read_consumer(cq, &consumer, why);
 
 	if (error)
 		return error;
@@ -180,21 +171,22 @@ int mlx5_cq_unread(struct cq *cq)
 	return (int)unread;
 }
 
-int mlx5_cq_end_ring(struct cq *cq)
+int mlx5_end_cq_ring(struct cq *cq, struct refusal *why)
 {
 	struct mlx5_cq_rings *rings = cq->rings;
 	struct cqe128 entry = { .good.op_own = MLX5_CQE_RESIZE_CQ << CQE_OPCODE_SHIFT };
-	int error = read_consumer(cq, &rings->resize_ci);
+	int error = read_consumer(cq, &rings->resize_ci, why);
 
-	if (!error)
-		error = put_entry(cq, &entry);
 	if (error)
 		return error;
+	if (put_entry(cq, &entry))
+		return refuse(why, "cqe-unwritable", EFAULT, "its ring cannot be written");
 	nic_sync(cq->nic);
 	/* The provider moves each unread entry up by one, into the place that this one took. */
 	cq->producer++;
 	cq->announced++;
 	cq->solicited++;
+	cq->arm_consumer++;
 	rings->resize_cqes++;
 	return 0;
 }
@@ -214,32 +206,38 @@ static void check_arm(struct cq *cq, __be32 word)
 			    cq->cqn, field_get_be(&word, arm_sn), cq->events, cq->events % 4);
 }
 
-bool mlx5_cq_armed(struct cq *cq, struct cq_arm *arm)
+/* An arming that carries the sequence number of an event that has come is spent. */
+void mlx5_arm_cq(struct cq *cq, __be32 word)
 {
-	const struct mlx5_cq_rings *rings = cq->rings;
-	__be32 word;
+	uint32_t unread = (cq->producer - field_get_be(&word, arm_ci)) & MLX5_CI_MASK;
 
-	if (ring_sync(cq->nic, record_read(cq->nic, &rings->record, MLX5_CQ_ARM_DB, &word)) ||
-	    word == MLX5_NEVER_ARMED)
-		return false;
 	if (unlikely(cq->nic->config.strict))
 		check_arm(cq, word);
-	arm->solicited_only = field_get_be(&word, arm_solicited);
-	arm->unread = (cq->producer - field_get_be(&word, arm_ci)) & MLX5_CI_MASK;
-	return field_get_be(&word, arm_sn) == cq->events % 4;
+	if (field_get_be(&word, arm_sn) == cq->events % 4)
+		cq_arm(cq, field_get_be(&word, arm_solicited), unread);
+}
+
+void mlx5_arm_cq_by_record(struct cq *cq)
+{
+	uint64_t record = MLX5_RECORD_WORD(cq->record, MLX5_CQ_ARM_DB);
+	struct refusal ignored;
+	__be32 word;
+
+	if (!ring_sync(cq->nic, record_read(cq->nic, record, &word), &ignored) &&
+	    word != MLX5_NEVER_ARMED)
+		mlx5_arm_cq(cq, word);
 }
 
 /* A wrong stride or count shows at one end of the ring or the other. */
 void mlx5_check_empty_ring(struct cq *cq)
 {
-	const struct mlx5_cq_rings *rings = cq->rings;
 	uint32_t count = MIN(cq->depth, CQE_OWNER_SCAN);
 
 	for (uint32_t i = 0; i < count; i++) {
 		uint32_t slot = i < count / 2 ? i : cq->depth - count + i;
 		uint8_t op_own;
 
-		if (mtt_fetch(cq->nic->host, rings->buf, (uint64_t)(slot + 1) * rings->cqe_size - 1,
+		if (mtt_fetch(cq->nic->host, &cq->buffer, (uint64_t)(slot + 1) * cq->cqe_size - 1,
 			      &op_own, 1))
 			return;
 		if (op_own >> CQE_OPCODE_SHIFT != MLX5_CQE_INVALID &&

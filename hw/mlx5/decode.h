@@ -2,6 +2,7 @@
 #pragma once
 
 #include "hw/core/qp.h"
+#include "hw/mlx5/rings.h"
 #include "hw/mlx5/wqe.h"
 
 enum segment {
@@ -80,12 +81,13 @@ const uint8_t *wqe_need(struct wqe *wqe, struct send_wr *wr, enum segment kind, 
 /* Queues the read of `count` entries from `index` on, which may wrap. */
 int ring_read(struct nic *nic, const struct mlx5_ring *ring, uint32_t index, uint32_t count,
 	      uint8_t *buf);
-/* Queues the read of one word. */
-int record_read(struct nic *nic, const struct record *record, unsigned int word, __be32 *buf);
-/* Performs the queued reads. `error` is that of queueing them; any error sets nic->why. */
-int ring_sync(struct nic *nic, int error);
+/* Queues the read of one word of a doorbell record. */
+int record_read(struct nic *nic, uint64_t record, __be32 *buf);
+/* Performs the queued reads. `error` is that of queueing them. */
+int ring_sync(struct nic *nic, int error, struct refusal *why);
 /* Takes a new value of the record, unless it announces more than the ring holds. */
-int ring_advance(struct queue_name queue, struct mlx5_ring *ring, uint16_t posted);
+int ring_advance(struct queue_name queue, struct mlx5_ring *ring, uint16_t posted,
+		 struct refusal *why);
 
 static inline uint16_t ring_waiting(const struct mlx5_ring *ring)
 {
@@ -107,24 +109,27 @@ void mlx5_decode_umr(struct qp *qp, struct wqe *wqe, struct send_wr *wr);
 /* A data pointer segment. */
 struct sge mlx5_decode_sge(const uint8_t *segment);
 
-int mlx5_fetch_recv(struct qp *qp, struct recv_list *list, unsigned int max);
-int mlx5_fetch_srq(struct srq *srq, struct recv_wr **wr);
-void mlx5_write_cqe(struct cq *cq, const struct completion *completion);
-int mlx5_cq_unread(struct cq *cq);
-bool mlx5_cq_armed(struct cq *cq, struct cq_arm *arm);
+int mlx5_set_up_qp(struct qp *qp, const struct qp_config *config, const void *vendor,
+		   struct refusal *why);
+int mlx5_set_up_srq(struct srq *srq, const struct srq_config *config, const void *vendor,
+		    struct refusal *why);
+int mlx5_set_up_cq(struct cq *cq, struct refusal *why);
+void mlx5_write_uar(const struct uar *uar, uint32_t offset, uint64_t value);
+int mlx5_fetch_recv(struct qp *qp, struct recv_list *list, unsigned int max, struct refusal *why);
+int mlx5_fetch_srq(struct srq *srq, struct recv_wr **wr, struct refusal *why);
+int mlx5_write_cqe(struct cq *cq, const struct completion *completion);
+int mlx5_cq_unread(struct cq *cq, struct refusal *why);
+int mlx5_end_cq_ring(struct cq *cq, struct refusal *why);
+/* `word` is as in the arm record, and in the first half of the doorbell. */
+void mlx5_arm_cq(struct cq *cq, __be32 word);
+void mlx5_arm_cq_by_record(struct cq *cq);
 
 /* The checks of --strict that decoding has no need of. */
 void mlx5_check_send(struct qp *qp, struct wqe *wqe, const struct send_wr *wr);
 void mlx5_check_recv(struct qp *qp, struct wqe *wqe);
 
-/* The doorbells last rung for a QP: each is the first two words of a control segment. */
-struct doorbells {
-	uint64_t values[MLX5_DOORBELL_SLOTS];
-	unsigned int count;
-};
-
-/* Removes them from the UAR, so that each is judged once. Call it before reading the record. */
-void mlx5_take_doorbells(struct qp *qp, struct doorbells *doorbells);
+/* No entry of a new ring may look like a completion. */
+void mlx5_check_empty_ring(struct cq *cq);
 void mlx5_check_record(struct qp *qp, const struct doorbells *doorbells);
 /* Against the WQE that starts at sq.fetched. */
 void mlx5_check_doorbells(struct qp *qp, const struct doorbells *doorbells, const uint8_t *ctrl,

@@ -29,22 +29,22 @@ int ring_read(struct nic *nic, const struct mlx5_ring *ring, uint32_t index, uin
 	return error;
 }
 
-int record_read(struct nic *nic, const struct record *record, unsigned int word, __be32 *buf)
+int record_read(struct nic *nic, uint64_t record, __be32 *buf)
 {
-	return mtt_read(nic->host, record->page, record->offset + word * sizeof(*buf), buf,
-			sizeof(*buf));
+	return nic->host->ops->dma_read(nic->host, record, buf, sizeof(*buf));
 }
 
-int ring_sync(struct nic *nic, int error)
+int ring_sync(struct nic *nic, int error, struct refusal *why)
 {
 	/* Even after an error: the reads that were queued point into the caller's stack. */
 	if (nic->host->ops->sync_reads(nic->host) || error)
-		return refuse(&nic->why, "ring-unreadable", EFAULT,
+		return refuse(why, "ring-unreadable", EFAULT,
 			      "its ring or doorbell record cannot be read");
 	return 0;
 }
 
-int ring_advance(struct queue_name queue, struct mlx5_ring *ring, uint16_t posted)
+int ring_advance(struct queue_name queue, struct mlx5_ring *ring, uint16_t posted,
+		 struct refusal *why)
 {
 	struct nic *nic = queue.nic;
 
@@ -52,16 +52,16 @@ int ring_advance(struct queue_name queue, struct mlx5_ring *ring, uint16_t poste
 		ring->posted = posted;
 		return 0;
 	}
-	refuse(&nic->why, "ring-overrun", EOVERFLOW,
+	refuse(why, "ring-overrun", EOVERFLOW,
 	       "the %s doorbell record went from %u to %u, in a ring of %u entries", queue.side,
 	       ring->posted, posted, ring->count);
 	if (nic->config.strict)
-		nic_explain(nic, queue.owner, NOTE_FINDING, nic->why.name, "%s %#x: %s",
-			    queue.object, queue.number, nic->why.text);
+		nic_explain(nic, queue.owner, NOTE_FINDING, why->name, "%s %#x: %s", queue.object,
+			    queue.number, why->text);
 	return -EOVERFLOW;
 }
 
-static int read_send_record(struct qp *qp, struct window *window)
+static int read_send_record(struct qp *qp, struct window *window, struct refusal *why)
 {
 	struct mlx5_qp_rings *rings = qp->rings;
 	struct mlx5_ring *sq = &rings->sq;
@@ -70,15 +70,15 @@ static int read_send_record(struct qp *qp, struct window *window)
 	__be32 record;
 	int error;
 
-	if (unlikely(nic->config.strict))
-		mlx5_take_doorbells(qp, &window->doorbells);
+	window->doorbells = rings->doorbells;
+	rings->doorbells.count = 0;
 	/* The record comes first, which pairs with the provider's barrier before it writes that. */
-	error = record_read(nic, &rings->record, MLX5_SND_DBR, &record);
+	error = record_read(nic, sq->record, &record);
 	if (!error)
 		error = ring_read(nic, sq, sq->fetched, guessed, window->blocks[0]);
-	error = ring_sync(nic, error);
+	error = ring_sync(nic, error, why);
 	if (!error)
-		error = ring_advance(qp_queue(qp, "send"), sq, be32toh(record));
+		error = ring_advance(qp_queue(qp, "send"), sq, be32toh(record), why);
 	if (error)
 		return error;
 
@@ -93,7 +93,7 @@ static int read_send_record(struct qp *qp, struct window *window)
 }
 
 /* Makes the window hold the next WQE, and returns its blocks. It reads ahead for `wanted` WQEs. */
-static int load_wqe(struct qp *qp, struct window *window, unsigned int wanted)
+static int load_wqe(struct qp *qp, struct window *window, unsigned int wanted, struct refusal *why)
 {
 	struct mlx5_qp_rings *rings = qp->rings;
 	uint32_t waiting = ring_waiting(&rings->sq);
@@ -109,8 +109,10 @@ static int load_wqe(struct qp *qp, struct window *window, unsigned int wanted)
 		if (needed <= held)
 			return (int)needed;
 		count = MIN(MIN(waiting, WINDOW_BLOCKS), needed * MIN(wanted, WINDOW_BLOCKS));
-		error = ring_sync(qp->nic, ring_read(qp->nic, &rings->sq, rings->sq.fetched, count,
-						     window->blocks[0]));
+		error = ring_sync(
+			qp->nic,
+			ring_read(qp->nic, &rings->sq, rings->sq.fetched, count, window->blocks[0]),
+			why);
 		if (error)
 			return error;
 		window->start = 0;
@@ -118,11 +120,10 @@ static int load_wqe(struct qp *qp, struct window *window, unsigned int wanted)
 	}
 }
 
-static int fetch_send(struct qp *qp, unsigned int max)
+static int fetch_send(struct qp *qp, unsigned int max, struct refusal *why)
 {
 	struct mlx5_qp_rings *rings = qp->rings;
 	struct mlx5_ring *sq = &rings->sq;
-	bool record_is_fresh = false;
 	struct window window;
 
 	if (!sq->count)
@@ -132,16 +133,15 @@ static int fetch_send(struct qp *qp, unsigned int max)
 		const uint8_t *bytes;
 		int blocks;
 
-		if (!ring_waiting(sq) && !record_is_fresh) {
-			int error = read_send_record(qp, &window);
+		if (!ring_waiting(sq) && qp_take_doorbell(qp)) {
+			int error = read_send_record(qp, &window, why);
 
 			if (error)
 				return error;
-			record_is_fresh = true;
 		}
 		if (!ring_waiting(sq))
 			break;
-		blocks = load_wqe(qp, &window, max);
+		blocks = load_wqe(qp, &window, max, why);
 		if (blocks < 0)
 			return blocks;
 		bytes = window.blocks[window.start];
@@ -152,27 +152,25 @@ static int fetch_send(struct qp *qp, unsigned int max)
 		sq->fetched += blocks;
 		window.start += blocks;
 	}
-	return ring_waiting(sq) || !record_is_fresh;
+	return ring_waiting(sq) || qp->rung;
 }
 
 static void reset_qp(struct qp *qp)
 {
 	struct mlx5_qp_rings *rings = qp->rings;
-	struct doorbells stale;
 
 	rings->sq.fetched = rings->sq.posted = rings->retired = 0;
 	rings->rq.fetched = rings->rq.posted = 0;
-	if (qp->nic->config.strict)
-		mlx5_take_doorbells(qp, &stale);
+	rings->doorbells.count = 0;
 }
 
-static struct queue_fill ring_fill(struct qp *qp, const struct mlx5_ring *ring, unsigned int word)
+static struct queue_fill ring_fill(struct nic *nic, const struct mlx5_ring *ring)
 {
-	struct mlx5_qp_rings *rings = qp->rings;
 	struct queue_fill fill = { .depth = ring->count };
+	struct refusal ignored;
 	__be32 record;
 
-	if (ring->count && !ring_sync(qp->nic, record_read(qp->nic, &rings->record, word, &record)))
+	if (ring->count && !ring_sync(nic, record_read(nic, ring->record, &record), &ignored))
 		fill.posted = (uint16_t)(be32toh(record) - ring->fetched);
 	return fill;
 }
@@ -181,17 +179,23 @@ static void queue_fill(struct qp *qp, struct queue_fill *send, struct queue_fill
 {
 	struct mlx5_qp_rings *rings = qp->rings;
 
-	*send = ring_fill(qp, &rings->sq, MLX5_SND_DBR);
-	*recv = ring_fill(qp, &rings->rq, MLX5_RCV_DBR);
+	*send = ring_fill(qp->nic, &rings->sq);
+	send->unreported = (uint16_t)(rings->sq.fetched - rings->retired);
+	*recv = ring_fill(qp->nic, &rings->rq);
 }
 
 const struct engine mlx5_engine = {
+	.create_qp = mlx5_set_up_qp,
+	.create_srq = mlx5_set_up_srq,
+	.create_cq = mlx5_set_up_cq,
+	.reset_qp = reset_qp,
+	.write_uar = mlx5_write_uar,
+	.assume_cq_rung = mlx5_arm_cq_by_record,
 	.fetch_send = fetch_send,
 	.fetch_recv = mlx5_fetch_recv,
 	.fetch_srq = mlx5_fetch_srq,
-	.reset_qp = reset_qp,
 	.queue_fill = queue_fill,
 	.write_cqe = mlx5_write_cqe,
 	.cq_unread = mlx5_cq_unread,
-	.cq_armed = mlx5_cq_armed,
+	.end_cq_ring = mlx5_end_cq_ring,
 };

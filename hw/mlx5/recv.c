@@ -46,18 +46,18 @@ static struct recv_wr *decode_recv(struct qp *qp, const uint8_t *bytes)
 }
 
 /* Reads the record, if asked to, and then `count` entries from `index` on. */
-static int read_recvs(struct queue_name queue, struct mlx5_ring *ring, const struct record *record,
-		      uint32_t index, uint32_t count, uint8_t *buf)
+static int read_recvs(struct queue_name queue, struct mlx5_ring *ring, bool with_record,
+		      uint32_t index, uint32_t count, uint8_t *buf, struct refusal *why)
 {
 	struct nic *nic = queue.nic;
 	__be32 word = htobe32(ring->posted);
-	int error = record ? record_read(nic, record, MLX5_RCV_DBR, &word) : 0;
+	int error = with_record ? record_read(nic, ring->record, &word) : 0;
 
-	error = ring_sync(nic, error ? error : ring_read(nic, ring, index, count, buf));
-	return error ? error : ring_advance(queue, ring, be32toh(word));
+	error = ring_sync(nic, error ? error : ring_read(nic, ring, index, count, buf), why);
+	return error ? error : ring_advance(queue, ring, be32toh(word), why);
 }
 
-int mlx5_fetch_recv(struct qp *qp, struct recv_list *list, unsigned int max)
+int mlx5_fetch_recv(struct qp *qp, struct recv_list *list, unsigned int max, struct refusal *why)
 {
 	struct mlx5_qp_rings *rings = qp->rings;
 	struct mlx5_ring *rq = &rings->rq;
@@ -67,9 +67,8 @@ int mlx5_fetch_recv(struct qp *qp, struct recv_list *list, unsigned int max)
 
 	if (!count)
 		return 0;
-	error = read_recvs(qp_queue(qp, "receive"), rq,
-			   ring_waiting(rq) < count ? &rings->record : NULL, rq->fetched, count,
-			   batch);
+	error = read_recvs(qp_queue(qp, "receive"), rq, ring_waiting(rq) < count, rq->fetched,
+			   count, batch, why);
 	if (error)
 		return error;
 	count = MIN(count, ring_waiting(rq));
@@ -95,7 +94,7 @@ static void follow_link(struct mlx5_srq_rings *rings, struct wqe *wqe)
 	rings->next = next & (rings->wqes.count - 1);
 }
 
-int mlx5_fetch_srq(struct srq *srq, struct recv_wr **wr)
+int mlx5_fetch_srq(struct srq *srq, struct recv_wr **wr, struct refusal *why)
 {
 	struct queue_name queue = { srq->nic, srq->owner, "SRQ", srq->srqn, "receive" };
 	struct mlx5_srq_rings *rings = srq->rings;
@@ -104,7 +103,7 @@ int mlx5_fetch_srq(struct srq *srq, struct recv_wr **wr)
 	bool known = ring_waiting(ring) > srq->limit;
 	uint8_t bytes[MLX5_MAX_WQE];
 	struct wqe wqe;
-	int error = read_recvs(queue, ring, known ? NULL : &rings->record, rings->next, 1, bytes);
+	int error = read_recvs(queue, ring, !known, rings->next, 1, bytes, why);
 
 	if (error || !ring_waiting(ring))
 		return error;

@@ -4,9 +4,9 @@
 #include "hw/mlx5/decode.h"
 
 enum {
-	ON_RC = 1 << IBV_QPT_RC | 1 << IBV_QPT_XRC_SEND,
-	ON_CONNECTED = ON_RC | 1 << IBV_QPT_UC,
-	ON_ALL = ON_CONNECTED | 1 << IBV_QPT_UD,
+	ON_RC = 1 << QP_RC | 1 << QP_XRC_INITIATOR,
+	ON_CONNECTED = ON_RC | 1 << QP_UC,
+	ON_ALL = ON_CONNECTED | 1 << QP_UD,
 };
 
 enum {
@@ -77,6 +77,7 @@ static bool decode_av(struct wqe *wqe, struct send_wr *wr)
 {
 	const uint8_t *av = wqe_need(wqe, wr, SEG_AV, sizeof(struct mlx5_wqe_av));
 	struct route *route = &wr->ud.route;
+	struct refusal why;
 	struct gid dgid;
 
 	if (!av)
@@ -88,9 +89,10 @@ static bool decode_av(struct wqe *wqe, struct send_wr *wr)
 		return false;
 	}
 	memcpy(dgid.raw, av + offsetof(struct mlx5_wqe_av, rgid), sizeof(dgid.raw));
-	if (nic_route(wqe->queue.nic, field_get_be(av, av_sgid_index), &dgid, route))
-		send_wr_fail(wr, IBV_WC_LOC_QP_OP_ERR, wqe->queue.nic->why.name,
-			     "the address vector has no route: %s", wqe->queue.nic->why.text);
+	if (nic_route(wqe->queue.nic, field_get_be(av, av_sgid_index), &dgid, route, &why)) {
+		refusal_prefix(&why, "the address vector has no route: ");
+		send_wr_refuse(wr, IBV_WC_LOC_QP_OP_ERR, &why);
+	}
 	route->traffic_class = field_get_be(av, av_tclass);
 	route->hop_limit = field_get_be(av, av_hop_limit);
 	route->flow_label = field_get_be(av, av_flow_label);
@@ -104,9 +106,9 @@ static bool decode_headers(struct qp *qp, struct wqe *wqe, const struct wqe_kind
 {
 	const uint8_t *segment;
 
-	if (qp->type == IBV_QPT_UD)
+	if (qp->type == QP_UD)
 		return decode_av(wqe, wr);
-	if (qp->type == IBV_QPT_XRC_SEND) {
+	if (qp->type == QP_XRC_INITIATOR) {
 		segment = wqe_need(wqe, wr, SEG_XRC, MLX5_DS);
 		if (!segment)
 			return false;
@@ -266,7 +268,7 @@ static void trace_wqe(struct qp *qp, const struct wqe *wqe, const struct send_wr
 			 (unsigned long long)wr->remote_addr, wr->rkey);
 	else if (kind->opcode == WR_KEY)
 		snprintf(detail, sizeof(detail), ", key %#x", wr->imm);
-	else if (qp->type == IBV_QPT_UD)
+	else if (qp->type == QP_UD)
 		snprintf(detail, sizeof(detail), ", to QP %#x at %s", wr->ud.qpn,
 			 gid_format(&wr->ud.route.dst).text);
 	trace_emit(qp, (struct trace_event){ .point = TRACE_WQE, .index = wr->index },

@@ -1,6 +1,5 @@
 /* --strict: what hardware assumes of a WQE or a doorbell, and does not check. */
-#include <stdatomic.h>
-
+#include "hw/core/uar.h"
 #include "hw/mlx5/decode.h"
 
 static uint8_t xor_bytes(const void *bytes, size_t size)
@@ -10,12 +9,6 @@ static uint8_t xor_bytes(const void *bytes, size_t size)
 	for (size_t i = 0; i < size; i++)
 		sum ^= ((const uint8_t *)bytes)[i];
 	return sum;
-}
-
-/* Programs that write their own WQEs leave reserved bytes stale, and size their own queues. */
-static bool provider_wrote(const struct mlx5_qp_rings *rings)
-{
-	return rings->provider_posts && *rings->provider_posts;
 }
 
 static void check_zero(struct wqe *wqe, const uint8_t *segment, const struct field *field)
@@ -38,8 +31,7 @@ static void check_ctrl(struct qp *qp, struct wqe *wqe)
 	if (index != wqe->index)
 		wqe_flag(wqe, ctrl, &ctrl_index, "its index is %u%s", index,
 			 stale ? ", left from an earlier lap of the ring" : "");
-	/* The kernel writes its WQE before its QP has a number. */
-	if (field_get_be(ctrl, ctrl_qpn) != qp->qpn && !qp->privileged)
+	if (field_get_be(ctrl, ctrl_qpn) != qp->qpn)
 		wqe_flag(wqe, ctrl, &ctrl_qpn, "it names QP %#x", field_get_be(ctrl, ctrl_qpn));
 	if (field_get_be(ctrl, ctrl_flags) & CTRL_RESERVED_FLAGS)
 		wqe_flag(wqe, ctrl, &ctrl_flags, "fm_ce_se has reserved bits %#x set",
@@ -92,7 +84,9 @@ void mlx5_check_send(struct qp *qp, struct wqe *wqe, const struct send_wr *wr)
 	for (uint32_t i = 0; i < wqe->segments; i++)
 		if (wqe->found[i].kind == SEG_DATA)
 			check_pointer(wqe, wqe_segment(wqe, i));
-	if (provider_wrote(qp->rings))
+	/* Programs that write their own WQEs leave reserved bytes stale, and size their own queues.
+	 */
+	if (qp->uar->stock)
 		check_provider(qp, wqe, wr);
 }
 
@@ -121,21 +115,6 @@ void mlx5_check_recv(struct qp *qp, struct wqe *wqe)
 			check_pointer(wqe, wqe_segment(wqe, i));
 	if (rings->signatures)
 		check_recv_signature(qp, wqe);
-}
-
-void mlx5_take_doorbells(struct qp *qp, struct doorbells *doorbells)
-{
-	const struct mlx5_qp_rings *rings = qp->rings;
-
-	doorbells->count = 0;
-	for (size_t i = 0; rings->uar && i < MLX5_DOORBELL_SLOTS; i++) {
-		_Atomic uint64_t *slot = mlx5_doorbell_slot(rings->uar, i);
-		uint64_t value = *slot;
-
-		if (field_get_be(&value, ctrl_qpn) == qp->qpn &&
-		    atomic_compare_exchange_strong(slot, &value, 0))
-			doorbells->values[doorbells->count++] = value;
-	}
 }
 
 void mlx5_check_record(struct qp *qp, const struct doorbells *doorbells)

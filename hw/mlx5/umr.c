@@ -245,6 +245,7 @@ static uint8_t *fetch_entries(struct qp *qp, struct umr *umr)
 	struct host *host = qp->nic->host;
 	const uint8_t *pointer;
 	uint8_t *entries;
+	struct refusal why;
 	struct sge list;
 
 	if (!qp->privileged) {
@@ -257,7 +258,7 @@ static uint8_t *fetch_entries(struct qp *qp, struct umr *umr)
 		return NULL;
 	list = mlx5_decode_sge(pointer);
 	entries = xzalloc(list.length);
-	if (ring_sync(qp->nic, host->ops->dma_read(host, list.addr, entries, list.length)))
+	if (ring_sync(qp->nic, host->ops->dma_read(host, list.addr, entries, list.length), &why))
 		send_wr_fail(umr->wr, IBV_WC_LOC_PROT_ERR, "umr-entries-unreadable",
 			     "the UMR's entries cannot be read");
 	umr->entries = entries;

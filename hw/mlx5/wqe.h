@@ -1,7 +1,7 @@
 /* The fields of mlx5 WQEs, placed by the structs of mlx5dv.h. All are big-endian. */
 #pragma once
 
-#include "hw/mlx5/rings.h"
+#include "hw/mlx5/queues.h"
 #include "util/field.h"
 
 #define MEMBER_BITS(type, member) (8 * sizeof(((struct type *)0)->member))

@@ -45,7 +45,7 @@ void burst_send(struct qp *qp, const struct route *route)
 	struct nic *nic = qp->nic;
 	struct burst *burst = nic->burst;
 	unsigned int count = burst->count;
-	/* If the process has just died, the buffer holds some earlier burst's bytes. */
+	/* If the memory has just gone, the buffer holds some earlier burst's bytes. */
 	bool intact = !nic->host->ops->sync_reads(nic->host);
 
 	burst->count = 0;

@@ -71,7 +71,7 @@ void requester_retire(struct qp *qp)
 	enum ibv_wc_status status = wr->status;
 
 	if (status)
-		qp_explain(qp, wr->why->kind, wr->why->name, "%s", wr->why->text);
+		qp_report(qp, wr->why);
 	complete_oldest(qp, status);
 	if (status)
 		qp_set_state(qp, qp_is_reliable(qp) ? IBV_QPS_ERR : IBV_QPS_SQE);
@@ -84,13 +84,16 @@ void requester_flush(struct qp *qp)
 	struct requester *req = &qp->req;
 	unsigned int flushed = 0;
 	int more = qp->send_cq != NULL;
+	struct refusal ignored;
 
+	/* A flush goes by the record, and needs no doorbell. */
+	qp->rung = RUNG_ASSUMED;
 	for (int fetched = 0; req->queued || (more > 0 && fetched < FLUSH_MAX);) {
 		if (req->queued) {
 			complete_oldest(qp, IBV_WC_WR_FLUSH_ERR);
 			flushed++;
 		} else {
-			more = qp->nic->engine->fetch_send(qp, FLUSH_BATCH);
+			more = qp->nic->engine->fetch_send(qp, FLUSH_BATCH, &ignored);
 			fetched += FLUSH_BATCH;
 		}
 	}
@@ -99,7 +102,7 @@ void requester_flush(struct qp *qp)
 			   "%u sends end with IBV_WC_WR_FLUSH_ERR: the QP is in %s", flushed,
 			   qp_state_name(qp->state));
 	req->unacked_psn = req->next_psn = req->fresh_psn;
-	req->doorbell = false;
+	req->may_fetch = false;
 	req->resume_at = 0;
 	timer_stop(&qp->nic->timers, &req->timer);
 	peer_leave(qp);
@@ -119,7 +122,7 @@ void requester_check_drained(struct qp *qp)
 	qp->req.drained = true;
 	if (qp->attr.notify_drained) {
 		nic_sync(qp->nic);
-		qp->nic->interrupts->qp_event(qp, IBV_EVENT_SQ_DRAINED);
+		qp_raise(qp, IBV_EVENT_SQ_DRAINED);
 	}
 }
 
@@ -227,7 +230,7 @@ void requester_timer(struct timer *timer)
 		qp_schedule(qp);
 	}
 	if (response_deadline(qp) <= now) {
-		if (qp->held || response_is_queued(qp)) {
+		if (qp->suspended || response_is_queued(qp)) {
 			req->waiting_since = now;
 		} else {
 			nic_count(qp->nic, COUNTER_local_ack_timeout_err);
@@ -338,19 +341,20 @@ static void place_response(struct qp *qp, struct send_wr *wr, uint64_t offset, c
 			   uint32_t length, unsigned int dma_flags)
 {
 	struct sgl sgl = requester_sgl(qp, wr);
-	bool placed;
+	struct refusal why;
+	int err;
 
 	if (wr->flags & WR_TO_CQE) {
-		placed = sgl_check(&sgl, wr->length);
+		err = sgl_check(&sgl, wr->length, &why);
 		if (length)
 			memcpy(wr->data + offset, data, length);
 	} else {
-		placed = sgl_write(&sgl, offset, data, length, dma_flags);
+		err = sgl_write(&sgl, offset, data, length, dma_flags, &why);
 	}
-	if (!placed)
-		send_wr_fail(wr, IBV_WC_LOC_PROT_ERR, qp->nic->why.name,
-			     "%s cannot write its buffer: %s", wr_opcode_name(wr->opcode),
-			     qp->nic->why.text);
+	if (err) {
+		refusal_prefix(&why, "%s cannot write its buffer: ", wr_opcode_name(wr->opcode));
+		send_wr_refuse(wr, IBV_WC_LOC_PROT_ERR, &why);
+	}
 }
 
 /* A READ response or an atomic's result, for the oldest PSN. */
@@ -425,7 +429,7 @@ void requester_receive(struct qp *qp, const struct packet *packet)
 	if ((packet->opcode & ~SERVICE_MASK) == OP_READ_RESPONSE_MIDDLE && !req->rewound)
 		return;
 	requester_update(qp);
-	if (req->sending || req->doorbell)
+	if (req->sending || req->may_fetch)
 		qp_schedule(qp);
 }
 
@@ -433,6 +437,7 @@ bool requester_receive_run(struct qp *qp, const struct packet *first, uint32_t c
 {
 	struct requester *req = &qp->req;
 	struct send_wr *wr = STAILQ_FIRST(&req->queue);
+	struct refusal ignored;
 	struct sgl sgl;
 	uint32_t index;
 
@@ -443,8 +448,8 @@ bool requester_receive_run(struct qp *qp, const struct packet *first, uint32_t c
 	index = wr_packet_index(wr, first->psn);
 	sgl = requester_sgl(qp, wr);
 	if (index + count >= wr->psn_count ||
-	    !sgl_write(&sgl, (uint64_t)index * first->length, first->payload,
-		       (uint64_t)count * first->length, 0))
+	    sgl_write(&sgl, (uint64_t)index * first->length, first->payload,
+		      (uint64_t)count * first->length, 0, &ignored))
 		return false;
 	progress(qp, wr, count);
 	return true;

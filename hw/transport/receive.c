@@ -13,10 +13,12 @@ static struct recv_wr *take_own(struct qp *qp)
 {
 	struct recv_list *receives = &qp->resp.receives;
 	struct recv_wr *wr;
+	struct refusal why;
 
 	if (STAILQ_EMPTY(receives) && qp->recv_cq &&
-	    qp->nic->engine->fetch_recv(qp, receives, PREFETCH) < 0 && qp->state != IBV_QPS_ERR)
-		qp_explain(qp, NOTE_MISTAKE, qp->nic->why.name, "%s", qp->nic->why.text);
+	    qp->nic->engine->fetch_recv(qp, receives, PREFETCH, &why) < 0 &&
+	    qp->state != IBV_QPS_ERR)
+		qp_report(qp, &why);
 	wr = STAILQ_FIRST(receives);
 	if (wr)
 		STAILQ_REMOVE_HEAD(receives, link);
@@ -49,24 +51,21 @@ struct sgl receive_sgl(struct qp *qp)
 	};
 }
 
-enum ibv_wc_status receive_check(struct qp *qp)
+enum ibv_wc_status receive_check(struct qp *qp, struct refusal *why)
 {
 	struct nic *nic = qp->nic;
 	enum ibv_wc_status status = unlikely(nic->faults) ? fault_work(qp, true) : IBV_WC_SUCCESS;
 	struct sgl sgl = receive_sgl(qp);
-	struct refusal why;
 
 	if (status) {
-		refuse(&nic->why, "fault-rule", 0, "a fault rule ends it with %s",
+		refuse(why, "fault-rule", 0, "a fault rule ends it with %s",
 		       wc_status_name(status));
 		return status;
 	}
 	if (nic->model->quirks & QUIRK_CHECKS_WHOLE_RECV && qp->resp.message != MSG_WRITE &&
-	    !sgl_check(&sgl, qp->resp.capacity)) {
-		why = nic->why;
-		refuse(&nic->why, why.name, 0,
-		       "%s checks the whole receive, however short the message: %s",
-		       nic->model->title, why.text);
+	    sgl_check(&sgl, qp->resp.capacity, why)) {
+		refusal_prefix(why, "%s checks the whole receive, however short the message: ",
+			       nic->model->title);
 		return IBV_WC_LOC_PROT_ERR;
 	}
 	return IBV_WC_SUCCESS;
@@ -146,25 +145,25 @@ void responder_flush(struct qp *qp)
 }
 
 static enum ibv_wc_status place_datagram(struct qp *qp, const struct route *route,
-					 const struct packet *packet)
+					 const struct packet *packet, struct refusal *why)
 {
 	struct nic *nic = qp->nic;
-	enum ibv_wc_status status = receive_check(qp);
+	enum ibv_wc_status status = receive_check(qp, why);
 	struct sgl sgl = receive_sgl(qp);
 	uint8_t grh[GRH_SIZE];
 
 	if (status)
 		return status;
 	if (GRH_SIZE + packet->length > qp->resp.capacity) {
-		refuse(&nic->why, "receive-too-short", 0,
+		refuse(why, "receive-too-short", 0,
 		       "it holds %" PRIu64 " bytes, and needs %u for the GRH and %u more",
 		       qp->resp.capacity, GRH_SIZE, packet->length);
 		return nic->model->quirks & QUIRK_SURVIVES_SHORT_UD ? IBV_WC_GENERAL_ERR :
 								      IBV_WC_LOC_LEN_ERR;
 	}
 	packet_grh(route, packet, grh);
-	if (!sgl_write(&sgl, 0, grh, GRH_SIZE, DMA_COPY) ||
-	    !sgl_write(&sgl, GRH_SIZE, packet->payload, packet->length, 0))
+	if (sgl_write(&sgl, 0, grh, GRH_SIZE, DMA_COPY, why) ||
+	    sgl_write(&sgl, GRH_SIZE, packet->payload, packet->length, 0, why))
 		return IBV_WC_LOC_PROT_ERR;
 	return IBV_WC_SUCCESS;
 }
@@ -173,6 +172,7 @@ void responder_receive_datagram(struct qp *qp, const struct route *route,
 				const struct packet *packet)
 {
 	struct completion completion = receive_completion(packet, GRH_SIZE + packet->length);
+	struct refusal why;
 
 	if (packet->qkey != qp->attr.qkey) {
 		qp_drop(qp, COUNTER_rx_bad_qkey, NOTE_MISTAKE, "wrong-qkey",
@@ -188,11 +188,11 @@ void responder_receive_datagram(struct qp *qp, const struct route *route,
 	}
 	completion.src_qpn = packet->src_qpn;
 	completion.src = route->src;
-	completion.status = place_datagram(qp, route, packet);
-	if (completion.status)
-		qp_explain(qp, NOTE_MISTAKE, qp->nic->why.name,
-			   "the receive for a %u-byte datagram fails: %s", packet->length,
-			   qp->nic->why.text);
+	completion.status = place_datagram(qp, route, packet, &why);
+	if (completion.status) {
+		refusal_prefix(&why, "the receive for a %u-byte datagram fails: ", packet->length);
+		qp_report(qp, &why);
+	}
 	receive_complete(qp, &completion);
 	if (completion.status && completion.status != IBV_WC_GENERAL_ERR)
 		qp_set_state(qp, IBV_QPS_ERR);

@@ -165,7 +165,7 @@ static void add_response(struct qp *qp, const struct owed_reply *reply, enum ope
 }
 
 /* Adds up to `room` packets of a READ's response. False if the key no longer allows it. */
-static bool add_read(struct qp *qp, struct owed_reply *reply, uint32_t room)
+static bool add_read(struct qp *qp, struct owed_reply *reply, uint32_t room, struct refusal *why)
 {
 	uint32_t mtu = qp->attr.mtu, total = packet_count(reply->length, mtu);
 	uint64_t offset = (uint64_t)reply->sent * mtu;
@@ -180,7 +180,7 @@ static bool add_read(struct qp *qp, struct owed_reply *reply, uint32_t room)
 	uint8_t *payload = burst_reserve(qp->nic->burst, access.length);
 	struct packet *last;
 
-	if (access.length && !mkey_read(qp->nic, &access, payload))
+	if (mkey_read(qp->nic, &access, payload, why))
 		return false;
 	add_response(qp, reply, reply->sent ? OP_READ_RESPONSE_MIDDLE : OP_READ_RESPONSE_FIRST);
 	last = burst_segment(qp, payload, access.length, mtu, OP_READ_RESPONSE_MIDDLE);
@@ -191,7 +191,7 @@ static bool add_read(struct qp *qp, struct owed_reply *reply, uint32_t room)
 	return true;
 }
 
-static void fail_read(struct qp *qp, const struct owed_reply *reply)
+static void fail_read(struct qp *qp, const struct owed_reply *reply, struct refusal *why)
 {
 	/* A duplicate may be a stray copy of a request that completed long ago. */
 	bool fatal = !reply->duplicate && qp->state != IBV_QPS_ERR;
@@ -200,8 +200,8 @@ static void fail_read(struct qp *qp, const struct owed_reply *reply)
 	reply_discard(qp);
 	if (fatal) {
 		nic_count(qp->nic, COUNTER_resp_remote_access_errors);
-		qp_fail(qp, IBV_EVENT_QP_ACCESS_ERR, qp->nic->why.name,
-			"its peer's RDMA READ lost access midway: %s", qp->nic->why.text);
+		refusal_prefix(why, "its peer's RDMA READ lost access midway: ");
+		qp_fail(qp, IBV_EVENT_QP_ACCESS_ERR, why);
 	}
 }
 
@@ -209,6 +209,7 @@ bool responder_send(struct qp *qp)
 {
 	struct responder *resp = &qp->resp;
 	struct owed_reply *reply;
+	struct refusal why;
 	uint32_t room;
 
 	if (!resp->reply_count)
@@ -218,8 +219,8 @@ bool responder_send(struct qp *qp)
 		if (reply->is_atomic) {
 			add_response(qp, reply, OP_ATOMIC_ACK);
 			reply->sent++;
-		} else if (!add_read(qp, reply, room)) {
-			fail_read(qp, reply);
+		} else if (!add_read(qp, reply, room, &why)) {
+			fail_read(qp, reply, &why);
 			break;
 		}
 		if (reply->sent == packet_count(reply->length, qp->attr.mtu)) {

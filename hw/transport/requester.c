@@ -78,7 +78,7 @@ static bool is_local(const struct send_wr *wr)
 
 static uint32_t mtu_of(const struct qp *qp)
 {
-	return qp->type == IBV_QPT_UD ? qp->nic->port->mtu : qp->attr.mtu;
+	return qp->type == QP_UD ? qp->nic->port->mtu : qp->attr.mtu;
 }
 
 static void check_request(struct qp *qp, struct send_wr *wr)
@@ -98,7 +98,7 @@ static void check_request(struct qp *qp, struct send_wr *wr)
 		send_wr_fail(wr, IBV_WC_LOC_LEN_ERR, "max-msg-sz",
 			     "%s of %" PRIu64 " bytes; %s allows %u (max_msg_sz)", name, wr->length,
 			     model->title, model->max_msg_sz);
-	else if (qp->type == IBV_QPT_UD && wr->length > mtu_of(qp))
+	else if (qp->type == QP_UD && wr->length > mtu_of(qp))
 		send_wr_fail(wr, IBV_WC_LOC_LEN_ERR, "datagram-too-long",
 			     "UD %s of %" PRIu64 " bytes; a datagram must fit the active MTU of %u",
 			     name, wr->length, mtu_of(qp));
@@ -207,13 +207,15 @@ static const uint8_t *gather(struct qp *qp, struct send_wr *wr, uint64_t offset,
 	uint8_t *payload = burst_reserve(qp->nic->burst, length);
 	struct sgl sgl = requester_sgl(qp, wr);
 	uint32_t copied = offset < wr->inline_length ? MIN(length, wr->inline_length - offset) : 0;
+	struct refusal why;
 
 	if (copied)
 		memcpy(payload, wr->data + offset, copied);
-	if (sgl_read(&sgl, offset + copied - wr->inline_length, payload + copied, length - copied))
+	if (!sgl_read(&sgl, offset + copied - wr->inline_length, payload + copied, length - copied,
+		      &why))
 		return payload;
-	send_wr_fail(wr, IBV_WC_LOC_PROT_ERR, qp->nic->why.name, "%s cannot read its buffer: %s",
-		     wr_opcode_name(wr->opcode), qp->nic->why.text);
+	refusal_prefix(&why, "%s cannot read its buffer: ", wr_opcode_name(wr->opcode));
+	send_wr_refuse(wr, IBV_WC_LOC_PROT_ERR, &why);
 	return NULL;
 }
 
@@ -244,7 +246,7 @@ static void segment(struct qp *qp, const struct send_wr *wr, uint32_t index, con
 	packet->ack_request = qp_is_reliable(qp);
 	packet->imm = wr->imm;
 	packet->solicited = last && wr->flags & WR_SOLICITED && wr->opcode != WR_WRITE;
-	if (qp->type == IBV_QPT_UD)
+	if (qp->type == QP_UD)
 		address_datagram(qp, wr, packet);
 }
 
@@ -263,7 +265,7 @@ static enum step send_payload(struct turn *turn, struct send_wr *wr)
 		return STEP_WAIT;
 	if (!turn->allowance)
 		return STEP_WAIT_PEER;
-	if (qp->type == IBV_QPT_UD) {
+	if (qp->type == QP_UD) {
 		if (burst->count && memcmp(&turn->route, &wr->ud.route, sizeof(turn->route)) != 0)
 			return STEP_BURST_FULL;
 		turn->route = wr->ud.route;
@@ -293,12 +295,14 @@ static enum step send_payload(struct turn *turn, struct send_wr *wr)
 /* A request that sends nothing waits for those before it, which a retry might send again. */
 static enum step finish_locally(struct qp *qp, struct send_wr *wr)
 {
+	struct refusal why;
+
 	if (qp->nic->burst->count)
 		return STEP_BURST_FULL;
 	if (wr != STAILQ_FIRST(&qp->req.queue))
 		return STEP_WAIT;
-	if (!wr->status && wr->opcode == WR_KEY && !mkey_apply(qp, wr->key_op))
-		send_wr_fail(wr, IBV_WC_MW_BIND_ERR, qp->nic->why.name, "%s", qp->nic->why.text);
+	if (!wr->status && wr->opcode == WR_KEY && mkey_apply(qp, wr->key_op, &why))
+		send_wr_refuse(wr, IBV_WC_MW_BIND_ERR, &why);
 	requester_retire(qp);
 	return STEP_ON;
 }
@@ -339,7 +343,7 @@ static bool wants_fetch(const struct qp *qp)
 {
 	const struct requester *req = &qp->req;
 
-	return req->doorbell && !req->sending && req->queued < QUEUED_MAX &&
+	return req->may_fetch && !req->sending && req->queued < QUEUED_MAX &&
 	       qp->state == IBV_QPS_RTS;
 }
 
@@ -351,13 +355,14 @@ bool requester_send(struct qp *qp)
 	bool sent;
 
 	if (wants_fetch(qp)) {
-		int more = qp->nic->engine->fetch_send(qp, FETCH_BATCH);
+		struct refusal why;
+		int more = qp->nic->engine->fetch_send(qp, FETCH_BATCH, &why);
 
 		if (more < 0) {
-			qp_fail(qp, IBV_EVENT_QP_FATAL, qp->nic->why.name, "%s", qp->nic->why.text);
+			qp_fail(qp, IBV_EVENT_QP_FATAL, &why);
 			return false;
 		}
-		req->doorbell = more;
+		req->may_fetch = more;
 	}
 	turn.allowance = peer_allowance(qp);
 	if (!req->resume_at)

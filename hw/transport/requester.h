@@ -13,7 +13,7 @@ struct requester {
 	struct send_list queue;	 /* fetched and not complete, oldest first */
 	struct send_wr *sending; /* holds next_psn; NULL when all have been sent */
 	uint32_t queued;
-	bool doorbell; /* the ring may hold more */
+	bool may_fetch; /* the ring may hold more that has been rung */
 	bool drained;
 
 	uint32_t unacked_psn; /* the oldest that still needs a response */

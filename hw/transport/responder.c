@@ -9,7 +9,7 @@
 #include "hw/mem/mkey.h"
 #include "hw/transport/burst.h"
 
-/* How a request packet ends. With any but the first two, nic->why says more. */
+/* How a request packet ends. With any but the first two, request.why says more. */
 enum verdict {
 	DONE,
 	NOT_READY,
@@ -25,6 +25,7 @@ struct request {
 	const struct packet *packet;
 	unsigned int flags, headers; /* of its opcode */
 	enum ibv_wc_status status;
+	struct refusal *why;
 };
 
 /* The start of a message, which a fault rule places last. */
@@ -34,8 +35,8 @@ struct held_bytes {
 	uint8_t data[];
 };
 
-#define reject(request, verdict, ...) \
-	(refuse(&(request)->qp->nic->why, "request", 0, __VA_ARGS__), (verdict))
+#define reject(request, verdict, name, ...) \
+	(refuse((request)->why, name, EINVAL, __VA_ARGS__), (verdict))
 
 void responder_init(struct qp *qp)
 {
@@ -65,7 +66,7 @@ static enum verdict check_sequence(struct request *r)
 
 	if (r->flags & MSG_FIRST ? !message : r->flags & message)
 		return DONE;
-	return reject(r, BAD_OPCODE, "it came %s",
+	return reject(r, BAD_OPCODE, "packet-out-of-order", "it came %s",
 		      message ? "in the middle of another message" : "with no first packet");
 }
 
@@ -75,7 +76,7 @@ static enum verdict check_length(struct request *r)
 
 	if (r->flags & MSG_LAST ? length <= mtu && (length || r->flags & MSG_FIRST) : length == mtu)
 		return DONE;
-	return reject(r, BAD_LENGTH,
+	return reject(r, BAD_LENGTH, "packet-length",
 		      "it carries %u bytes, and this QP's path MTU is %u; both QPs need the same",
 		      length, mtu);
 }
@@ -88,9 +89,9 @@ static enum verdict find_queue(struct request *r)
 
 	if (r->headers & HDR_XRCETH) {
 		srq = id_table_get(&qp->nic->srqs, r->packet->xrc_srqn);
-		if (qp->type != IBV_QPT_XRC_RECV || !srq || !srq->cq || srq->xrcd != qp->xrcd)
-			return reject(r, INVALID_REQUEST, "this QP's XRC domain has no SRQ %#x",
-				      r->packet->xrc_srqn);
+		if (qp->type != QP_XRC_TARGET || !srq || !srq->cq || srq->xrcd != qp->xrcd)
+			return reject(r, INVALID_REQUEST, "no-such-xrc-srq",
+				      "this QP's XRC domain has no SRQ %#x", r->packet->xrc_srqn);
 	}
 	qp->resp.srq = srq;
 	qp->resp.pd = r->headers & HDR_XRCETH ? srq->pd : qp->pd;
@@ -121,20 +122,20 @@ static enum verdict check_access(struct request *r, unsigned int rights, uint64_
 	struct key_access access = remote_access(r, rights, length);
 
 	if (!(qp->attr.access & rights))
-		return reject(r, INVALID_REQUEST, "qp_access_flags lacks IBV_ACCESS_REMOTE_%s",
-			      names[rights]);
+		return reject(r, INVALID_REQUEST, "qp-lacks-rights",
+			      "qp_access_flags lacks IBV_ACCESS_REMOTE_%s", names[rights]);
 	if (rights != IBV_ACCESS_REMOTE_WRITE &&
 	    qp->resp.new_replies >= qp->attr.max_dest_rd_atomic)
 		return reject(
-			r, INVALID_REQUEST,
+			r, INVALID_REQUEST, "max-dest-rd-atomic",
 			"it is READ or atomic number %u outstanding, and max_dest_rd_atomic is %u",
 			qp->resp.new_replies + 1, qp->attr.max_dest_rd_atomic);
 	if (length > qp->nic->model->max_msg_sz)
-		return reject(r, INVALID_REQUEST,
+		return reject(r, INVALID_REQUEST, "max-msg-sz",
 			      "it is for %" PRIu64 " bytes; %s allows %u (max_msg_sz)", length,
 			      qp->nic->model->title, qp->nic->model->max_msg_sz);
 	/* An empty READ or WRITE touches no memory, and its key is not looked at. */
-	return !length || mkey_check(qp->nic, &access) ? DONE : ACCESS_DENIED;
+	return mkey_check(qp->nic, &access, r->why) ? ACCESS_DENIED : DONE;
 }
 
 static enum verdict take_receive(struct request *r)
@@ -142,15 +143,16 @@ static enum verdict take_receive(struct request *r)
 	struct responder *resp = &r->qp->resp;
 
 	if (resp->srq && resp->srq->failed)
-		return reject(r, INVALID_REQUEST, "SRQ %#x has failed", resp->srq->srqn);
+		return reject(r, INVALID_REQUEST, "srq-failed", "SRQ %#x has failed",
+			      resp->srq->srqn);
 	if (!receive_take(r->qp))
 		return NOT_READY;
-	r->status = receive_check(r->qp);
+	r->status = receive_check(r->qp, r->why);
 	return r->status ? RECEIVE_FAILED : DONE;
 }
 
 static bool store(struct qp *qp, uint64_t offset, const uint8_t *data, uint32_t length,
-		  unsigned int dma_flags)
+		  unsigned int dma_flags, struct refusal *why)
 {
 	const struct responder *resp = &qp->resp;
 	struct key_access access = {
@@ -164,9 +166,9 @@ static bool store(struct qp *qp, uint64_t offset, const uint8_t *data, uint32_t 
 	struct sgl sgl;
 
 	if (resp->message == MSG_WRITE)
-		return !length || mkey_write(qp->nic, &access, data, dma_flags);
+		return !mkey_write(qp->nic, &access, data, dma_flags, why);
 	sgl = receive_sgl(qp);
-	return sgl_write(&sgl, offset, data, length, dma_flags);
+	return !sgl_write(&sgl, offset, data, length, dma_flags, why);
 }
 
 /* Returns how many bytes it keeps for the end of the message. */
@@ -185,7 +187,7 @@ static uint32_t hold_start(struct qp *qp, const struct packet *packet)
 	return length;
 }
 
-static bool store_held(struct qp *qp)
+static bool store_held(struct qp *qp, struct refusal *why)
 {
 	struct host *host = qp->nic->host;
 	struct held_bytes *held = qp->resp.held;
@@ -193,7 +195,7 @@ static bool store_held(struct qp *qp)
 
 	host->ops->sync_writes(host);
 	host->ops->stall(host, held->delay);
-	stored = store(qp, 0, held->data, held->length, 0);
+	stored = store(qp, 0, held->data, held->length, 0, why);
 	host->ops->sync_writes(host);
 	qp->resp.held = NULL;
 	free(held);
@@ -209,9 +211,9 @@ static bool place(struct request *r)
 
 	/* Applications poll on the last byte of a message, so it lands last. */
 	if (!store(qp, qp->resp.offset + skip, packet->payload + skip, packet->length - skip,
-		   r->flags & MSG_LAST ? DMA_RELEASE : 0))
+		   r->flags & MSG_LAST ? DMA_RELEASE : 0, r->why))
 		return false;
-	return !(unlikely(qp->resp.held) && r->flags & MSG_LAST) || store_held(qp);
+	return !(unlikely(qp->resp.held) && r->flags & MSG_LAST) || store_held(qp, r->why);
 }
 
 static enum verdict execute_send(struct request *r)
@@ -234,20 +236,20 @@ static enum verdict execute_send(struct request *r)
 	}
 	if (resp->offset + packet->length > resp->capacity) {
 		r->status = IBV_WC_LOC_LEN_ERR;
-		return reject(r, RECEIVE_FAILED,
+		return reject(r, RECEIVE_FAILED, "receive-too-short",
 			      "the message has %s%" PRIu64 " bytes, and the receive holds %" PRIu64,
 			      r->flags & MSG_LAST ? "" : "over ", resp->offset + packet->length,
 			      resp->capacity);
 	}
 	sgl = receive_sgl(qp);
-	if (!(in_cqe ? sgl_check(&sgl, packet->length) : place(r))) {
+	if (in_cqe ? sgl_check(&sgl, packet->length, r->why) : !place(r)) {
 		r->status = IBV_WC_LOC_PROT_ERR;
 		return RECEIVE_FAILED;
 	}
 	resp->offset += packet->length;
 	if (!(r->flags & MSG_LAST))
 		return DONE;
-	if (r->headers & HDR_IETH && !mkey_invalidate_remote(qp, packet->imm))
+	if (r->headers & HDR_IETH && mkey_invalidate_remote(qp, packet->imm, r->why))
 		return ACCESS_DENIED;
 	completion = receive_completion(packet, resp->offset);
 	completion.data = in_cqe ? packet->payload : NULL;
@@ -275,7 +277,7 @@ static enum verdict execute_write(struct request *r)
 	}
 	end = resp->offset + packet->length;
 	if (r->flags & MSG_LAST ? end != resp->capacity : end >= resp->capacity)
-		return reject(r, BAD_LENGTH,
+		return reject(r, BAD_LENGTH, "write-length",
 			      "it brings the message to %" PRIu64
 			      " bytes, and the RETH said %" PRIu64,
 			      end, resp->capacity);
@@ -319,20 +321,21 @@ static enum verdict execute_atomic(struct request *r, uint64_t *original)
 	uint64_t value;
 
 	if (packet->va % sizeof(value))
-		return reject(r, INVALID_REQUEST, "its address %#" PRIx64 " is not a multiple of 8",
-			      packet->va);
+		return reject(r, INVALID_REQUEST, "atomic-unaligned",
+			      "its address %#" PRIx64 " is not a multiple of 8", packet->va);
 	verdict = check_access(r, access.rights, access.length);
 	if (verdict)
 		return verdict;
 	nic->host->ops->sync_writes(nic->host);
-	if (!mkey_read(nic, &access, original)) {
+	if (mkey_read(nic, &access, original, r->why)) {
 		nic->host->ops->sync_reads(nic->host);
 		return ACCESS_DENIED;
 	}
 	if (nic->host->ops->sync_reads(nic->host))
-		return reject(r, ACCESS_DENIED, "the region's process is gone");
+		return reject(r, ACCESS_DENIED, "memory-gone", "the region's memory is gone");
 	value = adds ? *original + packet->swap_add : packet->swap_add;
-	if ((adds || *original == packet->compare) && !mkey_write(nic, &access, &value, DMA_COPY))
+	if ((adds || *original == packet->compare) &&
+	    mkey_write(nic, &access, &value, DMA_COPY, r->why))
 		return ACCESS_DENIED;
 	reply_remember_atomic(r->qp, packet->psn, *original);
 	return DONE;
@@ -397,9 +400,9 @@ static void fail_receive(struct request *r)
 {
 	struct completion completion = receive_completion(r->packet, 0);
 
-	qp_explain(r->qp, NOTE_MISTAKE, r->qp->nic->why.name,
-		   "the receive for its peer's %s fails: %s", wr_opcode_name(completion.opcode),
-		   r->qp->nic->why.text);
+	refusal_prefix(r->why,
+		       "the receive for its peer's %s fails: ", wr_opcode_name(completion.opcode));
+	qp_report(r->qp, r->why);
 	completion.status = r->status;
 	receive_complete(r->qp, &completion);
 	qp_set_state(r->qp, IBV_QPS_ERR);
@@ -423,10 +426,11 @@ static void refuse_reliably(struct request *r, enum verdict verdict)
 		fail_receive(r);
 	} else {
 		reply_nak(qp, verdict == ACCESS_DENIED ? NAK_REMOTE_ACCESS : NAK_INVALID_REQUEST);
+		refusal_prefix(r->why, "refused %s from QP %#x at %s: ", name, qp->attr.dest_qpn,
+			       gid_format(&qp->attr.route.dst).text);
 		qp_fail(qp,
 			verdict == ACCESS_DENIED ? IBV_EVENT_QP_ACCESS_ERR : IBV_EVENT_QP_REQ_ERR,
-			qp->nic->why.name, "refused %s from QP %#x at %s: %s", name,
-			qp->attr.dest_qpn, gid_format(&qp->attr.route.dst).text, qp->nic->why.text);
+			r->why);
 	}
 }
 
@@ -505,7 +509,7 @@ static void receive_unreliably(struct request *r)
 		qp_explain(qp, NOTE_MISTAKE, "uc-message-dropped",
 			   "dropped %s, and the rest of its message: %s",
 			   opcodes[r->packet->opcode].name,
-			   verdict == NOT_READY ? "no receive is posted" : qp->nic->why.text);
+			   verdict == NOT_READY ? "no receive is posted" : r->why->text);
 		qp->resp.naked = true;
 		responder_abandon_message(qp);
 	}
@@ -514,7 +518,9 @@ static void receive_unreliably(struct request *r)
 void responder_receive(struct qp *qp, const struct packet *packet)
 {
 	const struct opcode_desc *desc = &opcodes[packet->opcode];
+	struct refusal why;
 	struct request request = {
+		.why = &why,
 		.qp = qp,
 		.packet = packet,
 		.flags = desc->flags,
@@ -523,7 +529,7 @@ void responder_receive(struct qp *qp, const struct packet *packet)
 
 	if (unlikely(qp->state == IBV_QPS_RTR && !qp->established)) {
 		qp->established = true;
-		qp->nic->interrupts->qp_event(qp, IBV_EVENT_COMM_EST);
+		qp_raise(qp, IBV_EVENT_COMM_EST);
 	}
 	if (qp_is_reliable(qp))
 		receive_reliably(&request);
@@ -535,10 +541,11 @@ bool responder_receive_run(struct qp *qp, const struct packet *first, uint32_t c
 {
 	struct responder *resp = &qp->resp;
 	uint32_t length = count * first->length;
+	struct refusal ignored;
 
 	if (first->psn != resp->expected_psn || !(opcodes[first->opcode].flags & resp->message) ||
 	    resp->offset + length >= resp->capacity ||
-	    !store(qp, resp->offset, first->payload, length, 0))
+	    !store(qp, resp->offset, first->payload, length, 0, &ignored))
 		return false;
 	resp->offset += length;
 	resp->expected_psn = psn_add(first->psn, count);

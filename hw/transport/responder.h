@@ -76,8 +76,8 @@ void responder_send_ack(struct qp *qp);
 /* Sets resp.recv and resp.capacity, from resp.srq if that is set. False if none is posted. */
 bool receive_take(struct qp *qp);
 struct sgl receive_sgl(struct qp *qp);
-/* Checks a receive that has just been taken. If it is bad, sets nic->why. */
-enum ibv_wc_status receive_check(struct qp *qp);
+/* Checks a receive that has just been taken. If it is bad, fills in `why`. */
+enum ibv_wc_status receive_check(struct qp *qp, struct refusal *why);
 /* Completes resp.recv. */
 void receive_complete(struct qp *qp, struct completion *completion);
 /* The completion of a message that ends with this packet. */

@@ -103,7 +103,7 @@ static const struct host_ops host_ops = {
 	.trace = log_packet,
 };
 
-static int fetch_send(struct qp *qp, unsigned int max)
+static int fetch_send(struct qp *qp, unsigned int max, struct refusal *why)
 {
 	struct send_list *sends = &container_of(qp, struct sim_qp, qp)->sends;
 
@@ -114,7 +114,7 @@ static int fetch_send(struct qp *qp, unsigned int max)
 	return !STAILQ_EMPTY(sends);
 }
 
-static int fetch_recv(struct qp *qp, struct recv_list *list, unsigned int max)
+static int fetch_recv(struct qp *qp, struct recv_list *list, unsigned int max, struct refusal *why)
 {
 	struct recv_list *receives = &container_of(qp, struct sim_qp, qp)->receives;
 	struct recv_wr *wr = STAILQ_FIRST(receives);
@@ -126,21 +126,22 @@ static int fetch_recv(struct qp *qp, struct recv_list *list, unsigned int max)
 	return 1;
 }
 
-static int fetch_srq(struct srq *srq, struct recv_wr **wr)
+static int fetch_srq(struct srq *srq, struct recv_wr **wr, struct refusal *why)
 {
 	struct recv_list list = STAILQ_HEAD_INITIALIZER(list);
-	int count = fetch_recv(&container_of(srq, struct sim_qp, srq)->qp, &list, 1);
+	int count = fetch_recv(&container_of(srq, struct sim_qp, srq)->qp, &list, 1, why);
 
 	*wr = STAILQ_FIRST(&list);
 	return count;
 }
 
-static void write_cqe(struct cq *cq, const struct completion *completion)
+static int write_cqe(struct cq *cq, const struct completion *completion)
 {
 	container_of(cq, struct sim_cq, cq)->entries[cq->producer] = *completion;
+	return 0;
 }
 
-static int cq_unread(struct cq *cq)
+static int cq_unread(struct cq *cq, struct refusal *why)
 {
 	return (int)cq->producer;
 }
@@ -153,49 +154,19 @@ static const struct engine engine = {
 	.cq_unread = cq_unread,
 };
 
-static void device_event(struct nic *nic, enum ibv_event_type type)
+static void count_event(void *sim, const struct nic_event *event)
 {
-	sim_of(nic->host)->events[type]++;
+	if (event->kind != NIC_EVENT_FLUSH_START && event->kind != NIC_EVENT_FLUSH_END)
+		((struct sim *)sim)->events[event->type]++;
 }
 
-static void cq_event(struct cq *cq, enum ibv_event_type type)
-{
-	device_event(cq->nic, type);
-}
-
-static void qp_event(struct qp *qp, enum ibv_event_type type)
-{
-	device_event(qp->nic, type);
-}
-
-static void srq_event(struct srq *srq, enum ibv_event_type type)
-{
-	device_event(srq->nic, type);
-}
-
-static void qp_flushing(struct qp *qp, bool flushing)
-{
-}
-
-static void mad(struct nic *nic, const struct route *route, const struct packet *packet)
-{
-}
-
-static const struct nic_interrupts interrupts = {
-	.cq_event = cq_event,
-	.qp_event = qp_event,
-	.srq_event = srq_event,
-	.device_event = device_event,
-	.qp_flushing = qp_flushing,
-	.mad = mad,
-};
+static const struct front_end_ops front_end_ops = { .event = count_event };
 
 struct sim *sim_new(uint64_t seed, const struct link_config *link)
 {
 	struct nic_config config = {
 		.name = "sim",
 		.model = *model_find("connectx5"),
-		.link = link ? *link : (struct link_config){ .offline = true },
 		.seed = seed,
 	};
 	struct sim *sim = xzalloc(sizeof(*sim));
@@ -207,7 +178,7 @@ struct sim *sim_new(uint64_t seed, const struct link_config *link)
 	for (size_t i = 0; i < ARRAY_SIZE(sim->pages); i++)
 		sim->pages[i] = i << SIM_PAGE_SHIFT;
 	sim->region = (struct mkey){
-		.kind = MKEY_REGION,
+		.title = "region",
 		.access = ACCESS_RIGHTS,
 		.valid = true,
 		.iova = SIM_GUARD,
@@ -218,8 +189,12 @@ struct sim *sim_new(uint64_t seed, const struct link_config *link)
 			 .length = length,
 			 .shift = SIM_PAGE_SHIFT },
 	};
-	if (nic_init(&sim->nic, &config, &engine, &sim->host, &interrupts, &why) ||
-	    mkey_add(&sim->nic, &sim->region))
+	config.model.engine = &engine;
+	if (link_open(link ? link : &(struct link_config){ .offline = true }, &sim->link, &why))
+		abort();
+	sim->nic = nic_new(&config, &sim->host, sim->link);
+	nic_attach(sim->nic, &front_end_ops, sim);
+	if (mkey_add(sim->nic, &sim->region, 0x5a, &why))
 		abort();
 	return sim;
 }
@@ -228,7 +203,7 @@ void sim_free(struct sim *sim)
 {
 	for (struct sim_qp *next, *qp = LIST_FIRST(&sim->qps); qp; qp = next) {
 		next = LIST_NEXT(qp, link);
-		fetch_send(&qp->qp, UINT32_MAX);
+		fetch_send(&qp->qp, UINT32_MAX, NULL);
 		recv_list_free(&qp->receives);
 		qp_remove(&qp->qp);
 		srq_remove(&qp->srq);
@@ -236,8 +211,9 @@ void sim_free(struct sim *sim)
 		cq_remove(&qp->received.cq);
 		free(qp);
 	}
-	mkey_remove(&sim->nic, &sim->region);
-	nic_fini(&sim->nic);
+	mkey_remove(sim->nic, &sim->region);
+	nic_free(sim->nic);
+	link_close(sim->link);
 	free(sim);
 }
 
@@ -255,12 +231,12 @@ void sim_fault(struct sim *sim, const char *format, ...)
 		fprintf(stderr, "%s\n", why.text);
 		abort();
 	}
-	nic_lock(&sim->nic);
-	fault_add(&sim->nic, &rule, 0);
-	nic_unlock(&sim->nic);
+	nic_lock(sim->nic);
+	fault_add(sim->nic, &rule, 0);
+	nic_unlock(sim->nic);
 }
 
-struct sim_qp *sim_qp(struct sim *sim, enum ibv_qp_type type)
+struct sim_qp *sim_qp(struct sim *sim, enum qp_type type)
 {
 	struct sim_qp *qp = xzalloc(sizeof(*qp));
 
@@ -281,15 +257,15 @@ struct sim_qp *sim_qp(struct sim *sim, enum ibv_qp_type type)
 			  .max_rd_atomic = 16,
 			  .max_dest_rd_atomic = 16 },
 	};
-	if (type == IBV_QPT_XRC_RECV) {
+	if (type == QP_XRC_TARGET) {
 		qp->qp.send_cq = qp->qp.recv_cq = NULL;
 		qp->srq.cq = &qp->received.cq;
 	}
 	STAILQ_INIT(&qp->sends);
 	STAILQ_INIT(&qp->receives);
 	LIST_INSERT_HEAD(&sim->qps, qp, link);
-	if (cq_add(&sim->nic, &qp->sent.cq) || cq_add(&sim->nic, &qp->received.cq) ||
-	    srq_add(&sim->nic, &qp->srq) || qp_add(&sim->nic, &qp->qp))
+	if (cq_add(sim->nic, &qp->sent.cq, NULL) || cq_add(sim->nic, &qp->received.cq, NULL) ||
+	    srq_add(sim->nic, &qp->srq, NULL) || qp_add(sim->nic, &qp->qp, NULL))
 		abort();
 	qp_set_state(&qp->qp, IBV_QPS_INIT);
 	return qp;
@@ -297,7 +273,7 @@ struct sim_qp *sim_qp(struct sim *sim, enum ibv_qp_type type)
 
 void sim_aim(struct sim_qp *qp, const struct gid *addr, uint32_t qpn)
 {
-	struct nic *nic = &qp->sim->nic;
+	struct nic *nic = qp->sim->nic;
 
 	nic_lock(nic);
 	qp->qp.attr.route = (struct route){ .src = nic->port->addr, .dst = *addr };
@@ -311,8 +287,8 @@ void sim_connect(struct sim_qp *a, struct sim_qp *b)
 {
 	a->qp.attr.rq_psn = b->qp.attr.sq_psn;
 	b->qp.attr.rq_psn = a->qp.attr.sq_psn;
-	sim_aim(a, &b->sim->nic.port->addr, b->qp.qpn);
-	sim_aim(b, &a->sim->nic.port->addr, a->qp.qpn);
+	sim_aim(a, &b->sim->nic->port->addr, b->qp.qpn);
+	sim_aim(b, &a->sim->nic->port->addr, a->qp.qpn);
 }
 
 struct send_wr *sim_wr(struct sim_qp *qp, enum wr_opcode opcode, uint64_t addr, uint32_t length)
@@ -328,10 +304,10 @@ struct send_wr *sim_wr(struct sim_qp *qp, enum wr_opcode opcode, uint64_t addr, 
 
 void sim_post(struct sim_qp *qp, struct send_wr *wr)
 {
-	nic_lock(&qp->sim->nic);
+	nic_lock(qp->sim->nic);
 	STAILQ_INSERT_TAIL(&qp->sends, wr, link);
-	qp_ring(&qp->qp);
-	nic_unlock(&qp->sim->nic);
+	qp_ring(&qp->qp, RUNG_BY_DOORBELL);
+	nic_unlock(qp->sim->nic);
 }
 
 void sim_post_recv(struct sim_qp *qp, uint64_t addr, uint32_t length)
@@ -345,7 +321,7 @@ void sim_post_recv(struct sim_qp *qp, uint64_t addr, uint32_t length)
 static struct envelope envelope_from(const struct sim *sim, const struct gid *src)
 {
 	return (struct envelope){
-		.route = { .src = *src, .dst = sim->nic.port->addr, .src_port = ROCE_UDP_PORT },
+		.route = { .src = *src, .dst = sim->nic->port->addr, .src_port = ROCE_UDP_PORT },
 		.dst_port = ROCE_UDP_PORT,
 	};
 }
@@ -354,9 +330,9 @@ void sim_inject_bytes(struct sim *sim, const struct gid *src, const uint8_t *dat
 {
 	struct envelope envelope = envelope_from(sim, src);
 
-	nic_lock(&sim->nic);
-	link_inject(sim->nic.link, &envelope.route, data, size);
-	nic_unlock(&sim->nic);
+	nic_lock(sim->nic);
+	link_inject(sim->nic->link, &envelope.route, data, size);
+	nic_unlock(sim->nic);
 }
 
 void sim_inject(struct sim *sim, const struct gid *src, const struct packet *packet)
@@ -369,20 +345,20 @@ void sim_inject(struct sim *sim, const struct gid *src, const struct packet *pac
 
 static uint64_t traffic(const struct sim *sim)
 {
-	return sim->nic.counters[COUNTER_port_xmit_packets];
+	return sim->nic->counters[COUNTER_port_xmit_packets];
 }
 
 /* Returns when it next has work: at once if it may have left packets in a socket. */
 static uint64_t serve(struct sim *sim)
 {
 	uint64_t sent = traffic(sim);
-	bool busy = link_deadline(sim->nic.link) <= sim_now;
+	bool busy = link_deadline(sim->nic->link) <= sim_now;
 
-	nic_lock(&sim->nic);
-	sim->nic.tracing = sim->log;
-	busy |= nic_poll(&sim->nic);
-	nic_run(&sim->nic);
-	nic_unlock(&sim->nic);
+	nic_lock(sim->nic);
+	sim->nic->tracing = sim->log;
+	busy |= nic_poll(sim->nic);
+	nic_run(sim->nic);
+	nic_unlock(sim->nic);
 	return busy || traffic(sim) != sent ? 0 : sim->deadline;
 }
 

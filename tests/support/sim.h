@@ -28,7 +28,8 @@ struct sim_write {
 
 struct sim {
 	struct host host;
-	struct nic nic;
+	struct link *link;
+	struct nic *nic;
 	uint64_t deadline;
 	struct mkey region;
 	unsigned int events[IBV_EVENT_WQ_FATAL + 1];
@@ -65,7 +66,7 @@ void sim_free(struct sim *sim);
 void sim_fault(struct sim *sim, const char *format, ...) PRINTF(2, 3);
 
 /* In INIT, with attributes that allow everything. They may be changed before it is connected. */
-struct sim_qp *sim_qp(struct sim *sim, enum ibv_qp_type type);
+struct sim_qp *sim_qp(struct sim *sim, enum qp_type type);
 /* Takes it to RTS. */
 void sim_aim(struct sim_qp *qp, const struct gid *addr, uint32_t qpn);
 void sim_connect(struct sim_qp *a, struct sim_qp *b);

@@ -34,6 +34,7 @@ struct method {
 	uint16_t object, id;
 	const char *function; /* that the application called */
 	int (*handler)(struct command *cmd);
+	bool destroys; /* so it works on a dead device */
 };
 
 /* Shows a line at once, after the names of the NIC and the verb: for a call that goes on. */

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
+#include "hw/faults.h"
 #include "util/shm.h"
 #include "verbs/abi/handlers.h"
 #include "verbs/doorbell.h"
@@ -18,7 +19,7 @@ static struct ucontext *context_of(struct file *file)
 struct command command_begin(struct file *file, struct call *call, const char *verb)
 {
 	struct ucontext *uctx = context_of(file);
-	struct nic *nic = &uctx->dev->nic;
+	struct nic *nic = uctx->dev->nic;
 
 	nic_lock(nic);
 	/* Hardware would have started on these long before a system call got this far. */
@@ -28,7 +29,7 @@ struct command command_begin(struct file *file, struct call *call, const char *v
 		.call = call,
 		.uctx = uctx,
 		.dev = uctx->dev,
-		.model = nic->model,
+		.model = uctx->dev->model,
 		.library = "ibv_",
 		.verb = verb,
 	};
@@ -38,7 +39,7 @@ void command_end(struct command *cmd)
 {
 	if (cmd->why.name)
 		command_report(cmd, &cmd->why);
-	nic_unlock(&cmd->dev->nic);
+	nic_unlock(cmd->dev->nic);
 }
 
 static size_t shared_size(const struct ucontext *uctx)
@@ -67,13 +68,16 @@ int cmd_get_context(struct command *cmd)
 		return refuse(&cmd->why, "daemon-resources", errno,
 			      "the daemon cannot make a doorbell page: %m");
 	uctx->uar = (uint8_t *)uctx->bells + UAR_BASE;
-	uctx->bells->faulty = dev->nic.faults != NULL;
+	uctx->bells->faulty = fault_count(dev->nic) > 0;
 	uctx->bells->nic_index = dev->index;
 	if (cmd->model->features & FEATURE_TIMESTAMPS)
 		uctx->bells->clock_khz = cmd->model->hca_core_clock;
-	err = dev->driver->alloc_context(cmd);
+	err = nic_alloc_uar(dev->nic, cmd->call->process->id, &uctx->uar_number, &cmd->why);
 	if (err)
 		goto unmap;
+	err = dev->driver->alloc_context(cmd);
+	if (err)
+		goto free_uar;
 	err = event_file_new(cmd, FILE_ASYNC_EVENTS,
 			     cmd->core.out_address +
 				     offsetof(struct ib_uverbs_get_context_resp, async_fd),
@@ -91,6 +95,8 @@ int cmd_get_context(struct command *cmd)
 free_driver:
 	if (dev->driver->free_context)
 		dev->driver->free_context(uctx);
+free_uar:
+	nic_free_uar(dev->nic, uctx->uar_number, NULL);
 unmap:
 	free_shared(uctx);
 	return err;
@@ -127,9 +133,9 @@ static void process_gone(struct file *file, const struct process *process)
 
 	if (!uctx->allocated)
 		return;
-	nic_lock(&uctx->dev->nic);
+	nic_lock(uctx->dev->nic);
 	uobjects_destroy(uctx, process->id);
-	nic_unlock(&uctx->dev->nic);
+	nic_unlock(uctx->dev->nic);
 }
 
 static void release(struct file *file)
@@ -138,15 +144,16 @@ static void release(struct file *file)
 	struct device *dev = uctx->dev;
 
 	if (uctx->allocated) {
-		nic_lock(&dev->nic);
+		nic_lock(dev->nic);
 		uobjects_destroy(uctx, 0);
 		for (int type = 0; type < OBJECT_TYPES; type++)
 			id_table_fini(&uctx->objects[type]);
 		if (dev->driver->free_context)
 			dev->driver->free_context(uctx);
+		nic_free_uar(dev->nic, uctx->uar_number, NULL);
 		LIST_REMOVE(uctx, link);
 		event_file_put(uctx->async);
-		nic_unlock(&dev->nic);
+		nic_unlock(dev->nic);
 		free_shared(uctx);
 	}
 	file_fini(file);

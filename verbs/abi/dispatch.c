@@ -92,7 +92,7 @@ static int run(struct command *cmd, int (*handler)(struct command *), bool destr
 
 	if (!cmd->uctx->allocated && handler != cmd_get_context)
 		return refuse(&cmd->why, "no-context", EINVAL, "the file has no context yet");
-	if (cmd->dev->nic.dead && !destroys)
+	if (nic_query(cmd->dev->nic).dead && !destroys)
 		return refuse(&cmd->why, "device-failed", EIO, "the device has failed");
 	err = check_fault_rules(cmd);
 	return err ? err : handler(cmd);
@@ -168,7 +168,7 @@ static int invoke_method(struct command *cmd)
 			if (method->object == object && method->id == id) {
 				cmd->library = "";
 				cmd->verb = method->function;
-				return run(cmd, method->handler, true);
+				return run(cmd, method->handler, method->destroys);
 			}
 		}
 	}

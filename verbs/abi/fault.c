@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "hw/fault/set.h"
+#include "hw/faults.h"
 #include "verbs/abi/fault_abi.h"
 
 static int refuse_nic(const struct fault_rule *rule, struct refusal *why)
@@ -48,7 +48,7 @@ static void add_rule(struct device *dev, const struct fault_rule *rule, owner_t 
 {
 	struct ucontext *uctx;
 
-	fault_add(&dev->nic, rule, owner);
+	fault_add(dev->nic, rule, owner);
 	/* Posting verbs reach us only if the preload is told to ask. */
 	LIST_FOREACH(uctx, &dev->contexts, link)
 		if (rule->verb && uctx->allocated)
@@ -62,9 +62,9 @@ static int check_rule(struct kernel *kernel, const struct fault_rule *rule, unsi
 	bool found = false, full = false, victim = !fault_rule_needs_victim(rule);
 
 	for (unsigned int n = 0; n < kernel->device_count; n++) {
-		struct nic *nic = &kernel->devices[n]->nic;
+		struct nic *nic = kernel->devices[n]->nic;
 
-		if (!fault_rule_is_for(rule, nic->config.name))
+		if (!fault_rule_is_for(rule, nic_config(nic)->name))
 			continue;
 		found = true;
 		nic_lock(nic);
@@ -95,11 +95,11 @@ int kernel_add_faults(struct kernel *kernel, const char *const *texts, size_t co
 			return error;
 	}
 	for (unsigned int n = 0; n < kernel->device_count; n++) {
-		struct nic *nic = &kernel->devices[n]->nic;
+		struct nic *nic = kernel->devices[n]->nic;
 
 		nic_lock(nic);
 		for (size_t i = 0; i < count; i++)
-			if (fault_rule_is_for(&rules[i], nic->config.name))
+			if (fault_rule_is_for(&rules[i], nic_config(nic)->name))
 				add_rule(kernel->devices[n], &rules[i], 0);
 		nic_unlock(nic);
 	}
@@ -109,7 +109,7 @@ int kernel_add_faults(struct kernel *kernel, const char *const *texts, size_t co
 static int check_own_rule(struct nic *nic, const struct fault_rule *rule, owner_t owner,
 			  struct refusal *why)
 {
-	if (!fault_rule_is_for(rule, nic->config.name))
+	if (!fault_rule_is_for(rule, nic_config(nic)->name))
 		return fault_rule_refuse(rule, why, "set it through a context of '%s'", rule->nic);
 	if (fault_rule_needs_victim(rule) && !fault_has_victim(nic, rule, owner))
 		return refuse_victim(rule, why);
@@ -123,7 +123,7 @@ static bool is_random(const struct fault_rule *rule)
 
 static int method_add(struct command *cmd)
 {
-	struct nic *nic = &cmd->dev->nic;
+	struct nic *nic = cmd->dev->nic;
 	owner_t owner = cmd->call->process->id;
 	char text[FAULT_TEXT_SIZE + 1] = "";
 	struct fault_rule rule;
@@ -137,19 +137,19 @@ static int method_add(struct command *cmd)
 		return refuse(&cmd->why, why.name, -error, "%s", why.text);
 	if (is_random(&rule))
 		nic_explain(nic, owner, NOTE_MISTAKE, "fault-seed", "faults follow --seed %" PRIu64,
-			    nic->config.seed);
+			    nic_config(nic)->seed);
 	add_rule(cmd->dev, &rule, owner);
 	return 0;
 }
 
 static int method_clear(struct command *cmd)
 {
-	faults_forget(&cmd->dev->nic, cmd->call->process->id);
+	faults_forget(cmd->dev->nic, cmd->call->process->id);
 	return 0;
 }
 
 const struct method fault_methods[] = {
-	{ FAULT_OBJECT, FAULT_METHOD_ADD, "rnicemu_fault", method_add },
-	{ FAULT_OBJECT, FAULT_METHOD_CLEAR, "rnicemu_fault_clear", method_clear },
+	{ FAULT_OBJECT, FAULT_METHOD_ADD, "rnicemu_fault", method_add, false },
+	{ FAULT_OBJECT, FAULT_METHOD_CLEAR, "rnicemu_fault_clear", method_clear, true },
 	{ 0 },
 };

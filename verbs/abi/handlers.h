@@ -45,9 +45,6 @@ int cmd_detach_mcast(struct command *cmd);
 int cmd_modify_qp(struct command *cmd);
 int cmd_modify_qp_ex(struct command *cmd);
 int cmd_query_qp(struct command *cmd);
-/* -EINVAL, explained, unless the state machine has this transition with these attributes. */
-int check_transition(struct command *cmd, const struct qp *qp, enum ibv_qp_state from,
-		     enum ibv_qp_state to, unsigned int mask);
 
 /* What an extended command says it has filled in, of a response of `size` bytes. */
 static inline uint32_t response_length(const struct command *cmd, size_t size)

@@ -2,7 +2,7 @@
 #include <rdma/ib_user_ioctl_cmds.h>
 #include <rdma/ib_user_ioctl_verbs.h>
 
-#include "hw/core/port.h"
+#include "hw/port.h"
 #include "verbs/abi/attributes.h"
 #include "verbs/abi/handlers.h"
 #include "verbs/driver.h"
@@ -89,21 +89,22 @@ int cmd_query_port(struct command *cmd)
 {
 	const struct ib_uverbs_query_port *req = cmd->core.in;
 	struct ib_uverbs_query_port_resp *resp = cmd->core.out;
-	const struct nic *nic = &cmd->dev->nic;
+	const struct nic *nic = cmd->dev->nic;
+	bool down = nic_query(nic).port_down;
 
 	*resp = (struct ib_uverbs_query_port_resp){
 		.port_cap_flags = IBV_PORT_CM_SUP | IBV_PORT_IP_BASED_GIDS,
 		.max_msg_sz = cmd->model->max_msg_sz,
-		.bad_pkey_cntr = nic->counters[COUNTER_rx_bad_pkey],
-		.qkey_viol_cntr = nic->counters[COUNTER_rx_bad_qkey],
+		.bad_pkey_cntr = nic_counter(nic, COUNTER_rx_bad_pkey),
+		.qkey_viol_cntr = nic_counter(nic, COUNTER_rx_bad_qkey),
 		.gid_tbl_len = cmd->model->gid_tbl_len,
 		.pkey_tbl_len = 1,
-		.state = nic->port_down ? IBV_PORT_DOWN : IBV_PORT_ACTIVE,
+		.state = down ? IBV_PORT_DOWN : IBV_PORT_ACTIVE,
 		.max_mtu = IBV_MTU_4096,
-		.active_mtu = ilog2(nic->port->mtu / mtu_bytes(0)),
+		.active_mtu = ilog2(cmd->dev->port->mtu / mtu_bytes(0)),
 		.active_width = WIDTH_4X,
 		.active_speed = SPEED_EDR,
-		.phys_state = nic->port_down ? PHYS_DISABLED : PHYS_LINK_UP,
+		.phys_state = down ? PHYS_DISABLED : PHYS_LINK_UP,
 		.link_layer = IBV_LINK_LAYER_ETHERNET,
 		.flags = IB_UVERBS_QPF_GRH_REQUIRED,
 	};
@@ -114,7 +115,7 @@ static bool describe_gid(const struct device *dev, uint32_t index, struct ib_uve
 {
 	struct gid_entry entry;
 
-	if (!nic_gid(&dev->nic, index, &entry))
+	if (!nic_gid(dev->nic, index, &entry))
 		return false;
 	*out = (struct ib_uverbs_gid_entry){
 		.gid_index = index,
@@ -179,8 +180,9 @@ static int query_gid_table(struct command *cmd)
 }
 
 const struct method query_methods[] = {
-	{ UVERBS_OBJECT_DEVICE, UVERBS_METHOD_QUERY_GID_ENTRY, "ibv_query_gid", query_gid_entry },
+	{ UVERBS_OBJECT_DEVICE, UVERBS_METHOD_QUERY_GID_ENTRY, "ibv_query_gid", query_gid_entry,
+	  false },
 	{ UVERBS_OBJECT_DEVICE, UVERBS_METHOD_QUERY_GID_TABLE, "ibv_query_gid_table",
-	  query_gid_table },
+	  query_gid_table, false },
 	{ 0 },
 };

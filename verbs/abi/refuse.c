@@ -1,7 +1,7 @@
 /* A command's refusals. */
 #include <stdio.h>
 
-#include "hw/fault/match.h"
+#include "hw/faults.h"
 #include "verbs/abi/command.h"
 
 void command_report(struct command *cmd, const struct refusal *why)
@@ -9,7 +9,7 @@ void command_report(struct command *cmd, const struct refusal *why)
 	char verb[48];
 
 	snprintf(verb, sizeof(verb), "%s%s", cmd->library, cmd->verb);
-	nic_report(&cmd->dev->nic, cmd->call->process->id, verb, why);
+	nic_report(cmd->dev->nic, cmd->call->process->id, verb, why);
 }
 
 int not_modelled(struct command *cmd, const char *what)
@@ -26,10 +26,7 @@ int refuse_exhausted(struct command *cmd, const char *name, uint32_t limit)
 
 int require_feature(struct command *cmd, unsigned int feature, const char *what)
 {
-	if (cmd->model->features & feature)
-		return 0;
-	return refuse(&cmd->why, "model-lacks-feature", EOPNOTSUPP, "%s has no %s",
-		      cmd->model->title, what);
+	return model_require(cmd->model, feature, what, &cmd->why);
 }
 
 int check_port(struct command *cmd, unsigned int port)
@@ -41,8 +38,7 @@ int check_port(struct command *cmd, unsigned int port)
 
 int check_fault_rules(struct command *cmd)
 {
-	struct nic *nic = &cmd->dev->nic;
-	int error = nic->faults ? fault_verb(nic, cmd->call->process->id, cmd->verb) : 0;
+	int error = fault_verb(cmd->dev->nic, cmd->call->process->id, cmd->verb);
 
 	return error ? refuse(&cmd->why, "fault-rule", error,
 			      "a fault rule fails this call with %s", strerrorname_np(error)) :

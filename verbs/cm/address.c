@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "hw/core/port.h"
+#include "hw/port.h"
 
 /* Linux's defaults. */
 #define FIRST_EPHEMERAL_PORT 32768
@@ -57,7 +57,7 @@ struct endpoint_text endpoint_format(const struct endpoint *endpoint)
 static struct device *device_with(const struct cm *cm, const struct gid *gid)
 {
 	for (unsigned int i = 0; i < cm->kernel->device_count; i++) {
-		const struct link_info *port = cm->kernel->devices[i]->nic.port;
+		const struct link_info *port = cm->kernel->devices[i]->port;
 
 		if (gid_equal(gid, &port->addr) || gid_equal(gid, &port->link_local))
 			return cm->kernel->devices[i];
@@ -77,7 +77,7 @@ static bool is_localhost(const struct gid *addr)
 static const struct gid *gid_of(const struct cm *cm, const struct endpoint *endpoint)
 {
 	if (is_localhost(&endpoint->addr) && !device_with(cm, &endpoint->addr))
-		return &cm->kernel->devices[0]->nic.port->addr;
+		return &cm->kernel->devices[0]->port->addr;
 	return &endpoint->addr;
 }
 
@@ -158,14 +158,14 @@ static bool host_source(const struct gid *dst, struct gid *src)
 /* Libraries bind every address of the host to find out which are a NIC's, so this is routine. */
 static int refuse_address(struct cm_id *id, const struct gid *addr, struct refusal *why)
 {
-	const struct nic *first = &id->cm->kernel->devices[0]->nic;
+	const struct device *first = id->cm->kernel->devices[0];
 	struct gid source;
 	bool of_host = host_source(addr, &source) && gid_equal(&source, addr);
 
 	return refuse_as(
 		why, NOTE_ROUTINE, "cm-address-not-local", of_host ? ENODEV : EADDRNOTAVAIL,
 		"cannot bind %s: no NIC has that address; %s has %s", gid_format(addr).text,
-		first->config.name, gid_format(&first->port->addr).text);
+		first->config.nic.name, gid_format(&first->port->addr).text);
 }
 
 int id_bind(struct cm_id *id, const struct endpoint *addr, struct refusal *why)
@@ -254,20 +254,19 @@ static int find_gid(const struct nic *nic, const struct gid *gid, uint32_t *inde
 int path_between(struct device *dev, const struct gid *sgid, const struct gid *dgid,
 		 struct cm_path *path, struct refusal *why)
 {
-	struct nic *nic = &dev->nic;
+	struct nic *nic = dev->nic;
 	int error;
 
 	if (find_gid(nic, sgid, &path->sgid_index))
 		return refuse(why, "cm-gid-not-local", EADDRNOTAVAIL, "%s is not a GID of this NIC",
 			      gid_format(sgid).text);
 	nic_lock(nic);
-	error = nic_route(nic, path->sgid_index, dgid, &path->route);
-	*why = nic->why;
+	error = nic_route(nic, path->sgid_index, dgid, &path->route, why);
 	nic_unlock(nic);
 	path->sgid = *sgid;
 	path->dgid = *dgid;
 	path->route.hop_limit = HOP_LIMIT;
-	path->mtu = IBV_MTU_256 + ilog2(nic->port->mtu / 256);
+	path->mtu = IBV_MTU_256 + ilog2(dev->port->mtu / 256);
 	return error;
 }
 
@@ -287,7 +286,7 @@ void path_to_ah_attr(const struct cm_path *path, struct ib_uverbs_ah_attr *attr)
 static struct device *device_near(const struct cm *cm, const struct gid *dst)
 {
 	for (unsigned int i = 0; i < cm->kernel->device_count; i++)
-		if (link_prefix_has(cm->kernel->devices[i]->nic.link, dst))
+		if (link_prefix_has(cm->kernel->devices[i]->link, dst))
 			return cm->kernel->devices[i];
 	return NULL;
 }
@@ -306,7 +305,7 @@ static struct device *choose_device(const struct cm *cm, const struct gid *dst)
 	if (!dev && host_source(dst, &source))
 		dev = device_with(cm, &source);
 	for (unsigned int i = 0; !dev && i < cm->kernel->device_count; i++) {
-		const struct gid *addr = &cm->kernel->devices[i]->nic.port->addr;
+		const struct gid *addr = &cm->kernel->devices[i]->port->addr;
 
 		if (gid_is_ipv4(addr) == gid_is_ipv4(dst) &&
 		    gid_is_loopback(addr) == gid_is_loopback(dst))
@@ -318,7 +317,7 @@ static struct device *choose_device(const struct cm *cm, const struct gid *dst)
 /* In place of ARP: on loopback, a NIC's port that can be bound belongs to no NIC. */
 static bool is_vacant(const struct device *dev, const struct gid *addr)
 {
-	uint16_t port = dev->nic.config.link.udp_port;
+	uint16_t port = dev->config.link.udp_port;
 	struct sockaddr_storage storage;
 	socklen_t length = gid_to_sockaddr(addr, port ? port : ROCE_UDP_PORT, &storage);
 	bool vacant;
@@ -343,7 +342,7 @@ static int attach_towards(struct cm_id *id, struct refusal *why)
 	int error;
 
 	if (!id->dev)
-		sgid = gid_is_link_local(dgid) ? &dev->nic.port->link_local : &dev->nic.port->addr;
+		sgid = gid_is_link_local(dgid) ? &dev->port->link_local : &dev->port->addr;
 	error = path_between(dev, sgid, dgid, &path, why);
 	if (error)
 		return error;
@@ -351,7 +350,7 @@ static int attach_towards(struct cm_id *id, struct refusal *why)
 		return refuse(
 			why, "cm-address-not-local", ETIMEDOUT,
 			"no NIC on this host has that address; %s has %s, and localhost reaches the first NIC",
-			dev->nic.config.name, gid_format(&dev->nic.port->addr).text);
+			dev->config.nic.name, gid_format(&dev->port->addr).text);
 	/* A peer elsewhere must not be told that the request came from localhost. */
 	if (!id->dev || !device_with(id->cm, dgid))
 		id->src.addr = *sgid;

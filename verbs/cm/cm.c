@@ -4,7 +4,7 @@
 #include <event2/event.h>
 #include <stdlib.h>
 
-#include "hw/core/port.h"
+#include "hw/port.h"
 #include "verbs/cm/early.h"
 
 /* More are dropped, as when QP1 has no receive posted, and their senders try again. */
@@ -36,10 +36,10 @@ void qp1_send(struct device *dev, const struct route *route, const uint8_t bytes
 		.length = MAD_SIZE,
 	};
 
-	nic_lock(&dev->nic);
+	nic_lock(dev->nic);
 	packet.psn = dev->kernel->cm->next_psn[dev->index]++ & PSN_MASK;
-	nic_send_mad(&dev->nic, route, &packet);
-	nic_unlock(&dev->nic);
+	nic_send_mad(dev->nic, route, &packet);
+	nic_unlock(dev->nic);
 }
 
 static bool inbox_add(struct inbox *inbox, const struct received *in)
@@ -65,13 +65,13 @@ void cm_receive(struct device *dev, const struct route *route, const struct pack
 	struct received in = { .cm = cm, .dev = dev, .route = *route };
 
 	if (packet->length != MAD_SIZE)
-		nic_count(&dev->nic, COUNTER_rx_bad_length);
+		nic_count_drop(dev->nic, COUNTER_rx_bad_length);
 	else if (!mad_decode(packet->payload, &in.mad))
-		nic_explain(&dev->nic, 0, NOTE_ROUTINE, "not-a-mad",
+		nic_explain(dev->nic, 0, NOTE_ROUTINE, "not-a-mad",
 			    "ignored a MAD from %s: it is not one of rdma_cm's",
 			    gid_format(&route->src).text);
 	else if (!cm || !inbox_add(cm->inbox, &in))
-		nic_count(&dev->nic, COUNTER_out_of_buffer);
+		nic_count_drop(dev->nic, COUNTER_out_of_buffer);
 	else /* An event made active would run before any client, for as long as MADs come. */
 		event_add(cm->inbox->ready, &next_round);
 }

@@ -189,8 +189,7 @@ static void add_path(const struct cm_id *id, struct mad *req)
 	req->flow_label = path->route.flow_label;
 	req->traffic_class = path->route.traffic_class;
 	req->hop_limit = path->route.hop_limit;
-	req->ack_timeout =
-		ack_timeout_for(id->dev->nic.model->local_ca_ack_delay, path->packet_life);
+	req->ack_timeout = ack_timeout_for(id->dev->model->local_ca_ack_delay, path->packet_life);
 }
 
 static void add_transport(const struct cm_id *id, struct mad *req)
@@ -261,7 +260,7 @@ static void accept_request(struct cm_id *id, const struct rdma_ucm_conn_param *p
 		rep.qpn = rep.initiator_depth = rep.flow_control = 0;
 		rep.srq = 1;
 	}
-	rep.ack_delay = id->dev->nic.model->local_ca_ack_delay;
+	rep.ack_delay = id->dev->model->local_ca_ack_delay;
 	send_request(id, &rep, ID_REP_SENT);
 }
 

@@ -28,7 +28,7 @@ static const char *const state_names[] = {
 
 void cm_report(struct cm *cm, struct device *dev, owner_t owner, const struct refusal *why)
 {
-	struct nic *nic = &(dev ? dev : cm->kernel->devices[0])->nic;
+	struct nic *nic = (dev ? dev : cm->kernel->devices[0])->nic;
 
 	nic_lock(nic);
 	nic_report(nic, owner, "rdma_cm", why);

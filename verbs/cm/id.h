@@ -3,6 +3,7 @@
 
 #include <errno.h>
 
+#include "util/id_table.h"
 #include "verbs/cm/cm.h"
 #include "verbs/cm/mad.h"
 

@@ -1,7 +1,7 @@
 /* Calls that never reach the kernel: why the provider refused one, and whether a rule does. */
 #include <inttypes.h>
 
-#include "hw/fault/match.h"
+#include "hw/faults.h"
 #include "verbs/abi/context.h"
 #include "verbs/driver.h"
 
@@ -71,14 +71,14 @@ static int explain_post(struct command *cmd, const struct failed_verb *failed, c
 {
 	bool is_recv = failed->verb == VERB_POST_RECV;
 	uint32_t max_sge = is_recv ? qp->cap.max_recv_sge : qp->cap.max_send_sge;
-	uint32_t qpn = qp->hw.qpn;
+	uint32_t qpn = qp->qpn;
 
 	if (failed->inline_length > qp->cap.max_inline_data)
 		return refuse(&cmd->why, "max-inline-data", EINVAL,
 			      "%" PRIu64
 			      " bytes inline; QP %#x was created for %u (max_inline_data)",
 			      failed->inline_length, qpn, qp->cap.max_inline_data);
-	if (is_recv && qp->hw.srq)
+	if (is_recv && qp->srq)
 		return refuse(&cmd->why, "qp-has-srq", EINVAL,
 			      "QP %#x receives from an SRQ; post there", qpn);
 	if (failed->num_sge > max_sge)
@@ -89,9 +89,9 @@ static int explain_post(struct command *cmd, const struct failed_verb *failed, c
 		return refuse_as(&cmd->why, NOTE_ROUTINE, "queue-full", ENOMEM,
 				 "the %s queue of QP %#x is full; poll for completions first",
 				 is_recv ? "receive" : "send", qpn);
-	if (qp->hw.state < (is_recv ? IBV_QPS_INIT : IBV_QPS_RTS))
+	if (uqp_status(qp).state < (is_recv ? IBV_QPS_INIT : IBV_QPS_RTS))
 		return refuse(&cmd->why, "post-in-wrong-state", EINVAL, "QP %#x is in %s", qpn,
-			      qp_state_name(qp->hw.state));
+			      qp_state_name(uqp_status(qp).state));
 	return 0;
 }
 
@@ -102,10 +102,10 @@ static int explain_srq_post(struct command *cmd, const struct failed_verb *faile
 	if (srq && failed->num_sge > srq->max_sge)
 		return refuse(&cmd->why, "too-many-sges", EINVAL,
 			      "%u SGEs; SRQ %#x was created for %u (max_sge)", failed->num_sge,
-			      srq->hw.srqn, srq->max_sge);
+			      srq->srqn, srq->max_sge);
 	if (srq && failed->error == ENOMEM)
 		return refuse_as(&cmd->why, NOTE_ROUTINE, "queue-full", ENOMEM, "SRQ %#x is full",
-				 srq->hw.srqn);
+				 srq->srqn);
 	return 0;
 }
 
@@ -157,10 +157,10 @@ int context_posting(struct file *file, struct call *call, uint64_t verb)
 	if (verb >= ARRAY_SIZE(verbs))
 		return -EINVAL;
 	cmd = command_begin(file, call, verbs[verb].name);
-	nic = &cmd.dev->nic;
+	nic = cmd.dev->nic;
 	err = check_fault_rules(&cmd);
 	if (cmd.uctx->allocated)
-		cmd.uctx->bells->faulty = nic->faults && fault_watches_verbs(nic, "post_");
+		cmd.uctx->bells->faulty = fault_watches_verbs(nic, "post_");
 	command_end(&cmd);
 	return err;
 }

@@ -48,7 +48,8 @@ static int explain_qp_type(struct command *cmd, enum ibv_qp_type type)
 		return 0;
 	default:
 		return refuse(&cmd->why, "provider-lacks-qp-type", EOPNOTSUPP,
-			      "libhns has no %s QPs, only RC, UD and XRC", qp_type_name(type));
+			      "libhns has no %s QPs, only RC, UD and XRC",
+			      verbs_qp_type_name(type));
 	}
 }
 
@@ -82,7 +83,7 @@ static int explain_send_ops(struct command *cmd, const struct failed_verb *f)
 		return 0;
 	return refuse(&cmd->why, "provider-lacks-send-ops", EOPNOTSUPP,
 		      "libhns has no ibv_wr_* calls for send_ops_flags %#" PRIx64 " on a %s QP",
-		      missing, qp_type_name(f->qp_type));
+		      missing, verbs_qp_type_name(f->qp_type));
 }
 
 static int explain_create_qp(struct command *cmd, const struct failed_verb *f)
@@ -148,8 +149,8 @@ static int queue_is_full(struct command *cmd, const char *queue, uint32_t number
 
 static int explain_inline(struct command *cmd, const struct failed_verb *f, const struct uqp *qp)
 {
-	bool is_ud = qp->hw.type == IBV_QPT_UD;
-	uint32_t mtu = is_ud ? UD_INLINE_MTU : qp->hw.attr.mtu;
+	bool is_ud = qp->type == IBV_QPT_UD;
+	uint32_t mtu = is_ud ? UD_INLINE_MTU : uqp_status(qp).attr.mtu;
 	uint32_t room = hns_send_limits(qp).ext_inline;
 	uint64_t length = f->inline_length;
 
@@ -158,19 +159,19 @@ static int explain_inline(struct command *cmd, const struct failed_verb *f, cons
 			&cmd->why, "max-inline-data", EINVAL,
 			"%" PRIu64
 			" inline bytes; QP %#x was granted %u, and %s allows %u; read max_inline_data back after ibv_create_qp",
-			length, qp->hw.qpn, qp->cap.max_inline_data, cmd->model->title,
+			length, qp->qpn, qp->cap.max_inline_data, cmd->model->title,
 			cmd->model->max_inline_data);
 	if (length > mtu)
 		return refuse(&cmd->why, "inline-exceeds-mtu", EINVAL,
 			      "%" PRIu64
 			      " inline bytes; libhns needs them to fit QP %#x's path MTU of %u",
-			      length, qp->hw.qpn, mtu);
+			      length, qp->qpn, mtu);
 	if (length > (is_ud ? HNS_UD_INLINE : HNS_RC_INLINE) && length > room)
 		return refuse(
 			&cmd->why, "inline-exceeds-sges", EINVAL,
 			"%" PRIu64
 			" inline bytes go where the SGEs would, and QP %#x has %u SGEs of %u bytes, %u in all; raise max_send_sge to %" PRIu64,
-			length, qp->hw.qpn, room / HNS_SGE_SIZE, HNS_SGE_SIZE, room,
+			length, qp->qpn, room / HNS_SGE_SIZE, HNS_SGE_SIZE, room,
 			howmany(length, HNS_SGE_SIZE) + (is_ud ? 0 : HNS_WQE_SGES));
 	if (length && f->verb == VERB_POST_SEND && f->opcode == IBV_WR_RDMA_READ)
 		return refuse(&cmd->why, "inline-with-response", EINVAL,
@@ -182,7 +183,7 @@ static int explain_opcode(struct command *cmd, const struct failed_verb *f, cons
 {
 	if (f->opcode == IBV_WR_SEND || f->opcode == IBV_WR_SEND_WITH_IMM)
 		return 0;
-	if (qp->hw.type == IBV_QPT_UD)
+	if (qp->type == IBV_QPT_UD)
 		return refuse(&cmd->why, "opcode-wrong-transport", EINVAL,
 			      "opcode %u; a UD QP can only SEND", f->opcode);
 	switch (f->opcode) {
@@ -213,20 +214,20 @@ static int explain_send(struct command *cmd, const struct failed_verb *f, const 
 	uint32_t sges = hns_send_limits(qp).sges;
 	int ret;
 
-	if (qp->hw.type == IBV_QPT_XRC_RECV)
+	if (qp->type == IBV_QPT_XRC_RECV)
 		return refuse(&cmd->why, "no-send-queue", EINVAL,
-			      "XRC receive QP %#x has no send queue", qp->hw.qpn);
-	if (qp->hw.state < IBV_QPS_RTS)
+			      "XRC receive QP %#x has no send queue", qp->qpn);
+	if (uqp_status(qp).state < IBV_QPS_RTS)
 		return refuse(&cmd->why, "post-in-wrong-state", EINVAL,
-			      "QP %#x is in %s; libhns takes sends from RTS on", qp->hw.qpn,
-			      qp_state_name(qp->hw.state));
+			      "QP %#x is in %s; libhns takes sends from RTS on", qp->qpn,
+			      qp_state_name(uqp_status(qp).state));
 	if (abs(f->error) == ENOMEM)
-		return queue_is_full(cmd, "send queue of QP", qp->hw.qpn, qp->cap.max_send_wr);
+		return queue_is_full(cmd, "send queue of QP", qp->qpn, qp->cap.max_send_wr);
 	if (f->num_sge > sges)
 		return refuse(
 			&cmd->why, "too-many-sges", EINVAL,
 			"%u SGEs; QP %#x takes %u, having been created with max_send_sge %u, and %s allows %u (max_sge)",
-			f->num_sge, qp->hw.qpn, sges, qp->cap.max_send_sge, cmd->model->title,
+			f->num_sge, qp->qpn, sges, qp->cap.max_send_sge, cmd->model->title,
 			cmd->model->max_sge);
 	ret = f->verb == VERB_POST_SEND ? explain_opcode(cmd, f, qp) : 0;
 	return ret ?: explain_inline(cmd, f, qp);
@@ -246,15 +247,15 @@ static int explain_recv_sges(struct command *cmd, const struct failed_verb *f, c
 
 static int explain_recv(struct command *cmd, const struct failed_verb *f, const struct uqp *qp)
 {
-	if (qp->hw.state == IBV_QPS_RESET)
+	if (uqp_status(qp).state == IBV_QPS_RESET)
 		return refuse(&cmd->why, "post-in-wrong-state", EINVAL,
-			      "QP %#x is in RESET; libhns takes receives from INIT on", qp->hw.qpn);
+			      "QP %#x is in RESET; libhns takes receives from INIT on", qp->qpn);
 	if (!qp->cap.max_recv_wr)
 		return refuse(&cmd->why, "no-receive-queue", EINVAL,
-			      "QP %#x has no receive queue%s", qp->hw.qpn,
-			      qp->hw.srq ? "; post to its SRQ" : "");
-	return explain_recv_sges(cmd, f, "QP", qp->hw.qpn, qp->cap.max_recv_sge) ?:
-		       queue_is_full(cmd, "receive queue of QP", qp->hw.qpn,
+			      "QP %#x has no receive queue%s", qp->qpn,
+			      qp->srq ? "; post to its SRQ" : "");
+	return explain_recv_sges(cmd, f, "QP", qp->qpn, qp->cap.max_recv_sge) ?:
+		       queue_is_full(cmd, "receive queue of QP", qp->qpn,
 				     MIN(qp->cap.max_recv_wr, cmd->model->max_qp_wr));
 }
 
@@ -264,8 +265,8 @@ static int explain_srq_recv(struct command *cmd, const struct failed_verb *f)
 
 	if (!srq)
 		return -EINVAL;
-	return explain_recv_sges(cmd, f, "SRQ", srq->hw.srqn, srq->max_sge) ?:
-		       queue_is_full(cmd, "SRQ", srq->hw.srqn, srq->max_wr);
+	return explain_recv_sges(cmd, f, "SRQ", srq->srqn, srq->max_sge) ?:
+		       queue_is_full(cmd, "SRQ", srq->srqn, srq->max_wr);
 }
 
 int hns_explain(struct command *cmd, const struct failed_verb *failed, struct uqp *qp)

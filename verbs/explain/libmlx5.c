@@ -1,5 +1,5 @@
 /* libmlx5's own sizing of queues: which limits it can express, and why it refuses a request. */
-#include "hw/core/port.h"
+#include "hw/port.h"
 #include "verbs/mlx5/mlx5.h"
 
 #define INLINE_HEADER sizeof(struct mlx5_wqe_inl_data_seg)
@@ -81,7 +81,7 @@ static int explain_send_queue(struct command *cmd, const struct failed_verb *fai
 {
 	const struct mlx5_context *context = cmd->uctx->driver_data;
 	const struct model *model = cmd->model;
-	const char *type = qp_type_name(failed->qp_type);
+	const char *type = verbs_qp_type_name(failed->qp_type);
 	uint32_t overhead = send_overhead(failed);
 	uint32_t room = model->max_send_wqe - MIN(overhead, model->max_send_wqe);
 	uint64_t inline_size =
@@ -145,7 +145,7 @@ static int explain_send_ops(struct command *cmd, const struct failed_verb *faile
 		return refuse(&cmd->why, "provider-lacks-send-ops", EINVAL,
 			      "libmlx5 has no send_ops_flags %#llx on this %s QP",
 			      (unsigned long long)(failed->send_ops_flags & ~known),
-			      qp_type_name(failed->qp_type));
+			      verbs_qp_type_name(failed->qp_type));
 	return not_modelled(cmd, "an mlx5dv operation or flag that this QP asks for");
 }
 
@@ -208,18 +208,20 @@ static int explain_create_ah(struct command *cmd)
 	return refuse(
 		&cmd->why, "provider-ah-arguments", EINVAL,
 		"on RoCE libmlx5 needs port_num 1, is_global 1, and a grh.sgid_index below %u; this NIC's routable GID is index %u",
-		cmd->model->gid_tbl_len, nic_default_gid_index(&cmd->dev->nic));
+		cmd->model->gid_tbl_len, nic_default_gid_index(cmd->dev->nic));
 }
 
 /* Whether the provider has every block of the send ring back. */
-static bool send_queue_is_idle(struct qp *qp)
+static bool send_queue_is_idle(struct nic *nic, const struct uqp *qp)
 {
-	const struct mlx5_qp_rings *rings = qp->rings;
-	struct queue_fill send, recv;
+	struct qp_progress progress;
+	struct cq_status cq;
 
-	mlx5_engine.queue_fill(qp, &send, &recv);
-	return qp->send_cq && !send.posted && rings->retired == rings->sq.fetched &&
-	       !mlx5_engine.cq_unread(qp->send_cq);
+	if (!qp->send_cq)
+		return false;
+	nic_inspect_qp(nic, qp->qpn, &progress, NULL);
+	nic_query_cq(nic, qp->send_cq->cqn, &cq, NULL);
+	return !progress.send_posted && !progress.send_unreported && !cq.unread;
 }
 
 /* The preload does not see the mlx5dv builders, so this goes by the errno. */
@@ -232,14 +234,14 @@ static int explain_key_work(struct command *cmd, const struct failed_verb *faile
 		return refuse(
 			&cmd->why, "bind-arguments", EINVAL,
 			"QP %#x: libmlx5 binds windows of up to 2 GiB, and configures a key only with IBV_SEND_INLINE in wr_flags",
-			qp->hw.qpn);
+			qp->qpn);
 	if (failed->verb == VERB_WR_COMPLETE && failed->error == ENOMEM &&
 	    context->has_indirect_keys && failed->num_sge <= cap->max_send_sge &&
-	    failed->inline_length <= cap->max_inline_data && send_queue_is_idle(&qp->hw))
+	    failed->inline_length <= cap->max_inline_data && send_queue_is_idle(cmd->dev->nic, qp))
 		return refuse(
 			&cmd->why, "batch-too-large", EINVAL,
 			"QP %#x: the batch is larger than the send queue, or a key's layout has too many entries: the limits are the key's max_entries, and %zu for max_inline_data %u, less one if interleaved",
-			qp->hw.qpn, (cap->max_inline_data + INLINE_HEADER) / MLX5_DS,
+			qp->qpn, (cap->max_inline_data + INLINE_HEADER) / MLX5_DS,
 			cap->max_inline_data);
 	return 0;
 }
@@ -247,10 +249,10 @@ static int explain_key_work(struct command *cmd, const struct failed_verb *faile
 /* Since version 40, libmlx5 refuses early work as if it had too many SGEs. */
 static int explain_too_early(struct command *cmd, const struct uqp *qp, enum ibv_qp_state needed)
 {
-	if (qp->hw.state < needed)
+	if (uqp_status(qp).state < needed)
 		return refuse(&cmd->why, "post-in-wrong-state", EINVAL,
-			      "QP %#x is in %s; libmlx5 takes this work from %s on", qp->hw.qpn,
-			      qp_state_name(qp->hw.state), qp_state_name(needed));
+			      "QP %#x is in %s; libmlx5 takes this work from %s on", qp->qpn,
+			      qp_state_name(uqp_status(qp).state), qp_state_name(needed));
 	return 0;
 }
 

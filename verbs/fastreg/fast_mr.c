@@ -2,9 +2,8 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "verbs/driver.h"
 #include "verbs/fastreg/fastreg.h"
-#include "verbs/fastreg/page_list.h"
+#include "verbs/fastreg/key_queue.h"
 
 /* One call looks at no more elements than this, and then reports a partial map. */
 #define MAP_ELEMENTS_MAX (1U << 18)
@@ -29,14 +28,15 @@ static void fast_mr_destroy(struct uobject *object)
 
 static struct fast_mr *find_fast_mr(struct command *cmd, struct fastreg_request *req)
 {
-	struct uobject *object =
+	struct region *region =
 		fastreg_request(cmd, req) ? NULL : uobject_find(cmd, OBJECT_MR, req->handle);
 
-	if (object && object->destroy == fast_mr_destroy)
-		return container_of(object, struct fast_mr, region.base);
-	if (object)
-		refuse(&cmd->why, "wrong-kind-of-key", EINVAL, "handle %u is not that of a fast MR",
-		       req->handle);
+	if (!region)
+		return NULL;
+	if (region->kind == REGION_FAST || region->kind == REGION_FAST_GAPS)
+		return container_of(region, struct fast_mr, region);
+	refuse(&cmd->why, "wrong-kind-of-key", EINVAL, "handle %u is not that of a fast MR",
+	       req->handle);
 	return NULL;
 }
 
@@ -62,9 +62,9 @@ int method_alloc_fast_mr(struct command *cmd)
 			      req.max_pages, model->title, model->page_list);
 	mr = xzalloc(sizeof(*mr));
 	mr->region.base.destroy = fast_mr_destroy;
-	mr->region.key.kind = req.sg_gaps ? MKEY_INDIRECT : MKEY_FAST;
-	mr->region.key.room = req.max_pages;
-	return fastreg_add(cmd, &mr->region, req.handle);
+	mr->region.kind = req.sg_gaps ? REGION_FAST_GAPS : REGION_FAST;
+	mr->region.room = req.max_pages;
+	return fastreg_add(cmd, &mr->region, req.handle, 0);
 }
 
 /* Adds each physically contiguous segment of the pages, and returns the bytes covered. */
@@ -92,7 +92,7 @@ static uint64_t add_segments(struct page_list *list, const struct mtt *pages, ui
 static int64_t map_element(struct command *cmd, struct page_list *list, struct held_memory *held,
 			   uint64_t address, uint64_t length)
 {
-	uint64_t max_segment = max_segment_of(&cmd->dev->memory);
+	uint64_t max_segment = max_segment_of(&cmd->dev->config.memory);
 	uint64_t entries_left = list->room - list->count;
 	const struct mtt *pages;
 	int err;
@@ -159,15 +159,15 @@ int method_map_mr_sg(struct command *cmd)
 		return err;
 	if (!req.count)
 		return refuse(&cmd->why, "scatterlist-empty", EINVAL, "the scatterlist is empty");
-	list = (struct page_list){ mr->region.key.room, req.page_size,
-				   .gaps = mr->region.key.kind == MKEY_INDIRECT };
+	list = (struct page_list){ mr->region.room, req.page_size,
+				   .gaps = mr->region.kind == REGION_FAST_GAPS };
 	err = map_elements(cmd, &req, &list, &held, &resp);
 	if (err) {
 		page_list_fini(&list);
 		release_memory(&held);
 		return err;
 	}
-	if (mr->loaded && mr->region.key.valid)
+	if (mr->loaded && region_status(&mr->region).valid)
 		mr->replaced = mr->mapped;
 	else
 		release_memory(&mr->mapped);
@@ -193,13 +193,12 @@ static int check_writable(struct command *cmd, const struct held_memory *held)
 	return 0;
 }
 
-static int post(struct command *cmd, struct fast_mr *mr, struct key_op *op)
+static int post(struct command *cmd, struct fast_mr *mr, const struct page_list *list,
+		unsigned int access)
 {
-	int err;
+	uint32_t key = region_status(&mr->region).key;
+	int err = key_queue_run(cmd, &(struct key_request){ key, list, key_rolled(key), access });
 
-	op->key = mr->region.key.key;
-	err = cmd->dev->driver->post_key_op(cmd, op);
-	free(op);
 	if (!err)
 		release_memory(&mr->replaced);
 	return err;
@@ -209,25 +208,21 @@ int method_register_fast_mr(struct command *cmd)
 {
 	struct fastreg_request req;
 	struct fast_mr *mr = find_fast_mr(cmd, &req);
-	struct key_op *op;
 	int err = mr ? check_access_flags(cmd, req.access) : -EINVAL;
 
 	if (err)
 		return err;
 	if (!mr->list.length)
 		return refuse(&cmd->why, "fast-mr-not-mapped", EINVAL,
-			      "fast MR %#x has nothing mapped", mr->region.key.key);
-	if (mr->region.key.valid)
+			      "fast MR %#x has nothing mapped", region_status(&mr->region).key);
+	if (region_status(&mr->region).valid)
 		return refuse(&cmd->why, "key-still-valid", EINVAL,
 			      "fast MR %#x is still valid; invalidate it first",
-			      mr->region.key.key);
+			      region_status(&mr->region).key);
 	err = req.access & ACCESS_WRITES ? check_writable(cmd, &mr->mapped) : 0;
 	if (err)
 		return err;
-	op = page_list_op(&mr->list);
-	op->new_key = key_rolled(mr->region.key.key);
-	op->access = req.access & ACCESS_RIGHTS;
-	err = post(cmd, mr, op);
+	err = post(cmd, mr, &mr->list, req.access & ACCESS_RIGHTS);
 	if (err)
 		return err;
 	mr->loaded = true;
@@ -242,5 +237,5 @@ int method_invalidate_fast_mr(struct command *cmd)
 	struct fastreg_request req;
 	struct fast_mr *mr = find_fast_mr(cmd, &req);
 
-	return mr ? post(cmd, mr, key_op_new(KEY_INVALIDATE, 0)) : -EINVAL;
+	return mr ? post(cmd, mr, NULL, 0) : -EINVAL;
 }

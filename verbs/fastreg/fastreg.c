@@ -59,27 +59,28 @@ int fastreg_check_page_size(struct command *cmd, uint64_t page_size)
 int fastreg_respond(struct command *cmd, const struct region *region, struct fastreg_response *resp)
 {
 	resp->handle = region->base.handle;
-	resp->key = region->key.key;
+	resp->key = region_status(region).key;
 	return attr_write(cmd, FASTREG_ATTR_RESPONSE, resp, sizeof(*resp));
 }
 
-int fastreg_add(struct command *cmd, struct region *region, uint32_t pd_handle)
+int fastreg_add(struct command *cmd, struct region *region, uint32_t pd_handle, unsigned int access)
 {
 	struct upd *pd = uobject_find(cmd, OBJECT_PD, pd_handle);
-	int err = pd ? check_mtt_room(cmd, region, region->key.room) : -EINVAL;
+	struct mkey_config config = region_config(region->kind);
+	int err;
 
-	if (err) {
+	if (!pd) {
 		free(region);
-		return err;
+		return -EINVAL;
 	}
-	region_take_mtt(cmd->dev, region, region->key.room);
-	return region_add(cmd, region, pd) ?:
-		       fastreg_respond(cmd, region, &(struct fastreg_response){ 0 });
+	config.access = access;
+	err = region_add(cmd, region, pd, &config);
+	return err ? err : fastreg_respond(cmd, region, &(struct fastreg_response){ 0 });
 }
 
 uint32_t max_map_per_fmr(const struct device *dev)
 {
-	return dev->memory.max_map_per_fmr ?: FMR_DEFAULT_MAPS;
+	return dev->config.memory.max_map_per_fmr ?: FMR_DEFAULT_MAPS;
 }
 
 int method_query_fastreg(struct command *cmd)

@@ -26,7 +26,8 @@ int fastreg_element(struct command *cmd, const struct fastreg_request *req, uint
 		    void *element, size_t size);
 int fastreg_check_page_size(struct command *cmd, uint64_t page_size);
 /* Gives a new key, whose kind, room and destructor are set, to the caller; or destroys it. */
-int fastreg_add(struct command *cmd, struct region *region, uint32_t pd_handle);
+int fastreg_add(struct command *cmd, struct region *region, uint32_t pd_handle,
+		unsigned int access);
 int fastreg_respond(struct command *cmd, const struct region *region,
 		    struct fastreg_response *resp);
 uint32_t max_map_per_fmr(const struct device *dev);

@@ -1,15 +1,16 @@
 /* FMRs, the legacy method: the CPU writes the key's pages itself, and no work request is posted. */
 #include <inttypes.h>
 #include <stdlib.h>
-#include <string.h>
 
+#include "util/shortage.h"
 #include "verbs/fastreg/fastreg.h"
 
 struct fmr {
 	struct region region;
 	uint32_t maps, max_maps; /* between two unmaps */
 	struct held_memory held;
-	uint64_t pages[FMR_MAX_PAGES];
+	uint64_t page_size;
+	bool writable;
 };
 
 static void fmr_destroy(struct uobject *object)
@@ -21,7 +22,7 @@ static void fmr_destroy(struct uobject *object)
 static struct fmr *find_fmr(struct command *cmd, struct fastreg_request *req)
 {
 	struct region *region =
-		fastreg_request(cmd, req) ? NULL : region_find(cmd, req->handle, MKEY_FMR);
+		fastreg_request(cmd, req) ? NULL : region_find(cmd, req->handle, REGION_FMR);
 
 	return region ? container_of(region, struct fmr, region) : NULL;
 }
@@ -50,22 +51,20 @@ int method_alloc_fmr(struct command *cmd)
 	fmr = xzalloc(sizeof(*fmr));
 	fmr->max_maps = req.max_maps;
 	fmr->region.base.destroy = fmr_destroy;
-	fmr->region.key = (struct mkey){
-		.kind = MKEY_FMR,
-		.access = req.access & ACCESS_RIGHTS,
-		.room = req.max_pages,
-		.mtt = { .pages = fmr->pages, .shift = ilog2(req.page_size) },
-	};
-	return fastreg_add(cmd, &fmr->region, req.handle);
+	fmr->region.kind = REGION_FMR;
+	fmr->region.room = req.max_pages;
+	fmr->page_size = req.page_size;
+	fmr->writable = req.access & ACCESS_WRITES;
+	return fastreg_add(cmd, &fmr->region, req.handle, req.access & ACCESS_RIGHTS);
 }
 
-static int hold_page(struct command *cmd, const struct mkey *key, uint64_t address,
+static int hold_page(struct command *cmd, const struct fmr *fmr, uint64_t address,
 		     struct held_memory *held, uint64_t *bus)
 {
-	uint64_t size = mtt_page_size(&key->mtt);
+	uint64_t size = fmr->page_size;
 	int err;
-	const struct mtt *pages = hold_memory(
-		cmd, held, address, size, key->access & ACCESS_WRITES ? UMEM_WRITABLE : 0, &err);
+	const struct mtt *pages =
+		hold_memory(cmd, held, address, size, fmr->writable ? UMEM_WRITABLE : 0, &err);
 
 	if (!pages)
 		return err;
@@ -80,13 +79,13 @@ static int hold_page(struct command *cmd, const struct mkey *key, uint64_t addre
 
 static int check_map(struct command *cmd, const struct fmr *fmr, const struct fastreg_request *req)
 {
-	const struct mkey *key = &fmr->region.key;
-	uint64_t size = mtt_page_size(&key->mtt);
+	uint32_t key = region_status(&fmr->region).key;
+	uint64_t size = fmr->page_size;
 
-	if (!req->count || req->count > key->room)
+	if (!req->count || req->count > fmr->region.room)
 		return refuse(&cmd->why, "fmr-page-limit", EINVAL,
-			      "a list of %u pages; FMR %#x takes 1 to %u", req->count, key->key,
-			      key->room);
+			      "a list of %u pages; FMR %#x takes 1 to %u", req->count, key,
+			      fmr->region.room);
 	if (req->iova % size || req->iova + req->count * size - 1 < req->iova)
 		return refuse(&cmd->why, "fmr-iova", EINVAL,
 			      "IOVA %#" PRIx64
@@ -94,27 +93,50 @@ static int check_map(struct command *cmd, const struct fmr *fmr, const struct fa
 			      req->iova, format_size(size).text);
 	if (fmr->maps == fmr->max_maps)
 		return refuse(&cmd->why, "fmr-map-limit", EINVAL,
-			      "FMR %#x has had its %u maps; unmap it first", key->key,
-			      fmr->max_maps);
+			      "FMR %#x has had its %u maps; unmap it first", key, fmr->max_maps);
 	return 0;
+}
+
+/* Takes over `pages` if it succeeds. */
+static int load_pages(struct command *cmd, const struct fmr *fmr, const struct fastreg_request *req,
+		      uint64_t *pages)
+{
+	struct mkey_config config = region_config(REGION_FMR);
+
+	config.tag = key_rolled(region_status(&fmr->region).key) & KEY_TAG_MASK;
+	config.valid = true;
+	config.iova = req->iova;
+	config.length = req->count * fmr->page_size;
+	config.mtt = (struct mtt){ pages, req->count, 0, config.length, ilog2(fmr->page_size) };
+	return nic_modify_mkey(cmd->dev->nic, fmr->region.key, &config,
+			       MKEY_CHANGE_TAG | MKEY_CHANGE_VALID | MKEY_CHANGE_TRANSLATION,
+			       &cmd->why);
 }
 
 int method_map_fmr(struct command *cmd)
 {
 	struct held_memory held = { 0 };
-	uint64_t pages[FMR_MAX_PAGES];
 	struct fastreg_request req;
 	struct fmr *fmr = find_fmr(cmd, &req);
 	int err = fmr ? check_map(cmd, fmr, &req) : -EINVAL;
-	struct mkey *key;
+	uint64_t *pages;
 
+	if (err)
+		return err;
+	pages = calloc(req.count, sizeof(*pages));
+	if (!pages)
+		return refuse_memory(&cmd->why, "a page list");
 	for (uint32_t i = 0; !err && i < req.count; i++) {
 		uintptr_t address;
 
 		err = fastreg_element(cmd, &req, i, &address, sizeof(address));
-		err = err ?: hold_page(cmd, &fmr->region.key, address, &held, &pages[i]);
+		if (!err)
+			err = hold_page(cmd, fmr, address, &held, &pages[i]);
 	}
+	if (!err)
+		err = load_pages(cmd, fmr, &req, pages);
 	if (err) {
+		free(pages);
 		release_memory(&held);
 		return err;
 	}
@@ -122,26 +144,20 @@ int method_map_fmr(struct command *cmd)
 	fmr->held = held;
 	fmr->maps++;
 	fmr->region.pgsz.sg_entries = req.count;
-	memcpy(fmr->pages, pages, req.count * sizeof(*pages));
-	key = &fmr->region.key;
-	key->key = key_rolled(key->key);
-	key->valid = true;
-	key->iova = req.iova;
-	key->length = key->mtt.length = req.count * mtt_page_size(&key->mtt);
-	key->mtt.count = req.count;
-	return fastreg_respond(
-		cmd, &fmr->region,
-		&(struct fastreg_response){ .iova = key->iova, .length = key->length });
+	return fastreg_respond(cmd, &fmr->region,
+			       &(struct fastreg_response){ .iova = req.iova,
+							   .length = req.count * fmr->page_size });
 }
 
 int method_unmap_fmr(struct command *cmd)
 {
+	static const struct mkey_config invalid = { .valid = false };
 	struct fastreg_request req;
 	struct fmr *fmr = find_fmr(cmd, &req);
 
-	if (!fmr)
+	if (!fmr ||
+	    nic_modify_mkey(cmd->dev->nic, fmr->region.key, &invalid, MKEY_CHANGE_VALID, &cmd->why))
 		return -EINVAL;
-	fmr->region.key.valid = false;
 	fmr->maps = 0;
 	release_memory(&fmr->held);
 	return 0;

@@ -53,22 +53,6 @@ uint64_t page_list_add(struct page_list *list, uint64_t bus, uint32_t length)
 	return taken;
 }
 
-struct key_op *page_list_op(const struct page_list *list)
-{
-	struct key_op *op = key_op_new(list->gaps ? KEY_INDIRECT : KEY_REGISTER, list->count);
-
-	op->iova = list->iova;
-	op->length = list->length;
-	op->page_shift = ilog2(list->page_size);
-	op->repeat = 1;
-	op->must_be_free = true;
-	if (list->gaps)
-		memcpy(op->extents, list->extents, list->count * sizeof(*op->extents));
-	else
-		memcpy(op->pages, list->pages, list->count * sizeof(*op->pages));
-	return op;
-}
-
 void page_list_fini(struct page_list *list)
 {
 	free(list->pages);

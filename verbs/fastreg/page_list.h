@@ -1,7 +1,7 @@
 /* Turns a scatterlist into the page list of a fast registration, by the kernel's rules. */
 #pragma once
 
-#include "hw/mem/mkey.h"
+#include "hw/keys.h"
 
 /* Set the first three fields; the others start as zeros. */
 struct page_list {
@@ -22,6 +22,4 @@ struct page_list {
  * list now covers: fewer than all, because of a gap or a full list, means that nothing may follow.
  */
 uint64_t page_list_add(struct page_list *list, uint64_t bus, uint32_t length);
-/* The work request that loads it. */
-struct key_op *page_list_op(const struct page_list *list);
 void page_list_fini(struct page_list *list);

@@ -1,40 +1,25 @@
-#include <stdlib.h>
-
 #include "verbs/hns/abi.h"
 #include "verbs/hns/hns.h"
 
-struct driver_cq {
-	struct hns_cq rings;
-	struct umem buffer;
-};
-
-static void free_cq(struct driver_cq *dcq)
-{
-	record_unmap(&dcq->rings.record);
-	umem_release(&dcq->buffer);
-	free(dcq);
-}
-
-static _Atomic uint64_t *prepare_latch(const struct ucq *cq)
+static void prepare_latch(const struct ucq *cq)
 {
 	struct arm_latch *latch = &cq->base.uctx->bells->arms[cq->base.handle];
 	uint64_t match = 0;
 
-	field_set_le(&match, db_tag, cq->hw.cqn);
+	field_set_le(&match, db_tag, cq->cqn);
 	field_set_le(&match, db_command, HNS_DB_CQ_ARM);
 	latch->match = match;
 	latch->doorbell = 0;
-	return &latch->doorbell;
 }
 
-int hns_create_cq(struct command *cmd, struct ucq *cq)
+int hns_create_cq(struct command *cmd, struct ucq *cq, struct cq_config *config)
 {
 	const struct hns_roce_ib_create_cq *req = cmd->driver.in;
 	struct hns_roce_ib_create_cq_resp *resp = cmd->driver.out;
 	bool names_size = cmd->driver.in_length > offsetof(struct hns_roce_ib_create_cq, cqe_size);
 	uint32_t cqe_size = names_size ? req->cqe_size : HNS_CQE_SIZE_MIN;
 	uint64_t depth = roundup_pow2(MAX(cq->cqe, HNS_MIN_DEPTH));
-	struct driver_cq *dcq;
+	struct queue_memory *memory = &cq->memory;
 	int ret;
 
 	if (cq->flags)
@@ -51,43 +36,30 @@ int hns_create_cq(struct command *cmd, struct ucq *cq)
 			      "cqe_size %u; a CQE has %u or %u bytes", cqe_size, HNS_CQE_SIZE_MIN,
 			      HNS_CQE_SIZE_MAX);
 
-	dcq = xzalloc(sizeof(*dcq));
-	ret = umem_pin_queue(cmd, &dcq->buffer, req->buf_addr, depth * cqe_size, "CQ buffer") ?:
-		      record_map(cmd, &dcq->rings.record, req->db_addr, HNS_RECORD_SIZE);
-	if (ret) {
-		free_cq(dcq);
+	ret = umem_pin_queue(cmd, &memory->buffer, req->buf_addr, depth * cqe_size, "CQ buffer");
+	if (!ret)
+		ret = record_map(cmd, &memory->record, req->db_addr, HNS_RECORD_SIZE);
+	if (ret)
 		return ret;
-	}
-	dcq->rings.memory = &dcq->buffer.mtt;
-	dcq->rings.cqe_size = cqe_size;
-	dcq->rings.arm_latch = prepare_latch(cq);
-	cq->hw.rings = &dcq->rings;
-	cq->hw.depth = depth;
+	config->buffer = memory->buffer.mtt;
+	config->ring = (struct ring_config){ .depth = depth,
+					     .shift = ilog2(cqe_size),
+					     .record = memory->record.bus };
+	ret = nic_create_cq(cmd->dev->nic, config, &cq->cqn, &cmd->why);
+	if (ret)
+		return ret;
+	prepare_latch(cq);
 	cq->cqe = depth - 1; /* libhns uses it as a mask */
-	resp->cqn = cq->hw.cqn;
+	resp->cqn = cq->cqn;
 	resp->cap_flags = HNS_ROCE_CQ_FLAG_RECORD_DB;
 	return 0;
 }
 
-void hns_destroy_cq(struct ucq *cq)
+void hns_read_arming(struct ucq *cq)
 {
-	free_cq(container_of(cq->hw.rings, struct driver_cq, rings));
-}
+	const struct ucontext *uctx = cq->base.uctx;
+	uint64_t doorbell = atomic_exchange(&uctx->bells->arms[cq->base.handle].doorbell, 0);
 
-void hns_note_consumer_doorbell(const struct ucontext *uctx)
-{
-	uint64_t doorbell = atomic_load(hns_doorbell(uctx));
-	struct hns_cq *rings;
-	struct cq *cq;
-
-	if (field_get_le(&doorbell, db_command) != HNS_DB_CQ_CONSUMER)
-		return;
-	cq = id_table_get(&uctx->dev->nic.cqs, field_get_le(&doorbell, db_tag));
-	if (!cq || ucq_of(cq)->base.uctx != uctx)
-		return;
-	rings = cq->rings;
-	rings->has_ignored_consumer = true;
-	rings->ignored_consumer = field_get_le(&doorbell, db_consumer);
-	/* Once is enough: in time its index would come round again. */
-	atomic_compare_exchange_strong(hns_doorbell(uctx), &doorbell, 0);
+	if (doorbell)
+		nic_write_uar(uctx->dev->nic, uctx->uar_number, HNS_DOORBELL_OFFSET, doorbell);
 }

@@ -52,9 +52,9 @@ static int check_model(const struct model *model, struct refusal *why)
 	return 0;
 }
 
-static uint32_t table_size(const struct id_table *numbers)
+static uint32_t table_size(uint32_t numbers)
 {
-	return roundup_pow2(MAX(LIBRARY_TABLES, numbers->first + numbers->limit));
+	return roundup_pow2(MAX(LIBRARY_TABLES, numbers));
 }
 
 static int alloc_context(struct command *cmd)
@@ -73,8 +73,8 @@ static int alloc_context(struct command *cmd)
 	cmd->uctx->bells->arm_mask = arm_mask;
 	cmd->uctx->bells->arm_offset = HNS_DOORBELL_OFFSET;
 
-	resp->qp_tab_size = table_size(&cmd->dev->nic.qps);
-	resp->srq_tab_size = table_size(&cmd->dev->nic.srqs);
+	resp->qp_tab_size = table_size(model_qp_numbers(cmd->model));
+	resp->srq_tab_size = table_size(model_srq_numbers(cmd->model));
 	resp->cqe_size = cmd->model->cqe_size;
 	if (ctx->inline_sizes_ext) {
 		resp->config = HNS_CONFIG_INLINE_SIZES_EXT;
@@ -98,9 +98,21 @@ static int64_t map_uar(struct command *cmd, uint64_t offset, uint64_t length)
 	return 0;
 }
 
-static uint64_t uar_digest(const struct ucontext *uctx)
+static bool read_uar(struct ucontext *uctx)
 {
-	return atomic_load_explicit(hns_doorbell(uctx), memory_order_relaxed);
+	struct hns_context *ctx = hns_context(uctx);
+	uint64_t doorbell =
+		atomic_load((_Atomic uint64_t *)(void *)(uctx->uar + HNS_DOORBELL_OFFSET));
+	uint32_t command = field_get_le(&doorbell, db_command);
+	bool wrappers_keep_it =
+		uctx->bells->wrapped && (command == HNS_DB_CQ_ARM || command == HNS_DB_SRQ);
+
+	if (doorbell == ctx->last_doorbell)
+		return false;
+	ctx->last_doorbell = doorbell;
+	if (!wrappers_keep_it)
+		nic_write_uar(uctx->dev->nic, uctx->uar_number, HNS_DOORBELL_OFFSET, doorbell);
+	return true;
 }
 
 static int alloc_pd(struct command *cmd, struct upd *pd)
@@ -138,22 +150,21 @@ const struct driver hns_driver = {
 	.vendor = "hns",
 	.module = "hns3",
 	.abi_version = 1,
-	.engine = &hns_engine,
 	.uar_size = UAR_SIZE,
 	.check_model = check_model,
 	.alloc_context = alloc_context,
 	.free_context = free_context,
 	.mmap = map_uar,
-	.uar_digest = uar_digest,
+	.read_uar = read_uar,
+	.read_arming = hns_read_arming,
+	.read_srq_doorbell = hns_read_srq_doorbell,
 	.alloc_pd = alloc_pd,
 	.create_ah = create_ah,
 	.create_cq = hns_create_cq,
-	.destroy_cq = hns_destroy_cq,
 	.create_srq = hns_create_srq,
-	.destroy_srq = hns_destroy_srq,
 	.create_qp = hns_create_qp,
-	.destroy_qp = hns_destroy_qp,
 	.modify_qp = hns_modify_qp,
-	.post_key_op = hns_post_key_op,
+	.describe_key_queue = hns_describe_key_queue,
+	.post_key_request = hns_post_key_request,
 	.explain = hns_explain,
 };

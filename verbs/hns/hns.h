@@ -1,9 +1,8 @@
 /* The parts of the hns kernel driver. */
 #pragma once
 
-#include "hw/hns/rings.h"
+#include "hw/hns/queues.h"
 #include "verbs/driver.h"
-#include "verbs/driver_help.h"
 #include "verbs/mem/umem.h"
 
 /* libhns makes no ring of WQEs or CQEs smaller. */
@@ -17,16 +16,12 @@ struct hns_context {
 	bool before_39;
 	/* The extended SGE ring is sized for max_inline_data too, as agreed at GET_CONTEXT. */
 	bool inline_sizes_ext;
+	uint64_t last_doorbell;
 };
 
 static inline struct hns_context *hns_context(const struct ucontext *uctx)
 {
 	return uctx->driver_data;
-}
-
-static inline _Atomic uint64_t *hns_doorbell(const struct ucontext *uctx)
-{
-	return (_Atomic uint64_t *)(void *)(uctx->uar + HNS_DOORBELL_OFFSET);
 }
 
 static inline bool is_hip08(const struct model *model)
@@ -46,16 +41,13 @@ enum hns_list_end hns_list_end(const struct command *cmd);
 /* The SGEs in each receive WQE, or 0 if `asked` is more than libhns makes of `limit`. */
 uint32_t hns_recv_sges(const struct command *cmd, uint32_t asked, uint32_t limit);
 
-int hns_create_cq(struct command *cmd, struct ucq *cq);
-void hns_destroy_cq(struct ucq *cq);
-/* Remembers a consumer doorbell that is still in the UAR, to explain an overrun that it causes. */
-void hns_note_consumer_doorbell(const struct ucontext *uctx);
+int hns_create_cq(struct command *cmd, struct ucq *cq, struct cq_config *config);
+void hns_read_arming(struct ucq *cq);
 
-int hns_create_srq(struct command *cmd, struct usrq *srq);
-void hns_destroy_srq(struct usrq *srq);
+int hns_create_srq(struct command *cmd, struct usrq *srq, struct srq_config *config);
+void hns_read_srq_doorbell(struct usrq *srq);
 
-int hns_create_qp(struct command *cmd, struct uqp *qp);
-void hns_destroy_qp(struct uqp *qp);
+int hns_create_qp(struct command *cmd, struct uqp *qp, struct qp_config *config);
 int hns_modify_qp(struct command *cmd, struct uqp *qp, struct ibv_qp_attr *attr, int mask);
 
 int hns_check_ah(struct command *cmd);
@@ -69,5 +61,7 @@ struct hns_send_limits {
 
 struct hns_send_limits hns_send_limits(const struct uqp *qp);
 
-int hns_post_key_op(struct command *cmd, const struct key_op *op);
+void hns_describe_key_queue(struct key_queue *queue, struct cq_config *cq, struct qp_config *qp);
+int hns_post_key_request(struct command *cmd, struct key_queue *queue,
+			 const struct key_request *request);
 int hns_explain(struct command *cmd, const struct failed_verb *failed, struct uqp *qp);

@@ -1,85 +1,76 @@
-/* The WQEs that libhns cannot post, which run on a QP of the kernel's own. */
-#include "hw/mem/mkey.h"
+/* The WQEs that libhns cannot post, which run on the kernel's own QP. */
+#include "util/shortage.h"
+#include "verbs/fastreg/key_queue.h"
 #include "verbs/hns/hns.h"
 
 #define FRMR_MAX_PAGE_SHIFT 27
 
-/* It is contiguous on the bus, as a single-level page list must be. */
-struct queue_memory {
-	uint8_t wqe[HNS_WQE_SIZE];
-	uint8_t cqe[HNS_CQE_SIZE_MIN];
-	uint32_t sq_record, cq_record;
-	uint64_t page_list[];
-};
-
-static void build_fast_reg(struct queue_memory *memory, uint64_t bus, const struct key_op *op)
+void hns_describe_key_queue(struct key_queue *queue, struct cq_config *cq, struct qp_config *qp)
 {
-	uint8_t *wqe = memory->wqe;
+	static const struct hns_qp_config plain;
 
-	for (uint32_t i = 0; i < op->count; i++)
-		memory->page_list[i] = htole64(op->pages[i]);
-	field_set_le(wqe, wqe_opcode, HNS_OP_FAST_REG);
-	field_set_le64(wqe, frmr_page_list, bus + offsetof(struct queue_memory, page_list));
-	field_set_le64(wqe, key_length, op->length);
-	field_set_le(wqe, rc_rkey, op->new_key);
-	field_set_le64(wqe, rc_va, op->iova);
-	field_set_le(wqe, frmr_pages, op->count);
-	field_set_le(wqe, frmr_page_order, op->page_shift - HNS_PAGE_SHIFT);
-	for (const struct hns_right *right = hns_frmr_rights; right->field; right++)
-		field_set_le(wqe, *right->field, !!(op->access & right->access));
-}
-
-static void post(struct queue_memory *memory, uint64_t bus, const struct key_op *op)
-{
-	if (op->kind == KEY_REGISTER) {
-		build_fast_reg(memory, bus, op);
-	} else {
-		field_set_le(memory->wqe, wqe_opcode, HNS_OP_LOCAL_INV);
-		field_set_le(memory->wqe, wqe_strong_order, 1);
-		field_set_le(memory->wqe, wqe_imm, op->key);
-	}
-	field_set_le(memory->wqe, wqe_signaled, 1);
-	field_set_le(memory->wqe, wqe_owner, 1);
-	memory->sq_record = 1;
-}
-
-static int run(struct command *cmd, const struct mtt *mtt)
-{
-	struct mtt cq_memory = *mtt;
-	struct hns_cq cq_rings = {
-		.memory = &cq_memory,
-		.record = { mtt, offsetof(struct queue_memory, cq_record) },
-		.cqe_size = HNS_CQE_SIZE_MIN,
+	cq->ring.shift = ilog2(HNS_CQE_SIZE_MIN);
+	qp->sq = (struct ring_config){
+		.depth = sizeof(queue->memory->sq) / HNS_WQE_SIZE,
+		.shift = HNS_WQE_SHIFT,
+		.record = KEY_QUEUE_BUS(queue, qp_record),
 	};
-	struct hns_qp qp_rings = {
-		.sq.memory = mtt,
-		.sq.record = { mtt, offsetof(struct queue_memory, sq_record) },
-		.sq.depth = 1,
-		.sq.shift = HNS_WQE_SHIFT,
-	};
-
-	cq_memory.first += offsetof(struct queue_memory, cqe);
-	cq_memory.length = HNS_CQE_SIZE_MIN;
-	return run_kernel_qp(cmd, &qp_rings, &cq_rings);
+	queue->vendor = &plain;
 }
 
-int hns_post_key_op(struct command *cmd, const struct key_op *op)
+static int build_fast_reg(struct command *cmd, struct key_queue *queue,
+			  const struct key_request *request)
 {
-	struct queue_memory *memory;
-	struct umem umem = { 0 };
-	int ret;
+	const struct page_list *list = request->list;
+	unsigned int page_shift = ilog2(list->page_size);
+	uint8_t *wqe = queue->memory->sq;
+	uint64_t *pages;
 
-	if (op->kind == KEY_REGISTER &&
-	    (op->page_shift < HNS_PAGE_SHIFT || op->page_shift > FRMR_MAX_PAGE_SHIFT))
+	if (page_shift < HNS_PAGE_SHIFT || page_shift > FRMR_MAX_PAGE_SHIFT)
 		return refuse(&cmd->why, "frmr-page-size", EINVAL,
 			      "pages of %s; an FRMR WQE can name 4 KiB to 128 MiB",
-			      format_size(UINT64_C(1) << op->page_shift).text);
-	memory = umem_alloc(cmd->dev, &umem, sizeof(*memory) + op->count * sizeof(uint64_t));
-	if (!memory)
-		return refuse(&cmd->why, "daemon-memory", ENOMEM,
-			      "no memory for a list of %u pages", op->count);
-	post(memory, umem.mtt.pages[0], op);
-	ret = run(cmd, &umem.mtt);
-	umem_release(&umem);
-	return ret;
+			      format_size(list->page_size).text);
+	/* It is contiguous on the bus, as a single-level page list must be. */
+	pages = umem_alloc(cmd->dev, &queue->list, list->count * sizeof(*pages));
+	if (!pages)
+		return refuse_memory(&cmd->why, "a page list");
+	for (uint32_t i = 0; i < list->count; i++)
+		pages[i] = htole64(list->pages[i]);
+	field_set_le(wqe, wqe_opcode, HNS_OP_FAST_REG);
+	field_set_le64(wqe, frmr_page_list, mtt_translate(&queue->list.mtt, 0));
+	field_set_le64(wqe, key_length, list->length);
+	field_set_le(wqe, rc_rkey, request->new_key);
+	field_set_le64(wqe, rc_va, list->iova);
+	field_set_le(wqe, frmr_pages, list->count);
+	field_set_le(wqe, frmr_page_order, page_shift - HNS_PAGE_SHIFT);
+	for (const struct hns_right *right = hns_frmr_rights; right->field; right++)
+		field_set_le(wqe, *right->field, !!(request->access & right->access));
+	return 0;
+}
+
+static void build_invalidate(uint8_t *wqe, uint32_t key)
+{
+	field_set_le(wqe, wqe_opcode, HNS_OP_LOCAL_INV);
+	field_set_le(wqe, wqe_strong_order, 1);
+	field_set_le(wqe, wqe_imm, key);
+}
+
+int hns_post_key_request(struct command *cmd, struct key_queue *queue,
+			 const struct key_request *request)
+{
+	uint8_t *wqe = queue->memory->sq;
+	uint64_t doorbell = 0;
+
+	if (!request->list)
+		build_invalidate(wqe, request->key);
+	else if (build_fast_reg(cmd, queue, request))
+		return -cmd->why.code;
+	field_set_le(wqe, wqe_signaled, 1);
+	field_set_le(wqe, wqe_owner, 1);
+	queue->memory->qp_record[0] = htole32(1);
+	field_set_le(&doorbell, db_command, HNS_DB_SQ);
+	field_set_le(&doorbell, db_tag, queue->qpn);
+	field_set_le(&doorbell, db_producer, 1);
+	nic_write_uar(cmd->dev->nic, queue->uar, HNS_DOORBELL_OFFSET, doorbell);
+	return 0;
 }

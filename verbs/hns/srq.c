@@ -1,13 +1,6 @@
 /* Shared receive queues, and the shape of the receive WQEs that QPs have too. */
-#include <stdlib.h>
-
 #include "verbs/hns/abi.h"
 #include "verbs/hns/hns.h"
-
-struct driver_srq {
-	struct hns_srq rings;
-	struct umem wqes, indexes;
-};
 
 uint32_t hns_spare_sges(const struct command *cmd)
 {
@@ -29,14 +22,6 @@ uint32_t hns_recv_sges(const struct command *cmd, uint32_t asked, uint32_t limit
 	return asked <= roundup_pow2(limit + hns_spare_sges(cmd)) ? roundup_pow2(asked) : 0;
 }
 
-static void free_srq(struct driver_srq *dsrq)
-{
-	record_unmap(&dsrq->rings.indexes.record);
-	umem_release(&dsrq->indexes);
-	umem_release(&dsrq->wqes);
-	free(dsrq);
-}
-
 static bool wants_record(const struct command *cmd)
 {
 	const struct hns_srq_request *req = cmd->driver.in;
@@ -44,24 +29,22 @@ static bool wants_record(const struct command *cmd)
 	return req->req_cap_flags & HNS_SRQ_RECORD;
 }
 
-static int pin_srq(struct command *cmd, struct driver_srq *dsrq)
+static int pin_srq(struct command *cmd, struct queue_memory *memory, const struct ring_config *ring)
 {
 	const struct hns_roce_ib_create_srq *req = cmd->driver.in;
-	struct hns_ring *indexes = &dsrq->rings.indexes;
-	int ret;
+	int ret =
+		umem_pin_queue(cmd, &memory->indexes, req->que_addr,
+			       hns_ring_bytes(ring->depth, HNS_SRQ_INDEX_SHIFT), "SRQ index queue");
 
-	ret = umem_pin_queue(cmd, &dsrq->indexes, req->que_addr,
-			     hns_ring_bytes(indexes->depth, indexes->shift), "SRQ index queue");
 	if (!ret)
-		ret = umem_pin_queue(cmd, &dsrq->wqes, req->buf_addr,
-				     hns_ring_bytes(indexes->depth, dsrq->rings.wqe_shift),
-				     "SRQ buffer");
+		ret = umem_pin_queue(cmd, &memory->buffer, req->buf_addr,
+				     hns_ring_bytes(ring->depth, ring->shift), "SRQ buffer");
 	if (!ret && wants_record(cmd))
-		ret = record_map(cmd, &indexes->record, req->db_addr, HNS_RECORD_SIZE);
+		ret = record_map(cmd, &memory->record, req->db_addr, HNS_RECORD_SIZE);
 	return ret;
 }
 
-int hns_create_srq(struct command *cmd, struct usrq *srq)
+int hns_create_srq(struct command *cmd, struct usrq *srq, struct srq_config *config)
 {
 	const struct model *model = cmd->model;
 	struct hns_srq_response *resp = cmd->driver.out;
@@ -69,7 +52,7 @@ int hns_create_srq(struct command *cmd, struct usrq *srq)
 	uint32_t sges = hns_recv_sges(cmd, srq->max_sge, model->max_srq_sge);
 	uint32_t spare_slots = hns_context(cmd->uctx)->early;
 	uint64_t depth = roundup_pow2((uint64_t)srq->max_wr + spare_slots);
-	struct driver_srq *dsrq;
+	struct hns_srq_config hns = { .list_end = hns_list_end(cmd), .wraps_index = spare_slots };
 	int ret;
 
 	if (srq->max_wr > model->max_srq_wr || depth > UINT16_MAX)
@@ -82,34 +65,37 @@ int hns_create_srq(struct command *cmd, struct usrq *srq)
 			      "max_sge %u; %s allows 1 to %u (max_srq_sge)", srq->max_sge,
 			      model->title, model->max_srq_sge);
 
-	dsrq = xzalloc(sizeof(*dsrq));
-	dsrq->rings = (struct hns_srq){
-		.indexes = { .memory = &dsrq->indexes.mtt,
-			     .counter = counter,
-			     .depth = depth,
-			     .shift = HNS_SRQ_INDEX_SHIFT },
-		.wqes = &dsrq->wqes.mtt,
-		.wqe_shift = HNS_SGE_SHIFT + ilog2(sges),
-		.list_end = hns_list_end(cmd),
-	};
-	ret = pin_srq(cmd, dsrq);
-	if (ret) {
-		free_srq(dsrq);
+	config->ring = (struct ring_config){ .depth = depth, .shift = HNS_SGE_SHIFT + ilog2(sges) };
+	ret = pin_srq(cmd, &srq->memory, &config->ring);
+	if (ret)
 		return ret;
-	}
+	hns.indexes = srq->memory.indexes.mtt;
+	config->buffer = srq->memory.buffer.mtt;
+	config->ring.record = srq->memory.record.bus;
+	ret = nic_create_srq(cmd->dev->nic, config, &hns, &srq->srqn, &cmd->why);
+	if (ret)
+		return ret;
 	*counter = 0;
-	srq->hw.rings = &dsrq->rings;
-	srq->hw.limit = 0;
 	srq->max_wr = depth - spare_slots;
 	/* An early library holds posts to the number that it asked for. */
 	if (!hns_context(cmd->uctx)->early)
 		srq->max_sge = sges;
-	resp->srqn = srq->hw.srqn;
+	resp->srqn = srq->srqn;
 	resp->cap_flags = wants_record(cmd) ? HNS_SRQ_RECORD : 0;
 	return 0;
 }
 
-void hns_destroy_srq(struct usrq *srq)
+void hns_read_srq_doorbell(struct usrq *srq)
 {
-	free_srq(container_of(srq->hw.rings, struct driver_srq, rings));
+	struct ucontext *uctx = srq->base.uctx;
+	uint64_t doorbell = 0;
+
+	if (!uctx->bells->wrapped) {
+		uctx->dev->driver->read_uar(uctx);
+		return;
+	}
+	field_set_le(&doorbell, db_command, HNS_DB_SRQ);
+	field_set_le(&doorbell, db_tag, srq->srqn);
+	field_set_le(&doorbell, db_producer, uctx->bells->srq_posted[srq->base.handle]);
+	nic_write_uar(uctx->dev->nic, uctx->uar_number, HNS_DOORBELL_OFFSET, doorbell);
 }

@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "hw/core/port.h"
+#include "hw/port.h"
 #include "util/log.h"
 #include "verbs/driver.h"
 #include "verbs/host/tree.h"
@@ -56,12 +56,12 @@ static struct text slot_path(const struct device *dev)
 
 static struct text ibdev_path(const struct device *dev)
 {
-	return text_of("%s/infiniband/%s", slot_path(dev).text, dev->nic.config.name);
+	return text_of("%s/infiniband/%s", slot_path(dev).text, dev->config.nic.name);
 }
 
 static bool is_on_switch(const struct device *dev)
 {
-	return dev->nic.port->kind == LINK_NET;
+	return dev->port->kind == LINK_NET;
 }
 
 /*
@@ -70,14 +70,14 @@ static bool is_on_switch(const struct device *dev)
  */
 static bool has_alias(const struct device *dev)
 {
-	const struct gid *addr = &dev->nic.port->addr;
+	const struct gid *addr = &dev->port->addr;
 
 	return is_on_switch(dev) || (gid_is_ipv4(addr) && gid_is_loopback(addr));
 }
 
 unsigned int sysfs_ifindex(const struct device *dev)
 {
-	return is_on_switch(dev) ? LOOPBACK_IFINDEX : dev->nic.port->ifindex;
+	return is_on_switch(dev) ? LOOPBACK_IFINDEX : dev->port->ifindex;
 }
 
 /* The kernel ignores what follows the colon when it looks a name up. */
@@ -117,7 +117,8 @@ static struct text live_name(unsigned int file)
 
 static struct text live_value(const struct nic *nic, unsigned int file)
 {
-	bool down = nic->port_down || nic->dead;
+	struct nic_status status = nic_query(nic);
+	bool down = status.port_down || status.dead;
 
 	switch (file) {
 	case LIVE_STATE:
@@ -126,9 +127,9 @@ static struct text live_value(const struct nic *nic, unsigned int file)
 		return text_of(down ? "3: Disabled\n" : "5: LinkUp\n");
 	case COUNTER_port_xmit_data:
 	case COUNTER_port_rcv_data:
-		return text_of("%" PRIu64 "\n", nic->counters[file] / 4);
+		return text_of("%" PRIu64 "\n", nic_counter(nic, file) / 4);
 	default:
-		return text_of("%" PRIu64 "\n", nic->counters[file]);
+		return text_of("%" PRIu64 "\n", nic_counter(nic, file));
 	}
 }
 
@@ -137,9 +138,9 @@ static void write_live(struct folder folder, const char *name, struct device *de
 {
 	struct text value;
 
-	nic_lock(&dev->nic);
-	value = live_value(&dev->nic, file);
-	nic_unlock(&dev->nic);
+	nic_lock(dev->nic);
+	value = live_value(dev->nic, file);
+	nic_unlock(dev->nic);
 	folder_write(folder, name, LIVE_MARK, value.text, strlen(value.text));
 }
 
@@ -150,11 +151,11 @@ static void write_gids(struct folder port, const struct device *dev)
 	struct folder ndevs = folder_make(port, "gid_attrs/ndevs");
 	struct text first_empty = {};
 
-	for (uint32_t i = 0; i < dev->nic.model->gid_tbl_len; i++) {
+	for (uint32_t i = 0; i < dev->model->gid_tbl_len; i++) {
 		struct text name = text_of("%u", i);
 		struct gid_entry entry;
 
-		if (nic_gid(&dev->nic, i, &entry)) {
+		if (nic_gid(dev->nic, i, &entry)) {
 			folder_print(ndevs, name.text, "%s", netdev_name(dev).text);
 		} else if (first_empty.text[0]) {
 			folder_link(gids, name.text, first_empty.text);
@@ -211,8 +212,8 @@ static struct folder add_to_class(struct folder sys, const struct device *dev, c
 
 static void write_ibdev(struct folder sys, struct device *dev)
 {
-	const struct model *model = dev->nic.model;
-	struct folder ibdev = add_to_class(sys, dev, "infiniband", dev->nic.config.name);
+	const struct model *model = dev->model;
+	struct folder ibdev = add_to_class(sys, dev, "infiniband", dev->config.nic.name);
 	uint64_t wire_guid = htobe64(dev->guid);
 	struct text guid = format_groups((const uint8_t *)&wire_guid, sizeof(wire_guid));
 
@@ -236,7 +237,7 @@ static void write_uverbs(struct folder sys, const struct device *dev)
 	struct folder uverbs =
 		add_to_class(sys, dev, "infiniband_verbs", TEXT("uverbs%u", dev->index));
 
-	folder_print(uverbs, "ibdev", "%s", dev->nic.config.name);
+	folder_print(uverbs, "ibdev", "%s", dev->config.nic.name);
 	folder_print(uverbs, "dev", "%d:%d", UVERBS_MAJOR, UVERBS_MINOR);
 	folder_print(uverbs, "abi_version", "%u", dev->driver->abi_version);
 	folder_close(uverbs);
@@ -245,9 +246,9 @@ static void write_uverbs(struct folder sys, const struct device *dev)
 static void write_alias(struct folder sys, const struct device *dev)
 {
 	struct folder net = add_to_class(sys, dev, "net", netdev_name(dev).text);
-	uint32_t mtu = dev->nic.port->mtu;
+	uint32_t mtu = dev->port->mtu;
 
-	folder_print(net, "address", "%s", mac_format(dev->nic.port->mac).text);
+	folder_print(net, "address", "%s", mac_format(dev->port->mac).text);
 	folder_print(net, "ifindex", "%u", sysfs_ifindex(dev));
 	folder_print(net, "type", "%d", ARPHRD_ETHER);
 	/* As much room for headers as a 1500-byte link leaves a 1024-byte packet. */
@@ -288,7 +289,7 @@ static void write_cpus(struct folder pci)
 
 static void write_pci_function(struct folder sys, const struct device *dev)
 {
-	const struct model *model = dev->nic.model;
+	const struct model *model = dev->model;
 	struct folder pci = folder_make(sys, slot_path(dev).text);
 	struct folder slots = folder_make(sys, "bus/pci/devices");
 	struct folder driver = folder_make(sys, TEXT("bus/pci/drivers/%s", dev->driver->module));
@@ -360,10 +361,10 @@ int sysfs_create(struct kernel *kernel, struct refusal *why)
 		if (!has_alias(dev))
 			continue;
 		snprintf(next->name, sizeof(next->name), "%.15s", netdev_name(dev).text);
-		memcpy(&next->gid, &dev->nic.port->addr, sizeof(next->gid));
+		memcpy(&next->gid, &dev->port->addr, sizeof(next->gid));
 		next->on_switch = is_on_switch(dev);
 		next->prefix_length =
-			next->on_switch ? dev->nic.port->prefix_length : LOOPBACK_PREFIX_LENGTH;
+			next->on_switch ? dev->port->prefix_length : LOOPBACK_PREFIX_LENGTH;
 		next++;
 	}
 	tree_remove(kernel->root);

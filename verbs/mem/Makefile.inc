@@ -4,6 +4,7 @@ libnic_a_SOURCES += \
 	verbs/mem/mr.c \
 	verbs/mem/pgsz.c verbs/mem/pgsz.h \
 	verbs/mem/phys.h \
+	verbs/mem/record.c verbs/mem/record.h \
 	verbs/mem/region.c verbs/mem/region.h \
 	verbs/mem/umem.c verbs/mem/umem.h \
 	verbs/mem/window.c

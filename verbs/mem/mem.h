@@ -13,6 +13,10 @@ int cmd_alloc_mw(struct command *cmd);
 int cmd_dealloc_mw(struct command *cmd);
 extern const struct method memory_methods[];
 
-/* A free key that KEY_INDIRECT can give up to `max_extents` pieces. It is an OBJECT_MR. */
+/* For front_end_ops. */
+int region_page_fault(void *front_end, void *region, uint64_t offset, uint64_t length, bool write,
+		      uint64_t *bus, struct refusal *why);
+
+/* A free key that a UMR can give up to `max_extents` pieces. It is an OBJECT_MR. */
 int indirect_key_create(struct command *cmd, struct upd *pd, uint32_t max_extents, uint32_t *handle,
 			uint32_t *key);

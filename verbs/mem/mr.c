@@ -4,7 +4,8 @@
 #include <rdma/ib_user_verbs.h>
 #include <stdlib.h>
 
-#include "hw/fault/match.h"
+#include "hw/faults.h"
+#include "util/shortage.h"
 #include "verbs/mem/region.h"
 
 /* The most SGEs that one ioctl attribute can carry. */
@@ -15,20 +16,17 @@ struct registration {
 	unsigned int access;
 };
 
-static int build_mtt(struct command *cmd, const struct region *region, uint64_t iova,
-		     struct mtt *mtt, struct pgsz *pgsz)
+static int build_mtt(struct command *cmd, uint64_t iova, struct mtt *mtt, struct pgsz *pgsz)
 {
-	const struct nic *nic = &cmd->dev->nic;
 	const struct model *model = cmd->model;
 	struct pgsz_query query = {
 		.pages = mtt->pages,
 		.iova = iova,
 		.length = mtt->length,
-		.max_segment = max_segment_of(&cmd->dev->memory),
+		.max_segment = max_segment_of(&cmd->dev->config.memory),
 		.bitmap = model->mr_page_sizes,
-		.form = nic->faults ? fault_pgsz(nic) : PGSZ_CURRENT,
+		.form = fault_pgsz(cmd->dev->nic),
 	};
-	int err;
 
 	*pgsz = pgsz_choose(&query);
 	if (!pgsz->page_size)
@@ -42,35 +40,24 @@ static int build_mtt(struct command *cmd, const struct region *region, uint64_t 
 			"%" PRIu64
 			" MTT entries are more than %s's two levels of tables hold at any of its page sizes; larger pages need fewer",
 			pgsz->mtt_entries, model->title);
-	err = check_mtt_room(cmd, region, pgsz->mtt_entries);
-	if (err)
-		return err;
 	pgsz_fill(&query, pgsz, mtt);
 	mtt->pages = xreallocarray(mtt->pages, mtt->count, sizeof(*mtt->pages));
 	return 0;
 }
 
-static bool page_fault(struct mkey *key, uint64_t offset, uint64_t length, bool write,
-		       uint64_t *bus)
+int region_page_fault(void *front_end, void *region, uint64_t offset, uint64_t length, bool write,
+		      uint64_t *bus, struct refusal *why)
 {
-	const struct umem *umem = &region_of(key)->umem;
-	struct device *dev = umem->dev;
-	struct refusal why;
+	const struct umem *umem = &((const struct region *)region)->umem;
+	struct phys_mem *phys = umem->dev->phys;
 
-	if (!dev->phys->ops->fault(dev->phys, umem->pin, umem->address + offset, length, write, bus,
-				   &why))
-		return true;
-	refuse(&dev->nic.why, why.name, EFAULT, "page fault in on-demand region %#x: %s", key->key,
-	       why.text);
-	return false;
+	return phys->ops->fault(phys, umem->pin, umem->address + offset, length, write, bus, why);
 }
 
 static int attach_on_demand(struct command *cmd, struct umem *umem, const struct registration *reg)
 {
 	struct phys_mem *phys = cmd->dev->phys;
 	struct page_range nothing = { .process = cmd->call->process };
-	struct refusal why;
-	int err;
 
 	if (!reg->length || reg->address + reg->length < reg->address)
 		return refuse(&cmd->why, "odp-range", EINVAL,
@@ -80,8 +67,7 @@ static int attach_on_demand(struct command *cmd, struct umem *umem, const struct
 	*umem = (struct umem){ .dev = cmd->dev,
 			       .process = nothing.process,
 			       .address = reg->address };
-	err = phys->ops->pin(phys, &nothing, NULL, &umem->pin, &why);
-	return err ? refuse(&cmd->why, why.name, -err, "%s", why.text) : 0;
+	return phys->ops->pin(phys, &nothing, NULL, &umem->pin, &cmd->why);
 }
 
 static int check_range(struct command *cmd, const struct registration *reg)
@@ -91,11 +77,8 @@ static int check_range(struct command *cmd, const struct registration *reg)
 			      "address %#" PRIx64 " and IOVA %#" PRIx64
 			      " must have the same offset in a 4 KiB page",
 			      reg->address, reg->iova);
-	if (reg->length > cmd->model->max_mr_size)
-		return refuse(&cmd->why, "max-mr-size", EINVAL,
-			      "the region has %" PRIu64 " bytes; %s allows %" PRIu64
-			      " (max_mr_size)",
-			      reg->length, cmd->model->title, cmd->model->max_mr_size);
+	if (model_check_mr_size(cmd->model, reg->length, &cmd->why))
+		return -EINVAL;
 	if (reg->iova != reg->address && reg->length && reg->iova + reg->length - 1 < reg->iova)
 		return refuse(&cmd->why, "iova-wraps", EINVAL,
 			      "%" PRIu64 " bytes at IOVA %#" PRIx64 " wrap around", reg->length,
@@ -103,37 +86,50 @@ static int check_range(struct command *cmd, const struct registration *reg)
 	return 0;
 }
 
-/* Gives the region new memory in place of what it had, or leaves it as it was. */
-static int set_memory(struct command *cmd, struct region *region, const struct registration *reg)
+/* The memory of a registration, before its key leads there. */
+struct backing {
+	enum region_kind kind;
+	struct umem umem;
+	struct pgsz pgsz;
+	struct mkey_config config; /* it has the list of pages */
+};
+
+static int prepare_backing(struct command *cmd, const struct registration *reg,
+			   struct backing *backing)
 {
 	bool on_demand = reg->access & IBV_ACCESS_ON_DEMAND;
 	bool writable = reg->access & (ACCESS_WRITES | IBV_ACCESS_MW_BIND);
-	struct pgsz pgsz = { 0 };
-	struct umem umem;
+	struct umem *umem = &backing->umem;
 	int err = check_range(cmd, reg);
 
-	if (!err && on_demand)
-		err = attach_on_demand(cmd, &umem, reg);
-	else if (!err)
-		err = umem_pin(cmd, &umem, reg->address, reg->length,
-			       UMEM_LOCKED | (writable ? UMEM_WRITABLE : 0), "the region");
 	if (err)
 		return err;
-	err = on_demand ? 0 : build_mtt(cmd, region, reg->iova, &umem.mtt, &pgsz);
+	*backing = (struct backing){ .kind = on_demand ? REGION_ON_DEMAND : REGION_PINNED };
+	backing->config = region_config(backing->kind);
+	backing->config.iova = reg->iova;
+	backing->config.length = reg->length;
+	if (on_demand)
+		return attach_on_demand(cmd, umem, reg);
+	err = umem_pin(cmd, umem, reg->address, reg->length,
+		       UMEM_LOCKED | (writable ? UMEM_WRITABLE : 0), "the region");
+	if (err)
+		return err;
+	err = build_mtt(cmd, reg->iova, &umem->mtt, &backing->pgsz);
 	if (err) {
-		umem_release(&umem);
+		umem_release(umem);
 		return err;
 	}
-	umem_release(&region->umem);
-	region->umem = umem;
-	region->pgsz = pgsz;
-	region_take_mtt(cmd->dev, region, pgsz.mtt_entries);
-	region->key.kind = on_demand ? MKEY_ON_DEMAND : MKEY_REGION;
-	region->key.page_fault = page_fault;
-	region->key.mtt = umem.mtt;
-	region->key.iova = reg->iova;
-	region->key.length = reg->length;
+	backing->config.mtt = umem->mtt;
+	umem->mtt.pages = NULL;
 	return 0;
+}
+
+static void adopt_backing(struct region *region, const struct backing *backing)
+{
+	umem_release(&region->umem);
+	region->kind = backing->kind;
+	region->umem = backing->umem;
+	region->pgsz = backing->pgsz;
 }
 
 int cmd_reg_mr(struct command *cmd)
@@ -141,6 +137,7 @@ int cmd_reg_mr(struct command *cmd)
 	const struct ib_uverbs_reg_mr *req = cmd->core.in;
 	struct ib_uverbs_reg_mr_resp *resp = cmd->core.out;
 	struct registration reg = { req->start, req->length, req->hca_va, req->access_flags };
+	struct backing backing;
 	struct region *region;
 	struct upd *pd;
 	int err = check_access_flags(cmd, reg.access);
@@ -150,20 +147,23 @@ int cmd_reg_mr(struct command *cmd)
 	pd = uobject_find(cmd, OBJECT_PD, req->pd_handle);
 	if (!pd)
 		return -EINVAL;
-	region = xzalloc(sizeof(*region));
-	region->base.destroy = region_destroy;
-	region->key.access = reg.access;
-	region->key.valid = true;
-	err = set_memory(cmd, region, &reg);
+	region = calloc(1, sizeof(*region));
+	if (!region)
+		return refuse_memory(&cmd->why, "a region");
+	err = prepare_backing(cmd, &reg, &backing);
 	if (err) {
 		free(region);
 		return err;
 	}
-	err = region_add(cmd, region, pd);
+	region->base.destroy = region_destroy;
+	adopt_backing(region, &backing);
+	backing.config.access = reg.access;
+	backing.config.valid = true;
+	err = region_add(cmd, region, pd, &backing.config);
 	if (err)
 		return err;
 	resp->mr_handle = region->base.handle;
-	resp->lkey = resp->rkey = region->key.key;
+	resp->lkey = resp->rkey = region->key;
 	return 0;
 }
 
@@ -171,9 +171,9 @@ static struct region *find_user_region(struct command *cmd, uint32_t handle)
 {
 	struct region *region = uobject_find(cmd, OBJECT_MR, handle);
 
-	return !region || region->key.kind == MKEY_ON_DEMAND ?
+	return !region || region->kind == REGION_ON_DEMAND ?
 		       region :
-		       region_find(cmd, handle, MKEY_REGION);
+		       region_find(cmd, handle, REGION_PINNED);
 }
 
 /* Pages that were pinned for reading must be pinned again to be written. */
@@ -185,12 +185,40 @@ static bool needs_new_memory(unsigned int old_access, unsigned int access)
 	       (access & writes && !(old_access & writes));
 }
 
+/* Without `moves`, the key keeps its memory. On failure the region stays as it was. */
+static int reregister(struct command *cmd, struct region *region, struct upd *pd,
+		      const struct registration *reg, bool moves)
+{
+	unsigned int changes =
+		MKEY_CHANGE_PD | MKEY_CHANGE_ACCESS | (moves ? MKEY_CHANGE_TRANSLATION : 0);
+	struct backing backing = { 0 };
+	int err = moves ? prepare_backing(cmd, reg, &backing) : 0;
+
+	if (err)
+		return err;
+	backing.config.pd = pd->pdn;
+	backing.config.access = reg->access;
+	err = nic_modify_mkey(cmd->dev->nic, region->key, &backing.config, changes, &cmd->why);
+	if (err) {
+		free(backing.config.mtt.pages);
+		umem_release(&backing.umem);
+		return err;
+	}
+	if (moves)
+		adopt_backing(region, &backing);
+	region->pd->base.users--;
+	pd->base.users++;
+	region->pd = pd;
+	return 0;
+}
+
 int cmd_rereg_mr(struct command *cmd)
 {
 	const struct ib_uverbs_rereg_mr *req = cmd->core.in;
 	struct ib_uverbs_rereg_mr_resp *resp = cmd->core.out;
 	struct registration reg = { req->start, req->length, req->hca_va, req->access_flags };
 	bool moves = req->flags & IBV_REREG_MR_CHANGE_TRANSLATION;
+	struct mkey_status old;
 	struct region *region;
 	struct upd *pd;
 	int err;
@@ -202,8 +230,9 @@ int cmd_rereg_mr(struct command *cmd)
 	region = find_user_region(cmd, req->mr_handle);
 	if (!region)
 		return -EINVAL;
+	old = region_status(region);
 	if (!(req->flags & IBV_REREG_MR_CHANGE_ACCESS))
-		reg.access = region->key.access;
+		reg.access = old.access;
 	err = check_access_flags(cmd, reg.access);
 	if (err)
 		return err;
@@ -212,19 +241,10 @@ int cmd_rereg_mr(struct command *cmd)
 	if (!pd)
 		return -EINVAL;
 	if (!moves)
-		reg = (struct registration){ region->umem.address, region->key.length,
-					     region->key.iova, reg.access };
-	if (moves || needs_new_memory(region->key.access, reg.access))
-		err = set_memory(cmd, region, &reg);
-	if (err)
-		return err;
-	region->key.access = reg.access;
-	region->pd->base.users--;
-	pd->base.users++;
-	region->pd = pd;
-	region->key.pd = pd->pdn;
-	resp->lkey = resp->rkey = region->key.key;
-	return 0;
+		reg = (struct registration){ region->umem.address, old.length, old.iova,
+					     reg.access };
+	resp->lkey = resp->rkey = region->key;
+	return reregister(cmd, region, pd, &reg, moves || needs_new_memory(old.access, reg.access));
 }
 
 int cmd_dereg_mr(struct command *cmd)
@@ -237,7 +257,7 @@ int cmd_dereg_mr(struct command *cmd)
 int method_query_mr(struct command *cmd)
 {
 	const struct region *region;
-	const struct mkey *key;
+	struct mkey_status key;
 	uint64_t handle;
 	int err = attr_value(cmd, UVERBS_ATTR_QUERY_MR_HANDLE, &handle);
 
@@ -246,15 +266,14 @@ int method_query_mr(struct command *cmd)
 	region = find_user_region(cmd, handle);
 	if (!region)
 		return -EINVAL;
-	key = &region->key;
-	err = attr_write(cmd, UVERBS_ATTR_QUERY_MR_RESP_LKEY, &key->key, sizeof(key->key));
-	err = err ?: attr_write(cmd, UVERBS_ATTR_QUERY_MR_RESP_RKEY, &key->key, sizeof(key->key));
+	key = region_status(region);
+	err = attr_write(cmd, UVERBS_ATTR_QUERY_MR_RESP_LKEY, &key.key, sizeof(key.key));
+	err = err ?: attr_write(cmd, UVERBS_ATTR_QUERY_MR_RESP_RKEY, &key.key, sizeof(key.key));
 	if (!err)
-		err = attr_write(cmd, UVERBS_ATTR_QUERY_MR_RESP_LENGTH, &key->length,
-				 sizeof(key->length));
+		err = attr_write(cmd, UVERBS_ATTR_QUERY_MR_RESP_LENGTH, &key.length,
+				 sizeof(key.length));
 	if (!err && attr_present(cmd, UVERBS_ATTR_QUERY_MR_RESP_IOVA))
-		err = attr_write(cmd, UVERBS_ATTR_QUERY_MR_RESP_IOVA, &key->iova,
-				 sizeof(key->iova));
+		err = attr_write(cmd, UVERBS_ATTR_QUERY_MR_RESP_IOVA, &key.iova, sizeof(key.iova));
 	return err;
 }
 
@@ -262,28 +281,32 @@ int method_query_mr(struct command *cmd)
 static int prefetch(struct command *cmd, const struct upd *pd, const struct ib_uverbs_sge *sge,
 		    uint64_t advice, bool wait)
 {
-	struct nic *nic = &cmd->dev->nic;
-	struct mkey *key = mkey_find(nic, sge->lkey);
+	struct nic *nic = cmd->dev->nic;
 	bool write = advice == IB_UVERBS_ADVISE_MR_ADVICE_PREFETCH_WRITE;
-	struct key_access access = { NULL, pd->pdn, sge->lkey, 0, sge->addr, sge->length };
+	struct mkey_status key;
 	uint64_t bus;
 
-	if (!key || key->kind != MKEY_ON_DEMAND)
+	if (nic_query_mkey(nic, sge->lkey, &key, NULL) || key.key != sge->lkey ||
+	    key.mode != MKEY_ON_DEMAND)
 		return refuse(&cmd->why, "advise-not-odp", ENOENT,
 			      "lkey %#x is not that of an on-demand region", sge->lkey);
-	if (key->pd != pd->pdn)
+	if (key.pd != pd->pdn)
 		return refuse(&cmd->why, "key-other-pd", EPERM, "lkey %#x is in PD %u, not %u",
-			      sge->lkey, key->pd, pd->pdn);
-	if (write && !(key->access & ACCESS_WRITES))
+			      sge->lkey, key.pd, pd->pdn);
+	if (write && !(key.access & ACCESS_WRITES))
 		return refuse(&cmd->why, "key-lacks-rights", EPERM, "lkey %#x is not writable",
 			      sge->lkey);
 	if (!wait || !sge->length)
 		return 0;
-	if (!mkey_check(nic, &access) ||
-	    (advice != IB_UVERBS_ADVISE_MR_ADVICE_PREFETCH_NO_FAULT &&
-	     !page_fault(key, sge->addr - key->iova, sge->length, write, &bus)))
-		return refuse(&cmd->why, nic->why.name, EFAULT, "%s", nic->why.text);
-	return 0;
+	if (nic_check_range(nic, pd->pdn, sge->lkey, sge->addr, sge->length, &cmd->why)) {
+		cmd->why.code = EFAULT;
+		return -EFAULT;
+	}
+	if (advice == IB_UVERBS_ADVISE_MR_ADVICE_PREFETCH_NO_FAULT ||
+	    !region_page_fault(cmd->dev, key.cookie, sge->addr - key.iova, sge->length, write, &bus,
+			       &cmd->why))
+		return 0;
+	return refusal_prefix(&cmd->why, "page fault in %s %#x: ", key.title, key.key);
 }
 
 int method_advise_mr(struct command *cmd)

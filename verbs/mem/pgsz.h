@@ -1,7 +1,7 @@
 /* The scatterlist of a region's pages, and the choice of the page size for its MTT. */
 #pragma once
 
-#include "hw/mem/mtt.h"
+#include "hw/mtt.h"
 #include "verbs/mem/config.h"
 #include "verbs/mem/phys.h"
 

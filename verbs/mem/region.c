@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <rdma/ib_user_ioctl_cmds.h>
 #include <stdlib.h>
+#include <sys/random.h>
 
 #include "verbs/fastreg/fastreg.h"
 
@@ -59,38 +60,66 @@ int check_access_flags(struct command *cmd, unsigned int access)
 	return 0;
 }
 
-int check_mtt_room(struct command *cmd, const struct region *region, uint64_t entries)
+struct mkey_status region_status(const struct region *region)
 {
-	uint64_t pool = cmd->model->mtt_entries;
-	uint64_t used = cmd->dev->regions->mtt_entries - region->mtt_entries;
+	struct mkey_status status;
 
-	if (pool && entries > pool - used)
-		return refuse(&cmd->why, "mtt-entries", ENOMEM,
-			      "it needs %" PRIu64 " MTT entries, and %" PRIu64 " of %" PRIu64
-			      " are free (mtt_entries); larger pages need fewer",
-			      entries, pool - used, pool);
-	return 0;
+	nic_query_mkey(region->pd->base.uctx->dev->nic, region->key, &status, NULL);
+	return status;
 }
 
-void region_take_mtt(struct device *dev, struct region *region, uint64_t entries)
+struct mkey_config region_config(enum region_kind kind)
 {
-	dev->regions->mtt_entries += entries - region->mtt_entries;
-	region->mtt_entries = entries;
+	enum {
+		BY_REQUEST = MKEY_CHANGEABLE | MKEY_INVALIDATABLE
+	};
+	static const struct {
+		const char *title;
+		enum mkey_mode mode;
+		unsigned int flags;
+	} kinds[] = {
+		[REGION_PINNED] = { "region", MKEY_MTT, 0 },
+		[REGION_ON_DEMAND] = { "on-demand region", MKEY_ON_DEMAND, 0 },
+		[REGION_FAST] = { "fast MR", MKEY_MTT, BY_REQUEST },
+		[REGION_FAST_GAPS] = { "indirect key", MKEY_KLM, BY_REQUEST },
+		[REGION_FMR] = { "FMR", MKEY_MTT, 0 },
+		[REGION_INDIRECT] = { "indirect key", MKEY_KLM, BY_REQUEST },
+		[REGION_WINDOW_1] = { "type 1 window", MKEY_KLM, MKEY_WINDOW | MKEY_CHANGEABLE },
+		[REGION_WINDOW_2] = { "type 2 window", MKEY_KLM, MKEY_WINDOW | BY_REQUEST },
+	};
+
+	return (struct mkey_config){ .title = kinds[kind].title,
+				     .mode = kinds[kind].mode,
+				     .flags = kinds[kind].flags };
 }
 
-int region_add(struct command *cmd, struct region *region, struct upd *pd)
+/* Other local users can reach the NIC's socket, and a random tag is one more thing to guess. */
+static int draw_tag(const struct region *region, uint8_t *tag, struct refusal *why)
 {
-	struct nic *nic = &cmd->dev->nic;
-	int err = mkey_add(nic, &region->key);
+	/* The provider is told only the index of an indirect key. */
+	if (region->kind == REGION_INDIRECT || getrandom(tag, sizeof(*tag), 0) >= 0)
+		return 0;
+	return refuse_as(why, NOTE_EMULATOR, "key-tag", ENOMEM, "no random tag for the key: %m");
+}
+
+int region_add(struct command *cmd, struct region *region, struct upd *pd,
+	       struct mkey_config *config)
+{
+	enum object_type type = config->flags & MKEY_WINDOW ? OBJECT_MW : OBJECT_MR;
+	int err = draw_tag(region, &config->tag, &cmd->why);
 
 	region->pd = pd;
-	region->key.pd = pd->pdn;
 	pd->base.users++;
+	config->owner = cmd->call->process->id;
+	config->cookie = region;
+	config->pd = pd->pdn;
+	config->room = region->room;
+	if (!err)
+		err = nic_create_mkey(cmd->dev->nic, config, &region->key, &cmd->why);
 	if (err)
-		err = refuse(&cmd->why, nic->why.name, -err, "%s", nic->why.text);
+		free(config->mtt.pages);
 	else
-		err = uobject_add(cmd, &region->base,
-				  mkey_is_window(&region->key) ? OBJECT_MW : OBJECT_MR);
+		err = uobject_add(cmd, &region->base, type);
 	if (err)
 		region->base.destroy(&region->base);
 	return err;
@@ -100,39 +129,38 @@ int region_add(struct command *cmd, struct region *region, struct upd *pd)
 void region_destroy(struct uobject *object)
 {
 	struct region *region = container_of(object, struct region, base);
-	struct device *dev = region->pd->base.uctx->dev;
 
-	if (region->key.key)
-		mkey_remove(&dev->nic, &region->key);
-	region_take_mtt(dev, region, 0);
+	if (region->key)
+		nic_destroy_mkey(region->pd->base.uctx->dev->nic, region->key, NULL);
 	umem_release(&region->umem);
 	region->pd->base.users--;
 	free(region);
 }
 
-struct region *region_find(struct command *cmd, uint32_t handle, enum mkey_kind kind)
+struct region *region_find(struct command *cmd, uint32_t handle, enum region_kind kind)
 {
 	struct region *region = uobject_find(cmd, OBJECT_MR, handle);
 
-	if (!region || region->key.kind == kind)
+	if (!region || region->kind == kind)
 		return region;
 	refuse(&cmd->why, "wrong-kind-of-key", EINVAL,
 	       "handle %u is of the kind \"%s\", not \"%s\"", handle,
-	       mkey_kind_name(region->key.kind), mkey_kind_name(kind));
+	       region_config(region->kind).title, region_config(kind).title);
 	return NULL;
 }
 
 const struct method memory_methods[] = {
-	{ UVERBS_OBJECT_MR, UVERBS_METHOD_ADVISE_MR, "ibv_advise_mr", method_advise_mr },
-	{ UVERBS_OBJECT_MR, UVERBS_METHOD_QUERY_MR, "ibv_import_mr", method_query_mr },
-	{ FASTREG_OBJECT, FASTREG_QUERY, "rnicemu_query_fastreg", method_query_fastreg },
-	{ FASTREG_OBJECT, FASTREG_ALLOC_MR, "rnicemu_alloc_mr", method_alloc_fast_mr },
-	{ FASTREG_OBJECT, FASTREG_MAP_SG, "rnicemu_map_mr_sg", method_map_mr_sg },
-	{ FASTREG_OBJECT, FASTREG_REGISTER, "rnicemu_reg_mr", method_register_fast_mr },
-	{ FASTREG_OBJECT, FASTREG_INVALIDATE, "rnicemu_invalidate_mr", method_invalidate_fast_mr },
-	{ FASTREG_OBJECT, FASTREG_ALLOC_FMR, "rnicemu_alloc_fmr", method_alloc_fmr },
-	{ FASTREG_OBJECT, FASTREG_MAP_FMR, "rnicemu_map_fmr", method_map_fmr },
-	{ FASTREG_OBJECT, FASTREG_UNMAP_FMR, "rnicemu_unmap_fmr", method_unmap_fmr },
-	{ FASTREG_OBJECT, FASTREG_FREE, "rnicemu_dereg_mr", method_free_key },
+	{ UVERBS_OBJECT_MR, UVERBS_METHOD_ADVISE_MR, "ibv_advise_mr", method_advise_mr, false },
+	{ UVERBS_OBJECT_MR, UVERBS_METHOD_QUERY_MR, "ibv_import_mr", method_query_mr, false },
+	{ FASTREG_OBJECT, FASTREG_QUERY, "rnicemu_query_fastreg", method_query_fastreg, false },
+	{ FASTREG_OBJECT, FASTREG_ALLOC_MR, "rnicemu_alloc_mr", method_alloc_fast_mr, false },
+	{ FASTREG_OBJECT, FASTREG_MAP_SG, "rnicemu_map_mr_sg", method_map_mr_sg, false },
+	{ FASTREG_OBJECT, FASTREG_REGISTER, "rnicemu_reg_mr", method_register_fast_mr, false },
+	{ FASTREG_OBJECT, FASTREG_INVALIDATE, "rnicemu_invalidate_mr", method_invalidate_fast_mr,
+	  false },
+	{ FASTREG_OBJECT, FASTREG_ALLOC_FMR, "rnicemu_alloc_fmr", method_alloc_fmr, false },
+	{ FASTREG_OBJECT, FASTREG_MAP_FMR, "rnicemu_map_fmr", method_map_fmr, false },
+	{ FASTREG_OBJECT, FASTREG_UNMAP_FMR, "rnicemu_unmap_fmr", method_unmap_fmr, false },
+	{ FASTREG_OBJECT, FASTREG_FREE, "rnicemu_dereg_mr", method_free_key, true },
 	{ 0 },
 };

@@ -1,30 +1,37 @@
 /* What the objects that have a key share, and the tables that they draw on. */
 #pragma once
 
-#include "hw/mem/mkey.h"
+#include "hw/keys.h"
 #include "verbs/mem/mem.h"
 #include "verbs/mem/pgsz.h"
 #include "verbs/mem/umem.h"
 
 struct device_memory {
-	uint64_t mtt_entries;
 	uint64_t pages, page_limit; /* for which the daemon keeps records */
 };
 
-/* Every OBJECT_MR and OBJECT_MW, and so every key, is one of these or starts with one. */
-struct region {
-	struct uobject base;
-	struct mkey key;
-	struct upd *pd;
-	uint64_t mtt_entries; /* that it has taken from the NIC's pool */
-	struct umem umem;     /* MKEY_REGION; for MKEY_ON_DEMAND only the address and the pin */
-	struct pgsz pgsz;     /* MKEY_REGION; for fast MRs and FMRs only sg_entries */
+enum region_kind {
+	REGION_PINNED,
+	REGION_ON_DEMAND,
+	REGION_FAST,
+	REGION_FAST_GAPS, /* a fast MR for a scatterlist with gaps */
+	REGION_FMR,
+	REGION_INDIRECT,
+	REGION_WINDOW_1,
+	REGION_WINDOW_2,
 };
 
-static inline struct region *region_of(struct mkey *key)
-{
-	return container_of(key, struct region, key);
-}
+/* Every OBJECT_MR and OBJECT_MW is one of these or starts with one. It is its key's cookie. */
+struct region {
+	struct uobject base;
+	enum region_kind kind;
+	uint32_t key;  /* as it was made: work requests may have changed its tag. 0 until then */
+	uint32_t room; /* for the entries of a later list */
+	struct upd *pd;
+	struct umem
+		umem; /* REGION_PINNED, whose list the NIC has; on demand, only address and pin */
+	struct pgsz pgsz; /* REGION_PINNED; for fast MRs and FMRs only sg_entries */
+};
 
 /* Bounds the daemon's own memory: -ENOMEM when the NIC holds more pages than a machine has. */
 int reserve_pages(struct device *dev, uint64_t count, struct refusal *why);
@@ -32,15 +39,20 @@ void release_pages(struct device *dev, uint64_t count);
 
 /* Refusals are explained. */
 int check_access_flags(struct command *cmd, unsigned int access);
-/* Whether the NIC has room for `entries` once the region has given back those that it holds. */
-int check_mtt_room(struct command *cmd, const struct region *region, uint64_t entries);
-void region_take_mtt(struct device *dev, struct region *region, uint64_t entries);
-/* Gives a region, whose key.kind and base.destroy are set, a key and a handle; or destroys it. */
-int region_add(struct command *cmd, struct region *region, struct upd *pd);
+/* What the NIC says of its key. */
+struct mkey_status region_status(const struct region *region);
+/* The start of a configuration for a key of that kind. */
+struct mkey_config region_config(enum region_kind kind);
+/*
+ * Gives a region, whose kind, room and base.destroy are set, a key and a handle; or destroys it.
+ * Either way it takes over config->mtt.pages.
+ */
+int region_add(struct command *cmd, struct region *region, struct upd *pd,
+	       struct mkey_config *config);
 /* For base.destroy, or the end of one. */
 void region_destroy(struct uobject *object);
 /* NULL, with an explaining line, unless the handle names an OBJECT_MR of that kind. */
-struct region *region_find(struct command *cmd, uint32_t handle, enum mkey_kind kind);
+struct region *region_find(struct command *cmd, uint32_t handle, enum region_kind kind);
 
 int method_query_mr(struct command *cmd);
 int method_advise_mr(struct command *cmd);

@@ -29,7 +29,7 @@ static bool may_lock_freely(pid_t pid)
 
 static int check_memlock(struct command *cmd, uint64_t pages, const char *what, struct refusal *why)
 {
-	const struct memory_config *config = &cmd->dev->memory;
+	const struct memory_config *config = &cmd->dev->config.memory;
 	struct process *process = cmd->call->process;
 	struct rlimit limit = { .rlim_cur = config->memlock_size };
 	bool by_rlimit = config->memlock != MEMLOCK_SIZE;

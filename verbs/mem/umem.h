@@ -1,7 +1,7 @@
 /* Pinned memory. */
 #pragma once
 
-#include "hw/mem/mtt.h"
+#include "hw/mtt.h"
 
 struct command;
 struct device;

@@ -1,16 +1,24 @@
 /* Keys that lead to other keys: memory windows and indirect keys. Work requests fill them in. */
 #include <rdma/ib_user_verbs.h>
+#include <stdlib.h>
 
+#include "util/shortage.h"
 #include "verbs/mem/region.h"
 
-static struct region *empty_key(enum mkey_kind kind, uint32_t room)
+static struct region *add_empty_key(struct command *cmd, struct upd *pd, enum region_kind kind,
+				    uint32_t room)
 {
-	struct region *region = xzalloc(sizeof(*region));
+	struct mkey_config config = region_config(kind);
+	struct region *region = calloc(1, sizeof(*region));
 
+	if (!region) {
+		refuse_memory(&cmd->why, "a key");
+		return NULL;
+	}
 	region->base.destroy = region_destroy;
-	region->key.kind = kind;
-	region->key.room = room;
-	return region;
+	region->kind = kind;
+	region->room = room;
+	return region_add(cmd, region, pd, &config) ? NULL : region;
 }
 
 int cmd_alloc_mw(struct command *cmd)
@@ -29,12 +37,12 @@ int cmd_alloc_mw(struct command *cmd)
 	if (req->mw_type != IBV_MW_TYPE_1 && req->mw_type != IBV_MW_TYPE_2)
 		return refuse(&cmd->why, "window-type", EINVAL, "a window's type is 1 or 2, not %u",
 			      req->mw_type);
-	window = empty_key(req->mw_type == IBV_MW_TYPE_1 ? MKEY_WINDOW_1 : MKEY_WINDOW_2, 1);
-	err = region_add(cmd, window, pd);
-	if (err)
-		return err;
+	window = add_empty_key(
+		cmd, pd, req->mw_type == IBV_MW_TYPE_1 ? REGION_WINDOW_1 : REGION_WINDOW_2, 1);
+	if (!window)
+		return -cmd->why.code;
 	resp->mw_handle = window->base.handle;
-	resp->rkey = window->key.key;
+	resp->rkey = window->key;
 	return 0;
 }
 
@@ -48,14 +56,11 @@ int cmd_dealloc_mw(struct command *cmd)
 int indirect_key_create(struct command *cmd, struct upd *pd, uint32_t max_extents, uint32_t *handle,
 			uint32_t *key)
 {
-	struct region *region = empty_key(MKEY_INDIRECT, max_extents);
-	int err = region_add(cmd, region, pd);
+	const struct region *region = add_empty_key(cmd, pd, REGION_INDIRECT, max_extents);
 
-	if (err)
-		return err;
-	/* The provider is told only the index. */
-	region->key.key &= ~KEY_TAG_MASK;
+	if (!region)
+		return -cmd->why.code;
 	*handle = region->base.handle;
-	*key = region->key.key;
+	*key = region->key;
 	return 0;
 }

@@ -124,14 +124,15 @@ static int destroy_object(struct command *cmd)
 	return error ? error : uobject_destroy(cmd, OBJECT_MR, MIN(handle, UINT32_MAX));
 }
 
-#define METHOD(object, method, name, handler)                                             \
-	{                                                                                 \
-		MLX5_IB_OBJECT_##object, MLX5_IB_METHOD_##method, "mlx5dv_" name, handler \
+#define METHOD(object, method, name, handler)                                                    \
+	{                                                                                        \
+		MLX5_IB_OBJECT_##object, MLX5_IB_METHOD_##method, "mlx5dv_" name, handler, false \
 	}
 
 const struct method mlx5_methods[] = {
 	METHOD(DEVX_OBJ, DEVX_OBJ_CREATE, "devx_obj_create", create_object),
-	METHOD(DEVX_OBJ, DEVX_OBJ_DESTROY, "devx_obj_destroy", destroy_object),
+	{ MLX5_IB_OBJECT_DEVX_OBJ, MLX5_IB_METHOD_DEVX_OBJ_DESTROY, "mlx5dv_devx_obj_destroy",
+	  destroy_object, true },
 	METHOD(DEVX_OBJ, DEVX_OBJ_MODIFY, "devx_obj_modify", refuse_probe),
 	METHOD(DEVX_OBJ, DEVX_OBJ_QUERY, "devx_obj_query", refuse_probe),
 	METHOD(DEVX, DEVX_OTHER, "devx_general_cmd", general_command),

@@ -1,8 +1,11 @@
 /* The mlx5 driver: contexts and the pages that they map, protection domains, address handles. */
+#include <event2/event.h>
 #include <stdlib.h>
 #include <time.h>
 #include <unistd.h>
 
+#include "util/shortage.h"
+#include "verbs/kernel.h"
 #include "verbs/mlx5/mlx5.h"
 
 /*
@@ -25,27 +28,39 @@
 #define CLOCK_REFRESH (10 * SEC)
 
 /* Pairs the device clock with the time of day, under the sequence count that readers retry on. */
-static void refresh_clock_info(struct timer *timer)
+static void refresh_clock_info(evutil_socket_t fd, short what, void *arg)
 {
-	struct ucontext *uctx = container_of(timer, struct mlx5_context, clock_timer)->uctx;
-	struct nic *nic = &uctx->dev->nic;
+	struct ucontext *uctx = arg;
+	const struct model *model = uctx->dev->model;
 	struct mlx5_ib_clock_info *info = (void *)(uctx->uar + CLOCK_INFO_OFFSET);
 	_Atomic uint32_t *sign = (void *)&info->sign;
 	uint32_t updating = *sign | MLX5_IB_CLOCK_INFO_KERNEL_UPDATING;
-	uint64_t now = nic->host->ops->now(nic->host);
-	uint32_t khz = nic->model->hca_core_clock;
+	uint64_t now = monotonic_now();
+	uint32_t khz = model->hca_core_clock;
 	struct timespec wall;
 
 	clock_gettime(CLOCK_REALTIME, &wall);
 	*sign = updating;
 	info->nsec = wall.tv_sec * SEC + wall.tv_nsec;
-	info->cycles = mlx5_cycles(nic, now);
+	info->cycles = mlx5_cycles(model, now);
 	info->mult = ((MSEC << CLOCK_SHIFT) + khz / 2) / khz;
 	info->shift = CLOCK_SHIFT;
 	info->mask = (UINT64_C(1) << CLOCK_BITS) - 1;
 	info->overflow_period = CLOCK_REFRESH;
 	*sign = updating + 1;
-	timer_start(&nic->timers, timer, now + CLOCK_REFRESH);
+}
+
+static int start_clock(struct command *cmd, struct mlx5_context *context)
+{
+	static const struct timeval period = { .tv_sec = CLOCK_REFRESH / SEC };
+
+	if (!context->clock_timer)
+		context->clock_timer = event_new(cmd->dev->kernel->base, -1, EV_PERSIST,
+						 refresh_clock_info, cmd->uctx);
+	if (!context->clock_timer || event_add(context->clock_timer, &period))
+		return refuse_memory(&cmd->why, "the clock's page");
+	refresh_clock_info(-1, EV_TIMEOUT, cmd->uctx);
+	return 0;
 }
 
 static bool has_clock(const struct model *model)
@@ -87,7 +102,6 @@ static int alloc_context(struct command *cmd)
 	context->uctx = cmd->uctx;
 	context->static_bfregs = align_up(req->total_num_bfregs, MLX5_BFREGS_PER_UAR);
 	context->low_latency_bfregs = req->num_low_latency_bfregs;
-	context->clock_timer.expired = refresh_clock_info;
 	cmd->uctx->driver_data = context;
 
 	*resp = (struct mlx5_ib_alloc_ucontext_resp){
@@ -118,7 +132,8 @@ static void free_context(struct ucontext *uctx)
 {
 	struct mlx5_context *context = uctx->driver_data;
 
-	timer_stop(&uctx->dev->nic.timers, &context->clock_timer);
+	if (context->clock_timer)
+		event_free(context->clock_timer);
 	free(context);
 }
 
@@ -150,8 +165,7 @@ static int64_t map_page(struct command *cmd, uint64_t offset, uint64_t length)
 	case MLX5_IB_MMAP_CLOCK_INFO:
 		if (!has_clock(cmd->model) || index != MLX5_IB_CLOCK_INFO_V1)
 			return not_modelled(cmd, "this clock page");
-		refresh_clock_info(&context->clock_timer);
-		return CLOCK_INFO_OFFSET;
+		return start_clock(cmd, context) ? -ENOMEM : (int64_t)CLOCK_INFO_OFFSET;
 	case MLX5_IB_MMAP_GET_CONTIGUOUS_PAGES:
 		return refuse_as(&cmd->why, NOTE_ROUTINE, "contiguous-pages", ENOSYS,
 				 "mlx5 hands out no contiguous pages");
@@ -160,16 +174,23 @@ static int64_t map_page(struct command *cmd, uint64_t offset, uint64_t length)
 	}
 }
 
-static uint64_t uar_digest(const struct ucontext *uctx)
+static bool read_uar(struct ucontext *uctx)
 {
-	uint64_t digest = atomic_load_explicit(
-		(_Atomic uint64_t *)(void *)(uctx->uar + MLX5_CQ_DOORBELL), memory_order_acquire);
+	struct mlx5_context *context = uctx->driver_data;
+	bool any = false;
 
-	for (size_t i = 0; i < MLX5_DOORBELL_SLOTS; i++)
-		digest = random_next(&digest) ^
-			 atomic_load_explicit(mlx5_doorbell_slot(uctx->uar, i),
-					      memory_order_acquire);
-	return digest;
+	for (size_t i = 0; i < ARRAY_SIZE(context->last_doorbells); i++) {
+		uint32_t offset =
+			i < MLX5_DOORBELL_SLOTS ? MLX5_DOORBELL_SLOT(i) : MLX5_CQ_DOORBELL;
+		uint64_t value = atomic_load((_Atomic uint64_t *)(void *)(uctx->uar + offset));
+
+		if (value == context->last_doorbells[i])
+			continue;
+		context->last_doorbells[i] = value;
+		nic_write_uar(uctx->dev->nic, uctx->uar_number, offset, value);
+		any = true;
+	}
+	return any;
 }
 
 uint32_t mlx5_pick_bfreg(struct mlx5_context *context)
@@ -228,25 +249,23 @@ const struct driver mlx5_driver = {
 	.vendor = "mlx5",
 	.module = "mlx5_core",
 	.abi_version = MLX5_IB_UVERBS_ABI_VERSION,
-	.engine = &mlx5_engine,
 	.uar_size = UAR_SIZE,
 	.methods = mlx5_methods,
 	.check_model = mlx5_check_model,
 	.alloc_context = alloc_context,
 	.free_context = free_context,
 	.mmap = map_page,
-	.uar_digest = uar_digest,
+	.read_uar = read_uar,
 	.query_device = query_device,
 	.alloc_pd = alloc_pd,
 	.create_ah = create_ah,
 	.create_cq = mlx5_create_cq,
 	.resize_cq = mlx5_resize_cq,
-	.destroy_cq = mlx5_destroy_cq,
 	.create_srq = mlx5_create_srq,
-	.destroy_srq = mlx5_destroy_srq,
 	.create_qp = mlx5_create_qp,
 	.destroy_qp = mlx5_destroy_qp,
 	.modify_qp = mlx5_modify_qp,
-	.post_key_op = mlx5_post_key_op,
+	.describe_key_queue = mlx5_describe_key_queue,
+	.post_key_request = mlx5_post_key_request,
 	.explain = mlx5_explain,
 };

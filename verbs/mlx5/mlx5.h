@@ -3,16 +3,16 @@
 
 #include <rdma/mlx5-abi.h>
 
-#include "hw/mlx5/rings.h"
+#include "hw/mlx5/queues.h"
 #include "verbs/driver.h"
-#include "verbs/driver_help.h"
 #include "verbs/mem/umem.h"
 
 struct mlx5_context {
 	struct ucontext *uctx;
 	uint32_t static_bfregs, low_latency_bfregs;
 	uint32_t next_bfreg;
-	struct timer clock_timer;
+	struct event *clock_timer;			  /* once the clock's page is mapped */
+	uint64_t last_doorbells[MLX5_DOORBELL_SLOTS + 1]; /* the CQs' comes last */
 	bool has_indirect_keys;
 
 	/* QPs of growing inline size that were destroyed unused: a search for the limit. */
@@ -26,15 +26,15 @@ int mlx5_check_dynamic_bfreg(struct command *cmd, uint32_t index);
 /* One of the registers that the context mapped when it opened, as the provider numbers them. */
 uint32_t mlx5_pick_bfreg(struct mlx5_context *context);
 
-int mlx5_create_cq(struct command *cmd, struct ucq *cq);
+int mlx5_create_cq(struct command *cmd, struct ucq *cq, struct cq_config *config);
 int mlx5_resize_cq(struct command *cmd, struct ucq *cq, uint32_t cqe);
-void mlx5_destroy_cq(struct ucq *cq);
-int mlx5_create_srq(struct command *cmd, struct usrq *srq);
-void mlx5_destroy_srq(struct usrq *srq);
-int mlx5_create_qp(struct command *cmd, struct uqp *qp);
+int mlx5_create_srq(struct command *cmd, struct usrq *srq, struct srq_config *config);
+int mlx5_create_qp(struct command *cmd, struct uqp *qp, struct qp_config *config);
 void mlx5_destroy_qp(struct uqp *qp);
 int mlx5_modify_qp(struct command *cmd, struct uqp *qp, struct ibv_qp_attr *attr, int mask);
-int mlx5_post_key_op(struct command *cmd, const struct key_op *op);
+void mlx5_describe_key_queue(struct key_queue *queue, struct cq_config *cq, struct qp_config *qp);
+int mlx5_post_key_request(struct command *cmd, struct key_queue *queue,
+			  const struct key_request *request);
 int mlx5_explain(struct command *cmd, const struct failed_verb *failed, struct uqp *qp);
 int mlx5_check_model(const struct model *model, struct refusal *why);
 extern const struct method mlx5_methods[];

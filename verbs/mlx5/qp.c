@@ -1,6 +1,4 @@
 /* Creating and modifying QPs. The provider sizes the queues, and the driver checks little. */
-#include <stdlib.h>
-
 #include "verbs/mlx5/mlx5.h"
 
 #define UAR_FLAGS (MLX5_QP_FLAG_BFREG_INDEX | MLX5_QP_FLAG_UAR_PAGE_INDEX)
@@ -10,27 +8,9 @@
 	 UAR_FLAGS)
 #define NO_BFREG (1U << 31)
 
-struct mlx5_qp {
-	struct mlx5_qp_rings rings;
-	struct umem buf;
-	bool used; /* it has been modified */
-};
-
-static struct mlx5_qp *mlx5_qp_of(const struct uqp *qp)
-{
-	return container_of(qp->hw.rings, struct mlx5_qp, rings);
-}
-
-static void free_qp(struct mlx5_qp *mqp)
-{
-	record_unmap(&mqp->rings.record);
-	umem_release(&mqp->buf);
-	free(mqp);
-}
-
 static bool has_rq(const struct uqp *qp)
 {
-	return qp->hw.type != IBV_QPT_XRC_SEND && !qp->hw.srq && qp->cap.max_recv_wr;
+	return qp->type != IBV_QPT_XRC_SEND && !qp->srq && qp->cap.max_recv_wr;
 }
 
 static int check_flags(struct command *cmd, const struct mlx5_ib_create_qp *req)
@@ -75,7 +55,7 @@ static int check_rq(struct command *cmd, const struct mlx5_ib_create_qp *req, co
 		return refuse(&cmd->why, "max-qp-wr", EINVAL,
 			      "max_recv_wr %u; %s allows %u (max_qp_wr)%s", qp->cap.max_recv_wr,
 			      model->title, model->max_qp_wr,
-			      qp->hw.srq ? ", and checks it even with an SRQ: pass 0" : "");
+			      qp->srq ? ", and checks it even with an SRQ: pass 0" : "");
 	if (!has_rq(qp))
 		return 0;
 	if (!is_pow2(req->rq_wqe_count) || req->rq_wqe_count > MLX5_MAX_RING)
@@ -114,80 +94,85 @@ static int check_lowered_limits(struct command *cmd, struct ibv_qp_cap *cap)
 }
 
 /* The kernel takes the provider's word for these, and the queues then fail in use. */
-static void check_geometry(const struct mlx5_ib_create_qp *req, struct uqp *qp)
+static void check_geometry(struct command *cmd, const struct uqp *qp, const struct ibv_qp_cap *cap)
 {
-	const struct ibv_qp_cap *cap = &qp->cap;
+	const struct mlx5_ib_create_qp *req = cmd->driver.in;
+	struct nic *nic = cmd->dev->nic;
 	uint64_t stride = mlx5_recv_stride(cap->max_recv_sge, req->flags & MLX5_QP_FLAG_SIGNATURE);
 	uint64_t payload = MAX((uint64_t)cap->max_send_sge * MLX5_DS, cap->max_inline_data);
 	uint64_t blocks = howmany(MLX5_DS + payload, MLX5_SEND_WQE_BB) * cap->max_send_wr;
 
 	if (has_rq(qp) && req->rq_wqe_shift != ilog2(stride))
-		qp_explain(
-			&qp->hw, NOTE_FINDING, "recv-stride-mismatch",
-			"rq_wqe_shift is %u; max_recv_sge %u makes %llu-byte WQEs, so %u is expected",
-			req->rq_wqe_shift, cap->max_recv_sge, (unsigned long long)stride,
+		nic_explain(
+			nic, qp->base.owner, NOTE_FINDING, "recv-stride-mismatch",
+			"QP %#x: rq_wqe_shift is %u; max_recv_sge %u makes %llu-byte WQEs, so %u is expected",
+			qp->qpn, req->rq_wqe_shift, cap->max_recv_sge, (unsigned long long)stride,
 			ilog2(stride));
 	if (has_rq(qp) && req->rq_wqe_count < cap->max_recv_wr)
-		qp_explain(&qp->hw, NOTE_FINDING, "recv-ring-too-small",
-			   "rq_wqe_count is %u, for max_recv_wr %u", req->rq_wqe_count,
-			   cap->max_recv_wr);
+		nic_explain(nic, qp->base.owner, NOTE_FINDING, "recv-ring-too-small",
+			    "QP %#x: rq_wqe_count is %u, for max_recv_wr %u", qp->qpn,
+			    req->rq_wqe_count, cap->max_recv_wr);
 	if (req->sq_wqe_count < blocks)
-		qp_explain(&qp->hw, NOTE_FINDING, "send-ring-too-small",
-			   "sq_wqe_count is %u; max_send_wr %u needs at least %llu blocks",
-			   req->sq_wqe_count, cap->max_send_wr, (unsigned long long)blocks);
-}
-
-static uint32_t room_in_cqe(const struct cq *cq)
-{
-	const struct mlx5_cq_rings *rings = cq->rings;
-
-	return rings->cqe_size / 2;
-}
-
-static void enable_scatter_to_cqe(const struct mlx5_ib_create_qp *req, struct uqp *qp,
-				  struct mlx5_qp_rings *rings)
-{
-	struct qp *hw = &qp->hw;
-
-	if (hw->recv_cq && (hw->type == IBV_QPT_RC || hw->type == IBV_QPT_UC))
-		hw->recv_to_cqe = room_in_cqe(hw->recv_cq);
-	if (hw->send_cq && hw->type == IBV_QPT_RC &&
-	    (qp->sq_sig_all || req->flags & MLX5_QP_FLAG_ALLOW_SCATTER_CQE))
-		rings->send_to_cqe = room_in_cqe(hw->send_cq);
+		nic_explain(nic, qp->base.owner, NOTE_FINDING, "send-ring-too-small",
+			    "QP %#x: sq_wqe_count is %u; max_send_wr %u needs at least %llu blocks",
+			    qp->qpn, req->sq_wqe_count, cap->max_send_wr,
+			    (unsigned long long)blocks);
 }
 
 static int map_queues(struct command *cmd, const struct mlx5_ib_create_qp *req, struct uqp *qp,
-		      struct mlx5_qp *mqp)
+		      struct qp_config *config)
 {
-	struct mlx5_ring *sq = &mqp->rings.sq, *rq = &mqp->rings.rq;
+	struct ring_config *sq = &config->sq, *rq = &config->rq;
+	struct queue_memory *memory = &qp->memory;
+	uint32_t header_units = !!(req->flags & MLX5_QP_FLAG_SIGNATURE);
 	uint64_t size;
-	int error;
+	int error = 0;
 
-	rq->buf = sq->buf = &mqp->buf.mtt;
 	if (has_rq(qp)) {
-		rq->count = req->rq_wqe_count;
+		rq->depth = req->rq_wqe_count;
 		rq->shift = req->rq_wqe_shift;
 	}
-	qp->cap.max_recv_wr = rq->count;
-	qp->cap.max_recv_sge = rq->count ? (1U << rq->shift) / MLX5_DS - mqp->rings.signatures : 0;
-	sq->offset = rq->count << rq->shift;
-	sq->count = req->sq_wqe_count;
+	qp->cap.max_recv_wr = rq->depth;
+	qp->cap.max_recv_sge = rq->depth ? (1U << rq->shift) / MLX5_DS - header_units : 0;
+	sq->offset = rq->depth << rq->shift;
+	sq->depth = req->sq_wqe_count;
 	sq->shift = MLX5_SEND_WQE_SHIFT;
-	size = sq->offset + (sq->count << sq->shift);
-	error = size ? umem_pin_queue(cmd, &mqp->buf, req->buf_addr, size, "QP rings") : 0;
-	return error ? error : record_map(cmd, &mqp->rings.record, req->db_addr, MLX5_RECORD_SIZE);
+	size = sq->offset + (sq->depth << sq->shift);
+	if (size)
+		error = umem_pin_queue(cmd, &memory->buffer, req->buf_addr, size, "QP rings");
+	if (!error)
+		error = record_map(cmd, &memory->record, req->db_addr, MLX5_RECORD_SIZE);
+	config->buffer = memory->buffer.mtt;
+	sq->record = MLX5_RECORD_WORD(memory->record.bus, MLX5_SND_DBR);
+	rq->record = MLX5_RECORD_WORD(memory->record.bus, MLX5_RCV_DBR);
+	return error;
 }
 
-static int set_up_queues(struct command *cmd, struct uqp *qp, struct mlx5_qp *mqp)
+static struct mlx5_qp_config describe_qp(const struct mlx5_ib_create_qp *req, const struct uqp *qp)
+{
+	bool scatters = req->flags & MLX5_QP_FLAG_SCATTER_CQE;
+	bool always_signals = qp->sq_sig_all || req->flags & MLX5_QP_FLAG_ALLOW_SCATTER_CQE;
+
+	return (struct mlx5_qp_config){
+		.uidx = req->uidx,
+		.signatures = req->flags & MLX5_QP_FLAG_SIGNATURE,
+		.scatter_receives = scatters && (qp->type == IBV_QPT_RC || qp->type == IBV_QPT_UC),
+		.scatter_responses = scatters && qp->type == IBV_QPT_RC && always_signals,
+		.max_send_sge = qp->cap.max_send_sge,
+		.max_inline_data = qp->cap.max_inline_data,
+	};
+}
+
+int mlx5_create_qp(struct command *cmd, struct uqp *qp, struct qp_config *config)
 {
 	const struct mlx5_ib_create_qp *req = cmd->driver.in;
 	struct mlx5_ib_create_qp_resp *resp = cmd->driver.out;
-	struct mlx5_qp_rings *rings = &mqp->rings;
+	const struct mlx5_qp_config mlx5 = describe_qp(req, qp);
+	struct ibv_qp_cap asked;
 	int error;
 
-	rings->signatures = req->flags & MLX5_QP_FLAG_SIGNATURE;
-	rings->max_send_sge = qp->cap.max_send_sge;
-	rings->max_inline_data = qp->cap.max_inline_data;
+	if (qp->type == IBV_QPT_XRC_RECV)
+		return nic_create_qp(cmd->dev->nic, config, &mlx5, &qp->qpn, &cmd->why);
 	error = check_flags(cmd, req);
 	if (!error)
 		error = check_sq(cmd, req);
@@ -195,56 +180,30 @@ static int set_up_queues(struct command *cmd, struct uqp *qp, struct mlx5_qp *mq
 		error = check_rq(cmd, req, qp);
 	if (!error)
 		error = check_lowered_limits(cmd, &qp->cap);
+	asked = qp->cap;
+	if (!error)
+		error = map_queues(cmd, req, qp, config);
+	if (!error)
+		error = nic_create_qp(cmd->dev->nic, config, &mlx5, &qp->qpn, &cmd->why);
 	if (error)
 		return error;
-	if (cmd->dev->nic.config.strict)
-		check_geometry(req, qp);
-	error = map_queues(cmd, req, qp, mqp);
-	if (error)
-		return error;
-
-	rings->uidx = req->uidx;
-	rings->uar = cmd->uctx->uar;
-	rings->provider_posts = &cmd->uctx->bells->wrapped;
-	if (req->flags & MLX5_QP_FLAG_SCATTER_CQE)
-		enable_scatter_to_cqe(req, qp, rings);
+	if (cmd->dev->config.nic.strict)
+		check_geometry(cmd, qp, &asked);
 	resp->bfreg_index =
 		req->flags & UAR_FLAGS ? NO_BFREG : mlx5_pick_bfreg(cmd->uctx->driver_data);
 	return 0;
 }
 
-int mlx5_create_qp(struct command *cmd, struct uqp *qp)
-{
-	struct mlx5_qp *mqp = xzalloc(sizeof(*mqp));
-	int error = qp->hw.type == IBV_QPT_XRC_RECV ? 0 : set_up_queues(cmd, qp, mqp);
-
-	if (error)
-		free_qp(mqp);
-	else
-		qp->hw.rings = &mqp->rings;
-	return error;
-}
-
 void mlx5_destroy_qp(struct uqp *qp)
 {
 	struct mlx5_context *context = qp->base.uctx->driver_data;
-	struct mlx5_qp *mqp = mlx5_qp_of(qp);
 	uint32_t size = qp->cap.max_inline_data;
 
-	if (mqp->used || size < context->probed_inline)
+	if (qp->modified || size < context->probed_inline)
 		context->probes = 0;
 	else if (size > context->probed_inline)
 		context->probes++;
 	context->probed_inline = size;
-	/* The next QP with this number must not be judged by this one's doorbells. */
-	mlx5_engine.reset_qp(&qp->hw);
-	free_qp(mqp);
-}
-
-/* The QP context holds the logarithm. */
-static uint8_t round_depth(uint8_t depth, uint32_t limit)
-{
-	return depth ? MIN(roundup_pow2(depth), limit) : 0;
 }
 
 int mlx5_modify_qp(struct command *cmd, struct uqp *qp, struct ibv_qp_attr *attr, int mask)
@@ -253,9 +212,5 @@ int mlx5_modify_qp(struct command *cmd, struct uqp *qp, struct ibv_qp_attr *attr
 
 	if (req->comp_mask || req->burst_info.reserved)
 		return not_modelled(cmd, "out-of-order placement, or another driver attribute,");
-	attr->max_rd_atomic = round_depth(attr->max_rd_atomic, cmd->model->max_qp_init_rd_atom);
-	attr->max_dest_rd_atomic =
-		round_depth(attr->max_dest_rd_atomic, cmd->model->max_qp_rd_atom);
-	mlx5_qp_of(qp)->used = true;
 	return 0;
 }

@@ -1,19 +1,5 @@
 /* Creating SRQs. The provider passes no geometry, so both sides must work out the same one. */
-#include <stdlib.h>
-
 #include "verbs/mlx5/mlx5.h"
-
-struct mlx5_srq {
-	struct mlx5_srq_rings rings;
-	struct umem buf;
-};
-
-static void free_srq(struct mlx5_srq *msrq)
-{
-	record_unmap(&msrq->rings.record);
-	umem_release(&msrq->buf);
-	free(msrq);
-}
 
 static int check_request(struct command *cmd, const struct mlx5_ib_create_srq *req,
 			 const struct usrq *srq)
@@ -34,35 +20,29 @@ static int check_request(struct command *cmd, const struct mlx5_ib_create_srq *r
 	return srq->xrcd ? mlx5_check_uidx(cmd, req->uidx) : 0;
 }
 
-int mlx5_create_srq(struct command *cmd, struct usrq *srq)
+int mlx5_create_srq(struct command *cmd, struct usrq *srq, struct srq_config *config)
 {
 	const struct mlx5_ib_create_srq *req = cmd->driver.in;
 	struct mlx5_ib_create_srq_resp *resp = cmd->driver.out;
 	uint64_t stride = mlx5_recv_stride(srq->max_sge, true);
 	uint64_t count = roundup_pow2((uint64_t)srq->max_wr + 1);
-	struct mlx5_srq *msrq;
+	struct mlx5_srq_config mlx5 = { .uidx = req->uidx };
+	struct queue_memory *memory = &srq->memory;
 	int error = check_request(cmd, req, srq);
 
+	if (!error)
+		error = umem_pin_queue(cmd, &memory->buffer, req->buf_addr, count * stride,
+				       "SRQ ring");
+	if (!error)
+		error = record_map(cmd, &memory->record, req->db_addr, MLX5_RECORD_SIZE);
 	if (error)
 		return error;
-	msrq = xzalloc(sizeof(*msrq));
-	error = umem_pin_queue(cmd, &msrq->buf, req->buf_addr, count * stride, "SRQ ring");
-	if (!error)
-		error = record_map(cmd, &msrq->rings.record, req->db_addr, MLX5_RECORD_SIZE);
-	if (error) {
-		free_srq(msrq);
-		return error;
-	}
-	msrq->rings.wqes =
-		(struct mlx5_ring){ .buf = &msrq->buf.mtt, .count = count, .shift = ilog2(stride) };
-	msrq->rings.uidx = req->uidx;
-	srq->hw.rings = &msrq->rings;
+	config->buffer = memory->buffer.mtt;
+	config->ring = (struct ring_config){ .depth = count,
+					     .shift = ilog2(stride),
+					     .record = memory->record.bus };
+	error = nic_create_srq(cmd->dev->nic, config, &mlx5, &srq->srqn, &cmd->why);
 	srq->max_wr = count - 1;
-	resp->srqn = srq->hw.srqn;
-	return 0;
-}
-
-void mlx5_destroy_srq(struct usrq *srq)
-{
-	free_srq(container_of(srq->hw.rings, struct mlx5_srq, rings));
+	resp->srqn = srq->srqn;
+	return error;
 }

@@ -6,5 +6,4 @@ libnic_a_SOURCES += \
 	verbs/objects/objects.c verbs/objects/objects.h \
 	verbs/objects/qp.c \
 	verbs/objects/qp_modify.c \
-	verbs/objects/qp_states.c \
 	verbs/objects/srq.c

@@ -2,7 +2,7 @@
 #include <netinet/ip.h>
 #include <stdlib.h>
 
-#include "hw/core/port.h"
+#include "hw/port.h"
 #include "verbs/abi/handlers.h"
 #include "verbs/driver.h"
 
@@ -13,7 +13,7 @@ struct uah {
 
 int resolve_path(struct command *cmd, const struct ibv_ah_attr *attr, struct route *route)
 {
-	struct nic *nic = &cmd->dev->nic;
+	struct nic *nic = cmd->dev->nic;
 	struct gid dgid;
 	int err = check_port(cmd, attr->port_num);
 
@@ -32,8 +32,7 @@ int resolve_path(struct command *cmd, const struct ibv_ah_attr *attr, struct rou
 	};
 	if (gid_is_zero(&dgid))
 		return refuse(&cmd->why, "zero-gid", EINVAL, "the destination GID is all zeros");
-	err = nic_route(nic, attr->grh.sgid_index, &dgid, route);
-	return err ? refuse(&cmd->why, nic->why.name, -err, "%s", nic->why.text) : 0;
+	return nic_route(nic, attr->grh.sgid_index, &dgid, route, &cmd->why);
 }
 
 static void destroy_ah(struct uobject *object)

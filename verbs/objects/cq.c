@@ -18,8 +18,8 @@ static void destroy_cq(struct uobject *object)
 {
 	struct ucq *cq = container_of(object, struct ucq, base);
 
-	cq_remove(&cq->hw);
-	object->uctx->dev->driver->destroy_cq(cq);
+	nic_destroy_cq(object->uctx->dev->nic, cq->cqn, NULL);
+	queue_memory_release(&cq->memory);
 	if (cq->channel)
 		event_file_put(cq->channel);
 	free(cq);
@@ -27,21 +27,22 @@ static void destroy_cq(struct uobject *object)
 
 static int add_cq(struct command *cmd, struct ucq *cq)
 {
+	struct cq_config config = {
+		.owner = cmd->call->process->id,
+		.cookie = cq,
+		.uar = cmd->uctx->uar_number,
+		.raises_events = cq->channel,
+		.ignore_overrun = cq->flags & IB_UVERBS_CQ_FLAGS_IGNORE_OVERRUN,
+	};
 	int err = uobject_add(cmd, &cq->base, OBJECT_CQ);
 
 	if (err)
 		return err;
-	cq->hw.owner = cq->base.owner;
-	if (cq_add(&cmd->dev->nic, &cq->hw)) {
-		err = refuse_exhausted(cmd, "max_cq", cmd->model->max_cq);
-		goto remove_object;
+	err = cmd->dev->driver->create_cq(cmd, cq, &config);
+	if (err) {
+		queue_memory_release(&cq->memory);
+		uobject_remove(&cq->base);
 	}
-	err = cmd->dev->driver->create_cq(cmd, cq);
-	if (!err)
-		return 0;
-	cq_remove(&cq->hw);
-remove_object:
-	uobject_remove(&cq->base);
 	return err;
 }
 
@@ -72,8 +73,6 @@ static int create_cq(struct command *cmd, const struct ib_uverbs_ex_create_cq *r
 	cq->cqe = req->cqe;
 	cq->flags = req->flags;
 	cq->channel = channel;
-	cq->hw.has_channel = channel;
-	cq->hw.ignore_overrun = req->flags & IB_UVERBS_CQ_FLAGS_IGNORE_OVERRUN;
 	err = add_cq(cmd, cq);
 	if (err) {
 		free(cq);

@@ -9,7 +9,7 @@ static void destroy_pd(struct uobject *object)
 {
 	struct upd *pd = container_of(object, struct upd, base);
 
-	id_table_remove(&object->uctx->dev->pds, pd->pdn);
+	nic_free_pd(object->uctx->dev->nic, pd->pdn, NULL);
 	free(pd);
 }
 
@@ -17,11 +17,11 @@ int cmd_alloc_pd(struct command *cmd)
 {
 	struct ib_uverbs_alloc_pd_resp *resp = cmd->core.out;
 	struct upd *pd = xzalloc(sizeof(*pd));
-	int err;
+	int err = nic_alloc_pd(cmd->dev->nic, &pd->pdn, &cmd->why);
 
-	if (id_table_add(&cmd->dev->pds, pd, &pd->pdn)) {
+	if (err) {
 		free(pd);
-		return refuse_exhausted(cmd, "max_pd", cmd->model->max_pd);
+		return err;
 	}
 	pd->base.destroy = destroy_pd;
 	pd->base.uctx = cmd->uctx;
@@ -46,7 +46,9 @@ static void destroy_xrcd(struct uobject *object)
 	struct uxrcd *handle = container_of(object, struct uxrcd, base);
 
 	if (!--handle->xrcd->refs) {
-		id_table_remove(&object->uctx->dev->xrcds, handle->xrcd->xrcdn);
+		nic_free_xrcd(object->uctx->dev->nic, handle->xrcd->xrcdn, NULL);
+		if (handle->xrcd->shared)
+			LIST_REMOVE(handle->xrcd, link);
 		free(handle->xrcd);
 	}
 	free(handle);
@@ -56,9 +58,8 @@ static struct xrcd *find_shared(const struct device *dev, const struct stat *fil
 {
 	struct xrcd *xrcd;
 
-	ID_TABLE_FOREACH(xrcd, &dev->xrcds)
-		if (xrcd->shared && xrcd->file_dev == file->st_dev &&
-		    xrcd->file_inode == file->st_ino)
+	LIST_FOREACH(xrcd, &dev->shared_xrcds, link)
+		if (xrcd->file_dev == file->st_dev && xrcd->file_inode == file->st_ino)
 			return xrcd;
 	return NULL;
 }
@@ -66,6 +67,7 @@ static struct xrcd *find_shared(const struct device *dev, const struct stat *fil
 static int find_or_create(struct command *cmd, int fd, uint32_t oflags, struct xrcd **xrcd)
 {
 	struct stat file = { 0 };
+	int err;
 
 	if (fd != -1) {
 		if (process_fstat(cmd->call->process, fd, &file))
@@ -85,11 +87,14 @@ static int find_or_create(struct command *cmd, int fd, uint32_t oflags, struct x
 	**xrcd = (struct xrcd){ .shared = fd != -1,
 				.file_dev = file.st_dev,
 				.file_inode = file.st_ino };
-	if (!id_table_add(&cmd->dev->xrcds, *xrcd, &(*xrcd)->xrcdn))
-		return 0;
-	free(*xrcd);
-	*xrcd = NULL;
-	return refuse_exhausted(cmd, "number of XRC domains", cmd->dev->xrcds.limit);
+	err = nic_alloc_xrcd(cmd->dev->nic, &(*xrcd)->xrcdn, &cmd->why);
+	if (err) {
+		free(*xrcd);
+		*xrcd = NULL;
+	} else if ((*xrcd)->shared) {
+		LIST_INSERT_HEAD(&cmd->dev->shared_xrcds, *xrcd, link);
+	}
+	return err;
 }
 
 int cmd_open_xrcd(struct command *cmd)

@@ -6,7 +6,9 @@
 #include <stdlib.h>
 
 #include "verbs/cm/cm.h"
+#include "verbs/doorbell.h"
 #include "verbs/kernel.h"
+#include "verbs/mem/mem.h"
 
 #define BACKLOG_MAX (4 * MiB)
 #define PORT_NUMBER 1
@@ -32,9 +34,9 @@ static void on_writable(evutil_socket_t fd, short what, void *arg)
 {
 	struct event_file *events = arg;
 
-	nic_lock(&events->dev->nic);
+	nic_lock(events->dev->nic);
 	push_backlog(events);
-	nic_unlock(&events->dev->nic);
+	nic_unlock(events->dev->nic);
 }
 
 struct event_file *event_file_get(struct event_file *events)
@@ -54,7 +56,7 @@ void event_file_put(struct event_file *events)
 static void release(struct file *file)
 {
 	struct event_file *events = container_of(file, struct event_file, file);
-	struct nic *nic = &events->dev->nic;
+	struct nic *nic = events->dev->nic;
 
 	nic_lock(nic);
 	event_free(events->writable);
@@ -130,7 +132,7 @@ static uint32_t post(struct event_file *events, owner_t owner, const void *recor
 	if (!backlog && write(events->file.fd, record, events->record_size) > 0)
 		return 1;
 	if (backlog >= BACKLOG_MAX) {
-		nic_explain(&events->dev->nic, owner, NOTE_MISTAKE, "event-lost",
+		nic_explain(events->dev->nic, owner, NOTE_MISTAKE, "event-lost",
 			    "an event is lost: the application has left over %zu unread",
 			    backlog / events->record_size);
 		return 0;
@@ -150,43 +152,23 @@ static void post_async(struct uobject *object, enum ibv_event_type type)
 	object->async_events += post(object->uctx->async, object->owner, &record);
 }
 
-static void on_completion(struct cq *hw)
+static void on_completion(struct ucq *cq)
 {
-	struct ucq *cq = ucq_of(hw);
 	struct ib_uverbs_comp_event_desc record = { .cq_handle = cq->base.user_handle };
 
 	cq->base.comp_events += post(cq->channel, cq->base.owner, &record);
 }
 
-static void on_cq_event(struct cq *cq, enum ibv_event_type type)
-{
-	struct ucontext *uctx;
-	struct ucq *found;
-
-	/* The kernel's own CQs are part of no object. */
-	LIST_FOREACH(uctx, &device_of(cq->nic)->contexts, link)
-		ID_TABLE_FOREACH(found, &uctx->objects[OBJECT_CQ])
-			if (&found->hw == cq)
-				post_async(&found->base, type);
-}
-
-static void on_qp_event(struct qp *hw, enum ibv_event_type type)
+static void on_qp_event(struct uqp *qp, enum ibv_event_type type)
 {
 	struct opened_qp *opened;
 
-	if (hw->privileged)
-		return;
-	post_async(&uqp_of(hw)->base, type);
-	LIST_FOREACH(opened, &uqp_of(hw)->openers, link)
+	post_async(&qp->base, type);
+	LIST_FOREACH(opened, &qp->openers, link)
 		post_async(&opened->base, type);
 }
 
-static void on_srq_event(struct srq *srq, enum ibv_event_type type)
-{
-	post_async(&usrq_of(srq)->base, type);
-}
-
-static void on_device_event(struct nic *nic, enum ibv_event_type type)
+static void on_device_event(struct device *dev, enum ibv_event_type type)
 {
 	struct ib_uverbs_async_event_desc record = {
 		.element = type == IBV_EVENT_DEVICE_FATAL ? 0 : PORT_NUMBER,
@@ -194,27 +176,48 @@ static void on_device_event(struct nic *nic, enum ibv_event_type type)
 	};
 	struct ucontext *uctx;
 
-	LIST_FOREACH(uctx, &device_of(nic)->contexts, link)
+	LIST_FOREACH(uctx, &dev->contexts, link)
 		post(uctx->async, 0, &record);
 }
 
-static void on_qp_flushing(struct qp *qp, bool flushing)
+/* The cookie of a queue is its object, and the kernel's own queues have none. */
+static void on_event(void *dev, const struct nic_event *event)
 {
-	if (!qp->privileged && qp->recv_cq)
-		uqp_of(qp)->base.uctx->bells->flushing += flushing ? 1 : -1;
+	struct uobject *object = event->cookie;
+
+	if (!object && event->kind != NIC_EVENT_DEVICE)
+		return;
+	switch (event->kind) {
+	case NIC_EVENT_COMPLETION:
+		on_completion(container_of(object, struct ucq, base));
+		break;
+	case NIC_EVENT_CQ:
+	case NIC_EVENT_SRQ:
+		post_async(object, event->type);
+		break;
+	case NIC_EVENT_QP:
+		on_qp_event(container_of(object, struct uqp, base), event->type);
+		break;
+	case NIC_EVENT_DEVICE:
+		on_device_event(dev, event->type);
+		break;
+	case NIC_EVENT_FLUSH_START:
+		object->uctx->bells->flushing++;
+		break;
+	case NIC_EVENT_FLUSH_END:
+		object->uctx->bells->flushing--;
+		break;
+	}
 }
 
-static void on_mad(struct nic *nic, const struct route *route, const struct packet *packet)
+static void on_mad(void *dev, const struct route *route, const struct packet *packet)
 {
-	cm_receive(device_of(nic), route, packet);
+	cm_receive(dev, route, packet);
 }
 
-const struct nic_interrupts device_interrupts = {
-	.completion = on_completion,
-	.cq_event = on_cq_event,
-	.qp_event = on_qp_event,
-	.srq_event = on_srq_event,
-	.device_event = on_device_event,
-	.qp_flushing = on_qp_flushing,
+const struct front_end_ops uverbs_front_end = {
+	.event = on_event,
 	.mad = on_mad,
+	.flush_doorbells = srq_flush_doorbells,
+	.page_fault = region_page_fault,
 };

@@ -1,9 +1,9 @@
-/* Completion channels and asynchronous event files, and the NIC's interrupts that fill them. */
+/* Completion channels and asynchronous event files, and the NIC's events that fill them. */
 #pragma once
 
 #include "verbs/abi/command.h"
 
-extern const struct nic_interrupts device_interrupts;
+extern const struct front_end_ops uverbs_front_end;
 
 /* Gives its descriptor to the call, for 32 bits at `address`. The file has the one reference. */
 int event_file_new(struct command *cmd, enum file_kind kind, uint64_t address,

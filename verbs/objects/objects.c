@@ -98,3 +98,11 @@ void uobjects_destroy(struct ucontext *uctx, owner_t owner)
 		}
 	}
 }
+
+void queue_memory_release(struct queue_memory *memory)
+{
+	record_unmap(&memory->record);
+	record_unmap(&memory->send_record);
+	umem_release(&memory->buffer);
+	umem_release(&memory->indexes);
+}

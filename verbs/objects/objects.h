@@ -1,11 +1,12 @@
 /* A verbs context and the objects made through it. */
 #pragma once
 
-#include "hw/core/cq.h"
-#include "hw/core/qp.h"
-#include "hw/core/srq.h"
+#include "hw/queues.h"
+#include "util/id_table.h"
 #include "verbs/device.h"
 #include "verbs/file.h"
+#include "verbs/mem/record.h"
+#include "verbs/mem/umem.h"
 
 struct command;
 struct event_file;
@@ -32,15 +33,16 @@ struct ucontext {
 	struct event_file *async;
 	int bell_fd;
 	struct bell_page *bells;
-	uint8_t *uar; /* driver.uar_size bytes, which the application writes at any time */
-	uint64_t uar_digest;
-	void *record_pages; /* a tsearch() tree */
+	uint8_t *uar;	     /* driver.uar_size bytes, which the application writes at any time */
+	uint32_t uar_number; /* the NIC's, to which its doorbells are passed on */
+	void *record_pages;  /* a tsearch() tree */
 	void *driver_data;
 };
 
 struct uobject {
 	struct ucontext *uctx;
 	enum object_type type;
+	bool opened; /* it is a struct opened_qp */
 	uint32_t handle;
 	owner_t owner;
 	uint32_t users; /* other objects that need it: it cannot be destroyed before them */
@@ -57,6 +59,7 @@ struct upd {
 
 /* Contexts that open the same file share one. */
 struct xrcd {
+	LIST_ENTRY(xrcd) link; /* if it is shared */
 	uint32_t xrcdn;
 	uint32_t refs;
 	bool shared;
@@ -69,9 +72,17 @@ struct uxrcd {
 	struct xrcd *xrcd;
 };
 
+/* What a queue has pinned. Each vendor uses as many of these as it needs. */
+struct queue_memory {
+	struct umem buffer, indexes;
+	struct record record, send_record;
+};
+
 struct ucq {
 	struct uobject base;
-	struct cq hw;
+	uint32_t cqn;
+	struct queue_memory memory;
+	uint32_t depth, cqe_size;
 	struct event_file *channel;
 	uint32_t cqe;	/* asked for; the driver changes it to what the caller is told */
 	uint32_t flags; /* IB_UVERBS_CQ_FLAGS_* */
@@ -79,7 +90,9 @@ struct ucq {
 
 struct usrq {
 	struct uobject base;
-	struct srq hw;
+	uint32_t srqn;
+	struct queue_memory memory;
+	struct ucq *cq; /* of an XRC SRQ */
 	struct upd *pd;
 	struct uxrcd *xrcd;
 	uint32_t max_wr, max_sge; /* asked for, and changed by the driver to what is granted */
@@ -87,14 +100,20 @@ struct usrq {
 
 struct uqp {
 	struct uobject base;
-	struct qp hw;
+	uint32_t qpn;
+	enum ibv_qp_type type;
+	struct queue_memory memory;
+	void *driver_data; /* free() releases it */
+	struct ucq *send_cq, *recv_cq;
+	struct usrq *srq;
 	struct upd *pd; /* NULL for XRC_RECV */
 	struct uxrcd *xrcd;
 	LIST_HEAD(, opened_qp) openers; /* other handles to an XRC_RECV QP */
 	struct ibv_qp_cap cap; /* asked for; the driver changes it to what the caller is told */
 	bool sq_sig_all;
+	bool modified;
 	uint32_t create_flags;	 /* IB_UVERBS_QP_CREATE_* */
-	struct ibv_qp_attr attr; /* as last set; hw.state is the state */
+	struct ibv_qp_attr attr; /* as last set; the NIC has the state */
 };
 
 /* From ibv_open_qp(). */
@@ -122,18 +141,10 @@ void uobjects_destroy(struct ucontext *uctx, owner_t owner);
 /* These follow an opened QP to the real one. The first passes NULL through. */
 struct uqp *uqp_of_object(struct uobject *object);
 struct uqp *uqp_find(struct command *cmd, uint32_t handle);
+/* What the NIC says of it. */
+struct qp_status uqp_status(const struct uqp *qp);
+/* "RC", "raw packet". */
+const char *verbs_qp_type_name(enum ibv_qp_type type);
 
-static inline struct uqp *uqp_of(struct qp *qp)
-{
-	return container_of(qp, struct uqp, hw);
-}
-
-static inline struct ucq *ucq_of(struct cq *cq)
-{
-	return container_of(cq, struct ucq, hw);
-}
-
-static inline struct usrq *usrq_of(struct srq *srq)
-{
-	return container_of(srq, struct usrq, hw);
-}
+/* The NIC has let go of the queue. */
+void queue_memory_release(struct queue_memory *memory);

@@ -2,7 +2,7 @@
 #include <rdma/ib_user_ioctl_verbs.h>
 #include <stdlib.h>
 
-#include "hw/core/port.h"
+#include "hw/port.h"
 #include "verbs/abi/handlers.h"
 #include "verbs/driver.h"
 
@@ -12,12 +12,12 @@ static void count_users(struct uqp *qp, int change)
 		qp->pd->base.users += change;
 	if (qp->xrcd)
 		qp->xrcd->base.users += change;
-	if (qp->hw.srq)
-		usrq_of(qp->hw.srq)->base.users += change;
-	if (qp->hw.send_cq)
-		ucq_of(qp->hw.send_cq)->base.users += change;
-	if (qp->hw.recv_cq && qp->hw.recv_cq != qp->hw.send_cq)
-		ucq_of(qp->hw.recv_cq)->base.users += change;
+	if (qp->srq)
+		qp->srq->base.users += change;
+	if (qp->send_cq)
+		qp->send_cq->base.users += change;
+	if (qp->recv_cq && qp->recv_cq != qp->send_cq)
+		qp->recv_cq->base.users += change;
 }
 
 static void close_qp(struct uobject *object)
@@ -32,6 +32,7 @@ static void close_qp(struct uobject *object)
 static void destroy_qp(struct uobject *object)
 {
 	struct uqp *qp = container_of(object, struct uqp, base);
+	const struct device *dev = object->uctx->dev;
 	struct opened_qp *heir = LIST_FIRST(&qp->openers);
 
 	count_users(qp, -1);
@@ -39,21 +40,25 @@ static void destroy_qp(struct uobject *object)
 	if (heir) {
 		qp->base = heir->base;
 		qp->base.destroy = destroy_qp;
-		qp->hw.owner = heir->base.owner;
+		qp->base.opened = false;
+		nic_transfer_qp(dev->nic, qp->qpn, heir->base.owner);
 		qp->xrcd = heir->xrcd;
 		id_table_replace(&heir->base.uctx->objects[OBJECT_QP], heir->base.handle, qp);
 		LIST_REMOVE(heir, link);
 		free(heir);
 		return;
 	}
-	qp_remove(&qp->hw);
-	object->uctx->dev->driver->destroy_qp(qp);
+	nic_destroy_qp(dev->nic, qp->qpn, NULL);
+	if (dev->driver->destroy_qp)
+		dev->driver->destroy_qp(qp);
+	queue_memory_release(&qp->memory);
+	free(qp->driver_data);
 	free(qp);
 }
 
 struct uqp *uqp_of_object(struct uobject *object)
 {
-	if (object && object->destroy == close_qp)
+	if (object && object->opened)
 		return container_of(object, struct opened_qp, base)->qp;
 	return (struct uqp *)object;
 }
@@ -61,6 +66,38 @@ struct uqp *uqp_of_object(struct uobject *object)
 struct uqp *uqp_find(struct command *cmd, uint32_t handle)
 {
 	return uqp_of_object(uobject_find(cmd, OBJECT_QP, handle));
+}
+
+struct qp_status uqp_status(const struct uqp *qp)
+{
+	struct qp_status status;
+
+	nic_query_qp(qp->base.uctx->dev->nic, qp->qpn, &status, NULL);
+	return status;
+}
+
+/* QP_TYPES for one that the NIC does not have. */
+static enum qp_type nic_type(enum ibv_qp_type type)
+{
+	switch (type) {
+	case IBV_QPT_RC:
+		return QP_RC;
+	case IBV_QPT_UC:
+		return QP_UC;
+	case IBV_QPT_UD:
+		return QP_UD;
+	case IBV_QPT_XRC_SEND:
+		return QP_XRC_INITIATOR;
+	case IBV_QPT_XRC_RECV:
+		return QP_XRC_TARGET;
+	default:
+		return QP_TYPES;
+	}
+}
+
+const char *verbs_qp_type_name(enum ibv_qp_type type)
+{
+	return type == IBV_QPT_RAW_PACKET ? "raw packet" : qp_type_name(nic_type(type));
 }
 
 static int check_type(struct command *cmd, const struct ib_uverbs_ex_create_qp *req)
@@ -71,16 +108,9 @@ static int check_type(struct command *cmd, const struct ib_uverbs_ex_create_qp *
 		return refuse_as(&cmd->why, NOTE_NOT_MODELLED, "create-flags-not-modelled",
 				 EOPNOTSUPP, "create_flags %#x are not modelled",
 				 req->create_flags);
-	switch (req->qp_type) {
-	case IBV_QPT_RC:
+	if (nic_type(req->qp_type) != QP_TYPES)
 		return 0;
-	case IBV_QPT_UC:
-		return require_feature(cmd, FEATURE_UC, "UC QPs");
-	case IBV_QPT_UD:
-		return require_feature(cmd, FEATURE_UD, "UD QPs for applications");
-	case IBV_QPT_XRC_SEND:
-	case IBV_QPT_XRC_RECV:
-		return require_feature(cmd, FEATURE_XRC, "XRC");
+	switch (req->qp_type) {
 	case IBV_QPT_RAW_PACKET:
 		return not_modelled(cmd, "a raw packet QP");
 	case IBV_QPT_DRIVER:
@@ -99,42 +129,26 @@ static int check_type(struct command *cmd, const struct ib_uverbs_ex_create_qp *
 static int find_receive_side(struct command *cmd, const struct ib_uverbs_ex_create_qp *req,
 			     struct uqp *qp)
 {
-	struct ucq *cq = uobject_find(cmd, OBJECT_CQ, req->recv_cq_handle);
-	struct usrq *srq;
-
-	if (!cq)
+	qp->recv_cq = uobject_find(cmd, OBJECT_CQ, req->recv_cq_handle);
+	if (!qp->recv_cq)
 		return -EINVAL;
-	qp->hw.recv_cq = &cq->hw;
 	if (!req->is_srq)
 		return 0;
-	srq = uobject_find(cmd, OBJECT_SRQ, req->srq_handle);
-	if (!srq)
-		return -EINVAL;
-	if (srq->xrcd)
-		return refuse(&cmd->why, "xrc-srq-on-qp", EINVAL, "an XRC SRQ cannot serve a %s QP",
-			      qp_type_name(qp->hw.type));
-	qp->hw.srq = &srq->hw;
-	return 0;
+	qp->srq = uobject_find(cmd, OBJECT_SRQ, req->srq_handle);
+	return qp->srq ? 0 : -EINVAL;
 }
 
 static int find_resources(struct command *cmd, const struct ib_uverbs_ex_create_qp *req,
 			  struct uqp *qp)
 {
-	struct ucq *cq;
-
 	if (req->qp_type == IBV_QPT_XRC_RECV) {
 		qp->xrcd = uobject_find(cmd, OBJECT_XRCD, req->pd_handle);
-		if (!qp->xrcd)
-			return -EINVAL;
-		qp->hw.xrcd = qp->xrcd->xrcd->xrcdn;
-		return 0;
+		return qp->xrcd ? 0 : -EINVAL;
 	}
 	qp->pd = uobject_find(cmd, OBJECT_PD, req->pd_handle);
-	cq = qp->pd ? uobject_find(cmd, OBJECT_CQ, req->send_cq_handle) : NULL;
-	if (!cq)
+	qp->send_cq = qp->pd ? uobject_find(cmd, OBJECT_CQ, req->send_cq_handle) : NULL;
+	if (!qp->send_cq)
 		return -EINVAL;
-	qp->hw.pd = qp->pd->pdn;
-	qp->hw.send_cq = &cq->hw;
 	if (req->qp_type != IBV_QPT_XRC_SEND)
 		return find_receive_side(cmd, req, qp);
 	qp->cap.max_recv_wr = qp->cap.max_recv_sge = 0;
@@ -143,21 +157,29 @@ static int find_resources(struct command *cmd, const struct ib_uverbs_ex_create_
 
 static int add_qp(struct command *cmd, struct uqp *qp)
 {
+	struct qp_config config = {
+		.owner = cmd->call->process->id,
+		.cookie = qp,
+		.type = nic_type(qp->type),
+		.uar = qp->send_cq ? cmd->uctx->uar_number : NO_OBJECT,
+		.pd = qp->pd ? qp->pd->pdn : NO_OBJECT,
+		.xrcd = qp->xrcd ? qp->xrcd->xrcd->xrcdn : NO_OBJECT,
+		.send_cq = qp->send_cq ? qp->send_cq->cqn : NO_OBJECT,
+		.recv_cq = qp->recv_cq ? qp->recv_cq->cqn : NO_OBJECT,
+		.srq = qp->srq ? qp->srq->srqn : NO_OBJECT,
+		.no_self_multicast =
+			qp->create_flags & IB_UVERBS_QP_CREATE_BLOCK_MULTICAST_LOOPBACK,
+	};
 	int err = uobject_add(cmd, &qp->base, OBJECT_QP);
 
 	if (err)
 		return err;
-	qp->hw.owner = qp->base.owner;
-	if (qp_add(&cmd->dev->nic, &qp->hw)) {
-		err = refuse_exhausted(cmd, "max_qp", cmd->model->max_qp);
-		goto remove_object;
+	err = cmd->dev->driver->create_qp(cmd, qp, &config);
+	if (err) {
+		queue_memory_release(&qp->memory);
+		free(qp->driver_data);
+		uobject_remove(&qp->base);
 	}
-	err = cmd->dev->driver->create_qp(cmd, qp);
-	if (!err)
-		return 0;
-	qp_remove(&qp->hw);
-remove_object:
-	uobject_remove(&qp->base);
 	return err;
 }
 
@@ -172,8 +194,7 @@ static int create_qp(struct command *cmd, const struct ib_uverbs_ex_create_qp *r
 	qp = xzalloc(sizeof(*qp));
 	qp->base.destroy = destroy_qp;
 	qp->base.user_handle = req->user_handle;
-	qp->hw.type = req->qp_type;
-	qp->hw.no_self_multicast = req->create_flags & IB_UVERBS_QP_CREATE_BLOCK_MULTICAST_LOOPBACK;
+	qp->type = req->qp_type;
 	qp->create_flags = req->create_flags;
 	qp->sq_sig_all = req->sq_sig_all;
 	qp->cap = (struct ibv_qp_cap){
@@ -192,7 +213,7 @@ static int create_qp(struct command *cmd, const struct ib_uverbs_ex_create_qp *r
 	}
 	count_users(qp, 1);
 	resp->qp_handle = qp->base.handle;
-	resp->qpn = qp->hw.qpn;
+	resp->qpn = qp->qpn;
 	resp->max_send_wr = qp->cap.max_send_wr;
 	resp->max_recv_wr = qp->cap.max_recv_wr;
 	resp->max_send_sge = qp->cap.max_send_sge;
@@ -219,24 +240,33 @@ int cmd_create_qp_ex(struct command *cmd)
 	return create_qp(cmd, cmd->core.in, &resp->base);
 }
 
+static struct uqp *find_by_number(struct nic *nic, uint32_t qpn)
+{
+	struct qp_status status;
+
+	return nic_query_qp(nic, qpn, &status, NULL) ? NULL : status.cookie;
+}
+
 int cmd_open_qp(struct command *cmd)
 {
 	const struct ib_uverbs_open_qp *req = cmd->core.in;
 	struct ib_uverbs_create_qp_resp *resp = cmd->core.out;
 	struct uxrcd *xrcd = uobject_find(cmd, OBJECT_XRCD, req->pd_handle);
-	struct qp *target = id_table_get(&cmd->dev->nic.qps, req->qpn);
+	struct uqp *target = find_by_number(cmd->dev->nic, req->qpn);
 	struct opened_qp *opened;
 	int err;
 
 	if (!xrcd)
 		return -EINVAL;
-	if (req->qp_type != IBV_QPT_XRC_RECV || !target || target->xrcd != xrcd->xrcd->xrcdn)
+	if (req->qp_type != IBV_QPT_XRC_RECV || !target || !target->xrcd ||
+	    target->xrcd->xrcd != xrcd->xrcd)
 		return refuse(&cmd->why, "no-such-xrc-qp", EINVAL,
 			      "this XRC domain has no XRC receive QP %#x", req->qpn);
 	opened = xzalloc(sizeof(*opened));
 	opened->base.destroy = close_qp;
+	opened->base.opened = true;
 	opened->base.user_handle = req->user_handle;
-	opened->qp = uqp_of(target);
+	opened->qp = target;
 	opened->xrcd = xrcd;
 	xrcd->base.users++;
 	LIST_INSERT_HEAD(&opened->qp->openers, opened, link);
@@ -256,10 +286,10 @@ int cmd_destroy_qp(struct command *cmd)
 
 	if (!qp)
 		return -EINVAL;
-	if (qp->hw.groups)
+	if (uqp_status(qp).groups)
 		return refuse(&cmd->why, "qp-still-attached", EBUSY,
-			      "QP %#x is still attached to %u multicast groups", qp->hw.qpn,
-			      qp->hw.groups);
+			      "QP %#x is still attached to %u multicast groups", qp->qpn,
+			      uqp_status(qp).groups);
 	return uobject_destroy_counting(cmd, OBJECT_QP, req->qp_handle, &resp->events_reported,
 					NULL);
 }
@@ -275,32 +305,15 @@ static struct uqp *find_group_member(struct command *cmd, struct gid *mgid)
 int cmd_attach_mcast(struct command *cmd)
 {
 	struct gid mgid;
-	struct uqp *qp = find_group_member(cmd, &mgid);
-	int err = qp ? require_feature(cmd, FEATURE_MULTICAST, "multicast") : -EINVAL;
+	const struct uqp *qp = find_group_member(cmd, &mgid);
 
-	if (err)
-		return err;
-	if (qp->hw.type != IBV_QPT_UD)
-		return refuse(&cmd->why, "multicast-not-ud", EINVAL,
-			      "QP %#x is %s; only UD can join a group", qp->hw.qpn,
-			      qp_type_name(qp->hw.type));
-	if (!gid_is_multicast(&mgid))
-		return refuse(&cmd->why, "not-a-multicast-gid", EINVAL, "%s is not a multicast GID",
-			      gid_format(&mgid).text);
-	err = qp_attach_group(&qp->hw, &mgid);
-	return err ? refuse(&cmd->why, cmd->dev->nic.why.name, -err, "%s", cmd->dev->nic.why.text) :
-		     0;
+	return qp ? nic_attach_group(cmd->dev->nic, qp->qpn, &mgid, &cmd->why) : -EINVAL;
 }
 
 int cmd_detach_mcast(struct command *cmd)
 {
 	struct gid mgid;
-	struct uqp *qp = find_group_member(cmd, &mgid);
+	const struct uqp *qp = find_group_member(cmd, &mgid);
 
-	if (!qp)
-		return -EINVAL;
-	if (qp_detach_group(&qp->hw, &mgid))
-		return refuse(&cmd->why, "not-attached", EINVAL, "QP %#x is not attached to %s",
-			      qp->hw.qpn, gid_format(&mgid).text);
-	return 0;
+	return qp ? nic_detach_group(cmd->dev->nic, qp->qpn, &mgid, &cmd->why) : -EINVAL;
 }

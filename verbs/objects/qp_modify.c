@@ -1,5 +1,5 @@
 /* Setting and reading a QP's attributes. */
-#include "hw/core/port.h"
+#include "hw/port.h"
 #include "verbs/abi/handlers.h"
 #include "verbs/driver.h"
 
@@ -55,16 +55,16 @@ static void merge(struct ibv_qp_attr *attr, const struct ib_uverbs_modify_qp *re
 
 static unsigned int effective_mask(const struct uqp *qp, unsigned int mask)
 {
-	if (qp->hw.type == IBV_QPT_XRC_SEND)
+	if (qp->type == IBV_QPT_XRC_SEND)
 		return mask & ~(IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER);
-	if (qp->hw.type == IBV_QPT_XRC_RECV)
+	if (qp->type == IBV_QPT_XRC_RECV)
 		return mask & ~(IBV_QP_MAX_QP_RD_ATOMIC | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY);
 	return mask;
 }
 
 static int check_mtu(struct command *cmd, enum ibv_mtu mtu)
 {
-	uint32_t active = cmd->dev->nic.port->mtu;
+	uint32_t active = cmd->dev->port->mtu;
 
 	if (mtu < IBV_MTU_256 || mtu > IBV_MTU_4096)
 		return refuse(&cmd->why, "path-mtu", EINVAL,
@@ -78,8 +78,6 @@ static int check_mtu(struct command *cmd, enum ibv_mtu mtu)
 
 static int check_values(struct command *cmd, const struct ibv_qp_attr *attr, unsigned int mask)
 {
-	const struct model *model = cmd->model;
-
 	if (mask & IBV_QP_PORT && check_port(cmd, attr->port_num))
 		return -EINVAL;
 	if (mask & IBV_QP_PATH_MTU && check_mtu(cmd, attr->path_mtu))
@@ -94,25 +92,14 @@ static int check_values(struct command *cmd, const struct ibv_qp_attr *attr, uns
 		return refuse(&cmd->why, "controlled-qkey", EPERM,
 			      "Q_Key %#x has its top bit set, which is for the kernel's QPs",
 			      attr->qkey);
-	if (mask & IBV_QP_MAX_QP_RD_ATOMIC && attr->max_rd_atomic > model->max_qp_init_rd_atom)
-		return refuse(&cmd->why, "max-qp-init-rd-atom", EINVAL,
-			      "max_rd_atomic is %u; %s allows %u (max_qp_init_rd_atom)",
-			      attr->max_rd_atomic, model->title, model->max_qp_init_rd_atom);
-	if (mask & IBV_QP_MAX_DEST_RD_ATOMIC && attr->max_dest_rd_atomic > model->max_qp_rd_atom)
-		return refuse(&cmd->why, "max-qp-rd-atom", EINVAL,
-			      "max_dest_rd_atomic is %u; %s allows %u (max_qp_rd_atom)",
-			      attr->max_dest_rd_atomic, model->title, model->max_qp_rd_atom);
-	if (attr->qp_state == IBV_QPS_SQD && !(model->features & FEATURE_SQD))
-		return refuse(&cmd->why, "no-sqd-state", EINVAL, "%s has no SQD state",
-			      model->title);
 	return 0;
 }
 
-static void load_context(struct qp_attr *hw, const struct ibv_qp_attr *attr,
-			 const struct route *route)
+static struct qp_attr nic_attributes(const struct ibv_qp_attr *attr, const struct route *route)
 {
-	*hw = (struct qp_attr){
+	return (struct qp_attr){
 		.route = *route,
+		.service_level = attr->ah_attr.sl,
 		.access = attr->qp_access_flags,
 		.mtu = mtu_bytes(attr->path_mtu),
 		.dest_qpn = attr->dest_qp_num,
@@ -133,17 +120,13 @@ static int check_state(struct command *cmd, const struct uqp *qp,
 		       const struct ib_uverbs_modify_qp *req, enum ibv_qp_state to,
 		       unsigned int mask)
 {
-	enum ibv_qp_state from = qp->hw.state;
+	enum ibv_qp_state from = uqp_status(qp).state;
 
 	if (mask & IBV_QP_CUR_STATE && req->cur_qp_state != from)
 		return refuse(&cmd->why, "cur-qp-state", EINVAL,
 			      "cur_qp_state is %s, but QP %#x is in %s",
-			      qp_state_name(req->cur_qp_state), qp->hw.qpn, qp_state_name(from));
-	if (qp_draining(&qp->hw) && to == IBV_QPS_SQD)
-		return refuse(&cmd->why, "still-draining", EINVAL,
-			      "QP %#x is still draining; wait for IBV_EVENT_SQ_DRAINED",
-			      qp->hw.qpn);
-	return check_transition(cmd, &qp->hw, from, to, mask);
+			      qp_state_name(req->cur_qp_state), qp->qpn, qp_state_name(from));
+	return nic_check_transition(cmd->dev->nic, qp->qpn, to, mask, &cmd->why);
 }
 
 int cmd_modify_qp(struct command *cmd)
@@ -152,7 +135,8 @@ int cmd_modify_qp(struct command *cmd)
 	const struct driver *driver = cmd->dev->driver;
 	struct uqp *qp = uqp_find(cmd, req->qp_handle);
 	struct ibv_qp_attr attr;
-	struct route route;
+	struct route route = { 0 };
+	struct qp_attr changes;
 	unsigned int mask;
 	int err;
 
@@ -161,9 +145,8 @@ int cmd_modify_qp(struct command *cmd)
 	if (req->attr_mask & ~STANDARD_ATTRIBUTES)
 		return not_modelled(cmd, "rate limiting, or another extended attribute,");
 	mask = effective_mask(qp, req->attr_mask);
-	route = qp->hw.attr.route;
 	attr = qp->attr;
-	attr.qp_state = mask & IBV_QP_STATE ? req->qp_state : qp->hw.state;
+	attr.qp_state = mask & IBV_QP_STATE ? req->qp_state : uqp_status(qp).state;
 	attr.en_sqd_async_notify = 0;
 	merge(&attr, req, mask);
 	err = check_state(cmd, qp, req, attr.qp_state, mask);
@@ -175,10 +158,12 @@ int cmd_modify_qp(struct command *cmd)
 		err = driver->modify_qp(cmd, qp, &attr, (int)mask);
 	if (err)
 		return err;
-	qp->attr = attr.qp_state == IBV_QPS_RESET ? (struct ibv_qp_attr){ 0 } : attr;
-	load_context(&qp->hw.attr, &attr, &route);
-	qp_set_state(&qp->hw, attr.qp_state);
-	return 0;
+	qp->modified = true;
+	changes = nic_attributes(&attr, &route);
+	err = nic_modify_qp(cmd->dev->nic, qp->qpn, attr.qp_state, &changes, mask, &cmd->why);
+	if (!err)
+		qp->attr = attr.qp_state == IBV_QPS_RESET ? (struct ibv_qp_attr){ 0 } : attr;
+	return err;
 }
 
 int cmd_modify_qp_ex(struct command *cmd)
@@ -194,9 +179,11 @@ int cmd_query_qp(struct command *cmd)
 	const struct ib_uverbs_query_qp *req = cmd->core.in;
 	struct ib_uverbs_query_qp_resp *resp = cmd->core.out;
 	const struct uqp *qp = uqp_find(cmd, req->qp_handle);
+	struct qp_status status;
 
 	if (!qp)
 		return -EINVAL;
+	status = uqp_status(qp);
 #define GIVE_PATH(ours, theirs) resp->dest.theirs = qp->attr.ah_attr.ours;
 	*resp = (struct ib_uverbs_query_qp_resp){
 		.max_send_wr = qp->cap.max_send_wr,
@@ -205,17 +192,17 @@ int cmd_query_qp(struct command *cmd)
 		.max_recv_sge = qp->cap.max_recv_sge,
 		.max_inline_data = qp->cap.max_inline_data,
 		.qkey = qp->attr.qkey,
-		.rq_psn = qp->hw.state >= IBV_QPS_RTR ? qp->hw.resp.expected_psn : 0,
-		.sq_psn = qp->hw.req.fresh_psn,
+		.rq_psn = status.state >= IBV_QPS_RTR ? status.expected_psn : 0,
+		.sq_psn = status.fresh_psn,
 		.dest_qp_num = qp->attr.dest_qp_num,
 		.qp_access_flags = qp->attr.qp_access_flags,
-		.qp_state = qp->hw.state,
-		.cur_qp_state = qp->hw.state,
-		.path_mtu = qp->hw.type == IBV_QPT_UD ? IBV_MTU_4096 : qp->attr.path_mtu,
+		.qp_state = status.state,
+		.cur_qp_state = status.state,
+		.path_mtu = qp->type == IBV_QPT_UD ? IBV_MTU_4096 : qp->attr.path_mtu,
 		.path_mig_state = qp->attr.path_mig_state,
-		.sq_draining = qp_draining(&qp->hw),
-		.max_rd_atomic = qp->attr.max_rd_atomic,
-		.max_dest_rd_atomic = qp->attr.max_dest_rd_atomic,
+		.sq_draining = status.draining,
+		.max_rd_atomic = status.attr.max_rd_atomic,
+		.max_dest_rd_atomic = status.attr.max_dest_rd_atomic,
 		.min_rnr_timer = qp->attr.min_rnr_timer,
 		.port_num = qp->attr.port_num,
 		.timeout = qp->attr.timeout,

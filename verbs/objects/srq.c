@@ -10,7 +10,7 @@ static void count_users(struct usrq *srq, int change)
 	srq->pd->base.users += change;
 	if (srq->xrcd) {
 		srq->xrcd->base.users += change;
-		ucq_of(srq->hw.cq)->base.users += change;
+		srq->cq->base.users += change;
 	}
 }
 
@@ -18,8 +18,8 @@ static void destroy_srq(struct uobject *object)
 {
 	struct usrq *srq = container_of(object, struct usrq, base);
 
-	srq_remove(&srq->hw);
-	object->uctx->dev->driver->destroy_srq(srq);
+	nic_destroy_srq(object->uctx->dev->nic, srq->srqn, NULL);
+	queue_memory_release(&srq->memory);
 	count_users(srq, -1);
 	free(srq);
 }
@@ -27,42 +27,37 @@ static void destroy_srq(struct uobject *object)
 static int find_resources(struct command *cmd, const struct ib_uverbs_create_xsrq *req,
 			  struct usrq *srq)
 {
-	struct ucq *cq;
-
 	srq->pd = uobject_find(cmd, OBJECT_PD, req->pd_handle);
 	if (!srq->pd)
 		return -EINVAL;
-	srq->hw.pd = srq->pd->pdn;
 	if (req->srq_type == IB_UVERBS_SRQT_BASIC)
 		return 0;
 	if (req->srq_type != IB_UVERBS_SRQT_XRC)
 		return not_modelled(cmd, "tag matching");
 	srq->xrcd = uobject_find(cmd, OBJECT_XRCD, req->xrcd_handle);
-	cq = srq->xrcd ? uobject_find(cmd, OBJECT_CQ, req->cq_handle) : NULL;
-	if (!cq)
-		return -EINVAL;
-	srq->hw.xrcd = srq->xrcd->xrcd->xrcdn;
-	srq->hw.cq = &cq->hw;
-	return 0;
+	srq->cq = srq->xrcd ? uobject_find(cmd, OBJECT_CQ, req->cq_handle) : NULL;
+	return srq->cq ? 0 : -EINVAL;
 }
 
 static int add_srq(struct command *cmd, struct usrq *srq)
 {
+	struct srq_config config = {
+		.owner = cmd->call->process->id,
+		.cookie = srq,
+		.uar = cmd->uctx->uar_number,
+		.pd = srq->pd->pdn,
+		.xrcd = srq->xrcd ? srq->xrcd->xrcd->xrcdn : NO_OBJECT,
+		.cq = srq->cq ? srq->cq->cqn : NO_OBJECT,
+	};
 	int err = uobject_add(cmd, &srq->base, OBJECT_SRQ);
 
 	if (err)
 		return err;
-	srq->hw.owner = srq->base.owner;
-	if (srq_add(&cmd->dev->nic, &srq->hw)) {
-		err = refuse_exhausted(cmd, "max_srq", cmd->model->max_srq);
-		goto remove_object;
+	err = cmd->dev->driver->create_srq(cmd, srq, &config);
+	if (err) {
+		queue_memory_release(&srq->memory);
+		uobject_remove(&srq->base);
 	}
-	err = cmd->dev->driver->create_srq(cmd, srq);
-	if (!err)
-		return 0;
-	srq_remove(&srq->hw);
-remove_object:
-	uobject_remove(&srq->base);
 	return err;
 }
 
@@ -87,7 +82,7 @@ static int create_srq(struct command *cmd, const struct ib_uverbs_create_xsrq *r
 	resp->srq_handle = srq->base.handle;
 	resp->max_wr = srq->max_wr;
 	resp->max_sge = srq->max_sge;
-	resp->srqn = srq->xrcd ? srq->hw.srqn : 0;
+	resp->srqn = srq->xrcd ? srq->srqn : 0;
 	return 0;
 }
 
@@ -126,8 +121,7 @@ int cmd_modify_srq(struct command *cmd)
 		return refuse(&cmd->why, "srq-limit", EINVAL,
 			      "srq_limit %u is above the SRQ's max_wr of %u", req->srq_limit,
 			      srq->max_wr);
-	srq->hw.limit = req->srq_limit;
-	return 0;
+	return nic_modify_srq(cmd->dev->nic, srq->srqn, req->srq_limit, &cmd->why);
 }
 
 int cmd_query_srq(struct command *cmd)
@@ -135,12 +129,13 @@ int cmd_query_srq(struct command *cmd)
 	const struct ib_uverbs_query_srq *req = cmd->core.in;
 	struct ib_uverbs_query_srq_resp *resp = cmd->core.out;
 	const struct usrq *srq = uobject_find(cmd, OBJECT_SRQ, req->srq_handle);
+	struct srq_status status;
 
-	if (!srq)
+	if (!srq || nic_query_srq(cmd->dev->nic, srq->srqn, &status, &cmd->why))
 		return -EINVAL;
 	resp->max_wr = srq->max_wr;
 	resp->max_sge = srq->max_sge;
-	resp->srq_limit = srq->hw.limit;
+	resp->srq_limit = status.limit;
 	return 0;
 }
 

@@ -2,7 +2,7 @@
 #include <errno.h>
 #include <stdio.h>
 
-#include "hw/fault/rule.h"
+#include "hw/faults.h"
 #include "tests/support/test.h"
 
 static struct fault_rule parse(const char *text)

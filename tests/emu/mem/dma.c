@@ -9,6 +9,7 @@
 #include "emu/config/spec.h"
 #include "emu/mem/hostmem.h"
 #include "emu/mem/stale.h"
+#include "hw/core/nic.h"
 #include "hw/mem/mkey.h"
 #include "tests/support/test.h"
 
@@ -114,22 +115,22 @@ START_TEST(corrupt_mtt_entry_sends_the_data_elsewhere)
 
 	start("scattered", 1);
 	held = pin(self, area, 4, bus);
-	nic.mkeys = mkeys_new(&nic);
+	nic.mkeys = mkeys_new();
 	key.length = 4 * HOST_PAGE;
 	key.mtt = (struct mtt){ bus, 4, 0, key.length, HOST_PAGE_SHIFT };
-	ck_assert_int_eq(mkey_add(&nic, &key), 0);
+	ck_assert_int_eq(mkey_add(&nic, &key, 0, &said), 0);
 	access.key = key.key;
 	access.addr = HOST_PAGE + 8;
-	ck_assert(mkey_write(&nic, &access, "good", 0));
+	ck_assert_int_eq(mkey_write(&nic, &access, "good", 0, &said), 0);
 	bus[1] = bus[3];
-	ck_assert(mkey_write(&nic, &access, "lost", 0));
+	ck_assert_int_eq(mkey_write(&nic, &access, "lost", 0, &said), 0);
 	hostmem_sync_writes(mem);
 	ck_assert_mem_eq(area + HOST_PAGE + 8, "good", 4);
 	ck_assert_mem_eq(area + 3 * HOST_PAGE + 8, "lost", 4);
 
 	bus[1] += HOST_PAGE;
-	ck_assert(!mkey_write(&nic, &access, "none", 0));
-	ck_assert_ptr_nonnull(strstr(nic.why.text, "DMA fault"));
+	ck_assert_int_eq(mkey_write(&nic, &access, "none", 0, &said), -EFAULT);
+	ck_assert_ptr_nonnull(strstr(said.text, "DMA fault"));
 	mkey_remove(&nic, &key);
 	mkeys_free(nic.mkeys);
 	stop(held);

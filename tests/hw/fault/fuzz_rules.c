@@ -28,7 +28,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	char *text = strndup((const char *)data, size), *rest = text;
 	struct sim *sim = sim_new(1, NULL);
-	struct sim_qp *from = sim_qp(sim, IBV_QPT_RC), *to = sim_qp(sim, IBV_QPT_RC);
+	struct sim_qp *from = sim_qp(sim, QP_RC), *to = sim_qp(sim, QP_RC);
 
 	sim_connect(from, to);
 	for (int i = 0; i < MAX_RULES && rest; i++) {
@@ -41,7 +41,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		else
 			sim_fault(sim, "%s", line);
 	}
-	if (sim->nic.faults)
+	if (sim->nic->faults)
 		run_traffic(sim, from, to);
 	sim_free(sim);
 	free(text);

@@ -8,7 +8,7 @@
 static struct sim *sim;
 static struct sim_qp *from, *to;
 
-static void start(uint64_t seed, enum ibv_qp_type type, const char *rule)
+static void start(uint64_t seed, enum qp_type type, const char *rule)
 {
 	sim_now = 0;
 	sim = sim_new(seed, NULL);
@@ -61,7 +61,7 @@ START_TEST(rule_hits_exactly_the_packets_it_names)
 {
 	char arrivals[20] = "";
 
-	start(1, IBV_QPT_UC, patterns[_i].rule);
+	start(1, QP_UC, patterns[_i].rule);
 	send_numbered(8, 10 * USEC);
 	for (uint32_t i = 0; i < to->received.cq.producer; i++)
 		arrivals[i] = (char)('0' + to->received.entries[i].imm);
@@ -72,7 +72,7 @@ END_TEST
 
 START_TEST(event_cuts_a_burst_at_its_packet)
 {
-	start(1, IBV_QPT_UC, "port=down,nth=5,for=1ms");
+	start(1, QP_UC, "port=down,nth=5,for=1ms");
 	send_numbered(8, 0);
 	ck_assert_uint_eq(to->received.cq.producer, 4);
 	ck_assert_uint_eq(sim->events[IBV_EVENT_PORT_ERR], 1);
@@ -86,7 +86,7 @@ START_TEST(jitter_stays_within_its_bounds)
 {
 	uint64_t least = NEVER, most = 0;
 
-	start(1, IBV_QPT_UC, "delay=2ms,jitter=500us");
+	start(1, QP_UC, "delay=2ms,jitter=500us");
 	send_numbered(100, 10 * MSEC);
 	for (uint32_t i = 0; i < 100; i++) {
 		least = MIN(least, to->received.entries[i].timestamp % (10 * MSEC));
@@ -119,14 +119,14 @@ START_TEST(percentage_is_met)
 {
 	const struct fault *fault;
 
-	start(1, IBV_QPT_UC, "corrupt=2.5%");
+	start(1, QP_UC, "corrupt=2.5%");
 	transfer(from, WR_WRITE, 200, 400 * KiB);
 	sim_run(sim, NULL, NEVER);
-	fault = TAILQ_FIRST(&sim->nic.faults->list);
+	fault = TAILQ_FIRST(&sim->nic->faults->list);
 	ck_assert_uint_eq(fault->seen, 80000);
 	/* Four standard deviations. */
 	ck_assert(fault->hits > 2000 - 180 && fault->hits < 2000 + 180);
-	ck_assert_uint_eq(sim->nic.counters[COUNTER_rx_icrc_encapsulated], fault->hits);
+	ck_assert_uint_eq(sim->nic->counters[COUNTER_rx_icrc_encapsulated], fault->hits);
 	sim_free(sim);
 }
 END_TEST
@@ -137,9 +137,9 @@ START_TEST(rate_is_kept_and_shared_without_retransmission)
 {
 	struct sim_qp *other;
 
-	start(1, IBV_QPT_RC, "rate=10Mbit");
-	other = sim_qp(sim, IBV_QPT_RC);
-	sim_connect(other, sim_qp(sim, IBV_QPT_RC));
+	start(1, QP_RC, "rate=10Mbit");
+	other = sim_qp(sim, QP_RC);
+	sim_connect(other, sim_qp(sim, QP_RC));
 	transfer(from, directions[_i], 2, 250 * KiB);
 	transfer(other, directions[_i], 2, 250 * KiB);
 	sim_run(sim, NULL, NEVER);
@@ -148,20 +148,20 @@ START_TEST(rate_is_kept_and_shared_without_retransmission)
 		ck_assert_uint_gt(finish_time(i ? other : from, 2), 870 * MSEC);
 		ck_assert_uint_lt(finish_time(i ? other : from, 2), 960 * MSEC);
 	}
-	ck_assert_uint_eq(sim->nic.counters[COUNTER_retransmitted_packets], 0);
+	ck_assert_uint_eq(sim->nic->counters[COUNTER_retransmitted_packets], 0);
 	sim_free(sim);
 }
 END_TEST
 
 START_TEST(clearing_a_rate_frees_the_sender_at_once)
 {
-	start(1, IBV_QPT_UC, "rate=1kbit");
+	start(1, QP_UC, "rate=1kbit");
 	transfer(from, WR_WRITE, 1, 10000);
 	sim_run(sim, NULL, MSEC);
 	ck_assert_uint_eq(from->sent.cq.producer, 0);
-	nic_lock(&sim->nic);
-	faults_clear(&sim->nic);
-	nic_unlock(&sim->nic);
+	nic_lock(sim->nic);
+	faults_clear(sim->nic);
+	nic_unlock(sim->nic);
 	sim_run(sim, NULL, NEVER);
 	ck_assert_uint_eq(finish_time(from, 1), MSEC);
 	sim_free(sim);
@@ -170,12 +170,12 @@ END_TEST
 
 START_TEST(long_delay_slows_the_sender_and_loses_nothing)
 {
-	start(1, IBV_QPT_RC, "delay=10ms");
+	start(1, QP_RC, "delay=10ms");
 	transfer(from, directions[_i], 200, 400 * KiB);
 	sim_run(sim, NULL, NEVER);
 	ck_assert_uint_ge(finish_time(from, 200), 20 * MSEC);
-	ck_assert_uint_eq(sim->nic.counters[COUNTER_fault_drops], 0);
-	ck_assert_uint_eq(sim->nic.counters[COUNTER_retransmitted_packets], 0);
+	ck_assert_uint_eq(sim->nic->counters[COUNTER_fault_drops], 0);
+	ck_assert_uint_eq(sim->nic->counters[COUNTER_retransmitted_packets], 0);
 	sim_free(sim);
 }
 END_TEST
@@ -185,7 +185,7 @@ static char *packets_under(uint64_t seed)
 	char *text;
 	size_t size;
 
-	start(seed, IBV_QPT_RC, "drop=5%");
+	start(seed, QP_RC, "drop=5%");
 	sim_fault(sim, "reorder=5%%");
 	sim_fault(sim, "delay=50us,jitter=50us");
 	sim->log = open_memstream(&text, &size);
@@ -193,7 +193,7 @@ static char *packets_under(uint64_t seed)
 	transfer(from, WR_READ, 10, 10000);
 	sim_run(sim, NULL, NEVER);
 	finish_time(from, 20);
-	sim->nic.tracing = false;
+	sim->nic->tracing = false;
 	fclose(sim->log);
 	sim_free(sim);
 	return text;

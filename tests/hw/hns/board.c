@@ -96,77 +96,94 @@ static struct mtt mtt_from(struct board *board, size_t offset)
 
 #define AT(member) offsetof(struct board_memory, member)
 
-static struct hns_ring ring(struct board *board, size_t record, size_t offset, uint8_t shift)
+static struct ring_config ring(size_t record, size_t offset, uint8_t shift)
 {
-	return (struct hns_ring){
-		.memory = &board->mtt,
-		.record = { &board->mtt, record },
-		.offset = offset,
-		.depth = BOARD_DEPTH,
-		.shift = shift,
+	return (struct ring_config){
+		.offset = offset, .depth = BOARD_DEPTH, .shift = shift, .record = record
 	};
 }
 
-static void lay_out(struct board *board)
+static void ignore_event(void *board, const struct nic_event *event)
 {
+}
+
+static int create_queues(struct board *board, enum qp_type type)
+{
+	struct nic *nic = board->nic;
 	enum hns_list_end list_end =
-		board->nic.model->quirks & QUIRK_SPARE_RECV_SGE ? HNS_END_SPARE : HNS_END_ZEROS;
+		nic->model->quirks & QUIRK_SPARE_RECV_SGE ? HNS_END_SPARE : HNS_END_ZEROS;
 	uint8_t recv_shift = ilog2(sizeof(board->memory.rq[0]));
+	struct cq_config cq = { .uar = board->uar,
+				.raises_events = true,
+				.buffer = mtt_from(board, AT(cq)),
+				.ring = ring(AT(cq_record), 0,
+					     ilog2(sizeof(board->memory.cq[0]))) };
+	struct srq_config srq = { .uar = board->uar,
+				  .pd = board->pd,
+				  .xrcd = NO_OBJECT,
+				  .cq = NO_OBJECT,
+				  .buffer = mtt_from(board, 0),
+				  .ring = ring(AT(srq_record), AT(rq), recv_shift) };
+	struct hns_srq_config hns_srq = { .indexes = mtt_from(board, AT(srq_indexes)),
+					  .list_end = list_end };
+	struct qp_config qp = { .type = type,
+				.uar = board->uar,
+				.pd = board->pd,
+				.srq = NO_OBJECT,
+				.buffer = mtt_from(board, 0),
+				.sq = ring(AT(sq_record), AT(sq), HNS_WQE_SHIFT),
+				.rq = ring(AT(rq_record), AT(rq), recv_shift) };
+	struct hns_qp_config hns_qp = { .ext = { AT(ext), BOARD_EXT_SGES, BOARD_EXT_SGES },
+					.list_end = list_end };
+	uint32_t srqn, qpn;
 
-	board->mtt = mtt_from(board, 0);
-	board->rq_mtt = mtt_from(board, AT(rq));
-	board->cq_mtt = mtt_from(board, AT(cq));
-	board->qp_rings = (struct hns_qp){
-		.sq = ring(board, AT(sq_record), AT(sq), HNS_WQE_SHIFT),
-		.rq = ring(board, AT(rq_record), AT(rq), recv_shift),
-		.ext = { AT(ext), BOARD_EXT_SGES, BOARD_EXT_SGES },
-		.list_end = list_end,
-		.doorbell = &board->doorbell,
-		.slot_history = board->slot_history,
-	};
-	board->srq_rings = (struct hns_srq){
-		.indexes = ring(board, AT(srq_record), AT(srq_indexes), HNS_SRQ_INDEX_SHIFT),
-		.wqes = &board->rq_mtt,
-		.wqe_shift = recv_shift,
-		.list_end = list_end,
-	};
-	board->cq_rings = (struct hns_cq){
-		.memory = &board->cq_mtt,
-		.record = { &board->mtt, AT(cq_record) },
-		.cqe_size = sizeof(board->memory.cq[0]),
-		.arm_latch = &board->arm_latch,
-	};
+	if (nic_create_cq(nic, &cq, &qp.send_cq, &board->why))
+		return -EINVAL;
+	qp.recv_cq = qp.send_cq;
+	if (nic_create_srq(nic, &srq, &hns_srq, &srqn, &board->why) ||
+	    nic_create_qp(nic, &qp, &hns_qp, &qpn, &board->why))
+		return -EINVAL;
+	board->cq = id_table_get(&nic->cqs, qp.send_cq);
+	board->srq = id_table_get(&nic->srqs, srqn);
+	board->qp = id_table_get(&nic->qps, qpn);
+	return 0;
 }
 
-struct board *board_new(const char *model, enum ibv_qp_type type, bool strict)
+struct board *board_new(const char *model, enum qp_type type, bool strict)
 {
-	static const struct nic_interrupts none;
-	struct nic_config config = {
-		.name = "hns_0", .model = *model_find(model), .link.offline = true, .strict = strict
-	};
+	static const struct front_end_ops front_end_ops = { .event = ignore_event };
+	struct nic_config config = { .name = "hns_0",
+				     .model = *model_find(model),
+				     .strict = strict };
+	struct link_config link = { .offline = true };
 	struct board *board = xzalloc(sizeof(*board));
-	struct refusal why;
+	struct refusal *why = &board->why;
 
 	board->host.ops = &host_ops;
-	gid_parse("127.0.0.2", &config.link.addr);
-	if (nic_init(&board->nic, &config, &hns_engine, &board->host, &none, &why))
-		errx(EXIT_FAILURE, "%s", why.text);
-	lay_out(board);
-	board->cq = (struct cq){ .depth = BOARD_DEPTH, .rings = &board->cq_rings };
-	board->srq = (struct srq){ .rings = &board->srq_rings };
-	board->qp = (struct qp){ .type = type, .rings = &board->qp_rings };
-	cq_add(&board->nic, &board->cq);
-	srq_add(&board->nic, &board->srq);
-	qp_add(&board->nic, &board->qp);
-	board->qp.state = IBV_QPS_RTS;
+	config.model.features |= FEATURE_UD;
+	gid_parse("127.0.0.2", &link.addr);
+	if (link_open(&link, &board->link, why))
+		errx(EXIT_FAILURE, "%s", why->text);
+	board->nic = nic_new(&config, &board->host, board->link);
+	nic_attach(board->nic, &front_end_ops, board);
+	if (nic_set_gid(board->nic, 1, &(struct gid_entry){ link.addr, true }, why) ||
+	    nic_alloc_pd(board->nic, &board->pd, why) ||
+	    nic_alloc_uar(board->nic, 0, &board->uar, why) || create_queues(board, type))
+		errx(EXIT_FAILURE, "%s", why->text);
+	board->qp_rings = board->qp->rings;
+	board->cq_rings = board->cq->rings;
+	board->qp->state = IBV_QPS_RTS;
 	return board;
 }
 
 void board_free(struct board *board)
 {
-	qp_remove(&board->qp);
-	srq_remove(&board->srq);
-	cq_remove(&board->cq);
-	nic_fini(&board->nic);
+	nic_destroy_qp(board->nic, board->qp->qpn, NULL);
+	nic_destroy_srq(board->nic, board->srq->srqn, NULL);
+	nic_destroy_cq(board->nic, board->cq->cqn, NULL);
+	nic_free_uar(board->nic, board->uar, NULL);
+	nic_free_pd(board->nic, board->pd, NULL);
+	nic_free(board->nic);
+	link_close(board->link);
 	free(board);
 }

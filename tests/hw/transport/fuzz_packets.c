@@ -21,7 +21,7 @@ enum {
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
-static struct sim_qp *busy_qp(struct sim *sim, enum ibv_qp_type type, const struct gid *peer)
+static struct sim_qp *busy_qp(struct sim *sim, enum qp_type type, const struct gid *peer)
 {
 	static const enum wr_opcode work[] = { WR_SEND, WR_READ,      WR_WRITE_IMM,
 					       WR_READ, WR_FETCH_ADD, WR_SEND };
@@ -33,7 +33,7 @@ static struct sim_qp *busy_qp(struct sim *sim, enum ibv_qp_type type, const stru
 	sim_aim(qp, peer, 0x77);
 	for (size_t i = 0; i < ARRAY_SIZE(work); i++) {
 		sim_post_recv(qp, SIM_MEMORY - SIM_GUARD - 600, 600);
-		if (type == IBV_QPT_RC)
+		if (type == QP_RC)
 			sim_post(qp, sim_wr(qp, work[i], SIM_GUARD,
 					    work[i] == WR_FETCH_ADD ? 8 : 200 * i));
 	}
@@ -62,8 +62,7 @@ static void mend(struct packet *packet, const struct sim_qp *qp, uint8_t flags)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-	static const enum ibv_qp_type types[] = { IBV_QPT_RC, IBV_QPT_UC, IBV_QPT_UD,
-						  IBV_QPT_XRC_RECV };
+	static const enum qp_type types[] = { QP_RC, QP_UC, QP_UD, QP_XRC_TARGET };
 	struct sim *sim = sim_new(1, NULL);
 	struct sim_qp *qps[ARRAY_SIZE(types)];
 	struct gid peer;

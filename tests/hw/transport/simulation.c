@@ -199,7 +199,7 @@ static uint32_t check_sends(const struct direction *d)
 	}
 	/* Eight losses in a row do happen. Nothing else may end a connection. */
 	EXPECT(entry->status == IBV_WC_RETRY_EXC_ERR || entry->status == IBV_WC_WR_FLUSH_ERR);
-	EXPECT(d->from->sim->nic.counters[COUNTER_req_transport_retries_exceeded]);
+	EXPECT(d->from->sim->nic->counters[COUNTER_req_transport_retries_exceeded]);
 	EXPECT(entry->index + (end - entry) == REQUESTS);
 	return entry->index;
 }
@@ -243,7 +243,7 @@ static bool check_direction(const struct direction *d)
 
 static struct sim_qp *draw_qp(struct sim *sim, uint32_t mtu, uint8_t reads)
 {
-	struct sim_qp *qp = sim_qp(sim, IBV_QPT_RC);
+	struct sim_qp *qp = sim_qp(sim, QP_RC);
 	struct qp_attr *attr = &qp->qp.attr;
 
 	attr->mtu = mtu;

@@ -18,13 +18,13 @@ enum flaw {
 	QP_IN_INIT,
 };
 
-#define RC(operation) IBV_QPT_RC, SERVICE_RC | OP_##operation
-#define UC(operation) IBV_QPT_UC, SERVICE_UC | OP_##operation
-#define UD(operation) IBV_QPT_UD, SERVICE_UD | OP_##operation
+#define RC(operation) QP_RC, SERVICE_RC | OP_##operation
+#define UC(operation) QP_UC, SERVICE_UC | OP_##operation
+#define UD(operation) QP_UD, SERVICE_UD | OP_##operation
 #define DELIVERED COUNTER_port_rcv_packets
 
 static const struct row {
-	enum ibv_qp_type type;
+	enum qp_type type;
 	uint8_t opcode;
 	uint32_t length, dma_length;
 	int32_t ahead;
@@ -38,7 +38,7 @@ static const struct row {
 	{ RC(WRITE_ONLY), 64, 64, 0, ICRC, COUNTER_rx_icrc_encapsulated, false },
 	{ RC(WRITE_ONLY), 64, 64, 0, VERSION, COUNTER_rx_malformed, false },
 	{ RC(READ_REQUEST), 64, 64, 0, NONE, COUNTER_rx_malformed, false },
-	{ IBV_QPT_RC, 0x1f, 64, 0, 0, NONE, COUNTER_rx_malformed, false },
+	{ QP_RC, 0x1f, 64, 0, 0, NONE, COUNTER_rx_malformed, false },
 	{ UD(SEND_ONLY), 1025, 0, 0, NONE, COUNTER_oversize_packets, false },
 	{ RC(WRITE_ONLY), 64, 64, 0, PKEY, COUNTER_rx_bad_pkey, false },
 	{ UD(SEND_ONLY), 64, 0, 0, PKEY, COUNTER_rx_bad_pkey, false },
@@ -48,7 +48,7 @@ static const struct row {
 	{ RC(WRITE_ONLY), 64, 64, 0, SOURCE_PORT, COUNTER_rx_bad_source_port, false },
 	{ RC(WRITE_ONLY), 64, 64, 0, QP_NUMBER, COUNTER_rx_unknown_qp, false },
 	{ RC(SEND_ONLY), 64, 0, 0, QP_IN_INIT, COUNTER_rx_qp_not_ready, false },
-	{ IBV_QPT_RC, SERVICE_UC | OP_SEND_ONLY, 64, 0, 0, NONE, COUNTER_rx_bad_opcode, false },
+	{ QP_RC, SERVICE_UC | OP_SEND_ONLY, 64, 0, 0, NONE, COUNTER_rx_bad_opcode, false },
 	{ RC(SEND_MIDDLE), MTU, 0, 0, NONE, COUNTER_rx_bad_opcode, true },
 	{ RC(WRITE_LAST), 64, 0, 0, NONE, COUNTER_rx_bad_opcode, true },
 	{ UC(SEND_LAST), 64, 0, 0, NONE, COUNTER_out_of_sequence, false },
@@ -69,7 +69,7 @@ static const struct row {
 static void inject(struct sim_qp *qp, const struct row *row, const struct gid *peer)
 {
 	static uint8_t payload[MAX_PAYLOAD];
-	struct nic *nic = &qp->sim->nic;
+	struct nic *nic = qp->sim->nic;
 	struct envelope envelope = {
 		.route = { .src = *peer, .dst = nic->port->addr, .src_port = ROCE_UDP_PORT },
 		.dst_port = ROCE_UDP_PORT,
@@ -118,7 +118,7 @@ START_TEST(packet_is_counted_under_its_cause)
 	inject(qp, row, &peer);
 	sim_run(sim, NULL, NEVER);
 
-	ck_assert_uint_eq(sim->nic.counters[row->counter], 1);
+	ck_assert_uint_eq(sim->nic->counters[row->counter], 1);
 	ck_assert_int_eq(memchr(sim->memory + SIM_GUARD + GRH_SIZE, 0xa5, 2000) != NULL,
 			 row->counter == DELIVERED);
 	ck_assert_int_eq(qp->qp.state == IBV_QPS_ERR, row->fatal);

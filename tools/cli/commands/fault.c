@@ -1,6 +1,6 @@
 #include "tools/cli/commands/fault.h"
 
-#include "hw/fault/set.h"
+#include "hw/faults.h"
 #include "tools/cli/client.h"
 #include "tools/cli/table.h"
 

@@ -1,7 +1,7 @@
 /* A memory translation table: the bus address of each page of a region, a ring or a record. */
 #pragma once
 
-#include "hw/host.h"
+#include "util/base.h"
 
 struct mtt {
 	uint64_t *pages;
@@ -27,10 +27,3 @@ static inline uint64_t mtt_translate(const struct mtt *mtt, uint64_t offset)
 	return mtt->pages[mtt_index(mtt, offset)] |
 	       ((mtt->first + offset) & (mtt_page_size(mtt) - 1));
 }
-
-/* These queue DMA as host_ops describes; -EFAULT also for a range outside the table. */
-int mtt_read(struct host *host, const struct mtt *mtt, uint64_t offset, void *buf, size_t length);
-int mtt_write(struct host *host, const struct mtt *mtt, uint64_t offset, const void *buf,
-	      size_t length, unsigned int flags);
-/* Reads now, along with the reads already queued. */
-int mtt_fetch(struct host *host, const struct mtt *mtt, uint64_t offset, void *buf, size_t length);

@@ -1,8 +1,10 @@
-/* The text after --fault: FAULT[=VALUE][,key=value]... */
+/* The fault rules in force on a NIC. Each is the text after --fault: FAULT[=VALUE][,key=value]...
+ */
 #pragma once
 
 #include "hw/nic.h"
 
+#define MAX_FAULTS 64
 #define FAULT_TEXT_SIZE 160
 #define FAULT_CERTAIN UINT64_C(1000000000000)
 
@@ -80,3 +82,30 @@ static inline bool fault_rule_is_for(const struct fault_rule *rule, const char *
 {
 	return !rule->nic[0] || !strcmp(rule->nic, nic);
 }
+
+struct fault_status {
+	const char *text; /* it lasts until the lock is dropped */
+	owner_t owner;
+	uint64_t seen, hits;
+};
+
+/* Whether the NIC has what a rule with fault_rule_needs_victim() would fail. */
+bool fault_has_victim(struct nic *nic, const struct fault_rule *rule, owner_t owner);
+/*
+ * The caller keeps the NIC within MAX_FAULTS. An event that waits for nothing happens now. With an
+ * owner, the rule watches that owner's work alone unless it names a QP.
+ */
+void fault_add(struct nic *nic, const struct fault_rule *rule, owner_t owner);
+unsigned int fault_count(const struct nic *nic);
+/* `index` is below fault_count(). */
+struct fault_status fault_query(const struct nic *nic, unsigned int index);
+/* The first removes every rule, and the second those of one owner. */
+void faults_clear(struct nic *nic);
+void faults_forget(struct nic *nic, owner_t owner);
+
+/* The errno with which this call of a verb, named as in libibverbs without "ibv_", fails; or 0. */
+int fault_verb(struct nic *nic, owner_t owner, const char *verb);
+/* Whether any rule is for a verb whose name starts like this. */
+bool fault_watches_verbs(const struct nic *nic, const char *prefix);
+/* The year of the page-size algorithm to use; 0 for today's. */
+unsigned int fault_pgsz(const struct nic *nic);

@@ -1,6 +1,47 @@
-#include "hw/mem/mtt.h"
+#include "hw/mem/dma.h"
 
 #include <errno.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "util/shortage.h"
+
+#define MAX_PAGE_SHIFT 63
+
+int mtt_check(const struct mtt *mtt, struct refusal *why)
+{
+	uint64_t last;
+
+	if (!mtt->length && !mtt->count)
+		return 0;
+	if (mtt->shift > MAX_PAGE_SHIFT || mtt->first >= mtt_page_size(mtt))
+		return refuse(why, "page-list-offset", EINVAL,
+			      "the offset %" PRIu64 " is not within a page of 2^%u bytes",
+			      mtt->first, mtt->shift);
+	if (mtt->length && (__builtin_add_overflow(mtt->first, mtt->length - 1, &last) ||
+			    last >> mtt->shift >= mtt->count))
+		return refuse(why, "page-list-too-short", EINVAL,
+			      "%" PRIu64 " pages of 2^%u bytes do not hold %" PRIu64
+			      " bytes from offset %" PRIu64,
+			      mtt->count, mtt->shift, mtt->length, mtt->first);
+	return 0;
+}
+
+int mtt_copy(struct mtt *copy, const struct mtt *mtt, struct refusal *why)
+{
+	int err = mtt_check(mtt, why);
+
+	*copy = (struct mtt){ 0 };
+	if (err || !mtt->count)
+		return err;
+	*copy = *mtt;
+	copy->pages = reallocarray(NULL, mtt->count, sizeof(*mtt->pages));
+	if (!copy->pages)
+		return refuse_memory(why, "a page list");
+	memcpy(copy->pages, mtt->pages, mtt->count * sizeof(*mtt->pages));
+	return 0;
+}
 
 static size_t left_in_page(const struct mtt *mtt, uint64_t offset)
 {

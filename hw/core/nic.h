@@ -1,0 +1,71 @@
+/* What the parts of the device share. No front end includes this. */
+#pragma once
+
+#include <errno.h>
+#include <pthread.h>
+#include <sys/queue.h>
+
+#include "hw/port.h"
+#include "hw/queues.h"
+#include "util/id_table.h"
+#include "util/timer.h"
+
+struct cq;
+struct faults;
+struct qp;
+struct srq;
+
+struct nic {
+	struct nic_config config;
+	const struct model *model;
+	const struct engine *engine;
+	struct host *host;
+	const struct front_end_ops *front_end_ops;
+	void *front_end;
+	pthread_mutex_t lock;
+	pthread_mutex_t turnstile; /* held while waiting for `lock`, which keeps that fair */
+
+	struct link *link;
+	const struct link_info *port;
+	struct gid_entry *gids; /* gid_tbl_len of them */
+	bool port_down;
+	bool dead; /* after a device fatal event */
+
+	struct id_table pds, xrcds, uars, qps, cqs, srqs;
+	uint32_t reserved_qps, reserved_cqs;
+	struct mkeys *mkeys;
+	struct faults *faults; /* NULL while no rule is set */
+	bool tracing;
+	uint64_t counters[COUNTER_COUNT];
+
+	struct timers timers;
+	uint64_t now; /* as of nic_lock(), or the start of this round of nic_run() */
+	TAILQ_HEAD(, qp) runnable;
+	TAILQ_HEAD(, qp) acking; /* owe only an ACK or a NAK, which waits for no burst */
+	LIST_HEAD(, cq) written_cqs;
+	LIST_HEAD(, peer) peers;
+	LIST_HEAD(, group) groups;
+	uint32_t group_count, attachments;
+	struct burst *burst;
+};
+
+/* Makes the queued DMA writes, then raises the completion events that are due. */
+void nic_sync(struct nic *nic);
+
+void nic_set_port(struct nic *nic, bool up);
+/* Every QP goes to the error state, and stays there. */
+void nic_fail(struct nic *nic);
+
+static inline void nic_raise(struct nic *nic, struct nic_event event)
+{
+	nic->front_end_ops->event(nic->front_end, &event);
+}
+
+/* As nic_explain(), with `object` after the NIC's name: "QP 0x11a", or NULL. */
+void nic_vexplain(struct nic *nic, owner_t owner, enum note_kind kind, const char *name,
+		  const char *object, const char *format, va_list args) PRINTF(6, 0);
+
+static inline void nic_count(struct nic *nic, enum counter counter)
+{
+	nic->counters[counter]++;
+}

@@ -1,0 +1,150 @@
+#include "hw/core/uar.h"
+
+#include <stdlib.h>
+
+#include "hw/core/cq.h"
+#include "hw/core/objects.h"
+#include "hw/core/qp.h"
+#include "hw/core/srq.h"
+#include "hw/engine/engine.h"
+
+int nic_alloc_uar(struct nic *nic, owner_t owner, uint32_t *number, struct refusal *why)
+{
+	struct uar *uar = object_alloc(nic, sizeof(*uar), why);
+	int err;
+
+	if (!uar)
+		return -why->code;
+	err = object_add(&nic->uars, uar, &uar->number, why);
+	if (err) {
+		free(uar);
+		return err;
+	}
+	uar->nic = nic;
+	uar->owner = owner;
+	*number = uar->number;
+	return 0;
+}
+
+int nic_free_uar(struct nic *nic, uint32_t number, struct refusal *why)
+{
+	struct uar *uar = object_find(&nic->uars, "UAR", number, why);
+	int err = uar ? check_unused("UAR", number, uar->users, why) : -EINVAL;
+
+	if (err)
+		return err;
+	id_table_remove(&nic->uars, number);
+	free(uar);
+	return 0;
+}
+
+void nic_set_uar_stock(struct nic *nic, uint32_t number, bool stock)
+{
+	struct uar *uar = id_table_get(&nic->uars, number);
+
+	if (uar)
+		uar->stock = stock;
+}
+
+/* A queue may be destroyed while its last doorbell is on the way, so only a live one is news. */
+static bool reaches(const struct uar *uar, const struct uar *queue_uar, const char *kind,
+		    uint32_t number)
+{
+	if (queue_uar != uar)
+		nic_explain(
+			uar->nic, uar->owner, NOTE_MISTAKE, "doorbell-other-uar",
+			"a doorbell for %s %#x is ignored: it was written to UAR %u, which is not that queue's",
+			kind, number, uar->number);
+	return queue_uar == uar;
+}
+
+struct qp *uar_find_qp(const struct uar *uar, uint32_t qpn)
+{
+	struct qp *qp = id_table_get(&uar->nic->qps, qpn);
+
+	return qp && reaches(uar, qp->uar, "QP", qpn) ? qp : NULL;
+}
+
+struct cq *uar_find_cq(const struct uar *uar, uint32_t cqn)
+{
+	struct cq *cq = id_table_get(&uar->nic->cqs, cqn);
+
+	return cq && reaches(uar, cq->uar, "CQ", cqn) ? cq : NULL;
+}
+
+struct srq *uar_find_srq(const struct uar *uar, uint32_t srqn)
+{
+	struct srq *srq = id_table_get(&uar->nic->srqs, srqn);
+
+	return srq && reaches(uar, srq->uar, "SRQ", srqn) ? srq : NULL;
+}
+
+void nic_write_uar(struct nic *nic, uint32_t number, uint32_t offset, uint64_t value)
+{
+	const struct uar *uar = id_table_get(&nic->uars, number);
+
+	if (uar)
+		nic->engine->write_uar(uar, offset, value);
+}
+
+void nic_assume_qp_rung(struct nic *nic, uint32_t qpn)
+{
+	struct qp *qp = id_table_get(&nic->qps, qpn);
+
+	if (qp && qp->uar)
+		qp_ring(qp, RUNG_ASSUMED);
+}
+
+static void assume_cq_rung(struct cq *cq)
+{
+	if (cq->raises_events && cq->nic->engine->assume_cq_rung)
+		cq->nic->engine->assume_cq_rung(cq);
+}
+
+void nic_assume_cq_rung(struct nic *nic, uint32_t cqn)
+{
+	struct cq *cq = id_table_get(&nic->cqs, cqn);
+
+	if (cq)
+		assume_cq_rung(cq);
+}
+
+void nic_assume_uar_rung(struct nic *nic, uint32_t number)
+{
+	const struct uar *uar = id_table_get(&nic->uars, number);
+	struct qp *qp;
+	struct cq *cq;
+
+	if (!uar)
+		return;
+	LIST_FOREACH(qp, &uar->qps, uar_link)
+		if (qp->state >= IBV_QPS_RTS)
+			qp_ring(qp, RUNG_ASSUMED);
+	LIST_FOREACH(cq, &uar->cqs, uar_link)
+		assume_cq_rung(cq);
+}
+
+void nic_poll_qp(struct nic *nic, uint32_t qpn)
+{
+	struct qp *qp = id_table_get(&nic->qps, qpn);
+
+	if (qp && qp->state == IBV_QPS_ERR)
+		qp_schedule(qp);
+}
+
+void nic_check_qp_rung(struct nic *nic, uint32_t qpn)
+{
+	struct qp *qp = id_table_get(&nic->qps, qpn);
+	struct queue_fill send, recv;
+
+	/* While the requester has more to fetch, the engine's index says nothing of doorbells. */
+	if (!nic->config.strict || !qp || !qp->uar || qp->state != IBV_QPS_RTS || qp->suspended ||
+	    qp->req.may_fetch)
+		return;
+	nic->engine->queue_fill(qp, &send, &recv);
+	if (send.posted)
+		qp_explain(
+			qp, NOTE_FINDING, "doorbell-missing",
+			"the send doorbell record is %u ahead of the last doorbell; the NIC starts no work that was not rung",
+			send.posted);
+}

@@ -1,0 +1,19 @@
+/* User access regions, whose registers are the doorbells of the queues that name them. */
+#pragma once
+
+#include "hw/core/nic.h"
+
+struct uar {
+	struct nic *nic;
+	owner_t owner;
+	uint32_t number;
+	uint32_t users;
+	bool stock; /* see nic_set_uar_stock() */
+	LIST_HEAD(, qp) qps;
+	LIST_HEAD(, cq) cqs;
+};
+
+/* The queue that a doorbell names. NULL, with an explaining line, unless it is of this UAR. */
+struct qp *uar_find_qp(const struct uar *uar, uint32_t qpn);
+struct cq *uar_find_cq(const struct uar *uar, uint32_t cqn);
+struct srq *uar_find_srq(const struct uar *uar, uint32_t srqn);

@@ -1,0 +1,36 @@
+/* What a driver must know of a HiSilicon chip's queues, beyond hw/queues.h. */
+#pragma once
+
+#include "hw/hns/format.h"
+#include "hw/queues.h"
+
+/*
+ * The extended SGE ring, which holds what does not fit a send WQE. Releases 30 to 34 came with
+ * and without a least size, so `count` may start at the smaller one: it becomes `padded_count` if
+ * the library turns out not to wrap there.
+ */
+struct hns_ext_ring {
+	uint32_t offset;
+	uint32_t count, padded_count;
+};
+
+/* How a library's receive lists end. */
+enum hns_list_end {
+	HNS_END_ZEROS,
+	HNS_END_SPARE, /* always, with HNS_END_LENGTH */
+	HNS_END_KEY,   /* with HNS_END_LKEY, beside whatever length was there */
+};
+
+struct hns_qp_config {
+	struct hns_ext_ring ext;
+	enum hns_list_end list_end; /* of its SRQ's receives too */
+	bool sig_all;
+	bool old_bind;
+};
+
+/* The ring of an SRQ's srq_config holds its WQEs, but the record counts entries of `indexes`. */
+struct hns_srq_config {
+	struct mtt indexes; /* the slot of each posted WQE, in order */
+	enum hns_list_end list_end;
+	bool wraps_index; /* its doorbells count modulo the depth, and one slot stays unused */
+};

@@ -1,0 +1,255 @@
+/* Creating, changing, inspecting and destroying keys by command. */
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "hw/core/objects.h"
+#include "hw/mem/dma.h"
+#include "hw/mem/mkey.h"
+
+/* The entries that a key takes from the NIC's pool. A window keeps its one extent in itself. */
+static uint64_t entries_held(unsigned int flags, uint32_t room, const struct mtt *mtt)
+{
+	if (flags & MKEY_WINDOW)
+		return 0;
+	return room ? room : mtt->count;
+}
+
+static uint64_t entries_of(const struct mkey *mkey)
+{
+	return entries_held(mkey->flags, mkey->room, &mkey->mtt);
+}
+
+static int check_pool(const struct nic *nic, uint64_t wanted, uint64_t given_back,
+		      struct refusal *why)
+{
+	uint64_t pool = nic->model->mtt_entries;
+	uint64_t used = nic->mkeys->mtt_entries - given_back;
+
+	if (!pool || wanted <= pool - used)
+		return 0;
+	return refuse(why, "mtt-entries", ENOMEM,
+		      "it needs %" PRIu64 " MTT entries, and %" PRIu64 " of %" PRIu64
+		      " are free (mtt_entries); larger pages need fewer",
+		      wanted, pool - used, pool);
+}
+
+static int check_translation(const struct nic *nic, const struct mkey_config *config,
+			     struct refusal *why)
+{
+	const struct model *model = nic->model;
+
+	if (model_check_mr_size(model, config->length, why))
+		return -EINVAL;
+	switch (config->mode) {
+	case MKEY_MTT:
+		if (config->length > config->mtt.length)
+			return refuse(why, "page-list-too-short", EINVAL,
+				      "the key has %" PRIu64 " bytes, and its pages hold %" PRIu64,
+				      config->length, config->mtt.length);
+		return mtt_check(&config->mtt, why);
+	case MKEY_KLM:
+		if (config->length || config->mtt.count)
+			return refuse(why, "klm-not-empty", EINVAL,
+				      "an indirect key gets its extents only from a work request");
+		return 0;
+	case MKEY_ON_DEMAND:
+		return model_require(model, FEATURE_ODP, "on-demand paging", why);
+	}
+	return refuse(why, "no-such-key-mode", EINVAL, "there is no key mode %u", config->mode);
+}
+
+static int check_room_for_key(const struct nic *nic, const struct mkey_config *config,
+			      struct refusal *why)
+{
+	const struct model *model = nic->model;
+	const struct mkeys *mkeys = nic->mkeys;
+	bool window = config->flags & MKEY_WINDOW;
+	uint32_t used = window ? mkeys->windows : mkeys->table.count - mkeys->windows;
+	int err = check_pool(nic, entries_held(config->flags, config->room, &config->mtt), 0, why);
+
+	if (!err && window)
+		err = model_require(model, FEATURE_WINDOWS, "memory windows", why);
+	if (!err && used >= (window ? model->max_mw : model->max_mr))
+		err = refuse(why, "limit-reached", ENOMEM,
+			     "%u %s exist, and %s allows no more (%s)", used,
+			     window ? "windows" : "regions", model->title,
+			     window ? "max_mw" : "max_mr");
+	return err;
+}
+
+static void set_translation(struct mkey *mkey, const struct mkey_config *config)
+{
+	mkey->title = config->title;
+	mkey->mode = config->mode;
+	mkey->iova = config->iova;
+	mkey->length = config->length;
+	mkey->mtt = config->mtt;
+}
+
+int nic_create_mkey(struct nic *nic, const struct mkey_config *config, uint32_t *key,
+		    struct refusal *why)
+{
+	struct mkey *mkey;
+	int err = object_find(&nic->pds, "PD", config->pd, why) ? 0 : -EINVAL;
+
+	if (!err && config->flags & MKEY_WINDOW && config->mode != MKEY_KLM)
+		err = refuse(why, "window-mode", EINVAL, "a window must lead to another key");
+	if (!err)
+		err = check_translation(nic, config, why);
+	if (!err)
+		err = check_room_for_key(nic, config, why);
+	if (err)
+		return err;
+	mkey = object_alloc(nic, sizeof(*mkey), why);
+	if (!mkey)
+		return -why->code;
+	*mkey = (struct mkey){
+		.owner = config->owner,
+		.cookie = config->cookie,
+		.flags = config->flags,
+		.valid = config->valid,
+		.pd = config->pd,
+		.access = config->access,
+		.room = config->room,
+	};
+	set_translation(mkey, config);
+	err = mkey_add(nic, mkey, config->tag, why);
+	if (err) {
+		free(mkey);
+		return err;
+	}
+	nic->mkeys->mtt_entries += entries_of(mkey);
+	domain_count_user(&nic->pds, mkey->pd, 1);
+	*key = mkey->key;
+	return 0;
+}
+
+static int check_new_translation(const struct nic *nic, const struct mkey *mkey,
+				 const struct mkey_config *config, struct refusal *why)
+{
+	int err;
+
+	if (mkey->mode == MKEY_KLM || config->mode == MKEY_KLM)
+		return refuse(why, "klm-not-empty", EINVAL,
+			      "an indirect key gets its extents only from a work request");
+	if (mkey->room && config->mtt.count > mkey->room)
+		return refuse(why, "key-room", EINVAL,
+			      "%s %#x has room for %u entries, not %" PRIu64, mkey->title,
+			      mkey->key, mkey->room, config->mtt.count);
+	err = check_translation(nic, config, why);
+	if (err)
+		return err;
+	return check_pool(nic, entries_held(mkey->flags, mkey->room, &config->mtt),
+			  entries_of(mkey), why);
+}
+
+int nic_modify_mkey(struct nic *nic, uint32_t key, const struct mkey_config *config,
+		    unsigned int changes, struct refusal *why)
+{
+	struct mkey *mkey = mkey_entry(nic, key, why);
+
+	if (!mkey || (changes & MKEY_CHANGE_PD && !object_find(&nic->pds, "PD", config->pd, why)))
+		return -EINVAL;
+	if (changes & MKEY_CHANGE_TRANSLATION) {
+		int err = check_new_translation(nic, mkey, config, why);
+
+		if (err)
+			return err;
+		nic->mkeys->mtt_entries -= entries_of(mkey);
+		free(mkey->mtt.pages);
+		set_translation(mkey, config);
+		nic->mkeys->mtt_entries += entries_of(mkey);
+	}
+	if (changes & MKEY_CHANGE_PD) {
+		domain_count_user(&nic->pds, mkey->pd, -1);
+		mkey->pd = config->pd;
+		domain_count_user(&nic->pds, mkey->pd, 1);
+	}
+	if (changes & MKEY_CHANGE_TAG)
+		mkey->key = (mkey->key & ~KEY_TAG_MASK) | config->tag;
+	if (changes & MKEY_CHANGE_ACCESS)
+		mkey->access = config->access;
+	if (changes & MKEY_CHANGE_VALID)
+		mkey->valid = config->valid;
+	return 0;
+}
+
+static struct mkey_status status_of(const struct mkey *mkey)
+{
+	return (struct mkey_status){
+		.owner = mkey->owner,
+		.cookie = mkey->cookie,
+		.title = mkey->title,
+		.mode = mkey->mode,
+		.key = mkey->key,
+		.valid = mkey->valid,
+		.pd = mkey->pd,
+		.access = mkey->access,
+		.iova = mkey->iova,
+		.length = mkey->length,
+		.entries = mkey->mode == MKEY_KLM ? mkey->extent_count : mkey->mtt.count,
+		.page_shift = mkey->mtt.shift,
+	};
+}
+
+int nic_query_mkey(struct nic *nic, uint32_t key, struct mkey_status *status, struct refusal *why)
+{
+	const struct mkey *mkey = mkey_entry(nic, key, why);
+
+	if (!mkey)
+		return -EINVAL;
+	*status = status_of(mkey);
+	return 0;
+}
+
+int nic_destroy_mkey(struct nic *nic, uint32_t key, struct refusal *why)
+{
+	struct mkey *mkey = mkey_entry(nic, key, why);
+
+	if (!mkey)
+		return -EINVAL;
+	nic->mkeys->mtt_entries -= entries_of(mkey);
+	domain_count_user(&nic->pds, mkey->pd, -1);
+	mkey_remove(nic, mkey);
+	free(mkey->mtt.pages);
+	free(mkey);
+	return 0;
+}
+
+int nic_translate(struct nic *nic, uint32_t key, uint64_t address, struct translation *translation,
+		  struct refusal *why)
+{
+	struct key_access at = { .key = key, .addr = address, .length = 1 };
+
+	for (translation->count = 0; translation->count < KEY_DEPTH_MAX;) {
+		struct translation_step *step = &translation->steps[translation->count++];
+		const struct mkey *mkey = mkey_find(nic, at.key, why);
+		uint64_t offset;
+
+		if (!mkey || mkey_check_range(mkey, &at, why))
+			return -EINVAL;
+		offset = at.addr - mkey->iova;
+		*step = (struct translation_step){ .key = status_of(mkey), .address = at.addr };
+		if (mkey->mode == MKEY_ON_DEMAND)
+			return mkey_page_fault(nic, mkey, offset, 1, false, &translation->bus, why);
+		if (mkey->mode == MKEY_MTT) {
+			step->index = mtt_index(&mkey->mtt, offset);
+			step->page = mkey->mtt.pages[step->index];
+			translation->bus = mtt_translate(&mkey->mtt, offset);
+			return 0;
+		}
+		mkey_follow(mkey, offset, &at);
+		translation->bus = at.addr;
+		if (mkey->privileged && at.key == PHYSICAL_LKEY)
+			return 0;
+	}
+	return refuse(why, "key-too-deep", ELOOP, "the keys lie more than %d deep", KEY_DEPTH_MAX);
+}
+
+int nic_check_range(struct nic *nic, uint32_t pd, uint32_t key, uint64_t address, uint64_t length,
+		    struct refusal *why)
+{
+	struct key_access access = { .pd = pd, .key = key, .addr = address, .length = length };
+
+	return mkey_check(nic, &access, why);
+}

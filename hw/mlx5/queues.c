@@ -1,0 +1,147 @@
+/* What a ConnectX asks of a new queue, and the doorbells that it takes for one. */
+#include "hw/core/cq.h"
+#include "hw/core/objects.h"
+#include "hw/core/srq.h"
+#include "hw/core/uar.h"
+#include "hw/mlx5/decode.h"
+
+static struct mlx5_ring ring_of(const struct mtt *buffer, const struct ring_config *config)
+{
+	return (struct mlx5_ring){
+		.buf = buffer,
+		.record = config->record,
+		.offset = config->offset,
+		.count = config->depth,
+		.shift = config->shift,
+	};
+}
+
+/* `header` says that each WQE starts with a segment that is no SGE. */
+static int check_recv_ring(const struct ring_config *ring, bool header, uint32_t max_wqe,
+			   struct refusal *why)
+{
+	unsigned int least_shift = ilog2(MLX5_DS) + header;
+
+	if (ring->depth > MLX5_MAX_RING)
+		return refuse(why, "ring-depth", EINVAL,
+			      "a receive ring of %u entries; the most is %u", ring->depth,
+			      MLX5_MAX_RING);
+	if (ring->shift < least_shift || 1U << ring->shift > max_wqe)
+		return refuse(why, "recv-wqe-size", EINVAL,
+			      "receive WQEs of %u bytes; this queue's have %u to %u",
+			      1U << ring->shift, 1U << least_shift, max_wqe);
+	return 0;
+}
+
+static int check_qp(const struct model *model, const struct qp_config *config, bool signatures,
+		    struct refusal *why)
+{
+	if (config->sq.depth > MLX5_MAX_RING ||
+	    (config->sq.depth && config->sq.shift != MLX5_SEND_WQE_SHIFT))
+		return refuse(why, "ring-depth", EINVAL,
+			      "a send ring of %u entries of %u bytes; the most is %u blocks of %u",
+			      config->sq.depth, 1U << config->sq.shift, MLX5_MAX_RING,
+			      MLX5_SEND_WQE_BB);
+	if (!config->rq.depth)
+		return 0;
+	return check_recv_ring(&config->rq, signatures, model->max_recv_wqe, why);
+}
+
+/* The data takes the half of the CQE that holds no field. */
+static uint32_t room_in_cqe(const struct cq *cq)
+{
+	return cq ? cq->cqe_size / 2 : 0;
+}
+
+int mlx5_set_up_qp(struct qp *qp, const struct qp_config *config, const void *vendor,
+		   struct refusal *why)
+{
+	const struct mlx5_qp_config *mlx5 = vendor;
+	struct mlx5_qp_rings *rings;
+	int err = check_qp(qp->nic->model, config, mlx5->signatures, why);
+
+	if (err)
+		return err;
+	rings = qp->rings = object_alloc(qp->nic, sizeof(*rings), why);
+	if (!rings)
+		return -why->code;
+	*rings = (struct mlx5_qp_rings){
+		.sq = ring_of(&qp->buffer, &config->sq),
+		.rq = ring_of(&qp->buffer, &config->rq),
+		.uidx = mlx5->uidx,
+		.signatures = mlx5->signatures,
+		.max_send_sge = mlx5->max_send_sge,
+		.max_inline_data = mlx5->max_inline_data,
+	};
+	if (mlx5->scatter_receives)
+		qp->recv_to_cqe = room_in_cqe(qp->recv_cq);
+	if (mlx5->scatter_responses)
+		rings->send_to_cqe = room_in_cqe(qp->send_cq);
+	return 0;
+}
+
+int mlx5_set_up_srq(struct srq *srq, const struct srq_config *config, const void *vendor,
+		    struct refusal *why)
+{
+	const struct mlx5_srq_config *mlx5 = vendor;
+	struct mlx5_srq_rings *rings;
+	int err = check_recv_ring(&config->ring, true, MLX5_MAX_WQE, why);
+
+	if (err)
+		return err;
+	if (!config->ring.record)
+		return refuse(why, "record-missing", EINVAL, "an SRQ needs a doorbell record");
+	rings = srq->rings = object_alloc(srq->nic, sizeof(*rings), why);
+	if (!rings)
+		return -why->code;
+	rings->wqes = ring_of(&srq->buffer, &config->ring);
+	rings->uidx = mlx5->uidx;
+	return 0;
+}
+
+int mlx5_set_up_cq(struct cq *cq, struct refusal *why)
+{
+	if (cq->cqe_size != 64 && cq->cqe_size != 128)
+		return refuse(why, "cqe-size", EINVAL, "CQEs of %u bytes; %s has 64 and 128",
+			      cq->cqe_size, cq->nic->model->title);
+	cq->rings = object_alloc(cq->nic, sizeof(struct mlx5_cq_rings), why);
+	if (!cq->rings)
+		return -why->code;
+	if (cq->nic->config.strict)
+		mlx5_check_empty_ring(cq);
+	return 0;
+}
+
+static void ring_send_queue(const struct uar *uar, uint64_t ctrl)
+{
+	struct qp *qp = uar_find_qp(uar, field_get_be(&ctrl, ctrl_qpn));
+	struct doorbells *doorbells;
+
+	if (!qp)
+		return;
+	doorbells = &((struct mlx5_qp_rings *)qp->rings)->doorbells;
+	if (uar->nic->config.strict && doorbells->count < ARRAY_SIZE(doorbells->values))
+		doorbells->values[doorbells->count++] = ctrl;
+	qp_ring(qp, RUNG_BY_DOORBELL);
+}
+
+/* The doorbell is the word of the arm record, and then the CQ's number. */
+static void ring_cq(const struct uar *uar, uint64_t doorbell)
+{
+	static const struct field cqn = { "cqn", 1, 23, 0 };
+	struct cq *cq = uar_find_cq(uar, field_get_be(&doorbell, cqn));
+
+	if (cq)
+		mlx5_arm_cq(cq, load_dword(&doorbell, 0));
+}
+
+/* What follows the start of a BlueFlame buffer is a copy of the WQE, which the ring holds too. */
+void mlx5_write_uar(const struct uar *uar, uint32_t offset, uint64_t value)
+{
+	bool starts_blueflame = offset >= MLX5_BFREG_OFFSET && offset % (MLX5_BFREG_SIZE / 2) == 0;
+
+	if (starts_blueflame)
+		ring_send_queue(uar, value);
+	else if (offset == MLX5_CQ_DOORBELL)
+		ring_cq(uar, value);
+}
