@@ -44,6 +44,7 @@
 	X(rx_bad_qkey)                    \
 	X(rx_bad_length)                  \
 	X(rx_bad_opcode)                  \
+	X(rx_unknown_gid)                 \
 	X(rx_unknown_qp)                  \
 	X(rx_qp_not_ready)                \
 	X(rx_stale_response)              \

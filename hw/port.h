@@ -12,6 +12,10 @@
 struct gid_entry {
 	struct gid gid;
 	bool roce_v2;
+	/* Of the guest's interface that has the GID, as in struct route. */
+	uint8_t mac[ETH_ALEN];
+	bool tagged;
+	uint16_t vlan_id;
 };
 
 int nic_set_gid(struct nic *nic, uint32_t index, const struct gid_entry *entry,
@@ -22,7 +26,10 @@ bool nic_gid(const struct nic *nic, uint32_t index, struct gid_entry *entry);
 uint32_t nic_default_gid_index(const struct nic *nic);
 /*
  * Fills the addresses of `route` for packets from a GID of ours to `dgid`. Refuses an empty slot
- * with EINVAL, and with ETIMEDOUT where a real host would find no neighbour.
+ * with EINVAL, with ETIMEDOUT where a real host would find no neighbour, and with ENETUNREACH where
+ * it would have no route. On the switch the slot also gives the RoCE version, the source MAC and
+ * the VLAN. A guest finds its neighbours itself, so the caller adds the destination MAC that it
+ * gave.
  */
 int nic_route(struct nic *nic, uint32_t sgid_index, const struct gid *dgid, struct route *route,
 	      struct refusal *why);

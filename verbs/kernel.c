@@ -48,10 +48,11 @@ static int fill_gid_table(struct device *dev, struct refusal *why)
 	for (size_t i = 0; !err && i < ARRAY_SIZE(addresses); i++) {
 		if (has_v1)
 			err = nic_set_gid(dev->nic, index++,
-					  &(struct gid_entry){ addresses[i], false }, why);
+					  &(struct gid_entry){ .gid = addresses[i] }, why);
 		if (!err)
-			err = nic_set_gid(dev->nic, index++,
-					  &(struct gid_entry){ addresses[i], true }, why);
+			err = nic_set_gid(
+				dev->nic, index++,
+				&(struct gid_entry){ .gid = addresses[i], .roce_v2 = true }, why);
 	}
 	return err;
 }

@@ -115,10 +115,10 @@ bool link_loops_back(const struct link *link, const struct route *route);
 /* What one packet of `length` payload bytes takes of link_info.window. */
 uint32_t link_cost(uint32_t length);
 /*
- * How many of `count` unacknowledged packets of `length` bytes may go to `peer` now without filling
- * its buffer. `all_sent` says that those admitted earlier have left, so that it can look again.
+ * How many of `count` unacknowledged packets of `length` bytes may take `route` now without filling
+ * a buffer. `all_sent` says that those admitted earlier have left, so that it can look again.
  */
-uint32_t link_admit(struct link *link, const struct gid *peer, uint32_t length, uint32_t count,
+uint32_t link_admit(struct link *link, const struct route *route, uint32_t length, uint32_t count,
 		    bool all_sent);
 
 /*

@@ -56,18 +56,19 @@ static uint32_t backlog_of(struct link *link, const struct route *route)
 	return port_backlog(link, route, link->now);
 }
 
-uint32_t link_admit(struct link *link, const struct gid *peer, uint32_t length, uint32_t count,
+uint32_t link_admit(struct link *link, const struct route *route, uint32_t length, uint32_t count,
 		    bool all_sent)
 {
+	const struct gid *peer = &route->dst;
 	uint32_t cost = link_cost(length), window = MAX(link->info.window, cost), admitted = 0;
 
-	if (link->config.offline || link_is_local(link, peer) ||
+	if (link->config.offline || link_loops_back(link, route) ||
 	    !(link->queue || is_watchable(peer)))
 		return count;
 	if (!gid_equal(&link->pause.peer, peer))
 		link->pause.credit = 0;
 	if (link->pause.credit < cost && all_sent) {
-		uint32_t backlog = backlog_of(link, &(struct route){ .dst = *peer });
+		uint32_t backlog = backlog_of(link, route);
 
 		link->pause.peer = *peer;
 		link->pause.credit = window - MIN(window, backlog);

@@ -159,7 +159,7 @@ void qp_detach_groups(struct qp *qp)
 void group_receive(struct nic *nic, const struct route *route, const struct packet *packet)
 {
 	const struct group *group = find_group(nic, &route->dst);
-	bool ours = link_is_local(nic->link, &route->src);
+	bool ours = link_is_local(nic->link, &route->src) || mac_equal(route->smac, nic->port->mac);
 
 	if (!group)
 		return;

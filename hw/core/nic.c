@@ -192,6 +192,7 @@ void nic_set_port(struct nic *nic, bool up)
 	if (nic->port_down == !up)
 		return;
 	nic->port_down = !up;
+	link_set_down(nic->link, !up);
 	if (!up)
 		nic_count(nic, COUNTER_link_downed);
 	nic_raise(nic,

@@ -4,6 +4,7 @@
 
 #include "hw/core/qp.h"
 #include "hw/core/trace.h"
+#include "wire/ethernet.h"
 
 #define PKEY_BASE_MASK 0x7fff
 
@@ -47,36 +48,65 @@ static bool same_network(const struct gid *src, const struct gid *dst)
 	       (!gid_is_loopback(src) || gid_is_loopback(dst));
 }
 
+static int refuse_empty_gid(const struct nic *nic, uint32_t index, struct refusal *why)
+{
+	uint32_t slots = nic->model->gid_tbl_len;
+
+	refuse(why, "empty-gid", EINVAL, "GID index %u is %s; the table has %u slots", index,
+	       index < slots ? "empty" : "out of range", slots);
+	if (nic->port->kind == LINK_GUEST)
+		return -EINVAL;
+	return refusal_append(why, ", and %s is at index %u", gid_format(&nic->port->addr).text,
+			      nic_default_gid_index(nic));
+}
+
+/* A socket has no link-local address, so such a GID stands for the address that it was made from.
+ */
+static int route_by_socket(struct nic *nic, uint32_t sgid_index, struct route *route,
+			   struct refusal *why)
+{
+	const struct gid sgid = route->src, dgid = route->dst;
+	bool remote = !link_is_local(nic->link, &dgid);
+
+	if (gid_is_link_local(&sgid) && remote && gid_is_ipv4(&nic->port->addr) &&
+	    gid_from_link_local(&dgid, &route->dst))
+		route->src = nic->port->addr;
+	if (gid_is_zero(&dgid) || !same_network(&route->src, &route->dst) ||
+	    (gid_is_link_local(&route->src) && remote))
+		return refuse(
+			why, "no-neighbour", ETIMEDOUT,
+			"no neighbour answers for %s from GID index %u (%s); this NIC's routable GID is index %u (%s)",
+			gid_format(&dgid).text, sgid_index, gid_format(&sgid).text,
+			nic_default_gid_index(nic), gid_format(&nic->port->addr).text);
+	return 0;
+}
+
 int nic_route(struct nic *nic, uint32_t sgid_index, const struct gid *dgid, struct route *route,
 	      struct refusal *why)
 {
+	enum link_kind kind = nic->port->kind;
 	struct gid_entry source;
 
 	if (!nic_gid(nic, sgid_index, &source))
-		return refuse(why, "empty-gid", EINVAL,
-			      "GID index %u is %s; the table has %u slots, and %s is at index %u",
-			      sgid_index,
-			      sgid_index < nic->model->gid_tbl_len ? "empty" : "out of range",
-			      nic->model->gid_tbl_len, gid_format(&nic->port->addr).text,
-			      nic_default_gid_index(nic));
+		return refuse_empty_gid(nic, sgid_index, why);
 	route->src = source.gid;
 	route->dst = *dgid;
+	if (kind != LINK_SOCKET) {
+		route->roce_v1 = !source.roce_v2;
+		route->tagged = source.tagged;
+		route->vlan = source.tagged ? source.vlan_id & VLAN_ID_MASK : 0;
+		memcpy(route->smac, source.mac, ETH_ALEN);
+	}
+	if (kind == LINK_GUEST)
+		return 0;
 	if (gid_is_multicast(dgid)) {
 		if (gid_is_ipv4(dgid) == gid_is_ipv4(&nic->port->addr))
 			route->src = nic->port->addr;
 		return 0;
 	}
-	if (gid_is_link_local(&route->src) && !link_is_local(nic->link, dgid) &&
-	    gid_is_ipv4(&nic->port->addr) && gid_from_link_local(dgid, &route->dst))
-		route->src = nic->port->addr;
-	if (gid_is_zero(dgid) || !same_network(&route->src, &route->dst) ||
-	    (gid_is_link_local(&route->src) && !link_is_local(nic->link, dgid)))
-		return refuse(
-			why, "no-neighbour", ETIMEDOUT,
-			"no neighbour answers for %s from GID index %u (%s); this NIC's routable GID is index %u (%s)",
-			gid_format(dgid).text, sgid_index, gid_format(&source.gid).text,
-			nic_default_gid_index(nic), gid_format(&nic->port->addr).text);
-	return 0;
+	if (kind == LINK_NET)
+		return link_check_route(nic->link, route, why);
+	return route_by_socket(nic, sgid_index, route, why);
 }
 
 static uint64_t payload_bytes(const struct packet *packets, unsigned int count)
@@ -193,6 +223,22 @@ unsigned int port_deliver(struct qp *qp, const struct route *route, const struct
 	return taken;
 }
 
+/* The switch delivers by MAC, and leaves the destination GID, the version and the VLAN to us. */
+static bool is_for_us(const struct nic *nic, const struct route *route)
+{
+	if (nic->port->kind == LINK_SOCKET || gid_is_multicast(&route->dst))
+		return true;
+	for (uint32_t index = 0; index < nic->model->gid_tbl_len; index++) {
+		const struct gid_entry *entry = &nic->gids[index];
+		uint16_t vlan_id = entry->tagged ? entry->vlan_id : 0;
+
+		if (gid_equal(&entry->gid, &route->dst) && entry->roce_v2 != route->roce_v1 &&
+		    vlan_id == (route->vlan & VLAN_ID_MASK))
+			return !gid_is_zero(&route->dst);
+	}
+	return false;
+}
+
 static void receive(void *context, const struct route *route, const struct packet *packets,
 		    unsigned int count)
 {
@@ -204,6 +250,15 @@ static void receive(void *context, const struct route *route, const struct packe
 	}
 	nic->counters[COUNTER_port_rcv_packets] += count;
 	nic->counters[COUNTER_port_rcv_data] += payload_bytes(packets, count);
+	if (unlikely(!is_for_us(nic, route))) {
+		nic->counters[COUNTER_rx_unknown_gid] += count;
+		nic_explain(nic, 0, NOTE_ROUTINE, "no-such-gid",
+			    "dropped %s from %s: the GID table has no %s for RoCE v%d in VLAN %u",
+			    opcodes[packets->opcode].name, gid_format(&route->src).text,
+			    gid_format(&route->dst).text, route->roce_v1 ? 1 : 2,
+			    route->vlan & VLAN_ID_MASK);
+		return;
+	}
 	for (const struct packet *packet = packets; packet < packets + count; packet++) {
 		struct qp *qp = id_table_get(&nic->qps, packet->dest_qpn);
 

@@ -93,6 +93,8 @@ static bool decode_av(struct wqe *wqe, struct send_wr *wr)
 		refusal_prefix(&why, "the address vector has no route: ");
 		send_wr_refuse(wr, IBV_WC_LOC_QP_OP_ERR, &why);
 	}
+	if (wqe->queue.nic->port->kind == LINK_GUEST)
+		memcpy(route->dmac, av + offsetof(struct mlx5_wqe_av, rmac), ETH_ALEN);
 	route->traffic_class = field_get_be(av, av_tclass);
 	route->hop_limit = field_get_be(av, av_hop_limit);
 	route->flow_label = field_get_be(av, av_flow_label);

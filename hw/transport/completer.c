@@ -175,7 +175,7 @@ static const char *silence_hint(const struct qp *qp)
 		return "the port is down";
 	if (qp->attr.mtu > nic->port->mtu && STAILQ_FIRST(&qp->req.queue)->length > nic->port->mtu)
 		return "path_mtu is above the port's active MTU, so full packets are dropped";
-	if (!link_is_local(nic->link, &qp->attr.route.dst))
+	if (!link_loops_back(nic->link, &qp->attr.route))
 		return "check the peer's GID, QP number, PSN and state";
 	if (!peer)
 		return "there is no such QP";

@@ -275,7 +275,7 @@ static enum step send_payload(struct turn *turn, struct send_wr *wr)
 	count = MIN(MIN(count, wr->psn_count - index),
 		    MIN(turn->allowance, req->window - in_flight(req)));
 	if (!qp_is_reliable(qp))
-		count = link_admit(qp->nic->link, &turn->route.dst, MIN(wr->length, mtu), count,
+		count = link_admit(qp->nic->link, &turn->route, MIN(wr->length, mtu), count,
 				   !burst->count);
 	if (!count && burst->count)
 		return STEP_BURST_FULL;

@@ -1,3 +1,6 @@
+C_TESTS += tests/hw/core/guest_port
+tests_hw_core_guest_port_LDADD = libsim.a $(TEST_LIBS)
+
 C_TESTS += tests/hw/transport/errors
 tests_hw_transport_errors_LDADD = $(VERBS_TEST_LIBS)
 

@@ -166,7 +166,8 @@ struct board *board_new(const char *model, enum qp_type type, bool strict)
 		errx(EXIT_FAILURE, "%s", why->text);
 	board->nic = nic_new(&config, &board->host, board->link);
 	nic_attach(board->nic, &front_end_ops, board);
-	if (nic_set_gid(board->nic, 1, &(struct gid_entry){ link.addr, true }, why) ||
+	if (nic_set_gid(board->nic, 1, &(struct gid_entry){ .gid = link.addr, .roce_v2 = true },
+			why) ||
 	    nic_alloc_pd(board->nic, &board->pd, why) ||
 	    nic_alloc_uar(board->nic, 0, &board->uar, why) || create_queues(board, type))
 		errx(EXIT_FAILURE, "%s", why->text);

@@ -237,7 +237,7 @@ END_TEST
 
 static uint32_t admit(const struct route *route)
 {
-	return link_admit(a.link, &route->dst, 1024, 64, true);
+	return link_admit(a.link, route, 1024, 64, true);
 }
 
 START_TEST(unacknowledged_traffic_pauses_for_a_full_port_alone)
