@@ -3,12 +3,14 @@
 
 #include "util/refusal.h"
 
+struct model;
 struct nic;
 struct pci_function;
 
 /* Every BAR is 64-bit memory, so BAR n takes the registers 2n and 2n + 1 of config space. */
 #define PCI_FUNCTION_BARS 3
 #define PCI_FUNCTION_MAX_VECTORS 256
+#define PCI_FUNCTION_MAX_CAPABILITY 64
 
 struct pci_identity {
 	uint16_t vendor, device;
@@ -36,6 +38,13 @@ struct pci_function_ops {
 	void (*bar_write)(struct pci_function *function, unsigned int bar, uint64_t offset,
 			  const void *data, size_t size);
 	/*
+	 * Needed only with a vendor-specific capability. They get the aligned 32-bit accesses that
+	 * follow its header of 4 bytes, with `offset` counted from the start of that header.
+	 */
+	uint32_t (*capability_read)(struct pci_function *function, unsigned int offset);
+	void (*capability_write)(struct pci_function *function, unsigned int offset,
+				 uint32_t value);
+	/*
 	 * Returns to the state at power-on, with every object destroyed. The guest has asked for
 	 * it, has rebooted or is gone, so its memory may be out of reach already.
 	 */
@@ -59,8 +68,16 @@ struct pci_function {
 	struct pci_identity identity;
 	uint64_t bar_size[PCI_FUNCTION_BARS]; /* a power of two from 4 KiB, or 0 for none */
 	struct pci_msix msix;
+	/* Of its vendor-specific capability: 0 for none, or up to PCI_FUNCTION_MAX_CAPABILITY. */
+	uint8_t capability_size;
 };
 
-/* Attaches a vendor's firmware to a new NIC, as its front end. `nic` and `slot` outlive it. */
+/*
+ * Attaches a vendor's firmware to a new NIC, which is not locked, as its front end. `nic` and
+ * `slot` outlive it. The objects that it creates have owner 0.
+ */
 typedef int pci_function_new(struct nic *nic, struct pci_slot *slot, struct pci_function **function,
 			     struct refusal *why);
+
+/* NULL if the firmware of the model's vendor is not modelled. */
+pci_function_new *pci_function_find(const struct model *model);

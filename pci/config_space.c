@@ -61,6 +61,13 @@ static void define_msix(struct config_space *config, const struct pci_msix *msix
 	define(config, MSIX + PCI_MSIX_PBA, 4, msix->pending | bar_register, 0);
 }
 
+static void define_vendor_capability(struct config_space *config, uint8_t size)
+{
+	define(config, MSIX + PCI_CAP_LIST_NEXT, 1, CONFIG_VENDOR_CAPABILITY, 0);
+	define(config, CONFIG_VENDOR_CAPABILITY + PCI_CAP_LIST_ID, 1, PCI_CAP_ID_VNDR, 0);
+	define(config, CONFIG_VENDOR_CAPABILITY + PCI_CAP_FLAGS, 1, size, 0);
+}
+
 void config_reset(struct config_space *config, const struct pci_function *function)
 {
 	memset(config, 0, sizeof(*config));
@@ -72,6 +79,8 @@ void config_reset(struct config_space *config, const struct pci_function *functi
 			       ~(function->bar_size[bar] - 1));
 	define_express(config);
 	define_msix(config, &function->msix);
+	if (function->capability_size)
+		define_vendor_capability(config, function->capability_size);
 }
 
 bool config_write(struct config_space *config, size_t offset, const uint8_t *data, size_t size)

@@ -5,6 +5,9 @@
 
 #include "hw/pci_function.h"
 
+/* Where the vendor-specific capability is. Only its header is kept here. */
+#define CONFIG_VENDOR_CAPABILITY 0xc0
+
 struct config_space {
 	uint8_t bytes[PCI_CFG_SPACE_EXP_SIZE];
 	uint8_t writable[PCI_CFG_SPACE_EXP_SIZE]; /* the bits of each byte that a write changes */

@@ -1,5 +1,6 @@
 #include "pci/device.h"
 
+#include <endian.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -243,6 +244,29 @@ static int check_access(const struct pci_device *device, const struct vfio_user_
 	return 0;
 }
 
+/* The offset of a register in the vendor's capability, or 0 if the access is not to one. */
+static unsigned int vendor_register(const struct pci_device *device,
+				    const struct vfio_user_access *access)
+{
+	uint64_t offset = access->offset - CONFIG_VENDOR_CAPABILITY;
+	bool whole = access->count == sizeof(uint32_t) && offset % sizeof(uint32_t) == 0;
+
+	return whole && offset < device->function->capability_size ? offset : 0;
+}
+
+static void read_config(struct pci_device *device, struct vfio_user_access *access)
+{
+	unsigned int offset = vendor_register(device, access);
+	uint32_t value;
+
+	if (!offset) {
+		memcpy(access->data, device->config.bytes + access->offset, access->count);
+		return;
+	}
+	value = htole32(device->function->ops->capability_read(device->function, offset));
+	memcpy(access->data, &value, sizeof(value));
+}
+
 static int read_region(struct pci_device *device, struct pci_message *message, struct refusal *why)
 {
 	struct vfio_user_access *access = &message->payload.access;
@@ -252,7 +276,7 @@ static int read_region(struct pci_device *device, struct pci_message *message, s
 	if (err)
 		return err;
 	if (access->region == VFIO_PCI_CONFIG_REGION_INDEX) {
-		memcpy(access->data, device->config.bytes + access->offset, access->count);
+		read_config(device, access);
 	} else {
 		memset(access->data, 0, access->count);
 		device->function->ops->bar_read(device->function, access->region / 2,
@@ -263,8 +287,15 @@ static int read_region(struct pci_device *device, struct pci_message *message, s
 
 static void write_config(struct pci_device *device, const struct vfio_user_access *access)
 {
-	if (config_write(&device->config, access->offset, access->data, access->count))
+	unsigned int offset = vendor_register(device, access);
+	uint32_t value;
+
+	if (offset) {
+		memcpy(&value, access->data, sizeof(value));
+		device->function->ops->capability_write(device->function, offset, le32toh(value));
+	} else if (config_write(&device->config, access->offset, access->data, access->count)) {
 		reset(device);
+	}
 	device->memory.bus_master = config_bus_master(&device->config);
 }
 

@@ -1,2 +1,2 @@
 libnic_a_SOURCES += \
-	hw/engine/engine.h
+	hw/engine/engine.h hw/engine/pci_functions.c

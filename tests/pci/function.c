@@ -54,6 +54,18 @@ static void bar_write(struct pci_function *function, unsigned int bar, uint64_t 
 		toy->device.slot.raise(&toy->device.slot, toy->registers.raise);
 }
 
+static uint32_t capability_read(struct pci_function *function, unsigned int offset)
+{
+	assert(offset == 4 || offset == 8);
+	return toy_of(function)->registers.length + offset;
+}
+
+static void capability_write(struct pci_function *function, unsigned int offset, uint32_t value)
+{
+	assert(offset == 4 || offset == 8);
+	toy_of(function)->registers.length = value;
+}
+
 static void reset(struct pci_function *function)
 {
 	struct toy *toy = toy_of(function);
@@ -63,13 +75,15 @@ static void reset(struct pci_function *function)
 
 void toy_init(struct toy *toy)
 {
-	static const struct pci_function_ops ops = { bar_read, bar_write, reset, NULL };
+	static const struct pci_function_ops ops = { bar_read,	       bar_write, capability_read,
+						     capability_write, reset,	  NULL };
 
 	toy->function = (struct pci_function){
 		.ops = &ops,
 		.identity = { TOY_VENDOR, TOY_DEVICE, 0xaaaa, 0xbbbb, 0x020000, 7 },
 		.bar_size = { TOY_BAR0_SIZE, TOY_BAR1_SIZE },
 		.msix = { .vectors = TOY_VECTORS, .table = 0x2000, .pending = 0x3000 },
+		.capability_size = 12,
 	};
 	toy->registers = (struct toy_registers){ 0 };
 	pci_device_init(&toy->device);

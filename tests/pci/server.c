@@ -250,6 +250,17 @@ START_TEST(config_space_enumerates)
 }
 END_TEST
 
+START_TEST(vendor_capability_belongs_to_the_function)
+{
+	uint32_t at = find_capability(9);
+
+	ck_assert_uint_eq(get(CONFIG, at, 4), 0x0c0009);
+	put(CONFIG, at + 4, 4, 0x12345600);
+	ck_assert_uint_eq(get(CONFIG, at + 8, 4), 0x12345608);
+	ck_assert_uint_eq(get(CONFIG, at + 12, 4), 0);
+}
+END_TEST
+
 START_TEST(posted_writes_arrive_in_order_with_no_reply)
 {
 	for (uint32_t i = 1; i <= 100; i++)
@@ -490,6 +501,7 @@ Suite *test_suite(void)
 	TCase *cases[] = {
 		ADD_TEST(suite, describes_its_regions_and_interrupts),
 		ADD_TEST(suite, config_space_enumerates),
+		ADD_TEST(suite, vendor_capability_belongs_to_the_function),
 		ADD_TEST(suite, posted_writes_arrive_in_order_with_no_reply),
 		ADD_ROWS(suite, bad_command_is_refused_and_harmless, bad_commands),
 		ADD_ROWS(suite, bad_size_ends_only_that_connection, bad_sizes),
