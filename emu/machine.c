@@ -17,7 +17,6 @@
 /* The sweep waits a sixteenth of the time for which it has found nothing, within these bounds. */
 #define SWEEP_MIN (15 * USEC)
 #define SWEEP_MAX (8 * MSEC)
-#define SWEEP_THOROUGH SEC
 
 static struct machine *machine_of(struct host *host)
 {
@@ -135,19 +134,28 @@ void machine_sweep_soon(struct machine *machine)
 	nic_unlock(nic);
 }
 
+static uint64_t next_sweep(const struct machine *machine, enum sweep_result result, uint64_t time)
+{
+	uint64_t pause = (time - machine->last_rang) / 16;
+
+	if (result == SWEEP_UNNEEDED)
+		return NEVER;
+	if (result == SWEEP_CHECKS_ONLY)
+		return machine->last_check + DOORBELL_CHECK_PERIOD;
+	return time + MIN(SWEEP_MAX, MAX(SWEEP_MIN, pause));
+}
+
 static void sweep(struct machine *machine, uint64_t time)
 {
-	bool thorough = time - machine->last_thorough >= SWEEP_THOROUGH;
-	enum sweep_result result = device_sweep(machine->dev, thorough);
+	bool check = time - machine->last_check >= DOORBELL_CHECK_PERIOD;
+	enum sweep_result result = device_sweep(machine->dev, check);
 
-	if (thorough)
-		machine->last_thorough = time;
+	if (check)
+		machine->last_check = time;
 	if (result == SWEEP_RANG)
 		machine->last_rang = time;
-	machine->sweep_due =
-		result == SWEEP_UNNEEDED ?
-			NEVER :
-			time + MIN(SWEEP_MAX, MAX(SWEEP_MIN, (time - machine->last_rang) / 16));
+	machine->sweeps_registers = result >= SWEEP_QUIET;
+	machine->sweep_due = next_sweep(machine, result, time);
 }
 
 static void *watch(void *arg)
@@ -173,7 +181,7 @@ static void *watch(void *arg)
 			machine->timer_due = NEVER;
 		/* A packet is often answered by a post. */
 		if ((fds[0].revents || fds[2].revents) && nic_poll(nic) &&
-		    machine->sweep_due != NEVER) {
+		    machine->sweeps_registers) {
 			machine->last_rang = time;
 			machine->sweep_due = MIN(machine->sweep_due, time + SWEEP_MIN);
 		}

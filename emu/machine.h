@@ -19,8 +19,9 @@ struct machine {
 	/* Under the NIC's lock. */
 	bool stopping;
 	uint64_t timer_due;
-	uint64_t sweep_due; /* NEVER while the preload sees every doorbell */
-	uint64_t last_rang, last_thorough;
+	uint64_t sweep_due; /* NEVER while there is nothing to sweep or check */
+	uint64_t last_rang, last_check;
+	bool sweeps_registers;
 };
 
 /* Adds its device to the daemon's kernel. */
@@ -33,5 +34,5 @@ void machine_free(struct machine *machine);
 
 /* Answers the doorbells and runs one round of the NIC. True if it has more to do. */
 bool machine_serve(struct machine *machine);
-/* There may be a new context whose doorbells the preload does not see. */
+/* There may be a new register whose doorbells the preload does not see. */
 void machine_sweep_soon(struct machine *machine);

@@ -93,6 +93,7 @@ static int64_t context_call(const struct client *client, struct call *call, stru
 			    const struct request *request)
 {
 	const struct device *dev = container_of(file, struct ucontext, file)->dev;
+	int result;
 
 	switch (request->op) {
 	case REQUEST_IOCTL:
@@ -101,8 +102,13 @@ static int64_t context_call(const struct client *client, struct call *call, stru
 		machine_sweep_soon(client->daemon->machines[dev->index]);
 		return file->ops->mmap(file, call, request->address, request->length);
 	case REQUEST_BELLS:
-		machine_sweep_soon(client->daemon->machines[dev->index]);
 		return context_bells(file, call);
+	case REQUEST_DRAIN:
+		return context_drain(file, call);
+	case REQUEST_RAW_QUEUE:
+		result = context_raw_queue(file, call, request->kind, request->address);
+		machine_sweep_soon(client->daemon->machines[dev->index]);
+		return result;
 	case REQUEST_POSTING:
 		return context_posting(file, call, request->verb);
 	case REQUEST_FAILED:

@@ -1,80 +1,260 @@
 #include "verbs/doorbell.h"
 
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "util/shortage.h"
 #include "verbs/driver.h"
 
-static void ring_qp(struct uobject *object)
+static struct uqp *qp_by_handle(const struct ucontext *uctx, uint32_t handle)
 {
-	nic_assume_qp_rung(object->uctx->dev->nic, uqp_of_object(object)->qpn);
+	return uqp_of_object(id_table_get(&uctx->objects[OBJECT_QP], handle));
 }
 
-static void ring_cq(struct uobject *object)
+/* NULL unless the object is a QP that this context can ring. */
+static struct uqp *ringable_qp(struct uobject *object)
 {
-	const struct device *dev = object->uctx->dev;
-	struct ucq *cq = container_of(object, struct ucq, base);
+	struct uqp *qp = object && !object->opened ? uqp_of_object(object) : NULL;
 
-	if (dev->driver->read_arming)
-		dev->driver->read_arming(cq);
+	return qp && qp->send_cq ? qp : NULL;
+}
+
+/* A register is 0 until its first use, and no send doorbell is. */
+static void prepare_word(struct ucontext *uctx, uint32_t offset)
+{
+	atomic_compare_exchange_strong(doorbell_word(uctx->bells, offset), &(uint64_t){ 0 },
+				       NO_DOORBELL);
+}
+
+void doorbells_init(struct ucontext *uctx)
+{
+	const struct doorbell_register *registers = uctx->doorbells.registers;
+	struct bell_page *page = uctx->bells;
+	pthread_mutexattr_t shared;
+
+	memcpy(page->registers, registers, sizeof(page->registers));
+	prepare_word(uctx, registers[DOORBELL_ARM].offset);
+	if (registers[DOORBELL_SRQ].exists)
+		prepare_word(uctx, registers[DOORBELL_SRQ].offset);
+	pthread_mutexattr_init(&shared);
+	pthread_mutexattr_setpshared(&shared, PTHREAD_PROCESS_SHARED);
+	pthread_mutexattr_setrobust(&shared, PTHREAD_MUTEX_ROBUST);
+	pthread_mutex_init(&page->queueing, &shared);
+	pthread_mutex_init(&page->arming, &shared);
+	pthread_mutexattr_destroy(&shared);
+}
+
+void doorbells_fini(struct ucontext *uctx)
+{
+	free(uctx->doorbells.swept_offsets);
+}
+
+static bool sweeps_arms(const struct ucontext *uctx)
+{
+	return uctx->doorbells.has_raw_cqs || !uctx->bells->wrapped;
+}
+
+static bool sweeps_sends_at(const struct ucontext *uctx, uint32_t offset)
+{
+	for (size_t i = 0; i < uctx->doorbells.swept_count; i++)
+		if (uctx->doorbells.swept_offsets[i] == offset)
+			return true;
+	return false;
+}
+
+static int start_sweeping(struct uqp *qp, struct refusal *why)
+{
+	struct context_doorbells *doorbells = &qp->base.uctx->doorbells;
+	uint32_t *offsets;
+
+	qp->doorbell.is_raw = true;
+	if (sweeps_sends_at(qp->base.uctx, qp->doorbell.offset))
+		return 0;
+	offsets = reallocarray(doorbells->swept_offsets, doorbells->swept_count + 1,
+			       sizeof(*offsets));
+	if (!offsets)
+		return refuse_memory(why, "a doorbell register");
+	offsets[doorbells->swept_count++] = qp->doorbell.offset;
+	doorbells->swept_offsets = offsets;
+	return 0;
+}
+
+int doorbells_add_qp(struct uqp *qp, struct refusal *why)
+{
+	struct ucontext *uctx = qp->base.uctx;
+
+	if (!qp->send_cq)
+		return 0;
+	prepare_word(uctx, qp->doorbell.offset);
+	prepare_word(uctx,
+		     qp->doorbell.offset + uctx->doorbells.registers[DOORBELL_SEND].alternate);
+	uctx->bells->send_offsets[qp->base.handle] = qp->doorbell.offset;
+	return uctx->bells->wrapped ? 0 : start_sweeping(qp, why);
+}
+
+int doorbells_take_over(struct ucontext *uctx, enum doorbell_kind kind, uint32_t handle,
+			struct refusal *why)
+{
+	struct uqp *qp = ringable_qp(id_table_get(&uctx->objects[OBJECT_QP], handle));
+
+	nic_set_uar_stock(uctx->dev->nic, uctx->uar_number, false);
+	if (kind == DOORBELL_ARM)
+		uctx->doorbells.has_raw_cqs = true;
+	return kind == DOORBELL_SEND && qp ? start_sweeping(qp, why) : 0;
+}
+
+/* All the pages of a context are one UAR to the NIC. True if there was a doorbell. */
+static bool write_register(const struct ucontext *uctx, uint32_t offset, uint64_t value)
+{
+	if (value == NO_DOORBELL)
+		return false;
+	nic_write_uar(uctx->dev->nic, uctx->uar_number, offset % getpagesize(), value);
+	return true;
+}
+
+static void assume_qps_rung(const struct ucontext *uctx, uint32_t offset)
+{
+	struct uobject *object;
+
+	ID_TABLE_FOREACH(object, &uctx->objects[OBJECT_QP]) {
+		const struct uqp *qp = ringable_qp(object);
+
+		/* An early assumption would stay with the QP until it can send. */
+		if (qp && qp->doorbell.offset == offset && uqp_status(qp).state >= IBV_QPS_RTS)
+			nic_assume_qp_rung(uctx->dev->nic, qp->qpn);
+	}
+}
+
+/* A doorbell that the program writes by itself may lie under any that is found in its register. */
+static void assume_overwritten(const struct ucontext *uctx, uint32_t offset)
+{
+	const struct ucq *cq;
+
+	if (sweeps_sends_at(uctx, offset))
+		assume_qps_rung(uctx, offset);
+	if (offset == uctx->doorbells.registers[DOORBELL_ARM].offset && sweeps_arms(uctx))
+		ID_TABLE_FOREACH(cq, &uctx->objects[OBJECT_CQ])
+			nic_assume_cq_rung(uctx->dev->nic, cq->cqn);
+}
+
+static bool write_values(const struct ucontext *uctx, const struct bell *bell)
+{
+	uint32_t alternate = uctx->doorbells.registers[DOORBELL_SEND].alternate;
+	bool first = write_register(uctx, bell->offset, bell->values[0]);
+	bool second = write_register(uctx, bell->offset + alternate, bell->values[1]);
+
+	return first || second;
+}
+
+static void answer_send(const struct ucontext *uctx, const struct bell *bell)
+{
+	struct uqp *qp = qp_by_handle(uctx, bell->handle);
+
+	if (!qp)
+		return;
+	if (bell->overwritten)
+		nic_assume_qp_rung(uctx->dev->nic, qp->qpn);
+	else if (!write_values(uctx, bell))
+		qp->doorbell.was_left_out = true;
+}
+
+static void answer_srq(const struct ucontext *uctx, const struct bell *bell)
+{
+	struct usrq *srq = id_table_get(&uctx->objects[OBJECT_SRQ], bell->handle);
+
+	if (!srq || !uctx->doorbells.registers[DOORBELL_SRQ].exists)
+		return;
+	srq->posted += bell->receives;
+	if (bell->overwritten)
+		write_register(uctx, bell->offset, uctx->dev->driver->srq_doorbell(srq));
 	else
-		nic_assume_cq_rung(dev->nic, cq->cqn);
+		write_values(uctx, bell);
 }
 
-void srq_flush_doorbells(void *front_end, void *srq)
+static void answer(const struct ucontext *uctx, const struct bell *bell)
 {
-	const struct device *dev = front_end;
+	const struct uqp *qp;
 
-	dev->driver->read_srq_doorbell(srq);
+	switch (bell->kind) {
+	case BELL_SEND:
+		answer_send(uctx, bell);
+		break;
+	case BELL_SRQ:
+		answer_srq(uctx, bell);
+		break;
+	case BELL_OTHER:
+		if (!bell->overwritten)
+			write_values(uctx, bell);
+		break;
+	default:
+		qp = qp_by_handle(uctx, bell->handle);
+		if (qp)
+			nic_poll_qp(uctx->dev->nic, qp->qpn);
+		return;
+	}
+	assume_overwritten(uctx, bell->offset);
 }
 
-/* Reads before it writes, so that an idle word stays in every cache. */
-static uint64_t take(_Atomic uint64_t *word)
+static bool drain_queue(struct ucontext *uctx)
 {
-	return atomic_load(word) ? atomic_exchange(word, 0) : 0;
+	struct bell_page *page = uctx->bells;
+	uint32_t *consumed = &uctx->doorbells.consumed;
+	/* Pairs with the preload's store in push_and_unlock(). */
+	uint32_t produced = atomic_load_explicit(&page->produced, memory_order_acquire);
+
+	if (produced == *consumed)
+		return false;
+	if (produced - *consumed > BELL_QUEUE_SIZE)
+		*consumed = produced - BELL_QUEUE_SIZE;
+	while (*consumed != produced) {
+		struct bell bell = page->queue[(*consumed)++ % BELL_QUEUE_SIZE];
+
+		answer(uctx, &bell);
+	}
+	atomic_store_explicit(&page->consumed, produced, memory_order_release);
+	return true;
 }
 
-#define FOR_EACH_BIT(index, word, base)                                             \
-	for (uint64_t bits_##index = take(word), index;                             \
-	     bits_##index &&                                                        \
-	     (index = 64 * (uint64_t)(base) + __builtin_ctzll(bits_##index), true); \
-	     bits_##index &= bits_##index - 1)
-
-static bool answer(struct bell_set *set, const struct id_table *objects,
-		   void (*ring)(struct uobject *))
+static bool sweep_register(const struct ucontext *uctx, uint32_t offset, uint32_t alternate)
 {
+	struct bell bell = take_register(uctx->bells, offset, alternate);
+
+	if (!write_values(uctx, &bell))
+		return false;
+	assume_overwritten(uctx, offset);
+	return true;
+}
+
+static void note_unwrapped(struct ucontext *uctx)
+{
+	if (!uctx->doorbells.unwrapped_is_reported)
+		nic_explain(
+			uctx->dev->nic, uctx->doorbells.opener, NOTE_EMULATOR, "context-unwrapped",
+			"a context was opened past the preload's hooks, so its doorbells are polled: it is slow, it may lose events, and no rule fails its posts");
+	uctx->doorbells.unwrapped_is_reported = true;
+	uctx->doorbells.rang_unwrapped = true;
+}
+
+static bool sweep(struct ucontext *uctx)
+{
+	const struct context_doorbells *doorbells = &uctx->doorbells;
+	uint32_t alternate = doorbells->registers[DOORBELL_SEND].alternate;
 	bool any = false;
 
-	for (size_t top = 0; top < ARRAY_SIZE(set->top); top++) {
-		FOR_EACH_BIT(middle, &set->top[top], top) {
-			FOR_EACH_BIT(leaf, &set->middle[middle], middle) {
-				FOR_EACH_BIT(handle, &set->leaves[leaf], leaf) {
-					struct uobject *object = id_table_get(objects, handle);
-
-					if (object)
-						ring(object);
-					any = true;
-				}
-			}
-		}
-	}
+	for (size_t i = 0; i < doorbells->swept_count; i++)
+		any |= sweep_register(uctx, doorbells->swept_offsets[i], alternate);
+	if (sweeps_arms(uctx))
+		any |= sweep_register(uctx, doorbells->registers[DOORBELL_ARM].offset, 0);
+	if (any && !uctx->bells->wrapped)
+		note_unwrapped(uctx);
 	return any;
-}
-
-static bool sweep(struct ucontext *uctx, bool thorough)
-{
-	struct nic *nic = uctx->dev->nic;
-	bool changed = uctx->dev->driver->read_uar(uctx), wrapped = uctx->bells->wrapped;
-
-	nic_set_uar_stock(nic, uctx->uar_number, wrapped);
-	if (!wrapped && (changed || thorough))
-		nic_assume_uar_rung(nic, uctx->uar_number);
-	return changed;
 }
 
 bool context_answer_bells(struct ucontext *uctx)
 {
-	bool qps = answer(&uctx->bells->qps, &uctx->objects[OBJECT_QP], ring_qp);
-	bool cqs = answer(&uctx->bells->cqs, &uctx->objects[OBJECT_CQ], ring_cq);
+	bool queued = drain_queue(uctx), swept = sweep(uctx);
 
-	return sweep(uctx, false) || qps || cqs;
+	return queued || swept;
 }
 
 bool device_answer_bells(struct device *dev)
@@ -87,18 +267,74 @@ bool device_answer_bells(struct device *dev)
 	return any;
 }
 
-enum sweep_result device_sweep(struct device *dev, bool thorough)
+void srq_flush_doorbells(void *front_end, void *srq)
+{
+	context_answer_bells(((struct usrq *)srq)->base.uctx);
+}
+
+/* A record is ahead of its doorbell for a moment in every post, so this looks twice. */
+static void check_rung(struct nic *nic, struct uqp *qp)
+{
+	struct qp_doorbell *doorbell = &qp->doorbell;
+	uint32_t psn = uqp_status(qp).fresh_psn;
+	struct qp_progress progress;
+	bool is_stuck;
+
+	nic_inspect_qp(nic, qp->qpn, &progress, NULL);
+	is_stuck = progress.send_posted && progress.send_posted == doorbell->checked_posted &&
+		   psn == doorbell->checked_psn;
+	if (is_stuck && !doorbell->was_stuck)
+		nic_check_qp_rung(nic, qp->qpn);
+	doorbell->was_stuck = is_stuck;
+	doorbell->checked_posted = progress.send_posted;
+	doorbell->checked_psn = psn;
+	if (!progress.send_posted)
+		doorbell->was_left_out = false;
+}
+
+static void check_context(struct ucontext *uctx, bool strict)
+{
+	struct nic *nic = uctx->dev->nic;
+	struct uobject *object;
+
+	/* A provider may write the record after the doorbell, and the sweep have come between. */
+	if (uctx->doorbells.rang_unwrapped)
+		nic_assume_uar_rung(nic, uctx->uar_number);
+	uctx->doorbells.rang_unwrapped = false;
+	if (!strict && !uctx->doorbells.swept_count)
+		return;
+	ID_TABLE_FOREACH(object, &uctx->objects[OBJECT_QP]) {
+		struct uqp *qp = ringable_qp(object);
+
+		if (qp && qp->doorbell.is_raw)
+			nic_poll_qp(nic, qp->qpn);
+		if (qp && strict && (qp->doorbell.is_raw || qp->doorbell.was_left_out))
+			check_rung(nic, qp);
+	}
+}
+
+static enum sweep_result sweep_context(struct ucontext *uctx, bool check)
+{
+	bool strict = uctx->dev->config.nic.strict;
+	bool is_swept = uctx->doorbells.swept_count || sweeps_arms(uctx);
+	bool rang = (is_swept || check) && context_answer_bells(uctx);
+
+	if (check)
+		check_context(uctx, strict);
+	if (is_swept)
+		return rang ? SWEEP_RANG : SWEEP_QUIET;
+	return strict ? SWEEP_CHECKS_ONLY : SWEEP_UNNEEDED;
+}
+
+enum sweep_result device_sweep(struct device *dev, bool check)
 {
 	enum sweep_result result = SWEEP_UNNEEDED;
 	struct ucontext *uctx;
 
 	LIST_FOREACH(uctx, &dev->contexts, link) {
-		if (uctx->bells->wrapped)
-			continue;
-		if (sweep(uctx, thorough))
-			result = SWEEP_RANG;
-		else if (result == SWEEP_UNNEEDED)
-			result = SWEEP_QUIET;
+		enum sweep_result own = sweep_context(uctx, check);
+
+		result = MAX(result, own);
 	}
 	return result;
 }

@@ -1,22 +1,35 @@
-/* Finding out which queues an application has rung. Any thread, under the NIC's lock. */
+/*
+ * Passing a context's doorbells on to the NIC. The preload reports those that the provider writes;
+ * a register that the program writes by itself is swept. Any thread, under the NIC's lock.
+ */
 #pragma once
 
 #include "verbs/objects/objects.h"
 
-/* Hands the NIC the queues that the preload has flagged. True if there were any. */
+/* The driver has described the context's registers. */
+void doorbells_init(struct ucontext *uctx);
+void doorbells_fini(struct ucontext *uctx);
+/* The driver has chosen the register of a new QP. */
+int doorbells_add_qp(struct uqp *qp, struct refusal *why);
+/* The program has the raw rings of a QP, by its handle, or of a CQ. */
+int doorbells_take_over(struct ucontext *uctx, enum doorbell_kind kind, uint32_t handle,
+			struct refusal *why);
+
+/* Both return true if there were any. */
 bool context_answer_bells(struct ucontext *uctx);
 bool device_answer_bells(struct device *dev);
+/* For front_end_ops. */
+void srq_flush_doorbells(void *front_end, void *srq);
 
+/* In the order of urgency. */
 enum sweep_result {
-	SWEEP_UNNEEDED, /* the preload sees every doorbell */
+	SWEEP_UNNEEDED,	   /* the preload sees every doorbell */
+	SWEEP_CHECKS_ONLY, /* so it does, but --strict watches for those that never come */
 	SWEEP_QUIET,
 	SWEEP_RANG,
 };
 
-/*
- * For programs that write doorbells themselves: rings every queue of each such context whose UAR
- * has changed. `thorough` does so even if it has not, since a doorbell can repeat an earlier one.
- */
-enum sweep_result device_sweep(struct device *dev, bool thorough);
-/* For front_end_ops. */
-void srq_flush_doorbells(void *front_end, void *srq);
+/* How often a sweep should come with `check`, to look for work that waits for no doorbell. */
+#define DOORBELL_CHECK_PERIOD (250 * MSEC)
+
+enum sweep_result device_sweep(struct device *dev, bool check);

@@ -14,21 +14,19 @@ struct driver {
 	const char *vendor;
 	const char *module; /* the PCI driver's name in sysfs */
 	uint32_t abi_version;
-	size_t uar_size;	      /* for each context */
+	size_t uar_pages;	      /* for each context */
 	const struct method *methods; /* optional */
 
 	/* Refuses limits that the provider cannot express, before anything starts. */
 	int (*check_model)(const struct model *model, struct refusal *why);
 
+	/* It describes uctx->doorbells.registers too. */
 	int (*alloc_context)(struct command *cmd);
 	void (*free_context)(struct ucontext *uctx); /* optional */
 	/* The offset in uctx->uar that an mmap of the device at `offset` gets. */
 	int64_t (*mmap)(struct command *cmd, uint64_t offset, uint64_t length);
-	/* Passes on the doorbells that have been written since the last call. True if any was. */
-	bool (*read_uar)(struct ucontext *uctx);
-	/* Optional. Each passes on a doorbell that the wrappers have kept for that queue. */
-	void (*read_arming)(struct ucq *cq);
-	void (*read_srq_doorbell)(struct usrq *srq);
+	/* Where SRQs have a doorbell: the one that announces srq->posted receives. */
+	uint64_t (*srq_doorbell)(const struct usrq *srq);
 
 	int (*query_device)(struct command *cmd); /* optional: the extended query's driver part */
 	int (*alloc_pd)(struct command *cmd, struct upd *pd);
@@ -37,6 +35,7 @@ struct driver {
 	/* Each pins the queue's memory, completes `config` and gives the NIC the command. */
 	int (*create_cq)(struct command *cmd, struct ucq *cq, struct cq_config *config);
 	int (*create_srq)(struct command *cmd, struct usrq *srq, struct srq_config *config);
+	/* It sets qp->doorbell.offset too. */
 	int (*create_qp)(struct command *cmd, struct uqp *qp, struct qp_config *config);
 	int (*resize_cq)(struct command *cmd, struct ucq *cq, uint32_t cqe); /* FEATURE_RESIZE_CQ */
 	void (*destroy_qp)(struct uqp *qp);				     /* optional */
@@ -49,12 +48,6 @@ struct driver {
 	/* Writes the real WQE into that queue, which is empty and at index 0, and rings for it. */
 	int (*post_key_request)(struct command *cmd, struct key_queue *queue,
 				const struct key_request *request);
-
-	/*
-	 * Says why the provider refused a call, with refuse() or refuse_as(), and returns what they
-	 * return; 0 leaves it to the core, which knows the QP's own limits. `qp` may be NULL.
-	 */
-	int (*explain)(struct command *cmd, const struct failed_verb *failed, struct uqp *qp);
 };
 
 extern const struct driver mlx5_driver, hns_driver;

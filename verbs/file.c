@@ -11,6 +11,8 @@
 
 #include "verbs/kernel.h"
 
+#define MAPPING_CHECK_PERIOD (100 * MSEC)
+
 static int compare_inodes(const void *a, const void *b)
 {
 	uint64_t x = ((const struct file *)a)->inode, y = ((const struct file *)b)->inode;
@@ -26,18 +28,58 @@ struct file *kernel_file(const struct kernel *kernel, uint64_t inode, enum file_
 	return found && (!kind || (*found)->kind == kind) ? *found : NULL;
 }
 
-void kernel_file_closed(struct file *file)
+int file_open_for_mapping(struct file *file, int memfd)
 {
-	struct pollfd pipe = { .fd = file->fd };
+	struct flock lock = { .l_type = F_RDLCK };
+	char path[32];
+	int fd, err;
 
-	if (poll(&pipe, 1, 0) == 1 && pipe.revents & POLLERR)
-		file->ops->release(file);
+	/* A lock on an open file of its own lasts until the last mapping of that is gone. */
+	snprintf(path, sizeof(path), "/proc/self/fd/%d", memfd);
+	fd = open(path, O_RDWR | O_CLOEXEC);
+	if (fd < 0)
+		return -errno;
+	if (fcntl(fd, F_OFD_SETLK, &lock)) {
+		err = -errno;
+		close(fd);
+		return err;
+	}
+	file->mapped_fd = memfd;
+	return fd;
+}
+
+static bool is_mapped(const struct file *file)
+{
+	struct flock lock = { .l_type = F_WRLCK };
+
+	return file->mapped_fd >= 0 && !fcntl(file->mapped_fd, F_OFD_GETLK, &lock) &&
+	       lock.l_type != F_UNLCK;
 }
 
 /* The write end of a pipe polls as readable only through the error of having no reader. */
 static void on_hangup(evutil_socket_t fd, short what, void *file)
 {
 	kernel_file_closed(file);
+}
+
+/* Nothing announces the end of a mapping. */
+static void look_again_later(struct file *file)
+{
+	event_del(file->hangup);
+	evtimer_assign(file->hangup, file->kernel->base, on_hangup, file);
+	evtimer_add(file->hangup, &(struct timeval){ .tv_usec = MAPPING_CHECK_PERIOD / USEC });
+}
+
+void kernel_file_closed(struct file *file)
+{
+	struct pollfd pipe = { .fd = file->fd };
+
+	if (poll(&pipe, 1, 0) != 1 || !(pipe.revents & POLLERR))
+		return;
+	if (is_mapped(file))
+		look_again_later(file);
+	else
+		file->ops->release(file);
 }
 
 int file_init(struct file *file, struct kernel *kernel, enum file_kind kind,
@@ -62,6 +104,7 @@ int file_init(struct file *file, struct kernel *kernel, enum file_kind kind,
 		.kind = kind,
 		.inode = st.st_ino,
 		.fd = ends[1],
+		.mapped_fd = -1,
 		.hangup = event_new(kernel->base, ends[1], EV_READ | EV_PERSIST, on_hangup, file),
 	};
 	event_add(file->hangup, NULL);

@@ -16,7 +16,7 @@ struct file_ops {
 	int64_t (*mmap)(struct file *file, struct call *call, uint64_t offset, uint64_t length);
 	/* The process is gone, though others may still have the file: free what it made. */
 	void (*process_gone)(struct file *file, const struct process *process);
-	/* The last descriptor was closed. Calls file_fini(). */
+	/* The last descriptor and mapping are gone. Calls file_fini(). */
 	void (*release)(struct file *file);
 };
 
@@ -25,7 +25,8 @@ struct file {
 	const struct file_ops *ops;
 	enum file_kind kind;
 	uint64_t inode;
-	int fd; /* the write end, non-blocking */
+	int fd;	       /* the write end, non-blocking */
+	int mapped_fd; /* see file_open_for_mapping(); or -1 */
 	struct event *hangup;
 	LIST_ENTRY(file) link;
 };
@@ -34,6 +35,11 @@ struct file {
 int file_init(struct file *file, struct kernel *kernel, enum file_kind kind,
 	      const struct file_ops *ops);
 void file_fini(struct file *file);
+/*
+ * A descriptor of `memfd` for the application to map. As in Linux, the file then stays open until
+ * the mapping is gone too. `memfd` stays the caller's, and must last as long as the file.
+ */
+int file_open_for_mapping(struct file *file, int memfd);
 /* Makes the file poll as readable, and wakes one blocked write(). */
 void file_signal(struct file *file);
 /* Takes back up to `size` bytes that the application has not read, and returns how many. */

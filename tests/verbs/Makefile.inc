@@ -46,6 +46,9 @@ SCRIPT_TESTS += tests/verbs/host/sysfs.sh
 C_TESTS += tests/verbs/explain/refusals
 tests_verbs_explain_refusals_LDADD = $(VERBS_TEST_LIBS)
 
+C_TESTS += tests/verbs/explain/numbers
+tests_verbs_explain_numbers_LDADD = $(VERBS_TEST_LIBS)
+
 C_TESTS += tests/verbs/mlx5/limits
 tests_verbs_mlx5_limits_LDADD = $(VERBS_TEST_LIBS) $(MLX5_LIBS)
 
@@ -59,6 +62,10 @@ C_TESTS += tests/verbs/preload/host_program
 tests_verbs_preload_host_program_LDADD = $(VERBS_TEST_LIBS)
 check_PROGRAMS += tests/verbs/preload/clear_environment
 tests_verbs_preload_clear_environment_LDADD = $(VERBS_LIBS)
+
+C_TESTS += tests/verbs/preload/doorbells
+tests_verbs_preload_doorbells_SOURCES = tests/verbs/preload/doorbells.c tests/hw/mlx5/raw.c
+tests_verbs_preload_doorbells_LDADD = $(VERBS_TEST_LIBS) $(MLX5_LIBS)
 
 C_TESTS += tests/verbs/preload/loading
 tests_verbs_preload_loading_SOURCES = tests/verbs/preload/loading.c \

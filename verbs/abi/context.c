@@ -6,6 +6,7 @@
 
 #include "hw/faults.h"
 #include "util/shm.h"
+#include "util/shortage.h"
 #include "verbs/abi/handlers.h"
 #include "verbs/doorbell.h"
 #include "verbs/driver.h"
@@ -44,7 +45,7 @@ void command_end(struct command *cmd)
 
 static size_t shared_size(const struct ucontext *uctx)
 {
-	return UAR_BASE + uctx->dev->driver->uar_size;
+	return UAR_BASE + uctx->dev->driver->uar_pages * getpagesize();
 }
 
 static void free_shared(struct ucontext *uctx)
@@ -85,6 +86,8 @@ int cmd_get_context(struct command *cmd)
 	if (err)
 		goto free_driver;
 	event_file_get(uctx->async);
+	uctx->doorbells.opener = cmd->call->process->id;
+	doorbells_init(uctx);
 	for (int type = 0; type < OBJECT_TYPES; type++)
 		id_table_init(&uctx->objects[type], 0, HANDLE_LIMIT);
 	LIST_INSERT_HEAD(&dev->contexts, uctx, link);
@@ -102,7 +105,7 @@ unmap:
 	return err;
 }
 
-int context_bells(struct file *file, struct call *call)
+int64_t context_bells(struct file *file, struct call *call)
 {
 	struct ucontext *uctx = context_of(file);
 	int fd;
@@ -111,8 +114,41 @@ int context_bells(struct file *file, struct call *call)
 		return -EINVAL;
 	fd = fcntl(uctx->bell_fd, F_DUPFD_CLOEXEC, 0);
 	if (fd < 0)
-		return -errno;
+		return refuse_descriptor(&call->why, errno);
 	call_give_fd(call, fd, 0, 0);
+	nic_lock(uctx->dev->nic);
+	nic_set_uar_stock(uctx->dev->nic, uctx->uar_number, true);
+	nic_unlock(uctx->dev->nic);
+	return (int64_t)shared_size(uctx);
+}
+
+int context_drain(struct file *file, struct call *call)
+{
+	struct command cmd = command_begin(file, call, "post");
+
+	command_end(&cmd);
+	return 0;
+}
+
+int context_raw_queue(struct file *file, struct call *call, uint32_t kind, uint32_t handle)
+{
+	struct command cmd = command_begin(file, call, "init_obj");
+	int err = -EINVAL;
+
+	cmd.library = "mlx5dv_";
+	if (cmd.uctx->allocated)
+		err = doorbells_take_over(cmd.uctx, kind, handle, &cmd.why);
+	command_end(&cmd);
+	return err;
+}
+
+static int give_mapping(struct command *cmd)
+{
+	int fd = file_open_for_mapping(&cmd->uctx->file, cmd->uctx->bell_fd);
+
+	if (fd < 0)
+		return refuse_descriptor(&cmd->why, -fd);
+	call_give_fd(cmd->call, fd, 0, 0);
 	return 0;
 }
 
@@ -121,7 +157,7 @@ static int64_t context_mmap(struct file *file, struct call *call, uint64_t offse
 	struct command cmd = command_begin(file, call, "open_device");
 	int64_t uar_offset =
 		cmd.uctx->allocated ? cmd.dev->driver->mmap(&cmd, offset, length) : -EINVAL;
-	int err = uar_offset < 0 ? (int)uar_offset : context_bells(file, call);
+	int err = uar_offset < 0 ? (int)uar_offset : give_mapping(&cmd);
 
 	command_end(&cmd);
 	return err ? err : (int64_t)UAR_BASE + uar_offset;
@@ -151,6 +187,7 @@ static void release(struct file *file)
 		if (dev->driver->free_context)
 			dev->driver->free_context(uctx);
 		nic_free_uar(dev->nic, uctx->uar_number, NULL);
+		doorbells_fini(uctx);
 		LIST_REMOVE(uctx, link);
 		event_file_put(uctx->async);
 		nic_unlock(dev->nic);

@@ -1,4 +1,5 @@
 libnic_a_SOURCES += \
 	verbs/explain/explain.c \
 	verbs/explain/libhns.c \
-	verbs/explain/libmlx5.c
+	verbs/explain/libmlx5.c \
+	verbs/explain/provider.h

@@ -4,8 +4,9 @@
 #include "hw/faults.h"
 #include "verbs/abi/context.h"
 #include "verbs/driver.h"
+#include "verbs/explain/provider.h"
 
-static const struct verb {
+static const struct verb_info {
 	const char *name;
 	const char *what;     /* it is for this, which a NIC may lack */
 	unsigned int feature; /* that `what` takes; 0 if no model has it */
@@ -57,7 +58,7 @@ static const struct verb {
 	[VERB_WR_COMPLETE] = { .name = "wr_complete" },
 };
 
-static int explain_missing(struct command *cmd, const struct verb *verb)
+static int explain_missing(struct command *cmd, const struct verb_info *verb)
 {
 	if (verb->feature)
 		return require_feature(cmd, verb->feature, verb->what);
@@ -67,24 +68,42 @@ static int explain_missing(struct command *cmd, const struct verb *verb)
 	return 0;
 }
 
+static int explain_provider(struct command *cmd, const struct failed_verb *failed,
+			    const struct uqp *qp)
+{
+	static const struct {
+		const struct driver *driver;
+		int (*explain)(struct command *cmd, const struct failed_verb *failed,
+			       const struct uqp *qp);
+	} providers[] = {
+		{ &mlx5_driver, libmlx5_explain },
+		{ &hns_driver, libhns_explain },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(providers); i++)
+		if (providers[i].driver == cmd->dev->driver)
+			return providers[i].explain(cmd, failed, qp);
+	return 0;
+}
+
 static int explain_post(struct command *cmd, const struct failed_verb *failed, const struct uqp *qp)
 {
 	bool is_recv = failed->verb == VERB_POST_RECV;
 	uint32_t max_sge = is_recv ? qp->cap.max_recv_sge : qp->cap.max_send_sge;
 	uint32_t qpn = qp->qpn;
 
-	if (failed->inline_length > qp->cap.max_inline_data)
+	if (failed->post.inline_length > qp->cap.max_inline_data)
 		return refuse(&cmd->why, "max-inline-data", EINVAL,
 			      "%" PRIu64
 			      " bytes inline; QP %#x was created for %u (max_inline_data)",
-			      failed->inline_length, qpn, qp->cap.max_inline_data);
+			      failed->post.inline_length, qpn, qp->cap.max_inline_data);
 	if (is_recv && qp->srq)
 		return refuse(&cmd->why, "qp-has-srq", EINVAL,
 			      "QP %#x receives from an SRQ; post there", qpn);
-	if (failed->num_sge > max_sge)
+	if (failed->post.num_sge > max_sge)
 		return refuse(&cmd->why, "too-many-sges", EINVAL,
-			      "%u SGEs; QP %#x was created for %u (max_%s_sge)", failed->num_sge,
-			      qpn, max_sge, is_recv ? "recv" : "send");
+			      "%u SGEs; QP %#x was created for %u (max_%s_sge)",
+			      failed->post.num_sge, qpn, max_sge, is_recv ? "recv" : "send");
 	if (failed->error == ENOMEM)
 		return refuse_as(&cmd->why, NOTE_ROUTINE, "queue-full", ENOMEM,
 				 "the %s queue of QP %#x is full; poll for completions first",
@@ -97,11 +116,11 @@ static int explain_post(struct command *cmd, const struct failed_verb *failed, c
 
 static int explain_srq_post(struct command *cmd, const struct failed_verb *failed)
 {
-	const struct usrq *srq = id_table_get(&cmd->uctx->objects[OBJECT_SRQ], failed->handle);
+	const struct usrq *srq = id_table_get(&cmd->uctx->objects[OBJECT_SRQ], failed->post.handle);
 
-	if (srq && failed->num_sge > srq->max_sge)
+	if (srq && failed->post.num_sge > srq->max_sge)
 		return refuse(&cmd->why, "too-many-sges", EINVAL,
-			      "%u SGEs; SRQ %#x was created for %u (max_sge)", failed->num_sge,
+			      "%u SGEs; SRQ %#x was created for %u (max_sge)", failed->post.num_sge,
 			      srq->srqn, srq->max_sge);
 	if (srq && failed->error == ENOMEM)
 		return refuse_as(&cmd->why, NOTE_ROUTINE, "queue-full", ENOMEM, "SRQ %#x is full",
@@ -116,9 +135,10 @@ static void explain(struct command *cmd, const struct failed_verb *failed)
 
 	if (failed->verb == VERB_POST_SEND || failed->verb == VERB_POST_RECV ||
 	    failed->verb == VERB_WR_COMPLETE)
-		qp = uqp_of_object(id_table_get(&cmd->uctx->objects[OBJECT_QP], failed->handle));
-	if (explain_missing(cmd, &verbs[failed->verb]) ||
-	    cmd->dev->driver->explain(cmd, failed, qp) || (qp && explain_post(cmd, failed, qp)) ||
+		qp = uqp_of_object(
+			id_table_get(&cmd->uctx->objects[OBJECT_QP], failed->post.handle));
+	if (explain_missing(cmd, &verbs[failed->verb]) || explain_provider(cmd, failed, qp) ||
+	    (qp && explain_post(cmd, failed, qp)) ||
 	    (failed->verb == VERB_POST_SRQ_RECV && explain_srq_post(cmd, failed)))
 		return;
 	if (failed->verb == VERB_REREG_MR)
@@ -139,7 +159,7 @@ int context_explain(struct file *file, struct call *call, uint64_t address)
 	struct command cmd;
 
 	if (process_read(call->process, address, &failed, sizeof(failed)) ||
-	    (size_t)failed.verb >= ARRAY_SIZE(verbs))
+	    failed.verb >= ARRAY_SIZE(verbs))
 		return -EINVAL;
 	cmd = command_begin(file, call, verbs[failed.verb].name);
 	if (cmd.uctx->allocated)

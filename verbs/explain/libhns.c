@@ -5,6 +5,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "verbs/explain/provider.h"
 #include "verbs/hns/hns.h"
 
 #define UD_SEND_OPS (IBV_QP_EX_WITH_SEND | IBV_QP_EX_WITH_SEND_WITH_IMM)
@@ -53,68 +54,69 @@ static int explain_qp_type(struct command *cmd, enum ibv_qp_type type)
 	}
 }
 
-static int explain_qp_cap(struct command *cmd, const struct failed_verb *f)
+static int explain_qp_cap(struct command *cmd, const struct asked_qp *asked)
 {
 	const struct model *model = cmd->model;
-	bool has_rq = f->max_recv_wr && !f->has_srq && f->qp_type != IBV_QPT_XRC_SEND &&
-		      f->qp_type != IBV_QPT_XRC_RECV;
+	bool has_rq = asked->max_recv_wr && !asked->has_srq && asked->type != IBV_QPT_XRC_SEND &&
+		      asked->type != IBV_QPT_XRC_RECV;
 
-	if (f->qp_type != IBV_QPT_XRC_RECV && is_zero(cmd, "max_send_wr", f->max_send_wr))
+	if (asked->type != IBV_QPT_XRC_RECV && is_zero(cmd, "max_send_wr", asked->max_send_wr))
 		return -EINVAL;
-	if (past_limit(cmd, "max_send_wr", f->max_send_wr, model->max_qp_wr, "max_qp_wr") ||
-	    past_limit(cmd, "max_recv_wr", f->max_recv_wr, model->max_qp_wr, "max_qp_wr") ||
-	    past_limit(cmd, "max_send_sge", f->max_send_sge, model->max_sge, "max_sge") ||
-	    past_limit(cmd, "max_recv_sge", f->max_recv_sge, model->max_sge, "max_sge") ||
-	    (has_rq && is_zero(cmd, "max_recv_sge", f->max_recv_sge)))
+	if (past_limit(cmd, "max_send_wr", asked->max_send_wr, model->max_qp_wr, "max_qp_wr") ||
+	    past_limit(cmd, "max_recv_wr", asked->max_recv_wr, model->max_qp_wr, "max_qp_wr") ||
+	    past_limit(cmd, "max_send_sge", asked->max_send_sge, model->max_sge, "max_sge") ||
+	    past_limit(cmd, "max_recv_sge", asked->max_recv_sge, model->max_sge, "max_sge") ||
+	    (has_rq && is_zero(cmd, "max_recv_sge", asked->max_recv_sge)))
 		return -EINVAL;
-	if (hns_context(cmd->uctx)->early && f->max_inline_data > HNS_RC_INLINE)
+	if (hns_context(cmd->uctx)->early && asked->max_inline_data > HNS_RC_INLINE)
 		return refuse(&cmd->why, "max-inline-data", EINVAL,
 			      "max_inline_data %u; this release of libhns allows %u",
-			      f->max_inline_data, HNS_RC_INLINE);
+			      asked->max_inline_data, HNS_RC_INLINE);
 	return 0;
 }
 
-static int explain_send_ops(struct command *cmd, const struct failed_verb *f)
+static int explain_send_ops(struct command *cmd, const struct asked_qp *asked)
 {
 	uint64_t missing =
-		f->send_ops_flags & ~(f->qp_type == IBV_QPT_UD ? UD_SEND_OPS : RC_SEND_OPS);
+		asked->send_ops_flags & ~(asked->type == IBV_QPT_UD ? UD_SEND_OPS : RC_SEND_OPS);
 
-	if (!f->has_send_ops || !missing)
+	if (!asked->has_send_ops || !missing)
 		return 0;
 	return refuse(&cmd->why, "provider-lacks-send-ops", EOPNOTSUPP,
 		      "libhns has no ibv_wr_* calls for send_ops_flags %#" PRIx64 " on a %s QP",
-		      missing, verbs_qp_type_name(f->qp_type));
+		      missing, verbs_qp_type_name(asked->type));
 }
 
-static int explain_create_qp(struct command *cmd, const struct failed_verb *f)
+static int explain_create_qp(struct command *cmd, const struct asked_qp *asked, int error)
 {
-	if (explain_qp_type(cmd, f->qp_type) || explain_qp_cap(cmd, f) || explain_send_ops(cmd, f))
+	if (explain_qp_type(cmd, asked->type) || explain_qp_cap(cmd, asked) ||
+	    explain_send_ops(cmd, asked))
 		return -EINVAL;
-	if (f->error == EOPNOTSUPP)
+	if (error == EOPNOTSUPP)
 		return refuse(&cmd->why, "provider-comp-mask", EOPNOTSUPP,
 			      "libhns takes only PD, XRCD and SEND_OPS_FLAGS in comp_mask");
 	return 0;
 }
 
-static int explain_create_cq(struct command *cmd, const struct failed_verb *f)
+static int explain_create_cq(struct command *cmd, const struct asked_cq *asked, int error)
 {
-	if (is_zero(cmd, "cqe", f->max_recv_wr) ||
-	    past_limit(cmd, "cqe", f->max_recv_wr, cmd->model->max_cqe, "max_cqe"))
+	if (is_zero(cmd, "cqe", asked->entries) ||
+	    past_limit(cmd, "cqe", asked->entries, cmd->model->max_cqe, "max_cqe"))
 		return -EINVAL;
-	if (f->error == EOPNOTSUPP)
+	if (error == EOPNOTSUPP)
 		return refuse(
 			&cmd->why, "provider-wc-flags", EOPNOTSUPP,
 			"libhns has only the standard wc_flags and the VLAN, so no timestamps, and before release 53 takes no comp_mask");
 	return 0;
 }
 
-static int explain_create_srq(struct command *cmd, const struct failed_verb *f)
+static int explain_create_srq(struct command *cmd, const struct asked_srq *asked)
 {
 	const struct model *model = cmd->model;
 
-	if (is_zero(cmd, "max_sge", f->max_recv_sge) ||
-	    past_limit(cmd, "max_wr", f->max_recv_wr, model->max_srq_wr, "max_srq_wr") ||
-	    past_limit(cmd, "max_sge", f->max_recv_sge, model->max_srq_sge, "max_srq_sge"))
+	if (is_zero(cmd, "max_sge", asked->max_sge) ||
+	    past_limit(cmd, "max_wr", asked->max_wr, model->max_srq_wr, "max_srq_wr") ||
+	    past_limit(cmd, "max_sge", asked->max_sge, model->max_srq_sge, "max_srq_sge"))
 		return -EINVAL;
 	return 0;
 }
@@ -128,12 +130,12 @@ static int explain_create_ah(struct command *cmd)
 		"libhns found no MAC for the peer; before release 50 it asks the host's routes, in which the source GID must be an interface's address");
 }
 
-static int explain_reg_mr(struct command *cmd, const struct failed_verb *f)
+static int explain_reg_mr(struct command *cmd, const struct asked_mr *asked)
 {
-	if (!f->opcode)
+	if (!asked->address)
 		return refuse(&cmd->why, "region-at-zero", EINVAL,
 			      "libhns refuses a region at address 0");
-	if (!f->inline_length)
+	if (!asked->length)
 		return refuse(&cmd->why, "region-empty", EINVAL,
 			      "libhns refuses a region of length 0");
 	return 0;
@@ -147,12 +149,13 @@ static int queue_is_full(struct command *cmd, const char *queue, uint32_t number
 		queue, number, depth);
 }
 
-static int explain_inline(struct command *cmd, const struct failed_verb *f, const struct uqp *qp)
+static int explain_inline(struct command *cmd, const struct failed_verb *failed,
+			  const struct uqp *qp)
 {
 	bool is_ud = qp->type == IBV_QPT_UD;
 	uint32_t mtu = is_ud ? UD_INLINE_MTU : uqp_status(qp).attr.mtu;
 	uint32_t room = hns_send_limits(qp).ext_inline;
-	uint64_t length = f->inline_length;
+	uint64_t length = failed->post.inline_length;
 
 	if (length > qp->cap.max_inline_data)
 		return refuse(
@@ -173,20 +176,21 @@ static int explain_inline(struct command *cmd, const struct failed_verb *f, cons
 			" inline bytes go where the SGEs would, and QP %#x has %u SGEs of %u bytes, %u in all; raise max_send_sge to %" PRIu64,
 			length, qp->qpn, room / HNS_SGE_SIZE, HNS_SGE_SIZE, room,
 			howmany(length, HNS_SGE_SIZE) + (is_ud ? 0 : HNS_WQE_SGES));
-	if (length && f->verb == VERB_POST_SEND && f->opcode == IBV_WR_RDMA_READ)
+	if (length && failed->verb == VERB_POST_SEND && failed->post.opcode == IBV_WR_RDMA_READ)
 		return refuse(&cmd->why, "inline-with-response", EINVAL,
 			      "an RDMA READ cannot be inline");
 	return 0;
 }
 
-static int explain_opcode(struct command *cmd, const struct failed_verb *f, const struct uqp *qp)
+static int explain_opcode(struct command *cmd, const struct failed_verb *failed,
+			  const struct uqp *qp)
 {
-	if (f->opcode == IBV_WR_SEND || f->opcode == IBV_WR_SEND_WITH_IMM)
+	if (failed->post.opcode == IBV_WR_SEND || failed->post.opcode == IBV_WR_SEND_WITH_IMM)
 		return 0;
 	if (qp->type == IBV_QPT_UD)
 		return refuse(&cmd->why, "opcode-wrong-transport", EINVAL,
-			      "opcode %u; a UD QP can only SEND", f->opcode);
-	switch (f->opcode) {
+			      "opcode %u; a UD QP can only SEND", failed->post.opcode);
+	switch (failed->post.opcode) {
 	case IBV_WR_RDMA_WRITE:
 	case IBV_WR_RDMA_WRITE_WITH_IMM:
 	case IBV_WR_RDMA_READ:
@@ -205,14 +209,13 @@ static int explain_opcode(struct command *cmd, const struct failed_verb *f, cons
 			"libhns binds a window with only the REMOTE_ access flags, and not at all since release 59");
 	default:
 		return refuse(&cmd->why, "provider-lacks-opcode", EINVAL,
-			      "libhns cannot post opcode %u", f->opcode);
+			      "libhns cannot post opcode %u", failed->post.opcode);
 	}
 }
 
-static int explain_send(struct command *cmd, const struct failed_verb *f, const struct uqp *qp)
+static int explain_send(struct command *cmd, const struct failed_verb *failed, const struct uqp *qp)
 {
 	uint32_t sges = hns_send_limits(qp).sges;
-	int ret;
 
 	if (qp->type == IBV_QPT_XRC_RECV)
 		return refuse(&cmd->why, "no-send-queue", EINVAL,
@@ -221,31 +224,33 @@ static int explain_send(struct command *cmd, const struct failed_verb *f, const 
 		return refuse(&cmd->why, "post-in-wrong-state", EINVAL,
 			      "QP %#x is in %s; libhns takes sends from RTS on", qp->qpn,
 			      qp_state_name(uqp_status(qp).state));
-	if (abs(f->error) == ENOMEM)
+	if (abs(failed->error) == ENOMEM)
 		return queue_is_full(cmd, "send queue of QP", qp->qpn, qp->cap.max_send_wr);
-	if (f->num_sge > sges)
+	if (failed->post.num_sge > sges)
 		return refuse(
 			&cmd->why, "too-many-sges", EINVAL,
 			"%u SGEs; QP %#x takes %u, having been created with max_send_sge %u, and %s allows %u (max_sge)",
-			f->num_sge, qp->qpn, sges, qp->cap.max_send_sge, cmd->model->title,
-			cmd->model->max_sge);
-	ret = f->verb == VERB_POST_SEND ? explain_opcode(cmd, f, qp) : 0;
-	return ret ?: explain_inline(cmd, f, qp);
+			failed->post.num_sge, qp->qpn, sges, qp->cap.max_send_sge,
+			cmd->model->title, cmd->model->max_sge);
+	if (failed->verb == VERB_POST_SEND && explain_opcode(cmd, failed, qp))
+		return -EINVAL;
+	return explain_inline(cmd, failed, qp);
 }
 
-static int explain_recv_sges(struct command *cmd, const struct failed_verb *f, const char *queue,
-			     uint32_t number, uint32_t wqe_sges)
+static int explain_recv_sges(struct command *cmd, const struct failed_verb *failed,
+			     const char *queue, uint32_t number, uint32_t wqe_sges)
 {
 	uint32_t spare = hns_spare_sges(cmd);
 
-	if (f->num_sge + (uint64_t)spare <= wqe_sges)
+	if (failed->post.num_sge + (uint64_t)spare <= wqe_sges)
 		return 0;
 	return refuse(&cmd->why, "too-many-sges", EINVAL,
-		      "%u SGEs; %s %#x takes %u%s; create it with more", f->num_sge, queue, number,
-		      wqe_sges - spare, spare ? ", since one more in each WQE ends the list" : "");
+		      "%u SGEs; %s %#x takes %u%s; create it with more", failed->post.num_sge,
+		      queue, number, wqe_sges - spare,
+		      spare ? ", since one more in each WQE ends the list" : "");
 }
 
-static int explain_recv(struct command *cmd, const struct failed_verb *f, const struct uqp *qp)
+static int explain_recv(struct command *cmd, const struct failed_verb *failed, const struct uqp *qp)
 {
 	if (uqp_status(qp).state == IBV_QPS_RESET)
 		return refuse(&cmd->why, "post-in-wrong-state", EINVAL,
@@ -254,34 +259,36 @@ static int explain_recv(struct command *cmd, const struct failed_verb *f, const 
 		return refuse(&cmd->why, "no-receive-queue", EINVAL,
 			      "QP %#x has no receive queue%s", qp->qpn,
 			      qp->srq ? "; post to its SRQ" : "");
-	return explain_recv_sges(cmd, f, "QP", qp->qpn, qp->cap.max_recv_sge) ?:
-		       queue_is_full(cmd, "receive queue of QP", qp->qpn,
-				     MIN(qp->cap.max_recv_wr, cmd->model->max_qp_wr));
+	if (explain_recv_sges(cmd, failed, "QP", qp->qpn, qp->cap.max_recv_sge))
+		return -EINVAL;
+	return queue_is_full(cmd, "receive queue of QP", qp->qpn,
+			     MIN(qp->cap.max_recv_wr, cmd->model->max_qp_wr));
 }
 
-static int explain_srq_recv(struct command *cmd, const struct failed_verb *f)
+static int explain_srq_recv(struct command *cmd, const struct failed_verb *failed)
 {
-	const struct usrq *srq = uobject_find(cmd, OBJECT_SRQ, f->handle);
+	const struct usrq *srq = uobject_find(cmd, OBJECT_SRQ, failed->post.handle);
 
 	if (!srq)
 		return -EINVAL;
-	return explain_recv_sges(cmd, f, "SRQ", srq->srqn, srq->max_sge) ?:
-		       queue_is_full(cmd, "SRQ", srq->srqn, srq->max_wr);
+	if (explain_recv_sges(cmd, failed, "SRQ", srq->srqn, srq->max_sge))
+		return -EINVAL;
+	return queue_is_full(cmd, "SRQ", srq->srqn, srq->max_wr);
 }
 
-int hns_explain(struct command *cmd, const struct failed_verb *failed, struct uqp *qp)
+int libhns_explain(struct command *cmd, const struct failed_verb *failed, const struct uqp *qp)
 {
 	switch (failed->verb) {
 	case VERB_CREATE_CQ:
-		return explain_create_cq(cmd, failed);
+		return explain_create_cq(cmd, &failed->cq, failed->error);
 	case VERB_CREATE_QP:
-		return explain_create_qp(cmd, failed);
+		return explain_create_qp(cmd, &failed->qp, failed->error);
 	case VERB_CREATE_SRQ:
-		return explain_create_srq(cmd, failed);
+		return explain_create_srq(cmd, &failed->srq);
 	case VERB_CREATE_AH:
 		return explain_create_ah(cmd);
 	case VERB_REG_MR:
-		return explain_reg_mr(cmd, failed);
+		return explain_reg_mr(cmd, &failed->mr);
 	case VERB_POST_SEND:
 	case VERB_WR_COMPLETE:
 		return qp ? explain_send(cmd, failed, qp) : 0;

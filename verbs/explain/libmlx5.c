@@ -1,11 +1,10 @@
-/* libmlx5's own sizing of queues: which limits it can express, and why it refuses a request. */
+/* Why libmlx5 refused a call without asking the kernel, by its own sizing of queues. */
 #include "hw/port.h"
+#include "verbs/explain/provider.h"
 #include "verbs/mlx5/mlx5.h"
 
-#define INLINE_HEADER sizeof(struct mlx5_wqe_inl_data_seg)
 /* Control, UMR control, key context, and one block of entries. */
 #define BIND_SIZE 192
-#define MAX_CQ_RING (1U << 24)
 /* This many trial QPs in a row are a search, not a mistake. */
 #define SEARCH_PROBES 3
 
@@ -16,52 +15,11 @@
 #define SEND_OPS (IBV_QP_EX_WITH_SEND | IBV_QP_EX_WITH_SEND_WITH_IMM)
 #define RELIABLE_OPS (SEND_OPS | IBV_QP_EX_WITH_SEND_WITH_INV | RDMA_OPS | ATOMIC_OPS | KEY_OPS)
 
-int mlx5_check_model(const struct model *model, struct refusal *why)
-{
-	/* Lowering max_recv_wqe alone must not put the chip's own SGE limits out of range. */
-	uint32_t recv_sges = MAX(model->max_recv_wqe / MLX5_DS, MLX5_CHIP_MAX_SGE + 1);
-	const struct {
-		const char *name;
-		uint32_t value, least, most;
-		const char *cause;
-	} bounds[] = {
-		{ "max_qp_wr", model->max_qp_wr, 1, MLX5_MAX_RING,
-		  "doorbell records have 16 bits" },
-		{ "max_srq_wr", model->max_srq_wr, 0, UINT16_MAX, "SRQ indexes have 16 bits" },
-		{ "max_cqe", model->max_cqe, 1, MAX_CQ_RING - 1, "CQ indexes have 24 bits" },
-		{ "gid_tbl_len", model->gid_tbl_len, 1, 256, "a GID index has 8 bits" },
-		{ "max_send_wqe", model->max_send_wqe, MLX5_SEND_WQE_BB, MLX5_MAX_WQE,
-		  "a WQE is 1 to 16 blocks" },
-		{ "max_recv_wqe", model->max_recv_wqe, 2 * MLX5_DS, MLX5_MAX_WQE,
-		  "a WQE is 2 to 64 segments" },
-		{ "max_read_wqe", model->max_read_wqe, 2 * MLX5_DS, MLX5_MAX_WQE,
-		  "a WQE is 2 to 64 segments" },
-		{ "max_sge", model->max_sge, 1, recv_sges, "each takes 16 bytes of max_recv_wqe" },
-		{ "max_srq_sge", model->max_srq_sge, 0, MIN(recv_sges, MLX5_MAX_WQE / MLX5_DS - 1),
-		  "each takes 16 bytes of max_recv_wqe" },
-		{ "max_sge_rd", model->max_sge_rd, 0, MLX5_MAX_WQE / MLX5_DS - 2,
-		  "each takes 16 bytes of a WQE" },
-		{ "max_inline_data", model->max_inline_data, 0,
-		  MLX5_MAX_WQE - MLX5_DS - INLINE_HEADER, "inline data is part of the WQE" },
-		{ "cqe_size", model->cqe_size, 0, 0, "the application chooses it (MLX5_CQE_SIZE)" },
-		{ "min_ext_sge", model->min_ext_sge, 0, 0, "there is no extended SGE ring" },
-	};
-
-	for (size_t i = 0; i < ARRAY_SIZE(bounds); i++)
-		if (bounds[i].value < bounds[i].least || bounds[i].value > bounds[i].most)
-			return refuse(why, "inexpressible-limit", EINVAL,
-				      "%s is %u, but libmlx5 can express only %u to %u: %s",
-				      bounds[i].name, bounds[i].value, bounds[i].least,
-				      bounds[i].most, bounds[i].cause);
-	return 0;
-}
-
 /* The bytes that each send WQE keeps for the largest headers that the QP may need. */
-static uint32_t send_overhead(const struct failed_verb *failed)
+static uint32_t send_overhead(const struct asked_qp *asked)
 {
-	uint64_t ops = failed->has_send_ops	     ? failed->send_ops_flags :
-		       failed->qp_type == IBV_QPT_UD ? SEND_OPS :
-						       RELIABLE_OPS;
+	uint64_t default_ops = asked->type == IBV_QPT_UD ? SEND_OPS : RELIABLE_OPS;
+	uint64_t ops = asked->has_send_ops ? asked->send_ops_flags : default_ops;
 	uint32_t size = MLX5_DS;
 
 	if (ops & KEY_OPS)
@@ -70,23 +28,23 @@ static uint32_t send_overhead(const struct failed_verb *failed)
 		size = 3 * MLX5_DS;
 	else if (ops & RDMA_OPS)
 		size = 2 * MLX5_DS;
-	if (failed->qp_type == IBV_QPT_UD)
+	if (asked->type == IBV_QPT_UD)
 		size += sizeof(struct mlx5_wqe_datagram_seg);
-	else if (failed->qp_type == IBV_QPT_XRC_SEND)
+	else if (asked->type == IBV_QPT_XRC_SEND)
 		size += MLX5_DS;
 	return size;
 }
 
-static int explain_send_queue(struct command *cmd, const struct failed_verb *failed)
+static int explain_send_queue(struct command *cmd, const struct asked_qp *asked)
 {
 	const struct mlx5_context *context = cmd->uctx->driver_data;
 	const struct model *model = cmd->model;
-	const char *type = verbs_qp_type_name(failed->qp_type);
-	uint32_t overhead = send_overhead(failed);
+	const char *type = verbs_qp_type_name(asked->type);
+	uint32_t overhead = send_overhead(asked);
 	uint32_t room = model->max_send_wqe - MIN(overhead, model->max_send_wqe);
 	uint64_t inline_size =
-		failed->max_inline_data ? failed->max_inline_data + INLINE_HEADER : 0;
-	uint64_t payload = MAX((uint64_t)failed->max_send_sge * MLX5_DS, inline_size);
+		asked->max_inline_data ? asked->max_inline_data + MLX5_INLINE_HEADER : 0;
+	uint64_t payload = MAX((uint64_t)asked->max_send_sge * MLX5_DS, inline_size);
 	uint64_t blocks = howmany(overhead + payload, MLX5_SEND_WQE_BB);
 	uint64_t ring = UINT64_C(1) << ilog2(model->max_qp_wr);
 	const char *hint =
@@ -94,109 +52,106 @@ static int explain_send_queue(struct command *cmd, const struct failed_verb *fai
 			"; ibv_create_qp_ex with fewer send_ops_flags has smaller headers" :
 			"";
 
-	if (failed->max_send_sge > room / MLX5_DS)
+	if (asked->max_send_sge > room / MLX5_DS)
 		return refuse(
 			&cmd->why, "max-send-sge", EINVAL,
 			"max_send_sge %u; this %s QP can have %u: %s's WQE is at most %u bytes, the headers take %u, and each SGE 16%s",
-			failed->max_send_sge, type, room / MLX5_DS, model->title,
+			asked->max_send_sge, type, room / MLX5_DS, model->title,
 			model->max_send_wqe, overhead, hint);
 	if (inline_size > room)
 		return refuse_as(
 			&cmd->why, context->probes >= SEARCH_PROBES ? NOTE_ROUTINE : NOTE_MISTAKE,
 			"max-inline-data", EINVAL,
 			"max_inline_data %u; this %s QP can have %zu: %s's WQE is at most %u bytes, and the headers take %zu%s",
-			failed->max_inline_data, type, MAX(room, INLINE_HEADER) - INLINE_HEADER,
-			model->title, model->max_send_wqe, overhead + INLINE_HEADER, hint);
-	if (blocks * failed->max_send_wr > ring)
+			asked->max_inline_data, type,
+			MAX(room, MLX5_INLINE_HEADER) - MLX5_INLINE_HEADER, model->title,
+			model->max_send_wqe, overhead + MLX5_INLINE_HEADER, hint);
+	if (blocks * asked->max_send_wr > ring)
 		return refuse(
 			&cmd->why, "max-qp-wr", EINVAL,
 			"max_send_wr %u; this %s QP can have %llu: %s's send queue holds %llu blocks of 64 bytes (max_qp_wr), and each request takes %llu%s",
-			failed->max_send_wr, type, (unsigned long long)(ring / blocks),
-			model->title, (unsigned long long)ring, (unsigned long long)blocks, hint);
+			asked->max_send_wr, type, (unsigned long long)(ring / blocks), model->title,
+			(unsigned long long)ring, (unsigned long long)blocks, hint);
 	return 0;
 }
 
-static int explain_recv_queue(struct command *cmd, const struct failed_verb *failed)
+static int explain_recv_queue(struct command *cmd, const struct asked_qp *asked)
 {
 	const struct model *model = cmd->model;
 
-	if (failed->max_recv_wr > model->max_qp_wr)
+	if (asked->max_recv_wr > model->max_qp_wr)
 		return refuse(&cmd->why, "max-qp-wr", EINVAL,
-			      "max_recv_wr %u; %s allows %u (max_qp_wr)%s", failed->max_recv_wr,
+			      "max_recv_wr %u; %s allows %u (max_qp_wr)%s", asked->max_recv_wr,
 			      model->title, model->max_qp_wr,
-			      failed->has_srq ? ", and libmlx5 checks it even with an SRQ: pass 0" :
-						"");
-	if (!failed->has_srq && mlx5_recv_stride(failed->max_recv_sge, false) > model->max_recv_wqe)
+			      asked->has_srq ? ", and libmlx5 checks it even with an SRQ: pass 0" :
+					       "");
+	if (!asked->has_srq && mlx5_recv_stride(asked->max_recv_sge, false) > model->max_recv_wqe)
 		return refuse(
 			&cmd->why, "max-recv-sge", EINVAL,
 			"max_recv_sge %u; a QP can have %u: %s's receive WQE is at most %u bytes, and each SGE takes 16",
-			failed->max_recv_sge, (1U << ilog2(model->max_recv_wqe)) / MLX5_DS,
+			asked->max_recv_sge, (1U << ilog2(model->max_recv_wqe)) / MLX5_DS,
 			model->title, model->max_recv_wqe);
 	return 0;
 }
 
-static int explain_send_ops(struct command *cmd, const struct failed_verb *failed)
+static int explain_send_ops(struct command *cmd, const struct asked_qp *asked)
 {
-	uint64_t known = failed->qp_type == IBV_QPT_UD ? SEND_OPS : RELIABLE_OPS;
+	uint64_t known = asked->type == IBV_QPT_UD ? SEND_OPS : RELIABLE_OPS;
 
-	if (failed->qp_type == IBV_QPT_UC)
+	if (asked->type == IBV_QPT_UC)
 		known &= ~(uint64_t)(ATOMIC_OPS | IBV_QP_EX_WITH_RDMA_READ);
-	if (failed->has_send_ops && failed->send_ops_flags & ~known)
+	if (asked->has_send_ops && asked->send_ops_flags & ~known)
 		return refuse(&cmd->why, "provider-lacks-send-ops", EINVAL,
 			      "libmlx5 has no send_ops_flags %#llx on this %s QP",
-			      (unsigned long long)(failed->send_ops_flags & ~known),
-			      verbs_qp_type_name(failed->qp_type));
+			      (unsigned long long)(asked->send_ops_flags & ~known),
+			      verbs_qp_type_name(asked->type));
 	return not_modelled(cmd, "an mlx5dv operation or flag that this QP asks for");
 }
 
-static int explain_create_qp(struct command *cmd, const struct failed_verb *failed)
+static int explain_create_qp(struct command *cmd, const struct asked_qp *asked, int error)
 {
-	int error = 0;
-
-	if (failed->error == EOPNOTSUPP)
-		return explain_send_ops(cmd, failed);
-	if (failed->max_send_wr)
-		error = explain_send_queue(cmd, failed);
-	if (!error && failed->max_recv_wr)
-		error = explain_recv_queue(cmd, failed);
-	return error;
+	if (error == EOPNOTSUPP)
+		return explain_send_ops(cmd, asked);
+	if (asked->max_send_wr && explain_send_queue(cmd, asked))
+		return -EINVAL;
+	return asked->max_recv_wr ? explain_recv_queue(cmd, asked) : 0;
 }
 
-static int explain_create_srq(struct command *cmd, const struct failed_verb *failed)
+static int explain_create_srq(struct command *cmd, const struct asked_srq *asked)
 {
 	const struct model *model = cmd->model;
-	uint64_t stride = mlx5_recv_stride(failed->max_recv_sge, true);
+	uint64_t stride = mlx5_recv_stride(asked->max_sge, true);
 
-	if (failed->max_recv_wr > model->max_srq_wr)
+	if (asked->max_wr > model->max_srq_wr)
 		return refuse(&cmd->why, "max-srq-wr", EINVAL,
-			      "max_wr %u; %s allows %u (max_srq_wr)", failed->max_recv_wr,
-			      model->title, model->max_srq_wr);
-	if (failed->max_recv_sge > model->max_recv_wqe / MLX5_DS)
+			      "max_wr %u; %s allows %u (max_srq_wr)", asked->max_wr, model->title,
+			      model->max_srq_wr);
+	if (asked->max_sge > model->max_recv_wqe / MLX5_DS)
 		return refuse(&cmd->why, "max-srq-sge", EINVAL,
-			      "max_sge %u; %s allows %u (max_srq_sge)", failed->max_recv_sge,
+			      "max_sge %u; %s allows %u (max_srq_sge)", asked->max_sge,
 			      model->title, MIN(model->max_srq_sge, model->max_recv_wqe / MLX5_DS));
 	if (stride > model->max_qp_wr)
 		return refuse(
 			&cmd->why, "max-srq-sge", EINVAL,
 			"max_sge %u makes %llu-byte WQEs, and libmlx5 compares that size with max_qp_wr, which is %u",
-			failed->max_recv_sge, (unsigned long long)stride, model->max_qp_wr);
+			asked->max_sge, (unsigned long long)stride, model->max_qp_wr);
 	return 0;
 }
 
-static int explain_cq_size(struct command *cmd, const struct failed_verb *failed)
+static int explain_cq_size(struct command *cmd, const struct asked_cq *asked)
 {
-	if (!failed->max_recv_wr || failed->max_recv_wr > cmd->model->max_cqe)
+	if (!asked->entries || asked->entries > cmd->model->max_cqe)
 		return refuse(&cmd->why, "max-cqe", EINVAL,
-			      "%d entries; %s allows 1 to %u (max_cqe)", (int)failed->max_recv_wr,
+			      "%d entries; %s allows 1 to %u (max_cqe)", (int)asked->entries,
 			      cmd->model->title, cmd->model->max_cqe);
 	return 0;
 }
 
-static int explain_create_cq(struct command *cmd, const struct failed_verb *failed)
+static int explain_create_cq(struct command *cmd, const struct asked_cq *asked, int error)
 {
-	if (explain_cq_size(cmd, failed))
+	if (explain_cq_size(cmd, asked))
 		return -EINVAL;
-	if (failed->error == ENOMEM)
+	if (error == ENOMEM)
 		return 0;
 	return refuse(
 		&cmd->why, "provider-cq-flags", EINVAL,
@@ -225,23 +180,26 @@ static bool send_queue_is_idle(struct nic *nic, const struct uqp *qp)
 }
 
 /* The preload does not see the mlx5dv builders, so this goes by the errno. */
-static int explain_key_work(struct command *cmd, const struct failed_verb *failed, struct uqp *qp)
+static int explain_key_work(struct command *cmd, const struct failed_verb *failed,
+			    const struct uqp *qp)
 {
 	const struct mlx5_context *context = cmd->uctx->driver_data;
 	const struct ibv_qp_cap *cap = &qp->cap;
+	bool batch_lacks_room = failed->verb == VERB_WR_COMPLETE && failed->error == ENOMEM;
+	bool requests_fit = failed->post.num_sge <= cap->max_send_sge &&
+			    failed->post.inline_length <= cap->max_inline_data;
 
 	if (failed->error == EOPNOTSUPP)
 		return refuse(
 			&cmd->why, "bind-arguments", EINVAL,
 			"QP %#x: libmlx5 binds windows of up to 2 GiB, and configures a key only with IBV_SEND_INLINE in wr_flags",
 			qp->qpn);
-	if (failed->verb == VERB_WR_COMPLETE && failed->error == ENOMEM &&
-	    context->has_indirect_keys && failed->num_sge <= cap->max_send_sge &&
-	    failed->inline_length <= cap->max_inline_data && send_queue_is_idle(cmd->dev->nic, qp))
+	if (batch_lacks_room && requests_fit && context->has_indirect_keys &&
+	    send_queue_is_idle(cmd->dev->nic, qp))
 		return refuse(
 			&cmd->why, "batch-too-large", EINVAL,
 			"QP %#x: the batch is larger than the send queue, or a key's layout has too many entries: the limits are the key's max_entries, and %zu for max_inline_data %u, less one if interleaved",
-			qp->qpn, (cap->max_inline_data + INLINE_HEADER) / MLX5_DS,
+			qp->qpn, (cap->max_inline_data + MLX5_INLINE_HEADER) / MLX5_DS,
 			cap->max_inline_data);
 	return 0;
 }
@@ -256,24 +214,29 @@ static int explain_too_early(struct command *cmd, const struct uqp *qp, enum ibv
 	return 0;
 }
 
-int mlx5_explain(struct command *cmd, const struct failed_verb *failed, struct uqp *qp)
+static int explain_send(struct command *cmd, const struct failed_verb *failed, const struct uqp *qp)
+{
+	if (explain_too_early(cmd, qp, IBV_QPS_RTS))
+		return -EINVAL;
+	return explain_key_work(cmd, failed, qp);
+}
+
+int libmlx5_explain(struct command *cmd, const struct failed_verb *failed, const struct uqp *qp)
 {
 	switch (failed->verb) {
 	case VERB_CREATE_QP:
-		return explain_create_qp(cmd, failed);
+		return explain_create_qp(cmd, &failed->qp, failed->error);
 	case VERB_CREATE_SRQ:
-		return explain_create_srq(cmd, failed);
+		return explain_create_srq(cmd, &failed->srq);
 	case VERB_CREATE_CQ:
-		return explain_create_cq(cmd, failed);
+		return explain_create_cq(cmd, &failed->cq, failed->error);
 	case VERB_RESIZE_CQ:
-		return explain_cq_size(cmd, failed);
+		return explain_cq_size(cmd, &failed->cq);
 	case VERB_CREATE_AH:
 		return explain_create_ah(cmd);
 	case VERB_POST_SEND:
 	case VERB_WR_COMPLETE:
-		return qp ? explain_too_early(cmd, qp, IBV_QPS_RTS) ?:
-			    explain_key_work(cmd, failed, qp) :
-			    0;
+		return qp ? explain_send(cmd, failed, qp) : 0;
 	case VERB_POST_RECV:
 		return qp ? explain_too_early(cmd, qp, IBV_QPS_INIT) : 0;
 	default:

@@ -1,17 +1,6 @@
 #include "verbs/hns/abi.h"
 #include "verbs/hns/hns.h"
 
-static void prepare_latch(const struct ucq *cq)
-{
-	struct arm_latch *latch = &cq->base.uctx->bells->arms[cq->base.handle];
-	uint64_t match = 0;
-
-	field_set_le(&match, db_tag, cq->cqn);
-	field_set_le(&match, db_command, HNS_DB_CQ_ARM);
-	latch->match = match;
-	latch->doorbell = 0;
-}
-
 int hns_create_cq(struct command *cmd, struct ucq *cq, struct cq_config *config)
 {
 	const struct hns_roce_ib_create_cq *req = cmd->driver.in;
@@ -48,18 +37,8 @@ int hns_create_cq(struct command *cmd, struct ucq *cq, struct cq_config *config)
 	ret = nic_create_cq(cmd->dev->nic, config, &cq->cqn, &cmd->why);
 	if (ret)
 		return ret;
-	prepare_latch(cq);
 	cq->cqe = depth - 1; /* libhns uses it as a mask */
 	resp->cqn = cq->cqn;
 	resp->cap_flags = HNS_ROCE_CQ_FLAG_RECORD_DB;
 	return 0;
-}
-
-void hns_read_arming(struct ucq *cq)
-{
-	const struct ucontext *uctx = cq->base.uctx;
-	uint64_t doorbell = atomic_exchange(&uctx->bells->arms[cq->base.handle].doorbell, 0);
-
-	if (doorbell)
-		nic_write_uar(uctx->dev->nic, uctx->uar_number, HNS_DOORBELL_OFFSET, doorbell);
 }

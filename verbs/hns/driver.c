@@ -7,8 +7,6 @@
 #include "verbs/hns/abi.h"
 #include "verbs/hns/hns.h"
 
-/* The largest host page: libhns maps one page, whatever its size. */
-#define UAR_SIZE (64 * KiB)
 /* libhns spreads QP and SRQ numbers over this many tables. */
 #define LIBRARY_TABLES 256U
 
@@ -57,21 +55,34 @@ static uint32_t table_size(uint32_t numbers)
 	return roundup_pow2(MAX(LIBRARY_TABLES, numbers));
 }
 
+/* All doorbells go to one register, and differ in their command. */
+static void describe_registers(struct doorbell_register *registers)
+{
+	static const uint32_t commands[DOORBELL_KINDS] = {
+		[DOORBELL_SEND] = HNS_DB_SQ,
+		[DOORBELL_ARM] = HNS_DB_CQ_ARM,
+		[DOORBELL_SRQ] = HNS_DB_SRQ,
+	};
+
+	for (int kind = 0; kind < DOORBELL_KINDS; kind++) {
+		registers[kind] =
+			(struct doorbell_register){ .exists = true, .offset = HNS_DOORBELL_OFFSET };
+		field_set_le(&registers[kind].mask, db_command, UINT32_MAX);
+		field_set_le(&registers[kind].match, db_command, commands[kind]);
+	}
+}
+
 static int alloc_context(struct command *cmd)
 {
 	const struct hns_context_request *req = cmd->driver.in;
 	struct hns_context_response *resp = cmd->driver.out;
 	struct hns_context *ctx = xzalloc(sizeof(*ctx));
-	uint64_t arm_mask = 0;
 
 	ctx->early = cmd->driver.out_length <= offsetof(struct hns_context_response, srq_tab_size);
 	ctx->inline_sizes_ext = !is_hip08(cmd->model) && req->config & HNS_CONFIG_INLINE_SIZES_EXT;
 	cmd->uctx->driver_data = ctx;
 
-	field_set_le(&arm_mask, db_tag, UINT32_MAX);
-	field_set_le(&arm_mask, db_command, UINT32_MAX);
-	cmd->uctx->bells->arm_mask = arm_mask;
-	cmd->uctx->bells->arm_offset = HNS_DOORBELL_OFFSET;
+	describe_registers(cmd->uctx->doorbells.registers);
 
 	resp->qp_tab_size = table_size(model_qp_numbers(cmd->model));
 	resp->srq_tab_size = table_size(model_srq_numbers(cmd->model));
@@ -96,23 +107,6 @@ static int64_t map_uar(struct command *cmd, uint64_t offset, uint64_t length)
 			      "; the only mapping is the doorbell page at 0",
 			      length, offset);
 	return 0;
-}
-
-static bool read_uar(struct ucontext *uctx)
-{
-	struct hns_context *ctx = hns_context(uctx);
-	uint64_t doorbell =
-		atomic_load((_Atomic uint64_t *)(void *)(uctx->uar + HNS_DOORBELL_OFFSET));
-	uint32_t command = field_get_le(&doorbell, db_command);
-	bool wrappers_keep_it =
-		uctx->bells->wrapped && (command == HNS_DB_CQ_ARM || command == HNS_DB_SRQ);
-
-	if (doorbell == ctx->last_doorbell)
-		return false;
-	ctx->last_doorbell = doorbell;
-	if (!wrappers_keep_it)
-		nic_write_uar(uctx->dev->nic, uctx->uar_number, HNS_DOORBELL_OFFSET, doorbell);
-	return true;
 }
 
 static int alloc_pd(struct command *cmd, struct upd *pd)
@@ -150,14 +144,12 @@ const struct driver hns_driver = {
 	.vendor = "hns",
 	.module = "hns3",
 	.abi_version = 1,
-	.uar_size = UAR_SIZE,
+	.uar_pages = 1,
 	.check_model = check_model,
 	.alloc_context = alloc_context,
 	.free_context = free_context,
 	.mmap = map_uar,
-	.read_uar = read_uar,
-	.read_arming = hns_read_arming,
-	.read_srq_doorbell = hns_read_srq_doorbell,
+	.srq_doorbell = hns_srq_doorbell,
 	.alloc_pd = alloc_pd,
 	.create_ah = create_ah,
 	.create_cq = hns_create_cq,
@@ -166,5 +158,4 @@ const struct driver hns_driver = {
 	.modify_qp = hns_modify_qp,
 	.describe_key_queue = hns_describe_key_queue,
 	.post_key_request = hns_post_key_request,
-	.explain = hns_explain,
 };

@@ -16,7 +16,6 @@ struct hns_context {
 	bool before_39;
 	/* The extended SGE ring is sized for max_inline_data too, as agreed at GET_CONTEXT. */
 	bool inline_sizes_ext;
-	uint64_t last_doorbell;
 };
 
 static inline struct hns_context *hns_context(const struct ucontext *uctx)
@@ -42,10 +41,9 @@ enum hns_list_end hns_list_end(const struct command *cmd);
 uint32_t hns_recv_sges(const struct command *cmd, uint32_t asked, uint32_t limit);
 
 int hns_create_cq(struct command *cmd, struct ucq *cq, struct cq_config *config);
-void hns_read_arming(struct ucq *cq);
 
 int hns_create_srq(struct command *cmd, struct usrq *srq, struct srq_config *config);
-void hns_read_srq_doorbell(struct usrq *srq);
+uint64_t hns_srq_doorbell(const struct usrq *srq);
 
 int hns_create_qp(struct command *cmd, struct uqp *qp, struct qp_config *config);
 int hns_modify_qp(struct command *cmd, struct uqp *qp, struct ibv_qp_attr *attr, int mask);
@@ -64,4 +62,3 @@ struct hns_send_limits hns_send_limits(const struct uqp *qp);
 void hns_describe_key_queue(struct key_queue *queue, struct cq_config *cq, struct qp_config *qp);
 int hns_post_key_request(struct command *cmd, struct key_queue *queue,
 			 const struct key_request *request);
-int hns_explain(struct command *cmd, const struct failed_verb *failed, struct uqp *qp);

@@ -176,6 +176,7 @@ int hns_create_qp(struct command *cmd, struct uqp *qp, struct qp_config *config)
 	struct hns_qp_config hns = { 0 };
 	int ret = 0;
 
+	qp->doorbell.offset = HNS_DOORBELL_OFFSET;
 	if (qp->create_flags)
 		return refuse(&cmd->why, "unknown-flags", EOPNOTSUPP,
 			      "create_flags %#x; %s has none", qp->create_flags, cmd->model->title);

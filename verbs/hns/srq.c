@@ -48,7 +48,6 @@ int hns_create_srq(struct command *cmd, struct usrq *srq, struct srq_config *con
 {
 	const struct model *model = cmd->model;
 	struct hns_srq_response *resp = cmd->driver.out;
-	_Atomic uint32_t *counter = &cmd->uctx->bells->srq_posted[srq->base.handle];
 	uint32_t sges = hns_recv_sges(cmd, srq->max_sge, model->max_srq_sge);
 	uint32_t spare_slots = hns_context(cmd->uctx)->early;
 	uint64_t depth = roundup_pow2((uint64_t)srq->max_wr + spare_slots);
@@ -75,7 +74,6 @@ int hns_create_srq(struct command *cmd, struct usrq *srq, struct srq_config *con
 	ret = nic_create_srq(cmd->dev->nic, config, &hns, &srq->srqn, &cmd->why);
 	if (ret)
 		return ret;
-	*counter = 0;
 	srq->max_wr = depth - spare_slots;
 	/* An early library holds posts to the number that it asked for. */
 	if (!hns_context(cmd->uctx)->early)
@@ -85,17 +83,12 @@ int hns_create_srq(struct command *cmd, struct usrq *srq, struct srq_config *con
 	return 0;
 }
 
-void hns_read_srq_doorbell(struct usrq *srq)
+uint64_t hns_srq_doorbell(const struct usrq *srq)
 {
-	struct ucontext *uctx = srq->base.uctx;
 	uint64_t doorbell = 0;
 
-	if (!uctx->bells->wrapped) {
-		uctx->dev->driver->read_uar(uctx);
-		return;
-	}
 	field_set_le(&doorbell, db_command, HNS_DB_SRQ);
 	field_set_le(&doorbell, db_tag, srq->srqn);
-	field_set_le(&doorbell, db_producer, uctx->bells->srq_posted[srq->base.handle]);
-	nic_write_uar(uctx->dev->nic, uctx->uar_number, HNS_DOORBELL_OFFSET, doorbell);
+	field_set_le(&doorbell, db_producer, srq->posted);
+	return doorbell;
 }

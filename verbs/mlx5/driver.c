@@ -8,17 +8,20 @@
 #include "verbs/kernel.h"
 #include "verbs/mlx5/mlx5.h"
 
-/*
- * A doorbell only says that something rang, so every UAR of a context is the same page, and one
- * cache line or two tell whether any did. The clock's page follows, aligned for any page size.
- */
-#define CLOCK_INFO_OFFSET (64 * KiB)
-#define UAR_SIZE (2 * CLOCK_INFO_OFFSET)
-
 #define MAX_STATIC_BFREGS 512
 #define DYNAMIC_BFREGS 1024
+
+/* The pages that a context can map. */
+enum {
+	FIRST_STATIC_PAGE,
+	FIRST_DYNAMIC_PAGE = MAX_STATIC_BFREGS / MLX5_BFREGS_PER_UAR,
+	CLOCK_PAGE = FIRST_DYNAMIC_PAGE + DYNAMIC_BFREGS / MLX5_BFREGS_PER_UAR,
+	UAR_PAGES,
+};
+
 /* The provider's numbering leaves room for two more registers in each page. */
 #define BFREG_NUMBERS_PER_UAR 4
+#define NO_BFREG (1U << 31)
 #define CACHE_LINE_SIZE 64
 #define CQE_VERSION 1
 #define NO_UIDX 0xffffff
@@ -27,12 +30,17 @@
 #define CLOCK_SHIFT 23
 #define CLOCK_REFRESH (10 * SEC)
 
+static uint32_t page_offset(uint32_t page)
+{
+	return page * getpagesize();
+}
+
 /* Pairs the device clock with the time of day, under the sequence count that readers retry on. */
 static void refresh_clock_info(evutil_socket_t fd, short what, void *arg)
 {
 	struct ucontext *uctx = arg;
 	const struct model *model = uctx->dev->model;
-	struct mlx5_ib_clock_info *info = (void *)(uctx->uar + CLOCK_INFO_OFFSET);
+	struct mlx5_ib_clock_info *info = (void *)(uctx->uar + page_offset(CLOCK_PAGE));
 	_Atomic uint32_t *sign = (void *)&info->sign;
 	uint32_t updating = *sign | MLX5_IB_CLOCK_INFO_KERNEL_UPDATING;
 	uint64_t now = monotonic_now();
@@ -88,6 +96,24 @@ static int check_context(struct command *cmd, const struct mlx5_ib_alloc_ucontex
 	return 0;
 }
 
+/*
+ * A card gives the size of its ring, which is one more than max_srq_wr, and the kernel refuses that
+ * last one when it is rounded up. Any other limit is for the provider alone to enforce.
+ */
+static uint32_t srq_size_limit(const struct model *model)
+{
+	return is_pow2(model->max_srq_wr + 1) ? model->max_srq_wr + 1 : model->max_srq_wr;
+}
+
+/* An SRQ has only its record. */
+static void describe_registers(struct doorbell_register *registers)
+{
+	registers[DOORBELL_SEND] =
+		(struct doorbell_register){ .exists = true, .alternate = MLX5_BFREG_SIZE / 2 };
+	registers[DOORBELL_ARM] =
+		(struct doorbell_register){ .exists = true, .offset = MLX5_CQ_DOORBELL };
+}
+
 static int alloc_context(struct command *cmd)
 {
 	const struct mlx5_ib_alloc_ucontext_req_v2 *req = cmd->driver.in;
@@ -103,6 +129,7 @@ static int alloc_context(struct command *cmd)
 	context->static_bfregs = align_up(req->total_num_bfregs, MLX5_BFREGS_PER_UAR);
 	context->low_latency_bfregs = req->num_low_latency_bfregs;
 	cmd->uctx->driver_data = context;
+	describe_registers(cmd->uctx->doorbells.registers);
 
 	*resp = (struct mlx5_ib_alloc_ucontext_resp){
 		.qp_tab_size = roundup_pow2(model->max_qp),
@@ -113,7 +140,7 @@ static int alloc_context(struct command *cmd)
 		.max_rq_desc_sz = model->max_recv_wqe,
 		.max_send_wqebb = model->max_qp_wr,
 		.max_recv_wr = model->max_qp_wr,
-		.max_srq_recv_wr = model->max_srq_wr + 1,
+		.max_srq_recv_wr = srq_size_limit(model),
 		.num_ports = 1,
 		.response_length = MIN(cmd->driver.out_length, sizeof(*resp)),
 		.cqe_version = CQE_VERSION,
@@ -143,7 +170,7 @@ static int64_t map_page(struct command *cmd, uint64_t offset, uint64_t length)
 	uint64_t page = offset / getpagesize();
 	uint8_t command = page >> 8;
 	uint32_t index = (page & 0xff) | (page >> 16 & 0xff) << 8;
-	uint32_t bfregs = context->static_bfregs;
+	uint32_t bfregs = context->static_bfregs, first_page = FIRST_STATIC_PAGE;
 
 	if (length != (uint64_t)getpagesize())
 		return refuse(&cmd->why, "uar-mapping", EINVAL,
@@ -152,6 +179,7 @@ static int64_t map_page(struct command *cmd, uint64_t offset, uint64_t length)
 	switch (command) {
 	case MLX5_IB_MMAP_ALLOC_WC:
 		bfregs = DYNAMIC_BFREGS;
+		first_page = FIRST_DYNAMIC_PAGE;
 		/* fall through */
 	case MLX5_IB_MMAP_REGULAR_PAGE:
 	case MLX5_IB_MMAP_WC_PAGE:
@@ -161,11 +189,11 @@ static int64_t map_page(struct command *cmd, uint64_t offset, uint64_t length)
 				&cmd->why, "uar-mapping", EINVAL,
 				"UAR page %u; a context has %u, for %u BlueFlame registers or thread domains",
 				index, bfregs / MLX5_BFREGS_PER_UAR, bfregs);
-		return 0;
+		return page_offset(first_page + index);
 	case MLX5_IB_MMAP_CLOCK_INFO:
 		if (!has_clock(cmd->model) || index != MLX5_IB_CLOCK_INFO_V1)
 			return not_modelled(cmd, "this clock page");
-		return start_clock(cmd, context) ? -ENOMEM : (int64_t)CLOCK_INFO_OFFSET;
+		return start_clock(cmd, context) ? -ENOMEM : (int64_t)page_offset(CLOCK_PAGE);
 	case MLX5_IB_MMAP_GET_CONTIGUOUS_PAGES:
 		return refuse_as(&cmd->why, NOTE_ROUTINE, "contiguous-pages", ENOSYS,
 				 "mlx5 hands out no contiguous pages");
@@ -174,31 +202,24 @@ static int64_t map_page(struct command *cmd, uint64_t offset, uint64_t length)
 	}
 }
 
-static bool read_uar(struct ucontext *uctx)
+static uint32_t bfreg_offset(uint32_t first_page, uint32_t bfreg)
 {
-	struct mlx5_context *context = uctx->driver_data;
-	bool any = false;
-
-	for (size_t i = 0; i < ARRAY_SIZE(context->last_doorbells); i++) {
-		uint32_t offset =
-			i < MLX5_DOORBELL_SLOTS ? MLX5_DOORBELL_SLOT(i) : MLX5_CQ_DOORBELL;
-		uint64_t value = atomic_load((_Atomic uint64_t *)(void *)(uctx->uar + offset));
-
-		if (value == context->last_doorbells[i])
-			continue;
-		context->last_doorbells[i] = value;
-		nic_write_uar(uctx->dev->nic, uctx->uar_number, offset, value);
-		any = true;
-	}
-	return any;
+	return page_offset(first_page + bfreg / MLX5_BFREGS_PER_UAR) + MLX5_BFREG_OFFSET +
+	       bfreg % MLX5_BFREGS_PER_UAR * MLX5_BFREG_SIZE;
 }
 
-uint32_t mlx5_pick_bfreg(struct mlx5_context *context)
+uint32_t mlx5_assign_bfreg(struct uqp *qp, const struct mlx5_ib_create_qp *req)
 {
+	struct mlx5_context *context = qp->base.uctx->driver_data;
 	/* Register 0 has no BlueFlame, and the provider takes no lock for the low-latency ones. */
-	uint32_t shared = context->static_bfregs - context->low_latency_bfregs - 1;
-	uint32_t bfreg = shared ? 1 + context->next_bfreg++ % shared : 0;
+	uint32_t shared = context->static_bfregs - context->low_latency_bfregs - 1, bfreg;
 
+	if (req->flags & MLX5_QP_FLAG_BFREG_INDEX) {
+		qp->doorbell.offset = bfreg_offset(FIRST_DYNAMIC_PAGE, req->bfreg_index);
+		return NO_BFREG;
+	}
+	bfreg = shared ? 1 + context->next_bfreg++ % shared : 0;
+	qp->doorbell.offset = bfreg_offset(FIRST_STATIC_PAGE, bfreg);
 	return bfreg / MLX5_BFREGS_PER_UAR * BFREG_NUMBERS_PER_UAR + bfreg % MLX5_BFREGS_PER_UAR;
 }
 
@@ -249,13 +270,12 @@ const struct driver mlx5_driver = {
 	.vendor = "mlx5",
 	.module = "mlx5_core",
 	.abi_version = MLX5_IB_UVERBS_ABI_VERSION,
-	.uar_size = UAR_SIZE,
+	.uar_pages = UAR_PAGES,
 	.methods = mlx5_methods,
 	.check_model = mlx5_check_model,
 	.alloc_context = alloc_context,
 	.free_context = free_context,
 	.mmap = map_page,
-	.read_uar = read_uar,
 	.query_device = query_device,
 	.alloc_pd = alloc_pd,
 	.create_ah = create_ah,
@@ -267,5 +287,4 @@ const struct driver mlx5_driver = {
 	.modify_qp = mlx5_modify_qp,
 	.describe_key_queue = mlx5_describe_key_queue,
 	.post_key_request = mlx5_post_key_request,
-	.explain = mlx5_explain,
 };

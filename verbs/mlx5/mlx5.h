@@ -7,12 +7,13 @@
 #include "verbs/driver.h"
 #include "verbs/mem/umem.h"
 
+#define MLX5_INLINE_HEADER sizeof(struct mlx5_wqe_inl_data_seg)
+
 struct mlx5_context {
 	struct ucontext *uctx;
 	uint32_t static_bfregs, low_latency_bfregs;
 	uint32_t next_bfreg;
-	struct event *clock_timer;			  /* once the clock's page is mapped */
-	uint64_t last_doorbells[MLX5_DOORBELL_SLOTS + 1]; /* the CQs' comes last */
+	struct event *clock_timer; /* once the clock's page is mapped */
 	bool has_indirect_keys;
 
 	/* QPs of growing inline size that were destroyed unused: a search for the limit. */
@@ -23,8 +24,8 @@ struct mlx5_context {
 int mlx5_check_uidx(struct command *cmd, uint32_t uidx);
 /* Checks the BlueFlame register that a thread domain chose. */
 int mlx5_check_dynamic_bfreg(struct command *cmd, uint32_t index);
-/* One of the registers that the context mapped when it opened, as the provider numbers them. */
-uint32_t mlx5_pick_bfreg(struct mlx5_context *context);
+/* Gives the QP the register of its thread domain, or a shared one. Returns what the reply names. */
+uint32_t mlx5_assign_bfreg(struct uqp *qp, const struct mlx5_ib_create_qp *req);
 
 int mlx5_create_cq(struct command *cmd, struct ucq *cq, struct cq_config *config);
 int mlx5_resize_cq(struct command *cmd, struct ucq *cq, uint32_t cqe);
@@ -35,7 +36,6 @@ int mlx5_modify_qp(struct command *cmd, struct uqp *qp, struct ibv_qp_attr *attr
 void mlx5_describe_key_queue(struct key_queue *queue, struct cq_config *cq, struct qp_config *qp);
 int mlx5_post_key_request(struct command *cmd, struct key_queue *queue,
 			  const struct key_request *request);
-int mlx5_explain(struct command *cmd, const struct failed_verb *failed, struct uqp *qp);
 int mlx5_check_model(const struct model *model, struct refusal *why);
 extern const struct method mlx5_methods[];
 

@@ -6,7 +6,6 @@
 #define KNOWN_FLAGS                                                                           \
 	(MLX5_QP_FLAG_SIGNATURE | MLX5_QP_FLAG_SCATTER_CQE | MLX5_QP_FLAG_ALLOW_SCATTER_CQE | \
 	 UAR_FLAGS)
-#define NO_BFREG (1U << 31)
 
 static bool has_rq(const struct uqp *qp)
 {
@@ -26,6 +25,8 @@ static int check_flags(struct command *cmd, const struct mlx5_ib_create_qp *req)
 	if ((req->flags & UAR_FLAGS) == UAR_FLAGS)
 		return refuse(&cmd->why, "uar-named-twice", EINVAL,
 			      "both a BlueFlame register and a UAR page are named");
+	if (req->flags & MLX5_QP_FLAG_UAR_PAGE_INDEX)
+		return not_modelled(cmd, "a UAR that is an object of its own");
 	if (req->flags & MLX5_QP_FLAG_BFREG_INDEX &&
 	    mlx5_check_dynamic_bfreg(cmd, req->bfreg_index))
 		return -EINVAL;
@@ -189,8 +190,7 @@ int mlx5_create_qp(struct command *cmd, struct uqp *qp, struct qp_config *config
 		return error;
 	if (cmd->dev->config.nic.strict)
 		check_geometry(cmd, qp, &asked);
-	resp->bfreg_index =
-		req->flags & UAR_FLAGS ? NO_BFREG : mlx5_pick_bfreg(cmd->uctx->driver_data);
+	resp->bfreg_index = mlx5_assign_bfreg(qp, req);
 	return 0;
 }
 

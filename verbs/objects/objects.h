@@ -7,6 +7,7 @@
 #include "verbs/file.h"
 #include "verbs/mem/record.h"
 #include "verbs/mem/umem.h"
+#include "verbs/preload/bell_page.h"
 
 struct command;
 struct event_file;
@@ -24,6 +25,26 @@ enum object_type {
 	OBJECT_TYPES,
 };
 
+/* The driver describes the registers; the rest is verbs/doorbell.c's. */
+struct context_doorbells {
+	struct doorbell_register registers[DOORBELL_KINDS];
+	uint32_t consumed;	 /* of the bell page's queue */
+	uint32_t *swept_offsets; /* of the send registers that the program writes by itself */
+	size_t swept_count;
+	bool has_raw_cqs;
+	owner_t opener;
+	bool rang_unwrapped, unwrapped_is_reported;
+};
+
+/* The driver chooses the offset; the rest is verbs/doorbell.c's. */
+struct qp_doorbell {
+	uint32_t offset; /* of its register, in the context's UAR */
+	bool is_raw;
+	bool was_left_out; /* a post has returned without writing one */
+	bool was_stuck;	   /* at the last check, which saw these */
+	uint32_t checked_posted, checked_psn;
+};
+
 struct ucontext {
 	struct file file;
 	struct device *dev;
@@ -33,9 +54,10 @@ struct ucontext {
 	struct event_file *async;
 	int bell_fd;
 	struct bell_page *bells;
-	uint8_t *uar;	     /* driver.uar_size bytes, which the application writes at any time */
+	uint8_t *uar;	     /* driver.uar_pages pages, which the application writes at any time */
 	uint32_t uar_number; /* the NIC's, to which its doorbells are passed on */
-	void *record_pages;  /* a tsearch() tree */
+	struct context_doorbells doorbells;
+	void *record_pages; /* a tsearch() tree */
 	void *driver_data;
 };
 
@@ -96,6 +118,7 @@ struct usrq {
 	struct upd *pd;
 	struct uxrcd *xrcd;
 	uint32_t max_wr, max_sge; /* asked for, and changed by the driver to what is granted */
+	uint32_t posted;	  /* receives so far, where SRQs have a doorbell */
 };
 
 struct uqp {
@@ -110,6 +133,7 @@ struct uqp {
 	struct uxrcd *xrcd;
 	LIST_HEAD(, opened_qp) openers; /* other handles to an XRC_RECV QP */
 	struct ibv_qp_cap cap; /* asked for; the driver changes it to what the caller is told */
+	struct qp_doorbell doorbell;
 	bool sq_sig_all;
 	bool modified;
 	uint32_t create_flags;	 /* IB_UVERBS_QP_CREATE_* */

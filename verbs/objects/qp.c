@@ -4,6 +4,7 @@
 
 #include "hw/port.h"
 #include "verbs/abi/handlers.h"
+#include "verbs/doorbell.h"
 #include "verbs/driver.h"
 
 static void count_users(struct uqp *qp, int change)
@@ -175,6 +176,11 @@ static int add_qp(struct command *cmd, struct uqp *qp)
 	if (err)
 		return err;
 	err = cmd->dev->driver->create_qp(cmd, qp, &config);
+	if (!err) {
+		err = doorbells_add_qp(qp, &cmd->why);
+		if (err)
+			nic_destroy_qp(cmd->dev->nic, qp->qpn, NULL);
+	}
 	if (err) {
 		queue_memory_release(&qp->memory);
 		free(qp->driver_data);

@@ -48,15 +48,17 @@ enum request_op {
 	REQUEST_IOCTL,	 /* address: the argument */
 	REQUEST_WRITE,	 /* address, length. -EAGAIN: wait for a byte from the file, and repeat */
 	REQUEST_MMAP,	 /* address: the offset; length. Gives a memfd; result: the offset in it */
-	REQUEST_BELLS,	 /* gives the memfd that starts with the context's bell page */
-	REQUEST_CLOSED,	 /* a descriptor of the file has been closed */
-	REQUEST_FAILED,	 /* address: a struct failed_verb */
-	REQUEST_POSTING, /* verb: a VERB_POST_*. Fails if a fault rule fails that call */
-	REQUEST_NOTES,	 /* only collects explaining lines */
-	REQUEST_SYSFS,	 /* text: a path under the root, whose content is about to be read */
-	REQUEST_WATCH,	 /* carries a userfaultfd; or length: the errno of making one */
-	REQUEST_YIELD,	 /* address, length: the program's own userfaultfd wants this range */
-	REQUEST_RECLAIM, /* address, length: it has let go of it */
+	REQUEST_BELLS,	 /* gives the memfd of the context's bell page and UAR; result: its size */
+	REQUEST_RAW_QUEUE, /* kind; address: a QP's handle. The program rings it by itself */
+	REQUEST_DRAIN,	   /* the context's queue of bells is full */
+	REQUEST_CLOSED,	   /* a descriptor of the file has been closed */
+	REQUEST_FAILED,	   /* address: a struct failed_verb */
+	REQUEST_POSTING,   /* verb: a VERB_POST_*. Fails if a fault rule fails that call */
+	REQUEST_NOTES,	   /* only collects explaining lines */
+	REQUEST_SYSFS,	   /* text: a path under the root, whose content is about to be read */
+	REQUEST_WATCH,	   /* carries a userfaultfd; or length: the errno of making one */
+	REQUEST_YIELD,	   /* address, length: the program's own userfaultfd wants this range */
+	REQUEST_RECLAIM,   /* address, length: it has let go of it */
 	/* These two take address, length and fate, and give how many bytes they have dealt with. */
 	REQUEST_UNMAP_BEGIN, /* a call is about to do that */
 	REQUEST_UNMAP_END,   /* it has succeeded (FATE_GONE) or failed (FATE_KEPT) */
@@ -78,6 +80,7 @@ struct request {
 	uint32_t op;
 	union {
 		uint32_t verb; /* an enum verb */
+		uint32_t kind; /* an enum doorbell_kind */
 		uint32_t fate; /* an enum page_fate */
 	};
 	union {
@@ -94,55 +97,6 @@ struct reply {
 	uint64_t fd_address;
 	uint32_t fd_width;
 	uint32_t reserved;
-};
-
-/* A verb that the provider refused without asking the kernel. */
-struct failed_verb {
-	enum {
-		VERB_CREATE_CQ,
-		VERB_CREATE_QP,
-		VERB_CREATE_SRQ,
-		VERB_CREATE_AH,
-		VERB_REG_MR, /* inline_length is its length, and opcode whether it has an address */
-		VERB_REREG_MR,
-		VERB_RESIZE_CQ,
-		VERB_ADVISE_MR,
-		VERB_ALLOC_DM,
-		VERB_ALLOC_MW,
-		VERB_ALLOC_NULL_MR,
-		VERB_ALLOC_PARENT_DOMAIN,
-		VERB_ALLOC_TD,
-		VERB_ATTACH_MCAST,
-		VERB_DETACH_MCAST,
-		VERB_CREATE_COUNTERS,
-		VERB_CREATE_FLOW,
-		VERB_CREATE_IND_TABLE,
-		VERB_CREATE_WQ,
-		VERB_IMPORT_MR,
-		VERB_IMPORT_PD,
-		VERB_OPEN_QP,
-		VERB_OPEN_XRCD,
-		VERB_RATE_LIMIT,
-		VERB_REG_DMABUF_MR,
-		VERB_RT_VALUES,
-		VERB_SRQ_OPS,
-		VERB_POST_SEND, /* from here on they post */
-		VERB_POST_RECV,
-		VERB_POST_SRQ_RECV,
-		VERB_WR_COMPLETE,
-	} verb;
-	int32_t error;
-	uint32_t handle; /* of the QP or SRQ that was posted to */
-
-	/* The refused request. For VERB_WR_COMPLETE, the largest values set since ibv_wr_start. */
-	uint32_t opcode, num_sge;
-	uint64_t inline_length;
-
-	/* What the creating call asked for. A CQ's size is max_recv_wr. */
-	uint32_t qp_type, has_srq;
-	uint32_t has_send_ops;
-	uint64_t send_ops_flags;
-	uint32_t max_send_wr, max_recv_wr, max_send_sge, max_recv_sge, max_inline_data;
 };
 
 /* One for the daemon: a futex for each CPU's worker. */
@@ -180,47 +134,3 @@ struct client_page {
 	_Atomic uint32_t notes_waiting;
 	struct pin_filter pins;
 };
-
-/* The most objects of one type in one context. */
-#define HANDLE_LIMIT (1U << 20)
-
-/* A set of handles. Each bit of a level says that a word of the next may have a bit set. */
-struct bell_set {
-	_Atomic uint64_t top[HANDLE_LIMIT >> 18];
-	_Atomic uint64_t middle[HANDLE_LIMIT >> 12];
-	_Atomic uint64_t leaves[HANDLE_LIMIT >> 6];
-};
-
-static inline void bell_ring(struct bell_set *set, uint32_t handle)
-{
-	atomic_fetch_or(&set->leaves[handle >> 6], UINT64_C(1) << (handle & 63));
-	atomic_fetch_or(&set->middle[handle >> 12], UINT64_C(1) << (handle >> 6 & 63));
-	atomic_fetch_or(&set->top[handle >> 18], UINT64_C(1) << (handle >> 12 & 63));
-}
-
-/*
- * For a provider that keeps no record of a CQ's arming: after the call the preload reads the
- * doorbell back from the UAR, and repeats the call if another doorbell has overwritten it.
- */
-struct arm_latch {
-	uint64_t match; /* what the doorbell holds under bell_page.arm_mask */
-	_Atomic uint64_t doorbell;
-};
-
-/* One for each context, and sparse. The context's UAR pages follow it in the same memfd. */
-struct bell_page {
-	/* The preload sets this while it sees every doorbell; otherwise the daemon sweeps. */
-	_Atomic uint32_t wrapped;
-	_Atomic uint32_t flushing; /* QPs for which a posted receive needs a bell */
-	_Atomic uint32_t faulty;   /* a fault rule may fail posting verbs, so ask before each */
-	uint32_t nic_index;
-	uint32_t clock_khz;  /* of the device clock, which follows CLOCK_MONOTONIC; 0 if none */
-	uint32_t arm_offset; /* in the first UAR page */
-	uint64_t arm_mask;   /* 0: the provider's own record is enough */
-	struct bell_set qps, cqs;
-	struct arm_latch arms[HANDLE_LIMIT];
-	_Atomic uint32_t srq_posted[HANDLE_LIMIT]; /* for a provider that keeps no record of it */
-};
-
-/* Past the bell page, and aligned for any page size. */
-#define UAR_BASE ((sizeof(struct bell_page) + 0xffff) & ~(size_t)0xffff)

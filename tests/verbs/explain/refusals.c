@@ -103,6 +103,33 @@ START_TEST(a_refused_verb_gets_one_line)
 }
 END_TEST
 
+START_TEST(an_aborted_batch_is_not_blamed_for_the_next_failure)
+{
+	struct rig_config config = rig_defaults(IBV_QPT_RC);
+	struct ibv_sge sges[40];
+	struct ibv_send_wr wr;
+	struct rig_end *end;
+
+	emu_start("--nic mlx5");
+	struct rig_dev *dev = rig_open(NULL);
+
+	config.init.send_ops_flags = rig_send_ops(IBV_QPT_RC);
+	end = rig_pair(dev, dev, &config).a;
+	for (size_t i = 0; i < ARRAY_SIZE(sges); i++)
+		sges[i] = rig_sge(&end->buf, 0, 1);
+	wr = rig_wr(end, IBV_WR_RDMA_WRITE, sges, ARRAY_SIZE(sges));
+	for (uint32_t i = 0; i < end->config.init.cap.max_send_wr; i++)
+		rig_post_op(end, IBV_WR_RDMA_WRITE, 1);
+	ibv_wr_start(end->qpx);
+	rig_build(end, &wr);
+	ibv_wr_abort(end->qpx);
+	wr.num_sge = 1;
+	ck_assert_int_eq(rig_try_post(end, &wr), ENOMEM);
+	emu_expect_log("the send queue of QP * is full");
+	emu_expect_silence();
+}
+END_TEST
+
 /* UCX asks for it on every start. */
 START_TEST(a_probe_for_device_memory_goes_only_to_the_log)
 {
@@ -119,6 +146,7 @@ Suite *test_suite(void)
 	Suite *suite = suite_create("refusals");
 
 	ADD_ROWS(suite, a_refused_verb_gets_one_line, calls);
+	ADD_TEST(suite, an_aborted_batch_is_not_blamed_for_the_next_failure);
 	ADD_TEST(suite, a_probe_for_device_memory_goes_only_to_the_log);
 	return suite;
 }

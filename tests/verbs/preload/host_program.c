@@ -17,6 +17,8 @@
 /* Above the test's own descriptors, and below the preload's. */
 #define FIRST_FOREIGN_FD 64
 #define FD_LIMIT 1024
+/* Enough empty polls for the preload to look whether the daemon is there. */
+#define POLLS_PAST_LIFE_CHECK 5000
 
 static const char *const chips[] = { "mlx5", "hip08", "hip09" };
 
@@ -125,6 +127,67 @@ START_TEST(an_exec_after_closing_frees_the_objects)
 }
 END_TEST
 
+/* Linux keeps the file open for as long as the provider has its UAR mapped. */
+START_TEST(a_context_outlives_its_descriptor_until_its_uar_is_unmapped)
+{
+	struct rig_pair pair = start_on(chips[_i]);
+	struct ibv_context *context = pair.a->dev->context;
+	struct ibv_wc wc;
+	int ends[2];
+
+	/* A pipe with no writer, under the same number, must not pass for a daemon that is gone. */
+	RIG_OK(pipe(ends));
+	close(ends[1]);
+	RIG_OK(close(context->cmd_fd));
+	ck_assert_int_eq(dup2(ends[0], context->cmd_fd), context->cmd_fd);
+	for (int i = 0; i < POLLS_PAST_LIFE_CHECK; i++)
+		ck_assert_int_eq(ibv_poll_cq(pair.a->cq, 1, &wc), 0);
+	expect_write(pair);
+	RIG_OK(ibv_close_device(context));
+	/* The peer has a context of its own. */
+	await_qp_count(1);
+}
+END_TEST
+
+static const uint32_t bad_handles[] = { 1, 77, UINT32_MAX / 2, UINT32_MAX };
+
+/* Only the kernel reads a handle, so on a card the data path does not care. */
+START_TEST(a_corrupted_handle_fails_commands_and_nothing_else)
+{
+	struct rig_config config = rig_defaults(IBV_QPT_RC);
+
+	emu_start("--nic %s", chips[_i]);
+	struct rig_dev *dev = rig_open(NULL);
+	struct ibv_comp_channel *channel = RIG_NEW(ibv_create_comp_channel(dev->context));
+	struct ibv_cq_ex *cq = RIG_NEW(ibv_create_cq_ex(
+		dev->context, &(struct ibv_cq_init_attr_ex){ .cqe = 16, .channel = channel }));
+	struct rig_end *a, *b;
+
+	config.init.send_ops_flags = rig_send_ops(IBV_QPT_RC);
+	a = rig_end(dev, &config);
+	config.init.send_cq = ibv_cq_ex_to_cq(cq);
+	config.own_srq = dev->attr.max_srq;
+	b = rig_end(dev, &config);
+	rig_connect(a, b);
+	for (size_t i = 0; i < ARRAY_SIZE(bad_handles); i++) {
+		a->qp->handle = b->qp->handle = cq->handle = bad_handles[i];
+		if (b->srq)
+			b->srq->handle = bad_handles[i];
+		RIG_OK(ibv_req_notify_cq(b->cq, 0));
+		rig_post_recv(b, i, 0, 8);
+		rig_post_op(a, IBV_WR_SEND, 8);
+		ck_assert_ptr_eq(rig_wait_cq_event(channel), b->cq);
+		RIG_OK(ibv_start_poll(cq, &(struct ibv_poll_cq_attr){ 0 }));
+		ck_assert_uint_eq(cq->wr_id, i);
+		ibv_end_poll(cq);
+		expect_done(a, IBV_WC_SEND);
+	}
+	ck_assert_int_ne(rig_try_move(a, IBV_QPS_ERR), 0);
+	ck_assert_int_ne(ibv_destroy_qp(a->qp), 0);
+	expect_write((struct rig_pair){ a, b });
+}
+END_TEST
+
 START_TEST(a_closed_standard_descriptor_stays_closed)
 {
 	struct rlimit few = { 48, 48 };
@@ -188,9 +251,8 @@ START_TEST(the_data_path_keeps_errno)
 	struct ibv_wc wc;
 	int error, seen;
 
-	/* Enough empty polls for the preload to look whether the daemon is there. */
 	errno = EDOM;
-	for (int i = 0; i < 5000; i++)
+	for (int i = 0; i < POLLS_PAST_LIFE_CHECK; i++)
 		ibv_poll_cq(pair.a->cq, 1, &wc);
 	error = ibv_req_notify_cq(pair.a->cq, 0) ?: ibv_post_send(pair.a->qp, &wr, &bad);
 	seen = errno;
@@ -205,6 +267,8 @@ Suite *test_suite(void)
 
 	ADD_ROWS(suite, qps_outlive_descriptors_that_the_program_never_opened, closers);
 	ADD_TEST(suite, an_exec_after_closing_frees_the_objects);
+	ADD_ROWS(suite, a_context_outlives_its_descriptor_until_its_uar_is_unmapped, chips);
+	ADD_ROWS(suite, a_corrupted_handle_fails_commands_and_nothing_else, chips);
 	ADD_TEST(suite, a_closed_standard_descriptor_stays_closed);
 	ADD_TEST(suite, a_line_that_nobody_reads_raises_no_sigpipe);
 	ADD_TEST(suite, a_cleared_environment_changes_nothing);

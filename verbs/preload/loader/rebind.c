@@ -45,9 +45,15 @@ static bool is_allocator_call(const char *name)
 	return !strcmp(name, "free") || !strcmp(name, "realloc");
 }
 
+/* The library may load libibverbs by handle in its turn. */
+static bool is_lookup(const char *name)
+{
+	return !strcmp(name, "dlsym") || !strcmp(name, "dlvsym");
+}
+
 static void rebind_import(const struct elf_object *object, struct elf_import import)
 {
-	bool is_wanted = is_verb_name(import.name) ||
+	bool is_wanted = is_verb_name(import.name) || is_lookup(import.name) ||
 			 (is_rdma_library(object) && !is_allocator_call(import.name));
 	void *hook = is_wanted ? own_symbol(import.name) : NULL;
 

@@ -1,12 +1,9 @@
-/* Opening a context and creating its queues, to wrap their entries and to explain refusals. */
+/* Creating and destroying queues, to wrap their entries and to explain refusals. */
 #include "verbs/preload/wrap/wrap.h"
 
-#include <errno.h>
 #include <infiniband/mlx5dv.h>
-#include <poll.h>
-#include <stdlib.h>
-#include <sys/mman.h>
-#include <time.h>
+
+#include "verbs/preload/wrap/doorbells.h"
 
 /* hnsdv.h is newer than some of the libraries that we build against. */
 struct hnsdv_cq_init_attr;
@@ -16,33 +13,20 @@ struct ibv_qp *hnsdv_create_qp(struct ibv_context *context, struct ibv_qp_init_a
 struct ibv_cq_ex *hnsdv_create_cq_ex(struct ibv_context *context, struct ibv_cq_init_attr_ex *attr,
 				     struct hnsdv_cq_init_attr *hns_attr);
 
-struct wrapped *_Atomic wrapped_contexts;
-
-void contexts_check_daemon(void)
-{
-	for (struct wrapped *w = wrapped_contexts; w; w = w->next) {
-		struct pollfd pipe = { .fd = w->fd };
-
-		if (w->context &&
-		    syscall(SYS_ppoll, &pipe, 1, &(struct timespec){ 0 }, NULL, 0) == 1 &&
-		    pipe.revents & POLLHUP)
-			w->dead = true;
-	}
-}
-
 static struct failed_verb asked_qp(enum ibv_qp_type type, const struct ibv_qp_cap *cap,
 				   const struct ibv_srq *srq)
 {
-	return (struct failed_verb){
-		.verb = VERB_CREATE_QP,
-		.qp_type = type,
-		.has_srq = !!srq,
+	struct asked_qp qp = {
+		.type = type,
+		.has_srq = srq != NULL,
 		.max_send_wr = cap->max_send_wr,
 		.max_recv_wr = cap->max_recv_wr,
 		.max_send_sge = cap->max_send_sge,
 		.max_recv_sge = cap->max_recv_sge,
 		.max_inline_data = cap->max_inline_data,
 	};
+
+	return (struct failed_verb){ .verb = VERB_CREATE_QP, .qp = qp };
 }
 
 static struct attempt attempt_qp(struct ibv_context *context,
@@ -52,26 +36,36 @@ static struct attempt attempt_qp(struct ibv_context *context,
 		attempt_on(context, asked_qp(attr->qp_type, &attr->cap, attr->srq));
 
 	if (attr->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS) {
-		attempt.failed.has_send_ops = true;
-		attempt.failed.send_ops_flags = attr->send_ops_flags;
+		attempt.failed.qp.has_send_ops = true;
+		attempt.failed.qp.send_ops_flags = attr->send_ops_flags;
 	}
 	return attempt;
 }
 
+static void adopt_qp(struct wrapped *w, struct ibv_qp *qp, bool has_send_ops)
+{
+	struct extended_qp *record = &w->objects->extended_qps[qp->handle % HANDLE_LIMIT];
+	/* In a provider that has no extended QPs, ibv_qp_to_qp_ex() reads past the QP. */
+	struct ibv_qp_ex *extended = has_send_ops ? REAL(ibv_qp_to_qp_ex)(qp) : NULL;
+
+	handle_set(&w->objects->qps, qp->handle, qp);
+	if (extended)
+		wrap_qp(w, extended);
+	else if (record->wr_complete)
+		*record = (struct extended_qp){ 0 };
+}
+
 static struct ibv_qp *conclude_qp(struct attempt *attempt, struct ibv_qp *qp)
 {
-	struct ibv_qp_ex *extended =
-		qp && attempt->w && attempt->failed.has_send_ops ? REAL(ibv_qp_to_qp_ex)(qp) : NULL;
-
-	if (extended)
-		wrap_qp(attempt->w, extended);
+	if (qp && attempt->w)
+		adopt_qp(attempt->w, qp, attempt->failed.qp.has_send_ops);
 	return conclude(attempt, qp);
 }
 
 static struct attempt attempt_cq(struct ibv_context *context, uint32_t entries)
 {
 	return attempt_on(context,
-			  (struct failed_verb){ .verb = VERB_CREATE_CQ, .max_recv_wr = entries });
+			  (struct failed_verb){ .verb = VERB_CREATE_CQ, .cq.entries = entries });
 }
 
 static struct ibv_cq_ex *conclude_cq(struct attempt *attempt, struct ibv_cq_ex *cq)
@@ -86,7 +80,7 @@ EXPORT struct ibv_qp *ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *
 	struct attempt attempt =
 		attempt_on(pd->context, asked_qp(attr->qp_type, &attr->cap, attr->srq));
 
-	return conclude(&attempt, REAL(ibv_create_qp)(pd, attr));
+	return conclude_qp(&attempt, REAL(ibv_create_qp)(pd, attr));
 }
 
 static struct ibv_qp *create_qp_ex(struct ibv_context *context, struct ibv_qp_init_attr_ex *attr)
@@ -118,12 +112,12 @@ EXPORT int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask)
 {
 	struct wrapped *w = wrapped_of(qp->context);
 	int error = REAL(ibv_modify_qp)(qp, attr, mask);
-	/* In a provider that has no extended QPs, ibv_qp_to_qp_ex() reads past the QP. */
-	struct ibv_qp_ex *extended =
-		w && w->objects->qps[qp->handle].wr_complete ? REAL(ibv_qp_to_qp_ex)(qp) : NULL;
 
-	if (extended)
-		wrap_qp(w, extended);
+	if (!w)
+		return error;
+	if (w->objects->extended_qps[qp_handle(w, qp)].wr_complete)
+		wrap_qp(w, REAL(ibv_qp_to_qp_ex)(qp));
+	forward_stray_doorbell(w);
 	return error;
 }
 
@@ -161,121 +155,82 @@ EXPORT struct ibv_cq_ex *hnsdv_create_cq_ex(struct ibv_context *context,
 	return conclude_cq(&attempt, REAL(hnsdv_create_cq_ex)(context, attr, hns_attr));
 }
 
-/* A provider reads the device clock from a register, and no page of memory can be one. */
-static int query_rt_values(struct ibv_context *context, struct ibv_values_ex *values)
+static struct attempt attempt_srq(struct ibv_context *context, const struct ibv_srq_attr *attr)
 {
-	struct attempt attempt =
-		attempt_on(context, (struct failed_verb){ .verb = VERB_RT_VALUES });
-	const struct wrapped *w = attempt.w;
-	uint32_t asked = values->comp_mask;
-	int error = w->ex.query_rt_values(context, values);
-	struct timespec now;
-
-	if (error != EOPNOTSUPP || asked != IBV_VALUES_MASK_RAW_CLOCK || !w->bells->clock_khz)
-		return conclude_error(&attempt, error);
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	values->raw_clock.tv_sec = 0;
-	values->raw_clock.tv_nsec = now.tv_sec * 1000 * w->bells->clock_khz +
-				    now.tv_nsec * w->bells->clock_khz / 1000000;
-	values->comp_mask = asked;
-	return 0;
+	return attempt_on(context, (struct failed_verb){ .verb = VERB_CREATE_SRQ,
+							 .srq = { attr->max_wr, attr->max_sge } });
 }
 
-static struct wrapped *take_slot(void)
+static struct ibv_srq *conclude_srq(struct attempt *attempt, struct ibv_srq *srq)
 {
-	struct wrapped *w;
-
-	for (w = wrapped_contexts; w; w = w->next)
-		if (!atomic_exchange(&w->taken, true))
-			return w;
-	w = calloc(1, sizeof(*w));
-	if (!w)
-		return NULL;
-	w->taken = true;
-	w->next = wrapped_contexts;
-	while (!atomic_compare_exchange_weak(&wrapped_contexts, &w->next, w))
-		;
-	return w;
+	if (srq && attempt->w)
+		handle_set(&attempt->w->objects->srqs, srq->handle, srq);
+	return conclude(attempt, srq);
 }
 
-static void release_slot(struct wrapped *w)
+EXPORT struct ibv_srq *ibv_create_srq(struct ibv_pd *pd, struct ibv_srq_init_attr *init)
 {
-	if (w->bells)
-		syscall(SYS_munmap, w->bells, BELLS_MAPPED);
-	if (w->objects != MAP_FAILED)
-		syscall(SYS_munmap, w->objects, sizeof(*w->objects));
-	w->taken = false;
+	struct attempt attempt = attempt_srq(pd->context, &init->attr);
+
+	return conclude_srq(&attempt, REAL(ibv_create_srq)(pd, init));
 }
 
-/* If this fails the context still works, through the daemon's sweep. */
-static struct ibv_context *wrap_context(struct ibv_context *context)
+static struct ibv_srq *create_srq_ex(struct ibv_context *context, struct ibv_srq_init_attr_ex *init)
 {
-	struct verbs_context *extended = context ? verbs_get_ctx(context) : NULL;
-	struct request request = { .op = REQUEST_BELLS };
-	struct wrapped *w;
-	int fd;
+	struct attempt attempt = attempt_srq(context, &init->attr);
 
-	if (!extended || fd_kind(context->cmd_fd, &request.inode) != FILE_UVERBS ||
-	    !(w = take_slot()))
-		return context;
-	w->bells = daemon_call(request, NULL, &fd) ? NULL : map_shared(fd, BELLS_MAPPED);
-	w->objects = (void *)syscall(SYS_mmap, NULL, sizeof(*w->objects), PROT_READ | PROT_WRITE,
-				     MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-	if (!w->bells || w->objects == MAP_FAILED) {
-		release_slot(w);
-		return context;
+	return conclude_srq(&attempt, attempt.w->ex.create_srq_ex(context, init));
+}
+
+/* The entry goes first, as another thread may be given the same handle and address at once. */
+#define DESTROY_HOOK(name, type, table)                                           \
+	EXPORT int name(struct type *object)                                      \
+	{                                                                         \
+		struct wrapped *w = wrapped_of(object->context);                  \
+		uint32_t handle;                                                  \
+		int error;                                                        \
+                                                                                  \
+		if (!w)                                                           \
+			return REAL(name)(object);                                \
+		handle = handle_take(&w->objects->table, object, object->handle); \
+		error = REAL(name)(object);                                       \
+		if (error)                                                        \
+			handle_set(&w->objects->table, handle, object);           \
+		forward_stray_doorbell(w);                                        \
+		return error;                                                     \
 	}
-	w->inode = request.inode;
-	w->fd = context->cmd_fd;
-	w->wake = wake_page;
-	w->dead = false;
-	w->ops = context->ops;
-	w->context = context;
-	wrap_data_path(context);
-	wrap_refusals(w, extended);
+
+DESTROY_HOOK(ibv_destroy_qp, ibv_qp, qps)
+DESTROY_HOOK(ibv_destroy_cq, ibv_cq, cqs)
+DESTROY_HOOK(ibv_destroy_srq, ibv_srq, srqs)
+
+void wrap_objects(struct wrapped *w, struct verbs_context *extended)
+{
 	WRAP_EX(create_qp_ex)
 	WRAP_EX(create_cq_ex)
-	WRAP_EX(query_rt_values)
-	w->bells->wrapped = true;
-	return context;
+	WRAP_EX(create_srq_ex)
 }
 
-EXPORT struct ibv_context *ibv_open_device(struct ibv_device *device)
+static void announce_raw_queue(const struct wrapped *w, enum doorbell_kind kind, uint32_t handle)
 {
-	return wrap_context(REAL(ibv_open_device)(device));
-}
+	struct request request = {
+		.op = REQUEST_RAW_QUEUE, .kind = kind, .inode = w->inode, .address = handle
+	};
 
-EXPORT struct ibv_context *mlx5dv_open_device(struct ibv_device *device,
-					      struct mlx5dv_context_attr *attr)
-{
-	return wrap_context(REAL(mlx5dv_open_device)(device, attr));
-}
-
-EXPORT int ibv_close_device(struct ibv_context *context)
-{
-	struct wrapped *w = wrapped_of(context);
-
-	if (w) {
-		w->context = NULL;
-		release_slot(w);
-	}
-	return REAL(ibv_close_device)(context);
+	daemon_call(request, NULL, NULL);
 }
 
 /* Whoever has the raw rings can ring their doorbells unseen. */
-static void start_sweep(struct ibv_context *context)
-{
-	struct wrapped *w = wrapped_of(context);
-
-	if (w && atomic_exchange(&w->bells->wrapped, false))
-		daemon_call((struct request){ .op = REQUEST_BELLS, .inode = w->inode }, NULL, NULL);
-}
-
 EXPORT int mlx5dv_init_obj(struct mlx5dv_obj *obj, uint64_t types)
 {
-	if (types & MLX5DV_OBJ_QP)
-		start_sweep(obj->qp.in->context);
-	if (types & MLX5DV_OBJ_CQ)
-		start_sweep(obj->cq.in->context);
+	const struct wrapped *of_qp =
+		types & MLX5DV_OBJ_QP ? wrapped_of(obj->qp.in->context) : NULL;
+	const struct wrapped *of_cq =
+		types & MLX5DV_OBJ_CQ ? wrapped_of(obj->cq.in->context) : NULL;
+
+	if (of_qp)
+		announce_raw_queue(of_qp, DOORBELL_SEND, qp_handle(of_qp, obj->qp.in));
+	if (of_cq)
+		announce_raw_queue(of_cq, DOORBELL_ARM, 0);
 	return REAL(mlx5dv_init_obj)(obj, types);
 }

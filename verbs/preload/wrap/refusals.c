@@ -7,8 +7,8 @@
 static bool is_same_full_queue(const struct failed_verb *a, const struct failed_verb *b)
 {
 	return a->verb >= VERB_POST_SEND && a->verb == b->verb && a->error == ENOMEM &&
-	       b->error == ENOMEM && a->handle == b->handle && a->num_sge == b->num_sge &&
-	       a->inline_length == b->inline_length;
+	       b->error == ENOMEM && a->post.handle == b->post.handle &&
+	       a->post.num_sge == b->post.num_sge && a->post.inline_length == b->post.inline_length;
 }
 
 void report_failure(const struct wrapped *w, const struct failed_verb *failed)
@@ -64,19 +64,7 @@ int conclude_error(struct attempt *attempt, int error)
 /* Inside either, the provider's entry of that name. */
 #define PROVIDER(entry) attempt.w->ex.entry
 
-#define ASKED_SRQ(attr) \
-	VERB_CREATE_SRQ, .max_recv_wr = (attr).max_wr, .max_recv_sge = (attr).max_sge
-#define ASKED_MR(addr, length) VERB_REG_MR, .opcode = !!(addr), .inline_length = (length)
-
-EXPORT struct ibv_srq *ibv_create_srq(struct ibv_pd *pd, struct ibv_srq_init_attr *init)
-{
-	return CREATE(pd->context, REAL(ibv_create_srq)(pd, init), ASKED_SRQ(init->attr));
-}
-
-static struct ibv_srq *create_srq_ex(struct ibv_context *context, struct ibv_srq_init_attr_ex *init)
-{
-	return CREATE(context, PROVIDER(create_srq_ex)(context, init), ASKED_SRQ(init->attr));
-}
+#define ASKED_MR(addr, length) VERB_REG_MR, .mr = { (uintptr_t)(addr), length }
 
 EXPORT struct ibv_ah *ibv_create_ah(struct ibv_pd *pd, struct ibv_ah_attr *attr)
 {
@@ -130,7 +118,7 @@ EXPORT struct ibv_mr *ibv_import_mr(struct ibv_pd *pd, uint32_t handle)
 
 EXPORT int ibv_resize_cq(struct ibv_cq *cq, int cqe)
 {
-	return CALL(cq->context, REAL(ibv_resize_cq)(cq, cqe), VERB_RESIZE_CQ, .max_recv_wr = cqe);
+	return CALL(cq->context, REAL(ibv_resize_cq)(cq, cqe), VERB_RESIZE_CQ, .cq.entries = cqe);
 }
 
 EXPORT int ibv_attach_mcast(struct ibv_qp *qp, const union ibv_gid *gid, uint16_t lid)
@@ -199,7 +187,6 @@ CONSTRUCTORS(DEFINE_CONSTRUCTOR)
 void wrap_refusals(struct wrapped *w, struct verbs_context *extended)
 {
 	CONSTRUCTORS(WRAP_CONSTRUCTOR)
-	WRAP_EX(create_srq_ex)
 	WRAP_EX(alloc_null_mr)
 	WRAP_EX(advise_mr)
 	WRAP_EX(modify_qp_rate_limit)

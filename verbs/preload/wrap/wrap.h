@@ -8,18 +8,28 @@
 
 #include <infiniband/verbs.h>
 
-/* The provider's own entries of one extended QP. */
-struct qp_entries {
+#include "verbs/preload/bell_page.h"
+#include "verbs/preload/failed_verb.h"
+#include "verbs/preload/wrap/handles.h"
+
+/* What is kept for one extended QP. */
+struct extended_qp {
+	/* The provider's own entries. */
+	void (*wr_start)(struct ibv_qp_ex *qp);
 	int (*wr_complete)(struct ibv_qp_ex *qp);
 	void (*wr_set_sge_list)(struct ibv_qp_ex *qp, size_t count, const struct ibv_sge *list);
 	void (*wr_set_inline_data)(struct ibv_qp_ex *qp, void *addr, size_t length);
 	void (*wr_set_inline_data_list)(struct ibv_qp_ex *qp, size_t count,
 					const struct ibv_data_buf *list);
+	/* The largest since ibv_wr_start(), from which on the QP belongs to one thread. */
+	uint32_t num_sge;
+	uint64_t inline_length;
 };
 
 /* By handle; mapped without being committed. */
-struct object_entries {
-	struct qp_entries qps[HANDLE_LIMIT];
+struct wrapped_objects {
+	struct handle_table qps, cqs, srqs;
+	struct extended_qp extended_qps[HANDLE_LIMIT];
 	int (*start_poll[HANDLE_LIMIT])(struct ibv_cq_ex *cq, struct ibv_poll_cq_attr *attr);
 };
 
@@ -31,9 +41,10 @@ struct wrapped {
 	_Atomic bool dead;
 	uint64_t inode;
 	int fd;
-	struct bell_page *bells;
+	struct bell_page *bells; /* and after it the UAR */
+	size_t bells_size;
 	struct wake_page *wake;
-	struct object_entries *objects;
+	struct wrapped_objects *objects;
 	struct ibv_context_ops ops;
 	struct verbs_context ex; /* only its entries are used */
 };
@@ -50,8 +61,10 @@ static inline struct wrapped *wrapped_of(const struct ibv_context *context)
 	return w;
 }
 
-/* The bytes of the bell memfd that are mapped: up to the doorbell that an arm is read back from. */
-#define BELLS_MAPPED (UAR_BASE + 4096)
+static inline uint32_t qp_handle(const struct wrapped *w, const struct ibv_qp *qp)
+{
+	return handle_of(&w->objects->qps, qp, qp->handle);
+}
 
 /* Puts our function of that name in the place of the provider's, which goes to `w->ex`. */
 #define WRAP_EX(entry)                                     \
@@ -61,6 +74,7 @@ static inline struct wrapped *wrapped_of(const struct ibv_context *context)
 	}
 
 void wrap_data_path(struct ibv_context *context);
+void wrap_objects(struct wrapped *w, struct verbs_context *extended);
 void wrap_refusals(struct wrapped *w, struct verbs_context *extended);
 /* Wraps those entries that are not ours yet. */
 void wrap_qp(struct wrapped *w, struct ibv_qp_ex *qp);

@@ -1,0 +1,103 @@
+/*
+ * The memory through which the preload passes a context's doorbells to the daemon. A store to the
+ * UAR is a store to plain memory, so the preload takes it from there when the provider returns.
+ * One such report is a bell. The daemon trusts nothing here.
+ */
+#pragma once
+
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+/* The most objects of one type in one context. */
+#define HANDLE_LIMIT (1U << 20)
+
+/* What a register holds once its doorbell has been taken. No provider writes this. */
+#define NO_DOORBELL UINT64_MAX
+
+enum doorbell_kind {
+	DOORBELL_SEND,
+	DOORBELL_ARM,
+	DOORBELL_SRQ,
+	DOORBELL_KINDS,
+};
+
+/* How a provider writes one kind of doorbell: as 64 bits, in the order in which they lie. */
+struct doorbell_register {
+	bool exists;
+	uint32_t offset;    /* in the context's UAR; each send queue has its own instead */
+	uint32_t alternate; /* if not 0, every other doorbell goes this much further */
+	/* Where kinds share a register, this kind has `match` under `mask`. */
+	uint64_t mask, match;
+};
+
+enum bell_kind {
+	BELL_SEND,
+	BELL_SRQ,
+	BELL_OTHER,
+	BELL_RECEIVES, /* posted while some QP flushes; they have no doorbell */
+};
+
+/* What one call left in a register. */
+struct bell {
+	uint32_t kind; /* an enum bell_kind */
+	/* Another thread used the register meanwhile, so the call's own doorbell is unknown. */
+	uint32_t overwritten;
+	uint32_t handle;   /* of the QP or the SRQ */
+	uint32_t receives; /* that the call posted to the SRQ */
+	uint32_t offset;
+	uint64_t values[2]; /* at the offset and at its alternate; or NO_DOORBELL */
+};
+
+#define BELL_QUEUE_SIZE 1024
+#define CALL_COUNTERS 8192
+
+/* One for each context, and sparse. The context's UAR follows it in the same memfd. */
+struct bell_page {
+	/* The preload sets this once it has wrapped the context; until then the daemon sweeps. */
+	_Atomic uint32_t wrapped;
+	_Atomic uint32_t flushing; /* QPs for which a posted receive needs a bell */
+	_Atomic uint32_t faulty;   /* a fault rule may fail posting verbs, so ask before each */
+	uint32_t nic_index;
+	uint32_t clock_khz; /* of the device clock, which follows CLOCK_MONOTONIC; 0 if none */
+	struct doorbell_register registers[DOORBELL_KINDS];
+
+	/* These are the clients' alone, and are here because a fork child shares the UAR. */
+	_Alignas(64) pthread_mutex_t queueing;
+	pthread_mutex_t arming;
+
+	_Alignas(64) _Atomic uint32_t produced;
+	_Alignas(64) _Atomic uint32_t consumed;
+	_Alignas(64) struct bell queue[BELL_QUEUE_SIZE];
+
+	/* The clients' too: the calls that have begun on a register, and those still under way. */
+	_Atomic uint64_t calls[CALL_COUNTERS];
+	uint32_t send_offsets[HANDLE_LIMIT]; /* by the QP's handle */
+};
+
+/* Past the bell page, and aligned for any page size. */
+#define UAR_BASE ((sizeof(struct bell_page) + 0xffff) & ~(size_t)0xffff)
+
+static inline _Atomic uint64_t *doorbell_word(struct bell_page *page, uint32_t offset)
+{
+	return (void *)((char *)page + UAR_BASE + offset);
+}
+
+/* It reads before it writes, so that an idle register stays in every cache. */
+static inline uint64_t take_doorbell(struct bell_page *page, uint32_t offset)
+{
+	_Atomic uint64_t *word = doorbell_word(page, offset);
+
+	return *word == NO_DOORBELL ? NO_DOORBELL : atomic_exchange(word, NO_DOORBELL);
+}
+
+static inline struct bell take_register(struct bell_page *page, uint32_t offset, uint32_t alternate)
+{
+	struct bell bell = { .offset = offset,
+			     .values = { take_doorbell(page, offset), NO_DOORBELL } };
+
+	if (alternate)
+		bell.values[1] = take_doorbell(page, offset + alternate);
+	return bell;
+}

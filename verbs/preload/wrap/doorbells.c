@@ -1,0 +1,201 @@
+#include "verbs/preload/wrap/doorbells.h"
+
+#include <errno.h>
+#include <sched.h>
+
+/* This many posts with no poll between them are a stream, best served from another CPU. */
+#define STREAM_POSTS 4
+/* An arm is repeated until its doorbell is seen, but a provider may never write one. */
+#define ARM_ATTEMPTS 1000
+/* Registers that lie closer than this share a counter of calls. */
+#define REGISTER_SPACING 512
+
+/* The halves of a counter of calls. */
+#define CALL_UNDER_WAY UINT64_C(1)
+#define CALL_BEGUN (UINT64_C(1) << 32)
+
+__thread unsigned int posts_since_poll;
+
+/* The worker on our own CPU runs as soon as we yield, with our cache and without an interrupt. */
+static void wake_worker(const struct wrapped *w, bool streaming)
+{
+	struct wake_page *wake = w->wake;
+	uint32_t cpu = (uint32_t)sched_getcpu() % WAKE_CPUS;
+	uint32_t bits = WORKER_NIC << w->bells->nic_index;
+	uint32_t busy = wake->busy_cpu[w->bells->nic_index];
+
+	if (streaming)
+		bits |= WORKER_STREAM;
+	if (busy && busy - 1 != cpu)
+		cpu = busy - 1;
+	else if (streaming)
+		cpu = wake->workers[cpu].next_cpu;
+	cpu %= WAKE_CPUS;
+	if (!(wake->workers[cpu].state & WORKER_PRESENT)) {
+		if (!(atomic_fetch_or(&wake->workers[cpu].state, WORKER_WANTED) & WORKER_WANTED))
+			bits |= WORKER_START;
+		cpu = wake->first_cpu % WAKE_CPUS;
+	}
+	worker_wake(&wake->workers[cpu].state, bits);
+}
+
+static void wake_for_post(const struct wrapped *w)
+{
+	wake_worker(w, ++posts_since_poll >= STREAM_POSTS);
+}
+
+/* A process that died with it has left nothing half done: one store publishes a bell. */
+static void lock_shared(pthread_mutex_t *mutex)
+{
+	if (pthread_mutex_lock(mutex) == EOWNERDEAD)
+		pthread_mutex_consistent(mutex);
+}
+
+/* Locks the queue once it has room for a bell. False, and unlocked, if the daemon is gone. */
+static bool lock_queue(const struct wrapped *w)
+{
+	struct bell_page *page = w->bells;
+
+	for (;;) {
+		lock_shared(&page->queueing);
+		if (page->produced - page->consumed < BELL_QUEUE_SIZE)
+			return true;
+		pthread_mutex_unlock(&page->queueing);
+		if (daemon_call((struct request){ .op = REQUEST_DRAIN, .inode = w->inode }, NULL,
+				NULL))
+			return false;
+	}
+}
+
+static void push_and_unlock(struct bell_page *page, const struct bell *bell)
+{
+	uint32_t produced = page->produced;
+
+	page->queue[produced % BELL_QUEUE_SIZE] = *bell;
+	/* Pairs with the daemon's load in drain_queue(). */
+	atomic_store_explicit(&page->produced, produced + 1, memory_order_release);
+	pthread_mutex_unlock(&page->queueing);
+}
+
+static void push(const struct wrapped *w, const struct bell *bell)
+{
+	if (lock_queue(w))
+		push_and_unlock(w->bells, bell);
+}
+
+static bool is_of_format(uint64_t value, const struct doorbell_register *format)
+{
+	return value != NO_DOORBELL && (value & format->mask) == format->match;
+}
+
+struct watch watch_register(const struct wrapped *w, enum doorbell_kind kind, uint32_t handle)
+{
+	struct bell_page *page = w->bells;
+	struct watch watch = { .w = w, .format = &page->registers[kind], .handle = handle };
+
+	watch.offset = kind == DOORBELL_SEND ? page->send_offsets[handle] : watch.format->offset;
+	watch.calls = &page->calls[watch.offset / REGISTER_SPACING % CALL_COUNTERS];
+	watch.calls_before = atomic_fetch_add(watch.calls, CALL_BEGUN + CALL_UNDER_WAY);
+	return watch;
+}
+
+static void end_watch(const struct watch *watch)
+{
+	atomic_fetch_sub(watch->calls, CALL_UNDER_WAY);
+}
+
+static struct bell take_doorbells(const struct watch *watch, enum bell_kind kind)
+{
+	struct bell bell = take_register(watch->w->bells, watch->offset, watch->format->alternate);
+
+	bell.kind = kind;
+	bell.handle = watch->handle;
+	return bell;
+}
+
+static bool may_be_overwritten(const struct watch *watch, const struct bell *bell)
+{
+	bool others_were_under_way = watch->calls_before % CALL_BEGUN != 0;
+	bool others_came = *watch->calls != watch->calls_before + CALL_BEGUN + CALL_UNDER_WAY;
+	bool holds_other_kind =
+		bell->values[0] != NO_DOORBELL && !is_of_format(bell->values[0], watch->format);
+
+	return others_were_under_way || others_came || holds_other_kind;
+}
+
+/* The verdict is reached under the lock, so that no doorbell is queued behind a later one. */
+static void forward(const struct watch *watch, struct bell *bell)
+{
+	if (lock_queue(watch->w)) {
+		bell->overwritten = may_be_overwritten(watch, bell);
+		push_and_unlock(watch->w->bells, bell);
+	}
+	end_watch(watch);
+}
+
+void forward_send_doorbell(const struct watch *watch)
+{
+	struct bell bell = take_doorbells(watch, BELL_SEND);
+
+	forward(watch, &bell);
+	wake_for_post(watch->w);
+}
+
+/* The daemon looks for these when it needs a receive, so it is not woken. */
+void forward_srq_doorbell(const struct watch *watch, uint32_t receives)
+{
+	struct bell bell = take_doorbells(watch, BELL_SRQ);
+
+	bell.receives = receives;
+	forward(watch, &bell);
+}
+
+/*
+ * An arm may have no record to fall back on, but it can be repeated: the NIC hears of no attempt
+ * but the last. It takes no lock of the provider's, so arms can wait for each other, and then any
+ * arm that is found in the register is this one.
+ */
+int arm_and_forward(const struct wrapped *w, struct ibv_cq *cq, int solicited_only)
+{
+	bool is_settled = false;
+	struct bell bell;
+	int error;
+
+	lock_shared(&w->bells->arming);
+	for (int attempt = 0; !is_settled && attempt < ARM_ATTEMPTS; attempt++) {
+		struct watch watch = watch_register(w, DOORBELL_ARM, 0);
+
+		error = w->ops.req_notify_cq(cq, solicited_only);
+		bell = take_doorbells(&watch, BELL_OTHER);
+		is_settled = error || is_of_format(bell.values[0], watch.format) ||
+			     !may_be_overwritten(&watch, &bell);
+		end_watch(&watch);
+	}
+	bell.overwritten = !is_settled;
+	push(w, &bell);
+	pthread_mutex_unlock(&w->bells->arming);
+	wake_worker(w, false);
+	return error;
+}
+
+/* It stays in the register, where it tells a call under way that its own is overwritten. */
+void forward_stray_doorbell(const struct wrapped *w)
+{
+	struct bell_page *page = w->bells;
+	uint32_t offset = page->registers[DOORBELL_ARM].offset;
+	uint64_t value = *doorbell_word(page, offset);
+	bool is_stray = value != NO_DOORBELL;
+
+	for (int kind = 0; kind < DOORBELL_KINDS; kind++)
+		is_stray &= !is_of_format(value, &page->registers[kind]);
+	if (is_stray)
+		push(w, &(struct bell){ .kind = BELL_OTHER,
+					.offset = offset,
+					.values = { value, NO_DOORBELL } });
+}
+
+void announce_receives(const struct wrapped *w, uint32_t handle)
+{
+	push(w, &(struct bell){ .kind = BELL_RECEIVES, .handle = handle });
+	wake_for_post(w);
+}
