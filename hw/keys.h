@@ -4,8 +4,15 @@
 #include "hw/mtt.h"
 #include "hw/nic.h"
 
-/* The kernel's key for plain bus addresses. Only an indirect key of its own making may use it. */
-#define PHYSICAL_LKEY 0x200
+/*
+ * The physical key that always exists, and is in no PD. It is a local key for privileged QPs, and
+ * for the extents that one of those, or a command, gave to a key.
+ */
+#define RESERVED_LKEY 0x200
+/* With an iova of 0, the length of a key that covers every address. */
+#define KEY_LENGTH_ALL UINT64_MAX
+/* The most that an MKEY_KLM key holds. */
+#define KEY_EXTENTS_MAX (1U << 20)
 #define KEY_TAG_BITS 8
 #define KEY_TAG_MASK 0xffU
 /* An access passes through at most this many keys. */
@@ -20,12 +27,17 @@ enum mkey_mode {
 	MKEY_MTT,	/* by a list of pages */
 	MKEY_KLM,	/* by a list of extents of other keys */
 	MKEY_ON_DEMAND, /* by front_end_ops.page_fault */
+	MKEY_PHYSICAL,	/* not at all, so a process must never be given one */
 };
 
 enum mkey_flag {
-	MKEY_CHANGEABLE = 1 << 0,    /* a work request may load it */
-	MKEY_INVALIDATABLE = 1 << 1, /* by a work request, local or remote */
-	MKEY_WINDOW = 1 << 2,	     /* of type 2 if it is invalidatable, otherwise of type 1 */
+	MKEY_CHANGEABLE = 1 << 0,    /* a work request may change or invalidate it */
+	MKEY_INVALIDATABLE = 1 << 1, /* a peer may, by SEND with invalidate */
+	/*
+	 * It is held to the rules for windows: of type 2 if it is invalidatable, otherwise of type
+	 * 1. A driver that cannot say so gets a plain MKEY_KLM key, which binds just as well.
+	 */
+	MKEY_WINDOW = 1 << 2,
 };
 
 /* One piece of an MKEY_KLM key. */
@@ -46,10 +58,17 @@ struct mkey_config {
 	bool valid;
 	uint32_t pd;
 	unsigned int access;
-	uint32_t room; /* for the pages or extents that it may be given later */
-	uint64_t iova, length;
-	/* A list can take gigabytes, so a command that succeeds takes over what malloc() gave. */
+	/* For the pages or extents that it may be given later. They cost no memory until then. */
+	uint32_t room;
+	uint64_t iova, length; /* which the list must cover only while the key is valid */
+	/*
+	 * For MKEY_MTT. `shift` counts even with no pages. A list can take gigabytes, so a command
+	 * that succeeds takes over what malloc() gave.
+	 */
 	struct mtt mtt;
+	/* For MKEY_KLM, at creation. The device copies them. */
+	const struct key_extent *extents;
+	uint32_t extent_count;
 };
 
 enum mkey_change {
@@ -65,9 +84,12 @@ struct mkey_status {
 	void *cookie;
 	const char *title;
 	enum mkey_mode mode;
+	unsigned int flags;
 	uint32_t key; /* with its present tag */
 	bool valid;
 	uint32_t pd;
+	uint32_t qpn; /* that it is bound to, or NO_OBJECT */
+	uint32_t room;
 	unsigned int access;
 	uint64_t iova, length;
 	uint64_t entries; /* pages or extents */
@@ -76,11 +98,14 @@ struct mkey_status {
 
 int nic_create_mkey(struct nic *nic, const struct mkey_config *config, uint32_t *key,
 		    struct refusal *why);
-/* These three ignore the tag of `key`. */
+/*
+ * These three ignore the tag of `key`. Freeing a long list takes time, so a caller that passes
+ * `old_list` finds there what the key has let go of, or NULL, to free() after nic_unlock().
+ */
 int nic_modify_mkey(struct nic *nic, uint32_t key, const struct mkey_config *config,
-		    unsigned int changes, struct refusal *why);
+		    unsigned int changes, void **old_list, struct refusal *why);
 int nic_query_mkey(struct nic *nic, uint32_t key, struct mkey_status *status, struct refusal *why);
-int nic_destroy_mkey(struct nic *nic, uint32_t key, struct refusal *why);
+int nic_destroy_mkey(struct nic *nic, uint32_t key, void **old_list, struct refusal *why);
 
 /* One key on the way from an address to the bus. */
 struct translation_step {

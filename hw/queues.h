@@ -108,8 +108,10 @@ enum qp_type {
 	QP_TYPES,
 };
 
-/* What the type has no use for is NO_OBJECT: an XRC target names only its XRC domain. A privileged
- * QP may have no PD. */
+/*
+ * What the type has no use for is NO_OBJECT: an XRC target names only its XRC domain. A QP that
+ * manages keys may have no PD.
+ */
 struct qp_config {
 	owner_t owner;
 	void *cookie;
@@ -118,7 +120,9 @@ struct qp_config {
 	uint32_t pd, xrcd;
 	uint32_t send_cq, recv_cq, srq;
 	bool reserved;
-	bool privileged;	/* the kernel's: it may name bus addresses, and keys of any PD */
+	bool privileged;   /* a kernel's: it may use RESERVED_LKEY, and give keys page lists */
+	bool manages_keys; /* the driver's own: it changes keys of any PD, and fault rules spare it
+			    */
 	bool no_self_multicast; /* it does not hear its own multicasts */
 	struct mtt buffer;
 	struct ring_config sq, rq;

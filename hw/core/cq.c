@@ -138,7 +138,7 @@ static void hold_back(struct cq *cq, const struct completion *c, uint64_t delay)
 
 void cq_complete(struct cq *cq, struct completion *completion)
 {
-	uint64_t delay = unlikely(cq->nic->faults) && !completion->qp->privileged ?
+	uint64_t delay = unlikely(cq->nic->faults) && !completion->qp->manages_keys ?
 				 fault_completion_delay(completion->qp) :
 				 0;
 

@@ -29,9 +29,9 @@ struct qp {
 	struct uar *uar; /* NULL for a QP with no queues */
 	LIST_ENTRY(qp) uar_link;
 	bool reserved;
-	bool privileged;	/* the kernel's: it may change keys of any PD */
-	bool no_self_multicast; /* it does not hear its own multicasts */
-	uint32_t recv_to_cqe;	/* a SEND of up to this many bytes is delivered inside the CQE */
+	bool privileged, manages_keys; /* see struct qp_config */
+	bool no_self_multicast;	       /* it does not hear its own multicasts */
+	uint32_t recv_to_cqe; /* a SEND of up to this many bytes is delivered inside the CQE */
 	struct mtt buffer;
 	void *rings;
 	struct qp_attr attr;

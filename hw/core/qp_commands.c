@@ -51,7 +51,7 @@ static int find_receive_side(struct qp *qp, const struct qp_config *config, stru
 static int find_resources(struct qp *qp, const struct qp_config *config, struct refusal *why)
 {
 	struct nic *nic = qp->nic;
-	bool needs_pd = !config->privileged || config->pd != NO_OBJECT;
+	bool needs_pd = !config->manages_keys || config->pd != NO_OBJECT;
 
 	qp->pd = qp->xrcd = NO_OBJECT;
 	if (!qp_parts[qp->type].sends) {
@@ -122,6 +122,7 @@ static int set_up_qp(struct qp *qp, const struct qp_config *config, const void *
 	qp->type = config->type;
 	qp->reserved = config->reserved;
 	qp->privileged = config->privileged;
+	qp->manages_keys = config->manages_keys;
 	qp->no_self_multicast = config->no_self_multicast;
 	err = find_resources(qp, config, why);
 	if (!err)

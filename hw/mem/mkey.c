@@ -238,7 +238,7 @@ static int move_extents(struct nic *nic, const struct mkey *mkey, const struct k
 		done += next.length;
 		if (done < access->length)
 			piece.flags &= ~DMA_RELEASE;
-		if (mkey->privileged && next.key == PHYSICAL_LKEY) {
+		if (mkey->privileged && next.key == RESERVED_LKEY) {
 			err = move_contiguous(nic, &next, &piece, next.addr, why);
 			continue;
 		}
@@ -258,6 +258,8 @@ static int move(struct nic *nic, const struct mkey *mkey, const struct key_acces
 		return move_paged(nic, mkey, access, transfer, why);
 	if (mkey->mode == MKEY_KLM)
 		return move_extents(nic, mkey, access, transfer, depth, why);
+	if (mkey->mode == MKEY_PHYSICAL)
+		return move_contiguous(nic, access, transfer, access->addr, why);
 	err = mkey_page_fault(nic, mkey, access->addr - mkey->iova, access->length, transfer->write,
 			      &bus, why);
 	return err ? err : move_contiguous(nic, access, transfer, bus, why);

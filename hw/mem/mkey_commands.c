@@ -38,7 +38,7 @@ static int check_translation(const struct nic *nic, const struct mkey_config *co
 {
 	const struct model *model = nic->model;
 
-	if (model_check_mr_size(model, config->length, why))
+	if (config->mode != MKEY_PHYSICAL && model_check_mr_size(model, config->length, why))
 		return -EINVAL;
 	switch (config->mode) {
 	case MKEY_MTT:
@@ -54,6 +54,8 @@ static int check_translation(const struct nic *nic, const struct mkey_config *co
 		return 0;
 	case MKEY_ON_DEMAND:
 		return model_require(model, FEATURE_ODP, "on-demand paging", why);
+	case MKEY_PHYSICAL:
+		return 0;
 	}
 	return refuse(why, "no-such-key-mode", EINVAL, "there is no key mode %u", config->mode);
 }
@@ -124,6 +126,14 @@ int nic_create_mkey(struct nic *nic, const struct mkey_config *config, uint32_t 
 	return 0;
 }
 
+static void give_up_list(void *list, void **old_list)
+{
+	if (old_list)
+		*old_list = list;
+	else
+		free(list);
+}
+
 static int check_new_translation(const struct nic *nic, const struct mkey *mkey,
 				 const struct mkey_config *config, struct refusal *why)
 {
@@ -144,10 +154,11 @@ static int check_new_translation(const struct nic *nic, const struct mkey *mkey,
 }
 
 int nic_modify_mkey(struct nic *nic, uint32_t key, const struct mkey_config *config,
-		    unsigned int changes, struct refusal *why)
+		    unsigned int changes, void **old_list, struct refusal *why)
 {
 	struct mkey *mkey = mkey_entry(nic, key, why);
 
+	give_up_list(NULL, old_list);
 	if (!mkey || (changes & MKEY_CHANGE_PD && !object_find(&nic->pds, "PD", config->pd, why)))
 		return -EINVAL;
 	if (changes & MKEY_CHANGE_TRANSLATION) {
@@ -156,7 +167,7 @@ int nic_modify_mkey(struct nic *nic, uint32_t key, const struct mkey_config *con
 		if (err)
 			return err;
 		nic->mkeys->mtt_entries -= entries_of(mkey);
-		free(mkey->mtt.pages);
+		give_up_list(mkey->mtt.pages, old_list);
 		set_translation(mkey, config);
 		nic->mkeys->mtt_entries += entries_of(mkey);
 	}
@@ -202,16 +213,17 @@ int nic_query_mkey(struct nic *nic, uint32_t key, struct mkey_status *status, st
 	return 0;
 }
 
-int nic_destroy_mkey(struct nic *nic, uint32_t key, struct refusal *why)
+int nic_destroy_mkey(struct nic *nic, uint32_t key, void **old_list, struct refusal *why)
 {
 	struct mkey *mkey = mkey_entry(nic, key, why);
 
+	give_up_list(NULL, old_list);
 	if (!mkey)
 		return -EINVAL;
 	nic->mkeys->mtt_entries -= entries_of(mkey);
 	domain_count_user(&nic->pds, mkey->pd, -1);
 	mkey_remove(nic, mkey);
-	free(mkey->mtt.pages);
+	give_up_list(mkey->mtt.pages, old_list);
 	free(mkey);
 	return 0;
 }
@@ -240,7 +252,7 @@ int nic_translate(struct nic *nic, uint32_t key, uint64_t address, struct transl
 		}
 		mkey_follow(mkey, offset, &at);
 		translation->bus = at.addr;
-		if (mkey->privileged && at.key == PHYSICAL_LKEY)
+		if (mkey->privileged && at.key == RESERVED_LKEY)
 			return 0;
 	}
 	return refuse(why, "key-too-deep", ELOOP, "the keys lie more than %d deep", KEY_DEPTH_MAX);

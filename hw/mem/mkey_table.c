@@ -134,7 +134,7 @@ static int check_room(const struct mkey *mkey, const struct key_op *op, struct r
 
 static int check_pd(const struct qp *qp, const struct mkey *mkey, struct refusal *why)
 {
-	if (qp->privileged || mkey->pd == qp->pd)
+	if (qp->manages_keys || mkey->pd == qp->pd)
 		return 0;
 	return refuse(why, "key-other-pd", EINVAL, "%s %#x is in PD %u, and the QP is in PD %u",
 		      mkey->title, mkey->key, mkey->pd, qp->pd);

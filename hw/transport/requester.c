@@ -127,7 +127,7 @@ void qp_queue_send(struct qp *qp, struct send_wr *wr)
 	wr->inline_length = wr->flags & WR_INLINE ? wr->length : 0;
 	wr->length = wr->inline_length + sgl_length(wr->sge, wr->num_sge);
 	check_request(qp, wr);
-	if (unlikely(qp->nic->faults) && qp->state == IBV_QPS_RTS && !qp->privileged)
+	if (unlikely(qp->nic->faults) && qp->state == IBV_QPS_RTS && !qp->manages_keys)
 		apply_faults(qp, wr);
 	STAILQ_INSERT_TAIL(&req->queue, wr, link);
 	req->queued++;

@@ -109,7 +109,7 @@ static int load_pages(struct command *cmd, const struct fmr *fmr, const struct f
 	config.length = req->count * fmr->page_size;
 	config.mtt = (struct mtt){ pages, req->count, 0, config.length, ilog2(fmr->page_size) };
 	return nic_modify_mkey(cmd->dev->nic, fmr->region.key, &config,
-			       MKEY_CHANGE_TAG | MKEY_CHANGE_VALID | MKEY_CHANGE_TRANSLATION,
+			       MKEY_CHANGE_TAG | MKEY_CHANGE_VALID | MKEY_CHANGE_TRANSLATION, NULL,
 			       &cmd->why);
 }
 
@@ -155,8 +155,8 @@ int method_unmap_fmr(struct command *cmd)
 	struct fastreg_request req;
 	struct fmr *fmr = find_fmr(cmd, &req);
 
-	if (!fmr ||
-	    nic_modify_mkey(cmd->dev->nic, fmr->region.key, &invalid, MKEY_CHANGE_VALID, &cmd->why))
+	if (!fmr || nic_modify_mkey(cmd->dev->nic, fmr->region.key, &invalid, MKEY_CHANGE_VALID,
+				    NULL, &cmd->why))
 		return -EINVAL;
 	fmr->maps = 0;
 	release_memory(&fmr->held);

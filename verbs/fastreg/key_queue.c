@@ -38,6 +38,7 @@ static int create_queues(struct command *cmd, struct key_queue *queue)
 		.srq = NO_OBJECT,
 		.reserved = true,
 		.privileged = true,
+		.manages_keys = true,
 		.buffer = queue->umem.mtt,
 	};
 	int err;

@@ -16,7 +16,7 @@ static uint64_t add_extent(struct page_list *list, uint64_t bus, uint32_t length
 		return 0;
 	list->extents = grown(list->extents, list->count, sizeof(*list->extents));
 	list->extents[list->count++] =
-		(struct key_extent){ .addr = bus, .key = PHYSICAL_LKEY, .length = length };
+		(struct key_extent){ .addr = bus, .key = RESERVED_LKEY, .length = length };
 	return length;
 }
 

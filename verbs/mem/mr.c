@@ -198,7 +198,8 @@ static int reregister(struct command *cmd, struct region *region, struct upd *pd
 		return err;
 	backing.config.pd = pd->pdn;
 	backing.config.access = reg->access;
-	err = nic_modify_mkey(cmd->dev->nic, region->key, &backing.config, changes, &cmd->why);
+	err = nic_modify_mkey(cmd->dev->nic, region->key, &backing.config, changes, NULL,
+			      &cmd->why);
 	if (err) {
 		free(backing.config.mtt.pages);
 		umem_release(&backing.umem);

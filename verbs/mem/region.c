@@ -131,7 +131,7 @@ void region_destroy(struct uobject *object)
 	struct region *region = container_of(object, struct region, base);
 
 	if (region->key)
-		nic_destroy_mkey(region->pd->base.uctx->dev->nic, region->key, NULL);
+		nic_destroy_mkey(region->pd->base.uctx->dev->nic, region->key, NULL, NULL);
 	umem_release(&region->umem);
 	region->pd->base.users--;
 	free(region);

@@ -76,7 +76,7 @@ static int write_registration(struct command *cmd, struct key_queue *queue,
 	if (is_inline)
 		return UMR_ENTRIES_AT + size;
 	field_set_be(rest, data_count, size);
-	field_set_be(rest, data_lkey, PHYSICAL_LKEY);
+	field_set_be(rest, data_lkey, RESERVED_LKEY);
 	field_set_be64(rest, data_addr, mtt_translate(&queue->list.mtt, 0));
 	return UMR_ENTRIES_AT + MLX5_DS;
 }
