@@ -14,6 +14,7 @@
 #include "emu/workers.h"
 #include "util/log.h"
 #include "wire/capture.h"
+#include "wire/switch/switch.h"
 
 static void on_signal(evutil_socket_t number, short what, void *daemon)
 {
@@ -41,17 +42,34 @@ static void raise_file_limit(void)
 	}
 }
 
-static int add_machines(struct daemon *daemon, const struct daemon_config *config,
-			struct refusal *why)
+static int add_machines_of_kind(struct daemon *daemon, const struct daemon_config *config,
+				bool for_guests, struct refusal *why)
 {
-	int err = config->pcap ? capture_open(config->pcap, &daemon->capture, why) : 0;
+	int err = 0;
 
 	for (unsigned int i = 0; !err && i < config->nic_count; i++) {
 		struct device_config nic = config->nics[i];
 
 		nic.link.capture = daemon->capture;
-		err = machine_new(daemon, &nic, &daemon->machines[i], why);
+		nic.link.ethernet_switch = daemon->ethernet_switch;
+		if ((nic.link.kind == LINK_GUEST) == for_guests)
+			err = machine_new(daemon, &nic, why);
 	}
+	return err;
+}
+
+static int add_machines(struct daemon *daemon, const struct daemon_config *config,
+			struct refusal *why)
+{
+	int err = config->pcap ? capture_open(config->pcap, &daemon->capture, why) : 0;
+
+	if (!err)
+		err = switch_open(&(struct vxlan_config){ 0 }, daemon->capture,
+				  &daemon->ethernet_switch, why);
+	if (!err)
+		err = add_machines_of_kind(daemon, config, false, why);
+	if (!err)
+		err = add_machines_of_kind(daemon, config, true, why);
 	return err;
 }
 
@@ -61,7 +79,7 @@ static int start_threads(struct daemon *daemon, struct refusal *why)
 
 	daemon->workers = workers_new(daemon);
 	err = daemon->workers ? 0 : -errno;
-	for (unsigned int i = 0; !err && i < daemon->kernel.device_count; i++)
+	for (unsigned int i = 0; !err && i < daemon->machine_count; i++)
 		err = machine_start(daemon->machines[i]);
 	return err ? refuse(why, "daemon-resources", -err, "cannot start a thread: %s",
 			    strerror(-err)) :
@@ -86,7 +104,7 @@ int daemon_start(const struct daemon_config *config, struct daemon **out, struct
 	log_start();
 	kernel_init(&daemon->kernel, base);
 	catch_signals(daemon);
-	daemon->notes = notes_new(config->quiet);
+	daemon->notes = notes_new(config->quiet, config->guest_notes);
 	root = xasprintf("%s" ROOT_SUFFIX, config->socket_path);
 	/* First, so that a daemon that is already there keeps its capture and its tree. */
 	err = clients_new(daemon, config, why);
@@ -117,7 +135,7 @@ void daemon_stop(struct daemon *daemon)
 
 void daemon_free(struct daemon *daemon)
 {
-	unsigned int count = daemon->kernel.device_count;
+	unsigned int count = daemon->machine_count;
 
 	for (unsigned int i = 0; i < count; i++)
 		machine_stop(daemon->machines[i]);
@@ -129,6 +147,8 @@ void daemon_free(struct daemon *daemon)
 	kernel_fini(&daemon->kernel);
 	for (unsigned int i = 0; i < count; i++)
 		machine_free(daemon->machines[i]);
+	if (daemon->ethernet_switch)
+		switch_close(daemon->ethernet_switch);
 	if (daemon->capture)
 		capture_close(daemon->capture);
 	/* Whoever waits for the hang-up, as `rnicemu stop` does, then finds everything done. */

@@ -13,6 +13,8 @@ struct daemon_config {
 	unsigned int nic_count;
 	const char *pcap; /* or NULL */
 	bool quiet;	  /* explaining lines go to the log alone */
+	/* If above 0, a pipe that never blocks, for the explaining lines of guests. */
+	int guest_notes;
 	/* Leave once there has been no client for this long; NEVER to stay. */
 	uint64_t linger;
 };
@@ -20,12 +22,16 @@ struct daemon_config {
 struct daemon {
 	struct event_base *base;
 	struct kernel kernel;
-	struct machine *machines[MAX_DEVICES]; /* as many as kernel.device_count */
+	/* Those of the kernel's devices come first, with the same indexes, and then those of
+	 * guests. */
+	struct machine *machines[MAX_DEVICES];
+	unsigned int machine_count;
 	struct clients *clients;
 	struct notes *notes;
 	struct workers *workers;
 	struct tracer *tracer;
 	struct capture *capture;
+	struct ethernet_switch *ethernet_switch;
 	struct event *signals[3];
 	int stopper; /* a pipe to `rnicemu stop`, which stays open until this process ends; or -1 */
 	_Atomic uint64_t findings; /* NOTE_FINDING lines so far */

@@ -1,15 +1,41 @@
-/* The machine around one NIC: its host interface, and a thread for its socket, timers and sweep. */
+/* The machine around one NIC: its host interface, its front end, and a thread for link and timers.
+ */
 #pragma once
+
+#include <pthread.h>
 
 #include "emu/daemon.h"
 
+struct machine;
+
+/* What differs between the front ends. */
+struct machine_kind {
+	size_t size;	     /* of its own struct, which starts with the machine */
+	struct host_ops dma; /* only the four operations on memory */
+	/* Puts the front end on the new NIC. detach() follows even if this fails. */
+	int (*attach)(struct machine *machine, const struct device_config *config,
+		      struct refusal *why);
+	void (*detach)(struct machine *machine);
+
+	/* The rest is optional. These two are for threads of its own. */
+	int (*start)(struct machine *machine);
+	void (*stop)(struct machine *machine);
+	/* Under the lock and before the NIC runs: on a worker, and on the machine's thread. */
+	void (*answer_doorbells)(struct machine *machine);
+	void (*watch)(struct machine *machine, uint64_t time, bool received);
+};
+
+extern const struct machine_kind process_machine, guest_machine;
+
 struct machine {
-	struct host host;
+	const struct machine_kind *kind;
 	struct daemon *daemon;
+	unsigned int index; /* among the daemon's */
+	struct device_config config;
+	struct host host;
+	struct host_ops host_ops;
 	struct nic *nic;
 	struct link *link;
-	struct device *dev;
-	struct hostmem *mem;
 	struct worker *_Atomic server; /* the worker that is in machine_serve() */
 
 	pthread_t thread;
@@ -19,14 +45,16 @@ struct machine {
 	/* Under the NIC's lock. */
 	bool stopping;
 	uint64_t timer_due;
-	uint64_t sweep_due; /* NEVER while there is nothing to sweep or check */
-	uint64_t last_rang, last_check;
-	bool sweeps_registers;
+	uint64_t front_end_due; /* when watch() is next needed, or NEVER */
 };
 
-/* Adds its device to the daemon's kernel. */
-int machine_new(struct daemon *daemon, const struct device_config *config, struct machine **machine,
-		struct refusal *why);
+static inline struct machine *machine_of(struct host *host)
+{
+	return container_of(host, struct machine, host);
+}
+
+/* Adds it to the daemon. */
+int machine_new(struct daemon *daemon, const struct device_config *config, struct refusal *why);
 int machine_start(struct machine *machine);
 void machine_stop(struct machine *machine);
 /* After kernel_fini(). */
@@ -34,5 +62,3 @@ void machine_free(struct machine *machine);
 
 /* Answers the doorbells and runs one round of the NIC. True if it has more to do. */
 bool machine_serve(struct machine *machine);
-/* There may be a new register whose doorbells the preload does not see. */
-void machine_sweep_soon(struct machine *machine);

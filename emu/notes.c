@@ -34,16 +34,18 @@ struct series {
 struct notes {
 	pthread_mutex_t lock;
 	bool quiet;
+	int guest_notes;
 	LIST_HEAD(, mailbox) mailboxes;
 	struct series series[SERIES_COUNT];
 };
 
-struct notes *notes_new(bool quiet)
+struct notes *notes_new(bool quiet, int guest_notes)
 {
 	struct notes *notes = xzalloc(sizeof(*notes));
 
 	pthread_mutex_init(&notes->lock, NULL);
 	notes->quiet = quiet;
+	notes->guest_notes = guest_notes;
 	return notes;
 }
 
@@ -131,14 +133,18 @@ static void deliver(struct notes *notes, owner_t owner, enum note_kind kind, con
 {
 	struct mailbox *mailbox = find_mailbox(notes, owner);
 	int first = (int)strcspn(line, "\n");
+	bool shown = kind != NOTE_ROUTINE && !notes->quiet;
 	size_t room, length;
 
 	if (!mailbox) {
 		log_line("%.*s%s%s", first, line, marks, line + first);
+		if (shown && notes->guest_notes > 0)
+			dprintf(notes->guest_notes, "rnicemu: %.*s%s%s\n", first, line, marks,
+				line + first);
 		return;
 	}
 	log_line("%.*s%s [pid %d]%s", first, line, marks, mailbox->process->pid, line + first);
-	if (kind == NOTE_ROUTINE || notes->quiet)
+	if (!shown)
 		return;
 	room = sizeof(mailbox->lines) - mailbox->length;
 	length = snprintf(mailbox->lines + mailbox->length, room, "rnicemu: %.*s%s%s\n", first,

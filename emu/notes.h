@@ -6,7 +6,8 @@
 /* Follows the first line of a finding, which tells it from lines that fail no run. */
 #define FINDING_MARK " [strict]"
 
-struct notes *notes_new(bool quiet);
+/* The arguments are those of struct daemon_config. */
+struct notes *notes_new(bool quiet, int guest_notes);
 void notes_free(struct notes *notes);
 /* A process gets lines from here until notes_close(). 0 or -ENOMEM. */
 int notes_open(struct notes *notes, const struct process *process);

@@ -4,9 +4,9 @@
 #include <event2/event.h>
 #include <stdlib.h>
 
-#include "emu/machine.h"
 #include "emu/mem/hostmem.h"
 #include "emu/mem/watch.h"
+#include "emu/process_machine.h"
 #include "util/shortage.h"
 
 /* A NIC is locked for one piece of an announced range, and a request takes pieces for so long. */
@@ -31,12 +31,12 @@ struct releases {
 
 static void lock_nic(const struct machine *machine)
 {
-	nic_lock(machine->dev->nic);
+	nic_lock(machine->nic);
 }
 
 static void unlock_nic(const struct machine *machine)
 {
-	nic_unlock(machine->dev->nic);
+	nic_unlock(machine->nic);
 }
 
 /* The next event is not read until every NIC is done with this one. */
@@ -49,7 +49,8 @@ static void on_next_step(evutil_socket_t fd, short what, void *arg)
 
 	for (unsigned int i = 0; i < daemon->kernel.device_count; i++) {
 		lock_nic(daemon->machines[i]);
-		more |= hostmem_released_step(daemon->machines[i]->mem, releases->process);
+		more |= hostmem_released_step(machine_memory(daemon->machines[i]),
+					      releases->process);
 		unlock_nic(daemon->machines[i]);
 	}
 	if (more) {
@@ -80,8 +81,8 @@ static void on_event(evutil_socket_t fd, short what, void *arg)
 	released = watch_read(&releases->watch, &advice, &release);
 	for (unsigned int i = 0; i < count; i++) {
 		if (released)
-			pinned |= hostmem_released(daemon->machines[i]->mem, process, release.start,
-						   release.end, release.fate);
+			pinned |= hostmem_released(machine_memory(daemon->machines[i]), process,
+						   release.start, release.end, release.fate);
 		unlock_nic(daemon->machines[i]);
 	}
 	releases->events_in_delay++;
@@ -176,12 +177,13 @@ static uint64_t announce_piece(const struct daemon *daemon, const struct process
 
 	for (unsigned int i = 0; i < daemon->kernel.device_count; i++) {
 		lock_nic(daemon->machines[i]);
-		first = hostmem_first_pinned(daemon->machines[i]->mem, process, start, first);
+		first = hostmem_first_pinned(machine_memory(daemon->machines[i]), process, start,
+					     first);
 		unlock_nic(daemon->machines[i]);
 	}
 	end = first + MIN(end - first, PIECE_BYTES);
 	for (unsigned int i = 0; first < end && i < daemon->kernel.device_count; i++) {
-		struct hostmem *mem = daemon->machines[i]->mem;
+		struct hostmem *mem = machine_memory(daemon->machines[i]);
 
 		lock_nic(daemon->machines[i]);
 		if (request->op == REQUEST_UNMAP_BEGIN)

@@ -13,6 +13,7 @@ struct device_config {
 	struct nic_config nic;
 	struct link_config link;
 	struct memory_config memory;
+	char pci_socket[108]; /* empty unless a guest drives it, and so no process */
 };
 
 struct device {

@@ -117,7 +117,7 @@ int kernel_open(struct call *call, const char *name)
 {
 	struct kernel *kernel = call->kernel;
 
-	if (!strcmp(name, "rdma_cm"))
+	if (!strcmp(name, "rdma_cm") && kernel->device_count)
 		return cm_open(call);
 	for (unsigned int i = 0; i < kernel->device_count; i++) {
 		char node[24];

@@ -21,6 +21,11 @@ static bool parse_integer(const struct key *key, const char *value, void *field)
 	return parse_size(value, &number) && key_store(key, number, field);
 }
 
+static bool parse_path(const struct key *key, const char *value, void *field)
+{
+	return *value && (size_t)snprintf(field, key->size, "%s", value) < key->size;
+}
+
 /* clang-format off */
 #define FIELD(type, member) offsetof(type, member), sizeof(((type *)0)->member)
 #define NIC(member) FIELD(struct device_config, member)
@@ -68,6 +73,10 @@ const struct key config_keys[] = {
 	/* The model. */
 	{ "like", KEY_NIC, .parse = NULL },
 	{ "hca", KEY_NIC, .parse = NULL },
+
+	/* The front end. */
+	{ "pci", KEY_NIC, parse_path, NIC(pci_socket),
+	  .expected = "a path of at most 107 bytes, for the socket that QEMU connects to" },
 
 	/* The port. */
 	{ "name", KEY_NIC, parse_nic_name, NIC(nic.name),

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "emu/config/keys.h"
+#include "hw/pci_function.h"
 #include "verbs/driver.h"
 
 #define MAX_SETTINGS 64
@@ -157,6 +158,28 @@ static int check_attachment(const struct settings *settings, struct refusal *why
 	return 0;
 }
 
+static int check_guest_nic(const struct settings *settings, const struct device_config *config,
+			   struct refusal *why)
+{
+	static const char *const host_keys[] = { "addr",     "net",	      "mtu",
+						 "udp_port", "socket_buffer", "gso",
+						 "pages",    "max_segment",   "memlock" };
+	const struct model *model = &config->nic.model;
+
+	if (!pci_function_find(model))
+		return refuse_as(
+			why, NOTE_NOT_MODELLED, "no-pci-function", EOPNOTSUPP,
+			"%s cannot be a guest's PCI device, since the firmware that its kernel driver talks to is not modelled; `rnicemu run` gives it to programs",
+			model->title);
+	for (size_t i = 0; i < ARRAY_SIZE(host_keys); i++)
+		if (find_setting(settings, host_keys[i]))
+			return refuse(
+				why, "conflicting-keys", EINVAL,
+				"%s= is for a NIC of processes; a guest's own kernel decides that",
+				host_keys[i]);
+	return 0;
+}
+
 static int apply_settings(const struct settings *settings, struct device_config *config,
 			  struct refusal *remark, struct refusal *why)
 {
@@ -164,6 +187,10 @@ static int apply_settings(const struct settings *settings, struct device_config 
 
 	for (unsigned int i = 0; !err && i < settings->count; i++)
 		err = spec_set(config, settings->items[i].key, settings->items[i].value, why);
+	if (!err && config->pci_socket[0]) {
+		err = check_guest_nic(settings, config, why);
+		config->link.kind = LINK_GUEST;
+	}
 	if (!err)
 		err = check_attachment(settings, why);
 	if (err)
