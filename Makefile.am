@@ -74,14 +74,16 @@ include tools/cli/commands/Makefile.inc
 include tools/Makefile.inc
 include tools/lib/Makefile.inc
 include tools/regress/Makefile.inc
+include tools/vm/Makefile.inc
 include tools/bench/Makefile.inc
 include tests/Makefile.inc
 
 # libtool cannot install to a path that has a space, so it is left to build.
-install-exec-local: $(noinst_PROGRAMS) $(noinst_LTLIBRARIES)
+install-exec-local: $(guest_files) $(noinst_PROGRAMS) $(noinst_LTLIBRARIES)
 	$(MKDIR_P) '$(DESTDIR)$(bindir)' '$(DESTDIR)$(pkglibdir)' '$(DESTDIR)$(pkglibexecdir)'
 	$(INSTALL_PROGRAM) rnicemu '$(DESTDIR)$(bindir)'
-	$(INSTALL_PROGRAM) rnicemu-regress '$(DESTDIR)$(pkglibexecdir)'
+	$(INSTALL_PROGRAM) rnicemu-agent rnicemu-regress '$(DESTDIR)$(pkglibexecdir)'
+	$(INSTALL_DATA) $(guest_files) '$(DESTDIR)$(pkglibexecdir)'
 	$(INSTALL_PROGRAM) .libs/librnicemu-preload.so '$(DESTDIR)$(pkglibdir)'
 	cp -P --remove-destination .libs/librnicemu.so* '$(DESTDIR)$(libdir)'
 	chmod 755 '$(DESTDIR)$(libdir)/librnicemu.so'
@@ -97,7 +99,8 @@ install-data-local:
 uninstall-local:
 	rm -f '$(DESTDIR)$(bindir)/rnicemu' '$(DESTDIR)$(pkglibexecdir)/rnicemu-regress' \
 		'$(DESTDIR)$(pkglibdir)/librnicemu-preload.so' '$(DESTDIR)$(libdir)'/librnicemu.so* \
-		'$(DESTDIR)$(userunitdir)/rnicemu.service'
+		'$(DESTDIR)$(userunitdir)/rnicemu.service' \
+		$(patsubst %,'$(DESTDIR)$(pkglibexecdir)/%',rnicemu-agent $(notdir $(guest_files)))
 
 # `make lint` checks every source that is distributed; `make FILE.c.tidy` checks one.
 OUR_FILES = $(DIST_SOURCES) $(EXTRA_DIST) $(HEADERS)

@@ -12,8 +12,7 @@
 #include "tools/cli/launch.h"
 #include "tools/regress/regress.h"
 
-#define DAEMON_HELP                                                                            \
-	"  --nic MODEL[,KEY=VALUE]...  add a NIC; the default is --nic mlx5 --nic hns\n"       \
+#define SERVICE_HELP                                                                           \
 	"  --pcap FILE                 capture every packet\n"                                 \
 	"  --fault RULE                inject a fault; see `rnicemu fault --help`\n"           \
 	"  --seed N                    repeat the faults and page layouts of an earlier run\n" \
@@ -21,13 +20,17 @@
 	"  --log FILE                  append the daemon's log to FILE\n"                      \
 	"  --quiet                     leave explaining lines to the log\n"
 
+#define DAEMON_HELP \
+	"  --nic MODEL[,KEY=VALUE]...  add a NIC; the default is --nic mlx5 --nic hns\n" SERVICE_HELP
+
 #define NIC_HELP                                                                          \
 	"\nMODEL is connectx4, connectx5 (= mlx5), connectx6, hip08 (= hns) or hip09.\n"  \
 	"KEY is a limit that `rnicemu models` lists, as in max_sge_rd=4, or one of:\n"    \
 	"  name=NAME  addr=IP  mtu=256..4096  udp_port=N  socket_buffer=SIZE  gso=off\n"  \
 	"  pages=scattered|contiguous|random|64K|2M|1G  max_segment=SIZE\n"               \
 	"  page_sizes=4K:2M:1G  memlock=rlimit|SIZE  mtt_entries=N  page_list=N|DRIVER\n" \
-	"  like=FILE (a saved `ibv_devinfo -v`)  hca=NAME (a device in that file)\n"
+	"  like=FILE (a saved `ibv_devinfo -v`)  hca=NAME (a device in that file)\n"      \
+	"  pci=SOCKET (for a QEMU of your own, and not for processes)\n"
 
 static const struct command {
 	const char *name;
@@ -40,6 +43,19 @@ static const struct command {
 	  "  --lib-dir DIR               use the rdma-core build that has DIR/libibverbs.so.1\n"
 	  "\nWith no option but --quiet and --lib-dir it joins your daemon, starting one if need\n"
 	  "be. With any other it gets a daemon of its own, which ends with COMMAND.\n" NIC_HELP },
+	{ "vm", cmd_vm, "[OPTIONS] [--] [COMMAND...]",
+	  "run COMMAND, or a shell, in a guest whose own kernel drives the NIC",
+	  "  --kernel SUITE|DIR|IMAGE    Debian's kernel of bookworm, trixie (the default) or\n"
+	  "                              trixie-backports; a kernel build tree; or a bzImage\n"
+	  "  --modules DIR               use the .ko files in DIR in place of the kernel's own\n"
+	  "  --guests N                  run COMMAND in N guests on one switch\n"
+	  "  --append WORDS              add to the kernel's command line\n"
+	  "  --nic MODEL[,KEY=VALUE]...  give each guest this NIC; the default is mlx5\n" SERVICE_HELP
+	  "\nCOMMAND runs as root in the current folder. It sees this machine's files, and what it\n"
+	  "writes to them is discarded. mlx5_0 is up at 192.0.2.N/24, with N in RNICEMU_GUEST.\n"
+	  "The status is COMMAND's, or 125 if a guest did not boot, hung, or had a kernel warning\n"
+	  "or oops. QEMU and the kernel are fetched once from Debian, into ~/.cache/rnicemu.\n"
+	  "Set RNICEMU_SOCKET to a new path, for `show`, `top`, `trace` and `fault` to find it.\n" NIC_HELP },
 	{ "daemon", cmd_daemon, "[OPTIONS] [--detach]", "serve NICs until stopped",
 	  DAEMON_HELP
 	  "  --detach                    go to the background, and return once ready\n" NIC_HELP },
