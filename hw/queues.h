@@ -105,6 +105,8 @@ enum qp_type {
 	QP_UD,
 	QP_XRC_INITIATOR,
 	QP_XRC_TARGET,
+	QP_GSI,	  /* QP1 on the wire, whatever its number; a NIC has at most one */
+	QP_LOCAL, /* only for key operations: it has no peer and no receive queue */
 	QP_TYPES,
 };
 

@@ -9,6 +9,7 @@
 #include "hw/fault/match.h"
 #include "hw/mem/mkey.h"
 #include "hw/transport/burst.h"
+#include "hw/transport/response.h"
 
 /* Each is at most one burst, so a round keeps the lock for well under a millisecond. */
 #define TURNS_PER_ROUND 8
@@ -152,7 +153,7 @@ void nic_sync(struct nic *nic)
 static void send_acks(struct nic *nic)
 {
 	for (struct qp *qp; (qp = TAILQ_FIRST(&nic->acking));)
-		responder_send_ack(qp);
+		response_send_ack(qp);
 }
 
 bool nic_poll(struct nic *nic)

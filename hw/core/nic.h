@@ -32,6 +32,7 @@ struct nic {
 	bool dead; /* after a device fatal event */
 
 	struct id_table pds, xrcds, uars, qps, cqs, srqs;
+	struct qp *qp1; /* while it is NULL, the front end takes management datagrams itself */
 	uint32_t reserved_qps, reserved_cqs;
 	struct mkeys *mkeys;
 	struct faults *faults; /* NULL while no rule is set */

@@ -155,54 +155,28 @@ static void receive_mad(struct nic *nic, const struct route *route, const struct
 		    opcodes[packet->opcode].name, gid_format(&route->src).text);
 }
 
-/*
- * Like receive offload in a network stack: middle packets that differ only in their PSNs, and whose
- * payloads follow each other in memory, can be placed with one walk of the key and the MTT.
- */
-static unsigned int count_run(const struct packet *first, unsigned int count)
-{
-	const struct packet *p = first + 1;
-
-	if (opcodes[first->opcode].flags & (MSG_FIRST | MSG_LAST) || first->ack_request)
-		return 1;
-	while (p < first + count && p->payload == p[-1].payload + first->length &&
-	       p->psn == psn_add(p[-1].psn, 1) && p->opcode == first->opcode &&
-	       p->dest_qpn == first->dest_qpn && p->pkey == first->pkey &&
-	       p->length == first->length && !p->ack_request)
-		p++;
-	return p - first;
-}
-
-static unsigned int deliver_connected(struct qp *qp, const struct packet *packet,
-				      unsigned int count)
-{
-	bool response = opcodes[packet->opcode].flags & MSG_RESPONSE;
-	unsigned int run = unlikely(qp->nic->tracing) ? 1 : count_run(packet, count);
-
-	if (run > 1 && packet->length == qp->attr.mtu &&
-	    (response ? requester_receive_run : responder_receive_run)(qp, packet, run))
-		return run;
-	(response ? requester_receive : responder_receive)(qp, packet);
-	return 1;
-}
-
+/* The BTH is checked as in IBA 9.6.1.1. */
 unsigned int port_deliver(struct qp *qp, const struct route *route, const struct packet *packet,
 			  unsigned int count)
 {
 	const struct opcode_desc *desc = &opcodes[packet->opcode];
+	const struct transport *transport = qp->transport;
+	bool can_receive = qp->state >= IBV_QPS_RTR && qp->state != IBV_QPS_ERR && !qp->suspended;
+	bool right_service =
+		transport->receive && (packet->opcode & SERVICE_MASK) == transport->service;
 	unsigned int taken = 1;
 
 	if (unlikely(qp->nic->tracing))
 		trace_packet(qp, TRACE_RX, packet);
 
-	if (unlikely(qp->state < IBV_QPS_RTR || qp->state == IBV_QPS_ERR || qp->suspended))
+	if (unlikely(!can_receive))
 		qp_drop(qp, COUNTER_rx_qp_not_ready,
 			qp->state == IBV_QPS_INIT ? NOTE_MISTAKE : NOTE_ROUTINE, "qp-not-ready",
 			"dropped %s from %s: the QP is in %s%s", desc->name,
 			gid_format(&route->src).text, qp_state_name(qp->state),
 			qp->suspended ? ", and its memory is out of reach" :
 					", and receives only from RTR on");
-	else if (unlikely((packet->opcode & SERVICE_MASK) != qp_service(qp)))
+	else if (unlikely(!right_service))
 		qp_drop(qp, COUNTER_rx_bad_opcode, NOTE_MISTAKE, "wrong-service",
 			"dropped %s from %s: this is a %s QP", desc->name,
 			gid_format(&route->src).text, qp_type_name(qp->type));
@@ -210,14 +184,8 @@ unsigned int port_deliver(struct qp *qp, const struct route *route, const struct
 		qp_drop(qp, COUNTER_rx_bad_pkey, NOTE_MISTAKE, "wrong-pkey",
 			"dropped %s from %s: its P_Key %#x is not the port's %#x", desc->name,
 			gid_format(&route->src).text, packet->pkey, PKEY_DEFAULT);
-	else if (qp->type == QP_UD)
-		responder_receive_datagram(qp, route, packet);
-	else if (unlikely(!gid_equal(&route->src, &qp->attr.route.dst)))
-		qp_drop(qp, COUNTER_rx_bad_source_address, NOTE_MISTAKE, "wrong-source",
-			"dropped %s from %s: the QP is connected to %s", desc->name,
-			gid_format(&route->src).text, gid_format(&qp->attr.route.dst).text);
 	else
-		taken = deliver_connected(qp, packet, count);
+		taken = transport->receive(qp, route, packet, count);
 	qp->rx_packets += taken;
 	qp->rx_bytes += (uint64_t)taken * packet->length;
 	return taken;
@@ -237,6 +205,16 @@ static bool is_for_us(const struct nic *nic, const struct route *route)
 			return !gid_is_zero(&route->dst);
 	}
 	return false;
+}
+
+/* QP1's own number is not one that a packet can use. */
+static struct qp *find_qp(const struct nic *nic, uint32_t dest_qpn)
+{
+	struct qp *qp = id_table_get(&nic->qps, dest_qpn);
+
+	if (dest_qpn == QPN_GSI)
+		return nic->qp1;
+	return qp == nic->qp1 ? NULL : qp;
 }
 
 static void receive(void *context, const struct route *route, const struct packet *packets,
@@ -260,7 +238,7 @@ static void receive(void *context, const struct route *route, const struct packe
 		return;
 	}
 	for (const struct packet *packet = packets; packet < packets + count; packet++) {
-		struct qp *qp = id_table_get(&nic->qps, packet->dest_qpn);
+		struct qp *qp = find_qp(nic, packet->dest_qpn);
 
 		if (qp) {
 			packet += port_deliver(qp, route, packet, packets + count - packet) - 1;

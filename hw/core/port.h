@@ -5,7 +5,7 @@
 
 extern const struct link_ops port_link_ops;
 
-/* `qp` is NULL for QP1. */
+/* `qp` is NULL for a management datagram of the front end's. */
 void port_send(struct nic *nic, const struct route *route, struct qp *qp,
 	       const struct packet *packets, unsigned int count);
 /*

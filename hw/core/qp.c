@@ -12,6 +12,7 @@
 #include "hw/fault/match.h"
 #include "hw/mem/mkey.h"
 #include "hw/transport/burst.h"
+#include "hw/transport/response.h"
 
 static void resume(struct timer *pace)
 {
@@ -21,6 +22,7 @@ static void resume(struct timer *pace)
 int qp_add(struct nic *nic, struct qp *qp, struct refusal *why)
 {
 	qp->nic = nic;
+	qp->transport = &transports[qp->type];
 	qp->state = IBV_QPS_RESET;
 	qp->pace.expired = resume;
 	requester_init(qp);
@@ -154,7 +156,7 @@ bool qp_serve(struct qp *qp)
 	if (qp->suspended || (timer_running(&qp->pace) && qp->state < IBV_QPS_SQE))
 		return false;
 	nic->burst->limit = unlikely(nic->faults) ? fault_burst_limit(qp) : BURST_BYTES;
-	more = responder_send(qp);
+	more = response_send(qp);
 	if (qp->state == IBV_QPS_ERR)
 		flush(qp);
 	else if (qp->state == IBV_QPS_SQE)
@@ -165,20 +167,6 @@ bool qp_serve(struct qp *qp)
 	    (next = fault_next_burst(qp)) > nic->now)
 		timer_start(&nic->timers, &qp->pace, next);
 	return more;
-}
-
-enum service qp_service(const struct qp *qp)
-{
-	switch (qp->type) {
-	case QP_RC:
-		return SERVICE_RC;
-	case QP_UC:
-		return SERVICE_UC;
-	case QP_UD:
-		return SERVICE_UD;
-	default:
-		return SERVICE_XRC;
-	}
 }
 
 struct qp_name {

@@ -5,6 +5,7 @@
 #include "hw/core/work.h"
 #include "hw/transport/requester.h"
 #include "hw/transport/responder.h"
+#include "hw/transport/transport.h"
 
 /* No ring holds more, so a client that keeps posting cannot keep one flush going. */
 #define FLUSH_MAX 65536
@@ -13,8 +14,7 @@
 enum rung {
 	NOT_RUNG,
 	RUNG_BY_DOORBELL,
-	RUNG_ASSUMED, /* the latest doorbell is not known, so only the record tells what is posted
-		       */
+	RUNG_ASSUMED, /* the latest doorbell is not known, so the record tells what is posted */
 };
 
 struct qp {
@@ -37,6 +37,7 @@ struct qp {
 	struct qp_attr attr;
 
 	struct nic *nic;
+	const struct transport *transport;
 	uint32_t qpn;
 	enum ibv_qp_state state;
 	bool suspended;
@@ -81,13 +82,6 @@ void qp_explain(struct qp *qp, enum note_kind kind, const char *name, const char
 /* Counts a packet that it discards without an answer, and explains why. */
 void qp_drop(struct qp *qp, enum counter counter, enum note_kind kind, const char *name,
 	     const char *format, ...) PRINTF(5, 6);
-
-static inline bool qp_is_reliable(const struct qp *qp)
-{
-	return qp->type != QP_UC && qp->type != QP_UD;
-}
-
-enum service qp_service(const struct qp *qp);
 
 /* For engines: whether they may look for new sends, which each doorbell allows once. */
 static inline enum rung qp_take_doorbell(struct qp *qp)

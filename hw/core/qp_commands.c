@@ -10,24 +10,15 @@
 #include "hw/engine/engine.h"
 #include "hw/mem/dma.h"
 
-/* What each type is made of. One that does not send is in an XRC domain, and has no queues. */
-static const struct qp_parts {
-	unsigned int feature; /* that the model needs for it */
-	const char *feature_name;
-	bool sends, receives;
-} qp_parts[QP_TYPES] = {
-	[QP_RC] = { 0, NULL, true, true },
-	[QP_UC] = { FEATURE_UC, "UC QPs", true, true },
-	[QP_UD] = { FEATURE_UD, "UD QPs for applications", true, true },
-	[QP_XRC_INITIATOR] = { FEATURE_XRC, "XRC", true, false },
-	[QP_XRC_TARGET] = { FEATURE_XRC, "XRC", false, false },
-};
-
 static int check_type(const struct nic *nic, enum qp_type type, struct refusal *why)
 {
 	if ((unsigned int)type >= QP_TYPES)
 		return refuse(why, "no-such-qp-type", EINVAL, "there is no QP type %u", type);
-	return model_require(nic->model, qp_parts[type].feature, qp_parts[type].feature_name, why);
+	if (type == QP_GSI && nic->qp1)
+		return refuse(why, "qp1-exists", EINVAL, "QP %#x is already the port's QP1",
+			      nic->qp1->qpn);
+	return model_require(nic->model, transports[type].feature, transports[type].feature_name,
+			     why);
 }
 
 static int find_receive_side(struct qp *qp, const struct qp_config *config, struct refusal *why)
@@ -54,7 +45,7 @@ static int find_resources(struct qp *qp, const struct qp_config *config, struct 
 	bool needs_pd = !config->manages_keys || config->pd != NO_OBJECT;
 
 	qp->pd = qp->xrcd = NO_OBJECT;
-	if (!qp_parts[qp->type].sends) {
+	if (!transports[qp->type].operations) {
 		qp->xrcd = config->xrcd;
 		return object_find(&nic->xrcds, "XRC domain", config->xrcd, why) ? 0 : -EINVAL;
 	}
@@ -67,7 +58,7 @@ static int find_resources(struct qp *qp, const struct qp_config *config, struct 
 	qp->send_cq = object_find(&nic->cqs, "CQ", config->send_cq, why);
 	if (!qp->send_cq)
 		return -EINVAL;
-	return qp_parts[qp->type].receives ? find_receive_side(qp, config, why) : 0;
+	return transports[qp->type].has_receive_queue ? find_receive_side(qp, config, why) : 0;
 }
 
 static int check_rings(const struct qp *qp, const struct qp_config *config, struct refusal *why)
@@ -157,6 +148,8 @@ int nic_create_qp(struct nic *nic, const struct qp_config *config, const void *v
 	count_users(qp, 1);
 	if (qp->uar)
 		LIST_INSERT_HEAD(&qp->uar->qps, qp, uar_link);
+	if (qp->type == QP_GSI)
+		nic->qp1 = qp;
 	*qpn = qp->qpn;
 	return 0;
 }
@@ -173,6 +166,8 @@ int nic_destroy_qp(struct nic *nic, uint32_t qpn, struct refusal *why)
 	count_users(qp, -1);
 	if (qp->uar)
 		LIST_REMOVE(qp, uar_link);
+	if (qp == nic->qp1)
+		nic->qp1 = NULL;
 	free_qp(qp);
 	return 0;
 }

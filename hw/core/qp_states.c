@@ -7,78 +7,128 @@
 #define MIN_PATH_MTU 256
 #define MAX_PATH_MTU 4096
 
-/* The columns of the table are the QP types. No column has an attribute that its type ignores. */
-_Static_assert(QP_RC == 0 && QP_UC == 1 && QP_UD == 2 && QP_XRC_INITIATOR == 3 &&
-		       QP_XRC_TARGET == 4 && QP_TYPES == 5,
-	       "each row has these five columns");
-
-#define ALL(mask)                                      \
-	{                                              \
-		(mask), (mask), (mask), (mask), (mask) \
-	}
-#define UD_OR_CONNECTED(ud, connected)                                   \
-	{                                                                \
-		(connected), (connected), (ud), (connected), (connected) \
-	}
-
-#define PORT (IBV_QP_PKEY_INDEX | IBV_QP_PORT)
-#define PEER (IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN)
-#define RESPONDER (IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER)
-#define REQUESTER (IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC)
-#define PATHS (IBV_QP_ALT_PATH | IBV_QP_ACCESS_FLAGS | IBV_QP_PATH_MIG_STATE)
-#define RUNNING (IBV_QP_CUR_STATE | PATHS)
-#define DRAINED (IBV_QP_AV | IBV_QP_PKEY_INDEX | PATHS)
-
-#define FOR_INIT UD_OR_CONNECTED(PORT | IBV_QP_QKEY, PORT | IBV_QP_ACCESS_FLAGS)
-#define FOR_RTS                                                                                   \
-	{                                                                                         \
-		RUNNING | IBV_QP_MIN_RNR_TIMER, RUNNING, IBV_QP_CUR_STATE | IBV_QP_QKEY, RUNNING, \
-			RUNNING | IBV_QP_MIN_RNR_TIMER                                            \
-	}
-
-static const struct transition {
-	enum ibv_qp_state from, to;
-	unsigned int required[QP_TYPES], optional[QP_TYPES];
-} transitions[] = {
-	{ IBV_QPS_RESET, IBV_QPS_INIT, FOR_INIT, ALL(0) },
-	{ IBV_QPS_INIT, IBV_QPS_INIT, ALL(0), FOR_INIT },
-	{ IBV_QPS_INIT,
-	  IBV_QPS_RTR,
-	  { PEER | RESPONDER, PEER, 0, PEER, PEER | RESPONDER },
-	  UD_OR_CONNECTED(IBV_QP_PKEY_INDEX | IBV_QP_QKEY,
-			  IBV_QP_PKEY_INDEX | IBV_QP_ALT_PATH | IBV_QP_ACCESS_FLAGS) },
-	{ IBV_QPS_RTR,
-	  IBV_QPS_RTS,
-	  { IBV_QP_SQ_PSN | REQUESTER, IBV_QP_SQ_PSN, IBV_QP_SQ_PSN, IBV_QP_SQ_PSN | REQUESTER,
-	    IBV_QP_SQ_PSN | IBV_QP_TIMEOUT },
-	  FOR_RTS },
-	{ IBV_QPS_RTS, IBV_QPS_RTS, ALL(0), FOR_RTS },
-	{ IBV_QPS_RTS, IBV_QPS_SQD, ALL(0), ALL(IBV_QP_EN_SQD_ASYNC_NOTIFY) },
-	{ IBV_QPS_SQD, IBV_QPS_RTS, ALL(0), FOR_RTS },
-	{ IBV_QPS_SQD,
-	  IBV_QPS_SQD,
-	  ALL(0),
-	  { DRAINED | IBV_QP_PORT | REQUESTER | RESPONDER, DRAINED, IBV_QP_PKEY_INDEX | IBV_QP_QKEY,
-	    DRAINED | IBV_QP_PORT | REQUESTER,
-	    DRAINED | IBV_QP_PORT | IBV_QP_TIMEOUT | RESPONDER } },
-	{ IBV_QPS_SQE,
-	  IBV_QPS_RTS,
-	  ALL(0),
-	  { [QP_UC] = IBV_QP_CUR_STATE | IBV_QP_ACCESS_FLAGS,
-	    [QP_UD] = IBV_QP_CUR_STATE | IBV_QP_QKEY } },
+/* The transitions of IBA 10.3.1. */
+enum transition {
+	NO_TRANSITION,
+	TO_RESET_OR_ERR,
+	RESET_TO_INIT,
+	INIT_TO_INIT,
+	INIT_TO_RTR,
+	RTR_TO_RTS,
+	RTS_TO_RTS,
+	RTS_TO_SQD,
+	SQD_TO_SQD,
+	SQD_TO_RTS,
+	SQE_TO_RTS,
+	TRANSITIONS,
 };
 
-static const struct transition *find_transition(enum ibv_qp_state from, enum ibv_qp_state to)
+static enum transition find_transition(enum ibv_qp_state from, enum ibv_qp_state to)
 {
-	static const struct transition bare;
+	static const enum transition transitions[IBV_QPS_ERR + 1][IBV_QPS_ERR] = {
+		[IBV_QPS_RESET][IBV_QPS_INIT] = RESET_TO_INIT,
+		[IBV_QPS_INIT][IBV_QPS_INIT] = INIT_TO_INIT,
+		[IBV_QPS_INIT][IBV_QPS_RTR] = INIT_TO_RTR,
+		[IBV_QPS_RTR][IBV_QPS_RTS] = RTR_TO_RTS,
+		[IBV_QPS_RTS][IBV_QPS_RTS] = RTS_TO_RTS,
+		[IBV_QPS_RTS][IBV_QPS_SQD] = RTS_TO_SQD,
+		[IBV_QPS_SQD][IBV_QPS_SQD] = SQD_TO_SQD,
+		[IBV_QPS_SQD][IBV_QPS_RTS] = SQD_TO_RTS,
+		[IBV_QPS_SQE][IBV_QPS_RTS] = SQE_TO_RTS,
+	};
 
 	if (to == IBV_QPS_RESET || (to == IBV_QPS_ERR && from != IBV_QPS_RESET))
-		return &bare;
-	for (size_t i = 0; i < ARRAY_SIZE(transitions); i++)
-		if (transitions[i].from == from && transitions[i].to == to)
-			return &transitions[i];
-	return NULL;
+		return TO_RESET_OR_ERR;
+	return (unsigned int)to < IBV_QPS_ERR ? transitions[from][to] : NO_TRANSITION;
 }
+
+enum attribute_group {
+	PORT = IBV_QP_PKEY_INDEX | IBV_QP_PORT,
+	PEER = IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN,
+	RESPONDER = IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER,
+	REQUESTER = IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC,
+	PATHS = IBV_QP_ALT_PATH | IBV_QP_ACCESS_FLAGS | IBV_QP_PATH_MIG_STATE,
+	BEFORE_RTR = IBV_QP_PKEY_INDEX | IBV_QP_ALT_PATH | IBV_QP_ACCESS_FLAGS,
+	RUNNING = IBV_QP_CUR_STATE | PATHS,
+	DRAINED = IBV_QP_AV | IBV_QP_PKEY_INDEX | PATHS,
+};
+
+/* The attributes of each transition (IBA 11.2.4.2), as Linux checks them. */
+struct attribute_rule {
+	unsigned int required, optional;
+};
+
+static const struct attribute_rule rc_rules[TRANSITIONS] = {
+	[RESET_TO_INIT] = { PORT | IBV_QP_ACCESS_FLAGS, 0 },
+	[INIT_TO_INIT] = { 0, PORT | IBV_QP_ACCESS_FLAGS },
+	[INIT_TO_RTR] = { PEER | RESPONDER, BEFORE_RTR },
+	[RTR_TO_RTS] = { IBV_QP_SQ_PSN | REQUESTER, RUNNING | IBV_QP_MIN_RNR_TIMER },
+	[RTS_TO_RTS] = { 0, RUNNING | IBV_QP_MIN_RNR_TIMER },
+	[RTS_TO_SQD] = { 0, IBV_QP_EN_SQD_ASYNC_NOTIFY },
+	[SQD_TO_SQD] = { 0, DRAINED | IBV_QP_PORT | REQUESTER | RESPONDER },
+	[SQD_TO_RTS] = { 0, RUNNING | IBV_QP_MIN_RNR_TIMER },
+};
+
+static const struct attribute_rule uc_rules[TRANSITIONS] = {
+	[RESET_TO_INIT] = { PORT | IBV_QP_ACCESS_FLAGS, 0 },
+	[INIT_TO_INIT] = { 0, PORT | IBV_QP_ACCESS_FLAGS },
+	[INIT_TO_RTR] = { PEER, BEFORE_RTR },
+	[RTR_TO_RTS] = { IBV_QP_SQ_PSN, RUNNING },
+	[RTS_TO_RTS] = { 0, RUNNING },
+	[RTS_TO_SQD] = { 0, IBV_QP_EN_SQD_ASYNC_NOTIFY },
+	[SQD_TO_SQD] = { 0, DRAINED },
+	[SQD_TO_RTS] = { 0, RUNNING },
+	[SQE_TO_RTS] = { 0, IBV_QP_CUR_STATE | IBV_QP_ACCESS_FLAGS },
+};
+
+static const struct attribute_rule ud_rules[TRANSITIONS] = {
+	[RESET_TO_INIT] = { PORT | IBV_QP_QKEY, 0 },
+	[INIT_TO_INIT] = { 0, PORT | IBV_QP_QKEY },
+	[INIT_TO_RTR] = { 0, IBV_QP_PKEY_INDEX | IBV_QP_QKEY },
+	[RTR_TO_RTS] = { IBV_QP_SQ_PSN, IBV_QP_CUR_STATE | IBV_QP_QKEY },
+	[RTS_TO_RTS] = { 0, IBV_QP_CUR_STATE | IBV_QP_QKEY },
+	[RTS_TO_SQD] = { 0, IBV_QP_EN_SQD_ASYNC_NOTIFY },
+	[SQD_TO_SQD] = { 0, IBV_QP_PKEY_INDEX | IBV_QP_QKEY },
+	[SQD_TO_RTS] = { 0, IBV_QP_CUR_STATE | IBV_QP_QKEY },
+	[SQE_TO_RTS] = { 0, IBV_QP_CUR_STATE | IBV_QP_QKEY },
+};
+
+static const struct attribute_rule xrc_initiator_rules[TRANSITIONS] = {
+	[RESET_TO_INIT] = { PORT | IBV_QP_ACCESS_FLAGS, 0 },
+	[INIT_TO_INIT] = { 0, PORT | IBV_QP_ACCESS_FLAGS },
+	[INIT_TO_RTR] = { PEER, BEFORE_RTR },
+	[RTR_TO_RTS] = { IBV_QP_SQ_PSN | REQUESTER, RUNNING },
+	[RTS_TO_RTS] = { 0, RUNNING },
+	[RTS_TO_SQD] = { 0, IBV_QP_EN_SQD_ASYNC_NOTIFY },
+	[SQD_TO_SQD] = { 0, DRAINED | IBV_QP_PORT | REQUESTER },
+	[SQD_TO_RTS] = { 0, RUNNING },
+};
+
+static const struct attribute_rule xrc_target_rules[TRANSITIONS] = {
+	[RESET_TO_INIT] = { PORT | IBV_QP_ACCESS_FLAGS, 0 },
+	[INIT_TO_INIT] = { 0, PORT | IBV_QP_ACCESS_FLAGS },
+	[INIT_TO_RTR] = { PEER | RESPONDER, BEFORE_RTR },
+	[RTR_TO_RTS] = { IBV_QP_SQ_PSN | IBV_QP_TIMEOUT, RUNNING | IBV_QP_MIN_RNR_TIMER },
+	[RTS_TO_RTS] = { 0, RUNNING | IBV_QP_MIN_RNR_TIMER },
+	[RTS_TO_SQD] = { 0, IBV_QP_EN_SQD_ASYNC_NOTIFY },
+	[SQD_TO_SQD] = { 0, DRAINED | IBV_QP_PORT | IBV_QP_TIMEOUT | RESPONDER },
+	[SQD_TO_RTS] = { 0, RUNNING | IBV_QP_MIN_RNR_TIMER },
+};
+
+/* It sends no packet, so it has no attributes. */
+static const struct attribute_rule local_rules[TRANSITIONS];
+
+static const struct attribute_rule *const attribute_rules[] = {
+	[QP_RC] = rc_rules,
+	[QP_UC] = uc_rules,
+	[QP_UD] = ud_rules,
+	[QP_XRC_INITIATOR] = xrc_initiator_rules,
+	[QP_XRC_TARGET] = xrc_target_rules,
+	[QP_GSI] = ud_rules,
+	[QP_LOCAL] = local_rules,
+};
+
+_Static_assert(ARRAY_SIZE(attribute_rules) == QP_TYPES, "a new QP type needs its rules");
 
 static void name_attributes(unsigned int mask, char *text, size_t size)
 {
@@ -118,19 +168,18 @@ static int check_transition(const struct qp *qp, enum ibv_qp_state to, unsigned 
 			    struct refusal *why)
 {
 	enum ibv_qp_state from = qp->state;
-	const struct transition *transition = find_transition(from, to);
-	unsigned int required, missing, extra;
+	enum transition transition = find_transition(from, to);
+	const struct attribute_rule *rule = &attribute_rules[qp->type][transition];
+	unsigned int missing = rule->required & ~mask;
+	unsigned int extra = mask & ~(rule->required | rule->optional | IBV_QP_STATE);
 	char names[sizeof(why->text)];
 
 	if (qp_draining(qp) && to == IBV_QPS_SQD)
 		return refuse(why, "still-draining", EINVAL,
 			      "QP %#x is still draining; wait for IBV_EVENT_SQ_DRAINED", qp->qpn);
-	if (!transition)
+	if (transition == NO_TRANSITION)
 		return refuse(why, "no-such-transition", EINVAL, "QP %#x cannot go from %s to %s",
 			      qp->qpn, qp_state_name(from), qp_state_name(to));
-	required = transition->required[qp->type];
-	missing = required & ~mask;
-	extra = mask & ~(required | transition->optional[qp->type] | IBV_QP_STATE);
 	if (!missing && !extra)
 		return 0;
 	name_attributes(missing ? missing : extra, names, sizeof(names));

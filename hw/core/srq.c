@@ -77,3 +77,11 @@ struct recv_wr *srq_take(struct srq *srq)
 	}
 	return wr;
 }
+
+struct srq *srq_find_xrc(const struct qp *qp, uint32_t srqn)
+{
+	struct srq *srq = id_table_get(&qp->nic->srqs, srqn);
+	bool is_xrc = srq && srq->cq;
+
+	return is_xrc && srq->xrcd == qp->xrcd ? srq : NULL;
+}

@@ -26,6 +26,8 @@ struct srq {
 
 /* Gives it a number. */
 int srq_add(struct nic *nic, struct srq *srq, struct refusal *why);
+/* The XRC SRQ of this number in the domain of `qp`, or NULL. */
+struct srq *srq_find_xrc(const struct qp *qp, uint32_t srqn);
 void srq_remove(struct srq *srq);
 /* NULL if none is posted. */
 struct recv_wr *srq_take(struct srq *srq);

@@ -103,16 +103,3 @@ const char *qp_state_name(enum ibv_qp_state state)
 
 	return NAME_IN(names, state);
 }
-
-const char *qp_type_name(enum qp_type type)
-{
-	static const char *const names[] = {
-		[QP_RC] = "RC",
-		[QP_UC] = "UC",
-		[QP_UD] = "UD",
-		[QP_XRC_INITIATOR] = "XRC send",
-		[QP_XRC_TARGET] = "XRC receive",
-	};
-
-	return NAME_IN(names, type);
-}

@@ -92,6 +92,14 @@ void send_wr_refuse(struct send_wr *wr, enum ibv_wc_status status, const struct 
 struct recv_wr *recv_wr_new(uint32_t num_sge);
 void recv_list_free(struct recv_list *list);
 
+struct datagram_source {
+	struct gid gid;
+	uint32_t qpn;
+	uint16_t pkey;
+	uint16_t vlan; /* as in struct route */
+	bool tagged, roce_v1;
+};
+
 struct completion {
 	struct qp *qp;
 	struct srq *srq; /* that the receive came from, or NULL */
@@ -106,9 +114,7 @@ struct completion {
 	/* byte_len bytes that were not placed, and that the CQE must carry; or NULL. */
 	const uint8_t *data;
 
-	/* UD receives, which always start with a GRH. */
-	uint32_t src_qpn;
-	struct gid src;
+	struct datagram_source from; /* for a datagram, whose buffer always starts with a GRH */
 };
 
 /* As people know it: "RDMA READ". */

@@ -47,11 +47,12 @@ static void encode_recv(uint8_t *cqe, const struct completion *completion)
 	field_set_le(cqe, cqe_imm, completion->imm);
 	if (completion->srq)
 		field_set_le(cqe, cqe_xrc_srqn, completion->srq->srqn);
-	if (completion->qp->type == QP_UD) {
+	if (completion->qp->transport->datagram) {
 		field_set_le(cqe, cqe_grh, 1);
-		field_set_le(cqe, cqe_src_qpn, completion->src_qpn);
+		field_set_le(cqe, cqe_src_qpn, completion->from.qpn);
 		field_set_le(cqe, cqe_packet_type,
-			     gid_is_ipv4(&completion->src) ? HNS_PACKET_IPV4 : HNS_PACKET_IPV6);
+			     gid_is_ipv4(&completion->from.gid) ? HNS_PACKET_IPV4 :
+								  HNS_PACKET_IPV6);
 	}
 }
 

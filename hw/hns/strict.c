@@ -202,7 +202,7 @@ void hns_check_producer(struct qp *qp)
 		return;
 	if (hns_doorbell_lead(sq, doorbell, sq->head))
 		report_doorbell(qp, doorbell, sq->head);
-	if (qp->type != QP_UD && qp->state == IBV_QPS_RTS &&
+	if (!qp->transport->datagram && qp->state == IBV_QPS_RTS &&
 	    field_get_le(&doorbell, db_sl) != qp->attr.service_level)
 		qp_explain(qp, NOTE_FINDING, "doorbell-service-level",
 			   "the SQ doorbell has SL %u, and the QP's path has %u",

@@ -34,7 +34,7 @@ static inline uint32_t wqe_get(const struct wqe *wqe, struct field field)
 
 static inline bool wqe_is_ud(const struct wqe *wqe)
 {
-	return wqe->qp->type == QP_UD;
+	return wqe->qp->transport->datagram;
 }
 
 static inline uint32_t wqe_own_sges(const struct wqe *wqe)

@@ -14,6 +14,8 @@
 /* Also of flags_rqpn: on RoCE, the place of the service level holds the kind of IP header. */
 #define CQE_ROCE_IPV6 (1U << 24)
 #define CQE_ROCE_IPV4 (2U << 24)
+/* Of l4_hdr_type_etc. */
+#define CQE_VLAN_PRESENT 1
 
 static const struct field arm_sn = { "cmd_sn", 0, 29, 28 };
 static const struct field arm_solicited = { "cmd", 0, 24, 24 };
@@ -72,16 +74,27 @@ static uint8_t recv_opcode(enum wr_opcode sent)
 	}
 }
 
+static void encode_source(const struct datagram_source *from, struct mlx5_cqe64 *cqe)
+{
+	uint32_t ip_header = gid_is_ipv4(&from->gid) ? CQE_ROCE_IPV4 : CQE_ROCE_IPV6;
+
+	cqe->flags_rqpn = htobe32(CQE_GRH | from->qpn | (from->roce_v1 ? 0 : ip_header));
+	if (from->tagged) {
+		cqe->l4_hdr_type_etc = CQE_VLAN_PRESENT;
+		cqe->vlan_info = htobe16(from->vlan);
+	}
+}
+
 static void encode_recv(const struct completion *completion, struct mlx5_cqe64 *cqe)
 {
 	uint8_t opcode = recv_opcode(completion->opcode);
 
 	if (opcode != MLX5_CQE_RESP_SEND)
 		cqe->imm_inval_pkey = htobe32(completion->imm);
-	if (completion->qp->type == QP_UD)
-		cqe->flags_rqpn =
-			htobe32(CQE_GRH | completion->src_qpn |
-				(gid_is_ipv4(&completion->src) ? CQE_ROCE_IPV4 : CQE_ROCE_IPV6));
+	else if (completion->qp->type == QP_GSI)
+		cqe->imm_inval_pkey = htobe32(completion->from.pkey);
+	if (completion->qp->transport->datagram)
+		encode_source(&completion->from, cqe);
 	cqe->op_own = opcode << CQE_OPCODE_SHIFT | (completion->solicited ? CQE_SOLICITED : 0);
 }
 

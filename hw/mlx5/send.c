@@ -4,12 +4,6 @@
 #include "hw/mlx5/decode.h"
 
 enum {
-	ON_RC = 1 << QP_RC | 1 << QP_XRC_INITIATOR,
-	ON_CONNECTED = ON_RC | 1 << QP_UC,
-	ON_ALL = ON_CONNECTED | 1 << QP_UD,
-};
-
-enum {
 	HAS_DATA = 1 << 0, /* and before it, the segment of the QP's transport */
 	HAS_RADDR = 1 << 1,
 	HAS_ATOMIC = 1 << 2,
@@ -19,25 +13,24 @@ enum {
 struct wqe_kind {
 	const char *name;
 	enum wr_opcode opcode;
-	uint16_t qp_types; /* none: hardware has it, and we do not */
+	bool modelled;
 	uint8_t parts;
 };
 
 static const struct wqe_kind kinds[256] = {
-	[MLX5_OPCODE_NOP] = { "NOP", WR_NOP, ON_ALL, 0 },
-	[MLX5_OPCODE_SEND] = { "SEND", WR_SEND, ON_ALL, HAS_DATA },
-	[MLX5_OPCODE_SEND_IMM] = { "SEND with immediate", WR_SEND_IMM, ON_ALL, HAS_DATA },
-	[MLX5_OPCODE_SEND_INVAL] = { "SEND with invalidate", WR_SEND_INV, ON_RC, HAS_DATA },
-	[MLX5_OPCODE_RDMA_WRITE] = { "RDMA WRITE", WR_WRITE, ON_CONNECTED, HAS_RADDR | HAS_DATA },
-	[MLX5_OPCODE_RDMA_WRITE_IMM] = { "RDMA WRITE with immediate", WR_WRITE_IMM, ON_CONNECTED,
+	[MLX5_OPCODE_NOP] = { "NOP", WR_NOP, true, 0 },
+	[MLX5_OPCODE_SEND] = { "SEND", WR_SEND, true, HAS_DATA },
+	[MLX5_OPCODE_SEND_IMM] = { "SEND with immediate", WR_SEND_IMM, true, HAS_DATA },
+	[MLX5_OPCODE_SEND_INVAL] = { "SEND with invalidate", WR_SEND_INV, true, HAS_DATA },
+	[MLX5_OPCODE_RDMA_WRITE] = { "RDMA WRITE", WR_WRITE, true, HAS_RADDR | HAS_DATA },
+	[MLX5_OPCODE_RDMA_WRITE_IMM] = { "RDMA WRITE with immediate", WR_WRITE_IMM, true,
 					 HAS_RADDR | HAS_DATA },
-	[MLX5_OPCODE_RDMA_READ] = { "RDMA READ", WR_READ, ON_RC,
-				    HAS_RADDR | HAS_DATA | IS_SCATTER },
-	[MLX5_OPCODE_ATOMIC_CS] = { "compare and swap", WR_CMP_SWAP, ON_RC,
+	[MLX5_OPCODE_RDMA_READ] = { "RDMA READ", WR_READ, true, HAS_RADDR | HAS_DATA | IS_SCATTER },
+	[MLX5_OPCODE_ATOMIC_CS] = { "compare and swap", WR_CMP_SWAP, true,
 				    HAS_RADDR | HAS_ATOMIC | HAS_DATA | IS_SCATTER },
-	[MLX5_OPCODE_ATOMIC_FA] = { "fetch and add", WR_FETCH_ADD, ON_RC,
+	[MLX5_OPCODE_ATOMIC_FA] = { "fetch and add", WR_FETCH_ADD, true,
 				    HAS_RADDR | HAS_ATOMIC | HAS_DATA | IS_SCATTER },
-	[MLX5_OPCODE_UMR] = { "UMR", WR_KEY, ON_CONNECTED, 0 },
+	[MLX5_OPCODE_UMR] = { "UMR", WR_KEY, true, 0 },
 	[MLX5_OPCODE_TSO] = { .name = "TSO" },
 	[MLX5_OPCODE_ATOMIC_MASKED_CS] = { .name = "masked compare and swap" },
 	[MLX5_OPCODE_ATOMIC_MASKED_FA] = { .name = "masked fetch and add" },
@@ -108,7 +101,7 @@ static bool decode_headers(struct qp *qp, struct wqe *wqe, const struct wqe_kind
 {
 	const uint8_t *segment;
 
-	if (qp->type == QP_UD)
+	if (qp->transport->datagram)
 		return decode_av(wqe, wr);
 	if (qp->type == QP_XRC_INITIATOR) {
 		segment = wqe_need(wqe, wr, SEG_XRC, MLX5_DS);
@@ -244,10 +237,10 @@ static void decode_body(struct qp *qp, struct wqe *wqe, struct send_wr *wr)
 		return;
 	}
 	wr->opcode = kind->opcode;
-	if (!kind->qp_types)
+	if (!kind->modelled)
 		send_wr_fail(wr, IBV_WC_LOC_QP_OP_ERR, "wqe-opcode-not-modelled",
 			     "%s (WQE opcode %#x) is not modelled", kind->name, opcode);
-	else if (!(kind->qp_types & 1U << qp->type))
+	else if (!transport_can_send(qp->transport, kind->opcode))
 		send_wr_fail(wr, IBV_WC_LOC_QP_OP_ERR, "opcode-wrong-transport",
 			     "%s is not an operation of a %s QP", kind->name,
 			     qp_type_name(qp->type));
@@ -270,7 +263,7 @@ static void trace_wqe(struct qp *qp, const struct wqe *wqe, const struct send_wr
 			 (unsigned long long)wr->remote_addr, wr->rkey);
 	else if (kind->opcode == WR_KEY)
 		snprintf(detail, sizeof(detail), ", key %#x", wr->imm);
-	else if (qp->type == QP_UD)
+	else if (qp->transport->datagram)
 		snprintf(detail, sizeof(detail), ", to QP %#x at %s", wr->ud.qpn,
 			 gid_format(&wr->ud.route.dst).text);
 	trace_emit(qp, (struct trace_event){ .point = TRACE_WQE, .index = wr->index },

@@ -1,8 +1,13 @@
 libnic_a_SOURCES += \
 	hw/transport/burst.c hw/transport/burst.h \
 	hw/transport/completer.c \
+	hw/transport/connected.c hw/transport/connected.h \
+	hw/transport/datagram.c hw/transport/datagram.h \
+	hw/transport/execute.c hw/transport/execute.h \
 	hw/transport/peer.c hw/transport/peer.h \
-	hw/transport/receive.c \
-	hw/transport/reply.c \
+	hw/transport/placement.c hw/transport/placement.h \
+	hw/transport/receive.c hw/transport/receive.h \
 	hw/transport/requester.c hw/transport/requester.h \
-	hw/transport/responder.c hw/transport/responder.h
+	hw/transport/responder.c hw/transport/responder.h \
+	hw/transport/response.c hw/transport/response.h \
+	hw/transport/transport.c hw/transport/transport.h

@@ -10,7 +10,7 @@ struct packet *burst_add(struct qp *qp, enum operation operation, uint32_t psn)
 	struct packet *packet = &burst->packets[burst->count++];
 
 	*packet = (struct packet){
-		.opcode = opcode_of(qp_service(qp), operation),
+		.opcode = opcode_of(qp->transport->service, operation),
 		.dest_qpn = qp->attr.dest_qpn,
 		.psn = psn,
 		.pkey = PKEY_DEFAULT,
@@ -25,7 +25,7 @@ struct packet *burst_segment(struct qp *qp, const uint8_t *payload, uint32_t len
 	struct burst *burst = qp->nic->burst;
 	struct packet *packet = &burst->packets[burst->count - 1], next = *packet;
 
-	next.opcode = opcode_of(qp_service(qp), middle);
+	next.opcode = opcode_of(qp->transport->service, middle);
 	for (; length > mtu; payload += mtu, length -= mtu) {
 		uint32_t psn = psn_add(packet->psn, 1);
 

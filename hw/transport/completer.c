@@ -74,7 +74,7 @@ void requester_retire(struct qp *qp)
 		qp_report(qp, wr->why);
 	complete_oldest(qp, status);
 	if (status)
-		qp_set_state(qp, qp_is_reliable(qp) ? IBV_QPS_ERR : IBV_QPS_SQE);
+		qp_set_state(qp, qp->transport->send_error_state);
 	else
 		requester_check_drained(qp);
 }
@@ -136,7 +136,7 @@ static uint64_t response_deadline(const struct qp *qp)
 	const struct requester *req = &qp->req;
 	uint64_t timeout = ack_timeout(qp);
 
-	if (!qp->attr.timeout || req->next_psn == req->unacked_psn || !qp_is_reliable(qp))
+	if (!qp->attr.timeout || req->next_psn == req->unacked_psn || !qp->transport->reliable)
 		return NEVER;
 	if (req->share.peer && req->timeouts <= qp->attr.retry_cnt)
 		timeout = MAX(timeout, LAST_TRY_OVER_UDP >> (qp->attr.retry_cnt - req->timeouts));
@@ -215,7 +215,7 @@ static bool response_is_queued(const struct qp *qp)
 	const struct qp *peer = id_table_get(&qp->nic->qps, qp->attr.dest_qpn);
 
 	return !qp->req.share.peer && peer && (peer->runnable || timer_running(&peer->pace)) &&
-	       peer->resp.reply_count;
+	       peer->resp.response_count;
 }
 
 void requester_timer(struct timer *timer)

@@ -21,7 +21,7 @@ void peer_join(struct qp *qp)
 	struct nic *nic = qp->nic;
 	struct peer *peer;
 
-	if (!qp_is_reliable(qp) || link_loops_back(nic->link, &qp->attr.route))
+	if (!qp->transport->reliable || link_loops_back(nic->link, &qp->attr.route))
 		return;
 	LIST_FOREACH(peer, &nic->peers, link)
 		if (gid_equal(&peer->addr, addr))

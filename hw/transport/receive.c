@@ -1,4 +1,5 @@
-#include <inttypes.h>
+#include "hw/transport/receive.h"
+
 #include <stdlib.h>
 
 #include "hw/core/cq.h"
@@ -9,16 +10,22 @@
 
 #define PREFETCH 16
 
+static void fetch_own(struct qp *qp)
+{
+	struct refusal why;
+	int err = qp->nic->engine->fetch_recv(qp, &qp->resp.receives, PREFETCH, &why);
+
+	if (err < 0 && qp->state != IBV_QPS_ERR)
+		qp_report(qp, &why);
+}
+
 static struct recv_wr *take_own(struct qp *qp)
 {
 	struct recv_list *receives = &qp->resp.receives;
 	struct recv_wr *wr;
-	struct refusal why;
 
-	if (STAILQ_EMPTY(receives) && qp->recv_cq &&
-	    qp->nic->engine->fetch_recv(qp, receives, PREFETCH, &why) < 0 &&
-	    qp->state != IBV_QPS_ERR)
-		qp_report(qp, &why);
+	if (STAILQ_EMPTY(receives) && qp->recv_cq)
+		fetch_own(qp);
 	wr = STAILQ_FIRST(receives);
 	if (wr)
 		STAILQ_REMOVE_HEAD(receives, link);
@@ -28,8 +35,9 @@ static struct recv_wr *take_own(struct qp *qp)
 bool receive_take(struct qp *qp)
 {
 	struct responder *resp = &qp->resp;
+	bool withheld = unlikely(qp->nic->faults) && fault_rnr(qp);
 
-	if (!(unlikely(qp->nic->faults) && fault_rnr(qp)))
+	if (!withheld)
 		resp->recv = resp->srq ? srq_take(resp->srq) : take_own(qp);
 	resp->not_ready = !resp->recv;
 	if (!resp->recv)
@@ -62,8 +70,10 @@ enum ibv_wc_status receive_check(struct qp *qp, struct refusal *why)
 		       wc_status_name(status));
 		return status;
 	}
-	if (nic->model->quirks & QUIRK_CHECKS_WHOLE_RECV && qp->resp.message != MSG_WRITE &&
-	    sgl_check(&sgl, qp->resp.capacity, why)) {
+	/* A WRITE with immediate data takes a receive, and leaves its buffers alone. */
+	if (!(nic->model->quirks & QUIRK_CHECKS_WHOLE_RECV) || qp->resp.message == MSG_WRITE)
+		return IBV_WC_SUCCESS;
+	if (sgl_check(&sgl, qp->resp.capacity, why)) {
 		refusal_prefix(why, "%s checks the whole receive, however short the message: ",
 			       nic->model->title);
 		return IBV_WC_LOC_PROT_ERR;
@@ -108,27 +118,11 @@ void receive_complete(struct qp *qp, struct completion *completion)
 	resp->recv = NULL;
 }
 
-void responder_abandon_message(struct qp *qp)
-{
-	struct responder *resp = &qp->resp;
-
-	if (resp->recv)
-		STAILQ_INSERT_HEAD(resp->srq ? &resp->srq->returned : &resp->receives, resp->recv,
-				   link);
-	resp->recv = NULL;
-	resp->srq = qp->srq;
-	resp->message = 0;
-	free(resp->held);
-	resp->held = NULL;
-}
-
-void responder_flush(struct qp *qp)
+void receive_flush_all(struct qp *qp)
 {
 	struct responder *resp = &qp->resp;
 	unsigned int flushed = 0;
 
-	if (!resp->parting)
-		reply_discard(qp);
 	for (; flushed < FLUSH_MAX; flushed++) {
 		struct completion completion = { .status = IBV_WC_WR_FLUSH_ERR, .opcode = WR_SEND };
 
@@ -138,62 +132,7 @@ void responder_flush(struct qp *qp)
 			break;
 		receive_complete(qp, &completion);
 	}
-	responder_abandon_message(qp);
 	if (flushed)
 		qp_explain(qp, NOTE_ROUTINE, "receives-flushed",
 			   "%u receives end with IBV_WC_WR_FLUSH_ERR: the QP is in ERR", flushed);
-}
-
-static enum ibv_wc_status place_datagram(struct qp *qp, const struct route *route,
-					 const struct packet *packet, struct refusal *why)
-{
-	struct nic *nic = qp->nic;
-	enum ibv_wc_status status = receive_check(qp, why);
-	struct sgl sgl = receive_sgl(qp);
-	uint8_t grh[GRH_SIZE];
-
-	if (status)
-		return status;
-	if (GRH_SIZE + packet->length > qp->resp.capacity) {
-		refuse(why, "receive-too-short", 0,
-		       "it holds %" PRIu64 " bytes, and needs %u for the GRH and %u more",
-		       qp->resp.capacity, GRH_SIZE, packet->length);
-		return nic->model->quirks & QUIRK_SURVIVES_SHORT_UD ? IBV_WC_GENERAL_ERR :
-								      IBV_WC_LOC_LEN_ERR;
-	}
-	packet_grh(route, packet, grh);
-	if (sgl_write(&sgl, 0, grh, GRH_SIZE, DMA_COPY, why) ||
-	    sgl_write(&sgl, GRH_SIZE, packet->payload, packet->length, 0, why))
-		return IBV_WC_LOC_PROT_ERR;
-	return IBV_WC_SUCCESS;
-}
-
-void responder_receive_datagram(struct qp *qp, const struct route *route,
-				const struct packet *packet)
-{
-	struct completion completion = receive_completion(packet, GRH_SIZE + packet->length);
-	struct refusal why;
-
-	if (packet->qkey != qp->attr.qkey) {
-		qp_drop(qp, COUNTER_rx_bad_qkey, NOTE_MISTAKE, "wrong-qkey",
-			"dropped a datagram from QP %#x at %s: its Q_Key is %#x, and this QP's is %#x",
-			packet->src_qpn, gid_format(&route->src).text, packet->qkey, qp->attr.qkey);
-		return;
-	}
-	if (!receive_take(qp)) {
-		qp_explain(qp, NOTE_MISTAKE, "no-receive-posted",
-			   "dropped a datagram from QP %#x at %s: no receive is posted",
-			   packet->src_qpn, gid_format(&route->src).text);
-		return;
-	}
-	completion.src_qpn = packet->src_qpn;
-	completion.src = route->src;
-	completion.status = place_datagram(qp, route, packet, &why);
-	if (completion.status) {
-		refusal_prefix(&why, "the receive for a %u-byte datagram fails: ", packet->length);
-		qp_report(qp, &why);
-	}
-	receive_complete(qp, &completion);
-	if (completion.status && completion.status != IBV_WC_GENERAL_ERR)
-		qp_set_state(qp, IBV_QPS_ERR);
 }

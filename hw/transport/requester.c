@@ -8,6 +8,7 @@
 #include "hw/fault/match.h"
 #include "hw/mem/mkey.h"
 #include "hw/transport/burst.h"
+#include "hw/transport/datagram.h"
 
 #define FETCH_BATCH 128
 #define QUEUED_MAX 512
@@ -78,7 +79,7 @@ static bool is_local(const struct send_wr *wr)
 
 static uint32_t mtu_of(const struct qp *qp)
 {
-	return qp->type == QP_UD ? qp->nic->port->mtu : qp->attr.mtu;
+	return qp->transport->datagram ? qp->nic->port->mtu : qp->attr.mtu;
 }
 
 static void check_request(struct qp *qp, struct send_wr *wr)
@@ -88,7 +89,7 @@ static void check_request(struct qp *qp, struct send_wr *wr)
 
 	if (is_local(wr))
 		return;
-	if (!opcodes[opcode_of(qp_service(qp), operations[wr->opcode].only)].name)
+	if (!transport_can_send(qp->transport, wr->opcode))
 		send_wr_fail(wr, IBV_WC_LOC_QP_OP_ERR, "opcode-wrong-transport",
 			     "%s is not an operation of a %s QP", name, qp_type_name(qp->type));
 	else if (wr_has_response(wr) && wr->flags & WR_INLINE)
@@ -98,7 +99,7 @@ static void check_request(struct qp *qp, struct send_wr *wr)
 		send_wr_fail(wr, IBV_WC_LOC_LEN_ERR, "max-msg-sz",
 			     "%s of %" PRIu64 " bytes; %s allows %u (max_msg_sz)", name, wr->length,
 			     model->title, model->max_msg_sz);
-	else if (qp->type == QP_UD && wr->length > mtu_of(qp))
+	else if (qp->transport->datagram && wr->length > mtu_of(qp))
 		send_wr_fail(wr, IBV_WC_LOC_LEN_ERR, "datagram-too-long",
 			     "UD %s of %" PRIu64 " bytes; a datagram must fit the active MTU of %u",
 			     name, wr->length, mtu_of(qp));
@@ -219,13 +220,6 @@ static const uint8_t *gather(struct qp *qp, struct send_wr *wr, uint64_t offset,
 	return NULL;
 }
 
-static void address_datagram(struct qp *qp, const struct send_wr *wr, struct packet *packet)
-{
-	packet->dest_qpn = wr->ud.qpn;
-	packet->src_qpn = qp->qpn;
-	packet->qkey = wr->ud.qkey & QKEY_CONTROLLED ? qp->attr.qkey : wr->ud.qkey;
-}
-
 /* Cuts `length` bytes at `payload` into packets, of which the first is number `index` of `wr`. */
 static void segment(struct qp *qp, const struct send_wr *wr, uint32_t index, const uint8_t *payload,
 		    uint32_t length)
@@ -239,15 +233,15 @@ static void segment(struct qp *qp, const struct send_wr *wr, uint32_t index, con
 	packet->dma_length = wr->length;
 	packet = burst_segment(qp, payload, length, mtu, ops->middle);
 	if (last)
-		packet->opcode =
-			opcode_of(qp_service(qp), wr->psn_count == 1 ? ops->only : ops->last);
+		packet->opcode = opcode_of(qp->transport->service,
+					   wr->psn_count == 1 ? ops->only : ops->last);
 
 	/* Whatever stopped us here may be waiting for this acknowledgement. */
-	packet->ack_request = qp_is_reliable(qp);
+	packet->ack_request = qp->transport->reliable;
 	packet->imm = wr->imm;
 	packet->solicited = last && wr->flags & WR_SOLICITED && wr->opcode != WR_WRITE;
-	if (qp->type == QP_UD)
-		address_datagram(qp, wr, packet);
+	if (qp->transport->datagram)
+		ud_address(qp, wr, packet);
 }
 
 /* A SEND or a WRITE. */
@@ -265,7 +259,7 @@ static enum step send_payload(struct turn *turn, struct send_wr *wr)
 		return STEP_WAIT;
 	if (!turn->allowance)
 		return STEP_WAIT_PEER;
-	if (qp->type == QP_UD) {
+	if (qp->transport->datagram) {
 		if (burst->count && memcmp(&turn->route, &wr->ud.route, sizeof(turn->route)) != 0)
 			return STEP_BURST_FULL;
 		turn->route = wr->ud.route;
@@ -274,7 +268,7 @@ static enum step send_payload(struct turn *turn, struct send_wr *wr)
 		return STEP_BURST_FULL;
 	count = MIN(MIN(count, wr->psn_count - index),
 		    MIN(turn->allowance, req->window - in_flight(req)));
-	if (!qp_is_reliable(qp))
+	if (!qp->transport->reliable)
 		count = link_admit(qp->nic->link, &turn->route, MIN(wr->length, mtu), count,
 				   !burst->count);
 	if (!count && burst->count)
@@ -372,10 +366,10 @@ bool requester_send(struct qp *qp)
 	requester_update(qp);
 	peer_end_turn(qp, last == STEP_WAIT_PEER, sent);
 	burst_send(qp, &turn.route);
-	if (!qp_is_reliable(qp))
+	if (!qp->transport->reliable)
 		requester_acknowledge(qp, req->next_psn);
 	return last == STEP_BURST_FULL || wants_fetch(qp) ||
-	       (!qp_is_reliable(qp) && sent && req->sending);
+	       (!qp->transport->reliable && sent && req->sending);
 }
 
 const char *requester_waiting(const struct qp *qp)

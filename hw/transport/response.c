@@ -1,0 +1,257 @@
+#include "hw/transport/response.h"
+
+#include <stdlib.h>
+
+#include "hw/core/qp.h"
+#include "hw/mem/mkey.h"
+#include "hw/transport/burst.h"
+#include "util/shortage.h"
+
+/* Duplicates are not held against max_dest_rd_atomic, so they need a bound of their own. */
+#define RESPONSES_MAX 512
+
+struct atomic_result {
+	uint32_t psn;
+	uint64_t original;
+};
+
+static void set_acking(struct qp *qp, bool acking)
+{
+	if (acking && !qp->resp.acking)
+		TAILQ_INSERT_TAIL(&qp->nic->acking, qp, resp.acking_link);
+	else if (!acking && qp->resp.acking)
+		TAILQ_REMOVE(&qp->nic->acking, qp, resp.acking_link);
+	qp->resp.acking = acking;
+}
+
+/* An ACK follows the responses before it, or it would tell the requester that they were lost. */
+static void owe(struct qp *qp, uint8_t syndrome)
+{
+	qp->resp.ack_due = true;
+	qp->resp.syndrome = syndrome;
+	set_acking(qp, !qp->resp.response_count);
+}
+
+void response_ack(struct qp *qp)
+{
+	if (!qp->resp.ack_due)
+		owe(qp, AETH_ACK | AETH_NO_CREDITS);
+}
+
+void response_nak(struct qp *qp, uint8_t syndrome)
+{
+	qp->resp.discarding = true;
+	qp->resp.nak_psn = qp->resp.expected_psn;
+	owe(qp, syndrome);
+}
+
+static void add_ack(struct qp *qp, uint8_t syndrome, uint32_t psn)
+{
+	struct packet *packet = burst_add(qp, OP_ACK, psn);
+
+	packet->syndrome = syndrome;
+	packet->msn = qp->resp.msn;
+}
+
+void response_send_ack(struct qp *qp)
+{
+	struct responder *resp = &qp->resp;
+	uint8_t syndrome = resp->syndrome;
+
+	set_acking(qp, false);
+	resp->ack_due = false;
+	/* The missing packet, or a receive, may have come since the NAK fell due. */
+	if ((syndrome & AETH_KIND_MASK) == AETH_RNR && resp->nak_psn != resp->expected_psn)
+		syndrome = NAK_SEQUENCE;
+	if ((syndrome & AETH_KIND_MASK) == AETH_ACK)
+		add_ack(qp, syndrome, psn_add(resp->expected_psn, -1));
+	else
+		add_ack(qp, syndrome,
+			syndrome == NAK_SEQUENCE ? resp->expected_psn : resp->nak_psn);
+	burst_send(qp, &qp->attr.route);
+}
+
+static void free_response(struct responder *resp, struct response *response)
+{
+	resp->response_count--;
+	resp->new_responses -= !response->duplicate;
+	free(response);
+}
+
+static uint32_t end_psn(const struct qp *qp, const struct response *response)
+{
+	return psn_add(response->psn, packet_count(response->length, qp->attr.mtu));
+}
+
+/* Keeps only the responses that end by `psn`, or none if `all`. */
+static void cut_responses(struct qp *qp, uint32_t psn, bool all)
+{
+	struct responder *resp = &qp->resp;
+	struct response *response = STAILQ_FIRST(&resp->responses), *next;
+
+	STAILQ_INIT(&resp->responses);
+	for (; response; response = next) {
+		next = STAILQ_NEXT(response, link);
+		if (all || psn_distance(psn, end_psn(qp, response)) > 0)
+			free_response(resp, response);
+		else
+			STAILQ_INSERT_TAIL(&resp->responses, response, link);
+	}
+}
+
+int response_reserve(struct qp *qp, bool is_atomic, struct refusal *why)
+{
+	struct responder *resp = &qp->resp;
+
+	if (!resp->spare)
+		resp->spare = malloc(sizeof(*resp->spare));
+	if (is_atomic && !resp->atomics) {
+		/* As many as a requester can have outstanding on any NIC of this model. */
+		resp->atomic_slots = roundup_pow2(qp->nic->model->max_qp_rd_atom);
+		resp->atomics = calloc(resp->atomic_slots, sizeof(*resp->atomics));
+	}
+	if (!resp->spare || (is_atomic && !resp->atomics))
+		return refuse_memory(why, "the response to a READ or an atomic");
+	return 0;
+}
+
+static void enqueue(struct qp *qp, const struct response *response, bool duplicate)
+{
+	struct responder *resp = &qp->resp;
+	struct response *copy = resp->spare;
+
+	resp->spare = NULL;
+	*copy = *response;
+	copy->msn = resp->msn;
+	copy->duplicate = duplicate;
+	STAILQ_INSERT_TAIL(&resp->responses, copy, link);
+	resp->response_count++;
+	resp->new_responses += !duplicate;
+	/* The response acknowledges everything before it (IBA 9.7.5.1.2). */
+	if ((resp->syndrome & AETH_KIND_MASK) == AETH_ACK)
+		resp->ack_due = false;
+	set_acking(qp, false);
+	qp_schedule(qp);
+}
+
+void response_queue(struct qp *qp, const struct response *response)
+{
+	struct responder *resp = &qp->resp;
+
+	if (response->is_atomic)
+		resp->atomics[resp->atomic_count++ % resp->atomic_slots] =
+			(struct atomic_result){ response->psn, response->original };
+	enqueue(qp, response, false);
+}
+
+void response_repeat(struct qp *qp, const struct response *response)
+{
+	cut_responses(qp, response->psn, false);
+	/* A duplicate that is not answered comes again. */
+	if (qp->resp.response_count >= RESPONSES_MAX || response_reserve(qp, false, NULL))
+		return;
+	enqueue(qp, response, true);
+}
+
+void response_discard_all(struct qp *qp)
+{
+	cut_responses(qp, 0, true);
+	set_acking(qp, false);
+	qp->resp.ack_due = false;
+}
+
+bool response_recall_atomic(const struct qp *qp, uint32_t psn, uint64_t *original)
+{
+	const struct responder *resp = &qp->resp;
+
+	for (uint32_t age = 1; age <= MIN(resp->atomic_count, resp->atomic_slots); age++) {
+		const struct atomic_result *result =
+			&resp->atomics[(resp->atomic_count - age) % resp->atomic_slots];
+
+		if (result->psn == psn) {
+			*original = result->original;
+			return true;
+		}
+	}
+	return false;
+}
+
+static void add_response(struct qp *qp, const struct response *response, enum operation operation)
+{
+	struct packet *packet = burst_add(qp, operation, psn_add(response->psn, response->sent));
+
+	packet->syndrome = AETH_ACK | AETH_NO_CREDITS;
+	packet->msn = response->msn;
+	packet->original = response->original;
+}
+
+/* Adds up to `room` packets of a READ's response. False if the key no longer allows it. */
+static bool add_read(struct qp *qp, struct response *response, uint32_t room, struct refusal *why)
+{
+	uint32_t mtu = qp->attr.mtu, total = packet_count(response->length, mtu);
+	uint64_t offset = (uint64_t)response->sent * mtu;
+	struct key_access access = {
+		.qp = qp,
+		.pd = response->pd,
+		.key = response->rkey,
+		.rights = IBV_ACCESS_REMOTE_READ,
+		.addr = response->va + offset,
+		.length = MIN(response->length - offset, (uint64_t)room * mtu),
+	};
+	uint8_t *payload = burst_reserve(qp->nic->burst, access.length);
+	struct packet *last;
+
+	if (mkey_read(qp->nic, &access, payload, why))
+		return false;
+	add_response(qp, response,
+		     response->sent ? OP_READ_RESPONSE_MIDDLE : OP_READ_RESPONSE_FIRST);
+	last = burst_segment(qp, payload, access.length, mtu, OP_READ_RESPONSE_MIDDLE);
+	response->sent += packet_count(access.length, mtu);
+	if (response->sent == total)
+		last->opcode =
+			opcode_of(qp->transport->service,
+				  total == 1 ? OP_READ_RESPONSE_ONLY : OP_READ_RESPONSE_LAST);
+	return true;
+}
+
+static void fail_read(struct qp *qp, const struct response *response, struct refusal *why)
+{
+	/* A duplicate may be a stray copy of a request that completed long ago. */
+	bool fatal = !response->duplicate && qp->state != IBV_QPS_ERR;
+
+	add_ack(qp, NAK_REMOTE_ACCESS, psn_add(response->psn, response->sent));
+	response_discard_all(qp);
+	if (fatal) {
+		nic_count(qp->nic, COUNTER_resp_remote_access_errors);
+		refusal_prefix(why, "its peer's RDMA READ lost access midway: ");
+		qp_fail(qp, IBV_EVENT_QP_ACCESS_ERR, why);
+	}
+}
+
+bool response_send(struct qp *qp)
+{
+	struct responder *resp = &qp->resp;
+	struct response *response;
+	struct refusal why;
+	uint32_t room;
+
+	if (!resp->response_count)
+		return false;
+	while ((response = STAILQ_FIRST(&resp->responses)) &&
+	       (room = burst_room(qp->nic->burst, MIN(response->length, qp->attr.mtu)))) {
+		if (response->is_atomic) {
+			add_response(qp, response, OP_ATOMIC_ACK);
+			response->sent++;
+		} else if (!add_read(qp, response, room, &why)) {
+			fail_read(qp, response, &why);
+			break;
+		}
+		if (response->sent == packet_count(response->length, qp->attr.mtu)) {
+			STAILQ_REMOVE_HEAD(&resp->responses, link);
+			free_response(resp, response);
+		}
+	}
+	set_acking(qp, resp->ack_due && !resp->response_count);
+	burst_send(qp, &qp->attr.route);
+	return resp->response_count;
+}
