@@ -8,9 +8,9 @@
 #include "emu/mem/watch.h"
 #include "emu/process_machine.h"
 #include "util/shortage.h"
+#include "verbs/mem/phys.h"
 
 /* A NIC is locked for one piece of an announced range, and a request takes pieces for so long. */
-#define PIECE_BYTES MiB
 #define REQUEST_TIME (2 * MSEC)
 /*
  * A delayed request goes on regardless after so long, or after so many events: threads that
@@ -169,30 +169,48 @@ bool releases_allow_request(const struct process *process)
 	return true;
 }
 
-/* Deals with the first piece from `start` that has pins, and returns its end. */
-static uint64_t announce_piece(const struct daemon *daemon, const struct process *process,
-			       const struct request *request, uint64_t start)
+static uint64_t first_pinned(const struct daemon *daemon, const struct process *process,
+			     uint64_t start, uint64_t end)
 {
-	uint64_t end = request->address + request->length, first = end;
-
 	for (unsigned int i = 0; i < daemon->kernel.device_count; i++) {
 		lock_nic(daemon->machines[i]);
-		first = hostmem_first_pinned(machine_memory(daemon->machines[i]), process, start,
-					     first);
+		end = hostmem_first_pinned(machine_memory(daemon->machines[i]), process, start,
+					   end);
 		unlock_nic(daemon->machines[i]);
 	}
-	end = first + MIN(end - first, PIECE_BYTES);
-	for (unsigned int i = 0; first < end && i < daemon->kernel.device_count; i++) {
+	return end;
+}
+
+/* A fault can take seconds, so the client is left to take it. */
+static bool copy_would_fault(const struct process *process, uint64_t start, uint64_t end)
+{
+	enum page_presence presence[UNMAP_PIECE / HOST_PAGE];
+	unsigned int count = (end - start) / HOST_PAGE;
+	struct mappings mappings;
+
+	mappings_open(&mappings, process);
+	mappings_rewind(&mappings);
+	mappings_presence(&mappings, start, count, presence);
+	mappings_close(&mappings);
+	for (unsigned int i = 0; i < count; i++)
+		if (presence[i] == PRESENCE_ABSENT)
+			return true;
+	return false;
+}
+
+static void announce_piece(const struct daemon *daemon, const struct process *process,
+			   const struct request *request, uint64_t start, uint64_t end)
+{
+	for (unsigned int i = 0; i < daemon->kernel.device_count; i++) {
 		struct hostmem *mem = machine_memory(daemon->machines[i]);
 
 		lock_nic(daemon->machines[i]);
 		if (request->op == REQUEST_UNMAP_BEGIN)
-			hostmem_unmap_begin(mem, process, first, end, request->fate);
+			hostmem_unmap_begin(mem, process, start, end, request->fate);
 		else
-			hostmem_unmap_end(mem, process, first, end, request->fate);
+			hostmem_unmap_end(mem, process, start, end, request->fate);
 		unlock_nic(daemon->machines[i]);
 	}
-	return end;
 }
 
 int64_t releases_announce(const struct daemon *daemon, const struct process *process,
@@ -203,8 +221,17 @@ int64_t releases_announce(const struct daemon *daemon, const struct process *pro
 
 	if (end < at || request->length > INT64_MAX)
 		return -EINVAL;
-	do
-		at = announce_piece(daemon, process, request, at);
-	while (at < end && monotonic_now() < deadline);
+	while ((at = first_pinned(daemon, process, at, end)) < end) {
+		uint64_t stop = at + MIN(end - at, UNMAP_PIECE);
+		bool populated = request->populated && at == request->address;
+
+		if (request->op == REQUEST_UNMAP_BEGIN && !populated &&
+		    copy_would_fault(process, at, stop))
+			break;
+		announce_piece(daemon, process, request, at, stop);
+		at = stop;
+		if (monotonic_now() >= deadline)
+			break;
+	}
 	return (int64_t)(at - request->address);
 }

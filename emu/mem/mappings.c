@@ -23,7 +23,8 @@ struct vma_query {
 #define VMA_SHARED 8
 #define VMA_COVERING_OR_NEXT 0x10
 
-#define PAGEMAP_PRESENT_OR_SWAPPED (UINT64_C(3) << 62)
+#define PAGEMAP_PRESENT (UINT64_C(1) << 63)
+#define PAGEMAP_SWAPPED (UINT64_C(1) << 62)
 
 static FILE *open_proc(const struct process *process, const char *name)
 {
@@ -187,8 +188,18 @@ bool mappings_exceed(const struct process *process, uint64_t count)
 	return lines > count;
 }
 
-void mappings_untouched(struct mappings *mappings, uint64_t address, unsigned int count,
-			bool *untouched)
+static enum page_presence presence_of(const struct mapping *mapping, const uint64_t *entry)
+{
+	if (!mapping)
+		return PRESENCE_UNTOUCHED;
+	if (!entry || *entry & PAGEMAP_PRESENT)
+		return PRESENCE_IN_MEMORY;
+	return mapping->anonymous && !(*entry & PAGEMAP_SWAPPED) ? PRESENCE_UNTOUCHED :
+								   PRESENCE_ABSENT;
+}
+
+void mappings_presence(struct mappings *mappings, uint64_t address, unsigned int count,
+		       enum page_presence *presence)
 {
 	uint64_t system_page = system_page_size(), first = address / system_page;
 	uint64_t entries[BLOCK_PAGES];
@@ -197,14 +208,9 @@ void mappings_untouched(struct mappings *mappings, uint64_t address, unsigned in
 	bool known =
 		pagemap && pread(fileno(pagemap), entries, size, first * sizeof(*entries)) == size;
 
-	for (unsigned int i = 0; i < count; i++, address += HOST_PAGE) {
-		const struct mapping *mapping = mappings_at(mappings, address);
-
-		untouched[i] =
-			!mapping ||
-			(known && mapping->anonymous &&
-			 !(entries[address / system_page - first] & PAGEMAP_PRESENT_OR_SWAPPED));
-	}
+	for (unsigned int i = 0; i < count; i++, address += HOST_PAGE)
+		presence[i] = presence_of(mappings_at(mappings, address),
+					  known ? &entries[address / system_page - first] : NULL);
 	if (pagemap)
 		fclose(pagemap);
 }

@@ -30,6 +30,13 @@ const struct mapping *mappings_at(struct mappings *mappings, uint64_t address);
 const struct mapping *mappings_from(struct mappings *mappings, uint64_t address);
 /* Whether the process has more mappings than that. */
 bool mappings_exceed(const struct process *process, uint64_t count);
-/* Part of a walk: which of up to 512 pages are known never to have been written. */
-void mappings_untouched(struct mappings *mappings, uint64_t address, unsigned int count,
-			bool *untouched);
+
+enum page_presence {
+	PRESENCE_IN_MEMORY, /* or not known */
+	PRESENCE_UNTOUCHED, /* it has never been written, or is not mapped */
+	PRESENCE_ABSENT,    /* to read it would take a page fault */
+};
+
+/* Part of a walk, for up to 512 pages. */
+void mappings_presence(struct mappings *mappings, uint64_t address, unsigned int count,
+		       enum page_presence *presence);

@@ -210,15 +210,15 @@ static bool fate_takes(enum page_fate fate, const struct mapping *mapping)
 
 static void pause_in_block(struct space *space, const struct block *block, struct stretch pages)
 {
-	bool untouched[BLOCK_PAGES];
+	enum page_presence presence[BLOCK_PAGES];
 	struct leaf *leaf;
 
-	mappings_untouched(&space->mappings, block->address + pages.first * HOST_PAGE,
-			   pages.end - pages.first, untouched + pages.first);
+	mappings_presence(&space->mappings, block->address + pages.first * HOST_PAGE,
+			  pages.end - pages.first, presence + pages.first);
 	LIST_FOREACH(leaf, &block->leaves, link)
 		for (unsigned int page = pages.first; page < pages.end; page++)
 			if (leaf->pins[page] && page_state(leaf, page) == PAGE_LIVE)
-				pause_page(leaf, page, untouched[page]);
+				pause_page(leaf, page, presence[page] == PRESENCE_UNTOUCHED);
 }
 
 void stale_pause(struct space *space, uint64_t start, uint64_t end, enum page_fate fate)

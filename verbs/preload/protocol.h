@@ -59,10 +59,15 @@ enum request_op {
 	REQUEST_WATCH,	   /* carries a userfaultfd; or length: the errno of making one */
 	REQUEST_YIELD,	   /* address, length: the program's own userfaultfd wants this range */
 	REQUEST_RECLAIM,   /* address, length: it has let go of it */
-	/* These two take address, length and fate, and give how many bytes they have dealt with. */
+	/*
+	 * These two take address, length and fate, and give how many bytes they have dealt with.
+	 * 0: fault in the first UNMAP_PIECE, and repeat with `populated`.
+	 */
 	REQUEST_UNMAP_BEGIN, /* a call is about to do that */
 	REQUEST_UNMAP_END,   /* it has succeeded (FATE_GONE) or failed (FATE_KEPT) */
 };
+
+#define UNMAP_PIECE ((size_t)1 << 20)
 
 /* What a call does to the pages of a range. */
 enum page_fate {
@@ -86,6 +91,7 @@ struct request {
 	union {
 		uint64_t inode; /* of the file that the request is about */
 		uint64_t id;
+		uint64_t populated; /* the first UNMAP_PIECE has been faulted in */
 	};
 	uint64_t address, length;
 };

@@ -7,6 +7,7 @@
 #include <pthread.h>
 #include <stdlib.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/shm.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -457,6 +458,29 @@ START_TEST(only_pages_that_are_not_pinned_are_freed_lazily)
 }
 END_TEST
 
+/* A fault may take seconds, for which the daemon would keep its other clients waiting. */
+START_TEST(client_takes_the_faults_that_a_copy_needs)
+{
+	struct rig_pair pair = start_pair("mlx5");
+	const size_t size = 16 * MiB;
+	int fd = memfd_create("pages", 0);
+	struct rusage before, after;
+	struct ibv_mr *mr;
+	uint8_t *data;
+
+	rig_fill(pair.a->buf.data, SIZE, 1);
+	ck_assert_int_eq(pwrite(fd, pair.a->buf.data, SIZE, size - SIZE), SIZE);
+	data = mmap(NULL, size, PROT_READ, MAP_SHARED, fd, 0);
+	mr = register_memory(pair, data, size, IBV_ACCESS_REMOTE_READ);
+	getrusage(RUSAGE_THREAD, &before);
+	RIG_OK(munmap(data, size));
+	getrusage(RUSAGE_THREAD, &after);
+	/* With huge pages, one fault brings in 2 MiB. */
+	ck_assert_int_ge(after.ru_minflt - before.ru_minflt, size / (2 * MiB));
+	read_fill(pair, mr->rkey, (uintptr_t)data + size - SIZE, SIZE, 1);
+}
+END_TEST
+
 START_TEST(unmapping_an_untouched_region_copies_nothing)
 {
 	struct rig_pair pair = start_pair("mlx5");
@@ -589,6 +613,7 @@ Suite *test_suite(void)
 	ADD_TEST(suite, only_pages_that_are_not_pinned_are_freed_lazily);
 	ADD_TEST(suite, pages_that_stay_are_still_shared);
 	ADD_TEST(suite, advice_that_drops_no_page_leaves_it_shared);
+	ADD_TEST(suite, client_takes_the_faults_that_a_copy_needs);
 	ADD_TEST(suite, unmapping_an_untouched_region_copies_nothing);
 	ADD_TEST(suite, writes_in_flight_never_reach_the_next_mapping);
 	ADD_TEST(suite, free_in_one_thread_never_hides_the_data_of_another);

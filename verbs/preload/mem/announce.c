@@ -1,5 +1,7 @@
 #include "verbs/preload/mem/announce.h"
 
+#include <errno.h>
+#include <sys/mman.h>
 #include <sys/param.h>
 
 /* Without asking for more, no process has addresses beyond this. */
@@ -32,23 +34,36 @@ struct range first_pinned_run(struct range range)
 	return run;
 }
 
-static int64_t tell_daemon(enum request_op op, struct range range, enum page_fate fate)
+static struct request request_about(enum request_op op, struct range range)
 {
-	struct request request = { op, .fate = fate, .address = range.start,
-				   .length = range.end - range.start };
-
-	return daemon_call(request, NULL, NULL);
+	return (struct request){ op, .address = range.start, .length = range.end - range.start };
 }
 
-/* The daemon takes a piece at a time, and serves its other clients in between. */
+void populate(struct range range)
+{
+	int saved_errno = errno;
+
+	syscall(SYS_madvise, range.start, range.end - range.start, MADV_POPULATE_READ);
+	errno = saved_errno;
+}
+
+/* The daemon takes a little at a time, and serves its other clients in between. */
 static void announce(enum request_op op, struct range range, enum page_fate fate)
 {
-	while (range.start < range.end) {
-		int64_t done = tell_daemon(op, range, fate);
+	for (bool populated = false; range.start < range.end;) {
+		struct request request = request_about(op, range);
+		int64_t done;
 
-		if (done <= 0)
+		request.fate = fate;
+		request.populated = populated;
+		done = daemon_call(request, NULL, NULL);
+		if (done < 0 || (!done && populated))
 			return;
 		range.start += done;
+		populated = !done;
+		if (populated)
+			populate((struct range){ range.start,
+						 MIN(range.end, range.start + UNMAP_PIECE) });
 	}
 }
 
@@ -75,10 +90,10 @@ void check_pages(struct range range)
 
 void yield_watch(struct range range)
 {
-	tell_daemon(REQUEST_YIELD, range, FATE_KEPT);
+	daemon_call(request_about(REQUEST_YIELD, range), NULL, NULL);
 }
 
 void reclaim_watch(struct range range)
 {
-	tell_daemon(REQUEST_RECLAIM, range, FATE_KEPT);
+	daemon_call(request_about(REQUEST_RECLAIM, range), NULL, NULL);
 }

@@ -46,7 +46,9 @@ static inline bool may_be_pinned(struct range range)
 /* The first run of pages in the range that may be pinned; if none is, an empty one at its end. */
 struct range first_pinned_run(struct range range);
 
-/* These all keep errno. The first returns what it paused: the range, or none. */
+/* These all keep errno. The first faults pages in, as reading them would. */
+void populate(struct range range);
+/* Returns what it paused: the range, or none. */
 struct range pause_dma(struct range range, enum page_fate fate);
 /* The paused pages from `gone` upwards are no longer there; the others are. */
 void resume_dma(struct range paused, uintptr_t gone);

@@ -5,7 +5,6 @@
 #include <errno.h>
 #include <linux/userfaultfd.h>
 #include <sys/ioctl.h>
-#include <sys/mman.h>
 #include <sys/uio.h>
 
 /* Another thread's registration can take the range back before the call is repeated. */
@@ -25,7 +24,7 @@ static void populate_pinned(struct range range)
 	while (range.start < range.end) {
 		struct range run = first_pinned_run(range);
 
-		syscall(SYS_madvise, run.start, run.end - run.start, MADV_POPULATE_READ);
+		populate(run);
 		range.start = run.end;
 	}
 }
