@@ -72,11 +72,11 @@ static int attach_on_demand(struct command *cmd, struct umem *umem, const struct
 
 static int check_range(struct command *cmd, const struct registration *reg)
 {
-	if ((reg->address ^ reg->iova) % HOST_PAGE)
+	if ((reg->address ^ reg->iova) % system_page_size())
 		return refuse(&cmd->why, "iova-offset", EINVAL,
 			      "address %#" PRIx64 " and IOVA %#" PRIx64
-			      " must have the same offset in a 4 KiB page",
-			      reg->address, reg->iova);
+			      " must have the same offset in a %s page",
+			      reg->address, reg->iova, format_size(system_page_size()).text);
 	if (model_check_mr_size(cmd->model, reg->length, &cmd->why))
 		return -EINVAL;
 	if (reg->iova != reg->address && reg->length && reg->iova + reg->length - 1 < reg->iova)

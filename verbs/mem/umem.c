@@ -87,6 +87,13 @@ static int pin_pages(struct device *dev, struct umem *umem, const struct page_ra
 	return 0;
 }
 
+/* In units of HOST_PAGE, though Linux counts every system page that the bytes touch. */
+static uint64_t locked_pages(uint64_t address, uint64_t length)
+{
+	return pages_spanned(address, length, system_page_size()) *
+	       (system_page_size() / HOST_PAGE);
+}
+
 /* The checks come in the kernel's order. */
 static int pin_user_pages(struct command *cmd, struct umem *umem, uint64_t address, uint64_t length,
 			  unsigned int flags, const char *what, struct refusal *why)
@@ -95,19 +102,20 @@ static int pin_user_pages(struct command *cmd, struct umem *umem, uint64_t addre
 				    .writable = flags & UMEM_WRITABLE };
 	int err;
 
-	if (address + length < address || address + length > UINT64_MAX - HOST_PAGE + 1)
+	if (address + length < address || address + length > UINT64_MAX - system_page_size() + 1)
 		return refuse(why, "range-wraps", EINVAL,
 			      "the range wraps around the address space");
 	range.count = pages_spanned(address, length, HOST_PAGE);
-	if (!range.count || range.count > UINT32_MAX)
+	if (!range.count || pages_spanned(address, length, system_page_size()) > UINT32_MAX)
 		return refuse(why, "range-length", EINVAL,
 			      "the length must be from 1 byte to 2^32 - 1 pages");
-	err = flags & UMEM_LOCKED ? check_memlock(cmd, range.count, what, why) : 0;
+	err = flags & UMEM_LOCKED ? check_memlock(cmd, locked_pages(address, length), what, why) :
+				    0;
 	if (!err)
 		err = pin_pages(cmd->dev, umem, &range, address % HOST_PAGE, length, why);
 	if (!err && flags & UMEM_LOCKED) {
 		umem->locked = true;
-		umem->process->pinned_pages += umem->pages;
+		umem->process->pinned_pages += locked_pages(address, length);
 	}
 	return err;
 }
@@ -154,7 +162,7 @@ void umem_release(struct umem *umem)
 	if (!umem->dev)
 		return;
 	if (umem->locked)
-		umem->process->pinned_pages -= umem->pages;
+		umem->process->pinned_pages -= locked_pages(umem->address, umem->mtt.length);
 	umem->dev->phys->ops->unpin(umem->dev->phys, umem->pin);
 	if (!umem->process)
 		munmap((void *)(uintptr_t)umem->address, umem->mtt.length);
