@@ -231,6 +231,8 @@ bool watch_read(struct watch *watch, const struct advice_calls *advice, struct r
 {
 	struct uffd_msg message;
 
+	/* The client may have kept a descriptor, and changed the flags that the two share. */
+	fcntl(watch->fd, F_SETFL, O_NONBLOCK);
 	if (read(watch->fd, &message, sizeof(message)) != sizeof(message))
 		return false;
 	*release = (struct release){ message.arg.remove.start, message.arg.remove.end, FATE_GONE };
