@@ -6,6 +6,10 @@ libnic_a_SOURCES += \
 	emu/machine.c emu/machine.h \
 	emu/notes.c emu/notes.h \
 	emu/process_machine.c emu/process_machine.h \
+	emu/faults.c emu/faults.h \
+	emu/machine.c emu/machine.h \
+	emu/notes.c emu/notes.h \
+	emu/regions.c emu/regions.h \
 	emu/releases.c emu/releases.h \
 	emu/requests.c \
 	emu/workers.c emu/workers.h

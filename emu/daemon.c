@@ -8,7 +8,9 @@
 #include <sys/resource.h>
 
 #include "emu/clients.h"
+#include "emu/control/listing.h"
 #include "emu/control/tracer.h"
+#include "emu/faults.h"
 #include "emu/machine.h"
 #include "emu/notes.h"
 #include "emu/workers.h"
@@ -102,7 +104,9 @@ int daemon_start(const struct daemon_config *config, struct daemon **out, struct
 	daemon->base = base;
 	daemon->stopper = -1;
 	log_start();
+	control_init();
 	kernel_init(&daemon->kernel, base);
+	daemon->kernel.set_fault = client_set_fault;
 	catch_signals(daemon);
 	daemon->notes = notes_new(config->quiet, config->guest_notes);
 	root = xasprintf("%s" ROOT_SUFFIX, config->socket_path);
@@ -141,6 +145,7 @@ void daemon_free(struct daemon *daemon)
 		machine_stop(daemon->machines[i]);
 	if (daemon->workers)
 		workers_free(daemon->workers);
+	listings_end(daemon);
 	tracer_free(daemon->tracer);
 	if (daemon->clients)
 		clients_detach(daemon->clients);

@@ -30,6 +30,7 @@ struct daemon {
 	struct notes *notes;
 	struct workers *workers;
 	struct tracer *tracer;
+	LIST_HEAD(, listing) listings;
 	struct capture *capture;
 	struct ethernet_switch *ethernet_switch;
 	struct event *signals[3];

@@ -17,6 +17,8 @@ struct machine_kind {
 		      struct refusal *why);
 	void (*detach)(struct machine *machine);
 
+	const struct key_details *key_details; /* may be NULL */
+
 	/* The rest is optional. These two are for threads of its own. */
 	int (*start)(struct machine *machine);
 	void (*stop)(struct machine *machine);

@@ -1,4 +1,5 @@
 #include "emu/process_machine.h"
+#include "emu/regions.h"
 
 #include "emu/mem/hostmem.h"
 #include "verbs/doorbell.h"
@@ -127,4 +128,5 @@ const struct machine_kind process_machine = {
 	.detach = detach,
 	.answer_doorbells = answer_doorbells,
 	.watch = watch,
+	.key_details = &region_details,
 };

@@ -1,5 +1,4 @@
-/* The fault rules in force on a NIC. Each is the text after --fault: FAULT[=VALUE][,key=value]...
- */
+/* The commands for fault rules. */
 #pragma once
 
 #include "hw/nic.h"
@@ -24,14 +23,15 @@ enum fault_kind {
 	FAULT_FATAL_SRQ,
 	FAULT_FATAL_DEVICE,
 	/* On the NIC's own work. */
-	FAULT_VERB,
 	FAULT_SEND_STATUS,
 	FAULT_RECV_STATUS,
 	FAULT_RNR,
 	FAULT_LATE_COMPLETION,
 	FAULT_LATE_READ,
 	FAULT_LATE_PLACEMENT,
-	FAULT_PGSZ,
+	/* For the front end, which alone knows what their `name` and `value` mean. */
+	FAULT_CALL,
+	FAULT_SETTING,
 };
 
 struct fault_rule {
@@ -44,9 +44,9 @@ struct fault_rule {
 	uint64_t queue;		 /* the number of a CQ or an SRQ, if `has_queue` */
 	bool has_queue;
 	uint8_t spared_opcodes[256 / NBBY];
-	const char *verb;
+	const char *name; /* a string literal: of the call or the setting */
 
-	/* Which of those it hits. 0 is unset, but for `chance`. */
+	/* Which of those it hits. In all but `chance`, 0 means that the key was not given. */
 	uint64_t chance; /* out of FAULT_CERTAIN */
 	uint64_t nth, every, count;
 	uint64_t after, duration;
@@ -55,32 +55,13 @@ struct fault_rule {
 	/* What it does. */
 	uint64_t delay, jitter;
 	uint64_t rate; /* bits a second */
-	int error;
 	enum ibv_wc_status status;
-	unsigned int year;
+	int value; /* not 0 */
 };
-
-/* -EINVAL, with a reason that quotes the rule and names the bad word. */
-int fault_rule_parse(const char *text, struct fault_rule *rule, struct refusal *why);
-/* Starts the reason as fault_rule_parse() does, and returns -EINVAL. */
-int fault_rule_refuse(const struct fault_rule *rule, struct refusal *why, const char *format, ...)
-	PRINTF(3, 4);
 
 static inline bool fault_rule_is_event(const struct fault_rule *rule)
 {
 	return rule->kind >= FAULT_PORT_DOWN && rule->kind <= FAULT_FATAL_DEVICE;
-}
-
-/* It fails QPs, CQs or SRQs the moment it is set, so there must be some. */
-static inline bool fault_rule_needs_victim(const struct fault_rule *rule)
-{
-	return rule->kind >= FAULT_FATAL_QP && rule->kind <= FAULT_FATAL_SRQ && !rule->on_packet &&
-	       !rule->after;
-}
-
-static inline bool fault_rule_is_for(const struct fault_rule *rule, const char *nic)
-{
-	return !rule->nic[0] || !strcmp(rule->nic, nic);
 }
 
 struct fault_status {
@@ -89,13 +70,13 @@ struct fault_status {
 	uint64_t seen, hits;
 };
 
-/* Whether the NIC has what a rule with fault_rule_needs_victim() would fail. */
+/* Whether the NIC has what a rule of a FAULT_FATAL kind would fail now. */
 bool fault_has_victim(struct nic *nic, const struct fault_rule *rule, owner_t owner);
 /*
  * The caller keeps the NIC within MAX_FAULTS. An event that waits for nothing happens now. With an
  * owner, the rule watches that owner's work alone unless it names a QP.
  */
-void fault_add(struct nic *nic, const struct fault_rule *rule, owner_t owner);
+int fault_add(struct nic *nic, const struct fault_rule *rule, owner_t owner, struct refusal *why);
 unsigned int fault_count(const struct nic *nic);
 /* `index` is below fault_count(). */
 struct fault_status fault_query(const struct nic *nic, unsigned int index);
@@ -103,9 +84,10 @@ struct fault_status fault_query(const struct nic *nic, unsigned int index);
 void faults_clear(struct nic *nic);
 void faults_forget(struct nic *nic, owner_t owner);
 
-/* The errno with which this call of a verb, named as in libibverbs without "ibv_", fails; or 0. */
-int fault_verb(struct nic *nic, owner_t owner, const char *verb);
-/* Whether any rule is for a verb whose name starts like this. */
-bool fault_watches_verbs(const struct nic *nic, const char *prefix);
-/* The year of the page-size algorithm to use; 0 for today's. */
-unsigned int fault_pgsz(const struct nic *nic);
+/* Counts one call of that name. Returns the value of the first FAULT_CALL rule that hits it, or 0.
+ */
+int fault_call(struct nic *nic, owner_t owner, const char *name);
+/* Whether any rule is for a call whose name starts like this. */
+bool fault_watches_calls(const struct nic *nic, const char *prefix);
+/* The value of the newest FAULT_SETTING rule of that name that is in force, or 0. */
+int fault_setting(const struct nic *nic, const char *name);

@@ -66,15 +66,16 @@ struct model {
 
 	/* Limits that ibv_devinfo does not show. */
 	uint32_t max_send_wqe, max_recv_wqe, max_read_wqe; /* bytes */
-	uint32_t max_inline_data;			   /* 0: whatever fits the WQE */
-	uint32_t cqe_size;				   /* where the chip fixes it */
-	uint32_t min_ext_sge;	 /* entries in the smallest extended SGE ring */
-	uint32_t first_qpn;	 /* lower numbers are reserved */
-	uint32_t page_list;	 /* pages in a fast registration */
-	uint64_t mr_page_sizes;	 /* the bitmap that registration chooses from */
-	uint64_t mtt_entries;	 /* for all regions together; 0: no fixed pool */
-	uint32_t mtt_table_size; /* bytes in each table of a two-level MTT; 0: a flat list */
-	uint32_t fast_reg_align; /* of the offset into a scatterlist; 0: any */
+	bool enforces_max_sge;	  /* even where the real chip takes whatever fits a WQE */
+	uint32_t max_inline_data; /* 0: whatever fits the WQE */
+	uint32_t cqe_size;	  /* where the chip fixes it */
+	uint32_t min_ext_sge;	  /* entries in the smallest extended SGE ring */
+	uint32_t first_qpn;	  /* lower numbers are reserved */
+	uint32_t page_list;	  /* pages in a fast registration */
+	uint64_t mr_page_sizes;	  /* the bitmap that registration chooses from */
+	uint64_t mtt_entries;	  /* for all regions together; 0: no fixed pool */
+	uint32_t mtt_table_size;  /* bytes in each table of a two-level MTT; 0: a flat list */
+	uint32_t fast_reg_align;  /* of the offset into a scatterlist; 0: any */
 };
 
 extern const struct model models[];

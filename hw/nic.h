@@ -37,6 +37,7 @@ enum nic_event_kind {
 	/* A QP enters or leaves ERR, in which a posted receive needs nic_poll_qp(). */
 	NIC_EVENT_FLUSH_START,
 	NIC_EVENT_FLUSH_END,
+	NIC_EVENT_CALL_RULE, /* a FAULT_CALL rule has been set */
 };
 
 struct nic_event {

@@ -16,10 +16,6 @@ struct timers {
 	struct timer *first; /* the next to expire */
 };
 
-static inline void timers_fini(struct timers *timers)
-{
-}
-
 /* Moves the timer if it is already running. */
 void timer_start(struct timers *timers, struct timer *timer, uint64_t due);
 void timer_stop(struct timers *timers, struct timer *timer);

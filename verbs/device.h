@@ -37,3 +37,8 @@ struct device {
 
 /* For the model's vendor. */
 const struct driver *driver_find(const struct model *model);
+/*
+ * For a loop over many objects, which has held the NIC's lock from the time `*since`: now and then
+ * lets the threads that wait for it have their turn.
+ */
+void device_share_lock(struct device *dev, uint64_t *since);

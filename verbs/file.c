@@ -9,6 +9,7 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include "util/shortage.h"
 #include "verbs/kernel.h"
 
 #define MAPPING_CHECK_PERIOD (100 * MSEC)
@@ -83,20 +84,21 @@ void kernel_file_closed(struct file *file)
 }
 
 int file_init(struct file *file, struct kernel *kernel, enum file_kind kind,
-	      const struct file_ops *ops)
+	      const struct file_ops *ops, struct refusal *why)
 {
 	struct stat st;
-	int ends[2];
+	int ends[2], err;
 
 	if (pipe2(ends, O_CLOEXEC))
-		return -errno;
+		return refuse_descriptor(why, errno);
+	if (descriptor_is_reserved(ends[1], RESERVE_FROM_OBJECTS)) {
+		err = refuse_descriptor(why, EMFILE);
+		goto close_ends;
+	}
 	if (fchmod(ends[0], (FILE_MARK & ~S_IFMT) | kind) || fstat(ends[0], &st) ||
 	    fcntl(ends[1], F_SETFL, O_NONBLOCK)) {
-		int err = -errno;
-
-		close(ends[0]);
-		close(ends[1]);
-		return err;
+		err = refuse_descriptor(why, errno);
+		goto close_ends;
 	}
 	*file = (struct file){
 		.kernel = kernel,
@@ -107,10 +109,22 @@ int file_init(struct file *file, struct kernel *kernel, enum file_kind kind,
 		.mapped_fd = -1,
 		.hangup = event_new(kernel->base, ends[1], EV_READ | EV_PERSIST, on_hangup, file),
 	};
-	event_add(file->hangup, NULL);
+	if (!file->hangup)
+		goto refuse;
+	if (event_add(file->hangup, NULL) ||
+	    !tsearch(file, &kernel->files_by_inode, compare_inodes))
+		goto free_event;
 	LIST_INSERT_HEAD(&kernel->files, file, link);
-	tsearch(file, &kernel->files_by_inode, compare_inodes);
 	return ends[0];
+
+free_event:
+	event_free(file->hangup);
+refuse:
+	err = refuse_memory(why, "a file");
+close_ends:
+	close(ends[0]);
+	close(ends[1]);
+	return err;
 }
 
 void file_fini(struct file *file)

@@ -33,7 +33,7 @@ struct file {
 
 /* Returns the application's end. */
 int file_init(struct file *file, struct kernel *kernel, enum file_kind kind,
-	      const struct file_ops *ops);
+	      const struct file_ops *ops, struct refusal *why);
 void file_fini(struct file *file);
 /*
  * A descriptor of `memfd` for the application to map. As in Linux, the file then stays open until

@@ -13,6 +13,8 @@
 #include "verbs/mem/mem.h"
 #include "verbs/objects/events.h"
 
+#define LOCK_SLICE (250 * USEC)
+
 const struct driver *driver_find(const struct model *model)
 {
 	static const struct driver *const drivers[] = { &mlx5_driver, &hns_driver };
@@ -129,12 +131,13 @@ int kernel_open(struct call *call, const char *name)
 	return -ENOENT;
 }
 
-struct device *kernel_device(const struct kernel *kernel, const char *name)
+void device_share_lock(struct device *dev, uint64_t *since)
 {
-	for (unsigned int i = 0; i < kernel->device_count; i++)
-		if (!strcmp(kernel->devices[i]->config.nic.name, name))
-			return kernel->devices[i];
-	return NULL;
+	if (monotonic_now() - *since < LOCK_SLICE)
+		return;
+	nic_unlock(dev->nic);
+	nic_lock(dev->nic);
+	*since = monotonic_now();
 }
 
 void kernel_hold_process(struct kernel *kernel, struct process *process, bool held)

@@ -19,6 +19,8 @@ struct kernel {
 	unsigned int device_count;
 	LIST_HEAD(, file) files;
 	void *files_by_inode;
+	/* Sets the fault rule that an application has given as text. The NIC is not locked. */
+	int (*set_fault)(struct nic *nic, owner_t owner, const char *text, struct refusal *why);
 	struct cm *cm;
 	char *root; /* of the sysfs tree */
 };
@@ -41,5 +43,3 @@ void kernel_file_closed(struct file *file);
 /* Stops or resumes all DMA to a process. */
 void kernel_hold_process(struct kernel *kernel, struct process *process, bool held);
 void kernel_process_gone(struct kernel *kernel, struct process *process);
-/* NULL if there is none. */
-struct device *kernel_device(const struct kernel *kernel, const char *name);

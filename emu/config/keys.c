@@ -1,4 +1,6 @@
 #include "emu/config/keys.h"
+#include "emu/config/rule_values.h"
+#include "hw/faults.h"
 #include "hw/port.h"
 
 #include <errno.h>
@@ -35,6 +37,16 @@ static bool parse_path(const struct key *key, const char *value, void *field)
 #define LIMIT(member, least, most, flags) \
 	{ #member, KEY_NIC | KEY_LIMIT | (flags), parse_integer, NIC(nic.model.member), BOUNDS(least, most) }
 #define MTUS "256, 512, 1024, 2048 or 4096", BOUNDS(256, MAX_PAYLOAD)
+
+#define RULE(member) FIELD(struct fault_rule, member)
+#define KIND(name) (1U << FAULT_##name)
+#define KINDS(first, last) (2 * KIND(last) - KIND(first))
+#define ALL_KINDS KINDS(DROP, SETTING)
+#define COUNTED_KINDS (ALL_KINDS & ~(KIND(RATE) | KIND(PORT_UP) | KIND(SETTING)))
+#define CHANCE parse_chance, RULE(chance), "a percentage from 0% to 100%", BOUNDS(0, FAULT_CERTAIN)
+#define DURATION(member) \
+	parse_time, RULE(member), "a time from 1ns to 3600s, such as 500us or 2ms", BOUNDS(1, 3600 * SEC)
+#define COUNT(member) parse_integer, RULE(member), "a number from 1 up", BOUNDS(1, UINT64_MAX)
 
 const struct key config_keys[] = {
 	LIMIT(max_mr_size, 1, UINT64_MAX, KEY_DEVINFO | KEY_HEX),
@@ -102,6 +114,52 @@ const struct key config_keys[] = {
 	  "a number above 0", BOUNDS(1, UINT64_MAX) },
 	{ "page_list", KEY_NIC, parse_page_list, WHOLE,
 	  .expected = "a 32-bit number of pages, or one of" },
+
+	/* Faults. One whose value is a chance may also stand alone. */
+	{ "drop", KEY_FAULT, CHANCE, KIND(DROP) },
+	{ "duplicate", KEY_FAULT, CHANCE, KIND(DUPLICATE) },
+	{ "reorder", KEY_FAULT, CHANCE, KIND(REORDER) },
+	{ "corrupt", KEY_FAULT, CHANCE, KIND(CORRUPT) },
+	{ "delay", KEY_FAULT, DURATION(delay), KIND(DELAY) },
+	{ "rate", KEY_FAULT, parse_rate, RULE(rate), "a rate from 1kbit to 1000Gbit, such as 100Mbit",
+	  BOUNDS(1000, UINT64_C(1000000000000)), KIND(RATE) },
+	{ "port", KEY_FAULT, parse_port, RULE(kind), "down or up", .kinds = KIND(PORT_DOWN) },
+	{ "fatal", KEY_FAULT, parse_fatal, RULE(kind), "qp, cq, srq or device", .kinds = KIND(FATAL_QP) },
+	{ "fail", KEY_FAULT, parse_verb, WHOLE, "a verb that can be failed, such as reg_mr or create_qp",
+	  .kinds = KIND(CALL) },
+	{ "status", KEY_FAULT, parse_status, RULE(status),
+	  "an error that a CQE can carry, such as rem_access_err or IBV_WC_RETRY_EXC_ERR",
+	  .kinds = KIND(SEND_STATUS) },
+	{ "rnr", KEY_FAULT, CHANCE, KIND(RNR) },
+	{ "late_completion", KEY_FAULT, DURATION(delay), KIND(LATE_COMPLETION) },
+	{ "late_read", KEY_FAULT, DURATION(delay), KIND(LATE_READ) },
+	/* The NIC stands still for this long. */
+	{ "late_placement", KEY_FAULT, parse_time, RULE(delay), "a time from 1ns to 100ms, such as 50us",
+	  BOUNDS(1, 100 * MSEC), KIND(LATE_PLACEMENT) },
+	{ "pgsz", KEY_FAULT, parse_year, WHOLE, "2019, or 2020 (also called earlier)",
+	  .kinds = KIND(SETTING) },
+
+	/* What follows a fault in its rule. */
+	{ "nic", KEY_RULE, parse_nic_name, RULE(nic), "the name of a NIC", .kinds = ALL_KINDS },
+	{ "qp", KEY_RULE, parse_integer, RULE(qpn), "a QP number, such as 0x11a",
+	  BOUNDS(1, QPN_MULTICAST - 1), (COUNTED_KINDS | KIND(RATE)) & ~KIND(CALL) },
+	{ "cq", KEY_RULE, parse_queue, WHOLE, "its number, such as 0x40", .kinds = KIND(FATAL_CQ) },
+	{ "srq", KEY_RULE, parse_queue, WHOLE, "its number, such as 0x40", .kinds = KIND(FATAL_SRQ) },
+	{ "opcode", KEY_RULE | KEY_PICKS_PACKET, parse_opcodes, RULE(spared_opcodes),
+	  "send, write, read, read_response, atomic, atomic_ack, ack, one part such as write_last, or a BTH opcode",
+	  .kinds = KINDS(DROP, FATAL_DEVICE) & COUNTED_KINDS },
+	{ "nth", KEY_RULE | KEY_PICKS_PACKET, COUNT(nth), COUNTED_KINDS },
+	{ "every", KEY_RULE | KEY_PICKS_PACKET, COUNT(every), COUNTED_KINDS },
+	{ "count", KEY_RULE | KEY_PICKS_PACKET, COUNT(count), COUNTED_KINDS },
+	{ "chance", KEY_RULE | KEY_PICKS_PACKET, CHANCE, COUNTED_KINDS },
+	{ "after", KEY_RULE, DURATION(after), ALL_KINDS },
+	{ "for", KEY_RULE, DURATION(duration), ALL_KINDS & ~KINDS(PORT_UP, FATAL_DEVICE) },
+	{ "by", KEY_RULE, DURATION(delay), KIND(REORDER) },
+	{ "jitter", KEY_RULE, DURATION(jitter), KIND(DELAY) | KINDS(LATE_COMPLETION, LATE_PLACEMENT) },
+	{ "errno", KEY_RULE, parse_errno, RULE(value), "an errno, such as ENOMEM or 12",
+	  .kinds = KIND(CALL) },
+	{ "queue", KEY_RULE, parse_side, RULE(kind), "send or recv",
+	  .kinds = KINDS(SEND_STATUS, RECV_STATUS) },
 	{ 0 },
 };
 /* clang-format on */

@@ -9,6 +9,9 @@
 #include "verbs/driver.h"
 
 #define MAX_SETTINGS 64
+#define SGE_SIZE 16
+/* Past this the driver refuses max_sge_rd itself, rather than the WQE that follows from it. */
+#define MORE_SGES_MAX 32
 #define MAX_DEVINFO_SIZE (4 * MiB)
 
 struct settings {
@@ -132,6 +135,13 @@ static int settle_limits(const struct settings *settings, struct model *model, s
 
 	if (find_setting(settings, "max_sge") && !find_setting(settings, "max_sge_rd"))
 		model->max_sge_rd = MIN(model->max_sge_rd, model->max_sge);
+	/* A listing of the real chip asks for its behaviour, and any other value for a limit. */
+	model->enforces_max_sge =
+		find_setting(settings, "max_sge") || model->max_sge != row->max_sge;
+	if (row->max_read_wqe && model->max_sge_rd > row->max_sge_rd &&
+	    !find_setting(settings, "max_read_wqe"))
+		model->max_read_wqe +=
+			MIN(model->max_sge_rd - row->max_sge_rd, MORE_SGES_MAX) * SGE_SIZE;
 	if (model->page_size_cap != row->page_size_cap && !find_setting(settings, "page_sizes"))
 		model->mr_page_sizes &= model->page_size_cap;
 	if (!model->mr_page_sizes)

@@ -2,44 +2,85 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <malloc.h>
+#include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include "config.h"
 #include "emu/control/faults.h"
 #include "emu/control/keys.h"
 #include "emu/control/tracer.h"
+#include "emu/machine.h"
 #include "util/log.h"
 #include "util/shortage.h"
+
+static bool lacked_memory;
+
+static void *allocate(size_t size)
+{
+	void *memory = malloc(size);
+
+	if (!memory)
+		lacked_memory = true;
+	return memory;
+}
+
+void control_init(void)
+{
+	json_set_alloc_funcs(allocate, free);
+}
+
+bool json_lacked_memory(void)
+{
+	bool lacked = lacked_memory;
+
+	lacked_memory = false;
+	return lacked;
+}
 
 json_t *json_text(const char *text)
 {
 	json_t *string = text ? json_string(text) : json_null();
+	size_t length;
 	char *ascii;
 
 	if (string)
 		return string;
-	ascii = xasprintf("%s", text);
-	for (char *at = ascii; *at; at++)
-		if (*at & 0x80)
-			*at = '?';
-	string = json_string(ascii);
+	length = strlen(text);
+	ascii = allocate(length);
+	if (!ascii)
+		return NULL;
+	for (size_t i = 0; i < length; i++)
+		ascii[i] = (char)(text[i] & 0x80 ? '?' : text[i]);
+	string = json_stringn(ascii, length);
 	free(ascii);
 	return string;
 }
 
-struct device *control_device(const struct daemon *daemon, const char *name, struct refusal *why)
+struct machine *control_machine(const struct daemon *daemon, const char *name, struct refusal *why)
 {
-	const struct kernel *kernel = &daemon->kernel;
-	struct device *dev = kernel_device(kernel, name);
-
-	if (dev)
-		return dev;
 	refuse(why, "no-such-nic", ENODEV, "there is no NIC '%.64s', only", name);
-	for (unsigned int i = 0; i < kernel->device_count; i++)
-		refusal_append(why, "%s %s", i ? "," : "", kernel->devices[i]->config.nic.name);
+	for (unsigned int i = 0; i < daemon->machine_count; i++) {
+		const char *own = nic_config(daemon->machines[i]->nic)->name;
+
+		if (!strcmp(own, name))
+			return daemon->machines[i];
+		refusal_append(why, "%s %s", i ? "," : "", own);
+	}
 	return NULL;
+}
+
+int control_socket_pair(int ends[2], struct refusal *why)
+{
+	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends))
+		return refuse_descriptor(why, errno);
+	if (descriptor_keep(ends[0], RESERVE_FROM_CONNECTIONS, why) < 0) {
+		close(ends[1]);
+		return -why->code;
+	}
+	fcntl(ends[0], F_SETFL, O_NONBLOCK);
+	return 0;
 }
 
 static json_t *control_daemon(struct daemon *daemon, json_t *request, struct refusal *why)
@@ -71,10 +112,14 @@ static json_t *control_log(struct daemon *daemon, json_t *request, struct refusa
 	json_t *lines;
 	FILE *log;
 
-	if (fstat(STDERR_FILENO, &st) || !S_ISREG(st.st_mode) ||
-	    !(log = fopen("/proc/self/fd/2", "re"))) {
+	if (fstat(STDERR_FILENO, &st) || !S_ISREG(st.st_mode)) {
 		refuse(why, "log-not-a-file", ESPIPE,
 		       "the log is the daemon's standard error, which is not a file");
+		return NULL;
+	}
+	log = fopen("/proc/self/fd/2", "re");
+	if (!log) {
+		refuse_descriptor(why, errno);
 		return NULL;
 	}
 	if ((uint64_t)st.st_size > LOG_TAIL_SIZE && !fseeko(log, -(off_t)LOG_TAIL_SIZE, SEEK_END))
@@ -95,11 +140,16 @@ static const struct control_command {
 	control_handler *handler;
 	control_stream *stream;
 } commands[] = {
-	{ "daemon", .handler = control_daemon },     { "stop", .stream = control_stop },
-	{ "log", .handler = control_log },	     { "nics", .handler = control_nics },
-	{ "qps", .handler = control_qps },	     { "cqs", .handler = control_cqs },
-	{ "mrs", .handler = control_mrs },	     { "translate", .handler = control_translate },
-	{ "counters", .handler = control_counters }, { "fault", .handler = control_fault },
+	{ "daemon", .handler = control_daemon },
+	{ "stop", .stream = control_stop },
+	{ "log", .handler = control_log },
+	{ "nics", .handler = control_nics },
+	{ "qps", .stream = control_qps },
+	{ "cqs", .stream = control_cqs },
+	{ "mrs", .stream = control_mrs },
+	{ "translate", .handler = control_translate },
+	{ "counters", .handler = control_counters },
+	{ "fault", .handler = control_fault },
 	{ "trace", .stream = tracer_add_reader },
 };
 
@@ -124,25 +174,27 @@ static int answer_file(json_t *answer, struct refusal *why)
 
 	if (fd < 0) {
 		fd = refuse_descriptor(why, errno);
-	} else if (!text || pwrite(fd, text, length, 0) != (ssize_t)length) {
+	} else if (json_lacked_memory() || !text ||
+		   pwrite(fd, text, length, 0) != (ssize_t)length) {
 		close(fd);
 		fd = refuse_memory(why, "its answer");
 	}
 	free(text);
 	json_decref(answer);
-	/* A list of every QP or region has taken far more memory than they do themselves. */
-	if (length > MiB)
-		malloc_trim(0);
 	return fd;
 }
 
 int control_request(struct daemon *daemon, const char *json, struct refusal *unanswered)
 {
 	json_t *request = json_loads(json, 0, NULL), *result = NULL;
-	struct refusal why = { .text = "the daemon is out of memory" };
+	struct refusal why = { .text = "" };
 	const struct control_command *command = find_command(request, &why);
 	int stream = -1;
 
+	if (json_lacked_memory()) {
+		json_decref(request);
+		return refuse_memory(unanswered, "a request");
+	}
 	if (command && command->stream)
 		stream = command->stream(daemon, request, &why);
 	else if (command)

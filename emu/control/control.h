@@ -11,6 +11,8 @@
 /* The "log" command gives this much of the end of the log. */
 #define LOG_TAIL_SIZE MiB
 
+/* Before any other use of Jansson. */
+void control_init(void);
 /* On the control thread. Returns a descriptor from which the client reads the answer. */
 int control_request(struct daemon *daemon, const char *json, struct refusal *unanswered);
 
@@ -21,7 +23,11 @@ int control_request(struct daemon *daemon, const char *json, struct refusal *una
 typedef json_t *control_handler(struct daemon *daemon, json_t *request, struct refusal *why);
 typedef int control_stream(struct daemon *daemon, json_t *request, struct refusal *why);
 
-control_handler control_nics, control_qps, control_cqs, control_counters;
+control_handler control_nics, control_counters;
+control_stream control_qps, control_cqs;
+
+/* Whether Jansson has been refused memory since the last call, so that a value may lack parts. */
+bool json_lacked_memory(void);
 
 /* A JSON string even if `text` is not UTF-8; JSON's null for NULL. */
 json_t *json_text(const char *text);
@@ -29,8 +35,6 @@ json_t *json_text(const char *text);
 json_t *control_add_owner(json_t *row, const struct daemon *daemon, const struct nic *nic,
 			  owner_t owner);
 /* The NIC of that name, or NULL and a reason that lists the names. */
-struct device *control_device(const struct daemon *daemon, const char *name, struct refusal *why);
-/* A row for each object of that kind, on every NIC. `describe` is called under the lock. */
-json_t *control_rows(struct daemon *daemon, enum nic_object kind,
-		     json_t *(*describe)(const struct daemon *daemon, struct nic *nic,
-					 uint32_t number));
+struct machine *control_machine(const struct daemon *daemon, const char *name, struct refusal *why);
+/* For a stream. The first end is the daemon's, and does not block. */
+int control_socket_pair(int ends[2], struct refusal *why);

@@ -1,23 +1,20 @@
 #include "emu/control/faults.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 
+#include "emu/faults.h"
+#include "emu/machine.h"
 #include "hw/faults.h"
-#include "verbs/abi/fault.h"
 
-static int add_rules(struct kernel *kernel, const json_t *rules, struct refusal *why)
+static int add_rules(struct daemon *daemon, const json_t *rules, struct refusal *why)
 {
-	const char **texts = xreallocarray(NULL, json_array_size(rules) + 1, sizeof(*texts));
-	const json_t *rule;
-	size_t i;
-	int error;
+	/* One too many is enough to be refused. */
+	const char *texts[MAX_FAULTS + 1];
+	size_t count = MIN(json_array_size(rules), ARRAY_SIZE(texts));
 
-	json_array_foreach(rules, i, rule)
-		texts[i] = json_string_value(rule) ?: "";
-	error = kernel_add_faults(kernel, texts, json_array_size(rules), why);
-	free((void *)texts);
-	return error;
+	for (size_t i = 0; i < count; i++)
+		texts[i] = json_string_value(json_array_get(rules, i)) ?: "";
+	return daemon_set_faults(daemon, texts, count, why);
 }
 
 static void list_rules(const struct daemon *daemon, const struct nic *nic, json_t *rows)
@@ -33,14 +30,13 @@ static void list_rules(const struct daemon *daemon, const struct nic *nic, json_
 
 json_t *control_fault(struct daemon *daemon, json_t *request, struct refusal *why)
 {
-	struct kernel *kernel = &daemon->kernel;
 	json_t *rows;
 
-	if (add_rules(kernel, json_object_get(request, "rules"), why))
+	if (add_rules(daemon, json_object_get(request, "rules"), why))
 		return NULL;
 	rows = json_array();
-	for (unsigned int n = 0; n < kernel->device_count; n++) {
-		struct nic *nic = kernel->devices[n]->nic;
+	for (unsigned int n = 0; n < daemon->machine_count; n++) {
+		struct nic *nic = daemon->machines[n]->nic;
 
 		nic_lock(nic);
 		if (json_is_true(json_object_get(request, "clear")))
@@ -49,6 +45,6 @@ json_t *control_fault(struct daemon *daemon, json_t *request, struct refusal *wh
 		nic_unlock(nic);
 	}
 	return json_pack("{soso}", "seed",
-			 json_sprintf("%" PRIu64, kernel->devices[0]->config.nic.seed), "rules",
-			 rows);
+			 json_sprintf("%" PRIu64, nic_config(daemon->machines[0]->nic)->seed),
+			 "rules", rows);
 }

@@ -2,10 +2,18 @@
 #pragma once
 
 #include "emu/control/control.h"
-#include "verbs/mem/pgsz.h"
+#include "hw/keys.h"
 
-/* The second takes "key" and "address" as text, and optionally "nic". */
-control_handler control_mrs, control_translate;
+control_stream control_mrs;
+/* It takes "key" and "address" as text, and optionally "nic". */
+control_handler control_translate;
 
-/* Adds sg_entries, page_size, mtt_entries, table_size and the reason for them to `row`. */
-void describe_pgsz(json_t *row, const struct pgsz *pgsz, const struct model *model);
+/* What a front end adds to a row, from the cookie that it gave the key. The NIC is locked. */
+struct key_details {
+	void (*describe_key)(json_t *row, const struct mkey_status *key, const struct model *model);
+	void (*describe_step)(json_t *row, const struct translation_step *step,
+			      const struct model *model);
+};
+
+void row_set_hex(json_t *row, const char *key, uint64_t value);
+void row_set_count(json_t *row, const char *key, uint64_t value);

@@ -1,7 +1,8 @@
 /* What `rnicemu show` and `rnicemu top` see of the NICs and their queues. */
 #include <unistd.h>
 
-#include "emu/control/control.h"
+#include "emu/control/listing.h"
+#include "emu/machine.h"
 #include "hw/port.h"
 #include "hw/queues.h"
 
@@ -52,19 +53,26 @@ static void set_text(json_t *row, const char *key, const char *text)
 	json_object_set_new(row, key, json_text(text));
 }
 
-static json_t *nic_row(const struct device *dev)
+static const char *state_name(const struct nic_status *status)
 {
-	const struct nic *nic = dev->nic;
+	if (status->dead)
+		return "FATAL";
+	return status->port_down ? "DOWN" : "ACTIVE";
+}
+
+static json_t *nic_row(const struct machine *machine)
+{
+	const struct nic *nic = machine->nic;
 	struct nic_status status = nic_query(nic);
 	json_t *row = json_object();
 
 	set_text(row, "name", nic_config(nic)->name);
-	set_text(row, "model", dev->model->name);
-	set_text(row, "state", status.dead ? "FATAL" : status.port_down ? "DOWN" : "ACTIVE");
-	set_text(row, "addr", gid_format(&dev->port->addr).text);
-	set_number(row, "udp_port", dev->config.link.udp_port ?: ROCE_UDP_PORT);
+	set_text(row, "model", nic_config(nic)->model.name);
+	set_text(row, "state", state_name(&status));
+	set_text(row, "addr", gid_format(&link_info(machine->link)->addr).text);
+	set_number(row, "udp_port", machine->config.link.udp_port ?: ROCE_UDP_PORT);
 	set_number(row, "gid_index", nic_default_gid_index(nic));
-	set_number(row, "mtu", dev->port->mtu);
+	set_number(row, "mtu", link_info(machine->link)->mtu);
 	set_number(row, "qps", status.qps);
 	set_number(row, "cqs", status.cqs);
 	set_number(row, "srqs", status.srqs);
@@ -73,9 +81,9 @@ static json_t *nic_row(const struct device *dev)
 	return row;
 }
 
-static json_t *counters_row(const struct device *dev)
+static json_t *counters_row(const struct machine *machine)
 {
-	const struct nic *nic = dev->nic;
+	const struct nic *nic = machine->nic;
 	json_t *row = json_object();
 
 	set_text(row, "nic", nic_config(nic)->name);
@@ -85,15 +93,15 @@ static json_t *counters_row(const struct device *dev)
 }
 
 static json_t *row_for_each_nic(struct daemon *daemon,
-				json_t *(*describe)(const struct device *dev))
+				json_t *(*describe)(const struct machine *machine))
 {
 	json_t *rows = json_array();
 
-	for (unsigned int i = 0; i < daemon->kernel.device_count; i++) {
-		struct nic *nic = daemon->kernel.devices[i]->nic;
+	for (unsigned int i = 0; i < daemon->machine_count; i++) {
+		struct nic *nic = daemon->machines[i]->nic;
 
 		nic_lock(nic);
-		json_array_append_new(rows, describe(daemon->kernel.devices[i]));
+		json_array_append_new(rows, describe(daemon->machines[i]));
 		nic_unlock(nic);
 	}
 	return rows;
@@ -109,17 +117,16 @@ json_t *control_counters(struct daemon *daemon, json_t *request, struct refusal 
 	return row_for_each_nic(daemon, counters_row);
 }
 
-static json_t *qp_row(const struct daemon *daemon, struct nic *nic, uint32_t qpn)
+static owner_t describe_qp(json_t *row, const struct machine *machine, uint32_t qpn)
 {
+	struct nic *nic = machine->nic;
 	struct qp_progress progress;
 	struct qp_status qp;
 	bool connected;
-	json_t *row;
 
 	nic_query_qp(nic, qpn, &qp, NULL);
 	nic_inspect_qp(nic, qpn, &progress, NULL);
 	connected = qp.type != QP_UD && qp.state >= IBV_QPS_RTR && !gid_is_zero(&qp.attr.route.dst);
-	row = control_add_owner(json_object(), daemon, nic, qp.owner);
 	set_number(row, "qpn", qpn);
 	set_text(row, "type", qp_type_name(qp.type));
 	set_text(row, "state", qp_state_name(qp.state));
@@ -140,16 +147,14 @@ static json_t *qp_row(const struct daemon *daemon, struct nic *nic, uint32_t qpn
 	set_number(row, "rx_bytes", qp.rx_bytes);
 	set_text(row, "waiting", progress.waiting);
 	set_text(row, "last_error", qp.last_error.name ? qp.last_error.text : NULL);
-	return row;
+	return qp.owner;
 }
 
-static json_t *cq_row(const struct daemon *daemon, struct nic *nic, uint32_t cqn)
+static owner_t describe_cq(json_t *row, const struct machine *machine, uint32_t cqn)
 {
 	struct cq_status cq;
-	json_t *row;
 
-	nic_query_cq(nic, cqn, &cq, NULL);
-	row = control_add_owner(json_object(), daemon, nic, cq.owner);
+	nic_query_cq(machine->nic, cqn, &cq, NULL);
 	set_number(row, "cqn", cqn);
 	set_text(row, "state", cq.failed ? "OVERRUN" : "OK");
 	set_number(row, "depth", cq.depth);
@@ -157,36 +162,15 @@ static json_t *cq_row(const struct daemon *daemon, struct nic *nic, uint32_t cqn
 	set_number(row, "completions", cq.completions);
 	set_number(row, "events", cq.events);
 	json_object_set_new(row, "channel", json_boolean(cq.raises_events));
-	return row;
+	return cq.owner;
 }
 
-/* The lock is held for one row at a time, so traffic goes on between the rows. */
-json_t *control_rows(struct daemon *daemon, enum nic_object kind,
-		     json_t *(*describe)(const struct daemon *daemon, struct nic *nic,
-					 uint32_t number))
+int control_qps(struct daemon *daemon, json_t *request, struct refusal *why)
 {
-	json_t *rows = json_array();
-
-	for (unsigned int i = 0; i < daemon->kernel.device_count; i++) {
-		struct nic *nic = daemon->kernel.devices[i]->nic;
-
-		for (uint32_t from = 0, number = 0; number != NO_OBJECT; from = number + 1) {
-			nic_lock(nic);
-			number = nic_next_object(nic, kind, from);
-			if (number != NO_OBJECT)
-				json_array_append_new(rows, describe(daemon, nic, number));
-			nic_unlock(nic);
-		}
-	}
-	return rows;
+	return listing_start(daemon, NIC_QP, describe_qp, why);
 }
 
-json_t *control_qps(struct daemon *daemon, json_t *request, struct refusal *why)
+int control_cqs(struct daemon *daemon, json_t *request, struct refusal *why)
 {
-	return control_rows(daemon, NIC_QP, qp_row);
-}
-
-json_t *control_cqs(struct daemon *daemon, json_t *request, struct refusal *why)
-{
-	return control_rows(daemon, NIC_CQ, cq_row);
+	return listing_start(daemon, NIC_CQ, describe_cq, why);
 }

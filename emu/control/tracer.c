@@ -10,6 +10,9 @@
 #include <event2/event.h>
 #include <unistd.h>
 
+#include "emu/machine.h"
+#include "util/shortage.h"
+
 #define QUEUE_SIZE (8 * MiB)
 #define MAX_READERS 16
 #define ANY (-1)
@@ -28,6 +31,7 @@ struct tracer {
 	struct event *deal;
 	LIST_HEAD(, reader) readers;
 	unsigned int reader_count;
+	struct evbuffer *batch; /* what is being dealt out */
 
 	pthread_mutex_t lock;
 	struct evbuffer *queue; /* its records have the owner in place of the pid */
@@ -50,7 +54,8 @@ void tracer_record(struct tracer *tracer, unsigned int nic_index, const struct t
 
 	pthread_mutex_lock(&tracer->lock);
 	queued = evbuffer_get_length(tracer->queue);
-	if (queued < QUEUE_SIZE) {
+	if (queued < QUEUE_SIZE &&
+	    !evbuffer_expand(tracer->queue, sizeof(record) + record.length)) {
 		evbuffer_add(tracer->queue, &record, sizeof(record));
 		evbuffer_add(tracer->queue, event->text, record.length);
 	} else {
@@ -70,20 +75,20 @@ static void report_loss(struct reader *reader)
 {
 	struct trace_record record = { .lost = reader->lost, .time = monotonic_now() };
 
-	if (reader->lost)
-		bufferevent_write(reader->stream, &record, sizeof(record));
-	reader->lost = 0;
+	if (reader->lost && !bufferevent_write(reader->stream, &record, sizeof(record)))
+		reader->lost = 0;
 }
 
 static void offer(struct reader *reader, const struct trace_record *record, const char *text)
 {
-	size_t queued = evbuffer_get_length(bufferevent_get_output(reader->stream));
+	struct evbuffer *output = bufferevent_get_output(reader->stream);
 
 	if (reader->closing || !matches(reader->nic, record->nic) ||
 	    !matches(reader->pid, record->pid) || !matches(reader->qpn, record->qpn))
 		return;
 	/* After a loss the reader catches up first, so that it sees few gaps. */
-	if (reader->lost || queued >= QUEUE_SIZE) {
+	if (reader->lost || evbuffer_get_length(output) >= QUEUE_SIZE ||
+	    evbuffer_expand(output, sizeof(*record) + record->length)) {
 		reader->lost++;
 		return;
 	}
@@ -94,7 +99,7 @@ static void offer(struct reader *reader, const struct trace_record *record, cons
 static void deal(evutil_socket_t unused, short what, void *arg)
 {
 	struct tracer *tracer = arg;
-	struct evbuffer *batch = evbuffer_new();
+	struct evbuffer *batch = tracer->batch;
 	struct trace_record record;
 	struct reader *reader;
 	uint64_t lost;
@@ -113,7 +118,6 @@ static void deal(evutil_socket_t unused, short what, void *arg)
 		LIST_FOREACH(reader, &tracer->readers, link)
 			offer(reader, &record, text);
 	}
-	evbuffer_free(batch);
 	LIST_FOREACH(reader, &tracer->readers, link) {
 		reader->lost += lost;
 		if (!evbuffer_get_length(bufferevent_get_output(reader->stream)))
@@ -123,10 +127,10 @@ static void deal(evutil_socket_t unused, short what, void *arg)
 
 static void switch_nics(struct tracer *tracer)
 {
-	const struct kernel *kernel = &tracer->daemon->kernel;
+	const struct daemon *daemon = tracer->daemon;
 
-	for (unsigned int i = 0; i < kernel->device_count; i++) {
-		struct nic *nic = kernel->devices[i]->nic;
+	for (unsigned int i = 0; i < daemon->machine_count; i++) {
+		struct nic *nic = daemon->machines[i]->nic;
 		bool wanted = false;
 		struct reader *reader;
 
@@ -173,30 +177,36 @@ int tracer_add_reader(struct daemon *daemon, json_t *request, struct refusal *wh
 	struct tracer *tracer = daemon->tracer;
 	const char *name = NULL;
 	struct reader *reader;
-	struct device *dev;
-	int ends[2];
+	struct machine *machine;
+	int ends[2], err;
 
 	if (json_unpack(request, "{s?s s?I s?I}", "nic", &name, "pid", &filter.pid, "qpn",
 			&filter.qpn))
 		return refuse(why, "bad-control-request", EINVAL,
 			      "a filter of the trace has the wrong type");
 	if (name) {
-		dev = control_device(daemon, name, why);
-		if (!dev)
+		machine = control_machine(daemon, name, why);
+		if (!machine)
 			return -ENODEV;
-		filter.nic = dev->index;
+		filter.nic = machine->index;
 	}
 	if (tracer->reader_count == MAX_READERS)
-		return refuse(why, "too-many-traces", EBUSY,
-			      "%d traces are running, which is the limit", MAX_READERS);
-	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends))
-		return refuse(why, "daemon-resources", errno, "cannot make a socket: %s",
-			      strerror(errno));
-
-	evutil_make_socket_nonblocking(ends[0]);
-	reader = xzalloc(sizeof(*reader));
+		return refuse_as(why, NOTE_EMULATOR, "too-many-traces", EBUSY,
+				 "%d traces are running, which is the limit", MAX_READERS);
+	err = control_socket_pair(ends, why);
+	if (err)
+		return err;
+	reader = malloc(sizeof(*reader));
+	if (reader)
+		filter.stream =
+			bufferevent_socket_new(daemon->base, ends[0], BEV_OPT_CLOSE_ON_FREE);
+	if (!filter.stream) {
+		free(reader);
+		close(ends[0]);
+		close(ends[1]);
+		return refuse_memory(why, "a trace");
+	}
 	*reader = filter;
-	reader->stream = bufferevent_socket_new(daemon->base, ends[0], BEV_OPT_CLOSE_ON_FREE);
 	bufferevent_setcb(reader->stream, NULL, caught_up, reader_left, reader);
 	bufferevent_setwatermark(reader->stream, EV_READ, 0, 1);
 	bufferevent_set_max_single_write(reader->stream, MiB);
@@ -214,6 +224,7 @@ struct tracer *tracer_new(struct daemon *daemon)
 	tracer->daemon = daemon;
 	tracer->deal = event_new(daemon->base, -1, 0, deal, tracer);
 	tracer->queue = evbuffer_new();
+	tracer->batch = evbuffer_new();
 	pthread_mutex_init(&tracer->lock, NULL);
 	return tracer;
 }
@@ -228,6 +239,7 @@ void tracer_free(struct tracer *tracer)
 	}
 	event_free(tracer->deal);
 	evbuffer_free(tracer->queue);
+	evbuffer_free(tracer->batch);
 	pthread_mutex_destroy(&tracer->lock);
 	free(tracer);
 }

@@ -73,8 +73,12 @@ static struct group *add_group(struct nic *nic, const struct gid *mgid, struct r
 		return NULL;
 	err = link_join(nic->link, mgid);
 	if (err) {
-		refuse_as(why, NOTE_EMULATOR, "cannot-join-group", ENOMEM,
-			  "the host cannot join %s: %s", gid_format(mgid).text, strerror(-err));
+		if (err == -EMFILE)
+			refuse_descriptor(why, EMFILE);
+		else
+			refuse_as(why, NOTE_EMULATOR, "cannot-join-group", ENOMEM,
+				  "the host cannot join %s: %s", gid_format(mgid).text,
+				  strerror(-err));
 		free(group);
 		return NULL;
 	}

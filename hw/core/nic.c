@@ -62,7 +62,6 @@ void nic_free(struct nic *nic)
 	id_table_fini(&nic->qps);
 	id_table_fini(&nic->cqs);
 	id_table_fini(&nic->srqs);
-	timers_fini(&nic->timers);
 	pthread_mutex_destroy(&nic->lock);
 	pthread_mutex_destroy(&nic->turnstile);
 	free(nic->burst);

@@ -1,4 +1,3 @@
 libnic_a_SOURCES += \
 	hw/fault/match.c hw/fault/match.h \
-	hw/fault/rule.c \
 	hw/fault/set.c hw/fault/set.h

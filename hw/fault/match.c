@@ -20,15 +20,29 @@ static bool applies(const struct fault *fault, enum fault_kind kind, const struc
 	       fault_watches(fault, qp->owner, qp->qpn);
 }
 
+/* Whether nth=, every= and count= pick this occasion, counting from 1. */
+static bool is_picked(const struct fault_rule *rule, uint64_t occasion)
+{
+	uint64_t first = rule->nth ? rule->nth : rule->every;
+
+	if (occasion < first)
+		return false;
+	if (rule->every)
+		return (occasion - first) % rule->every == 0;
+	/* Without every=, nth= starts one series of count= occasions. */
+	if (rule->nth)
+		return occasion - first < MAX(rule->count, 1);
+	return true;
+}
+
 /* Counts one more of the things that the rule watches, and says whether to hit it. */
 static bool hits(struct fault *fault)
 {
 	const struct fault_rule *rule = &fault->rule;
-	uint64_t first = rule->nth ?: rule->every, since = ++fault->seen - first;
+	bool used_up = rule->count && fault->hits >= rule->count;
 
-	if (fault->seen < first || (rule->count && fault->hits >= rule->count))
-		return false;
-	if (rule->every ? since % rule->every : rule->nth && since >= MAX(rule->count, 1))
+	fault->seen++;
+	if (used_up || !is_picked(rule, fault->seen))
 		return false;
 	if (random_next(&fault->random) % FAULT_CERTAIN >= rule->chance)
 		return false;
@@ -41,9 +55,15 @@ static struct fault *first_hit(struct qp *qp, enum fault_kind kind)
 {
 	struct fault *fault, *first = NULL;
 
-	TAILQ_FOREACH(fault, &qp->nic->faults->list, link)
-		if (applies(fault, kind, qp) && hits(fault) && !first)
+	TAILQ_FOREACH(fault, &qp->nic->faults->list, link) {
+		bool hit;
+
+		if (!applies(fault, kind, qp))
+			continue;
+		hit = hits(fault);
+		if (hit && !first)
 			first = fault;
+	}
 	return first;
 }
 
@@ -61,27 +81,34 @@ static uint64_t delay_of(struct qp *qp, enum fault_kind kind)
 	return fault ? draw_delay(fault) : 0;
 }
 
-int fault_verb(struct nic *nic, owner_t owner, const char *verb)
+int fault_call(struct nic *nic, owner_t owner, const char *name)
 {
 	struct fault *fault, *first = NULL;
 
 	if (!nic->faults)
 		return 0;
-	TAILQ_FOREACH(fault, &nic->faults->list, link)
-		if (fault->rule.kind == FAULT_VERB && !strcmp(fault->rule.verb, verb) &&
-		    in_force(fault) && fault_watches(fault, owner, 0) && hits(fault) && !first)
+	TAILQ_FOREACH(fault, &nic->faults->list, link) {
+		bool named = fault->rule.kind == FAULT_CALL && !strcmp(fault->rule.name, name);
+		bool hit;
+
+		if (!named || !in_force(fault) || !fault_watches(fault, owner, 0))
+			continue;
+		hit = hits(fault);
+		if (hit && !first)
 			first = fault;
-	return first ? first->rule.error : 0;
+	}
+	return first ? first->rule.value : 0;
 }
 
-bool fault_watches_verbs(const struct nic *nic, const char *prefix)
+bool fault_watches_calls(const struct nic *nic, const char *prefix)
 {
 	const struct fault *fault;
 
 	if (!nic->faults)
 		return false;
 	TAILQ_FOREACH(fault, &nic->faults->list, link)
-		if (fault->rule.verb && !strncmp(fault->rule.verb, prefix, strlen(prefix)))
+		if (fault->rule.kind == FAULT_CALL &&
+		    !strncmp(fault->rule.name, prefix, strlen(prefix)))
 			return true;
 	return false;
 }
@@ -113,17 +140,18 @@ uint64_t fault_placement_delay(struct qp *qp)
 	return delay_of(qp, FAULT_LATE_PLACEMENT);
 }
 
-unsigned int fault_pgsz(const struct nic *nic)
+int fault_setting(const struct nic *nic, const char *name)
 {
 	const struct fault *fault;
-	unsigned int year = 0;
+	int value = 0;
 
 	if (!nic->faults)
 		return 0;
 	TAILQ_FOREACH(fault, &nic->faults->list, link)
-		if (fault->rule.kind == FAULT_PGSZ && in_force(fault))
-			year = fault->rule.year;
-	return year;
+		if (fault->rule.kind == FAULT_SETTING && !strcmp(fault->rule.name, name) &&
+		    in_force(fault))
+			value = fault->rule.value;
+	return value;
 }
 
 uint32_t fault_burst_limit(struct qp *qp)

@@ -6,6 +6,10 @@
 #include "hw/core/cq.h"
 #include "hw/core/qp.h"
 #include "hw/core/srq.h"
+#include "util/shortage.h"
+
+/* So that other clients' QPs go on while a rule fails very many queues. */
+#define VICTIMS_PER_ROUND 256
 
 unsigned int fault_count(const struct nic *nic)
 {
@@ -97,39 +101,69 @@ static bool aims_at(const struct fault *fault, owner_t owner, uint32_t number, b
 	return fault->qpn ? used_by_qp : owner && fault_watches(fault, owner, 0);
 }
 
-/* Returns how many objects a fatal event aims at. It fails them unless `why` is NULL. */
-static unsigned int fail_victims(const struct fault *fault, const struct refusal *why)
+static enum nic_object victim_kind(const struct fault_rule *rule)
+{
+	if (rule->kind == FAULT_FATAL_QP)
+		return NIC_QP;
+	return rule->kind == FAULT_FATAL_CQ ? NIC_CQ : NIC_SRQ;
+}
+
+static bool is_victim(const struct fault *fault, uint32_t number)
+{
+	const struct nic *nic = fault->nic;
+	const struct qp *qp, *user = id_table_get(&nic->qps, fault->qpn);
+	const struct srq *srq;
+	const struct cq *cq;
+
+	switch (victim_kind(&fault->rule)) {
+	case NIC_QP:
+		qp = id_table_get(&nic->qps, number);
+		return aims_at(fault, qp->owner, number, qp == user);
+	case NIC_CQ:
+		cq = id_table_get(&nic->cqs, number);
+		return aims_at(fault, cq->owner, number,
+			       user && (user->send_cq == cq || user->recv_cq == cq));
+	default:
+		srq = id_table_get(&nic->srqs, number);
+		return aims_at(fault, srq->owner, number, user && user->srq == srq);
+	}
+}
+
+/* The lowest number from `first` on of a queue that a fatal event aims at, or NO_OBJECT. */
+static uint32_t next_victim(const struct fault *fault, uint32_t first)
+{
+	enum nic_object kind = victim_kind(&fault->rule);
+	uint32_t number = nic_next_object(fault->nic, kind, first);
+
+	while (number != NO_OBJECT && !is_victim(fault, number))
+		number = nic_next_object(fault->nic, kind, number + 1);
+	return number;
+}
+
+static void fail_victims(struct fault *fault, const struct refusal *why)
 {
 	struct nic *nic = fault->nic;
-	struct qp *qp, *user = id_table_get(&nic->qps, fault->qpn);
-	unsigned int victims = 0;
-	struct srq *srq;
-	struct cq *cq;
+	uint32_t number = next_victim(fault, fault->resume_at);
 
-	if (fault->rule.kind == FAULT_FATAL_QP) {
-		ID_TABLE_FOREACH(qp, &nic->qps)
-			if (aims_at(fault, qp->owner, qp->qpn, qp == user) && ++victims && why)
-				qp_fail(qp, IBV_EVENT_QP_FATAL, why);
-	} else if (fault->rule.kind == FAULT_FATAL_CQ) {
-		ID_TABLE_FOREACH(cq, &nic->cqs)
-			if (aims_at(fault, cq->owner, cq->cqn,
-				    user && (user->send_cq == cq || user->recv_cq == cq)) &&
-			    ++victims && why)
-				cq_fail(cq, why);
-	} else {
-		ID_TABLE_FOREACH(srq, &nic->srqs)
-			if (aims_at(fault, srq->owner, srq->srqn, user && user->srq == srq) &&
-			    ++victims && why)
-				srq_fail(srq, why);
+	for (int i = 0; i < VICTIMS_PER_ROUND && number != NO_OBJECT; i++) {
+		if (fault->rule.kind == FAULT_FATAL_QP)
+			qp_fail(id_table_get(&nic->qps, number), IBV_EVENT_QP_FATAL, why);
+		else if (fault->rule.kind == FAULT_FATAL_CQ)
+			cq_fail(id_table_get(&nic->cqs, number), why);
+		else
+			srq_fail(id_table_get(&nic->srqs, number), why);
+		number = next_victim(fault, number + 1);
 	}
-	return victims;
+	fault->resume_at = number == NO_OBJECT ? 0 : number;
+	if (fault->resume_at)
+		timer_start(&nic->timers, &fault->strike, nic->now + 1);
 }
 
 bool fault_has_victim(struct nic *nic, const struct fault_rule *rule, owner_t owner)
 {
-	return fail_victims(
-		&(struct fault){ .rule = *rule, .nic = nic, .owner = owner, .qpn = rule->qpn },
-		NULL);
+	struct fault fault = { .rule = *rule, .nic = nic, .owner = owner, .qpn = rule->qpn };
+
+	return next_victim(&fault, 0) != NO_OBJECT;
 }
 
 static void release_port(struct fault *fault)
@@ -154,7 +188,8 @@ static void strike(struct timer *timer)
 	struct refusal why;
 
 	refuse(&why, "fault-rule", 0, "failed by the fault rule '%s'", fault->rule.text);
-	fault->hits += !fault->rule.on_packet;
+	if (!fault->rule.on_packet && !fault->resume_at)
+		fault->hits++;
 	switch (fault->rule.kind) {
 	case FAULT_PORT_DOWN:
 		fault->holds_port = true;
@@ -186,11 +221,20 @@ static uint64_t derive_seed(const struct nic *nic)
 	return random_next(&seed) + fault_count(nic);
 }
 
-void fault_add(struct nic *nic, const struct fault_rule *rule, owner_t owner)
+int fault_add(struct nic *nic, const struct fault_rule *rule, owner_t owner, struct refusal *why)
 {
-	struct fault *fault = xzalloc(sizeof(*fault));
+	struct fault *fault = malloc(sizeof(*fault));
 	bool event = fault_rule_is_event(rule);
 
+	if (fault && !nic->faults) {
+		nic->faults = calloc(1, sizeof(*nic->faults));
+		if (nic->faults)
+			TAILQ_INIT(&nic->faults->list);
+	}
+	if (!fault || !nic->faults) {
+		free(fault);
+		return refuse_memory(why, "a fault rule");
+	}
 	*fault = (struct fault){
 		.rule = *rule,
 		.nic = nic,
@@ -202,15 +246,14 @@ void fault_add(struct nic *nic, const struct fault_rule *rule, owner_t owner)
 		.qpn = rule->qpn,
 		.port_timer.expired = port_timer_expired,
 	};
-	if (!nic->faults) {
-		nic->faults = xzalloc(sizeof(*nic->faults));
-		TAILQ_INIT(&nic->faults->list);
-	}
 	TAILQ_INSERT_TAIL(&nic->faults->list, fault, link);
 	nic->faults->count++;
 	link_impair(nic->link, fault_judge);
+	if (rule->kind == FAULT_CALL)
+		nic_raise(nic, (struct nic_event){ .kind = NIC_EVENT_CALL_RULE });
 	if (event && !rule->on_packet && rule->after)
 		timer_start(&nic->timers, &fault->strike, fault->start);
 	else if (event && !rule->on_packet)
 		strike(&fault->strike);
+	return 0;
 }

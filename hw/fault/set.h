@@ -18,6 +18,7 @@ struct fault {
 
 	struct timer strike; /* runs while an event is due */
 	uint32_t qpn;	     /* whose packet set it off */
+	uint32_t resume_at;  /* the next queue that it is to fail; 0 unless it has begun */
 	bool holds_port;
 	struct timer port_timer;
 };

@@ -170,9 +170,6 @@ static void check_read(const struct model *model, const struct wqe *wqe, struct 
 {
 	uint32_t allowed = model->max_read_wqe;
 
-	/* Whoever raises max_sge_rd past the chip's own means the WQE to grow with it. */
-	if (model->max_sge_rd > MLX5_CHIP_MAX_SGE)
-		allowed = MAX(allowed, (model->max_sge_rd + 2) * MLX5_DS);
 	if (wqe->size > allowed)
 		send_wr_fail(
 			wr, IBV_WC_LOC_QP_OP_ERR, "max-sge-rd",

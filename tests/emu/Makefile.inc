@@ -5,9 +5,15 @@ tests_emu_lifetime_LDADD = $(VERBS_TEST_LIBS)
 C_TESTS += tests/emu/socket
 tests_emu_socket_LDADD = $(VERBS_TEST_LIBS)
 
+C_TESTS += tests/emu/shortage
+tests_emu_shortage_LDADD = $(VERBS_TEST_LIBS) $(RDMACM_LIBS) librnicemu.la
+
 SCRIPT_TESTS += tests/emu/outputs.sh
 
 SCRIPT_TESTS += tests/emu/config/like.sh
+
+C_TESTS += tests/emu/config/odd_limits
+tests_emu_config_odd_limits_LDADD = $(VERBS_TEST_LIBS)
 
 C_TESTS += tests/emu/config/rules
 tests_emu_config_rules_LDADD = $(TEST_LIBS)
@@ -17,6 +23,9 @@ tests_emu_config_fuzz_spec_LDADD = $(NIC_LIBS)
 
 C_TESTS += tests/emu/control/inspect
 tests_emu_control_inspect_LDADD = $(VERBS_TEST_LIBS)
+
+C_TESTS += tests/emu/control/listing
+tests_emu_control_listing_LDADD = $(VERBS_TEST_LIBS)
 
 C_TESTS += tests/emu/mem/dma
 tests_emu_mem_dma_LDADD = $(TEST_LIBS)

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "emu/config/rule.h"
 #include "hw/core/trace.h"
 #include "hw/engine/engine.h"
 #include "hw/fault/set.h"
@@ -232,7 +233,8 @@ void sim_fault(struct sim *sim, const char *format, ...)
 		abort();
 	}
 	nic_lock(sim->nic);
-	fault_add(sim->nic, &rule, 0);
+	if (fault_add(sim->nic, &rule, 0, &why))
+		abort();
 	nic_unlock(sim->nic);
 }
 

@@ -12,9 +12,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "emu/faults.h"
 #include "tools/cli/client.h"
 #include "util/log.h"
-#include "verbs/abi/fault.h"
 
 #define CLAIM_TIMEOUT (30 * SEC)
 #define CLAIM_INTERVAL (5 * MSEC)
@@ -110,8 +110,7 @@ static int start(struct launch *launch, struct daemon **daemon, struct refusal *
 	signal(SIGXFSZ, SIG_IGN);
 	err = daemon_start(&launch->config, daemon, why);
 	if (!err) {
-		err = kernel_add_faults(&(*daemon)->kernel, launch->faults, launch->fault_count,
-					why);
+		err = daemon_set_faults(*daemon, launch->faults, launch->fault_count, why);
 		if (err)
 			daemon_free(*daemon);
 	}

@@ -3,8 +3,8 @@
 #include <stdlib.h>
 
 #include "emu/config/spec.h"
+#include "emu/faults.h"
 #include "tools/cli/launch.h"
-#include "verbs/abi/fault.h"
 
 static const char *const default_nics[] = { "mlx5", "hns" };
 
@@ -53,6 +53,16 @@ void launch_option(struct launch *launch, int option, const char *value)
 	}
 }
 
+static int check_faults(const struct launch *launch, struct refusal *why)
+{
+	struct fault_target targets[MAX_DEVICES];
+
+	for (unsigned int i = 0; i < launch->config.nic_count; i++)
+		targets[i] = (struct fault_target){ .name = launch->config.nics[i].nic.name };
+	return faults_set(targets, launch->config.nic_count, 0, launch->faults, launch->fault_count,
+			  why);
+}
+
 void launch_complete(struct launch *launch)
 {
 	struct daemon_config *config = &launch->config;
@@ -62,9 +72,7 @@ void launch_complete(struct launch *launch)
 	if (!config->nic_count)
 		for (size_t i = 0; i < ARRAY_SIZE(default_nics); i++)
 			add_nic(config, default_nics[i]);
-	if (spec_complete(config->nics, config->nic_count, &why) ||
-	    fault_rules_check(launch->faults, launch->fault_count, config->nics, config->nic_count,
-			      &why))
+	if (spec_complete(config->nics, config->nic_count, &why) || check_faults(launch, &why))
 		usage_error("%s", why.text);
 	if (!launch->seed_given)
 		launch->seed = random_seed();

@@ -8,6 +8,12 @@
 
 #define GAP 2
 
+struct table {
+	const struct column *columns;
+	bool begun;
+	size_t widths[];
+};
+
 struct cell {
 	char number[32];
 	const char *text;
@@ -74,27 +80,46 @@ static void print_row(FILE *out, const struct column *columns, const size_t *wid
 	}
 }
 
-void print_table(FILE *out, const struct column *columns, const json_t *rows)
+void print_table_part(FILE *out, struct table *table, const json_t *rows)
 {
-	size_t count = 0, index, *widths;
+	const struct column *columns = table->columns;
 	const json_t *row;
+	size_t index;
 
-	while (columns[count].title)
-		count++;
-	widths = xzalloc((count + 1) * sizeof(*widths));
-	for (size_t i = 0; i < count; i++) {
-		widths[i] = strlen(columns[i].title);
+	for (size_t i = 0; columns[i].title; i++) {
+		table->widths[i] = MAX(table->widths[i], strlen(columns[i].title));
 		json_array_foreach(rows, index, row) {
 			struct cell cell;
 
 			format_cell(&cell, &columns[i], row);
-			widths[i] = MAX(widths[i], strlen(cell.text));
+			table->widths[i] = MAX(table->widths[i], strlen(cell.text));
 		}
 	}
-	print_row(out, columns, widths, NULL);
+	if (!table->begun)
+		print_row(out, columns, table->widths, NULL);
+	table->begun = true;
 	json_array_foreach(rows, index, row)
-		print_row(out, columns, widths, row);
-	free(widths);
+		print_row(out, columns, table->widths, row);
+}
+
+struct table *table_new(const struct column *columns)
+{
+	struct table *table;
+	size_t count = 0;
+
+	while (columns[count].title)
+		count++;
+	table = xzalloc(sizeof(*table) + count * sizeof(table->widths[0]));
+	table->columns = columns;
+	return table;
+}
+
+void print_table(FILE *out, const struct column *columns, const json_t *rows)
+{
+	struct table *table = table_new(columns);
+
+	print_table_part(out, table, rows);
+	free(table);
 }
 
 void print_sideways(FILE *out, const json_t *objects, const char *title_key, const char *corner)

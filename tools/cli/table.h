@@ -19,6 +19,9 @@ struct column {
 
 /* `rows` is an array of objects. A null or missing value prints as "-". */
 void print_table(FILE *out, const struct column *columns, const json_t *rows);
+/* For a table that comes in parts, whose columns widen as they must. The caller frees it. */
+struct table *table_new(const struct column *columns);
+void print_table_part(FILE *out, struct table *table, const json_t *rows);
 /* A column for each object, headed by its `title_key`, and a row for each other key. */
 void print_sideways(FILE *out, const json_t *objects, const char *title_key, const char *corner);
 /* Text that a client may have chosen: control characters show as '?', and lines get `indent`. */

@@ -3,7 +3,7 @@ libnic_a_SOURCES += \
 	verbs/abi/command.h \
 	verbs/abi/context.c verbs/abi/context.h \
 	verbs/abi/dispatch.c \
-	verbs/abi/fault.c verbs/abi/fault.h \
+	verbs/abi/fault.c \
 	verbs/abi/fault_abi.h \
 	verbs/abi/handlers.h \
 	verbs/abi/query.c \

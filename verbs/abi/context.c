@@ -10,7 +10,7 @@
 #include "verbs/abi/handlers.h"
 #include "verbs/doorbell.h"
 #include "verbs/driver.h"
-#include "verbs/objects/events.h"
+#include "verbs/objects/event_file.h"
 
 static struct ucontext *context_of(struct file *file)
 {
@@ -66,8 +66,7 @@ int cmd_get_context(struct command *cmd)
 			      "the file has a context already");
 	uctx->bells = shm_create("rnicemu-doorbells", shared_size(uctx), &uctx->bell_fd);
 	if (!uctx->bells)
-		return refuse(&cmd->why, "daemon-resources", errno,
-			      "the daemon cannot make a doorbell page: %m");
+		return refuse_descriptor(&cmd->why, errno);
 	uctx->uar = (uint8_t *)uctx->bells + UAR_BASE;
 	uctx->bells->faulty = fault_count(dev->nic) > 0;
 	uctx->bells->nic_index = dev->index;
@@ -205,9 +204,12 @@ int context_open(struct call *call, struct device *dev)
 		.process_gone = process_gone,
 		.release = release,
 	};
-	struct ucontext *uctx = xzalloc(sizeof(*uctx));
-	int fd = file_init(&uctx->file, call->kernel, FILE_UVERBS, &ops);
+	struct ucontext *uctx = calloc(1, sizeof(*uctx));
+	int fd;
 
+	if (!uctx)
+		return refuse_memory(&call->why, "a context");
+	fd = file_init(&uctx->file, call->kernel, FILE_UVERBS, &ops, &call->why);
 	if (fd < 0) {
 		free(uctx);
 		return fd;

@@ -6,7 +6,6 @@
 
 #include "verbs/abi/attributes.h"
 #include "verbs/abi/context.h"
-#include "verbs/abi/fault.h"
 #include "verbs/abi/handlers.h"
 #include "verbs/driver.h"
 #include "verbs/mem/mem.h"

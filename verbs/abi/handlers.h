@@ -56,3 +56,5 @@ static inline uint32_t mtu_bytes(enum ibv_mtu mtu)
 {
 	return 128U << mtu;
 }
+
+extern const struct method fault_methods[];

@@ -38,7 +38,7 @@ int check_port(struct command *cmd, unsigned int port)
 
 int check_fault_rules(struct command *cmd)
 {
-	int error = fault_verb(cmd->dev->nic, cmd->call->process->id, cmd->verb);
+	int error = fault_call(cmd->dev->nic, cmd->call->process->id, cmd->verb);
 
 	return error ? refuse(&cmd->why, "fault-rule", error,
 			      "a fault rule fails this call with %s", strerrorname_np(error)) :

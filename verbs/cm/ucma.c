@@ -476,7 +476,7 @@ int cm_open(struct call *call)
 
 	if (!channel)
 		return refuse_memory(&call->why, "an rdma_cm channel");
-	fd = file_init(&channel->file, call->kernel, FILE_RDMA_CM, &ops);
+	fd = file_init(&channel->file, call->kernel, FILE_RDMA_CM, &ops, &call->why);
 	if (fd < 0) {
 		free(channel);
 		return fd;

@@ -46,7 +46,7 @@ static int explain_send_queue(struct command *cmd, const struct asked_qp *asked)
 		asked->max_inline_data ? asked->max_inline_data + MLX5_INLINE_HEADER : 0;
 	uint64_t payload = MAX((uint64_t)asked->max_send_sge * MLX5_DS, inline_size);
 	uint64_t blocks = howmany(overhead + payload, MLX5_SEND_WQE_BB);
-	uint64_t ring = UINT64_C(1) << ilog2(model->max_qp_wr);
+	uint64_t ring = roundup_pow2(model->max_qp_wr);
 	const char *hint =
 		overhead >= BIND_SIZE ?
 			"; ibv_create_qp_ex with fewer send_ops_flags has smaller headers" :

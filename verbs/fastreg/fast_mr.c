@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "util/shortage.h"
 #include "verbs/fastreg/fastreg.h"
 #include "verbs/fastreg/key_queue.h"
 
@@ -60,7 +61,9 @@ int method_alloc_fast_mr(struct command *cmd)
 		return refuse(&cmd->why, "page-list-limit", EINVAL,
 			      "a page list of %u entries; %s allows 1 to %u (page_list)",
 			      req.max_pages, model->title, model->page_list);
-	mr = xzalloc(sizeof(*mr));
+	mr = calloc(1, sizeof(*mr));
+	if (!mr)
+		return refuse_memory(&cmd->why, "a fast MR");
 	mr->region.base.destroy = fast_mr_destroy;
 	mr->region.kind = req.sg_gaps ? REGION_FAST_GAPS : REGION_FAST;
 	mr->region.room = req.max_pages;
@@ -95,6 +98,7 @@ static int64_t map_element(struct command *cmd, struct page_list *list, struct h
 	uint64_t max_segment = max_segment_of(&cmd->dev->config.memory);
 	uint64_t entries_left = list->room - list->count;
 	const struct mtt *pages;
+	int64_t covered;
 	int err;
 
 	if (!list->gaps)
@@ -102,7 +106,10 @@ static int64_t map_element(struct command *cmd, struct page_list *list, struct h
 	if (!length || (list->gaps && !entries_left))
 		return 0;
 	pages = hold_memory(cmd, held, address, length, 0, &err);
-	return pages ? (int64_t)add_segments(list, pages, max_segment) : err;
+	if (!pages)
+		return err;
+	covered = (int64_t)add_segments(list, pages, max_segment);
+	return list->lacked_memory ? refuse_memory(&cmd->why, "the page list") : covered;
 }
 
 static int map_elements(struct command *cmd, const struct fastreg_request *req,

@@ -4,12 +4,21 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "util/shortage.h"
+
 const struct mtt *hold_memory(struct command *cmd, struct held_memory *held, uint64_t address,
 			      uint64_t length, unsigned int flags, int *err)
 {
 	if (held->count == held->capacity) {
-		held->capacity = MAX(4, 2 * held->capacity);
-		held->pieces = xreallocarray(held->pieces, held->capacity, sizeof(*held->pieces));
+		uint32_t capacity = MAX(4, 2 * held->capacity);
+		void *pieces = reallocarray(held->pieces, capacity, sizeof(*held->pieces));
+
+		if (!pieces) {
+			*err = refuse_memory(&cmd->why, "an element");
+			return NULL;
+		}
+		held->pieces = pieces;
+		held->capacity = capacity;
 	}
 	*err = umem_pin(cmd, &held->pieces[held->count], address, length, flags, "an element");
 	return *err ? NULL : &held->pieces[held->count++].mtt;

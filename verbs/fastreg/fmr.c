@@ -48,7 +48,9 @@ int method_alloc_fmr(struct command *cmd)
 		return refuse(&cmd->why, "fmr-map-limit", EINVAL,
 			      "an FMR of %u maps; the limit is 1 to %u (max_map_per_fmr)",
 			      req.max_maps, max_map_per_fmr(cmd->dev));
-	fmr = xzalloc(sizeof(*fmr));
+	fmr = calloc(1, sizeof(*fmr));
+	if (!fmr)
+		return refuse_memory(&cmd->why, "an FMR");
 	fmr->max_maps = req.max_maps;
 	fmr->region.base.destroy = fmr_destroy;
 	fmr->region.kind = REGION_FMR;

@@ -3,18 +3,25 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Room may be billions, so arrays double as they fill. */
-static void *grown(void *array, uint32_t count, size_t size)
+/* Room may be billions, so arrays double as they fill. One that cannot stays as it is. */
+static void *grown(struct page_list *list, void *array, size_t size)
 {
-	return !count || is_pow2(count) ? xreallocarray(array, MAX(1, 2 * (size_t)count), size) :
-					  array;
+	void *larger;
+
+	if (list->count && !is_pow2(list->count))
+		return array;
+	larger = reallocarray(array, MAX(1, 2 * (size_t)list->count), size);
+	list->lacked_memory = !larger;
+	return larger ? larger : array;
 }
 
 static uint64_t add_extent(struct page_list *list, uint64_t bus, uint32_t length)
 {
 	if (list->count == list->room)
 		return 0;
-	list->extents = grown(list->extents, list->count, sizeof(*list->extents));
+	list->extents = grown(list, list->extents, sizeof(*list->extents));
+	if (list->lacked_memory)
+		return 0;
 	list->extents[list->count++] =
 		(struct key_extent){ .addr = bus, .key = RESERVED_LKEY, .length = length };
 	return length;
@@ -34,7 +41,9 @@ static uint64_t add_pages(struct page_list *list, uint64_t bus, uint32_t length)
 		/* As in the kernel, the last page that was stored does not count as covered. */
 		if (list->count == list->room)
 			return covered - bus;
-		list->pages = grown(list->pages, list->count, sizeof(*list->pages));
+		list->pages = grown(list, list->pages, sizeof(*list->pages));
+		if (list->lacked_memory)
+			return 0;
 		list->pages[list->count++] = page;
 		covered = MAX(page, bus);
 	}

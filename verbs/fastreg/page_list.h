@@ -15,6 +15,7 @@ struct page_list {
 	uint64_t end;	   /* the bus address after the last byte taken */
 	uint64_t *pages;
 	struct key_extent *extents;
+	bool lacked_memory; /* the last segment was not taken for that reason */
 };
 
 /*

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "util/shortage.h"
 #include "verbs/hns/abi.h"
 #include "verbs/hns/hns.h"
 
@@ -76,8 +77,10 @@ static int alloc_context(struct command *cmd)
 {
 	const struct hns_context_request *req = cmd->driver.in;
 	struct hns_context_response *resp = cmd->driver.out;
-	struct hns_context *ctx = xzalloc(sizeof(*ctx));
+	struct hns_context *ctx = calloc(1, sizeof(*ctx));
 
+	if (!ctx)
+		return refuse_memory(&cmd->why, "a context");
 	ctx->early = cmd->driver.out_length <= offsetof(struct hns_context_response, srq_tab_size);
 	ctx->inline_sizes_ext = !is_hip08(cmd->model) && req->config & HNS_CONFIG_INLINE_SIZES_EXT;
 	cmd->uctx->driver_data = ctx;

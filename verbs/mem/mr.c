@@ -25,7 +25,7 @@ static int build_mtt(struct command *cmd, uint64_t iova, struct mtt *mtt, struct
 		.length = mtt->length,
 		.max_segment = max_segment_of(&cmd->dev->config.memory),
 		.bitmap = model->mr_page_sizes,
-		.form = fault_pgsz(cmd->dev->nic),
+		.form = fault_setting(cmd->dev->nic, PGSZ_SETTING),
 	};
 
 	*pgsz = pgsz_choose(&query);

@@ -5,6 +5,9 @@
 #include "verbs/mem/config.h"
 #include "verbs/mem/phys.h"
 
+/* The name under which a fault rule chooses the form. */
+#define PGSZ_SETTING "pgsz"
+
 /* Forms of the algorithm, by the year in which Linux merged them. */
 enum pgsz_form {
 	PGSZ_CURRENT = 0,

@@ -124,7 +124,9 @@ static int alloc_context(struct command *cmd)
 
 	if (error)
 		return error;
-	context = xzalloc(sizeof(*context));
+	context = calloc(1, sizeof(*context));
+	if (!context)
+		return refuse_memory(&cmd->why, "a context");
 	context->uctx = cmd->uctx;
 	context->static_bfregs = align_up(req->total_num_bfregs, MLX5_BFREGS_PER_UAR);
 	context->low_latency_bfregs = req->num_low_latency_bfregs;
@@ -138,7 +140,7 @@ static int alloc_context(struct command *cmd)
 		.cache_line_size = CACHE_LINE_SIZE,
 		.max_sq_desc_sz = model->max_send_wqe,
 		.max_rq_desc_sz = model->max_recv_wqe,
-		.max_send_wqebb = model->max_qp_wr,
+		.max_send_wqebb = roundup_pow2(model->max_qp_wr),
 		.max_recv_wr = model->max_qp_wr,
 		.max_srq_recv_wr = srq_size_limit(model),
 		.num_ports = 1,

@@ -33,17 +33,21 @@ static int check_flags(struct command *cmd, const struct mlx5_ib_create_qp *req)
 	return mlx5_check_uidx(cmd, req->uidx);
 }
 
-static int check_sq(struct command *cmd, const struct mlx5_ib_create_qp *req)
+static int check_sq(struct command *cmd, const struct mlx5_ib_create_qp *req, const struct uqp *qp)
 {
 	const struct model *model = cmd->model;
 
 	if (req->sq_wqe_count && !is_pow2(req->sq_wqe_count))
 		return refuse(&cmd->why, "ring-not-power-of-two", EINVAL,
 			      "sq_wqe_count %u is not a power of two", req->sq_wqe_count);
-	if (req->sq_wqe_count > model->max_qp_wr)
+	if (req->sq_wqe_count > roundup_pow2(model->max_qp_wr))
 		return refuse(&cmd->why, "max-qp-wr", EINVAL,
 			      "a send ring of %u blocks; %s allows %u (max_qp_wr)",
 			      req->sq_wqe_count, model->title, model->max_qp_wr);
+	if (req->sq_wqe_count && qp->cap.max_send_wr > model->max_qp_wr)
+		return refuse(&cmd->why, "max-qp-wr", EINVAL,
+			      "max_send_wr %u; %s allows %u (max_qp_wr)", qp->cap.max_send_wr,
+			      model->title, model->max_qp_wr);
 	return 0;
 }
 
@@ -79,7 +83,7 @@ static int check_lowered_limits(struct command *cmd, struct ibv_qp_cap *cap)
 	uint32_t sges = MAX(cap->max_send_sge, cap->max_recv_sge);
 	uint64_t explained = MAX(model->max_inline_data, (uint64_t)cap->max_send_sge * MLX5_DS);
 
-	if (model->max_sge != MLX5_CHIP_MAX_SGE && sges > model->max_sge)
+	if (model->enforces_max_sge && sges > model->max_sge)
 		return refuse(&cmd->why, "max-sge", EINVAL, "max_%s_sge %u; %s allows %u (max_sge)",
 			      sges == cap->max_send_sge ? "send" : "recv", sges, model->title,
 			      model->max_sge);
@@ -176,7 +180,7 @@ int mlx5_create_qp(struct command *cmd, struct uqp *qp, struct qp_config *config
 		return nic_create_qp(cmd->dev->nic, config, &mlx5, &qp->qpn, &cmd->why);
 	error = check_flags(cmd, req);
 	if (!error)
-		error = check_sq(cmd, req);
+		error = check_sq(cmd, req, qp);
 	if (!error)
 		error = check_rq(cmd, req, qp);
 	if (!error)

@@ -2,6 +2,7 @@ libnic_a_SOURCES += \
 	verbs/objects/ah.c \
 	verbs/objects/cq.c \
 	verbs/objects/domain.c \
+	verbs/objects/event_file.c verbs/objects/event_file.h \
 	verbs/objects/events.c verbs/objects/events.h \
 	verbs/objects/objects.c verbs/objects/objects.h \
 	verbs/objects/qp.c \

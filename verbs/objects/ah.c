@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "hw/port.h"
+#include "util/shortage.h"
 #include "verbs/abi/handlers.h"
 #include "verbs/driver.h"
 
@@ -71,7 +72,9 @@ int cmd_create_ah(struct command *cmd)
 		return err;
 	if (cmd->dev->ah_count == cmd->model->max_ah)
 		return refuse_exhausted(cmd, "max_ah", cmd->model->max_ah);
-	ah = xzalloc(sizeof(*ah));
+	ah = calloc(1, sizeof(*ah));
+	if (!ah)
+		return refuse_memory(&cmd->why, "an address handle");
 	ah->base.destroy = destroy_ah;
 	ah->pd = pd;
 	pd->base.users++;

@@ -1,9 +1,10 @@
 /* Completion queues and their channels. */
 #include <stdlib.h>
 
+#include "util/shortage.h"
 #include "verbs/abi/handlers.h"
 #include "verbs/driver.h"
-#include "verbs/objects/events.h"
+#include "verbs/objects/event_file.h"
 
 #define CQ_FLAGS (IB_UVERBS_CQ_FLAGS_TIMESTAMP_COMPLETION | IB_UVERBS_CQ_FLAGS_IGNORE_OVERRUN)
 
@@ -67,7 +68,9 @@ static int create_cq(struct command *cmd, const struct ib_uverbs_ex_create_cq *r
 		return refuse(&cmd->why, "not-a-channel", EBADF,
 			      "descriptor %d is not a completion channel of this device",
 			      req->comp_channel);
-	cq = xzalloc(sizeof(*cq));
+	cq = calloc(1, sizeof(*cq));
+	if (!cq)
+		return refuse_memory(&cmd->why, "a CQ");
 	cq->base.destroy = destroy_cq;
 	cq->base.user_handle = req->user_handle;
 	cq->cqe = req->cqe;

@@ -2,6 +2,7 @@
 #include <fcntl.h>
 #include <stdlib.h>
 
+#include "util/shortage.h"
 #include "verbs/abi/handlers.h"
 #include "verbs/driver.h"
 
@@ -16,9 +17,12 @@ static void destroy_pd(struct uobject *object)
 int cmd_alloc_pd(struct command *cmd)
 {
 	struct ib_uverbs_alloc_pd_resp *resp = cmd->core.out;
-	struct upd *pd = xzalloc(sizeof(*pd));
-	int err = nic_alloc_pd(cmd->dev->nic, &pd->pdn, &cmd->why);
+	struct upd *pd = calloc(1, sizeof(*pd));
+	int err;
 
+	if (!pd)
+		return refuse_memory(&cmd->why, "a PD");
+	err = nic_alloc_pd(cmd->dev->nic, &pd->pdn, &cmd->why);
 	if (err) {
 		free(pd);
 		return err;
@@ -83,7 +87,9 @@ static int find_or_create(struct command *cmd, int fd, uint32_t oflags, struct x
 			return refuse(&cmd->why, "no-such-xrcd", EAGAIN,
 				      "the file has no XRC domain, and O_CREAT is not set");
 	}
-	*xrcd = xzalloc(sizeof(**xrcd));
+	*xrcd = calloc(1, sizeof(**xrcd));
+	if (!*xrcd)
+		return refuse_memory(&cmd->why, "an XRC domain");
 	**xrcd = (struct xrcd){ .shared = fd != -1,
 				.file_dev = file.st_dev,
 				.file_inode = file.st_ino };
@@ -105,11 +111,16 @@ int cmd_open_xrcd(struct command *cmd)
 	struct uxrcd *handle;
 	int err = require_feature(cmd, FEATURE_XRC, "XRC");
 
-	if (!err)
-		err = find_or_create(cmd, (int)req->fd, req->oflags, &xrcd);
-	if (err || !xrcd)
+	if (err)
 		return err;
-	handle = xzalloc(sizeof(*handle));
+	handle = calloc(1, sizeof(*handle));
+	if (!handle)
+		return refuse_memory(&cmd->why, "an XRC domain");
+	err = find_or_create(cmd, (int)req->fd, req->oflags, &xrcd);
+	if (err || !xrcd) {
+		free(handle);
+		return err;
+	}
 	handle->base.destroy = destroy_xrcd;
 	handle->xrcd = xrcd;
 	xrcd->refs++;

@@ -1,7 +1,8 @@
 #include "verbs/objects/objects.h"
 
+#include "util/shortage.h"
 #include "verbs/abi/command.h"
-#include "verbs/objects/events.h"
+#include "verbs/objects/event_file.h"
 
 static const char *const type_names[OBJECT_TYPES] = {
 	[OBJECT_AH] = "address handle",
@@ -19,17 +20,21 @@ int uobject_add(struct command *cmd, struct uobject *object, enum object_type ty
 	object->uctx = cmd->uctx;
 	object->type = type;
 	object->owner = cmd->call->process->id;
-	if (id_table_add(&cmd->uctx->objects[type], object, &object->handle))
+	if (id_table_full(&cmd->uctx->objects[type]))
 		return refuse_as(
-			&cmd->why, NOTE_NOT_MODELLED, "handle-limit", ENOMEM,
+			&cmd->why, NOTE_EMULATOR, "handle-limit", ENOMEM,
 			"rnicemu holds at most %u objects of one type in a context; open another",
 			HANDLE_LIMIT);
+	if (id_table_add(&cmd->uctx->objects[type], object, &object->handle))
+		return refuse_memory(&cmd->why, "one more handle");
 	return 0;
 }
 
 void uobject_remove(struct uobject *object)
 {
 	id_table_remove(&object->uctx->objects[object->type], object->handle);
+	uobject_drop_backlog(object);
+	object->removed = true;
 }
 
 void *uobject_find(struct command *cmd, enum object_type type, uint32_t handle)
@@ -45,10 +50,12 @@ void *uobject_find(struct command *cmd, enum object_type type, uint32_t handle)
 /* The library waits until the application has acknowledged as many events as we say it got. */
 static void forget_unread_events(struct uobject *object)
 {
+	uobject_drop_backlog(object);
 	if (object->async_events)
-		object->async_events -= event_file_forget(object->uctx->async, object->user_handle);
+		object->async_events -=
+			event_file_take_back(object->uctx->async, object->user_handle);
 	if (object->comp_events)
-		object->comp_events -= event_file_forget(
+		object->comp_events -= event_file_take_back(
 			container_of(object, struct ucq, base)->channel, object->user_handle);
 }
 
@@ -78,25 +85,36 @@ int uobject_destroy(struct command *cmd, enum object_type type, uint32_t handle)
 	return uobject_destroy_counting(cmd, type, handle, NULL, NULL);
 }
 
+/* True if it destroyed any. */
+static bool destroy_unused(struct ucontext *uctx, enum object_type type, owner_t owner,
+			   uint64_t *locked_since)
+{
+	struct uobject *object;
+	bool any = false;
+
+	ID_TABLE_FOREACH(object, &uctx->objects[type]) {
+		bool is_meant = !owner || object->owner == owner;
+
+		if (is_meant && !object->users) {
+			uobject_remove(object);
+			object->destroy(object);
+			any = true;
+		}
+		device_share_lock(uctx->dev, locked_since);
+	}
+	return any;
+}
+
 void uobjects_destroy(struct ucontext *uctx, owner_t owner)
 {
 	/* Domains hold no memory, and a child that inherited the context may go on using them. */
-	int end = owner ? OBJECT_XRCD : OBJECT_TYPES;
-	bool progress = true;
+	enum object_type end = owner ? OBJECT_XRCD : OBJECT_TYPES;
+	uint64_t locked_since = monotonic_now();
 
 	/* An object can hand its place to another of its type, or be the last user of one. */
-	for (int type = 0; type < end; type += !progress) {
-		struct uobject *object;
-
-		progress = false;
-		ID_TABLE_FOREACH(object, &uctx->objects[type]) {
-			if ((owner && object->owner != owner) || object->users)
-				continue;
-			uobject_remove(object);
-			object->destroy(object);
-			progress = true;
-		}
-	}
+	for (enum object_type type = 0; type < end; type++)
+		while (destroy_unused(uctx, type, owner, &locked_since))
+			continue;
 }
 
 void queue_memory_release(struct queue_memory *memory)

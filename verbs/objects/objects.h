@@ -64,12 +64,14 @@ struct ucontext {
 struct uobject {
 	struct ucontext *uctx;
 	enum object_type type;
-	bool opened; /* it is a struct opened_qp */
+	bool opened;  /* it is a struct opened_qp */
+	bool removed; /* it has lost its handle, and gets no more events */
 	uint32_t handle;
 	owner_t owner;
 	uint32_t users; /* other objects that need it: it cannot be destroyed before them */
 	uint64_t user_handle;
-	uint32_t async_events, comp_events; /* reported */
+	uint32_t async_events, comp_events;	   /* reported */
+	LIST_HEAD(, waiting_event) waiting_events; /* those of them that are in a backlog */
 	/* Lets go of what the object holds, and frees it. */
 	void (*destroy)(struct uobject *object);
 };
@@ -160,7 +162,7 @@ int uobject_destroy(struct command *cmd, enum object_type type, uint32_t handle)
 /* The same, giving the numbers of events that the application has read. Either may be NULL. */
 int uobject_destroy_counting(struct command *cmd, enum object_type type, uint32_t handle,
 			     uint32_t *async_events, uint32_t *comp_events);
-/* Destroys the objects of one owner, or of all for 0, that nothing else needs. */
+/* Destroys the objects of one owner, or of all for 0, that nothing else needs. Shares the lock. */
 void uobjects_destroy(struct ucontext *uctx, owner_t owner);
 /* These follow an opened QP to the real one. The first passes NULL through. */
 struct uqp *uqp_of_object(struct uobject *object);

@@ -3,9 +3,11 @@
 #include <stdlib.h>
 
 #include "hw/port.h"
+#include "util/shortage.h"
 #include "verbs/abi/handlers.h"
 #include "verbs/doorbell.h"
 #include "verbs/driver.h"
+#include "verbs/objects/event_file.h"
 
 static void count_users(struct uqp *qp, int change)
 {
@@ -40,6 +42,7 @@ static void destroy_qp(struct uobject *object)
 	/* A shared QP lives until its last handle goes, so it moves into another's place. */
 	if (heir) {
 		qp->base = heir->base;
+		uobject_inherit_backlog(&qp->base);
 		qp->base.destroy = destroy_qp;
 		qp->base.opened = false;
 		nic_transfer_qp(dev->nic, qp->qpn, heir->base.owner);
@@ -197,7 +200,9 @@ static int create_qp(struct command *cmd, const struct ib_uverbs_ex_create_qp *r
 
 	if (err)
 		return err;
-	qp = xzalloc(sizeof(*qp));
+	qp = calloc(1, sizeof(*qp));
+	if (!qp)
+		return refuse_memory(&cmd->why, "a QP");
 	qp->base.destroy = destroy_qp;
 	qp->base.user_handle = req->user_handle;
 	qp->type = req->qp_type;
@@ -268,7 +273,9 @@ int cmd_open_qp(struct command *cmd)
 	    target->xrcd->xrcd != xrcd->xrcd)
 		return refuse(&cmd->why, "no-such-xrc-qp", EINVAL,
 			      "this XRC domain has no XRC receive QP %#x", req->qpn);
-	opened = xzalloc(sizeof(*opened));
+	opened = calloc(1, sizeof(*opened));
+	if (!opened)
+		return refuse_memory(&cmd->why, "a QP");
 	opened->base.destroy = close_qp;
 	opened->base.opened = true;
 	opened->base.user_handle = req->user_handle;

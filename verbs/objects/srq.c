@@ -2,6 +2,7 @@
 #include <rdma/ib_user_ioctl_verbs.h>
 #include <stdlib.h>
 
+#include "util/shortage.h"
 #include "verbs/abi/handlers.h"
 #include "verbs/driver.h"
 
@@ -64,9 +65,11 @@ static int add_srq(struct command *cmd, struct usrq *srq)
 static int create_srq(struct command *cmd, const struct ib_uverbs_create_xsrq *req)
 {
 	struct ib_uverbs_create_srq_resp *resp = cmd->core.out;
-	struct usrq *srq = xzalloc(sizeof(*srq));
+	struct usrq *srq = calloc(1, sizeof(*srq));
 	int err;
 
+	if (!srq)
+		return refuse_memory(&cmd->why, "an SRQ");
 	srq->base.destroy = destroy_srq;
 	srq->base.user_handle = req->user_handle;
 	srq->max_wr = req->max_wr;

@@ -139,7 +139,7 @@ static int say_hello(void)
 				"rnicemu: the daemon at %s belongs to user %u, not to you\n", path,
 				daemon.uid);
 	if (err == -EPROTO)
-		return complain(EPROTO, "%s", answer.text);
+		return complain((int)-answer.reply.result, "%s", answer.text);
 	return complain(EIO, "rnicemu: no daemon answers at %s: %s\n", path, strerrordesc_np(-err));
 }
 

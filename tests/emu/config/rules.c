@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <stdio.h>
 
+#include "emu/config/rule.h"
 #include "hw/faults.h"
 #include "tests/support/test.h"
 
@@ -52,15 +53,15 @@ END_TEST
 
 START_TEST(names_are_taken_as_programs_print_them)
 {
-	ck_assert_str_eq(parse("fail=ibv_reg_mr").verb, "reg_mr");
-	ck_assert_int_eq(parse("fail=reg_mr").error, ENOMEM);
-	ck_assert_int_eq(parse("fail=reg_mr,errno=EPERM").error, EPERM);
-	ck_assert_int_eq(parse("fail=reg_mr,errno=22").error, EINVAL);
+	ck_assert_str_eq(parse("fail=ibv_reg_mr").name, "reg_mr");
+	ck_assert_int_eq(parse("fail=reg_mr").value, ENOMEM);
+	ck_assert_int_eq(parse("fail=reg_mr,errno=EPERM").value, EPERM);
+	ck_assert_int_eq(parse("fail=reg_mr,errno=22").value, EINVAL);
 	ck_assert_int_eq(parse("status=IBV_WC_REM_OP_ERR").status, IBV_WC_REM_OP_ERR);
 	ck_assert_int_eq(parse("status=retry_exc_err").status, IBV_WC_RETRY_EXC_ERR);
 	ck_assert_int_eq(parse("status=13").status, IBV_WC_RNR_RETRY_EXC_ERR);
-	ck_assert_uint_eq(parse("pgsz=2019").year, 2019);
-	ck_assert_uint_eq(parse("pgsz=earlier").year, 2020);
+	ck_assert_int_eq(parse("pgsz=2019").value, 2019);
+	ck_assert_int_eq(parse("pgsz=earlier").value, 2020);
 }
 END_TEST
 
@@ -89,34 +90,34 @@ static const struct {
 	{ "", "unknown fault ''" },
 	{ "dorp=1%", "unknown fault 'dorp'; a rule starts with one of drop, " },
 	{ "nic=mlx5_0,drop", "unknown fault 'nic'" },
-	{ "drop=1", "drop '1' is not a percentage" },
-	{ "drop=100.1%", "drop '100.1%' is not a percentage" },
+	{ "drop=1", "drop is '1', but must be a percentage" },
+	{ "drop=100.1%", "drop is '100.1%', but must be a percentage" },
 	{ "drop=-1%", "'-1%'" },
 	{ "drop=nan%", "'nan%'" },
 	{ "drop=1.2.3%", "'1.2.3%'" },
 	{ "drop=", "drop needs a value" },
 	{ "delay", "delay needs a value" },
-	{ "delay=2", "delay '2' is not a time" },
+	{ "delay=2", "delay is '2', but must be a time" },
 	{ "delay=3601s", "'3601s'" },
 	{ "delay=1ms,jitter=2ms", "jitter is larger" },
 	{ "late_placement=101ms", "to 100ms" },
-	{ "rate=0Mbit", "'0Mbit' is not a rate" },
-	{ "drop,nth=0", "nth '0' is not a number from 1 up" },
+	{ "rate=0Mbit", "'0Mbit', but must be a rate" },
+	{ "drop,nth=0", "nth is '0', but must be a number from 1 up" },
 	{ "drop,nth=1,nth=2", "nth is given twice" },
 	{ "drop=1%,chance=2%", "chance is given twice" },
-	{ "drop,qp=0x1000000", "not a QP number" },
-	{ "drop,opcode=wrte", "opcode 'wrte'" },
-	{ "drop,opcode=0x15", "opcode '0x15'" },
+	{ "drop,qp=0x1000000", "must be a QP number" },
+	{ "drop,opcode=wrte", "opcode is 'wrte'" },
+	{ "drop,opcode=0x15", "opcode is '0x15'" },
 	{ "drop,errno=EIO", "unknown key 'errno'; this fault takes nic, qp, " },
 	{ "drop=1%,reorder=1%", "'reorder' is a second fault" },
 	{ "drop,", "unknown key ''" },
-	{ "fail=frobnicate", "fail 'frobnicate' is not a verb" },
-	{ "fail=reg_mr,errno=EWHAT", "errno 'EWHAT'" },
-	{ "fail=reg_mr,errno=0", "errno '0'" },
-	{ "status=success", "status 'success'" },
+	{ "fail=frobnicate", "fail is 'frobnicate', but must be a verb" },
+	{ "fail=reg_mr,errno=EWHAT", "errno is 'EWHAT'" },
+	{ "fail=reg_mr,errno=0", "errno is '0'" },
+	{ "status=success", "status is 'success'" },
 	{ "fatal=pd", "qp, cq, srq or device" },
 	{ "port=down,qp=5", "add nth=" },
-	{ "pgsz=2018", "pgsz '2018'" },
+	{ "pgsz=2018", "pgsz is '2018'" },
 };
 
 START_TEST(bad_rule_is_refused_by_name)

@@ -301,7 +301,7 @@ START_TEST(bad_rule_changes_nothing)
 	emu_shell(&status, "rnicemu fault port=down fatal=qp,qp=0xfffff 2>&1");
 	ck_assert_int_ne(status, 0);
 	ck_assert_int_eq(rnicemu_fault(dev->context, "drop,nth=x"), EINVAL);
-	emu_expect_line("nth 'x'");
+	emu_expect_line("nth is 'x'");
 	ck_assert_int_eq(rnicemu_fault(dev->context, "drop,nic=hns_0"), EINVAL);
 	ck_assert_uint_eq(rule_count(), 0);
 	write_expecting(IBV_WC_SUCCESS);

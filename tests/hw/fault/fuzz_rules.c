@@ -2,6 +2,7 @@
 #include <assert.h>
 #include <stdlib.h>
 
+#include "emu/config/rule.h"
 #include "hw/fault/set.h"
 #include "tests/support/sim.h"
 

@@ -255,9 +255,10 @@ static const struct {
 } lowered[] = {
 	{ "max_sge=13", CAP(max_send_sge), 13, 14, "max_send_sge 14*allows 13 (max_sge)" },
 	{ "max_sge=13", CAP(max_recv_sge), 13, 14, "max_recv_sge 14*allows 13 (max_sge)" },
+	{ "max_sge=30", CAP(max_send_sge), 30, 31, "max_send_sge 31*allows 30 (max_sge)" },
 	{ "max_inline_data=101", CAP(max_inline_data), 101, 220, "max_inline_data*allows 101" },
 	{ "max_qp_wr=4063", CAP(max_recv_wr), 4063, 4064, "max_recv_wr 4064*allows 4063" },
-	{ "max_qp_wr=4063", CAP(max_send_wr), 512, 513, "max_send_wr 513*can have 512" },
+	{ "max_qp_wr=4063", CAP(max_send_wr), 1024, 1025, "max_send_wr 1025*can have 1024" },
 	{ "max_send_wqe=512", CAP(max_inline_data), 316, 317, "can have 316*512 bytes" },
 };
 

@@ -163,6 +163,43 @@ START_TEST(events_that_are_not_read_wait_and_harm_nobody)
 }
 END_TEST
 
+/* More than a pipe holds of their events. */
+START_TEST(destroying_qps_discards_their_unread_events_and_keeps_the_order_of_the_rest)
+{
+	enum {
+		QPS = 6000
+	};
+	static struct ibv_qp *qps[QPS];
+	struct rig_end *end = start(0).pair.a;
+	struct ibv_qp_init_attr init = { .send_cq = end->cq,
+					 .recv_cq = end->cq,
+					 .srq = rig_srq(end->dev, 1, 1),
+					 .cap = { 1, 0, 1, 0, 0 },
+					 .qp_type = IBV_QPT_RC };
+	struct ibv_qp_attr attr = { .port_num = RIG_PORT };
+
+	for (int i = 0; i < QPS; i++) {
+		qps[i] = RIG_NEW(ibv_create_qp(end->dev->pd, &init));
+		attr.qp_state = IBV_QPS_INIT;
+		RIG_OK(ibv_modify_qp(qps[i], &attr,
+				     IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT |
+					     IBV_QP_ACCESS_FLAGS));
+		attr.qp_state = IBV_QPS_ERR;
+		RIG_OK(ibv_modify_qp(qps[i], &attr, IBV_QP_STATE));
+	}
+	for (int i = 0; i < QPS; i += 3)
+		RIG_OK(ibv_destroy_qp(qps[i]));
+	for (int i = 0; i < QPS; i++)
+		if (i % 3)
+			ck_assert_ptr_eq(rig_expect_event(end->dev, IBV_EVENT_QP_LAST_WQE_REACHED)
+						 .element.qp,
+					 qps[i]);
+	ck_assert(!rig_readable(end->dev->context->async_fd, 0));
+	/* This would hang if the daemon had counted an event that it never delivered. */
+	RIG_OK(ibv_destroy_qp(qps[QPS - 1]));
+}
+END_TEST
+
 Suite *test_suite(void)
 {
 	Suite *suite = suite_create("events");
@@ -173,5 +210,7 @@ Suite *test_suite(void)
 	ADD_ROWS(suite, a_first_packet_in_rtr_establishes_the_connection, chips);
 	ADD_ROWS(suite, an_srq_reports_its_limit_once_and_a_qps_last_wqe, chips);
 	ADD_TEST(suite, events_that_are_not_read_wait_and_harm_nobody);
+	ADD_TEST(suite,
+		 destroying_qps_discards_their_unread_events_and_keeps_the_order_of_the_rest);
 	return suite;
 }

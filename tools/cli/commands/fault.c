@@ -1,5 +1,6 @@
 #include "tools/cli/commands/fault.h"
 
+#include "emu/config/rule.h"
 #include "hw/faults.h"
 #include "tools/cli/client.h"
 #include "tools/cli/table.h"

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "emu/config/spec.h"
-#include "emu/control/keys.h"
+#include "emu/regions.h"
 #include "tools/cli/client.h"
 #include "tools/cli/launch.h"
 

@@ -2,8 +2,12 @@
 #include "tools/cli/cli.h"
 #include "tools/cli/client.h"
 #include "tools/cli/commands/mem.h"
+#include "tools/cli/rows.h"
 #include "tools/cli/table.h"
 #include "util/text.h"
+
+/* The columns are as wide as this many rows need, and those before them. */
+#define ROWS_PER_PART 1024
 
 static const struct column nic_columns[] = {
 	{ "NAME", "name", CELL_PLAIN },	   { "MODEL", "model", CELL_PLAIN },
@@ -47,21 +51,20 @@ static const struct column cq_columns[] = {
 	{ 0 },
 };
 
-static void print_qps(json_t *qps)
+static void add_queue_cells(json_t *qp)
 {
-	size_t index;
-	json_t *qp;
+	json_object_set_new(qp, "sq",
+			    json_sprintf("%lld+%lld/%lld", json_count(qp, "send_active"),
+					 json_count(qp, "send_posted"),
+					 json_count(qp, "send_depth")));
+	json_object_set_new(qp, "rq",
+			    json_sprintf("%lld/%lld", json_count(qp, "recv_posted"),
+					 json_count(qp, "recv_depth")));
+}
 
-	json_array_foreach(qps, index, qp) {
-		json_object_set_new(qp, "sq",
-				    json_sprintf("%lld+%lld/%lld", json_count(qp, "send_active"),
-						 json_count(qp, "send_posted"),
-						 json_count(qp, "send_depth")));
-		json_object_set_new(qp, "rq",
-				    json_sprintf("%lld/%lld", json_count(qp, "recv_posted"),
-						 json_count(qp, "recv_depth")));
-	}
-	print_table(stdout, qp_columns, qps);
+static void print_nics(json_t *nics)
+{
+	print_table(stdout, nic_columns, nics);
 }
 
 static void print_counters(json_t *nics)
@@ -71,9 +74,15 @@ static void print_counters(json_t *nics)
 
 static void print_daemon(json_t *daemon)
 {
+	const char *alerts = json_string_value(json_object_get(daemon, "alerts"));
+
 	printf("pid %lld, version %s, %lld findings of --strict\n", json_count(daemon, "pid"),
 	       json_string_value(json_object_get(daemon, "version")),
 	       json_count(daemon, "findings"));
+	if (alerts) {
+		print_text(stdout, alerts, 0);
+		putchar('\n');
+	}
 }
 
 static void print_log(json_t *lines)
@@ -88,14 +97,58 @@ static void print_log(json_t *lines)
 /* Each is the answer to the control command of its name. */
 static const struct view {
 	const char *name;
+	void (*print)(json_t *answer); /* NULL for a listing, whose rows stream */
 	const struct column *columns;
-	void (*print)(json_t *answer); /* if it has no columns */
+	void (*add_cells)(json_t *row); /* that only the table has; may be NULL */
 } views[] = {
-	{ "nics", .columns = nic_columns },	 { "qps", .print = print_qps },
-	{ "cqs", .columns = cq_columns },	 { "mrs", .columns = mr_columns },
-	{ "counters", .print = print_counters }, { "daemon", .print = print_daemon },
+	{ "nics", .print = print_nics },
+	{ "qps", .columns = qp_columns, .add_cells = add_queue_cells },
+	{ "cqs", .columns = cq_columns },
+	{ "mrs", .columns = mr_columns },
+	{ "counters", .print = print_counters },
+	{ "daemon", .print = print_daemon },
 	{ "log", .print = print_log },
 };
+
+static void print_listing(const struct view *view, struct rows *rows)
+{
+	struct table *table = table_new(view->columns);
+	json_t *part = json_array();
+
+	for (json_t *row; !ferror(stdout) && (row = rows_next(rows));) {
+		if (view->add_cells)
+			view->add_cells(row);
+		json_array_append_new(part, row);
+		if (json_array_size(part) == ROWS_PER_PART) {
+			print_table_part(stdout, table, part);
+			json_array_clear(part);
+		}
+	}
+	print_table_part(stdout, table, part);
+	json_decref(part);
+	free(table);
+}
+
+static void show_listing(const struct view *view, bool as_json)
+{
+	struct rows rows = rows_open(view->name);
+
+	if (as_json)
+		rows_print_json(&rows);
+	else
+		print_listing(view, &rows);
+}
+
+static void show_answer(const struct view *view, bool as_json)
+{
+	json_t *answer = call_daemon(json_pack("{ss}", "command", view->name));
+
+	if (as_json)
+		print_json(answer);
+	else
+		view->print(answer);
+	json_decref(answer);
+}
 
 static const struct view *find_view(const char *name)
 {
@@ -116,19 +169,14 @@ int cmd_show(int argc, char **argv)
 	static const struct option options[] = { { "json", no_argument, NULL, 'j' }, { 0 } };
 	const struct view *view;
 	bool as_json = false;
-	json_t *answer;
 
 	while (next_option(argc, argv, options) != -1)
 		as_json = true;
 	view = find_view(argv[optind++]);
 	no_more_operands(argc, argv);
-	answer = call_daemon(json_pack("{ss}", "command", view->name));
-	if (as_json)
-		print_json(answer);
-	else if (view->columns)
-		print_table(stdout, view->columns, answer);
+	if (view->print)
+		show_answer(view, as_json);
 	else
-		view->print(answer);
-	json_decref(answer);
+		show_listing(view, as_json);
 	return EXIT_SUCCESS;
 }

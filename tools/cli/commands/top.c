@@ -5,6 +5,7 @@
 
 #include "tools/cli/cli.h"
 #include "tools/cli/client.h"
+#include "tools/cli/rows.h"
 #include "tools/cli/table.h"
 
 #define CLEAR_SCREEN "\033[H\033[J"
@@ -57,18 +58,16 @@ static struct sample take_sample(void)
 		.nics = call_daemon(json_pack("{ss}", "command", "counters")),
 		.qps = json_object(),
 	};
-	json_t *qps = call_daemon(json_pack("{ss}", "command", "qps")), *qp;
-	size_t index;
+	struct rows rows = rows_open("qps");
 
-	json_array_foreach(qps, index, qp) {
+	for (json_t *qp; (qp = rows_next(&rows));) {
 		char key[128];
 
 		snprintf(key, sizeof(key), "%s %lld %lld",
 			 json_string_value(json_object_get(qp, "nic")), json_count(qp, "qpn"),
 			 json_count(qp, "pid"));
-		json_object_set(sample.qps, key, qp);
+		json_object_set_new(sample.qps, key, qp);
 	}
-	json_decref(qps);
 	return sample;
 }
 

@@ -1,0 +1,25 @@
+/* A context's asynchronous events, or a completion channel. Guarded by the NIC's lock. */
+#pragma once
+
+#include "verbs/abi/command.h"
+
+/* Gives the call the file, whose number goes to `address`. The file holds one reference. */
+int event_file_new(struct command *cmd, enum file_kind kind, uint64_t address,
+		   struct event_file **events);
+struct event_file *event_file_get(struct event_file *events);
+void event_file_put(struct event_file *events);
+/* NULL unless the caller's descriptor is a completion channel of this device. */
+struct event_file *comp_channel_find(struct command *cmd, int fd);
+
+/*
+ * `element` is the user's handle of `object`, or the port's number for NULL. A completion channel
+ * ignores `type`. False if the application will never get the event.
+ */
+bool event_file_post(struct event_file *events, struct uobject *object, uint64_t element,
+		     enum ibv_event_type type);
+/* Frees the object's events that have not reached a pipe, and takes them off its counts. */
+void uobject_drop_backlog(struct uobject *object);
+/* `object` is a copy that takes the original's place. */
+void uobject_inherit_backlog(struct uobject *object);
+/* Takes the events of that handle back out of the pipe, and returns how many there were. */
+uint32_t event_file_take_back(struct event_file *events, uint64_t user_handle);
