@@ -64,12 +64,16 @@ static json_t *nic_row(const struct machine *machine)
 {
 	const struct nic *nic = machine->nic;
 	struct nic_status status = nic_query(nic);
+	struct gid_entry own = { .gid = link_info(machine->link)->addr };
+	/* A guest sets its own. */
+	bool has_address = !gid_is_zero(&own.gid) || nic_gid(nic, nic_default_gid_index(nic), &own);
 	json_t *row = json_object();
 
 	set_text(row, "name", nic_config(nic)->name);
 	set_text(row, "model", nic_config(nic)->model.name);
 	set_text(row, "state", state_name(&status));
-	set_text(row, "addr", gid_format(&link_info(machine->link)->addr).text);
+	set_text(row, "addr", has_address ? gid_format(&own.gid).text : NULL);
+	set_text(row, "pci", machine->config.pci_socket[0] ? machine->config.pci_socket : NULL);
 	set_number(row, "udp_port", machine->config.link.udp_port ?: ROCE_UDP_PORT);
 	set_number(row, "gid_index", nic_default_gid_index(nic));
 	set_number(row, "mtu", link_info(machine->link)->mtu);
