@@ -16,7 +16,6 @@
 #include "emu/workers.h"
 #include "util/log.h"
 #include "wire/capture.h"
-#include "wire/switch/switch.h"
 
 static void on_signal(evutil_socket_t number, short what, void *daemon)
 {
@@ -66,8 +65,7 @@ static int add_machines(struct daemon *daemon, const struct daemon_config *confi
 	int err = config->pcap ? capture_open(config->pcap, &daemon->capture, why) : 0;
 
 	if (!err)
-		err = switch_open(&(struct vxlan_config){ 0 }, daemon->capture,
-				  &daemon->ethernet_switch, why);
+		err = switch_open(&config->vxlan, daemon->capture, &daemon->ethernet_switch, why);
 	if (!err)
 		err = add_machines_of_kind(daemon, config, false, why);
 	if (!err)
@@ -152,8 +150,7 @@ void daemon_free(struct daemon *daemon)
 	kernel_fini(&daemon->kernel);
 	for (unsigned int i = 0; i < count; i++)
 		machine_free(daemon->machines[i]);
-	if (daemon->ethernet_switch)
-		switch_close(daemon->ethernet_switch);
+	switch_close(daemon->ethernet_switch);
 	if (daemon->capture)
 		capture_close(daemon->capture);
 	/* Whoever waits for the hang-up, as `rnicemu stop` does, then finds everything done. */

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "verbs/kernel.h"
+#include "wire/switch/switch.h"
 
 struct client;
 struct event;
@@ -11,6 +12,7 @@ struct daemon_config {
 	const char *socket_path;
 	struct device_config nics[MAX_DEVICES]; /* complete, but for link.capture */
 	unsigned int nic_count;
+	struct vxlan_config vxlan;
 	const char *pcap; /* or NULL */
 	bool quiet;	  /* explaining lines go to the log alone */
 	/* If above 0, a pipe that never blocks, for the explaining lines of guests. */

@@ -95,6 +95,8 @@ const struct key config_keys[] = {
 	  .expected = "1 to 63 letters, digits, '_', '-' or '.', and start with a letter or digit" },
 	{ "addr", KEY_NIC, parse_address, NIC(link.addr),
 	  .expected = "the IPv4 or IPv6 address of one interface" },
+	{ "net", KEY_NIC, parse_net, NIC(link),
+	  .expected = "an address and a prefix length, as in 192.0.2.1/24 or 2001:db8::1/64, and neither loopback nor link-local" },
 	{ "mtu", KEY_NIC, parse_power_of_two, NIC(link.mtu), MTUS },
 	{ "active_mtu", KEY_NIC | KEY_DEVINFO | KEY_OPTIONAL, parse_power_of_two, NIC(link.mtu), MTUS },
 	{ "udp_port", KEY_NIC, parse_integer, NIC(link.udp_port), BOUNDS(1, UINT16_MAX) },

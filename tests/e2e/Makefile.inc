@@ -4,7 +4,9 @@ SCRIPT_TESTS += \
 	tests/e2e/namespaces.sh \
 	tests/e2e/pcap.sh \
 	tests/e2e/perftest.sh \
-	tests/e2e/verbs_programs.sh
+	tests/e2e/switch.sh \
+	tests/e2e/verbs_programs.sh \
+	tests/e2e/vxlan_device.sh
 EXTRA_DIST += tests/e2e/perftest-lib.sh
 
 # Third-party middleware, which takes minutes and many packages.

@@ -9,13 +9,30 @@ here=$(dirname "$0")
 
 ip netns attach rxe $$ && ip address add 2001:db8::1/64 dev veth0 nodad &&
 	ip -netns peer address add 2001:db8::2/64 dev veth1 nodad || exit
+# A second Soft-RoCE device is behind a tunnel that crosses the same veth pair.
+ip -batch - <<END && rdma link add rxe_tunnel type rxe netdev vxlan0 || exit
+link add vxlan0 type vxlan id 4791 local 192.0.2.1 remote 192.0.2.2 dstport 4789
+address add 198.51.100.1/24 dev vxlan0
+address add 2001:db8:1::1/64 dev vxlan0 nodad
+link set vxlan0 up
+END
 echo "# Soft-RoCE of Linux $(uname -r)"
 
-declare -A host_number=([rxe]=1 [peer]=2) gid_index=([rxe]=1)
+declare -A host_number=([rxe]=1 [peer]=2) gid_index=([rxe]=1) device=([rxe]=rxe0 [peer]=nic)
+ipv4=192.0.2. tunnel=()
 
 start_peer() {
-	start_host peer --nic "$1,addr=$2"
+	local address=addr=$2
+	((${#tunnel[@]} == 0)) || address=net=$2/24
+	start_host peer --nic "$1,name=nic,$address" "${tunnel[@]}"
 	gid_index[peer]=$(number peer nics gid_index)
+}
+
+# through_tunnel COMMAND...: with the NIC on the switch, and Soft-RoCE on the vxlan device.
+through_tunnel() {
+	tunnel=(--vxlan '192.0.2.2,192.0.2.1') ipv4=198.51.100. device[rxe]=rxe_tunnel
+	gid_index[rxe]=$(basename "$(grep -ls ffff:c633:6401 /sys/class/infiniband/rxe_tunnel/ports/1/gids/{0..7} || true)")
+	"$@"
 }
 
 accepted_every_packet() {
@@ -26,11 +43,11 @@ accepted_every_packet() {
 # interoperates MODEL GID_OPTION PROGRAM OPTION...: with each side as the server in turn.
 interoperates() {
 	local gid=$2 server=rxe client=peer
-	start_peer "$1" 192.0.2.2
+	start_peer "$1" "${ipv4}2"
 	shift 2
 	for _ in 1 2; do
-		between $server $client tcp "$@" "$gid" "${gid_index[$server]}" -- \
-			"$@" "$gid" "${gid_index[$client]}" "192.0.2.${host_number[$server]}"
+		between $server $client tcp "$@" -d "${device[$server]}" "$gid" "${gid_index[$server]}" -- \
+			"$@" -d "${device[$client]}" "$gid" "${gid_index[$client]}" "192.0.2.${host_number[$server]}"
 		contains "$client_output" '^ *[0-9]+ +50 |^50 iters'
 		lacks "$client_output$(<server.out)" 'invalid data'
 		server=peer client=rxe
@@ -104,7 +121,13 @@ for model in mlx5 hip09; do
 	check "ib_atomic_bw, $model and Soft-RoCE" interoperates $model -x ib_atomic_bw -F -n 50 -o 16
 	check "UD pingpong, $model and Soft-RoCE" interoperates $model -g ibv_ud_pingpong -c -n 50 -s 1001
 	check "rping -V, $model and Soft-RoCE" pings $model 192.0.2.
+	check "VXLAN: ib_write_bw, $model and Soft-RoCE" \
+		through_tunnel interoperates $model -x ib_write_bw -F -n 50 -s 5000
+	check "VXLAN: UD pingpong, $model and Soft-RoCE" \
+		through_tunnel interoperates $model -g ibv_ud_pingpong -c -n 50 -s 1001
+	check "VXLAN: rping -V, $model and Soft-RoCE" through_tunnel pings $model 198.51.100.
 done
+check 'VXLAN: rping -V over IPv6, mlx5 and Soft-RoCE' through_tunnel pings mlx5 2001:db8:1::
 # hns has no UC.
 check 'UC pingpong, mlx5 and Soft-RoCE' interoperates mlx5 -g ibv_uc_pingpong -c -n 50 -s 5000
 check 'rping -V over IPv6, mlx5 and Soft-RoCE' pings mlx5 2001:db8::

@@ -20,6 +20,7 @@ struct launch {
 
 enum {
 	OPTION_NIC = 256,
+	OPTION_VXLAN,
 	OPTION_PCAP,
 	OPTION_FAULT,
 	OPTION_SEED,
@@ -30,6 +31,7 @@ enum {
 /* clang-format off */
 #define LAUNCH_OPTIONS                                      \
 	{ "nic", required_argument, NULL, OPTION_NIC },     \
+	{ "vxlan", required_argument, NULL, OPTION_VXLAN }, \
 	{ "pcap", required_argument, NULL, OPTION_PCAP },   \
 	{ "fault", required_argument, NULL, OPTION_FAULT }, \
 	{ "seed", required_argument, NULL, OPTION_SEED },   \

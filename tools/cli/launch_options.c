@@ -25,12 +25,33 @@ static void add_nic(struct daemon_config *config, const char *spec)
 	parse_nic_option(spec, &config->nics[config->nic_count++]);
 }
 
+static void set_vxlan(struct daemon_config *config, const char *text)
+{
+	struct refusal why;
+
+	if (config->vxlan.peer_count)
+		usage_error("--vxlan is given twice; name all the peers in one, with commas");
+	if (vxlan_parse(text, &config->vxlan, &why))
+		usage_error("%s", why.text);
+}
+
+static bool uses_switch(const struct daemon_config *config)
+{
+	for (unsigned int i = 0; i < config->nic_count; i++)
+		if (config->nics[i].link.kind != LINK_SOCKET)
+			return true;
+	return false;
+}
+
 void launch_option(struct launch *launch, int option, const char *value)
 {
 	launch->configured = true;
 	switch (option) {
 	case OPTION_NIC:
 		add_nic(&launch->config, value);
+		break;
+	case OPTION_VXLAN:
+		set_vxlan(&launch->config, value);
 		break;
 	case OPTION_PCAP:
 		launch->config.pcap = value;
@@ -74,6 +95,9 @@ void launch_complete(struct launch *launch)
 			add_nic(config, default_nics[i]);
 	if (spec_complete(config->nics, config->nic_count, &why) || check_faults(launch, &why))
 		usage_error("%s", why.text);
+	if (config->vxlan.peer_count && !uses_switch(config))
+		usage_error(
+			"--vxlan: no NIC is on the switch; add one, as in --nic mlx5,net=192.0.2.1/24");
 	if (!launch->seed_given)
 		launch->seed = random_seed();
 	for (unsigned int i = 0; i < config->nic_count; i++) {

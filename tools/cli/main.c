@@ -13,6 +13,7 @@
 #include "tools/regress/regress.h"
 
 #define SERVICE_HELP                                                                           \
+	"  --vxlan LOCAL,PEER[,PEER]   join the switch to others; each end is IP[:PORT]\n"     \
 	"  --pcap FILE                 capture every packet\n"                                 \
 	"  --fault RULE                inject a fault; see `rnicemu fault --help`\n"           \
 	"  --seed N                    repeat the faults and page layouts of an earlier run\n" \
@@ -27,6 +28,7 @@
 	"\nMODEL is connectx4, connectx5 (= mlx5), connectx6, hip08 (= hns) or hip09.\n"  \
 	"KEY is a limit that `rnicemu models` lists, as in max_sge_rd=4, or one of:\n"    \
 	"  name=NAME  addr=IP  mtu=256..4096  udp_port=N  socket_buffer=SIZE  gso=off\n"  \
+	"  net=IP/PREFIX, for an address on the switch in place of a UDP socket\n"        \
 	"  pages=scattered|contiguous|random|64K|2M|1G  max_segment=SIZE\n"               \
 	"  page_sizes=4K:2M:1G  memlock=rlimit|SIZE  mtt_entries=N  page_list=N|DRIVER\n" \
 	"  like=FILE (a saved `ibv_devinfo -v`)  hca=NAME (a device in that file)\n"      \
