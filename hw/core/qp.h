@@ -44,8 +44,8 @@ struct qp {
 	enum rung rung;
 	bool runnable;
 	bool established;
-	uint32_t groups;  /* multicast groups that it is attached to */
-	uint32_t windows; /* bound to it */
+	uint32_t groups; /* multicast groups that it is attached to */
+	LIST_HEAD(, mkey) bound_keys;
 	TAILQ_ENTRY(qp) runnable_link;
 	struct timer pace; /* runs while a fault rule keeps it from sending */
 	struct requester req;

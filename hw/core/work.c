@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "hw/mem/key_op.h"
 #include "util/parse.h"
 
 struct send_wr *send_wr_new(uint32_t num_sge, size_t data_size)
@@ -18,7 +19,7 @@ struct send_wr *send_wr_new(uint32_t num_sge, size_t data_size)
 void send_wr_free(struct send_wr *wr)
 {
 	free(wr->why);
-	free(wr->key_op);
+	key_op_free(wr->key_op);
 	free(wr);
 }
 

@@ -4,7 +4,7 @@
 
 #include "hw/core/port.h"
 #include "hw/hns/wqe.h"
-#include "hw/mem/mkey.h"
+#include "hw/mem/key_op.h"
 
 static const struct opcode_row {
 	enum wqe_form form;
@@ -215,35 +215,75 @@ static unsigned int decode_rights(const struct wqe *wqe, const struct hns_right 
 	return access;
 }
 
-static struct key_op *start_key_op(struct wqe *wqe, int kind, uint32_t count, struct field key)
+/* A bind and an FRMR set all that a key has, and the key that they name brings the new tag. */
+static struct key_op *start_registration(struct wqe *wqe, struct field key,
+					 const struct hns_right *rights)
 {
-	struct key_op *op = key_op_new(kind, count);
+	struct key_op *op = key_op_new(wqe->wr, wqe_get(wqe, key));
 
-	op->key = wqe_get(wqe, key);
-	op->new_key = op->key;
-	wqe->wr->key_op = op;
+	op->fields = KEY_SET_VALID | KEY_SET_TAG | KEY_SET_IOVA | KEY_SET_LENGTH;
+	op->valid = true;
+	op->tag = op->key & KEY_TAG_MASK;
+	op->access = decode_rights(wqe, rights);
+	op->access_mask = ACCESS_RIGHTS;
+	op->iova = field_get_le64(wqe->bytes, rc_va);
+	op->length = field_get_le64(wqe->bytes, key_length);
 	return op;
+}
+
+static void decode_invalidate(struct wqe *wqe)
+{
+	struct key_op *op = key_op_new(wqe->wr, wqe_get(wqe, wqe_imm));
+
+	op->fields = KEY_SET_VALID | KEY_SET_QPN;
+	op->qpn = NO_OBJECT;
 }
 
 static void decode_bind(struct wqe *wqe)
 {
-	struct key_op *op = start_key_op(wqe, KEY_BIND, 1, wqe_imm);
 	bool old = wqe_is_old_bind(wqe);
+	struct key_op *op = start_registration(wqe, wqe_imm, old ? old_bind_rights : bind_rights);
+	struct refusal why;
 
-	op->type2 = wqe_get(wqe, old ? old_bind_type2 : bind_type2);
-	op->access = decode_rights(wqe, old ? old_bind_rights : bind_rights);
-	op->iova = field_get_le64(wqe->bytes, rc_va);
-	op->length = field_get_le64(wqe->bytes, key_length);
-	op->extents[0] = (struct key_extent){ .addr = op->iova, .key = wqe_get(wqe, rc_rkey) };
+	op->conditions = KEY_IF_WINDOW;
+	if (wqe_get(wqe, old ? old_bind_type2 : bind_type2)) {
+		op->fields |= KEY_SET_QPN;
+		op->qpn = wqe->qp->qpn;
+	} else {
+		op->valid = op->length;
+	}
+	if (!op->length)
+		return;
+	op->list = key_list_new(MKEY_KLM, 1, &why);
+	if (!op->list) {
+		send_wr_refuse(wqe->wr, IBV_WC_MW_BIND_ERR, &why);
+		return;
+	}
+	op->list->last = true;
+	op->list->extents[0] =
+		(struct key_extent){ .addr = op->iova, .key = wqe_get(wqe, rc_rkey) };
+}
+
+static struct key_list *parse_page_list(const struct key_op *op, enum mkey_mode mode,
+					const uint8_t *bytes, struct refusal *why)
+{
+	static const struct field page = { "page", 0, 63, 0 };
+	struct key_list *list = key_list_new(MKEY_MTT, op->source.length / sizeof(uint64_t), why);
+
+	if (!list)
+		return NULL;
+	list->last = true;
+	for (uint32_t i = 0; i < list->count; i++)
+		list->pages[i] = align_down(field_get_le64(bytes + i * sizeof(uint64_t), page),
+					    UINT64_C(1) << op->page_shift);
+	return list;
 }
 
 static void decode_fast_reg(struct wqe *wqe)
 {
 	const struct model *model = wqe->qp->nic->model;
-	struct host *host = wqe->qp->nic->host;
 	uint32_t pages = wqe_get(wqe, frmr_pages);
 	struct key_op *op;
-	int ret;
 
 	/* The WQE names its page list by bus address, which no key guards. */
 	if (!wqe->qp->privileged) {
@@ -257,19 +297,14 @@ static void decode_fast_reg(struct wqe *wqe)
 		       model->page_list);
 		return;
 	}
-	op = start_key_op(wqe, KEY_REGISTER, pages, rc_rkey);
-	op->must_be_free = true;
-	op->access = decode_rights(wqe, hns_frmr_rights);
+	op = start_registration(wqe, rc_rkey, hns_frmr_rights);
+	op->conditions = KEY_IF_FREE;
+	op->fields |= KEY_SET_PAGE_SHIFT;
 	op->page_shift = HNS_PAGE_SHIFT + wqe_get(wqe, frmr_page_order);
-	op->iova = field_get_le64(wqe->bytes, rc_va);
-	op->length = field_get_le64(wqe->bytes, key_length);
-
-	ret = host->ops->dma_read(host, field_get_le64(wqe->bytes, frmr_page_list), op->pages,
-				  pages * sizeof(*op->pages));
-	if (host->ops->sync_reads(host) || ret)
-		reject(wqe, IBV_WC_MW_BIND_ERR, &frmr_page_list, "the page list cannot be read");
-	for (uint32_t i = 0; i < pages; i++)
-		op->pages[i] = le64toh(op->pages[i]);
+	op->source = (struct sge){ .addr = field_get_le64(wqe->bytes, frmr_page_list),
+				   .length = MIN(pages * sizeof(uint64_t), UINT32_MAX),
+				   .lkey = RESERVED_LKEY };
+	op->parse = parse_page_list;
 }
 
 static void decode_ud_address(struct wqe *wqe)
@@ -342,7 +377,7 @@ void wqe_decode(struct wqe *wqe)
 		decode_atomic(wqe);
 		break;
 	case FORM_INVALIDATE:
-		start_key_op(wqe, KEY_INVALIDATE, 0, wqe_imm);
+		decode_invalidate(wqe);
 		break;
 	case FORM_BIND:
 		decode_bind(wqe);

@@ -9,13 +9,23 @@
 
 #define MAX_PAGE_SHIFT 63
 
+int mtt_check_shift(unsigned int shift, struct refusal *why)
+{
+	if (shift <= MAX_PAGE_SHIFT)
+		return 0;
+	return refuse(why, "page-size", EINVAL, "pages of 2^%u bytes; the most is 2^%u", shift,
+		      MAX_PAGE_SHIFT);
+}
+
 int mtt_check(const struct mtt *mtt, struct refusal *why)
 {
 	uint64_t last;
 
+	if (mtt_check_shift(mtt->shift, why))
+		return -EINVAL;
 	if (!mtt->length && !mtt->count)
 		return 0;
-	if (mtt->shift > MAX_PAGE_SHIFT || mtt->first >= mtt_page_size(mtt))
+	if (mtt->first >= mtt_page_size(mtt))
 		return refuse(why, "page-list-offset", EINVAL,
 			      "the offset %" PRIu64 " is not within a page of 2^%u bytes",
 			      mtt->first, mtt->shift);

@@ -4,6 +4,7 @@
 #include "hw/host.h"
 #include "hw/mtt.h"
 
+int mtt_check_shift(unsigned int shift, struct refusal *why);
 /* Whether a list from a front end has a page for each of its bytes. */
 int mtt_check(const struct mtt *mtt, struct refusal *why);
 /* Checks the list, and gives `copy` pages of its own, which free() releases. */

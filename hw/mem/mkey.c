@@ -18,6 +18,18 @@ struct transfer {
 	unsigned int flags;
 };
 
+/* It is in no table, so no command or work request can change it. */
+static const struct mkey reserved_lkey = {
+	.title = "reserved lkey",
+	.mode = MKEY_PHYSICAL,
+	.key = RESERVED_LKEY,
+	.pd = NO_OBJECT,
+	.access = IBV_ACCESS_LOCAL_WRITE,
+	.valid = true,
+	.qpn = NO_OBJECT,
+	.length = KEY_LENGTH_ALL,
+};
+
 struct rights_text format_rights(unsigned int access)
 {
 	static const char *const names[] = { "LOCAL_WRITE", "REMOTE_WRITE", "REMOTE_READ",
@@ -42,21 +54,35 @@ struct mkey *mkey_entry(struct nic *nic, uint32_t key, struct refusal *why)
 	return mkey;
 }
 
+int mkey_check_tag(const struct mkey *mkey, uint32_t key, struct refusal *why)
+{
+	if (mkey->key == key)
+		return 0;
+	return refuse(why, "key-wrong-tag", EINVAL,
+		      "key %#x has the wrong tag: that %s's key is %#x", key, mkey->title,
+		      mkey->key);
+}
+
 struct mkey *mkey_find(struct nic *nic, uint32_t key, struct refusal *why)
 {
 	struct mkey *mkey = mkey_entry(nic, key, why);
 
-	if (!mkey || (mkey->key == key && mkey->valid))
+	if (!mkey || mkey_check_tag(mkey, key, why))
+		return NULL;
+	if (mkey->valid)
 		return mkey;
-	if (mkey->key != key)
-		refuse(why, "key-wrong-tag", EINVAL,
-		       "key %#x has the wrong tag: that %s's key is %#x", key, mkey->title,
-		       mkey->key);
-	else
-		refuse(why, "key-not-valid", EINVAL,
-		       "key %#x is not valid: the %s was invalidated, or never set up", key,
-		       mkey->title);
+	refuse(why, "key-not-valid", EINVAL,
+	       "key %#x is not valid: the %s was invalidated, or never set up", key, mkey->title);
 	return NULL;
+}
+
+int mkey_check_qp(const struct mkey *mkey, const struct qp *qp, struct refusal *why)
+{
+	if (mkey->qpn == NO_OBJECT || (qp && qp->qpn == mkey->qpn))
+		return 0;
+	return refuse(why, "window-other-qp", EINVAL,
+		      "%s %#x is bound to QP %#x, and serves no other", mkey->title, mkey->key,
+		      mkey->qpn);
 }
 
 static bool covers(const struct mkey *mkey, const struct key_access *access)
@@ -76,61 +102,85 @@ int mkey_check_range(const struct mkey *mkey, const struct key_access *access, s
 		      access->addr, access->length, mkey->key, mkey->iova, mkey->length);
 }
 
-/* The checks of admit() in full, with a reason for each. */
-static __attribute__((noinline)) struct mkey *
-admit_slowly(struct nic *nic, const struct key_access *access, struct refusal *why)
+static int check_use(const struct mkey *mkey, const struct key_access *access, struct refusal *why)
 {
-	struct mkey *mkey = mkey_find(nic, access->key, why);
 	const char *name = access->rights & ACCESS_REMOTE ? "rkey" : "lkey";
 
-	if (!mkey)
-		return NULL;
 	if (mkey->pd != access->pd)
-		refuse(why, "key-other-pd", EINVAL, "%s %#x is in PD %u, and the queue is in PD %u",
-		       name, mkey->key, mkey->pd, access->pd);
-	else if (mkey_is_window(mkey) && !(access->rights & ACCESS_REMOTE))
-		refuse(why, "window-as-lkey", EINVAL,
-		       "lkey %#x is a window, which serves only as an rkey", mkey->key);
-	else if (mkey->qp && mkey->qp != access->qp)
-		refuse(why, "window-other-qp", EINVAL,
-		       "rkey %#x is a type 2 window that is bound to QP %#x", mkey->key,
-		       mkey->qp->qpn);
-	else if (access->rights & ~mkey->access)
-		refuse(why, "key-lacks-rights", EINVAL, "%s %#x lacks %s; the %s has %s", name,
-		       mkey->key, format_rights(access->rights).text, mkey->title,
-		       format_rights(mkey->access).text);
-	else if (!mkey_check_range(mkey, access, why))
+		return refuse(why, "key-other-pd", EINVAL,
+			      "%s %#x is in PD %u, and the queue is in PD %u", name, mkey->key,
+			      mkey->pd, access->pd);
+	if (mkey_is_window(mkey) && !(access->rights & ACCESS_REMOTE))
+		return refuse(why, "window-as-lkey", EINVAL,
+			      "lkey %#x is a window, which serves only as an rkey", mkey->key);
+	if (mkey_check_qp(mkey, access->qp, why))
+		return -EINVAL;
+	if (access->rights & ~mkey->access)
+		return refuse(why, "key-lacks-rights", EINVAL, "%s %#x lacks %s; the %s has %s",
+			      name, mkey->key, format_rights(access->rights).text, mkey->title,
+			      format_rights(mkey->access).text);
+	return mkey_check_range(mkey, access, why);
+}
+
+/*
+ * The checks of admit() in full, with a reason for each. `above` is the key whose extent leads
+ * here, or NULL if the QP itself names the key.
+ */
+static __attribute__((noinline)) const struct mkey *admit_slowly(struct nic *nic,
+								 const struct key_access *access,
+								 const struct mkey *above,
+								 struct refusal *why)
+{
+	bool privileged = above ? above->privileged : access->qp && access->qp->privileged;
+	const struct mkey *mkey;
+
+	if (access->key == RESERVED_LKEY && privileged && !(access->rights & ACCESS_REMOTE))
+		return &reserved_lkey;
+	mkey = mkey_find(nic, access->key, why);
+	if (mkey && !check_use(mkey, access, why))
 		return mkey;
+	if (above)
+		refusal_prefix(why, "behind %s %#x, ", above->title, above->key);
 	return NULL;
 }
 
-static inline struct mkey *admit(struct nic *nic, const struct key_access *access,
-				 struct refusal *why)
+static inline const struct mkey *admit(struct nic *nic, const struct key_access *access,
+				       const struct mkey *above, struct refusal *why)
 {
-	struct mkey *mkey = id_table_get(&nic->mkeys->table, access->key >> KEY_TAG_BITS);
+	const struct mkey *mkey = id_table_get(&nic->mkeys->table, access->key >> KEY_TAG_BITS);
+	bool plain = mkey && mkey->key == access->key && mkey->valid && !mkey_is_window(mkey) &&
+		     mkey->qpn == NO_OBJECT;
 
-	if (mkey && mkey->key == access->key && mkey->valid && mkey->pd == access->pd &&
-	    !(access->rights & ~mkey->access) && covers(mkey, access) && !mkey_is_window(mkey))
+	if (plain && mkey->pd == access->pd && !(access->rights & ~mkey->access) &&
+	    covers(mkey, access))
 		return mkey;
-	return admit_slowly(nic, access, why);
+	return admit_slowly(nic, access, above, why);
 }
 
-void mkey_follow(const struct mkey *mkey, uint64_t offset, struct key_access *next)
+const struct placed_extent *mkey_extent_at(const struct mkey *mkey, uint64_t offset)
 {
 	const struct placed_extent *at = mkey->extents;
-	uint64_t repeat;
 
-	if (mkey_is_window(mkey)) {
-		next->key = at->extent.key;
-		next->addr = at->extent.addr + offset;
-		return;
-	}
-	repeat = offset / mkey->period;
-	offset %= mkey->period;
 	/* The last extent that starts at or before the offset, which skips empty ones. */
 	for (uint32_t count = mkey->extent_count; count > 1; count -= count / 2)
 		if (at[count / 2].start <= offset)
 			at += count / 2;
+	return at;
+}
+
+void mkey_follow(const struct mkey *mkey, uint64_t offset, struct key_access *next)
+{
+	const struct placed_extent *at;
+	uint64_t repeat;
+
+	if (mkey_is_window(mkey)) {
+		next->key = mkey->extents->extent.key;
+		next->addr = mkey->extents->extent.addr + offset;
+		return;
+	}
+	repeat = offset / mkey->period;
+	offset %= mkey->period;
+	at = mkey_extent_at(mkey, offset);
 	offset -= at->start;
 	next->key = at->extent.key;
 	next->addr = at->extent.addr + repeat * at->extent.stride + offset;
@@ -186,7 +236,7 @@ static inline int move_paged(struct nic *nic, const struct mkey *mkey,
 	uint64_t offset = access->addr - mkey->iova;
 	int err;
 
-	if (unlikely(nic->tracing))
+	if (unlikely(nic->tracing) && offset < mkey->mtt.length)
 		trace_translation(access, transfer, mtt_translate(&mkey->mtt, offset));
 	if (transfer->write)
 		err = mtt_write(nic->host, &mkey->mtt, offset, transfer->buf, access->length,
@@ -203,16 +253,6 @@ static struct key_access below(const struct key_access *access, bool write)
 
 	next.rights = write ? IBV_ACCESS_LOCAL_WRITE : 0;
 	return next;
-}
-
-static struct mkey *admit_below(struct nic *nic, const struct mkey *above,
-				const struct key_access *access, struct refusal *why)
-{
-	struct mkey *mkey = admit(nic, access, why);
-
-	if (!mkey)
-		refusal_prefix(why, "behind %s %#x, ", above->title, above->key);
-	return mkey;
 }
 
 static int move(struct nic *nic, const struct mkey *mkey, const struct key_access *access,
@@ -238,11 +278,7 @@ static int move_extents(struct nic *nic, const struct mkey *mkey, const struct k
 		done += next.length;
 		if (done < access->length)
 			piece.flags &= ~DMA_RELEASE;
-		if (mkey->privileged && next.key == RESERVED_LKEY) {
-			err = move_contiguous(nic, &next, &piece, next.addr, why);
-			continue;
-		}
-		lower = admit_below(nic, mkey, &next, why);
+		lower = admit(nic, &next, mkey, why);
 		err = lower ? move(nic, lower, &next, &piece, depth + 1, why) : -why->code;
 	}
 	return err;
@@ -269,28 +305,28 @@ static int move(struct nic *nic, const struct mkey *mkey, const struct key_acces
 int mkey_check(struct nic *nic, const struct key_access *access, struct refusal *why)
 {
 	struct key_access next;
-	struct mkey *mkey;
+	const struct mkey *mkey;
 
 	if (!access->length)
 		return 0;
-	mkey = admit(nic, access, why);
+	mkey = admit(nic, access, NULL, why);
 	if (!mkey)
 		return -why->code;
 	if (!mkey_is_window(mkey))
 		return 0;
 	next = below(access, access->rights & ACCESS_WRITES);
 	mkey_follow(mkey, access->addr - mkey->iova, &next);
-	return admit_below(nic, mkey, &next, why) ? 0 : -why->code;
+	return admit(nic, &next, mkey, why) ? 0 : -why->code;
 }
 
 static inline int access_memory(struct nic *nic, const struct key_access *access,
 				const struct transfer *transfer, struct refusal *why)
 {
-	struct mkey *mkey;
+	const struct mkey *mkey;
 
 	if (unlikely(!access->length))
 		return 0;
-	mkey = admit(nic, access, why);
+	mkey = admit(nic, access, NULL, why);
 	if (unlikely(!mkey))
 		return -why->code;
 	if (unlikely(mkey->mode != MKEY_MTT))

@@ -1,6 +1,8 @@
 /* Memory keys: the checks and the translation that every payload byte passes. */
 #pragma once
 
+#include <sys/queue.h>
+
 #include "hw/keys.h"
 #include "util/id_table.h"
 
@@ -14,28 +16,6 @@ struct key_access {
 	unsigned int rights; /* one ibv_access_flags bit, or 0 for a local read */
 	uint64_t addr;
 	uint64_t length;
-};
-
-/* A work request that changes a key. One allocation, which free() releases. */
-struct key_op {
-	enum {
-		KEY_INVALIDATE,
-		KEY_REGISTER, /* a page list, into a fast MR */
-		KEY_BIND,     /* a window onto extents[0]; length 0 unbinds one of type 1 */
-		KEY_INDIRECT, /* `extents`, `repeat` times over */
-	} kind;
-	uint32_t key;	  /* whose index names the entry to change */
-	uint32_t new_key; /* whose tag the entry takes */
-	unsigned int access;
-	bool type2;		       /* the window is bound to the posting QP */
-	bool must_be_free;	       /* fail if the entry is valid */
-	bool keep_access, keep_layout; /* KEY_INDIRECT leaves that part as it was */
-	uint8_t page_shift;
-	uint64_t iova, length;
-	uint32_t repeat;
-	uint32_t count; /* of pages or extents */
-	uint64_t *pages;
-	struct key_extent *extents;
 };
 
 /* Where an extent starts, counted from the start of one repeat. */
@@ -55,32 +35,34 @@ struct mkey {
 	uint32_t pd;
 	unsigned int access;
 	bool valid;
-	bool privileged; /* its extents came from the kernel */
-	uint32_t room;	 /* for the pages or extents of a key_op */
+	uint32_t qpn; /* that alone may use it, or NO_OBJECT */
 	uint64_t iova, length;
 
-	struct mtt mtt;
+	struct mtt mtt; /* its length falls short of the key's while pages are missing */
 
-	/* Windows and indirect keys. */
 	struct placed_extent *extents;
 	uint32_t extent_count;
+	uint32_t repeat;
 	uint64_t period; /* bytes in one repeat */
-	struct qp *qp;	 /* that a type 2 window is bound to */
+	bool privileged; /* its extents may name RESERVED_LKEY */
+
+	uint32_t room;	      /* for the pages or extents of a key_op */
+	uint64_t list_memory; /* the bytes allocated for either */
+	bool on_qp_list;      /* which it is not, if `qpn` named no QP when it was bound */
+	LIST_ENTRY(mkey) qp_link;
 };
 
 struct mkeys {
 	struct id_table table;
 	uint32_t windows;
 	uint64_t mtt_entries; /* taken from the model's pool */
+	uint64_t list_memory;
 };
 
 static inline bool mkey_is_window(const struct mkey *mkey)
 {
 	return mkey->flags & MKEY_WINDOW;
 }
-
-/* Zeroed, with room for `count` entries: pages for KEY_REGISTER, otherwise extents. */
-struct key_op *key_op_new(int kind, uint32_t count);
 
 struct mkeys *mkeys_new(void);
 void mkeys_free(struct mkeys *mkeys);
@@ -90,12 +72,19 @@ void mkey_remove(struct nic *nic, struct mkey *mkey);
 /* These give NULL with a refusal. The first ignores the tag; the second wants a valid key. */
 struct mkey *mkey_entry(struct nic *nic, uint32_t key, struct refusal *why);
 struct mkey *mkey_find(struct nic *nic, uint32_t key, struct refusal *why);
+int mkey_check_tag(const struct mkey *mkey, uint32_t key, struct refusal *why);
+/* Whether it is bound to no QP but this one, which may be NULL. */
+int mkey_check_qp(const struct mkey *mkey, const struct qp *qp, struct refusal *why);
+/* Whether extents that lead to `span` bytes will do for a key of that length. */
+int mkey_check_span(uint64_t length, uint64_t span, struct refusal *why);
 /* Whether the key covers the bytes, whatever their PD and rights. */
 int mkey_check_range(const struct mkey *mkey, const struct key_access *access, struct refusal *why);
 /* For MKEY_ON_DEMAND. */
 int mkey_page_fault(struct nic *nic, const struct mkey *mkey, uint64_t offset, uint64_t length,
 		    bool write, uint64_t *bus, struct refusal *why);
 
+/* The extent that holds byte `offset` of one repeat. */
+const struct placed_extent *mkey_extent_at(const struct mkey *mkey, uint64_t offset);
 /*
  * Where byte `offset` of a window or an indirect key leads: sets key and addr, and cuts length at
  * the end of the extent.
@@ -107,8 +96,12 @@ int mkey_check(struct nic *nic, const struct key_access *access, struct refusal 
 int mkey_read(struct nic *nic, const struct key_access *access, void *buf, struct refusal *why);
 int mkey_write(struct nic *nic, const struct key_access *access, const void *buf,
 	       unsigned int dma_flags, struct refusal *why);
-int mkey_apply(struct qp *qp, const struct key_op *op, struct refusal *why);
+
+/* NO_OBJECT unbinds it. */
+void mkey_bind_qp(struct nic *nic, struct mkey *mkey, uint32_t qpn);
+void mkey_invalidate(struct nic *nic, struct mkey *mkey);
+int mkey_refuse_invalidation(const struct mkey *mkey, struct refusal *why);
 /* For SEND with invalidate. */
 int mkey_invalidate_remote(struct qp *qp, uint32_t key, struct refusal *why);
-/* Invalidates the windows that are bound to a QP that is going away. */
+/* Invalidates the keys that are bound to a QP that is going away. */
 void mkey_forget_qp(struct qp *qp);

@@ -1,28 +1,52 @@
-/* UMR WQEs, which bind windows, fill indirect and fast-registered keys, and invalidate. */
+/*
+ * UMR WQEs. The mask says which fields of the key context the key takes, and the key's mode says
+ * whether the entries are pages or KLMs.
+ */
 #include <stdlib.h>
 
+#include "hw/mem/key_op.h"
 #include "hw/mem/mkey.h"
 #include "hw/mlx5/decode.h"
 
 /* A UMR WQE taken apart. */
 struct umr {
+	struct qp *qp;
 	struct wqe *wqe;
 	struct send_wr *wr;
+	struct key_op *op;
 	const uint8_t *ctrl, *mkc;
-	uint32_t flags;
-	uint64_t mask;
-	const uint8_t *entries; /* in the WQE, or fetched */
-	uint32_t entry_bytes;
+	const uint8_t *entries; /* if they are inline */
+	uint32_t octowords;
 };
 
 static const struct {
 	unsigned int verbs;
 	uint8_t mkc;
+	uint64_t mask;
 } rights[] = {
-	{ IBV_ACCESS_LOCAL_WRITE, MLX5_WQE_MKEY_CONTEXT_ACCESS_FLAGS_LOCAL_WRITE },
-	{ IBV_ACCESS_REMOTE_READ, MLX5_WQE_MKEY_CONTEXT_ACCESS_FLAGS_REMOTE_READ },
-	{ IBV_ACCESS_REMOTE_WRITE, MLX5_WQE_MKEY_CONTEXT_ACCESS_FLAGS_REMOTE_WRITE },
-	{ IBV_ACCESS_REMOTE_ATOMIC, MLX5_WQE_MKEY_CONTEXT_ACCESS_FLAGS_ATOMIC },
+	{ IBV_ACCESS_LOCAL_WRITE, MLX5_WQE_MKEY_CONTEXT_ACCESS_FLAGS_LOCAL_WRITE,
+	  MLX5_WQE_UMR_CTRL_MKEY_MASK_ACCESS_LOCAL_WRITE },
+	{ IBV_ACCESS_REMOTE_READ, MLX5_WQE_MKEY_CONTEXT_ACCESS_FLAGS_REMOTE_READ,
+	  MLX5_WQE_UMR_CTRL_MKEY_MASK_ACCESS_REMOTE_READ },
+	{ IBV_ACCESS_REMOTE_WRITE, MLX5_WQE_MKEY_CONTEXT_ACCESS_FLAGS_REMOTE_WRITE,
+	  MLX5_WQE_UMR_CTRL_MKEY_MASK_ACCESS_REMOTE_WRITE },
+	{ IBV_ACCESS_REMOTE_ATOMIC, MLX5_WQE_MKEY_CONTEXT_ACCESS_FLAGS_ATOMIC,
+	  MLX5_WQE_UMR_CTRL_MKEY_MASK_ACCESS_ATOMIC },
+};
+
+/* The other bits are for ordering and fences, which change nothing here, and for signatures. */
+static const struct {
+	uint64_t mask;
+	enum key_field field;
+} fields[] = {
+	{ MLX5_WQE_UMR_CTRL_MKEY_MASK_LEN, KEY_SET_LENGTH },
+	{ UMR_MASK_PAGE_SIZE, KEY_SET_PAGE_SHIFT },
+	{ MLX5_WQE_UMR_CTRL_MKEY_MASK_START_ADDR, KEY_SET_IOVA },
+	{ UMR_MASK_PD, KEY_SET_PD },
+	{ UMR_MASK_REMOTE_INVALIDATE, KEY_SET_INVALIDATABLE },
+	{ MLX5_WQE_UMR_CTRL_MKEY_MASK_MKEY, KEY_SET_TAG },
+	{ MLX5_WQE_UMR_CTRL_MKEY_MASK_QPN, KEY_SET_QPN },
+	{ MLX5_WQE_UMR_CTRL_MKEY_MASK_FREE, KEY_SET_VALID },
 };
 
 uint8_t mlx5_access_to_mkc(unsigned int access)
@@ -35,75 +59,127 @@ uint8_t mlx5_access_to_mkc(unsigned int access)
 	return mkc;
 }
 
-static unsigned int access_from_mkc(uint8_t mkc)
+static void decode_context(struct key_op *op, uint64_t mask, const uint8_t *mkc)
 {
-	unsigned int access = 0;
+	uint32_t qpn = field_get_be(mkc, mkc_qpn);
 
-	for (size_t i = 0; i < ARRAY_SIZE(rights); i++)
-		if (mkc & rights[i].mkc)
-			access |= rights[i].verbs;
-	return access;
-}
-
-/* Gives the request its operation, with the fields of the key context that the mask selects. */
-static struct key_op *start_op(struct umr *umr, int kind, uint32_t count)
-{
-	struct key_op *op = key_op_new(kind, count);
-
-	op->key = op->new_key = umr->wr->imm;
-	if (umr->mask & MLX5_WQE_UMR_CTRL_MKEY_MASK_MKEY)
-		op->new_key = (op->key & ~0xffU) | field_get_be(umr->mkc, mkc_tag);
-	if (umr->mask & UMR_MASK_ACCESS)
-		op->access = access_from_mkc(field_get_be(umr->mkc, mkc_access));
-	if (umr->mask & MLX5_WQE_UMR_CTRL_MKEY_MASK_START_ADDR)
-		op->iova = field_get_be64(umr->mkc, mkc_start);
-	if (umr->mask & MLX5_WQE_UMR_CTRL_MKEY_MASK_LEN)
-		op->length = field_get_be64(umr->mkc, mkc_length);
-	op->must_be_free = umr->flags & MLX5_WQE_UMR_CTRL_FLAG_CHECK_FREE;
-	op->repeat = 1;
-	umr->wr->key_op = op;
-	return op;
-}
-
-/* Only the provider's windows come with this flag. */
-static bool is_window(const struct umr *umr)
-{
-	return umr->flags & MLX5_WQE_UMR_CTRL_FLAG_TRNSLATION_OFFSET;
-}
-
-static void decode_free(struct umr *umr)
-{
-	bool unbind = is_window(umr) && !(umr->mask & MLX5_WQE_UMR_CTRL_MKEY_MASK_QPN);
-
-	start_op(umr, unbind ? KEY_BIND : KEY_INVALIDATE, 0)->length = 0;
-}
-
-static void decode_pages(struct umr *umr)
-{
-	uint32_t shift = field_get_be(umr->mkc, mkc_page_shift) % 64;
-	uint64_t first = field_get_be64(umr->mkc, mkc_start);
-	uint64_t length = field_get_be64(umr->mkc, mkc_length);
-	uint64_t spanned = length ? ((first + length - 1) >> shift) - (first >> shift) + 1 : 0;
-	uint32_t count = MIN(spanned, umr->entry_bytes / sizeof(__be64));
-	struct key_op *op = start_op(umr, KEY_REGISTER, count);
-
-	op->page_shift = shift;
-	for (uint32_t i = 0; i < count; i++) {
-		__be64 entry;
-
-		memcpy(&entry, umr->entries + i * sizeof(entry), sizeof(entry));
-		op->pages[i] = be64toh(entry) & ~(uint64_t)MTT_READ_WRITE;
+	for (size_t i = 0; i < ARRAY_SIZE(fields); i++)
+		if (mask & fields[i].mask)
+			op->fields |= fields[i].field;
+	for (size_t i = 0; i < ARRAY_SIZE(rights); i++) {
+		if (mask & rights[i].mask)
+			op->access_mask |= rights[i].verbs;
+		if (field_get_be(mkc, mkc_access) & rights[i].mkc)
+			op->access |= rights[i].verbs;
 	}
+	op->valid = !field_get_be(mkc, mkc_free);
+	op->invalidatable = field_get_be(mkc, mkc_remote_invalidate);
+	op->tag = field_get_be(mkc, mkc_tag);
+	op->qpn = qpn == NO_QPN ? NO_OBJECT : qpn;
+	op->pd = field_get_be(mkc, mkc_pd);
+	op->iova = field_get_be64(mkc, mkc_start);
+	op->length = field_get_be64(mkc, mkc_length);
+	/* libmlx5 leaves this bit stale in a bind, whose length is never 0. */
+	if (!op->length && field_get_be(mkc, mkc_length64))
+		op->length = KEY_LENGTH_ALL;
+	op->page_shift = field_get_be(mkc, mkc_page_shift);
 }
 
-static const uint8_t *entry_at(const struct umr *umr, size_t index)
+static unsigned int decode_conditions(uint32_t flags)
 {
-	return umr->entries + index * MLX5_DS;
+	unsigned int conditions = 0;
+
+	if (flags & MLX5_WQE_UMR_CTRL_FLAG_CHECK_FREE)
+		conditions |= KEY_IF_FREE;
+	if (flags & UMR_FLAG_CHECK_VALID)
+		conditions |= KEY_IF_VALID;
+	if (flags & MLX5_WQE_UMR_CTRL_FLAG_CHECK_QPN)
+		conditions |= KEY_IF_OWN_QP;
+	return conditions;
 }
 
-static bool is_padding(const uint8_t *klm)
+static struct key_list *parse_pages(const uint8_t *entries, uint32_t size, struct refusal *why)
 {
-	return !field_get_be(klm, klm_count) && !field_get_be(klm, klm_key);
+	struct key_list *list = key_list_new(MKEY_MTT, size / sizeof(__be64), why);
+
+	for (uint32_t i = 0; list && i < list->count; i++) {
+		uint64_t entry = field_get_be64(entries + i * sizeof(__be64), mtt_entry);
+
+		list->pages[i] = entry ? entry & ~(uint64_t)MTT_READ_WRITE : PAGE_ABSENT;
+	}
+	return list;
+}
+
+static struct key_list *parse_klms(const uint8_t *klm, uint32_t size, struct refusal *why)
+{
+	struct key_list *list = key_list_new(MKEY_KLM, size / MLX5_DS, why);
+
+	for (uint32_t i = 0; list && i < list->count; i++, klm += MLX5_DS)
+		list->extents[i] = (struct key_extent){
+			.addr = field_get_be64(klm, klm_addr),
+			.key = field_get_be(klm, klm_key),
+			.length = field_get_be(klm, klm_count),
+		};
+	return list;
+}
+
+static int check_repeat_block(const uint8_t *block, uint32_t size, struct refusal *why)
+{
+	uint32_t count = field_get_be(block, repeat_entries);
+	uint32_t room = size / MLX5_DS - 1;
+
+	if (count <= room)
+		return 0;
+	return refuse(why, "malformed-send-wqe", EINVAL,
+		      "the repeat block has %u entries, but klm_octowords leaves room for %u",
+		      count, room);
+}
+
+static struct key_list *parse_repeat_block(const uint8_t *block, uint32_t size, struct refusal *why)
+{
+	const uint8_t *entry = block + MLX5_DS;
+	struct key_list *list;
+
+	if (check_repeat_block(block, size, why))
+		return NULL;
+	list = key_list_new(MKEY_KLM, field_get_be(block, repeat_entries), why);
+	if (!list)
+		return NULL;
+	list->repeat = field_get_be(block, repeat_count);
+	for (uint32_t i = 0; i < list->count; i++, entry += MLX5_DS)
+		list->extents[i] = (struct key_extent){
+			.addr = field_get_be64(entry, klm_addr),
+			.key = field_get_be(entry, klm_key),
+			.length = field_get_be(entry, stride_count),
+			.stride = field_get_be(entry, stride_step),
+		};
+	return list;
+}
+
+static bool is_repeat_block(const struct key_op *op, const uint8_t *entries)
+{
+	return !op->source_offset && op->source.length >= MLX5_DS &&
+	       field_get_be(entries, repeat_op) == UMR_REPEAT_BLOCK;
+}
+
+static struct key_list *parse_entries(const struct key_op *op, enum mkey_mode mode,
+				      const uint8_t *entries, struct refusal *why)
+{
+	uint32_t size = op->source.length;
+	struct key_list *list;
+
+	if (mode != MKEY_KLM)
+		list = parse_pages(entries, size, why);
+	else if (is_repeat_block(op, entries))
+		list = parse_repeat_block(entries, size, why);
+	else
+		list = parse_klms(entries, size, why);
+	if (!list)
+		return NULL;
+	list->first = op->source_offset / (mode == MKEY_KLM ? MLX5_DS : sizeof(__be64));
+	/* Extents have no fixed size, so those behind a new length can no longer be reached. */
+	list->last = mode == MKEY_KLM && op->fields & KEY_SET_LENGTH;
+	return list;
 }
 
 /* Names the entries that are in the WQE, so that a finding shows them. */
@@ -113,194 +189,149 @@ static void take_entries(struct umr *umr, enum segment kind, uint32_t count)
 		continue;
 }
 
-static void check_length(struct umr *umr, const struct key_op *op)
+static uint64_t bytes_in(const struct key_list *list)
 {
-	uint64_t covered = 0;
+	uint64_t bytes = 0;
 
-	for (uint32_t i = 0; i < op->count; i++)
-		covered += op->extents[i].length;
-	covered *= op->repeat;
-	if (umr->mask & MLX5_WQE_UMR_CTRL_MKEY_MASK_LEN && op->count && covered != op->length)
+	for (uint32_t i = 0; i < list->count; i++)
+		bytes += list->extents[i].length;
+	return bytes;
+}
+
+static void check_window(struct umr *umr)
+{
+	const struct key_op *op = umr->op;
+	const struct key_list *list = op->list;
+	const struct key_extent *region = list->extents;
+
+	if (region->length != op->length)
+		wqe_flag(umr->wqe, umr->entries, &klm_count,
+			 "the window is %llu bytes long, but its KLM entry covers %u",
+			 (unsigned long long)op->length, region->length);
+	if (op->fields & KEY_SET_IOVA && op->iova && op->iova != region->addr)
+		wqe_flag(umr->wqe, umr->entries, &klm_addr,
+			 "the window starts at %#llx, but its KLM entry at %#llx",
+			 (unsigned long long)op->iova, (unsigned long long)region->addr);
+	for (size_t i = 1; i < list->count; i++)
+		if (list->extents[i].length || list->extents[i].key)
+			wqe_flag(umr->wqe, umr->entries + i * MLX5_DS, &klm_count,
+				 "the padding after a window's KLM entry is not zero");
+	if (op->fields & KEY_SET_QPN && op->qpn != umr->qp->qpn)
+		wqe_flag(umr->wqe, umr->mkc, &mkc_qpn,
+			 "a type 2 window is bound to QP %#x, not to this one",
+			 field_get_be(umr->mkc, mkc_qpn));
+}
+
+static void check_indirect(struct umr *umr)
+{
+	const struct key_op *op = umr->op;
+	uint64_t period = bytes_in(op->list), covered = period * op->list->repeat;
+	bool is_whole = op->list->last && !op->list->first;
+	/* Linux leaves stale bytes in the padding, and a consumer may then shorten the key. */
+	bool may_exceed = umr->qp->privileged;
+
+	if (is_repeat_block(op, umr->entries) && period != field_get_be(umr->entries, repeat_bytes))
+		wqe_flag(umr->wqe, umr->entries, &repeat_bytes,
+			 "the repeat block says %u bytes, but its entries cover %llu",
+			 field_get_be(umr->entries, repeat_bytes), (unsigned long long)period);
+	if (is_whole && (covered < op->length || (covered > op->length && !may_exceed)))
 		wqe_flag(umr->wqe, umr->mkc, &mkc_length,
 			 "the key is %llu bytes long, but its entries cover %llu",
 			 (unsigned long long)op->length, (unsigned long long)covered);
 }
 
-static void decode_repeat_block(struct umr *umr)
+static void take_klms(struct umr *umr)
 {
-	const uint8_t *block = entry_at(umr, 0);
-	uint32_t count = field_get_be(block, repeat_entries);
-	uint32_t room = umr->entry_bytes / MLX5_DS - 1;
-	uint32_t bytes = 0;
-	struct key_op *op;
+	struct refusal why;
 
+	if (!is_repeat_block(umr->op, umr->entries)) {
+		take_entries(umr, SEG_KLM, umr->octowords);
+		return;
+	}
 	take_entries(umr, SEG_REPEAT, 1);
-	take_entries(umr, SEG_STRIDE, MIN(count, room));
-	if (count > room) {
-		WQE_MALFORMED(
-			umr->wqe, umr->wr, block, &repeat_entries,
-			"the repeat block has %u entries, but klm_octowords leaves room for %u",
-			count, room);
-		return;
-	}
-	op = start_op(umr, KEY_INDIRECT, count);
-	op->repeat = field_get_be(block, repeat_count);
-	for (uint32_t i = 0; i < count; i++) {
-		const uint8_t *entry = entry_at(umr, i + 1);
-
-		op->extents[i] = (struct key_extent){
-			.addr = field_get_be64(entry, klm_addr),
-			.key = field_get_be(entry, klm_key),
-			.length = field_get_be(entry, stride_count),
-			.stride = field_get_be(entry, stride_step),
-		};
-		bytes += op->extents[i].length;
-	}
-	if (bytes != field_get_be(block, repeat_bytes))
-		wqe_flag(umr->wqe, block, &repeat_bytes,
-			 "the repeat block says %u bytes, but its entries cover %u",
-			 field_get_be(block, repeat_bytes), bytes);
-	check_length(umr, op);
+	take_entries(umr, SEG_STRIDE,
+		     MIN(field_get_be(umr->entries, repeat_entries), umr->octowords - 1));
+	if (check_repeat_block(umr->entries, umr->op->source.length, &why))
+		WQE_MALFORMED(umr->wqe, umr->wr, umr->entries, &repeat_entries, "%s", why.text);
 }
 
-static struct key_op *decode_klms(struct umr *umr, int kind, uint32_t count)
-{
-	struct key_op *op = start_op(umr, kind, count);
-
-	take_entries(umr, SEG_KLM, umr->entry_bytes / MLX5_DS);
-	for (uint32_t i = 0; i < count; i++)
-		op->extents[i] = (struct key_extent){
-			.addr = field_get_be64(entry_at(umr, i), klm_addr),
-			.key = field_get_be(entry_at(umr, i), klm_key),
-			.length = field_get_be(entry_at(umr, i), klm_count),
-		};
-	return op;
-}
-
-static void decode_bind(struct qp *qp, struct umr *umr)
+static void decode_inline_entries(struct umr *umr)
 {
 	struct wqe *wqe = umr->wqe;
-	struct key_op *op;
-
-	if (!umr->entry_bytes) {
-		WQE_MALFORMED(wqe, umr->wr, umr->ctrl, &umr_octowords,
-			      "a window is bound with no KLM entry");
-		return;
-	}
-	op = decode_klms(umr, KEY_BIND, 1);
-	op->type2 = umr->mask & MLX5_WQE_UMR_CTRL_MKEY_MASK_QPN;
-	if (op->extents[0].length != op->length)
-		wqe_flag(wqe, umr->entries, &klm_count,
-			 "the window is %llu bytes long, but its KLM entry covers %u",
-			 (unsigned long long)op->length, op->extents[0].length);
-	if (op->iova && op->iova != op->extents[0].addr)
-		wqe_flag(wqe, umr->entries, &klm_addr,
-			 "the window starts at %#llx, but its KLM entry at %#llx",
-			 (unsigned long long)op->iova, (unsigned long long)op->extents[0].addr);
-	for (uint32_t i = 1; i < umr->entry_bytes / MLX5_DS; i++)
-		if (!is_padding(entry_at(umr, i)))
-			wqe_flag(wqe, entry_at(umr, i), &klm_count,
-				 "the padding after a window's KLM entry is not zero");
-	if (op->type2 && field_get_be(umr->mkc, mkc_qpn) != qp->qpn)
-		wqe_flag(wqe, umr->mkc, &mkc_qpn,
-			 "a type 2 window is bound to QP %#x, not to this one",
-			 field_get_be(umr->mkc, mkc_qpn));
-}
-
-static void decode_indirect(struct umr *umr)
-{
-	uint32_t count = umr->entry_bytes / MLX5_DS;
-	struct key_op *op;
-
-	if (count && field_get_be(umr->entries, repeat_op) == UMR_REPEAT_BLOCK) {
-		decode_repeat_block(umr);
-	} else {
-		while (count && is_padding(entry_at(umr, count - 1)))
-			count--;
-		check_length(umr, decode_klms(umr, KEY_INDIRECT, count));
-	}
-	op = umr->wr->key_op;
-	if (op) {
-		op->keep_access = !(umr->mask & UMR_MASK_ACCESS);
-		op->keep_layout = !(umr->mask & MLX5_WQE_UMR_CTRL_MKEY_MASK_LEN);
-	}
-}
-
-static void find_inline_entries(struct umr *umr)
-{
-	struct wqe *wqe = umr->wqe;
-	uint32_t octowords = field_get_be(umr->ctrl, umr_octowords);
+	struct key_op *op = umr->op;
+	const struct mkey *mkey = mkey_entry(umr->qp->nic, op->key, NULL);
+	/* A key that does not exist fails the request when its turn comes. */
+	enum mkey_mode mode = mkey ? mkey->mode : MKEY_KLM;
+	struct refusal why;
 
 	umr->entries = wqe->bytes + wqe->taken;
-	umr->entry_bytes = octowords * MLX5_DS;
-	if (umr->entry_bytes > wqe->size - wqe->taken)
+	op->source.length = umr->octowords * MLX5_DS;
+	if (op->source.length > wqe->size - wqe->taken)
 		WQE_MALFORMED(wqe, umr->wr, umr->ctrl, &umr_octowords,
-			      "klm_octowords is %u, but ds %u leaves room for %u", octowords,
+			      "klm_octowords is %u, but ds %u leaves room for %u", umr->octowords,
 			      wqe->size / MLX5_DS, (wqe->size - wqe->taken) / MLX5_DS);
+	else if (mode == MKEY_KLM)
+		take_klms(umr);
+	if (umr->wr->status)
+		return;
+	op->list = parse_entries(op, mode, umr->entries, &why);
+	if (!op->list) {
+		send_wr_refuse(umr->wr, IBV_WC_MW_BIND_ERR, &why);
+		return;
+	}
+	if (!umr->qp->nic->config.strict || mode != MKEY_KLM || !op->list->count)
+		return;
+	if (mkey && mkey_is_window(mkey))
+		check_window(umr);
+	else
+		check_indirect(umr);
 }
 
-/* The kernel points at a long list by its bus address. The caller frees what this returns. */
-static uint8_t *fetch_entries(struct qp *qp, struct umr *umr)
+/* The data segment gives the size, because 65,536 KLMs overflow klm_octowords. */
+static void decode_entry_pointer(struct umr *umr)
 {
-	struct host *host = qp->nic->host;
 	const uint8_t *pointer;
-	uint8_t *entries;
-	struct refusal why;
-	struct sge list;
 
-	if (!qp->privileged) {
+	if (!umr->qp->privileged) {
 		send_wr_fail(umr->wr, IBV_WC_LOC_QP_OP_ERR, "umr-not-modelled",
 			     "a UMR whose entries are not inline is not modelled");
-		return NULL;
+		return;
 	}
 	pointer = wqe_need(umr->wqe, umr->wr, SEG_DATA, MLX5_DS);
 	if (!pointer)
-		return NULL;
-	list = mlx5_decode_sge(pointer);
-	entries = xzalloc(list.length);
-	if (ring_sync(qp->nic, host->ops->dma_read(host, list.addr, entries, list.length), &why))
-		send_wr_fail(umr->wr, IBV_WC_LOC_PROT_ERR, "umr-entries-unreadable",
-			     "the UMR's entries cannot be read");
-	umr->entries = entries;
-	umr->entry_bytes = list.length;
-	return entries;
+		return;
+	umr->op->source = mlx5_decode_sge(pointer);
+	umr->op->parse = parse_entries;
 }
 
 void mlx5_decode_umr(struct qp *qp, struct wqe *wqe, struct send_wr *wr)
 {
-	struct umr umr = { .wqe = wqe, .wr = wr };
-	uint8_t *fetched = NULL;
+	struct umr umr = { .qp = qp, .wqe = wqe, .wr = wr };
+	uint64_t offset;
+	uint32_t flags;
 
 	umr.ctrl = wqe_need(wqe, wr, SEG_UMR, UMR_MKC_AT - UMR_CTRL_AT);
 	umr.mkc = umr.ctrl ? wqe_need(wqe, wr, SEG_MKC, UMR_ENTRIES_AT - UMR_MKC_AT) : NULL;
 	if (!umr.mkc)
 		return;
-	umr.flags = field_get_be(umr.ctrl, umr_flags);
-	umr.mask = field_get_be64(umr.ctrl, umr_mask);
-	if (umr.mask & MLX5_WQE_UMR_CTRL_MKEY_MASK_FREE && field_get_be(umr.mkc, mkc_free)) {
-		decode_free(&umr);
+	flags = field_get_be(umr.ctrl, umr_flags);
+	offset = field_get_be(umr.ctrl, umr_offset);
+	umr.octowords = field_get_be(umr.ctrl, umr_octowords);
+	umr.op = key_op_new(wr, wr->imm);
+	umr.op->conditions = decode_conditions(flags);
+	decode_context(umr.op, field_get_be64(umr.ctrl, umr_mask), umr.mkc);
+
+	/* Without this flag, the offset's place holds the size of a signature block. */
+	if (flags & MLX5_WQE_UMR_CTRL_FLAG_TRNSLATION_OFFSET) {
+		offset |= (uint64_t)field_get_be(umr.ctrl, umr_offset_high) << 16;
+		umr.op->source_offset = offset * MLX5_DS;
+	} else if (offset) {
+		send_wr_fail(wr, IBV_WC_LOC_QP_OP_ERR, "umr-not-modelled",
+			     "a UMR with a signature block is not modelled");
 		return;
 	}
-
-	if (field_get_be(umr.ctrl, umr_offset))
-		send_wr_fail(
-			wr, IBV_WC_LOC_QP_OP_ERR, "umr-not-modelled",
-			"a UMR with a translation offset or a signature block is not modelled");
-	else if (umr.mask & UMR_MASK_PAGE_SIZE && !qp->privileged)
-		send_wr_fail(wr, IBV_WC_MW_BIND_ERR, "umr-physical-pages",
-			     "only the kernel's QP may give a key a list of physical pages");
-	else if (umr.flags & MLX5_WQE_UMR_CTRL_FLAG_INLINE)
-		find_inline_entries(&umr);
-	else
-		fetched = fetch_entries(qp, &umr);
-
-	if (!wr->status) {
-		if (umr.mask & UMR_MASK_PAGE_SIZE)
-			decode_pages(&umr);
-		else if (is_window(&umr))
-			decode_bind(qp, &umr);
-		else
-			decode_indirect(&umr);
-	}
-	free(fetched);
+	if (!(flags & MLX5_WQE_UMR_CTRL_FLAG_INLINE))
+		decode_entry_pointer(&umr);
+	else if (umr.octowords)
+		decode_inline_entries(&umr);
 }

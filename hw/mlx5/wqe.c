@@ -23,7 +23,7 @@ static const struct layout layouts[] = {
 	[SEG_DATA] = LAYOUT("data", &data_count, &data_lkey, &data_addr),
 	[SEG_INLINE] = LAYOUT("inline", &data_count),
 	[SEG_UMR] = LAYOUT("umr", &umr_flags, &umr_octowords, &umr_offset, &umr_mask),
-	[SEG_MKC] = LAYOUT("mkey", &mkc_free, &mkc_access, &mkc_qpn, &mkc_tag, &mkc_start,
+	[SEG_MKC] = LAYOUT("mkey", &mkc_free, &mkc_access, &mkc_qpn, &mkc_tag, &mkc_pd, &mkc_start,
 			   &mkc_length, &mkc_page_shift),
 	[SEG_KLM] = LAYOUT("klm", &klm_count, &klm_key, &klm_addr),
 	[SEG_REPEAT] = LAYOUT("repeat", &repeat_bytes, &repeat_op, &repeat_count, &repeat_entries),

@@ -64,6 +64,8 @@ static const struct field umr_octowords =
 	WHOLE("klm_octowords", mlx5_wqe_umr_ctrl_seg, klm_octowords);
 static const struct field umr_offset =
 	WHOLE("translation_offset", mlx5_wqe_umr_ctrl_seg, translation_offset);
+static const struct field umr_offset_high =
+	BITS("offset_47_16", mlx5_wqe_umr_ctrl_seg, rsvd1, 31, 0);
 static const struct field umr_mask = WIDE("mkey_mask", mlx5_wqe_umr_ctrl_seg, mkey_mask);
 
 static const struct field mkc_free = BITS("free", mlx5_wqe_mkey_context_seg, free, 30, 30);
@@ -72,8 +74,15 @@ static const struct field mkc_qpn = BITS("qpn", mlx5_wqe_mkey_context_seg, qpn_m
 static const struct field mkc_tag = BITS("mkey_7_0", mlx5_wqe_mkey_context_seg, qpn_mkey, 7, 0);
 static const struct field mkc_start = WIDE("start_addr", mlx5_wqe_mkey_context_seg, start_addr);
 static const struct field mkc_length = WIDE("len", mlx5_wqe_mkey_context_seg, len);
+static const struct field mkc_length64 =
+	BITS("length64", mlx5_wqe_mkey_context_seg, flags_pd, 31, 31);
+static const struct field mkc_remote_invalidate =
+	BITS("en_rinval", mlx5_wqe_mkey_context_seg, flags_pd, 24, 24);
+static const struct field mkc_pd = BITS("pd", mlx5_wqe_mkey_context_seg, flags_pd, 23, 0);
 static const struct field mkc_page_shift =
-	WHOLE("log_page_size", mlx5_wqe_mkey_context_seg, log_page_size);
+	BITS("log_page_size", mlx5_wqe_mkey_context_seg, log_page_size, 5, 0);
+
+static const struct field mtt_entry = { "mtt", 0, 63, 0 };
 
 static const struct field klm_count = WHOLE("byte_count", mlx5_wqe_umr_klm_seg, byte_count);
 static const struct field klm_key = WHOLE("mkey", mlx5_wqe_umr_klm_seg, mkey);
@@ -95,7 +104,11 @@ static const struct field srq_next = WHOLE("next_wqe_index", mlx5_wqe_srq_next_s
 static const struct field recv_signature = WHOLE("signature", mlx5_wqe_srq_next_seg, signature);
 
 enum {
+	/* Linux calls this one CHECK_FREE, and libmlx5's CHECK_FREE it calls CHECK_NOT_FREE. */
+	UMR_FLAG_CHECK_VALID = 1 << 6,
 	UMR_MASK_PAGE_SIZE = 1 << 1,
+	UMR_MASK_PD = 1 << 7,
+	UMR_MASK_REMOTE_INVALIDATE = 1 << 8,
 	UMR_MASK_ACCESS = MLX5_WQE_UMR_CTRL_MKEY_MASK_ACCESS_LOCAL_WRITE |
 			  MLX5_WQE_UMR_CTRL_MKEY_MASK_ACCESS_REMOTE_READ |
 			  MLX5_WQE_UMR_CTRL_MKEY_MASK_ACCESS_REMOTE_WRITE |

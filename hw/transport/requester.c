@@ -6,7 +6,7 @@
 #include "hw/core/qp.h"
 #include "hw/engine/engine.h"
 #include "hw/fault/match.h"
-#include "hw/mem/mkey.h"
+#include "hw/mem/key_op.h"
 #include "hw/transport/burst.h"
 #include "hw/transport/datagram.h"
 
@@ -290,15 +290,18 @@ static enum step send_payload(struct turn *turn, struct send_wr *wr)
 static enum step finish_locally(struct qp *qp, struct send_wr *wr)
 {
 	struct refusal why;
+	int applied = 0;
 
 	if (qp->nic->burst->count)
 		return STEP_BURST_FULL;
 	if (wr != STAILQ_FIRST(&qp->req.queue))
 		return STEP_WAIT;
-	if (!wr->status && wr->opcode == WR_KEY && mkey_apply(qp, wr->key_op, &why))
+	if (!wr->status && wr->opcode == WR_KEY)
+		applied = key_op_apply(qp, wr->key_op, &why);
+	if (applied < 0)
 		send_wr_refuse(wr, IBV_WC_MW_BIND_ERR, &why);
 	requester_retire(qp);
-	return STEP_ON;
+	return applied > 0 ? STEP_BURST_FULL : STEP_ON;
 }
 
 static bool may_start(struct qp *qp, const struct send_wr *wr)

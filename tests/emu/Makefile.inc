@@ -28,7 +28,7 @@ C_TESTS += tests/emu/control/listing
 tests_emu_control_listing_LDADD = $(VERBS_TEST_LIBS)
 
 C_TESTS += tests/emu/mem/dma
-tests_emu_mem_dma_LDADD = $(TEST_LIBS)
+tests_emu_mem_dma_LDADD = libsim.a $(TEST_LIBS)
 
 C_TESTS += tests/emu/mem/stale
 tests_emu_mem_stale_LDADD = $(VERBS_TEST_LIBS)

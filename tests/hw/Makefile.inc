@@ -43,15 +43,15 @@ tests_hw_mlx5_umr_SOURCES = tests/hw/mlx5/umr.c tests/hw/mlx5/raw.c
 tests_hw_mlx5_umr_LDADD = $(VERBS_TEST_LIBS) $(MLX5_LIBS)
 
 FUZZERS += tests/hw/mlx5/fuzz_wqe
-tests_hw_mlx5_fuzz_wqe_LDADD = $(NIC_LIBS)
+tests_hw_mlx5_fuzz_wqe_LDADD = libsim.a $(NIC_LIBS)
 
 C_TESTS += tests/hw/hns/engine
 tests_hw_hns_engine_SOURCES = tests/hw/hns/engine.c tests/hw/hns/board.c tests/hw/hns/board.h
-tests_hw_hns_engine_LDADD = $(TEST_LIBS)
+tests_hw_hns_engine_LDADD = libsim.a $(TEST_LIBS)
 
 C_TESTS += tests/hw/hns/queues
 tests_hw_hns_queues_LDADD = $(VERBS_TEST_LIBS)
 
 FUZZERS += tests/hw/hns/fuzz_wqe
 tests_hw_hns_fuzz_wqe_SOURCES = tests/hw/hns/fuzz_wqe.c tests/hw/hns/board.c
-tests_hw_hns_fuzz_wqe_LDADD = $(NIC_LIBS)
+tests_hw_hns_fuzz_wqe_LDADD = libsim.a $(NIC_LIBS)

@@ -13,7 +13,9 @@ libverbstest_a_SOURCES = \
 libverbstest_a_CPPFLAGS = $(AM_CPPFLAGS) -DBUILD_DIR='"$(abs_top_builddir)"'
 
 check_LIBRARIES += libsim.a
-libsim_a_SOURCES = tests/support/sim.c tests/support/sim.h
+libsim_a_SOURCES = \
+	tests/support/host.c tests/support/host.h \
+	tests/support/sim.c tests/support/sim.h
 
 EXTRA_DIST += \
 	tests/support/cli.sh \

@@ -1,7 +1,5 @@
 #include "tests/support/sim.h"
 
-#include <assert.h>
-#include <inttypes.h>
 #include <stdlib.h>
 
 #include "emu/config/rule.h"
@@ -11,98 +9,6 @@
 #include "wire/frame.h"
 
 #define OWNER 1
-
-uint64_t sim_now;
-
-static struct sim *sim_of(struct host *host)
-{
-	return container_of(host, struct sim, host);
-}
-
-static uint8_t *memory_at(struct host *host, uint64_t bus, size_t length)
-{
-	assert(bus >= SIM_GUARD && bus + length <= SIM_MEMORY - SIM_GUARD);
-	return sim_of(host)->memory + bus;
-}
-
-static int dma_read(struct host *host, uint64_t bus, void *buf, size_t length)
-{
-	memcpy(buf, memory_at(host, bus, length), length);
-	return 0;
-}
-
-static int sync_reads(struct host *host)
-{
-	return 0;
-}
-
-static void sync_writes(struct host *host)
-{
-	struct sim *sim = sim_of(host);
-
-	for (struct sim_write *w = sim->writes; w < sim->writes + sim->write_count; w++)
-		memcpy(memory_at(host, w->bus, w->length), w->data, w->length);
-	sim->write_count = 0;
-}
-
-/* Writes wait for the sync, as the daemon's do, so that a missing one shows. */
-static int dma_write(struct host *host, uint64_t bus, const void *buf, size_t length,
-		     unsigned int flags)
-{
-	struct sim *sim = sim_of(host);
-	struct sim_write *write;
-
-	if (sim->write_count == SIM_WRITES)
-		sync_writes(host);
-	write = &sim->writes[sim->write_count++];
-	write->bus = bus;
-	write->length = length;
-	write->data = flags & DMA_COPY ? memcpy(write->copy, buf, length) : buf;
-	return 0;
-}
-
-static uint64_t now(struct host *host)
-{
-	return sim_now;
-}
-
-static void stall(struct host *host, uint64_t duration)
-{
-	sim_now += duration;
-}
-
-static void reschedule(struct host *host, uint64_t deadline)
-{
-	sim_of(host)->deadline = deadline;
-}
-
-static void explain(struct host *host, owner_t owner, enum note_kind kind, const char *name,
-		    const char *line)
-{
-}
-
-static void log_packet(struct host *host, const struct trace_event *event)
-{
-	/* Keys are random, so they are left out. */
-	const char *end = strstr(event->text, " rkey=") ?: strchr(event->text, '\0');
-
-	if (event->point == TRACE_TX || event->point == TRACE_RX)
-		fprintf(sim_of(host)->log, "%" PRIu64 " %s %#x %.*s\n", sim_now,
-			event->point == TRACE_TX ? "tx" : "rx", event->qpn,
-			(int)(end - event->text), event->text);
-}
-
-static const struct host_ops host_ops = {
-	.dma_read = dma_read,
-	.dma_write = dma_write,
-	.sync_reads = sync_reads,
-	.sync_writes = sync_writes,
-	.now = now,
-	.stall = stall,
-	.reschedule = reschedule,
-	.explain = explain,
-	.trace = log_packet,
-};
 
 static int fetch_send(struct qp *qp, unsigned int max, struct refusal *why)
 {
@@ -155,13 +61,29 @@ static const struct engine engine = {
 	.cq_unread = cq_unread,
 };
 
-static void count_event(void *sim, const struct nic_event *event)
+static void create_region(struct sim *sim)
 {
-	if (event->kind != NIC_EVENT_FLUSH_START && event->kind != NIC_EVENT_FLUSH_END)
-		((struct sim *)sim)->events[event->type]++;
-}
+	const uint64_t length = SIM_MEMORY - SIM_GUARD - SIM_GUARD;
+	const uint64_t count = SIM_MEMORY >> SIM_PAGE_SHIFT;
+	struct mkey_config config = {
+		.title = "region",
+		.tag = 0x5a,
+		.access = ACCESS_RIGHTS,
+		.valid = true,
+		.iova = SIM_GUARD,
+		.length = length,
+		.mtt = { xzalloc(count * sizeof(uint64_t)), count, SIM_GUARD, length,
+			 SIM_PAGE_SHIFT },
+	};
+	uint32_t key;
 
-static const struct front_end_ops front_end_ops = { .event = count_event };
+	for (size_t i = 0; i < count; i++)
+		config.mtt.pages[i] = i << SIM_PAGE_SHIFT;
+	if (nic_alloc_pd(sim->nic, &config.pd, NULL) ||
+	    nic_create_mkey(sim->nic, &config, &key, NULL))
+		abort();
+	sim->region = mkey_entry(sim->nic, key, NULL);
+}
 
 struct sim *sim_new(uint64_t seed, const struct link_config *link)
 {
@@ -171,37 +93,21 @@ struct sim *sim_new(uint64_t seed, const struct link_config *link)
 		.seed = seed,
 	};
 	struct sim *sim = xzalloc(sizeof(*sim));
-	const uint64_t length = SIM_MEMORY - SIM_GUARD - SIM_GUARD;
-	struct refusal why;
 
-	sim->host.ops = &host_ops;
-	sim->deadline = NEVER;
-	for (size_t i = 0; i < ARRAY_SIZE(sim->pages); i++)
-		sim->pages[i] = i << SIM_PAGE_SHIFT;
-	sim->region = (struct mkey){
-		.title = "region",
-		.access = ACCESS_RIGHTS,
-		.valid = true,
-		.iova = SIM_GUARD,
-		.length = length,
-		.mtt = { .pages = sim->pages,
-			 .count = ARRAY_SIZE(sim->pages),
-			 .first = SIM_GUARD,
-			 .length = length,
-			 .shift = SIM_PAGE_SHIFT },
-	};
 	config.model.engine = &engine;
-	if (link_open(link ? link : &(struct link_config){ .offline = true }, &sim->link, &why))
-		abort();
-	sim->nic = nic_new(&config, &sim->host, sim->link);
-	nic_attach(sim->nic, &front_end_ops, sim);
-	if (mkey_add(sim->nic, &sim->region, 0x5a, &why))
-		abort();
+	sim->host.memory = sim->memory;
+	sim->host.size = SIM_MEMORY;
+	sim->host.guard = SIM_GUARD;
+	test_host_start(&sim->host, &config, link);
+	sim->nic = sim->host.nic;
+	create_region(sim);
 	return sim;
 }
 
 void sim_free(struct sim *sim)
 {
+	uint32_t pd = sim->region->pd;
+
 	for (struct sim_qp *next, *qp = LIST_FIRST(&sim->qps); qp; qp = next) {
 		next = LIST_NEXT(qp, link);
 		fetch_send(&qp->qp, UINT32_MAX, NULL);
@@ -212,9 +118,9 @@ void sim_free(struct sim *sim)
 		cq_remove(&qp->received.cq);
 		free(qp);
 	}
-	mkey_remove(sim->nic, &sim->region);
-	nic_free(sim->nic);
-	link_close(sim->link);
+	nic_destroy_mkey(sim->nic, sim->region->key, NULL, NULL);
+	nic_free_pd(sim->nic, pd, NULL);
+	test_host_stop(&sim->host);
 	free(sim);
 }
 
@@ -247,6 +153,7 @@ struct sim_qp *sim_qp(struct sim *sim, enum qp_type type)
 	qp->qp = (struct qp){
 		.owner = OWNER,
 		.type = type,
+		.pd = sim->region->pd,
 		.send_cq = &qp->sent.cq,
 		.recv_cq = &qp->received.cq,
 		.attr = { .access = ACCESS_RIGHTS,
@@ -263,6 +170,7 @@ struct sim_qp *sim_qp(struct sim *sim, enum qp_type type)
 		qp->qp.send_cq = qp->qp.recv_cq = NULL;
 		qp->srq.cq = &qp->received.cq;
 	}
+	qp->srq.pd = sim->region->pd;
 	STAILQ_INIT(&qp->sends);
 	STAILQ_INIT(&qp->receives);
 	LIST_INSERT_HEAD(&sim->qps, qp, link);
@@ -299,7 +207,7 @@ struct send_wr *sim_wr(struct sim_qp *qp, enum wr_opcode opcode, uint64_t addr, 
 
 	wr->opcode = opcode;
 	wr->flags = WR_SIGNALED;
-	wr->rkey = qp->sim->region.key;
+	wr->rkey = qp->sim->region->key;
 	wr->sge[0] = (struct sge){ addr, length, wr->rkey };
 	return wr;
 }
@@ -316,7 +224,7 @@ void sim_post_recv(struct sim_qp *qp, uint64_t addr, uint32_t length)
 {
 	struct recv_wr *wr = recv_wr_new(1);
 
-	wr->sge[0] = (struct sge){ addr, length, qp->sim->region.key };
+	wr->sge[0] = (struct sge){ addr, length, qp->sim->region->key };
 	STAILQ_INSERT_TAIL(&qp->receives, wr, link);
 }
 
@@ -357,11 +265,11 @@ static uint64_t serve(struct sim *sim)
 	bool busy = link_deadline(sim->nic->link) <= sim_now;
 
 	nic_lock(sim->nic);
-	sim->nic->tracing = sim->log;
+	sim->nic->tracing = sim->host.packet_log;
 	busy |= nic_poll(sim->nic);
 	nic_run(sim->nic);
 	nic_unlock(sim->nic);
-	return busy || traffic(sim) != sent ? 0 : sim->deadline;
+	return busy || traffic(sim) != sent ? 0 : sim->host.deadline;
 }
 
 void sim_run(struct sim *a, struct sim *b, uint64_t until)

@@ -1,6 +1,6 @@
 /*
- * A NIC on a virtual clock. Its host is a byte array, and its engine takes work from lists and
- * leaves completions in arrays. Anything unexpected aborts.
+ * A NIC on the test host whose engine takes work from lists and leaves completions in arrays.
+ * Anything unexpected aborts.
  */
 #pragma once
 
@@ -10,6 +10,7 @@
 #include "hw/core/qp.h"
 #include "hw/core/srq.h"
 #include "hw/mem/mkey.h"
+#include "tests/support/host.h"
 
 #define SIM_MEMORY (1024 * KiB)
 /* One region covers the memory but for this much at each end. Addresses are offsets. */
@@ -17,28 +18,12 @@
 #define SIM_DEPTH 256
 #define SIM_QKEY 0x1234
 #define SIM_PAGE_SHIFT 12
-#define SIM_WRITES 64
-
-struct sim_write {
-	uint64_t bus;
-	const void *data;
-	size_t length;
-	uint8_t copy[DMA_COPY_MAX];
-};
 
 struct sim {
-	struct host host;
-	struct link *link;
+	struct test_host host;
 	struct nic *nic;
-	uint64_t deadline;
-	struct mkey region;
-	unsigned int events[IBV_EVENT_WQ_FATAL + 1];
+	struct mkey *region;
 	LIST_HEAD(, sim_qp) qps;
-	FILE *log; /* if set, gets "TIME tx|rx QPN PACKET" for each packet */
-
-	uint64_t pages[SIM_MEMORY >> SIM_PAGE_SHIFT];
-	struct sim_write writes[SIM_WRITES];
-	unsigned int write_count;
 	_Alignas(uint64_t) uint8_t memory[SIM_MEMORY];
 };
 
@@ -56,9 +41,6 @@ struct sim_qp {
 	struct srq srq; /* through which an XRC target takes its receives */
 	LIST_ENTRY(sim_qp) link;
 };
-
-/* The clock of every NIC. */
-extern uint64_t sim_now;
 
 /* With a NULL `link` it has no socket. */
 struct sim *sim_new(uint64_t seed, const struct link_config *link);

@@ -25,7 +25,6 @@ static const struct field out_mkey_index = { "mkey_index", 2, 23, 0 };
 
 static const struct field mkc_mode = BITS("access_mode", mlx5_wqe_mkey_context_seg, free, 9, 8);
 static const struct field mkc_bsf = BITS("bsf_en", mlx5_wqe_mkey_context_seg, flags_pd, 30, 30);
-static const struct field mkc_pd = BITS("pd", mlx5_wqe_mkey_context_seg, flags_pd, 23, 0);
 static const struct field mkc_entries =
 	WHOLE("translations_octword_size", mlx5_wqe_mkey_context_seg, translations_octword_size);
 

@@ -65,7 +65,7 @@ static int write_registration(struct command *cmd, struct key_queue *queue,
 		       MLX5_WQE_UMR_CTRL_MKEY_MASK_FREE | MLX5_WQE_UMR_CTRL_MKEY_MASK_MKEY |
 			       MLX5_WQE_UMR_CTRL_MKEY_MASK_START_ADDR |
 			       MLX5_WQE_UMR_CTRL_MKEY_MASK_LEN | UMR_MASK_ACCESS |
-			       (list->gaps ? 0 : UMR_MASK_PAGE_SIZE));
+			       UMR_MASK_PAGE_SIZE);
 	field_set_be(mkc, mkc_access, mlx5_access_to_mkc(request->access));
 	field_set_be(mkc, mkc_qpn, NO_QPN);
 	field_set_be(mkc, mkc_tag, request->new_key);

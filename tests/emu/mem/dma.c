@@ -9,8 +9,9 @@
 #include "emu/config/spec.h"
 #include "emu/mem/hostmem.h"
 #include "emu/mem/stale.h"
-#include "hw/core/nic.h"
 #include "hw/mem/mkey.h"
+#include "hw/queues.h"
+#include "tests/support/host.h"
 #include "tests/support/test.h"
 
 #define AREA (8 * MiB)
@@ -18,26 +19,18 @@
 static struct hostmem *mem;
 static struct phys_mem *phys;
 static struct process *self;
-static struct nic nic;
+static struct test_host host;
 static uint8_t *area; /* aligned to its size */
 static uint64_t bus[AREA / HOST_PAGE];
-static struct refusal said;
 
-static int host_read(struct host *host, uint64_t address, void *buf, size_t length)
+static int host_read(uint64_t address, void *buf, size_t length)
 {
 	return hostmem_read(mem, address, buf, length);
 }
 
-static int host_write(struct host *host, uint64_t address, const void *buf, size_t length,
-		      unsigned int flags)
+static int host_write(uint64_t address, const void *buf, size_t length, unsigned int flags)
 {
 	return hostmem_write(mem, address, buf, length, flags);
-}
-
-static void host_explain(struct host *host, owner_t owner, enum note_kind kind, const char *name,
-			 const char *line)
-{
-	refuse(&said, "test", 0, "%s", line);
 }
 
 static void *map_anonymous(size_t size)
@@ -60,18 +53,17 @@ static struct process *process_with_pid(pid_t pid)
 
 static void start(const char *layout, uint64_t seed)
 {
-	static const struct host_ops ops = { host_read, host_write, .explain = host_explain };
-	static struct host host = { &ops };
 	struct device_config config = { .nic.seed = seed };
 	struct refusal why;
 
 	ck_assert_int_eq(spec_set(&config, "pages", layout, &why), 0);
-	mem = hostmem_new(&config, &host);
+	config.nic.model = *model_find("mlx5");
+	host = (struct test_host){ .read = host_read, .write = host_write };
+	test_host_start(&host, &config.nic, NULL);
+	mem = hostmem_new(&config, &host.host);
 	phys = hostmem_phys(mem);
 	self = self ?: process_with_pid(getpid());
 	area = (void *)align_up((uintptr_t)map_anonymous(2 * AREA), AREA);
-	nic.host = &host;
-	nic.model = model_find("mlx5");
 }
 
 static struct pin *pin(struct process *process, const void *address, uint64_t count,
@@ -90,6 +82,7 @@ static void stop(struct pin *last)
 {
 	phys->ops->unpin(phys, last);
 	hostmem_free(mem);
+	test_host_stop(&host);
 }
 
 static void write_now(uint64_t address, const char *text)
@@ -109,30 +102,33 @@ static void check_read(uint64_t address, const char *text)
 
 START_TEST(corrupt_mtt_entry_sends_the_data_elsewhere)
 {
-	struct mkey key = { .pd = 1, .access = IBV_ACCESS_LOCAL_WRITE, .valid = true };
-	struct key_access access = { .pd = 1, .rights = IBV_ACCESS_LOCAL_WRITE, .length = 4 };
+	uint64_t *pages = xzalloc(4 * sizeof(*pages));
+	struct mkey_config config = { .access = IBV_ACCESS_LOCAL_WRITE,
+				      .valid = true,
+				      .length = 4 * HOST_PAGE,
+				      .mtt = { pages, 4, 0, 4 * HOST_PAGE, HOST_PAGE_SHIFT } };
+	struct key_access access = { .rights = IBV_ACCESS_LOCAL_WRITE, .length = 4 };
+	struct refusal why;
 	struct pin *held;
 
 	start("scattered", 1);
-	held = pin(self, area, 4, bus);
-	nic.mkeys = mkeys_new();
-	key.length = 4 * HOST_PAGE;
-	key.mtt = (struct mtt){ bus, 4, 0, key.length, HOST_PAGE_SHIFT };
-	ck_assert_int_eq(mkey_add(&nic, &key, 0, &said), 0);
-	access.key = key.key;
+	held = pin(self, area, 4, pages);
+	ck_assert_int_eq(nic_alloc_pd(host.nic, &config.pd, &why), 0);
+	ck_assert_int_eq(nic_create_mkey(host.nic, &config, &access.key, &why), 0);
+	access.pd = config.pd;
 	access.addr = HOST_PAGE + 8;
-	ck_assert_int_eq(mkey_write(&nic, &access, "good", 0, &said), 0);
-	bus[1] = bus[3];
-	ck_assert_int_eq(mkey_write(&nic, &access, "lost", 0, &said), 0);
+	ck_assert_int_eq(mkey_write(host.nic, &access, "good", 0, &why), 0);
+	pages[1] = pages[3];
+	ck_assert_int_eq(mkey_write(host.nic, &access, "lost", 0, &why), 0);
 	hostmem_sync_writes(mem);
 	ck_assert_mem_eq(area + HOST_PAGE + 8, "good", 4);
 	ck_assert_mem_eq(area + 3 * HOST_PAGE + 8, "lost", 4);
 
-	bus[1] += HOST_PAGE;
-	ck_assert_int_eq(mkey_write(&nic, &access, "none", 0, &said), -EFAULT);
-	ck_assert_ptr_nonnull(strstr(said.text, "DMA fault"));
-	mkey_remove(&nic, &key);
-	mkeys_free(nic.mkeys);
+	pages[1] += HOST_PAGE;
+	ck_assert_int_eq(mkey_write(host.nic, &access, "none", 0, &why), -EFAULT);
+	ck_assert_ptr_nonnull(strstr(why.text, "DMA fault"));
+	nic_destroy_mkey(host.nic, access.key, NULL, NULL);
+	nic_free_pd(host.nic, config.pd, NULL);
 	stop(held);
 }
 END_TEST
@@ -295,7 +291,7 @@ START_TEST(pinned_page_outlives_mprotect_and_a_hole_spares_its_neighbours)
 	hostmem_sync_writes(mem);
 	ck_assert_str_eq((char *)area + HOST_PAGE, "data");
 	ck_assert_str_eq((char *)area + 3 * HOST_PAGE, "data");
-	ck_assert_ptr_nonnull(strstr(said.text, "is lost"));
+	ck_assert_ptr_nonnull(strstr(host.last_line, "is lost"));
 	hostmem_read(mem, bus[2], &byte, 1);
 	ck_assert_int_eq(hostmem_sync_reads(mem), -EFAULT);
 	ck_assert_int_eq(byte, 0);
@@ -316,7 +312,7 @@ START_TEST(stopped_process_is_not_touched)
 	hostmem_sync_writes(mem);
 	ck_assert_int_eq(hostmem_sync_reads(mem), -EFAULT);
 	ck_assert_int_eq(area[0], 0);
-	ck_assert_str_eq(said.text, "");
+	ck_assert_str_eq(host.last_line, "");
 	stop(held);
 }
 END_TEST
@@ -362,7 +358,7 @@ START_TEST(paused_page_gets_only_the_bytes_that_dma_wrote)
 	hostmem_unmap_end(mem, self, (uintptr_t)area, (uintptr_t)area + AREA, FATE_KEPT);
 	ck_assert_str_eq((char *)area, "aaddaaac");
 	check_read(bus[0], "aaddaaac");
-	ck_assert_str_eq(said.text, "");
+	ck_assert_str_eq(host.last_line, "");
 	stop(held);
 }
 END_TEST
@@ -404,7 +400,7 @@ START_TEST(orphans_past_the_limit_fault_rather_than_grow)
 	char byte;
 
 	start("scattered", 1);
-	pages.host = nic.host;
+	pages.host = &host.host;
 	range = (struct page_range){ self, (uintptr_t)area, 3, true };
 	area[0] = area[HOST_PAGE] = 7;
 	ck_assert_int_eq(pages_pin(&pages, &range, bus, &held, &why), 0);
@@ -415,7 +411,7 @@ START_TEST(orphans_past_the_limit_fault_rather_than_grow)
 	ck_assert_int_eq(stale_read(leaf, HOST_PAGE, &byte, 1), -EFAULT);
 	ck_assert(!stale_read(leaf, 2 * HOST_PAGE, &byte, 1) && byte == 0);
 	ck_assert_int_eq(stale_write(leaf, 2 * HOST_PAGE, &byte, 1), -EFAULT);
-	ck_assert_ptr_nonnull(strstr(said.text, "keeps at most 4 KiB"));
+	ck_assert_ptr_nonnull(strstr(host.last_line, "keeps at most 4 KiB"));
 	pages_unpin(&pages, held);
 	ck_assert_uint_eq(pages.copies, 0);
 }

@@ -75,8 +75,8 @@ START_TEST(event_cuts_a_burst_at_its_packet)
 	start(1, QP_UC, "port=down,nth=5,for=1ms");
 	send_numbered(8, 0);
 	ck_assert_uint_eq(to->received.cq.producer, 4);
-	ck_assert_uint_eq(sim->events[IBV_EVENT_PORT_ERR], 1);
-	ck_assert_uint_eq(sim->events[IBV_EVENT_PORT_ACTIVE], 1);
+	ck_assert_uint_eq(sim->host.events[IBV_EVENT_PORT_ERR], 1);
+	ck_assert_uint_eq(sim->host.events[IBV_EVENT_PORT_ACTIVE], 1);
 	ck_assert_uint_eq(sim_now, MSEC);
 	sim_free(sim);
 }
@@ -188,13 +188,13 @@ static char *packets_under(uint64_t seed)
 	start(seed, QP_RC, "drop=5%");
 	sim_fault(sim, "reorder=5%%");
 	sim_fault(sim, "delay=50us,jitter=50us");
-	sim->log = open_memstream(&text, &size);
+	sim->host.packet_log = open_memstream(&text, &size);
 	transfer(from, WR_WRITE, 10, 10000);
 	transfer(from, WR_READ, 10, 10000);
 	sim_run(sim, NULL, NEVER);
 	finish_time(from, 20);
 	sim->nic->tracing = false;
-	fclose(sim->log);
+	fclose(sim->host.packet_log);
 	sim_free(sim);
 	return text;
 }

@@ -4,85 +4,6 @@
 #include <errno.h>
 #include <stdlib.h>
 
-static struct board *board_of(struct host *host)
-{
-	return container_of(host, struct board, host);
-}
-
-static void *at_bus_address(struct host *host, uint64_t bus, size_t length)
-{
-	struct board_memory *memory = &board_of(host)->memory;
-
-	if (bus > sizeof(*memory) || length > sizeof(*memory) - bus)
-		return NULL;
-	return (uint8_t *)memory + bus;
-}
-
-static int dma_read(struct host *host, uint64_t bus, void *buf, size_t length)
-{
-	const void *from = at_bus_address(host, bus, length);
-
-	if (!from)
-		return -EFAULT;
-	memcpy(buf, from, length);
-	board_of(host)->reads_queued = true;
-	return 0;
-}
-
-static int dma_write(struct host *host, uint64_t bus, const void *buf, size_t length,
-		     unsigned int flags)
-{
-	void *to = at_bus_address(host, bus, length);
-
-	if (!to)
-		return -EFAULT;
-	memcpy(to, buf, length);
-	return 0;
-}
-
-static int sync_reads(struct host *host)
-{
-	struct board *board = board_of(host);
-
-	board->transfers += board->reads_queued;
-	board->reads_queued = false;
-	return 0;
-}
-
-static void sync_writes(struct host *host)
-{
-}
-
-static uint64_t now(struct host *host)
-{
-	return 0;
-}
-
-static void explain(struct host *host, owner_t owner, enum note_kind kind, const char *name,
-		    const char *line)
-{
-	struct board *board = board_of(host);
-
-	if (kind != NOTE_FINDING)
-		return;
-	board->findings++;
-	snprintf(board->last_finding, sizeof(board->last_finding), "%s", line);
-}
-
-static void drop_trace(struct host *host, const struct trace_event *event)
-{
-}
-
-static const struct host_ops host_ops = {
-	.dma_read = dma_read,
-	.dma_write = dma_write,
-	.sync_reads = sync_reads,
-	.sync_writes = sync_writes,
-	.now = now,
-	.explain = explain,
-	.trace = drop_trace,
-};
-
 static struct mtt mtt_from(struct board *board, size_t offset)
 {
 	return (struct mtt){
@@ -101,10 +22,6 @@ static struct ring_config ring(size_t record, size_t offset, uint8_t shift)
 	return (struct ring_config){
 		.offset = offset, .depth = BOARD_DEPTH, .shift = shift, .record = record
 	};
-}
-
-static void ignore_event(void *board, const struct nic_event *event)
-{
 }
 
 static int create_queues(struct board *board, enum qp_type type)
@@ -151,24 +68,20 @@ static int create_queues(struct board *board, enum qp_type type)
 
 struct board *board_new(const char *model, enum qp_type type, bool strict)
 {
-	static const struct front_end_ops front_end_ops = { .event = ignore_event };
 	struct nic_config config = { .name = "hns_0",
 				     .model = *model_find(model),
 				     .strict = strict };
-	struct link_config link = { .offline = true };
 	struct board *board = xzalloc(sizeof(*board));
 	struct refusal *why = &board->why;
+	struct gid_entry gid = { .roce_v2 = true };
 
-	board->host.ops = &host_ops;
 	config.model.features |= FEATURE_UD;
-	gid_parse("127.0.0.2", &link.addr);
-	if (link_open(&link, &board->link, why))
-		errx(EXIT_FAILURE, "%s", why->text);
-	board->nic = nic_new(&config, &board->host, board->link);
-	nic_attach(board->nic, &front_end_ops, board);
-	if (nic_set_gid(board->nic, 1, &(struct gid_entry){ .gid = link.addr, .roce_v2 = true },
-			why) ||
-	    nic_alloc_pd(board->nic, &board->pd, why) ||
+	board->host.memory = &board->memory;
+	board->host.size = sizeof(board->memory);
+	test_host_start(&board->host, &config, NULL);
+	board->nic = board->host.nic;
+	gid.gid = link_info(board->host.link)->addr;
+	if (nic_set_gid(board->nic, 1, &gid, why) || nic_alloc_pd(board->nic, &board->pd, why) ||
 	    nic_alloc_uar(board->nic, 0, &board->uar, why) || create_queues(board, type))
 		errx(EXIT_FAILURE, "%s", why->text);
 	board->qp_rings = board->qp->rings;
@@ -184,7 +97,6 @@ void board_free(struct board *board)
 	nic_destroy_cq(board->nic, board->cq->cqn, NULL);
 	nic_free_uar(board->nic, board->uar, NULL);
 	nic_free_pd(board->nic, board->pd, NULL);
-	nic_free(board->nic);
-	link_close(board->link);
+	test_host_stop(&board->host);
 	free(board);
 }

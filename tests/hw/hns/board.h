@@ -5,6 +5,7 @@
 #include "hw/core/qp.h"
 #include "hw/core/srq.h"
 #include "hw/hns/rings.h"
+#include "tests/support/host.h"
 
 #define BOARD_DEPTH 64
 #define BOARD_EXT_SGES 256
@@ -22,8 +23,7 @@ struct board_memory {
 };
 
 struct board {
-	struct host host;
-	struct link *link;
+	struct test_host host;
 	struct nic *nic;
 	struct board_memory memory;
 
@@ -35,11 +35,7 @@ struct board {
 	struct hns_cq *cq_rings;
 	struct refusal why;
 
-	unsigned int findings, transfers;
-	char last_finding[4096];
-
 	uint64_t page;
-	bool reads_queued;
 };
 
 struct board *board_new(const char *model, enum qp_type type, bool strict);

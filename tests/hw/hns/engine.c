@@ -5,7 +5,7 @@
 #include <fnmatch.h>
 #include <stdlib.h>
 
-#include "hw/mem/mkey.h"
+#include "hw/mem/key_op.h"
 #include "tests/hw/hns/board.h"
 #include "tests/support/test.h"
 
@@ -64,9 +64,9 @@ static struct send_wr *fetch(void)
 
 static void expect_finding(const char *pattern)
 {
-	ck_assert_uint_eq(board->findings, 1);
-	ck_assert_msg(!fnmatch(pattern, board->last_finding, 0), "'%s' does not match: %s", pattern,
-		      board->last_finding);
+	ck_assert_uint_eq(board->host.findings, 1);
+	ck_assert_msg(!fnmatch(pattern, board->host.last_finding, 0), "'%s' does not match: %s",
+		      pattern, board->host.last_finding);
 }
 
 static const struct wqe_case {
@@ -151,7 +151,7 @@ START_TEST(strict_marks_the_field_and_changes_no_result)
 	if (strict && c->finding)
 		expect_finding(c->finding);
 	else
-		ck_assert_msg(!board->findings, "%s", board->last_finding);
+		ck_assert_msg(!board->host.findings, "%s", board->host.last_finding);
 }
 END_TEST
 
@@ -173,7 +173,7 @@ START_TEST(the_owner_bit_flips_each_lap)
 		put((uint32_t[16]){ i / BOARD_DEPTH == 1 ? 3 : WRITE });
 		fetch();
 	}
-	ck_assert_uint_eq(board->findings, 0);
+	ck_assert_uint_eq(board->host.findings, 0);
 	put((uint32_t[16]){ 3 });
 	fetch();
 	expect_finding("*send WQE 191: the owner bit is 0 in slot 63 of 64*");
@@ -213,7 +213,7 @@ START_TEST(a_fence_that_guards_a_buffer_needs_strong_order)
 	if (fence_cases[_i].found)
 		expect_finding("*send WQE 1: *RDMA READ of WQE 0 *=> * strong_order *");
 	else
-		ck_assert_uint_eq(board->findings, 0);
+		ck_assert_uint_eq(board->host.findings, 0);
 }
 END_TEST
 
@@ -241,13 +241,13 @@ START_TEST(a_binds_rights_are_read_where_the_release_put_them)
 	put((uint32_t[16]){ OWNER | 12 | bind_cases[_i].header, 0, 0x401, 100, 0, 0x300, 0x5000, 1,
 			    bind_cases[_i].word8 });
 	op = fetch()->key_op;
-	ck_assert(op->type2);
+	ck_assert(op->fields & KEY_SET_QPN);
 	ck_assert_uint_eq(op->access, IBV_ACCESS_REMOTE_READ);
-	ck_assert_uint_eq(op->new_key, 0x401);
+	ck_assert_uint_eq(op->key, 0x401);
 	ck_assert_uint_eq(op->length, 100);
-	ck_assert_uint_eq(op->extents[0].key, 0x300);
-	ck_assert_uint_eq(op->extents[0].addr, 0x100005000);
-	ck_assert_uint_eq(board->findings, 0);
+	ck_assert_uint_eq(op->list->extents[0].key, 0x300);
+	ck_assert_uint_eq(op->list->extents[0].addr, 0x100005000);
+	ck_assert_uint_eq(board->host.findings, 0);
 }
 END_TEST
 
@@ -271,11 +271,11 @@ START_TEST(a_batch_takes_one_transfer_and_one_more_for_its_sges)
 	for (int i = 0; i < 8; i++)
 		put((uint32_t[16]){ WRITE });
 	ck_assert_uint_eq(fetch()->index, 7);
-	ck_assert_uint_eq(board->transfers, 1);
+	ck_assert_uint_eq(board->host.read_syncs, 1);
 	for (uint32_t i = 0; i < 8; i++)
 		put((uint32_t[16]){ WRITE, 24, 0, SGES(3), i, [8] = 8, [12] = 8 });
 	ck_assert_uint_eq(fetch()->sge[2].addr, 7);
-	ck_assert_uint_eq(board->transfers, 3);
+	ck_assert_uint_eq(board->host.read_syncs, 3);
 }
 END_TEST
 
@@ -308,7 +308,7 @@ START_TEST(a_record_past_the_ring_fails_the_queue)
 	ck_assert_int_lt(hns_engine.fetch_recv(board->qp, &list, 1, &board->why), 0);
 	ck_assert_int_lt(hns_engine.fetch_srq(board->srq, &wr, &board->why), 0);
 	ck_assert_int_lt(hns_engine.cq_unread(board->cq, &board->why), 0);
-	ck_assert_uint_eq(board->findings, 4);
+	ck_assert_uint_eq(board->host.findings, 4);
 }
 END_TEST
 
@@ -358,7 +358,7 @@ START_TEST(doorbells_are_held_to_the_record)
 	if (c->at_reset)
 		expect_finding(c->at_reset);
 	else
-		ck_assert_uint_eq(board->findings, 0);
+		ck_assert_uint_eq(board->host.findings, 0);
 }
 END_TEST
 
@@ -400,7 +400,7 @@ START_TEST(a_receive_list_ends_as_its_library_ends_it)
 	if (recv_cases[_i].finding)
 		expect_finding(recv_cases[_i].finding);
 	else
-		ck_assert_uint_eq(board->findings, 0);
+		ck_assert_uint_eq(board->host.findings, 0);
 }
 END_TEST
 
@@ -427,7 +427,7 @@ START_TEST(a_consumer_index_left_out_of_the_record_is_blamed)
 	board->cq_rings->ignored_consumer = 60;
 	board->cq->producer = BOARD_DEPTH - 1;
 	ck_assert_int_eq(hns_engine.cq_unread(board->cq, &board->why), BOARD_DEPTH - 1);
-	ck_assert_uint_eq(board->findings, 0);
+	ck_assert_uint_eq(board->host.findings, 0);
 	board->cq->producer = BOARD_DEPTH;
 	ck_assert_int_eq(hns_engine.cq_unread(board->cq, &board->why), BOARD_DEPTH);
 	expect_finding("*consumer index to 60 by doorbell and left the record at 0*");

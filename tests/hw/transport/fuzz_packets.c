@@ -52,7 +52,7 @@ static void mend(struct packet *packet, const struct sim_qp *qp, uint8_t flags)
 		packet->pkey = PKEY_DEFAULT;
 		packet->qkey = SIM_QKEY;
 		packet->xrc_srqn ^= qp->srq.srqn;
-		packet->rkey = qp->sim->region.key;
+		packet->rkey = qp->sim->region->key;
 	}
 	if (flags & MEND_RANGE) {
 		packet->va = SIM_MEMORY - (uint16_t)packet->va;

@@ -130,7 +130,7 @@ static void post_request(struct direction *d)
 		    request->length);
 	wr->index = wr->imm = index;
 	wr->flags = request->signaled ? WR_SIGNALED : 0;
-	wr->rkey = d->to->sim->region.key;
+	wr->rkey = d->to->sim->region->key;
 	wr->remote_addr = d->base + offsetof(struct area, target) + request->offset;
 	wr->swap_add = random_next(&state);
 	if (below(2))

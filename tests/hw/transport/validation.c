@@ -82,7 +82,7 @@ static void inject(struct sim_qp *qp, const struct row *row, const struct gid *p
 		.psn = psn_add(PSN, row->ahead),
 		.pkey = row->flaw == PKEY ? 0x8001 : PKEY_DEFAULT,
 		.qkey = SIM_QKEY + (row->flaw == QKEY),
-		.rkey = qp->sim->region.key,
+		.rkey = qp->sim->region->key,
 		.va = SIM_GUARD,
 		.dma_length = row->dma_length,
 	};
