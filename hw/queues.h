@@ -183,8 +183,8 @@ int nic_inspect_qp(struct nic *nic, uint32_t qpn, struct qp_progress *progress,
 int nic_destroy_qp(struct nic *nic, uint32_t qpn, struct refusal *why);
 /* Its lines go to `owner` from now on. */
 void nic_transfer_qp(struct nic *nic, uint32_t qpn, owner_t owner);
-/* While suspended, an owner's QPs neither work nor receive, and so touch no memory. */
-void nic_suspend_qps(struct nic *nic, owner_t owner, bool suspended);
+/* An owner's QPs neither work nor receive from now on, and so touch no memory. */
+void nic_suspend_qps(struct nic *nic, owner_t owner);
 
 /* As people know them: "IBV_WC_LOC_PROT_ERR", "RTS", "RC". */
 const char *wc_status_name(enum ibv_wc_status status);

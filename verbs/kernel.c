@@ -140,20 +140,21 @@ void device_share_lock(struct device *dev, uint64_t *since)
 	*since = monotonic_now();
 }
 
-void kernel_hold_process(struct kernel *kernel, struct process *process, bool held)
+/* Its QPs fall silent at once, though destroying them all takes a while. */
+static void stop_process(struct kernel *kernel, struct process *process)
 {
 	for (unsigned int i = 0; i < kernel->device_count; i++)
 		nic_lock(kernel->devices[i]->nic);
-	process->stopped = held;
+	process->stopped = true;
 	for (unsigned int i = 0; i < kernel->device_count; i++) {
-		nic_suspend_qps(kernel->devices[i]->nic, process->id, held);
+		nic_suspend_qps(kernel->devices[i]->nic, process->id);
 		nic_unlock(kernel->devices[i]->nic);
 	}
 }
 
 void kernel_process_gone(struct kernel *kernel, struct process *process)
 {
-	kernel_hold_process(kernel, process, true);
+	stop_process(kernel, process);
 	for (unsigned int i = 0; i < kernel->device_count; i++) {
 		nic_lock(kernel->devices[i]->nic);
 		faults_forget(kernel->devices[i]->nic, process->id);

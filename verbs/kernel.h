@@ -40,6 +40,5 @@ int kernel_open(struct call *call, const char *name);
 struct file *kernel_file(const struct kernel *kernel, uint64_t inode, enum file_kind kind);
 /* Releases the file now if its last descriptor has been closed. */
 void kernel_file_closed(struct file *file);
-/* Stops or resumes all DMA to a process. */
-void kernel_hold_process(struct kernel *kernel, struct process *process, bool held);
+/* Stops all DMA to it, and destroys its objects. */
 void kernel_process_gone(struct kernel *kernel, struct process *process);

@@ -251,7 +251,7 @@ void nic_transfer_qp(struct nic *nic, uint32_t qpn, owner_t owner)
 		qp->owner = owner;
 }
 
-void nic_suspend_qps(struct nic *nic, owner_t owner, bool suspended)
+void nic_suspend_qps(struct nic *nic, owner_t owner)
 {
 	struct qp *qp;
 
@@ -259,8 +259,6 @@ void nic_suspend_qps(struct nic *nic, owner_t owner, bool suspended)
 		/* An XRC target has no memory of its owner's, and may serve others. */
 		if (qp->owner != owner || qp->type == QP_XRC_TARGET)
 			continue;
-		qp->suspended = suspended;
-		if (!suspended)
-			qp_schedule(qp);
+		qp->suspended = true;
 	}
 }

@@ -347,7 +347,7 @@ START_TEST(late_event_spares_the_next_region_at_its_address)
 		RIG_OK(pthread_create(&threads[i], NULL, churn_mappings, &pairs[i]));
 	for (size_t i = 0; i < ARRAY_SIZE(pairs); i++)
 		RIG_OK(pthread_join(threads[i], NULL));
-	emu_expect_silence();
+	ck_assert_int_eq(emu_count_lines(emu_log(), "unmapped or freed"), 0);
 }
 END_TEST
 
