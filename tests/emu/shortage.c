@@ -112,10 +112,12 @@ START_TEST(the_descriptor_limit_is_named_and_the_daemon_goes_on)
 }
 END_TEST
 
+static const char *const vendors[] = { "mlx5", "hns" };
+
 /* A new process takes several descriptors in turn, and any of them may be the one too many. */
 START_TEST(each_step_of_a_new_process_names_the_descriptor_limit)
 {
-	start("hns");
+	start(vendors[_i]);
 	set_daemon_limit(RLIMIT_NOFILE, DESCRIPTOR_LIMIT);
 	make_until_refused(make_channel, DESCRIPTOR_LIMIT);
 	for (int spare = 0, status = 1; status; spare++) {
@@ -124,6 +126,7 @@ START_TEST(each_step_of_a_new_process_names_the_descriptor_limit)
 		ck_assert_int_lt(spare, 20);
 		set_daemon_limit(RLIMIT_NOFILE, DESCRIPTOR_LIMIT + spare);
 		said = emu_shell(&status, "ibv_devinfo 2>&1");
+		ck_assert_msg(!emu_count_lines(said, "not modelled"), "%s", said);
 		ck_assert_msg(!status || emu_count_lines(said, DESCRIPTOR_LINE), "%d spare: %s",
 			      spare, said);
 	}
@@ -276,7 +279,7 @@ Suite *test_suite(void)
 	Suite *suite = suite_create("shortage");
 
 	ADD_ROWS(suite, the_descriptor_limit_is_named_and_the_daemon_goes_on, descriptor_users);
-	ADD_TEST(suite, each_step_of_a_new_process_names_the_descriptor_limit);
+	ADD_ROWS(suite, each_step_of_a_new_process_names_the_descriptor_limit, vendors);
 	ADD_TEST(suite, a_connection_past_the_descriptor_limit_is_told_why);
 	ADD_ROWS(suite, a_lack_of_memory_is_named_and_the_daemon_goes_on, memory_users);
 	ADD_TEST(suite, every_command_survives_a_daemon_with_no_memory_at_all);

@@ -54,7 +54,7 @@ static void free_shared(struct ucontext *uctx)
 	close(uctx->bell_fd);
 }
 
-int cmd_get_context(struct command *cmd)
+static int allocate_context(struct command *cmd)
 {
 	struct ib_uverbs_get_context_resp *resp = cmd->core.out;
 	struct ucontext *uctx = cmd->uctx;
@@ -101,6 +101,19 @@ free_uar:
 	nic_free_uar(dev->nic, uctx->uar_number, NULL);
 unmap:
 	free_shared(uctx);
+	return err;
+}
+
+int cmd_get_context(struct command *cmd)
+{
+	int err;
+
+	/* libmlx5 tries again with older requests, whose refusal would hide the real cause. */
+	if (cmd->uctx->shortage)
+		return -cmd->uctx->shortage;
+	err = allocate_context(cmd);
+	if (err && cmd->why.name && cmd->why.kind == NOTE_EMULATOR)
+		cmd->uctx->shortage = -err;
 	return err;
 }
 

@@ -13,7 +13,9 @@
 #include "util/shortage.h"
 #include "verbs/kernel.h"
 
-#define PIPE_SIZE (64 * KiB)
+#define PIPE_SIZE (16 * KiB)
+/* A pipe has at least one page. */
+#define PIPE_SIZE_MAX (64 * KiB)
 
 /* One event, or several alike that came in a row. */
 struct waiting_event {
@@ -153,25 +155,24 @@ void uobject_inherit_backlog(struct uobject *object)
 
 uint32_t event_file_take_back(struct event_file *events, uint64_t user_handle)
 {
-	size_t size = events->record_size, length, kept = 0;
-	char records[PIPE_SIZE];
+	size_t stride = events->record_size / sizeof(uint64_t), count, kept = 0;
+	uint64_t words[PIPE_SIZE_MAX / sizeof(uint64_t)];
 
 	if (events->file.fd < 0)
 		return 0;
-	length = file_take_back(&events->file, records, sizeof(records));
-	for (size_t at = 0; at + size <= length; at += size) {
-		if (!memcmp(records + at, &user_handle, sizeof(user_handle)))
+	count = file_take_back(&events->file, words, sizeof(words)) / sizeof(uint64_t);
+	for (size_t at = 0; at + stride <= count; at += stride) {
+		if (words[at] == user_handle)
 			continue;
-		if (kept < at)
-			memcpy(records + kept, records + at, size);
-		kept += size;
+		for (size_t i = 0; i < stride; i++)
+			words[kept++] = words[at + i];
 	}
 	/* They fit, since the pipe has just held them. */
-	if (kept && write(events->file.fd, records, kept) < 0)
+	if (kept && write(events->file.fd, words, kept * sizeof(uint64_t)) < 0)
 		kept = 0;
-	if (!TAILQ_EMPTY(&events->backlog))
+	if (!kept && !TAILQ_EMPTY(&events->backlog))
 		push_batch(events);
-	return (length - kept) / size;
+	return (count - kept) / stride;
 }
 
 struct event_file *event_file_get(struct event_file *events)
@@ -225,7 +226,6 @@ int event_file_new(struct command *cmd, enum file_kind kind, uint64_t address,
 		fd = refuse_memory(&cmd->why, "an event file");
 		goto free_events;
 	}
-	/* Where pages are larger than 4 KiB, so is a new pipe. */
 	fcntl(fd, F_SETPIPE_SZ, (int)PIPE_SIZE);
 	events->dev = cmd->dev;
 	events->refs = 1;

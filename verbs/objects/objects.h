@@ -48,6 +48,7 @@ struct qp_doorbell {
 struct ucontext {
 	struct file file;
 	struct device *dev;
+	int shortage;	/* the errno with which the daemon had to refuse GET_CONTEXT, or 0 */
 	bool allocated; /* by GET_CONTEXT; what follows is valid from then on */
 	LIST_ENTRY(ucontext) link;
 	struct id_table objects[OBJECT_TYPES];
