@@ -11,7 +11,7 @@ struct machine;
 /* What differs between the front ends. */
 struct machine_kind {
 	size_t size;	     /* of its own struct, which starts with the machine */
-	struct host_ops dma; /* only the four operations on memory */
+	struct host_ops dma; /* only the operations on memory */
 	/* Puts the front end on the new NIC. detach() follows even if this fails. */
 	int (*attach)(struct machine *machine, const struct device_config *config,
 		      struct refusal *why);

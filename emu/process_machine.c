@@ -49,6 +49,16 @@ static void sync_writes(struct host *host)
 	hostmem_sync_writes(machine_memory(machine_of(host)));
 }
 
+static const void *read_failure(struct host *host, struct refusal *why)
+{
+	return hostmem_read_failure(machine_memory(machine_of(host)), why);
+}
+
+static bool take_loss(struct host *host, struct dma_loss *loss)
+{
+	return hostmem_take_loss(machine_memory(machine_of(host)), loss);
+}
+
 static void answer_doorbells(struct machine *machine)
 {
 	device_answer_bells(process_of(machine)->dev);
@@ -123,7 +133,7 @@ static void detach(struct machine *machine)
 
 const struct machine_kind process_machine = {
 	.size = sizeof(struct process_machine),
-	.dma = { dma_read, dma_write, sync_reads, sync_writes },
+	.dma = { dma_read, dma_write, sync_reads, sync_writes, read_failure, take_loss },
 	.attach = attach,
 	.detach = detach,
 	.answer_doorbells = answer_doorbells,

@@ -30,8 +30,14 @@ struct trace_event {
 	const char *text;
 };
 
+/*
+ * An aligned word of this size is never seen half written, nor read half changed, if it lies in one
+ * transfer, or in successive ones that continue each other both on the bus and in their buffers.
+ */
+#define DMA_WORD sizeof(uint64_t)
+
 enum dma_flag {
-	/* The last byte becomes visible after everything written before it. */
+	/* The word that holds the last byte becomes visible after everything written before it. */
 	DMA_RELEASE = 1 << 0,
 	/* `buf`, of at most DMA_COPY_MAX bytes, is copied at once and need not last. */
 	DMA_COPY = 1 << 1,
@@ -40,6 +46,27 @@ enum dma_flag {
 };
 
 #define DMA_COPY_MAX 256
+
+/* The device gives the host at most this many steps between two calls of take_loss(). */
+#define DMA_STEPS_MAX 1024
+
+/* On whose behalf writes are made. */
+struct dma_origin {
+	/* Once a write of a stream is lost, so are its later ones. NULL for writes of no stream. */
+	const void *stream;
+	uint32_t step; /* rises from one packet or completion to the next */
+};
+
+/* Queued writes that were not done. */
+struct dma_loss {
+	uint32_t step;
+	/*
+	 * The completions from this step on were kept back, since they might report lost data as
+	 * placed. Otherwise the step's own write failed, and `why` is as for read_failure().
+	 */
+	bool withheld;
+	struct refusal why;
+};
 
 struct host_ops {
 	/*
@@ -54,8 +81,16 @@ struct host_ops {
 	 * a read since the last call could not be done because the memory behind it is gone.
 	 */
 	int (*sync_reads)(struct host *host);
-	/* Performs the queued writes, in order. Like PCI writes, they report nothing. */
+	/* Performs the queued writes, in order. */
 	void (*sync_writes)(struct host *host);
+	/*
+	 * These two are NULL in a host whose queued transfers cannot fail. After sync_reads() has,
+	 * this gives the first byte that was not read, in its `buf`. The code in `why` is ESRCH if
+	 * the memory's owner has ended, which needs no line.
+	 */
+	const void *(*read_failure)(struct host *host, struct refusal *why);
+	/* After sync_writes(), gives each loss once. When it returns false, all streams go on. */
+	bool (*take_loss)(struct host *host, struct dma_loss *loss);
 
 	uint64_t (*now)(struct host *host);
 	/* Lets `duration` pass with the NIC frozen. Only a fault rule asks for this. */
@@ -71,4 +106,5 @@ struct host_ops {
 
 struct host {
 	const struct host_ops *ops;
+	struct dma_origin origin; /* the device sets it before it queues writes */
 };

@@ -59,7 +59,10 @@ struct front_end_ops {
 	 * front end that learns of doorbells late must pass on those that it has.
 	 */
 	void (*flush_doorbells)(void *front_end, void *srq_cookie);
-	/* For an MKEY_ON_DEMAND key: makes the range present, and contiguous at `*bus`. */
+	/*
+	 * For an MKEY_ON_DEMAND key: makes the range present, and contiguous at `*bus`. It must not
+	 * wait: after -EAGAIN the NIC serves its other QPs, and asks again later.
+	 */
 	int (*page_fault)(void *front_end, void *key_cookie, uint64_t offset, uint64_t length,
 			  bool write, uint64_t *bus, struct refusal *why);
 };

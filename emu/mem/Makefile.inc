@@ -1,5 +1,6 @@
 libnic_a_SOURCES += \
 	emu/mem/dma.c emu/mem/dma.h \
+	emu/mem/dma_failure.c emu/mem/dma_failure.h \
 	emu/mem/hostmem.c emu/mem/hostmem.h \
 	emu/mem/layout.c emu/mem/layout.h \
 	emu/mem/mappings.c emu/mem/mappings.h \

@@ -1,11 +1,10 @@
 #include "emu/mem/dma.h"
 
 #include <errno.h>
-#include <inttypes.h>
-#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
+#include "emu/mem/dma_failure.h"
 #include "emu/mem/watch.h"
 
 /*
@@ -18,17 +17,17 @@
 #define STORES_ARE_ORDERED false
 #endif
 
-static void report_lost(struct dma_queue *queue, const struct process *process, uint64_t address)
-{
-	char line[160];
+/* One transfer may need a vector for its first word, one for its last, and one between them. */
+#define TRANSFER_VECTORS 3
 
-	snprintf(
-		line, sizeof(line),
-		"DMA at %#" PRIx64
-		" is lost: registered memory was unmapped by a call that rnicemu cannot see; deregister it first",
-		address);
-	queue->host->ops->explain(queue->host, process->id, NOTE_MISTAKE, "dma-lost", line);
-}
+/* A stretch of a lane that lies in one local vector, one remote vector and one part. */
+struct piece {
+	const struct process *process;
+	struct dma_origin origin;
+	uint64_t address;
+	uint8_t *buf;
+	size_t length;
+};
 
 /* The daemon has yet to read of it. The page is about to be an orphan whose content is unknown. */
 static bool is_being_unmapped(const struct process *process, uint64_t address)
@@ -39,111 +38,166 @@ static bool is_being_unmapped(const struct process *process, uint64_t address)
 	       process_read(process, address, &byte, sizeof(byte));
 }
 
-/* The file also reaches pages that have been made read-only since they were pinned. */
-static void copy_by_file(struct dma_queue *queue, const struct process *process, uint64_t address,
-			 void *buf, size_t length, bool write)
+/* The file also reaches private pages that have been protected since they were pinned. */
+static size_t copy_by_file(const struct piece *piece, bool write)
 {
-	ssize_t done = process->stopped ? 0 :
-		       write		? pwrite(process->mem_fd, buf, length, (off_t)address) :
-					  pread(process->mem_fd, buf, length, (off_t)address);
+	int fd = piece->process->mem_fd;
+	ssize_t done;
 
-	if (done == (ssize_t)length)
+	if (piece->process->stopped)
+		return 0;
+	done = write ? pwrite(fd, piece->buf, piece->length, (off_t)piece->address) :
+		       pread(fd, piece->buf, piece->length, (off_t)piece->address);
+	return MAX(done, 0);
+}
+
+static void read_piece(struct dma_queue *queue, const struct piece *piece)
+{
+	size_t done = copy_by_file(piece, false);
+
+	memset(piece->buf + done, 0, piece->length - done);
+	if (done == piece->length || (queue->unread && queue->unread < (void *)(piece->buf + done)))
 		return;
-	if (done && write && is_being_unmapped(process, address + MAX(done, 0)))
-		return;
-	/* Nothing at all means that the process has gone. */
-	if (done)
-		report_lost(queue, process, address + MAX(done, 0));
-	if (!write) {
-		memset(buf, 0, length);
-		queue->read_error = -EFAULT;
+	queue->unread = piece->buf + done;
+	explain_dma_failure(piece->process, piece->address + done, false, &queue->read_failure);
+}
+
+static bool has_failed(const struct dma_queue *queue, const void *stream)
+{
+	for (unsigned int i = 0; i < queue->failure_count; i++)
+		if (queue->failures[i].origin.stream == stream)
+			return true;
+	return false;
+}
+
+static void lose_write(struct dma_queue *queue, const struct piece *piece, uint64_t address)
+{
+	struct dma_failure failure = { .origin = piece->origin };
+
+	explain_dma_failure(piece->process, address, true, &failure.why);
+	if (failure.origin.stream)
+		queue->failures[queue->failure_count++] = failure;
+	else
+		queue->host->ops->explain(queue->host, piece->process->id, failure.why.kind,
+					  failure.why.name, failure.why.text);
+}
+
+static void write_piece(struct dma_queue *queue, struct piece *piece)
+{
+	while (piece->length && !has_failed(queue, piece->origin.stream)) {
+		size_t done = copy_by_file(piece, true);
+		uint64_t stop = piece->address + done;
+
+		if (done == piece->length)
+			return;
+		if (!is_being_unmapped(piece->process, stop)) {
+			lose_write(queue, piece, stop);
+			return;
+		}
+		done = MIN(piece->length, align_up(stop + 1, getpagesize()) - piece->address);
+		piece->address += done;
+		piece->buf += done;
+		piece->length -= done;
 	}
 }
 
+static void consume(struct iovec **vector, size_t length)
+{
+	(*vector)->iov_base = (char *)(*vector)->iov_base + length;
+	(*vector)->iov_len -= length;
+	if (!(*vector)->iov_len)
+		++*vector;
+}
+
+/* Moves the bytes of the lane that come after the first `done`, a piece at a time. */
 static void finish_by_file(struct dma_queue *queue, struct dma_lane *lane, size_t done, bool write)
 {
+	const struct dma_part *part = lane->parts, *last_part = part + lane->part_count - 1;
 	struct iovec *local = lane->local, *remote = lane->remote;
 
-	while (remote < lane->remote + lane->remotes) {
-		size_t piece = MIN(local->iov_len, remote->iov_len);
+	for (size_t at = 0, length; at < lane->length; at += length) {
+		struct piece piece = { .process = lane->target->process,
+				       .address = (uintptr_t)remote->iov_base,
+				       .buf = local->iov_base };
 
-		if (done) {
-			piece = MIN(piece, done);
-			done -= piece;
+		length = MIN(local->iov_len, remote->iov_len);
+		if (at < done) {
+			length = MIN(length, done - at);
+		} else if (!write) {
+			piece.length = length;
+			read_piece(queue, &piece);
 		} else {
-			copy_by_file(queue, lane->target->process, (uintptr_t)remote->iov_base,
-				     local->iov_base, piece, write);
+			while (part < last_part && part[1].start <= at)
+				part++;
+			if (part < last_part)
+				length = MIN(length, part[1].start - at);
+			piece.length = length;
+			piece.origin = part->origin;
+			write_piece(queue, &piece);
 		}
-		*local = (struct iovec){ (char *)local->iov_base + piece, local->iov_len - piece };
-		*remote =
-			(struct iovec){ (char *)remote->iov_base + piece, remote->iov_len - piece };
-		local += !local->iov_len;
-		remote += !remote->iov_len;
+		consume(&local, length);
+		consume(&remote, length);
 	}
 }
 
 /*
  * A pid outlives its address space. The call takes the address space once, and stops at the first
- * bad vector, so with the guard first it moves nothing after an exec.
+ * bad vector, so with the guard first it moves nothing after an exec. Returns the bytes moved.
  */
-static ssize_t copy_by_pid(struct dma_lane *lane, bool write)
+static size_t copy_by_pid(struct dma_lane *lane, bool write)
 {
 	const struct process *process = lane->target->process;
 	uint8_t byte = 0;
 	ssize_t done;
 
+	if (process->stopped || lane->target->by_file)
+		return 0;
 	lane->local_guard = (struct iovec){ &byte, sizeof(byte) };
 	lane->remote_guard = (struct iovec){ (void *)(uintptr_t)process->exec_guard, sizeof(byte) };
 	done = (write ? process_vm_writev :
 			process_vm_readv)(process->pid, lane->guarded_local, 1 + lane->locals,
 					  lane->guarded_remote, 1 + lane->remotes, 0);
-	return done > 0 ? done - (ssize_t)sizeof(byte) : done;
+	if (done > 0)
+		return done - sizeof(byte);
+	lane->target->by_file = done < 0 && errno != EFAULT && errno != ENOMEM;
+	return 0;
 }
 
 /*
  * The file needs no guard, and for one or two small vectors it is quicker than a single call by
  * pid. That makes up for most of what the guard costs a small message's other transfers.
  */
-static bool read_few_by_file(const struct dma_lane *lane, size_t total)
+static bool read_few_by_file(const struct dma_lane *lane)
 {
-	if (lane->locals > 2 || lane->remotes != lane->locals || total > 4 * KiB ||
-	    lane->local->iov_len != lane->remote->iov_len)
+	const struct process *process = lane->target->process;
+
+	if (lane->locals > 2 || lane->remotes != lane->locals || lane->length > 4 * KiB ||
+	    lane->local->iov_len != lane->remote->iov_len || process->stopped)
 		return false;
 	for (unsigned int i = 0; i < lane->locals; i++)
-		if (process_read(lane->target->process, (uintptr_t)lane->remote[i].iov_base,
+		if (process_read(process, (uintptr_t)lane->remote[i].iov_base,
 				 lane->local[i].iov_base, lane->local[i].iov_len))
 			return false;
 	return true;
 }
 
-static void run_lane(struct dma_queue *queue, struct dma_lane *lane, bool write)
+static void empty_lane(struct dma_lane *lane)
 {
-	struct dma_target *target = lane->target;
-	size_t total = 0;
-	ssize_t done = 0;
-
-	for (unsigned int i = 0; i < lane->remotes; i++)
-		total += lane->remote[i].iov_len;
-	if (total && !target->process->stopped && !target->by_file)
-		done = !write && read_few_by_file(lane, total) ? (ssize_t)total :
-								 copy_by_pid(lane, write);
-	if (unlikely(done != (ssize_t)total)) {
-		target->by_file |= done < 0 && errno != EFAULT && errno != ENOMEM;
-		finish_by_file(queue, lane, MAX(done, 0), write);
-	}
-	lane->locals = lane->remotes = 0;
-}
-
-static void run_lanes(struct dma_queue *queue, struct dma_lanes *lanes, bool write)
-{
-	for (unsigned int i = 0; i < lanes->count; i++)
-		run_lane(queue, &lanes->lanes[i], write);
-	lanes->count = 0;
+	lane->locals = lane->remotes = lane->part_count = 0;
+	lane->length = 0;
 }
 
 void dma_flush_reads(struct dma_queue *queue)
 {
-	run_lanes(queue, &queue->reads, false);
+	for (unsigned int i = 0; i < queue->reads.count; i++) {
+		struct dma_lane *lane = &queue->reads.lanes[i];
+		size_t done = read_few_by_file(lane) ? lane->length : copy_by_pid(lane, false);
+
+		if (unlikely(done != lane->length))
+			finish_by_file(queue, lane, done, false);
+		empty_lane(lane);
+	}
+	queue->reads.count = 0;
 }
 
 static inline struct dma_lane *find_lane(struct dma_lanes *lanes, const struct dma_target *target)
@@ -154,36 +208,119 @@ static inline struct dma_lane *find_lane(struct dma_lanes *lanes, const struct d
 	return NULL;
 }
 
-static void join_lanes(struct dma_lane *to, struct dma_lane *from)
+/* One call for both lanes. `completions` keeps its vectors, in case that stops short. */
+static size_t copy_with_completions(struct dma_lane *data, const struct dma_lane *completions)
 {
-	memcpy(to->local + to->locals, from->local, from->locals * sizeof(struct iovec));
-	memcpy(to->remote + to->remotes, from->remote, from->remotes * sizeof(struct iovec));
-	to->locals += from->locals;
-	to->remotes += from->remotes;
-	from->locals = from->remotes = 0;
+	size_t done;
+
+	memcpy(data->local + data->locals, completions->local,
+	       completions->locals * sizeof(struct iovec));
+	memcpy(data->remote + data->remotes, completions->remote,
+	       completions->remotes * sizeof(struct iovec));
+	data->locals += completions->locals;
+	data->remotes += completions->remotes;
+	done = copy_by_pid(data, true);
+	data->locals -= completions->locals;
+	data->remotes -= completions->remotes;
+	return done;
+}
+
+/* Returns how many bytes of `completions`, which may be NULL, have been written too. */
+static size_t write_lane(struct dma_queue *queue, struct dma_lane *lane,
+			 const struct dma_lane *completions)
+{
+	size_t length = lane->length, done = 0;
+
+	/* After a failure, the writes of the streams that have failed must be picked out. */
+	if (!queue->failure_count)
+		done = completions ? copy_with_completions(lane, completions) :
+				     copy_by_pid(lane, true);
+	if (unlikely(done < length))
+		finish_by_file(queue, lane, done, true);
+	empty_lane(lane);
+	return done > length ? done - length : 0;
+}
+
+static void withhold_completions(struct dma_queue *queue)
+{
+	for (unsigned int i = 0; i < queue->completions.count; i++) {
+		struct dma_lane *lane = &queue->completions.lanes[i];
+		uint32_t step = lane->parts->origin.step;
+
+		if (!queue->withholding || step < queue->first_withheld)
+			queue->first_withheld = step;
+		queue->withholding = true;
+		empty_lane(lane);
+	}
+}
+
+/* The first `done` bytes of `joined`, which may be NULL, went with the data. */
+static void write_completions(struct dma_queue *queue, struct dma_lane *joined, size_t done)
+{
+	for (unsigned int i = 0; i < queue->completions.count; i++) {
+		struct dma_lane *lane = &queue->completions.lanes[i];
+
+		if (lane != joined) {
+			write_lane(queue, lane, NULL);
+			continue;
+		}
+		if (unlikely(done < lane->length))
+			finish_by_file(queue, lane, done, true);
+		empty_lane(lane);
+	}
 }
 
 void dma_flush_writes(struct dma_queue *queue)
 {
-	if (queue->writes.count) {
-		struct dma_lane *last = &queue->writes.lanes[queue->writes.count - 1];
-		struct dma_lane *completions = find_lane(&queue->completions, last->target);
+	struct dma_lane *joined = NULL;
+	size_t joined_done = 0;
 
-		if (completions)
-			join_lanes(last, completions);
+	for (unsigned int i = 0; i < queue->writes.count; i++) {
+		struct dma_lane *lane = &queue->writes.lanes[i];
+
+		if (i + 1 == queue->writes.count)
+			joined = find_lane(&queue->completions, lane->target);
+		joined_done = write_lane(queue, lane, joined);
 	}
-	run_lanes(queue, &queue->writes, true);
-	run_lanes(queue, &queue->completions, true);
+	if (unlikely(queue->failure_count))
+		withhold_completions(queue);
+	else
+		write_completions(queue, joined, joined_done);
+	queue->writes.count = queue->completions.count = 0;
 	queue->write_copies.used = queue->completion_copies.used = 0;
 }
 
-/* One with room for two more vectors on each side, or NULL. */
-static inline struct dma_lane *open_lane(struct dma_lanes *lanes, struct dma_target *target)
+bool dma_take_loss(struct dma_queue *queue, struct dma_loss *loss)
+{
+	const struct dma_failure *failure;
+
+	if (!queue->failure_count)
+		return false;
+	loss->withheld = queue->withholding;
+	if (queue->withholding) {
+		queue->withholding = false;
+		loss->step = queue->first_withheld;
+		return true;
+	}
+	failure = &queue->failures[--queue->failure_count];
+	loss->step = failure->origin.step;
+	loss->why = failure->why;
+	return true;
+}
+
+/* One with room for a transfer to `address`, or NULL. */
+static inline struct dma_lane *open_lane(struct dma_lanes *lanes, struct dma_target *target,
+					 uint64_t address)
 {
 	struct dma_lane *lane = find_lane(lanes, target);
+	/* Room is left for a transfer that ends a word, which a flush would cut in two. */
+	unsigned int needed = address % DMA_WORD ? TRANSFER_VECTORS : 2 * TRANSFER_VECTORS;
 
-	if (lane)
-		return MAX(lane->locals, lane->remotes) + 2 <= DMA_LANE_VECTORS ? lane : NULL;
+	if (lane) {
+		unsigned int used = MAX(MAX(lane->locals, lane->remotes), lane->part_count);
+
+		return used + needed <= DMA_LANE_VECTORS ? lane : NULL;
+	}
 	if (lanes->count == DMA_LANES)
 		return NULL;
 	lane = &lanes->lanes[lanes->count++];
@@ -191,22 +328,53 @@ static inline struct dma_lane *open_lane(struct dma_lanes *lanes, struct dma_tar
 	return lane;
 }
 
-static inline void append(struct iovec *vectors, unsigned int *count, uintptr_t base, size_t length,
-			  bool apart)
+static inline bool is_continued(const struct iovec *vectors, unsigned int count, uintptr_t base)
 {
-	if (!apart && *count &&
-	    (uintptr_t)vectors[*count - 1].iov_base + vectors[*count - 1].iov_len == base)
+	return count && (uintptr_t)vectors[count - 1].iov_base + vectors[count - 1].iov_len == base;
+}
+
+static inline void append(struct iovec *vectors, unsigned int *count, uintptr_t base, size_t length,
+			  bool joins)
+{
+	if (joins)
 		vectors[*count - 1].iov_len += length;
 	else
 		vectors[(*count)++] = (struct iovec){ (void *)base, length };
 }
 
-/* With `ordered`, these bytes become visible after those that are already in the lane. */
-static inline void add_to_lane(struct dma_lane *lane, uint64_t address, const void *buf,
+/*
+ * The kernel's copy keeps the client's words whole only if it starts at one. So a local vector that
+ * starts inside a word ends with that word. With `ordered`, the bytes become visible after those
+ * that are already in the lane.
+ */
+static inline void add_to_lane(struct dma_lane *lane, uint64_t address, const uint8_t *buf,
 			       size_t length, bool ordered)
 {
-	append(lane->local, &lane->locals, (uintptr_t)buf, length, ordered);
-	append(lane->remote, &lane->remotes, address, length, ordered && !STORES_ARE_ORDERED);
+	bool joins_remote = is_continued(lane->remote, lane->remotes, address) &&
+			    (!ordered || STORES_ARE_ORDERED);
+	bool joins_local =
+		!ordered && joins_remote && is_continued(lane->local, lane->locals, (uintptr_t)buf);
+	uint64_t start = joins_local ? address - lane->local[lane->locals - 1].iov_len : address;
+	size_t first = length;
+
+	if (unlikely(start % DMA_WORD))
+		first = MIN(length, align_up(start, DMA_WORD) - address);
+	append(lane->remote, &lane->remotes, address, length, joins_remote);
+	append(lane->local, &lane->locals, (uintptr_t)buf, first, joins_local);
+	if (unlikely(first < length))
+		append(lane->local, &lane->locals, (uintptr_t)buf + first, length - first, false);
+	lane->length += length;
+}
+
+/* Gives the last `length` bytes a vector of their own, unless they have one. */
+static inline void split_last(struct iovec *vectors, unsigned int *count, size_t length)
+{
+	struct iovec *last = &vectors[*count - 1];
+
+	if (last->iov_len <= length)
+		return;
+	last->iov_len -= length;
+	append(vectors, count, (uintptr_t)last->iov_base + last->iov_len, length, false);
 }
 
 void dma_queue_read(struct dma_queue *queue, struct dma_target *target, uint64_t address, void *buf,
@@ -214,9 +382,20 @@ void dma_queue_read(struct dma_queue *queue, struct dma_target *target, uint64_t
 {
 	struct dma_lane *lane;
 
-	while (unlikely(!(lane = open_lane(&queue->reads, target))))
+	while (unlikely(!(lane = open_lane(&queue->reads, target, address))))
 		dma_flush_reads(queue);
 	add_to_lane(lane, address, buf, length, false);
+}
+
+static inline void note_origin(struct dma_lane *lane, struct dma_origin origin)
+{
+	if (lane->part_count) {
+		const struct dma_origin *last = &lane->parts[lane->part_count - 1].origin;
+
+		if (last->step == origin.step && last->stream == origin.stream)
+			return;
+	}
+	lane->parts[lane->part_count++] = (struct dma_part){ lane->length, origin };
 }
 
 void dma_queue_write(struct dma_queue *queue, struct dma_target *target, uint64_t address,
@@ -225,21 +404,22 @@ void dma_queue_write(struct dma_queue *queue, struct dma_target *target, uint64_
 	bool completion = flags & DMA_COMPLETION, copy = flags & (DMA_COPY | DMA_COMPLETION);
 	struct dma_lanes *lanes = completion ? &queue->completions : &queue->writes;
 	struct dma_copies *copies = completion ? &queue->completion_copies : &queue->write_copies;
+	size_t in_last_word = (address + length - 1) % DMA_WORD + 1;
 	struct dma_lane *lane;
 
 	if (copy && length > sizeof(copies->bytes) - copies->used)
 		dma_flush_writes(queue);
-	while (unlikely(!(lane = open_lane(lanes, target))))
+	while (unlikely(!(lane = open_lane(lanes, target, address))))
 		dma_flush_writes(queue);
 	if (copy) {
 		buf = memcpy(copies->bytes + copies->used, buf, length);
 		copies->used += length;
 	}
-	if (!(flags & DMA_RELEASE)) {
-		add_to_lane(lane, address, buf, length, completion);
+	note_origin(lane, queue->host->origin);
+	add_to_lane(lane, address, buf, length, completion);
+	if (!(flags & DMA_RELEASE))
 		return;
-	}
-	if (length > 1)
-		add_to_lane(lane, address, buf, length - 1, false);
-	add_to_lane(lane, address + length - 1, (const char *)buf + length - 1, 1, true);
+	split_last(lane->local, &lane->locals, in_last_word);
+	if (!STORES_ARE_ORDERED)
+		split_last(lane->remote, &lane->remotes, in_last_word);
 }

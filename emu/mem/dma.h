@@ -16,9 +16,17 @@ struct dma_target {
 	bool by_file; /* process_vm_* is denied, so all goes through /proc/pid/mem */
 };
 
+/* The bytes of a lane from `start` on have this origin. */
+struct dma_part {
+	size_t start;
+	struct dma_origin origin;
+};
+
 struct dma_lane {
 	struct dma_target *target;
-	unsigned int locals, remotes;
+	unsigned int locals, remotes, part_count;
+	size_t length;
+	struct dma_part parts[DMA_LANE_VECTORS];
 	union {
 		struct iovec guarded_local[IOV_MAX];
 		struct {
@@ -43,18 +51,32 @@ struct dma_copies {
 	uint8_t bytes[32 * KiB];
 };
 
+struct dma_failure {
+	struct dma_origin origin;
+	struct refusal why;
+};
+
 /* All zeros, with `host` set, is an empty queue. */
 struct dma_queue {
 	struct host *host;
-	int read_error;
 	struct dma_lanes reads, writes, completions;
 	struct dma_copies write_copies, completion_copies;
+
+	/* These outlast the flushes that a full queue makes by itself. */
+	const void *unread; /* the place of the first byte that could not be read, or NULL */
+	struct refusal read_failure;
+	bool withholding;
+	uint32_t first_withheld; /* a step */
+	unsigned int failure_count;
+	struct dma_failure failures[DMA_STEPS_MAX]; /* one for each stream that has lost a write */
 };
 
 void dma_queue_read(struct dma_queue *queue, struct dma_target *target, uint64_t address, void *buf,
 		    size_t length);
 void dma_queue_write(struct dma_queue *queue, struct dma_target *target, uint64_t address,
 		     const void *buf, size_t length, unsigned int flags);
-/* A read that fails leaves zeros, and sets read_error. */
+/* A read that fails leaves zeros, and sets `unread`. */
 void dma_flush_reads(struct dma_queue *queue);
 void dma_flush_writes(struct dma_queue *queue);
+/* As host_ops describes. */
+bool dma_take_loss(struct dma_queue *queue, struct dma_loss *loss);

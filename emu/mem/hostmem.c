@@ -16,7 +16,8 @@ struct hostmem {
 		struct space *space;
 		uint64_t bus, length;
 	} fault;
-	uint64_t epoch; /* changes at each sync; within one, mappings are taken to stand */
+	uint64_t epoch;	    /* changes at each sync; within one, mappings are taken to stand */
+	const void *unread; /* as of the last sync of reads */
 	struct dma_queue queue;
 };
 
@@ -171,13 +172,22 @@ int hostmem_write(struct hostmem *mem, uint64_t bus, const void *buf, size_t len
 
 int hostmem_sync_reads(struct hostmem *mem)
 {
-	int err;
-
 	dma_flush_reads(&mem->queue);
 	mem->epoch++;
-	err = mem->queue.read_error;
-	mem->queue.read_error = 0;
-	return err;
+	mem->unread = mem->queue.unread;
+	mem->queue.unread = NULL;
+	return mem->unread ? -EFAULT : 0;
+}
+
+const void *hostmem_read_failure(struct hostmem *mem, struct refusal *why)
+{
+	*why = mem->queue.read_failure;
+	return mem->unread;
+}
+
+bool hostmem_take_loss(struct hostmem *mem, struct dma_loss *loss)
+{
+	return dma_take_loss(&mem->queue, loss);
 }
 
 void hostmem_sync_writes(struct hostmem *mem)

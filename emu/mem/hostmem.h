@@ -16,6 +16,8 @@ int hostmem_write(struct hostmem *mem, uint64_t bus, const void *buf, size_t len
 		  unsigned int flags);
 int hostmem_sync_reads(struct hostmem *mem);
 void hostmem_sync_writes(struct hostmem *mem);
+const void *hostmem_read_failure(struct hostmem *mem, struct refusal *why);
+bool hostmem_take_loss(struct hostmem *mem, struct dma_loss *loss);
 
 /* The rest is about pages that a process releases, as in stale.h, and needs the NIC's lock. */
 

@@ -3,6 +3,7 @@ libnic_a_SOURCES += \
 	hw/core/cq.c hw/core/cq.h \
 	hw/core/cq_commands.c \
 	hw/core/group.c \
+	hw/core/journal.c hw/core/journal.h \
 	hw/core/model.c \
 	hw/core/nic.c hw/core/nic.h \
 	hw/core/objects.c hw/core/objects.h \

@@ -74,10 +74,11 @@ static void mark_written(struct cq *cq)
 	}
 }
 
-static void write_completion(struct cq *cq, const struct completion *c)
+void cq_write_entry(struct cq *cq, const struct completion *c)
 {
 	struct nic *nic = cq->nic;
 	struct refusal why;
+	int err;
 
 	if (cq->overrun)
 		return;
@@ -93,7 +94,10 @@ static void write_completion(struct cq *cq, const struct completion *c)
 			   cq->producer & (cq->depth - 1), wr_opcode_name(c->opcode),
 			   c->is_recv ? "into receive" : "from send", c->index,
 			   wc_status_name(c->status), c->byte_len);
-	if (nic->engine->write_cqe(cq, c)) {
+	journal_begin_completion(cq, c);
+	err = nic->engine->write_cqe(cq, c);
+	journal_end(nic);
+	if (err) {
 		refuse(&why, "cqe-unwritable", EFAULT,
 		       "entry %u of its ring is at a bus address with no page",
 		       cq->producer & (cq->depth - 1));
@@ -106,6 +110,12 @@ static void write_completion(struct cq *cq, const struct completion *c)
 	mark_written(cq);
 }
 
+void cq_take_back_entry(struct cq *cq)
+{
+	cq->producer--;
+	cq->room += !cq->ignore_overrun;
+}
+
 static void release_late(struct timer *timer)
 {
 	struct cq *cq = container_of(timer, struct cq, late_timer);
@@ -113,7 +123,8 @@ static void release_late(struct timer *timer)
 
 	while ((late = STAILQ_FIRST(&cq->late)) && late->due <= cq->nic->now) {
 		STAILQ_REMOVE_HEAD(&cq->late, link);
-		write_completion(cq, &late->completion);
+		journal_make_room(cq->nic);
+		cq_write_entry(cq, &late->completion);
 		free(late);
 	}
 	if (cq->overrun)
@@ -136,17 +147,28 @@ static void hold_back(struct cq *cq, const struct completion *c, uint64_t delay)
 	STAILQ_INSERT_TAIL(&cq->late, late, link);
 }
 
-void cq_complete(struct cq *cq, struct completion *completion)
+void cq_add_entry(struct cq *cq, const struct completion *completion, uint64_t delay)
 {
-	uint64_t delay = unlikely(cq->nic->faults) && !completion->qp->manages_keys ?
-				 fault_completion_delay(completion->qp) :
-				 0;
-
-	completion->timestamp = cq->nic->host->ops->now(cq->nic->host);
 	if (unlikely(delay || !STAILQ_EMPTY(&cq->late)) && !cq->overrun)
 		hold_back(cq, completion, delay);
 	else
-		write_completion(cq, completion);
+		cq_write_entry(cq, completion);
+}
+
+void cq_complete(struct cq *cq, struct completion *completion)
+{
+	struct nic *nic = cq->nic;
+	uint64_t delay = 0;
+
+	if (unlikely(nic->faults) && !completion->qp->privileged)
+		delay = fault_completion_delay(completion->qp);
+	/* One that is held back is out of the journal's reach, so its status must be final. */
+	if (unlikely(delay || !STAILQ_EMPTY(&cq->late)))
+		journal_sync(nic);
+	journal_make_room(nic);
+	completion->timestamp = nic->host->ops->now(nic->host);
+	if (journal_amend(completion))
+		cq_add_entry(cq, completion, delay);
 }
 
 /* Drops those that `keep` does not want. */

@@ -43,6 +43,11 @@ void cq_remove(struct cq *cq);
 /* Asks for one event. `unread` entries lie past the consumer index of the doorbell. */
 void cq_arm(struct cq *cq, bool solicited_only, uint32_t unread);
 void cq_complete(struct cq *cq, struct completion *completion);
+/* For the journal. The first puts an entry behind any that are held back, and the second before. */
+void cq_add_entry(struct cq *cq, const struct completion *completion, uint64_t delay);
+void cq_write_entry(struct cq *cq, const struct completion *completion);
+/* The latest entry has not reached the ring, and never will. */
+void cq_take_back_entry(struct cq *cq);
 /* Raises IBV_EVENT_CQ_ERR, and fails the QPs that complete into it. */
 void cq_fail(struct cq *cq, const struct refusal *why);
 /* Drops the completions of a QP that a fault rule is still holding back. */

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "hw/core/cq.h"
+#include "hw/core/journal.h"
 #include "hw/core/port.h"
 #include "hw/core/qp.h"
 #include "hw/fault/match.h"
@@ -31,6 +32,7 @@ struct nic *nic_new(const struct nic_config *config, struct host *host, struct l
 		.gids = xzalloc(config->model.gid_tbl_len * sizeof(*nic->gids)),
 		.mkeys = mkeys_new(),
 		.burst = xzalloc(sizeof(*nic->burst)),
+		.journal = journal_new(),
 	};
 	link_attach(link, &port_link_ops, nic);
 	pthread_mutex_init(&nic->lock, NULL);
@@ -64,6 +66,7 @@ void nic_free(struct nic *nic)
 	id_table_fini(&nic->srqs);
 	pthread_mutex_destroy(&nic->lock);
 	pthread_mutex_destroy(&nic->turnstile);
+	free(nic->journal);
 	free(nic->burst);
 	free(nic->gids);
 	free(nic);
@@ -145,7 +148,7 @@ void nic_unlock(struct nic *nic)
 
 void nic_sync(struct nic *nic)
 {
-	nic->host->ops->sync_writes(nic->host);
+	journal_sync(nic);
 	cq_notify_written(nic);
 }
 

@@ -48,6 +48,7 @@ struct nic {
 	LIST_HEAD(, group) groups;
 	uint32_t group_count, attachments;
 	struct burst *burst;
+	struct journal *journal;
 };
 
 /* Makes the queued DMA writes, then raises the completion events that are due. */

@@ -256,6 +256,7 @@ static void receive(void *context, const struct route *route, const struct packe
 	}
 	/* The queued writes point into the payloads. */
 	nic_sync(nic);
+	journal_fail_qps(nic);
 }
 
 static void dropped(void *context, enum link_drop kind, uint32_t qpn, const char *why)

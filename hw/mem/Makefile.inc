@@ -5,4 +5,5 @@ libnic_a_SOURCES += \
 	hw/mem/mkey.c hw/mem/mkey.h \
 	hw/mem/mkey_commands.c \
 	hw/mem/mkey_table.c \
-	hw/mem/sgl.c hw/mem/sgl.h
+	hw/mem/sgl.c hw/mem/sgl.h \
+	hw/mem/words.c hw/mem/words.h

@@ -99,3 +99,15 @@ int mtt_fetch(struct host *host, const struct mtt *mtt, uint64_t offset, void *b
 
 	return queued ?: done;
 }
+
+const void *dma_finish_reads(struct host *host, const void *buf, struct refusal *why)
+{
+	struct refusal ignored;
+
+	if (!host->ops->sync_reads(host))
+		return NULL;
+	if (host->ops->read_failure)
+		return host->ops->read_failure(host, why ? why : &ignored);
+	refuse(why, "memory-out-of-reach", EFAULT, "the memory is gone");
+	return buf;
+}

@@ -16,3 +16,8 @@ int mtt_write(struct host *host, const struct mtt *mtt, uint64_t offset, const v
 	      size_t length, unsigned int flags);
 /* Reads now, along with the reads already queued. */
 int mtt_fetch(struct host *host, const struct mtt *mtt, uint64_t offset, void *buf, size_t length);
+/*
+ * Performs the queued reads, whose buffers start at `buf`. Returns NULL, or else the first byte
+ * that was not read, and the cause in `why` unless that is NULL.
+ */
+const void *dma_finish_reads(struct host *host, const void *buf, struct refusal *why);

@@ -25,7 +25,7 @@ static struct cursor cursor_at(const struct sgl *sgl, uint64_t offset, uint64_t 
 		.sge = sgl->sge,
 		.skip = offset,
 		.left = length,
-		.piece = { .qp = sgl->qp, .pd = sgl->pd, .rights = rights },
+		.piece = { .qp = sgl->qp, .pd = sgl->pd, .rights = sgl->remote_rights ?: rights },
 	};
 }
 

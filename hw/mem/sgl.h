@@ -8,6 +8,7 @@ struct sgl {
 	uint32_t pd;
 	uint32_t count;
 	const struct sge *sge;
+	unsigned int remote_rights; /* if any, the one SGE is a peer's range, with an rkey */
 };
 
 uint64_t sgl_length(const struct sge *sge, uint32_t count);

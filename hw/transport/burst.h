@@ -1,6 +1,7 @@
 /* The packets that one QP sends in one turn. Their payloads are read from the host together. */
 #pragma once
 
+#include "hw/mem/words.h"
 #include "wire/packet.h"
 
 struct qp;
@@ -13,7 +14,10 @@ struct burst {
 	size_t used;
 	size_t limit; /* no packet starts past this many bytes */
 	struct packet packets[BURST_PACKETS];
-	uint8_t data[BURST_BYTES];
+	/* If the burst ends inside a word, the rest of that is read with it, and then copied here.
+	 */
+	struct split_word *read_ahead;
+	uint8_t data[BURST_BYTES + DMA_WORD];
 };
 
 /* How many more packets of `size` payload bytes fit. */
@@ -33,6 +37,17 @@ static inline uint8_t *burst_reserve(struct burst *burst, size_t length)
 	return burst->data + burst->used - length;
 }
 
+/*
+ * Queues the reading of `length` bytes of the list into the burst's next payload bytes. `ahead` has
+ * what the burst before has read of them, and gets what this one reads past them.
+ */
+int burst_read(const struct sgl *sgl, uint64_t offset, uint32_t length, struct split_word *ahead,
+	       struct refusal *why);
+/*
+ * Completes the payload reads. If one fails, this cuts the burst before that packet and returns how
+ * many packets it has cut off, which still follow the others in the array.
+ */
+unsigned int burst_finish_reads(struct qp *qp, struct refusal *why);
 /* Adds a packet with the QP's BTH. The caller fills in the rest. */
 struct packet *burst_add(struct qp *qp, enum operation operation, uint32_t psn);
 /*
@@ -41,7 +56,7 @@ struct packet *burst_add(struct qp *qp, enum operation operation, uint32_t psn);
  */
 struct packet *burst_segment(struct qp *qp, const uint8_t *payload, uint32_t length, uint32_t mtu,
 			     enum operation middle);
-/* Completes the payload reads, sends the packets and empties the burst. */
+/* Sends the packets, whose reads are complete, and empties the burst. */
 void burst_send(struct qp *qp, const struct route *route);
 
 /* Every message has at least one packet. */

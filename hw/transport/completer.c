@@ -104,6 +104,7 @@ void requester_flush(struct qp *qp)
 	req->unacked_psn = req->next_psn = req->fresh_psn;
 	req->may_fetch = false;
 	req->resume_at = 0;
+	req->split.length = 0;
 	timer_stop(&qp->nic->timers, &req->timer);
 	peer_leave(qp);
 }
@@ -286,16 +287,18 @@ static void retry_gap(struct qp *qp, enum counter counter)
 static void receive_rnr(struct qp *qp, struct send_wr *wr, uint8_t code)
 {
 	struct requester *req = &qp->req;
+	bool takes_receive = wr->opcode != WR_WRITE && !wr_has_response(wr);
 
 	if (req->rnr_wait)
 		return;
 	nic_count(qp->nic, COUNTER_rnr_nak_retry_err);
 	if (qp->attr.rnr_retry != RNR_RETRY_FOREVER && req->rnr_retries == qp->attr.rnr_retry) {
-		send_wr_fail(
-			wr, IBV_WC_RNR_RETRY_EXC_ERR, "rnr-retry-exceeded",
-			"%s found no receive posted on QP %#x at %s (rnr_retry %u; 7 waits for ever)",
-			wr_opcode_name(wr->opcode), qp->attr.dest_qpn,
-			gid_format(&qp->attr.route.dst).text, qp->attr.rnr_retry);
+		send_wr_fail(wr, IBV_WC_RNR_RETRY_EXC_ERR, "rnr-retry-exceeded",
+			     "%s found %s on QP %#x at %s (rnr_retry %u; 7 waits for ever)",
+			     wr_opcode_name(wr->opcode),
+			     takes_receive ? "no receive posted" : "a slow page fault",
+			     qp->attr.dest_qpn, gid_format(&qp->attr.route.dst).text,
+			     qp->attr.rnr_retry);
 		requester_retire(qp);
 		return;
 	}
@@ -337,8 +340,29 @@ static void receive_nak(struct qp *qp, struct send_wr *wr, uint8_t syndrome)
 	requester_retire(qp);
 }
 
-static void place_response(struct qp *qp, struct send_wr *wr, uint64_t offset, const void *data,
-			   uint32_t length, unsigned int dma_flags)
+/* `psn` is that of the first packet. */
+static int write_response(struct qp *qp, const struct send_wr *wr, uint32_t psn, const void *data,
+			  uint32_t length, struct refusal *why)
+{
+	struct requester *req = &qp->req;
+	struct sgl sgl = requester_sgl(qp, wr);
+	uint64_t offset = (uint64_t)wr_packet_index(wr, psn) * qp->attr.mtu;
+	int err;
+
+	if (!journal_begin_response(qp, wr, psn))
+		return 0;
+	if (wr->opcode == WR_READ)
+		err = words_write(&sgl, &req->split, offset, data, length,
+				  offset + length == wr->length, why);
+	else
+		err = sgl_write(&sgl, 0, data, length, DMA_COPY, why);
+	journal_end(qp->nic);
+	return err;
+}
+
+/* False if the response must be asked for again, once a page fault has been served. */
+static bool place_response(struct qp *qp, struct send_wr *wr, uint32_t psn, const void *data,
+			   uint32_t length)
 {
 	struct sgl sgl = requester_sgl(qp, wr);
 	struct refusal why;
@@ -347,14 +371,23 @@ static void place_response(struct qp *qp, struct send_wr *wr, uint64_t offset, c
 	if (wr->flags & WR_TO_CQE) {
 		err = sgl_check(&sgl, wr->length, &why);
 		if (length)
-			memcpy(wr->data + offset, data, length);
+			memcpy(wr->data + (uint64_t)wr_packet_index(wr, psn) * qp->attr.mtu, data,
+			       length);
 	} else {
-		err = sgl_write(&sgl, offset, data, length, dma_flags, &why);
+		err = write_response(qp, wr, psn, data, length, &why);
+	}
+	if (err == -EAGAIN) {
+		qp->req.timeouts = qp->req.gaps = 0;
+		qp->req.rewound = true;
+		go_back(&qp->req);
+		requester_wait_for_page(qp);
+		return false;
 	}
 	if (err) {
 		refusal_prefix(&why, "%s cannot write its buffer: ", wr_opcode_name(wr->opcode));
 		send_wr_refuse(wr, IBV_WC_LOC_PROT_ERR, &why);
 	}
+	return true;
 }
 
 /* A READ response or an atomic's result, for the oldest PSN. */
@@ -365,21 +398,24 @@ static void receive_data(struct qp *qp, struct send_wr *wr, const struct packet 
 	uint32_t index = wr_packet_index(wr, packet->psn);
 	uint64_t offset = (uint64_t)index * qp->attr.mtu;
 	uint32_t expected = MIN(wr->length - offset, qp->attr.mtu);
+	bool taken = true;
 
 	if (!wr_has_response(wr) || (wr->opcode == WR_READ) != !!(desc->flags & MSG_READ) ||
 	    (index + 1 == wr->psn_count && !(desc->flags & MSG_LAST)))
 		send_wr_fail(wr, IBV_WC_BAD_RESP_ERR, "wrong-response", "%s was answered with %s",
 			     wr_opcode_name(wr->opcode), desc->name);
 	else if (wr->opcode != WR_READ)
-		place_response(qp, wr, 0, &packet->original, sizeof(packet->original), DMA_COPY);
+		taken = place_response(qp, wr, packet->psn, &packet->original,
+				       sizeof(packet->original));
 	else if (packet->length != expected)
 		send_wr_fail(
 			wr, IBV_WC_LOC_LEN_ERR, "wrong-response-length",
 			"RDMA READ got a response of %u bytes where %u were due; both QPs need the same path MTU, %u here",
 			packet->length, expected, qp->attr.mtu);
 	else
-		place_response(qp, wr, offset, packet->payload, expected,
-			       index + 1 == wr->psn_count ? DMA_RELEASE : 0);
+		taken = place_response(qp, wr, packet->psn, packet->payload, expected);
+	if (!taken)
+		return;
 	if (wr->status) {
 		requester_retire(qp);
 		return;
@@ -438,7 +474,6 @@ bool requester_receive_run(struct qp *qp, const struct packet *first, uint32_t c
 	struct requester *req = &qp->req;
 	struct send_wr *wr = STAILQ_FIRST(&req->queue);
 	struct refusal ignored;
-	struct sgl sgl;
 	uint32_t index;
 
 	if (first->psn != req->unacked_psn ||
@@ -446,10 +481,8 @@ bool requester_receive_run(struct qp *qp, const struct packet *first, uint32_t c
 	    wr->status || wr->flags & WR_TO_CQE)
 		return false;
 	index = wr_packet_index(wr, first->psn);
-	sgl = requester_sgl(qp, wr);
 	if (index + count >= wr->psn_count ||
-	    sgl_write(&sgl, (uint64_t)index * first->length, first->payload,
-		      (uint64_t)count * first->length, 0, &ignored))
+	    write_response(qp, wr, first->psn, first->payload, count * first->length, &ignored))
 		return false;
 	progress(qp, wr, count);
 	return true;

@@ -24,6 +24,20 @@ void ud_address(const struct qp *qp, const struct send_wr *wr, struct packet *pa
 	packet->qkey = wr->ud.qkey & QKEY_CONTROLLED ? own_qkey(qp) : wr->ud.qkey;
 }
 
+/* The GRH is apart from the payload, unless a word lies across the two. */
+static int write_datagram(const struct sgl *sgl, const uint8_t *grh, const struct packet *packet,
+			  struct refusal *why)
+{
+	struct split_word split = { 0 };
+	unsigned int kept = packet->length ? word_bytes_before(sgl, GRH_SIZE) : 0;
+	int err = sgl_write(sgl, 0, grh, GRH_SIZE - kept, DMA_COPY, why);
+
+	split.length = kept;
+	memcpy(split.bytes, grh + GRH_SIZE - kept, kept);
+	return err ? err :
+		     words_write(sgl, &split, GRH_SIZE, packet->payload, packet->length, true, why);
+}
+
 static enum ibv_wc_status place_datagram(struct qp *qp, const struct route *route,
 					 const struct packet *packet, struct refusal *why)
 {
@@ -31,6 +45,7 @@ static enum ibv_wc_status place_datagram(struct qp *qp, const struct route *rout
 	enum ibv_wc_status status = receive_check(qp, why);
 	struct sgl sgl = receive_sgl(qp);
 	uint8_t grh[GRH_SIZE];
+	int err;
 
 	if (status)
 		return status;
@@ -42,11 +57,11 @@ static enum ibv_wc_status place_datagram(struct qp *qp, const struct route *rout
 								      IBV_WC_LOC_LEN_ERR;
 	}
 	packet_grh(route, packet, grh);
-	if (sgl_write(&sgl, 0, grh, GRH_SIZE, DMA_COPY, why))
-		return IBV_WC_LOC_PROT_ERR;
-	if (sgl_write(&sgl, GRH_SIZE, packet->payload, packet->length, 0, why))
-		return IBV_WC_LOC_PROT_ERR;
-	return IBV_WC_SUCCESS;
+	if (!journal_begin_request(qp, packet->psn, true))
+		return IBV_WC_SUCCESS;
+	err = write_datagram(&sgl, grh, packet, why);
+	journal_end(nic);
+	return err ? IBV_WC_LOC_PROT_ERR : IBV_WC_SUCCESS;
 }
 
 static void complete_datagram(struct qp *qp, const struct route *route, const struct packet *packet)
@@ -63,6 +78,12 @@ static void complete_datagram(struct qp *qp, const struct route *route, const st
 		.roce_v1 = route->roce_v1,
 	};
 	completion.status = place_datagram(qp, route, packet, &why);
+	if (completion.status == IBV_WC_LOC_PROT_ERR && why.code == EAGAIN) {
+		qp_explain(qp, NOTE_MISTAKE, why.name, "dropped a datagram from QP %#x at %s: %s",
+			   packet->src_qpn, gid_format(&route->src).text, why.text);
+		responder_return_receive(qp);
+		return;
+	}
 	if (completion.status) {
 		refusal_prefix(&why, "the receive for a %u-byte datagram fails: ", packet->length);
 		qp_report(qp, &why);

@@ -4,6 +4,7 @@
 
 #include "hw/core/qp.h"
 #include "hw/core/srq.h"
+#include "hw/mem/dma.h"
 #include "hw/mem/mkey.h"
 #include "hw/transport/burst.h"
 #include "hw/transport/placement.h"
@@ -142,6 +143,16 @@ static int take_receive(struct qp *qp, struct request_packet *request)
 	return status ? fail_receive(request, status) : 0;
 }
 
+/* The packet will come again, and must find things as they were. */
+static int wait_for_page(struct qp *qp, struct request_packet *request)
+{
+	if (is_first(request))
+		responder_abandon_message(qp);
+	else if (qp->resp.message == MSG_WRITE)
+		responder_return_receive(qp);
+	return give_verdict(request, VERDICT_NOT_READY);
+}
+
 static bool fits_in_cqe(const struct qp *qp, const struct request_packet *request)
 {
 	uint32_t length = request->packet->length;
@@ -156,7 +167,6 @@ static int execute_send(struct qp *qp, struct request_packet *request)
 	const struct packet *packet = request->packet;
 	bool in_cqe = fits_in_cqe(qp, request);
 	struct completion completion;
-	struct sgl sgl;
 	int err;
 
 	if (is_first(request)) {
@@ -173,9 +183,9 @@ static int execute_send(struct qp *qp, struct request_packet *request)
 		       resp->capacity);
 		return fail_receive(request, IBV_WC_LOC_LEN_ERR);
 	}
-	sgl = receive_sgl(qp);
-	err = in_cqe ? sgl_check(&sgl, packet->length, request->why) :
-		       place_packet(qp, packet, request->why);
+	err = (in_cqe ? place_in_cqe : place_packet)(qp, packet, request->why);
+	if (err == -EAGAIN)
+		return wait_for_page(qp, request);
 	if (err)
 		return fail_receive(request, IBV_WC_LOC_PROT_ERR);
 	resp->offset += packet->length;
@@ -232,7 +242,10 @@ static int execute_write(struct qp *qp, struct request_packet *request)
 		resp->message = 0;
 	if (err)
 		return err;
-	if (place_packet(qp, packet, request->why))
+	err = place_packet(qp, packet, request->why);
+	if (err == -EAGAIN)
+		return wait_for_page(qp, request);
+	if (err)
 		return give_verdict(request, VERDICT_ACCESS_DENIED);
 	resp->offset = end;
 	if (is_last(request))
@@ -257,6 +270,30 @@ static int execute_read(struct qp *qp, struct request_packet *request, struct re
 	return 0;
 }
 
+static int fetch_word(const struct key_access *access, uint64_t *word, struct refusal *why)
+{
+	struct nic *nic = access->qp->nic;
+	int err;
+
+	nic->host->ops->sync_writes(nic->host);
+	err = mkey_read(nic, access, word, why);
+	if (dma_finish_reads(nic->host, word, err ? NULL : why) && !err)
+		err = -why->code;
+	return err;
+}
+
+static int store_word(struct qp *qp, const struct key_access *access, uint32_t psn, uint64_t word,
+		      struct refusal *why)
+{
+	int err;
+
+	if (!journal_begin_request(qp, psn, false))
+		return 0;
+	err = mkey_write(qp->nic, access, &word, DMA_COPY, why);
+	journal_end(qp->nic);
+	return err;
+}
+
 /* IBA 9.4.5. */
 static int execute_atomic(struct qp *qp, struct request_packet *request, struct response *response)
 {
@@ -265,7 +302,7 @@ static int execute_atomic(struct qp *qp, struct request_packet *request, struct 
 	struct key_access access =
 		remote_access(qp, packet, IBV_ACCESS_REMOTE_ATOMIC, sizeof(uint64_t));
 	bool adds = (packet->opcode & ~SERVICE_MASK) == OP_FETCH_ADD;
-	uint64_t original, value;
+	uint64_t original = 0, value;
 	int err;
 
 	if (packet->va % sizeof(value))
@@ -274,17 +311,12 @@ static int execute_atomic(struct qp *qp, struct request_packet *request, struct 
 	err = check_access(qp, request, access.rights, access.length);
 	if (err)
 		return err;
-	nic->host->ops->sync_writes(nic->host);
-	if (mkey_read(nic, &access, &original, request->why)) {
-		nic->host->ops->sync_reads(nic->host);
-		return give_verdict(request, VERDICT_ACCESS_DENIED);
-	}
-	if (nic->host->ops->sync_reads(nic->host))
-		return refuse(request->why, "memory-gone", VERDICT_ACCESS_DENIED,
-			      "the region's memory is gone");
+	err = fetch_word(&access, &original, request->why);
 	value = adds ? original + packet->swap_add : packet->swap_add;
-	if (adds || original == packet->compare)
-		err = mkey_write(nic, &access, &value, DMA_COPY, request->why);
+	if (!err && (adds || original == packet->compare))
+		err = store_word(qp, &access, packet->psn, value, request->why);
+	if (err == -EAGAIN)
+		return wait_for_page(qp, request);
 	if (err)
 		return give_verdict(request, VERDICT_ACCESS_DENIED);
 	*response =

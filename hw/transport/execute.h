@@ -9,7 +9,7 @@ struct qp;
 
 /* The code of the refusal for a request packet. */
 enum request_verdict {
-	VERDICT_NOT_READY = 1, /* no receive is posted */
+	VERDICT_NOT_READY = 1, /* no receive is posted, or a page fault is being served */
 	VERDICT_NO_MEMORY,     /* the daemon's */
 	VERDICT_BAD_OPCODE,
 	VERDICT_BAD_LENGTH,

@@ -14,30 +14,26 @@ struct held_bytes {
 	uint8_t data[];
 };
 
-static int store(struct qp *qp, uint64_t offset, const uint8_t *data, uint32_t length,
-		 unsigned int dma_flags, struct refusal *why)
+/* Where the message goes. For a WRITE, the list is `range`. */
+static struct sgl destination(struct qp *qp, struct sge *range)
 {
 	const struct responder *resp = &qp->resp;
-	struct key_access access = {
-		.qp = qp,
-		.pd = resp->pd,
-		.key = resp->rkey,
-		.rights = IBV_ACCESS_REMOTE_WRITE,
-		.addr = resp->va + offset,
-		.length = length,
-	};
-	struct sgl sgl;
 
-	if (resp->message == MSG_WRITE)
-		return mkey_write(qp->nic, &access, data, dma_flags, why);
-	sgl = receive_sgl(qp);
-	return sgl_write(&sgl, offset, data, length, dma_flags, why);
+	if (resp->message != MSG_WRITE)
+		return receive_sgl(qp);
+	*range = (struct sge){ .addr = resp->va, .length = resp->capacity, .lkey = resp->rkey };
+	return (struct sgl){ .qp = qp,
+			     .pd = resp->pd,
+			     .sge = range,
+			     .count = 1,
+			     .remote_rights = IBV_ACCESS_REMOTE_WRITE };
 }
 
 /* Returns how many bytes it keeps for the end of the message. */
-static uint32_t hold_start(struct qp *qp, const struct packet *packet)
+static uint32_t hold_start(const struct sgl *sgl, const struct packet *packet)
 {
-	uint32_t length = packet->length / 2;
+	struct qp *qp = sgl->qp;
+	uint32_t length = packet->length / 2 - word_bytes_before(sgl, packet->length / 2);
 	uint64_t delay = length ? fault_placement_delay(qp) : 0;
 	struct held_bytes *held = delay ? malloc(sizeof(*held) + length) : NULL;
 
@@ -50,36 +46,61 @@ static uint32_t hold_start(struct qp *qp, const struct packet *packet)
 	return length;
 }
 
-static int store_held(struct qp *qp, struct refusal *why)
+static int store_held(const struct sgl *sgl, struct refusal *why)
 {
+	struct qp *qp = sgl->qp;
 	struct host *host = qp->nic->host;
 	struct held_bytes *held = qp->resp.held;
 	int err;
 
 	host->ops->sync_writes(host);
 	host->ops->stall(host, held->delay);
-	err = store(qp, 0, held->data, held->length, 0, why);
+	err = sgl_write(sgl, 0, held->data, held->length, 0, why);
 	host->ops->sync_writes(host);
+	if (err)
+		return err;
 	qp->resp.held = NULL;
 	free(held);
+	return 0;
+}
+
+/* `length` bytes from the start of the packet's payload, which may run on into the next ones. */
+static int store(struct qp *qp, const struct packet *packet, uint32_t length, struct refusal *why)
+{
+	struct responder *resp = &qp->resp;
+	bool first = opcodes[packet->opcode].flags & MSG_FIRST;
+	bool last = opcodes[packet->opcode].flags & MSG_LAST;
+	struct sge range;
+	struct sgl sgl = destination(qp, &range);
+	uint32_t held = 0;
+	int err;
+
+	if (!journal_begin_request(qp, packet->psn, resp->message == MSG_SEND))
+		return 0;
+	if (first)
+		resp->split.length = 0;
+	if (unlikely(qp->nic->faults) && first)
+		held = hold_start(&sgl, packet);
+	err = words_write(&sgl, &resp->split, resp->offset + held, packet->payload + held,
+			  length - held, last, why);
+	if (!err && last && unlikely(resp->held))
+		err = store_held(&sgl, why);
+	journal_end(qp->nic);
 	return err;
 }
 
 int place_packet(struct qp *qp, const struct packet *packet, struct refusal *why)
 {
-	bool first = opcodes[packet->opcode].flags & MSG_FIRST;
-	bool last = opcodes[packet->opcode].flags & MSG_LAST;
-	uint32_t held = 0;
-	int err;
+	return store(qp, packet, packet->length, why);
+}
 
-	if (unlikely(qp->nic->faults) && first)
-		held = hold_start(qp, packet);
-	/* Applications poll on the last byte of a message, so it lands last. */
-	err = store(qp, qp->resp.offset + held, packet->payload + held, packet->length - held,
-		    last ? DMA_RELEASE : 0, why);
-	if (!err && last && unlikely(qp->resp.held))
-		err = store_held(qp, why);
-	return err;
+int place_in_cqe(struct qp *qp, const struct packet *packet, struct refusal *why)
+{
+	struct sgl sgl = receive_sgl(qp);
+
+	journal_begin_request(qp, packet->psn, true);
+	journal_end(qp->nic);
+	return sgl_check(&sgl, packet->length, why);
 }
 
 bool place_run(struct qp *qp, const struct packet *first, uint32_t count)
@@ -93,7 +114,7 @@ bool place_run(struct qp *qp, const struct packet *first, uint32_t count)
 
 	if (!continues_message || !leaves_room_for_last)
 		return false;
-	if (store(qp, resp->offset, first->payload, length, 0, &ignored))
+	if (store(qp, first, length, &ignored))
 		return false;
 	resp->offset += length;
 	resp->expected_psn = psn_add(first->psn, count);

@@ -99,6 +99,13 @@ struct completion receive_completion(const struct packet *packet, uint32_t byte_
 	return completion;
 }
 
+struct cq *receive_cq(const struct qp *qp)
+{
+	const struct srq *srq = qp->resp.srq;
+
+	return srq && srq->cq ? srq->cq : qp->recv_cq;
+}
+
 void receive_complete(struct qp *qp, struct completion *completion)
 {
 	struct responder *resp = &qp->resp;
@@ -113,7 +120,7 @@ void receive_complete(struct qp *qp, struct completion *completion)
 		nic_count(qp->nic, COUNTER_resp_cqe_flush_error);
 	if (completion->status == IBV_WC_LOC_LEN_ERR)
 		nic_count(qp->nic, COUNTER_resp_local_length_error);
-	cq_complete(resp->srq && resp->srq->cq ? resp->srq->cq : qp->recv_cq, completion);
+	cq_complete(receive_cq(qp), completion);
 	free(resp->recv);
 	resp->recv = NULL;
 }

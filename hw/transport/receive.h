@@ -12,6 +12,8 @@ struct sgl receive_sgl(struct qp *qp);
 enum ibv_wc_status receive_check(struct qp *qp, struct refusal *why);
 /* The completion of a message that ends with this packet. */
 struct completion receive_completion(const struct packet *packet, uint32_t byte_len);
+/* Where resp.recv completes. */
+struct cq *receive_cq(const struct qp *qp);
 /* Completes resp.recv. */
 void receive_complete(struct qp *qp, struct completion *completion);
 /* Completes resp.recv, and all that are posted on the QP itself, with a flush error. */

@@ -13,6 +13,7 @@
 #define FETCH_BATCH 128
 #define QUEUED_MAX 512
 #define PAUSE_TIME (100 * USEC)
+#define PAGE_FAULT_PAUSE MSEC
 
 /* Why a turn ended. */
 enum step {
@@ -203,21 +204,37 @@ static enum step send_request(struct turn *turn, struct send_wr *wr)
 	return STEP_ON;
 }
 
-static const uint8_t *gather(struct qp *qp, struct send_wr *wr, uint64_t offset, uint32_t length)
+void requester_wait_for_page(struct qp *qp)
 {
-	uint8_t *payload = burst_reserve(qp->nic->burst, length);
+	qp->req.resume_at = qp->req.page_fault_until = qp->nic->now + PAGE_FAULT_PAUSE;
+}
+
+/* Puts the payload of `count` packets, from next_psn on, into the burst. */
+static int gather(struct qp *qp, struct send_wr *wr, uint64_t offset, uint32_t length,
+		  uint32_t count)
+{
+	struct requester *req = &qp->req;
 	struct sgl sgl = requester_sgl(qp, wr);
 	uint32_t copied = offset < wr->inline_length ? MIN(length, wr->inline_length - offset) : 0;
 	struct refusal why;
+	int err = 0;
 
 	if (copied)
-		memcpy(payload, wr->data + offset, copied);
-	if (!sgl_read(&sgl, offset + copied - wr->inline_length, payload + copied, length - copied,
-		      &why))
-		return payload;
-	refusal_prefix(&why, "%s cannot read its buffer: ", wr_opcode_name(wr->opcode));
-	send_wr_refuse(wr, IBV_WC_LOC_PROT_ERR, &why);
-	return NULL;
+		memcpy(burst_reserve(qp->nic->burst, copied), wr->data + offset, copied);
+	if (!offset || req->read_ahead_psn != req->next_psn)
+		req->read_ahead.length = 0;
+	if (copied < length)
+		err = burst_read(&sgl, offset + copied - wr->inline_length, length - copied,
+				 &req->read_ahead, &why);
+	if (!err) {
+		req->read_ahead_psn = psn_add(req->next_psn, count);
+	} else if (err == -EAGAIN) {
+		requester_wait_for_page(qp);
+	} else {
+		refusal_prefix(&why, "%s cannot read its buffer: ", wr_opcode_name(wr->opcode));
+		send_wr_refuse(wr, IBV_WC_LOC_PROT_ERR, &why);
+	}
+	return err;
 }
 
 /* Cuts `length` bytes at `payload` into packets, of which the first is number `index` of `wr`. */
@@ -253,7 +270,7 @@ static enum step send_payload(struct turn *turn, struct send_wr *wr)
 	uint32_t mtu = mtu_of(qp), index = wr_packet_index(wr, req->next_psn);
 	uint32_t count = burst_room(burst, MIN(wr->length, mtu)), length;
 	uint64_t offset = (uint64_t)index * mtu;
-	const uint8_t *payload;
+	const uint8_t *payload = burst_reserve(burst, 0);
 
 	if (in_flight(req) >= req->window)
 		return STEP_WAIT;
@@ -278,11 +295,10 @@ static enum step send_payload(struct turn *turn, struct send_wr *wr)
 		return STEP_WAIT;
 	}
 	length = MIN(wr->length - offset, (uint64_t)count * mtu);
-	payload = gather(qp, wr, offset, length);
-	if (payload) {
-		segment(qp, wr, index, payload, length);
-		advance(turn, wr, count);
-	}
+	if (gather(qp, wr, offset, length, count))
+		return wr->status ? STEP_ON : STEP_WAIT;
+	segment(qp, wr, index, payload, length);
+	advance(turn, wr, count);
 	return STEP_ON;
 }
 
@@ -344,11 +360,39 @@ static bool wants_fetch(const struct qp *qp)
 	       qp->state == IBV_QPS_RTS;
 }
 
+/*
+ * Completes the burst's reads. If one fails, so does its request, and it is as if the packets from
+ * there on had not been made. The turn began with `fresh_psn`.
+ */
+static bool finish_reads(struct qp *qp, uint32_t fresh_psn)
+{
+	struct requester *req = &qp->req;
+	const struct burst *burst = qp->nic->burst;
+	struct refusal why;
+	unsigned int count = burst_finish_reads(qp, &why);
+	const struct packet *cut = &burst->packets[burst->count];
+	struct send_wr *wr = STAILQ_FIRST(&req->queue);
+
+	if (!count)
+		return true;
+	while (wr_packet_index(wr, cut->psn) >= wr->psn_count)
+		wr = STAILQ_NEXT(wr, link);
+	refusal_prefix(&why, "%s cannot read its buffer: ", wr_opcode_name(wr->opcode));
+	send_wr_refuse(wr, IBV_WC_LOC_PROT_ERR, &why);
+	req->sending = wr;
+	req->next_psn = cut->psn;
+	req->fresh_psn = psn_distance(fresh_psn, cut->psn) > 0 ? cut->psn : fresh_psn;
+	for (unsigned int i = 0; i < count; i++)
+		req->reads -= !!(opcodes[cut[i].opcode].flags & (MSG_READ | MSG_ATOMIC));
+	return false;
+}
+
 bool requester_send(struct qp *qp)
 {
 	struct requester *req = &qp->req;
 	struct turn turn = { .qp = qp, .route = qp->attr.route };
 	enum step last = STEP_WAIT;
+	uint32_t fresh_psn = req->fresh_psn;
 	bool sent;
 
 	if (wants_fetch(qp)) {
@@ -365,6 +409,9 @@ bool requester_send(struct qp *qp)
 	if (!req->resume_at)
 		while ((last = step(&turn)) == STEP_ON)
 			;
+	/* The next turn retires a request that has failed here. */
+	if (unlikely(!finish_reads(qp, fresh_psn)))
+		last = STEP_BURST_FULL;
 	sent = qp->nic->burst->count;
 	requester_update(qp);
 	peer_end_turn(qp, last == STEP_WAIT_PEER, sent);
@@ -384,6 +431,8 @@ const char *requester_waiting(const struct qp *qp)
 		return "its peer has no receive posted (RNR)";
 	if (req->resume_at && wr && wr->not_before == req->resume_at)
 		return "a fault rule delays the reading of its buffers";
+	if (req->resume_at && req->resume_at == req->page_fault_until)
+		return "it waits for a page fault in an on-demand region";
 	if (req->resume_at)
 		return "it is paused, because its peer's socket is full";
 	if (req->timeouts || req->gaps)

@@ -4,7 +4,8 @@
  */
 #pragma once
 
-#include "hw/mem/sgl.h"
+#include "hw/core/journal.h"
+#include "hw/mem/words.h"
 #include "hw/transport/peer.h"
 #include "util/timer.h"
 #include "wire/packet.h"
@@ -29,6 +30,13 @@ struct requester {
 	struct timer timer;
 	uint64_t waiting_since; /* for a response */
 	uint64_t resume_at;	/* after an RNR wait, a pause or a fault rule's delay; or 0 */
+
+	uint64_t page_fault_until; /* resume_at, if that waits for a page fault */
+
+	struct split_word read_ahead; /* the first bytes of the packet read_ahead_psn */
+	uint32_t read_ahead_psn;
+	struct split_word split; /* of the READ response in progress */
+	struct lost_write lost;
 
 	struct share share;
 };
@@ -55,6 +63,8 @@ void requester_check_drained(struct qp *qp);
 
 /* Between the two files. */
 
+/* Sends nothing for a moment. */
+void requester_wait_for_page(struct qp *qp);
 /* Completes the oldest request with its status. A failure also fails the QP. */
 void requester_retire(struct qp *qp);
 /* Treats the PSNs before `psn` as acknowledged. False if a READ or atomic is in the way. */

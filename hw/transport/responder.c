@@ -30,7 +30,7 @@ void responder_reset(struct qp *qp)
 	responder_init(qp);
 }
 
-void responder_abandon_message(struct qp *qp)
+void responder_return_receive(struct qp *qp)
 {
 	struct responder *resp = &qp->resp;
 	struct recv_list *origin = resp->srq ? &resp->srq->returned : &resp->receives;
@@ -38,6 +38,13 @@ void responder_abandon_message(struct qp *qp)
 	if (resp->recv)
 		STAILQ_INSERT_HEAD(origin, resp->recv, link);
 	resp->recv = NULL;
+}
+
+void responder_abandon_message(struct qp *qp)
+{
+	struct responder *resp = &qp->resp;
+
+	responder_return_receive(qp);
 	resp->srq = qp->srq;
 	resp->message = 0;
 	free(resp->held);

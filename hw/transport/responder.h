@@ -4,7 +4,8 @@
  */
 #pragma once
 
-#include "hw/core/work.h"
+#include "hw/core/journal.h"
+#include "hw/mem/words.h"
 #include "util/timer.h"
 
 struct atomic_result;
@@ -29,6 +30,8 @@ struct responder {
 	struct recv_wr *recv;
 	struct srq *srq;
 	struct held_bytes *held;
+	struct split_word split;
+	struct lost_write lost;
 
 	struct recv_list receives; /* fetched ahead */
 
@@ -51,6 +54,8 @@ void responder_init(struct qp *qp);
 void responder_start(struct qp *qp);
 /* Drops all work without completions. */
 void responder_reset(struct qp *qp);
+/* The receive that it has taken, if any, will be the next to be taken. */
+void responder_return_receive(struct qp *qp);
 /* Forgets the message in progress. Its receive will take the next one. */
 void responder_abandon_message(struct qp *qp);
 /* Completes all posted receives with a flush error. */

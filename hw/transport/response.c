@@ -160,6 +160,14 @@ void response_discard_all(struct qp *qp)
 	qp->resp.ack_due = false;
 }
 
+void response_take_back(struct qp *qp, uint32_t psn)
+{
+	cut_responses(qp, psn, false);
+	qp->resp.expected_psn = psn;
+	qp->resp.failing = true;
+	owe(qp, AETH_ACK | AETH_NO_CREDITS);
+}
+
 bool response_recall_atomic(const struct qp *qp, uint32_t psn, uint64_t *original)
 {
 	const struct responder *resp = &qp->resp;
@@ -185,72 +193,89 @@ static void add_response(struct qp *qp, const struct response *response, enum op
 	packet->original = response->original;
 }
 
-/* Adds up to `room` packets of a READ's response. False if the key no longer allows it. */
-static bool add_read(struct qp *qp, struct response *response, uint32_t room, struct refusal *why)
+/* Adds up to `room` packets of a READ's response. It fails if the key no longer allows that. */
+static int add_read(struct qp *qp, struct response *response, uint32_t room, struct refusal *why)
 {
 	uint32_t mtu = qp->attr.mtu, total = packet_count(response->length, mtu);
 	uint64_t offset = (uint64_t)response->sent * mtu;
-	struct key_access access = {
-		.qp = qp,
-		.pd = response->pd,
-		.key = response->rkey,
-		.rights = IBV_ACCESS_REMOTE_READ,
-		.addr = response->va + offset,
-		.length = MIN(response->length - offset, (uint64_t)room * mtu),
-	};
-	uint8_t *payload = burst_reserve(qp->nic->burst, access.length);
+	uint32_t length = MIN(response->length - offset, (uint64_t)room * mtu);
+	struct sge range = { response->va, response->length, response->rkey };
+	struct sgl sgl = { qp, response->pd, 1, &range, IBV_ACCESS_REMOTE_READ };
+	const uint8_t *payload = burst_reserve(qp->nic->burst, 0);
+	int err = burst_read(&sgl, offset, length, &response->read_ahead, why);
 	struct packet *last;
 
-	if (mkey_read(qp->nic, &access, payload, why))
-		return false;
+	if (err)
+		return err;
 	add_response(qp, response,
 		     response->sent ? OP_READ_RESPONSE_MIDDLE : OP_READ_RESPONSE_FIRST);
-	last = burst_segment(qp, payload, access.length, mtu, OP_READ_RESPONSE_MIDDLE);
-	response->sent += packet_count(access.length, mtu);
+	last = burst_segment(qp, payload, length, mtu, OP_READ_RESPONSE_MIDDLE);
+	response->sent += packet_count(length, mtu);
 	if (response->sent == total)
 		last->opcode =
 			opcode_of(qp->transport->service,
 				  total == 1 ? OP_READ_RESPONSE_ONLY : OP_READ_RESPONSE_LAST);
-	return true;
+	return 0;
 }
 
-static void fail_read(struct qp *qp, const struct response *response, struct refusal *why)
+/* The response to the READ stops before `psn`. The requester will ask again after an RNR NAK. */
+static void stop_read(struct qp *qp, uint32_t psn, bool is_fatal, struct refusal *why)
 {
-	/* A duplicate may be a stray copy of a request that completed long ago. */
-	bool fatal = !response->duplicate && qp->state != IBV_QPS_ERR;
-
-	add_ack(qp, NAK_REMOTE_ACCESS, psn_add(response->psn, response->sent));
 	response_discard_all(qp);
-	if (fatal) {
+	if (why->code == ESRCH)
+		return;
+	if (why->code == EAGAIN) {
+		add_ack(qp, AETH_RNR | qp->attr.min_rnr_timer, psn);
+		qp_explain(qp, NOTE_ROUTINE, "rnr-nak", "RNR NAK for RDMA READ: %s", why->text);
+		return;
+	}
+	add_ack(qp, NAK_REMOTE_ACCESS, psn);
+	if (is_fatal && qp->state != IBV_QPS_ERR) {
 		nic_count(qp->nic, COUNTER_resp_remote_access_errors);
 		refusal_prefix(why, "its peer's RDMA READ lost access midway: ");
 		qp_fail(qp, IBV_EVENT_QP_ACCESS_ERR, why);
 	}
 }
 
-bool response_send(struct qp *qp)
+/* Returns the response that could not go on, or NULL. */
+static const struct response *fill_burst(struct qp *qp, struct refusal *why)
 {
 	struct responder *resp = &qp->resp;
 	struct response *response;
-	struct refusal why;
 	uint32_t room;
 
-	if (!resp->response_count)
-		return false;
 	while ((response = STAILQ_FIRST(&resp->responses)) &&
 	       (room = burst_room(qp->nic->burst, MIN(response->length, qp->attr.mtu)))) {
 		if (response->is_atomic) {
 			add_response(qp, response, OP_ATOMIC_ACK);
 			response->sent++;
-		} else if (!add_read(qp, response, room, &why)) {
-			fail_read(qp, response, &why);
-			break;
+		} else if (add_read(qp, response, room, why)) {
+			return response;
 		}
 		if (response->sent == packet_count(response->length, qp->attr.mtu)) {
 			STAILQ_REMOVE_HEAD(&resp->responses, link);
 			free_response(resp, response);
 		}
 	}
+	return NULL;
+}
+
+bool response_send(struct qp *qp)
+{
+	struct responder *resp = &qp->resp;
+	struct burst *burst = qp->nic->burst;
+	const struct response *refused;
+	struct refusal why, unread;
+
+	if (!resp->response_count)
+		return false;
+	refused = fill_burst(qp, &why);
+	/* A duplicate that the key refuses may be a stray copy of a request that completed long
+	 * ago. */
+	if (burst_finish_reads(qp, &unread))
+		stop_read(qp, burst->packets[burst->count].psn, true, &unread);
+	else if (refused)
+		stop_read(qp, psn_add(refused->psn, refused->sent), !refused->duplicate, &why);
 	set_acking(qp, resp->ack_due && !resp->response_count);
 	burst_send(qp, &qp->attr.route);
 	return resp->response_count;

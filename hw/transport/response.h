@@ -3,6 +3,7 @@
 
 #include <sys/queue.h>
 
+#include "hw/mem/words.h"
 #include "wire/packet.h"
 
 struct qp;
@@ -16,6 +17,7 @@ struct response {
 	uint32_t pd, rkey, length;
 	uint64_t va;
 	uint64_t original;
+	struct split_word read_ahead;
 };
 
 static inline struct response response_to_read(const struct packet *request, uint32_t pd)
@@ -48,3 +50,5 @@ void response_discard_all(struct qp *qp);
 bool response_send(struct qp *qp);
 /* For a QP on nic->acking. */
 void response_send_ack(struct qp *qp);
+/* The requests from `psn` on have failed after all. It owes only the answers to earlier ones. */
+void response_take_back(struct qp *qp, uint32_t psn);

@@ -291,7 +291,7 @@ START_TEST(pinned_page_outlives_mprotect_and_a_hole_spares_its_neighbours)
 	hostmem_sync_writes(mem);
 	ck_assert_str_eq((char *)area + HOST_PAGE, "data");
 	ck_assert_str_eq((char *)area + 3 * HOST_PAGE, "data");
-	ck_assert_ptr_nonnull(strstr(host.last_line, "is lost"));
+	ck_assert_ptr_nonnull(strstr(host.last_line, "was unmapped while registered"));
 	hostmem_read(mem, bus[2], &byte, 1);
 	ck_assert_int_eq(hostmem_sync_reads(mem), -EFAULT);
 	ck_assert_int_eq(byte, 0);
@@ -312,7 +312,7 @@ START_TEST(stopped_process_is_not_touched)
 	hostmem_sync_writes(mem);
 	ck_assert_int_eq(hostmem_sync_reads(mem), -EFAULT);
 	ck_assert_int_eq(area[0], 0);
-	ck_assert_str_eq(host.last_line, "");
+	ck_assert_str_eq(host.last_name, "process-gone");
 	stop(held);
 }
 END_TEST

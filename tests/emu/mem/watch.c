@@ -314,7 +314,7 @@ START_TEST(writes_in_flight_succeed_and_miss_the_next_mapping)
 		rig_check_zero(data, SIZE);
 		RIG_OK(ibv_dereg_mr(mr));
 	}
-	ck_assert_int_eq(emu_count_lines(emu_log(), "is lost"), 0);
+	ck_assert_int_eq(emu_count_lines(emu_log(), "DMA cannot"), 0);
 }
 END_TEST
 

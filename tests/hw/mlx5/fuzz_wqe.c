@@ -83,7 +83,7 @@ static struct nic *the_nic(void)
 					     .trace = trace };
 	static const struct nic_interrupts interrupts = { .qp_event = qp_event,
 							  .qp_flushing = qp_flushing };
-	static struct host host = { &ops };
+	static struct host host = { .ops = &ops };
 	static struct nic nic;
 	struct nic_config config = { .name = "mlx5_0", .link.offline = true };
 	struct refusal why;

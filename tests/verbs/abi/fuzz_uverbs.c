@@ -221,7 +221,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	static struct event_base *base;
 	struct device_config config = { .nic = { .name = "nic", .link.offline = true } };
 	struct phys_mem phys = { &phys_ops };
-	struct host host = { &host_ops };
+	struct host host = { .ops = &host_ops };
 	struct kernel kernel;
 	struct call call = { .kernel = &kernel, .process = &process };
 	struct refusal why;

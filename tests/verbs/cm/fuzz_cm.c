@@ -50,7 +50,7 @@ static void start(void)
 					     .sync_writes = sync_writes,
 					     .reschedule = reschedule,
 					     .explain = explain };
-	static struct host host = { &ops };
+	static struct host host = { .ops = &ops };
 	struct device_config config = { .nic = { .name = "nic", .link.offline = true } };
 	struct refusal why;
 
