@@ -46,7 +46,7 @@ void doorbells_init(struct ucontext *uctx)
 
 void doorbells_fini(struct ucontext *uctx)
 {
-	free(uctx->doorbells.swept_offsets);
+	free(uctx->doorbells.swept);
 }
 
 static bool sweeps_arms(const struct ucontext *uctx)
@@ -54,28 +54,27 @@ static bool sweeps_arms(const struct ucontext *uctx)
 	return uctx->doorbells.has_raw_cqs || !uctx->bells->wrapped;
 }
 
-static bool sweeps_sends_at(const struct ucontext *uctx, uint32_t offset)
+static struct swept_register *find_swept(const struct context_doorbells *doorbells, uint32_t offset)
 {
-	for (size_t i = 0; i < uctx->doorbells.swept_count; i++)
-		if (uctx->doorbells.swept_offsets[i] == offset)
-			return true;
-	return false;
+	for (size_t i = 0; i < doorbells->swept_count; i++)
+		if (doorbells->swept[i].offset == offset)
+			return &doorbells->swept[i];
+	return NULL;
 }
 
 static int start_sweeping(struct uqp *qp, struct refusal *why)
 {
 	struct context_doorbells *doorbells = &qp->base.uctx->doorbells;
-	uint32_t *offsets;
+	struct swept_register *swept;
 
 	qp->doorbell.is_raw = true;
-	if (sweeps_sends_at(qp->base.uctx, qp->doorbell.offset))
+	if (find_swept(doorbells, qp->doorbell.offset))
 		return 0;
-	offsets = reallocarray(doorbells->swept_offsets, doorbells->swept_count + 1,
-			       sizeof(*offsets));
-	if (!offsets)
+	swept = reallocarray(doorbells->swept, doorbells->swept_count + 1, sizeof(*swept));
+	if (!swept)
 		return refuse_memory(why, "a doorbell register");
-	offsets[doorbells->swept_count++] = qp->doorbell.offset;
-	doorbells->swept_offsets = offsets;
+	swept[doorbells->swept_count++] = (struct swept_register){ .offset = qp->doorbell.offset };
+	doorbells->swept = swept;
 	return 0;
 }
 
@@ -125,16 +124,23 @@ static void assume_qps_rung(const struct ucontext *uctx, uint32_t offset)
 	}
 }
 
-/* A doorbell that the program writes by itself may lie under any that is found in its register. */
-static void assume_overwritten(const struct ucontext *uctx, uint32_t offset)
+static void assume_cqs_rung(const struct ucontext *uctx)
 {
 	const struct ucq *cq;
 
-	if (sweeps_sends_at(uctx, offset))
-		assume_qps_rung(uctx, offset);
-	if (offset == uctx->doorbells.registers[DOORBELL_ARM].offset && sweeps_arms(uctx))
-		ID_TABLE_FOREACH(cq, &uctx->objects[OBJECT_CQ])
-			nic_assume_cq_rung(uctx->dev->nic, cq->cqn);
+	ID_TABLE_FOREACH(cq, &uctx->objects[OBJECT_CQ])
+		nic_assume_cq_rung(uctx->dev->nic, cq->cqn);
+}
+
+/* A doorbell that the program writes by itself may lie under any that is found in its register. */
+static void mark_written(struct context_doorbells *doorbells, uint32_t offset)
+{
+	struct swept_register *swept = find_swept(doorbells, offset);
+
+	if (swept)
+		swept->was_written = true;
+	if (offset == doorbells->registers[DOORBELL_ARM].offset)
+		doorbells->arm_was_written = true;
 }
 
 static bool write_values(const struct ucontext *uctx, const struct bell *bell)
@@ -171,7 +177,7 @@ static void answer_srq(const struct ucontext *uctx, const struct bell *bell)
 		write_values(uctx, bell);
 }
 
-static void answer(const struct ucontext *uctx, const struct bell *bell)
+static void answer(struct ucontext *uctx, const struct bell *bell)
 {
 	const struct uqp *qp;
 
@@ -192,7 +198,8 @@ static void answer(const struct ucontext *uctx, const struct bell *bell)
 			nic_poll_qp(uctx->dev->nic, qp->qpn);
 		return;
 	}
-	assume_overwritten(uctx, bell->offset);
+	if (bell->overwritten || bell->values[0] != NO_DOORBELL || bell->values[1] != NO_DOORBELL)
+		mark_written(&uctx->doorbells, bell->offset);
 }
 
 static bool drain_queue(struct ucontext *uctx)
@@ -215,14 +222,12 @@ static bool drain_queue(struct ucontext *uctx)
 	return true;
 }
 
-static bool sweep_register(const struct ucontext *uctx, uint32_t offset, uint32_t alternate)
+static void read_register(struct ucontext *uctx, uint32_t offset, uint32_t alternate)
 {
 	struct bell bell = take_register(uctx->bells, offset, alternate);
 
-	if (!write_values(uctx, &bell))
-		return false;
-	assume_overwritten(uctx, offset);
-	return true;
+	if (write_values(uctx, &bell))
+		mark_written(&uctx->doorbells, offset);
 }
 
 static void note_unwrapped(struct ucontext *uctx)
@@ -237,14 +242,25 @@ static void note_unwrapped(struct ucontext *uctx)
 
 static bool sweep(struct ucontext *uctx)
 {
-	const struct context_doorbells *doorbells = &uctx->doorbells;
-	uint32_t alternate = doorbells->registers[DOORBELL_SEND].alternate;
+	struct context_doorbells *doorbells = &uctx->doorbells;
 	bool any = false;
 
-	for (size_t i = 0; i < doorbells->swept_count; i++)
-		any |= sweep_register(uctx, doorbells->swept_offsets[i], alternate);
 	if (sweeps_arms(uctx))
-		any |= sweep_register(uctx, doorbells->registers[DOORBELL_ARM].offset, 0);
+		read_register(uctx, doorbells->registers[DOORBELL_ARM].offset, 0);
+	for (size_t i = 0; i < doorbells->swept_count; i++) {
+		struct swept_register *swept = &doorbells->swept[i];
+
+		read_register(uctx, swept->offset, doorbells->registers[DOORBELL_SEND].alternate);
+		if (swept->was_written)
+			assume_qps_rung(uctx, swept->offset);
+		any |= swept->was_written;
+		swept->was_written = false;
+	}
+	if (doorbells->arm_was_written && sweeps_arms(uctx)) {
+		assume_cqs_rung(uctx);
+		any = true;
+	}
+	doorbells->arm_was_written = false;
 	if (any && !uctx->bells->wrapped)
 		note_unwrapped(uctx);
 	return any;

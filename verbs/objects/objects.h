@@ -28,10 +28,14 @@ enum object_type {
 /* The driver describes the registers; the rest is verbs/doorbell.c's. */
 struct context_doorbells {
 	struct doorbell_register registers[DOORBELL_KINDS];
-	uint32_t consumed;	 /* of the bell page's queue */
-	uint32_t *swept_offsets; /* of the send registers that the program writes by itself */
+	uint32_t consumed; /* of the bell page's queue */
+	/* The send registers that the program writes by itself. */
+	struct swept_register {
+		uint32_t offset;
+		bool was_written; /* since the last sweep */
+	} * swept;
 	size_t swept_count;
-	bool has_raw_cqs;
+	bool has_raw_cqs, arm_was_written;
 	owner_t opener;
 	bool rang_unwrapped, unwrapped_is_reported;
 };
