@@ -1,5 +1,6 @@
 libnic_a_SOURCES += \
 	util/base.c util/base.h \
+	util/fair_queue.c util/fair_queue.h \
 	util/field.c util/field.h \
 	util/id_table.c util/id_table.h \
 	util/log.c util/log.h \

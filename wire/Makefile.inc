@@ -1,5 +1,6 @@
 libnic_a_SOURCES += \
 	wire/addr.c wire/addr.h \
+	wire/backlog.h \
 	wire/capture.c wire/capture.h \
 	wire/ethernet.c wire/ethernet.h \
 	wire/frame.c wire/frame.h \

@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "wire/backlog.h"
 #include "wire/packet.h"
 
 /* The most that one call of link_ops.receive hands over, unless link_send() was given more. */
@@ -114,6 +115,8 @@ void link_set_down(struct link *link, bool down);
 bool link_loops_back(const struct link *link, const struct route *route);
 /* What one packet of `length` payload bytes takes of link_info.window. */
 uint32_t link_cost(uint32_t length);
+/* What waits in the buffers that `route` leads to. */
+struct link_backlog link_backlog(struct link *link, const struct route *route);
 /*
  * How many of `count` unacknowledged packets of `length` bytes may take `route` now without filling
  * a buffer. `all_sent` says that those admitted earlier have left, so that it can look again.

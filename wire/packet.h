@@ -122,6 +122,12 @@ static inline int32_t psn_distance(uint32_t from, uint32_t to)
 	return (int32_t)((to - from) << 8) >> 8;
 }
 
+/* The same where `to` cannot be behind. One READ can take half of all the PSNs. */
+static inline uint32_t psn_offset(uint32_t from, uint32_t to)
+{
+	return (to - from) & PSN_MASK;
+}
+
 static inline uint32_t psn_add(uint32_t psn, uint32_t count)
 {
 	return (psn + count) & PSN_MASK;

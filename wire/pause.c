@@ -15,8 +15,8 @@ static bool is_watchable(const struct gid *peer)
 	return gid_is_ipv4(peer) && gid_is_loopback(peer);
 }
 
-uint32_t socket_backlog(int diag_fd, const struct udp_endpoint *local,
-			const struct udp_endpoint *peer)
+struct link_backlog socket_backlog(int diag_fd, const struct udp_endpoint *local,
+				   const struct udp_endpoint *peer)
 {
 	struct {
 		struct nlmsghdr header;
@@ -33,18 +33,18 @@ uint32_t socket_backlog(int diag_fd, const struct udp_endpoint *local,
 	} reply;
 
 	if (!is_watchable(&peer->addr))
-		return 0;
+		return (struct link_backlog){ .is_known = false };
 	memcpy(request.body.id.idiag_src, &local->addr.raw[GID_IPV4_OFFSET],
 	       sizeof(struct in_addr));
 	memcpy(request.body.id.idiag_dst, &peer->addr.raw[GID_IPV4_OFFSET], sizeof(struct in_addr));
 	if (send(diag_fd, &request, sizeof(request), 0) < 0 ||
 	    recv(diag_fd, &reply, sizeof(reply), MSG_DONTWAIT) != sizeof(reply) ||
 	    reply.header.nlmsg_type != SOCK_DIAG_BY_FAMILY)
-		return 0;
-	return reply.body.idiag_rqueue;
+		return (struct link_backlog){ .is_known = false };
+	return (struct link_backlog){ .cost = reply.body.idiag_rqueue, .is_known = true };
 }
 
-static uint32_t backlog_of(struct link *link, const struct route *route)
+struct link_backlog link_backlog(struct link *link, const struct route *route)
 {
 	uint16_t port = link->config.udp_port;
 
@@ -68,7 +68,7 @@ uint32_t link_admit(struct link *link, const struct route *route, uint32_t lengt
 	if (!gid_equal(&link->pause.peer, peer))
 		link->pause.credit = 0;
 	if (link->pause.credit < cost && all_sent) {
-		uint32_t backlog = backlog_of(link, route);
+		uint32_t backlog = link_backlog(link, route).cost;
 
 		link->pause.peer = *peer;
 		link->pause.credit = window - MIN(window, backlog);

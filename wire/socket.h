@@ -23,11 +23,11 @@ int socket_open_tunnel(const struct udp_endpoint *local);
 /* The link_cost() that may be outstanding towards a peer of the socket that is bound to `addr`. */
 uint32_t socket_window(int fd, const struct gid *addr);
 /*
- * What waits in the socket at `peer`, in the units of link_cost(). It is 0 outside of 127/8, if
+ * What waits in the socket at `peer`, which is not known outside of 127/8, if
  * there is no such socket, or if the kernel will not say. `diag_fd` is a NETLINK_SOCK_DIAG socket.
  */
-uint32_t socket_backlog(int diag_fd, const struct udp_endpoint *local,
-			const struct udp_endpoint *peer);
+struct link_backlog socket_backlog(int diag_fd, const struct udp_endpoint *local,
+				   const struct udp_endpoint *peer);
 /* Appends to a message's control data, which has room. */
 void socket_add_control(struct msghdr *message, int level, int type, const void *value,
 			size_t size);

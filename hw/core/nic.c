@@ -43,7 +43,7 @@ struct nic *nic_new(const struct nic_config *config, struct host *host, struct l
 	id_table_init(&nic->qps, model->first_qpn, model_qp_numbers(model) - model->first_qpn);
 	id_table_init(&nic->cqs, 0, MIN(model->max_cq + RESERVED_QUEUES, QUEUE_NUMBERS));
 	id_table_init(&nic->srqs, 1, model_srq_numbers(model) - 1);
-	TAILQ_INIT(&nic->runnable);
+	fair_queue_init(&nic->runnable);
 	TAILQ_INIT(&nic->acking);
 	return nic;
 }
@@ -129,7 +129,7 @@ void nic_lock(struct nic *nic)
 
 static bool has_work(const struct nic *nic)
 {
-	return !TAILQ_EMPTY(&nic->runnable) || !TAILQ_EMPTY(&nic->acking);
+	return fair_queue_first(&nic->runnable) || !TAILQ_EMPTY(&nic->acking);
 }
 
 static uint64_t next_timer(const struct nic *nic)
@@ -177,11 +177,10 @@ bool nic_run(struct nic *nic)
 		timers_expire(&nic->timers, nic->now);
 	}
 	send_acks(nic);
-	for (int turn = 0; turn < TURNS_PER_ROUND && !TAILQ_EMPTY(&nic->runnable); turn++) {
-		struct qp *qp = TAILQ_FIRST(&nic->runnable);
+	for (int turn = 0; turn < TURNS_PER_ROUND && fair_queue_first(&nic->runnable); turn++) {
+		struct qp *qp = container_of(fair_queue_first(&nic->runnable), struct qp, runnable);
 
-		TAILQ_REMOVE(&nic->runnable, qp, runnable_link);
-		qp->runnable = false;
+		fair_queue_remove(&nic->runnable, &qp->runnable);
 		if (qp_serve(qp))
 			qp_schedule(qp);
 		send_acks(nic);

@@ -7,6 +7,7 @@
 
 #include "hw/port.h"
 #include "hw/queues.h"
+#include "util/fair_queue.h"
 #include "util/id_table.h"
 #include "util/timer.h"
 
@@ -41,7 +42,7 @@ struct nic {
 
 	struct timers timers;
 	uint64_t now; /* as of nic_lock(), or the start of this round of nic_run() */
-	TAILQ_HEAD(, qp) runnable;
+	struct fair_queue runnable;
 	TAILQ_HEAD(, qp) acking; /* owe only an ACK or a NAK, which waits for no burst */
 	LIST_HEAD(, cq) written_cqs;
 	LIST_HEAD(, peer) peers;

@@ -12,7 +12,9 @@
 #include "hw/fault/match.h"
 #include "hw/mem/mkey.h"
 #include "hw/transport/burst.h"
+#include "hw/transport/pacing.h"
 #include "hw/transport/response.h"
+#include "hw/transport/window.h"
 
 static void resume(struct timer *pace)
 {
@@ -57,6 +59,7 @@ static void discard_work(struct qp *qp)
 
 	requester_reset(qp);
 	responder_reset(qp);
+	peer_leave(qp);
 	timer_stop(&qp->nic->timers, &qp->pace);
 	if (qp->send_cq)
 		cq_forget_qp(qp->send_cq, qp);
@@ -66,9 +69,7 @@ static void discard_work(struct qp *qp)
 		ID_TABLE_FOREACH(srq, &qp->nic->srqs)
 			if (srq->cq)
 				cq_forget_qp(srq->cq, qp);
-	if (qp->runnable)
-		TAILQ_REMOVE(&qp->nic->runnable, qp, runnable_link);
-	qp->runnable = false;
+	fair_queue_remove(&qp->nic->runnable, &qp->runnable);
 	qp->rung = NOT_RUNG;
 	qp->established = false;
 	free(qp->last_error);
@@ -116,6 +117,8 @@ void qp_set_state(struct qp *qp, enum ibv_qp_state state)
 		if (old == IBV_QPS_RTS)
 			qp->req.drained = false;
 		requester_check_drained(qp);
+		/* Its responses may have been waiting for a peer that it has just left. */
+		qp_schedule(qp);
 		break;
 	case IBV_QPS_SQE:
 		requester_flush(qp);
@@ -134,10 +137,7 @@ void qp_set_state(struct qp *qp, enum ibv_qp_state state)
 
 void qp_schedule(struct qp *qp)
 {
-	if (!qp->runnable) {
-		qp->runnable = true;
-		TAILQ_INSERT_TAIL(&qp->nic->runnable, qp, runnable_link);
-	}
+	fair_queue_add(&qp->nic->runnable, &qp->runnable, qp->owner);
 }
 
 void qp_ring(struct qp *qp, enum rung rung)
@@ -147,26 +147,48 @@ void qp_ring(struct qp *qp, enum rung rung)
 	qp_schedule(qp);
 }
 
-bool qp_serve(struct qp *qp)
+static bool send_burst(struct qp *qp)
 {
-	struct nic *nic = qp->nic;
-	uint64_t sent = qp->tx_packets, next;
-	bool more;
+	bool more = response_send(qp);
 
-	if (qp->suspended || (timer_running(&qp->pace) && qp->state < IBV_QPS_SQE))
-		return false;
-	nic->burst->limit = unlikely(nic->faults) ? fault_burst_limit(qp) : BURST_BYTES;
-	more = response_send(qp);
 	if (qp->state == IBV_QPS_ERR)
 		flush(qp);
 	else if (qp->state == IBV_QPS_SQE)
 		requester_flush(qp);
 	else if (qp->state >= IBV_QPS_RTS && qp->send_cq)
 		more |= requester_send(qp);
-	if (unlikely(nic->faults) && qp->tx_packets != sent &&
-	    (next = fault_next_burst(qp)) > nic->now)
-		timer_start(&nic->timers, &qp->pace, next);
 	return more;
+}
+
+static bool send_burst_under_faults(struct qp *qp)
+{
+	struct nic *nic = qp->nic;
+	uint64_t sent_before = qp->tx_packets, next_burst;
+	bool more;
+
+	nic->burst->limit = fault_burst_limit(qp);
+	more = send_burst(qp);
+	next_burst = qp->tx_packets != sent_before ? fault_next_burst(qp) : 0;
+	if (next_burst > nic->now)
+		timer_start(&nic->timers, &qp->pace, next_burst);
+	return more;
+}
+
+bool qp_serve(struct qp *qp)
+{
+	bool flushes = qp->state == IBV_QPS_SQE || qp->state == IBV_QPS_ERR;
+	bool held_by_fault_rule = timer_running(&qp->pace) && !flushes;
+
+	if (qp->suspended || held_by_fault_rule) {
+		/* Those that wait behind it for its peer must not wait for this too. */
+		window_end_turn(qp, false, false);
+		pacing_withdraw(qp);
+		return false;
+	}
+	if (unlikely(qp->nic->faults))
+		return send_burst_under_faults(qp);
+	qp->nic->burst->limit = BURST_BYTES;
+	return send_burst(qp);
 }
 
 struct qp_name {

@@ -3,6 +3,7 @@
 
 #include "hw/core/nic.h"
 #include "hw/core/work.h"
+#include "hw/transport/peer.h"
 #include "hw/transport/requester.h"
 #include "hw/transport/responder.h"
 #include "hw/transport/transport.h"
@@ -42,12 +43,12 @@ struct qp {
 	enum ibv_qp_state state;
 	bool suspended;
 	enum rung rung;
-	bool runnable;
 	bool established;
 	uint32_t groups; /* multicast groups that it is attached to */
 	LIST_HEAD(, mkey) bound_keys;
-	TAILQ_ENTRY(qp) runnable_link;
+	struct fair_entry runnable;
 	struct timer pace; /* runs while a fault rule keeps it from sending */
+	struct peer_share share;
 	struct requester req;
 	struct responder resp;
 
@@ -62,7 +63,7 @@ void qp_remove(struct qp *qp);
 void qp_set_state(struct qp *qp, enum ibv_qp_state state);
 /* Lets the engine look for new sends. */
 void qp_ring(struct qp *qp, enum rung rung);
-/* Puts it in line for nic_run(). */
+/* Gives it a turn in nic_run(). */
 void qp_schedule(struct qp *qp);
 /* One turn of nic_run(). True if it has more to do at once. */
 bool qp_serve(struct qp *qp);
@@ -71,6 +72,8 @@ void qp_fail(struct qp *qp, enum ibv_event_type event, const struct refusal *why
 void qp_raise(struct qp *qp, enum ibv_event_type event);
 /* For engines: takes over `wr`. */
 void qp_queue_send(struct qp *qp, struct send_wr *wr);
+/* The depth that a QP context, which holds a logarithm, has for max_rd_atomic and its like. */
+uint8_t qp_round_read_depth(uint8_t depth, uint32_t limit);
 /* In SQD with started requests still outstanding. */
 bool qp_draining(const struct qp *qp);
 

@@ -195,6 +195,8 @@ int nic_query_qp(struct nic *nic, uint32_t qpn, struct qp_status *status, struct
 		.rx_packets = qp->rx_packets,
 		.rx_bytes = qp->rx_bytes,
 	};
+	status->attr.max_rd_atomic =
+		qp_round_read_depth(qp->attr.max_rd_atomic, nic->model->max_qp_init_rd_atom);
 	if (qp->last_error)
 		status->last_error = *qp->last_error;
 	return 0;

@@ -232,8 +232,7 @@ static int check_values(const struct nic *nic, enum ibv_qp_state to, const struc
 	return 0;
 }
 
-/* The QP context holds a logarithm. */
-static uint8_t round_read_depth(uint8_t depth, uint32_t limit)
+uint8_t qp_round_read_depth(uint8_t depth, uint32_t limit)
 {
 	return depth ? MIN(roundup_pow2(depth), MIN(limit, UINT8_MAX)) : 0;
 }
@@ -264,12 +263,12 @@ static void take_attributes(struct qp *qp, const struct qp_attr *attr, unsigned 
 		qp->attr.route = attr->route;
 		qp->attr.service_level = attr->service_level;
 	}
+	/* The requester keeps to what was asked for, since its peer may be unable to round up. */
 	if (mask & IBV_QP_MAX_QP_RD_ATOMIC)
-		qp->attr.max_rd_atomic =
-			round_read_depth(attr->max_rd_atomic, model->max_qp_init_rd_atom);
+		qp->attr.max_rd_atomic = attr->max_rd_atomic;
 	if (mask & IBV_QP_MAX_DEST_RD_ATOMIC)
 		qp->attr.max_dest_rd_atomic =
-			round_read_depth(attr->max_dest_rd_atomic, model->max_qp_rd_atom);
+			qp_round_read_depth(attr->max_dest_rd_atomic, model->max_qp_rd_atom);
 	qp->attr.notify_drained = mask & IBV_QP_EN_SQD_ASYNC_NOTIFY && attr->notify_drained;
 }
 
@@ -283,6 +282,8 @@ int nic_modify_qp(struct nic *nic, uint32_t qpn, enum ibv_qp_state to, const str
 		err = refuse(why, "device-failed", EIO, "the device has failed");
 	if (!err)
 		err = check_values(nic, to, attr, mask, why);
+	if (!err && mask & IBV_QP_AV)
+		err = peer_join(qp, &attr->route, why);
 	if (err)
 		return err;
 	take_attributes(qp, attr, mask);

@@ -36,6 +36,7 @@ enum wr_flag {
 	WR_INLINE = 1 << 3,  /* the payload starts with `data`, and any SGEs follow */
 	WR_TO_CQE = 1 << 4,  /* the response goes to `data`, and from there into the CQE */
 	WR_STARTED = 1 << 5, /* the transport's: it has its PSNs */
+	WR_PACED = 1 << 6,   /* the transport's: see peer_paces() */
 };
 
 struct send_wr {

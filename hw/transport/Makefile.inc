@@ -4,10 +4,12 @@ libnic_a_SOURCES += \
 	hw/transport/connected.c hw/transport/connected.h \
 	hw/transport/datagram.c hw/transport/datagram.h \
 	hw/transport/execute.c hw/transport/execute.h \
+	hw/transport/pacing.c hw/transport/pacing.h \
 	hw/transport/peer.c hw/transport/peer.h \
 	hw/transport/placement.c hw/transport/placement.h \
 	hw/transport/receive.c hw/transport/receive.h \
 	hw/transport/requester.c hw/transport/requester.h \
 	hw/transport/responder.c hw/transport/responder.h \
 	hw/transport/response.c hw/transport/response.h \
-	hw/transport/transport.c hw/transport/transport.h
+	hw/transport/transport.c hw/transport/transport.h \
+	hw/transport/window.c hw/transport/window.h

@@ -3,20 +3,19 @@
 #include "hw/core/cq.h"
 #include "hw/core/qp.h"
 #include "hw/engine/engine.h"
+#include "hw/transport/window.h"
 
-#define WINDOW_MIN 8
+#define IN_FLIGHT_MIN 8
 #define RNR_RETRY_FOREVER 7
 #define FLUSH_BATCH 128
 
-/* After this long without a response, packets are lost rather than in the peer's socket. */
-#define CHARGE_LIFETIME (100 * MSEC)
 /*
  * Another daemon can be off the CPU for longer than any NIC takes. So the last try waits at least
  * this long, the one before it half as long, and so on.
  */
 #define LAST_TRY_OVER_UDP (250 * MSEC)
 
-/* The specification's RNR timer codes, in units of 10 us. */
+/* The RNR timer codes of IBA 9.7.5.2.8, in units of 10 us. */
 static const uint32_t rnr_delays[32] = {
 	65536, 1,    2,	   3,	 4,    6,     8,     12,    16,	   24,	  32,
 	48,    64,   96,   128,	 192,  256,   384,   512,   768,   1024,  1536,
@@ -106,7 +105,7 @@ void requester_flush(struct qp *qp)
 	req->resume_at = 0;
 	req->split.length = 0;
 	timer_stop(&qp->nic->timers, &req->timer);
-	peer_leave(qp);
+	window_withdraw(qp);
 }
 
 bool qp_draining(const struct qp *qp)
@@ -127,6 +126,7 @@ void requester_check_drained(struct qp *qp)
 	}
 }
 
+/* IBA 9.7.6.1.3. */
 static uint64_t ack_timeout(const struct qp *qp)
 {
 	return UINT64_C(4096) << qp->attr.timeout;
@@ -139,28 +139,29 @@ static uint64_t response_deadline(const struct qp *qp)
 
 	if (!qp->attr.timeout || req->next_psn == req->unacked_psn || !qp->transport->reliable)
 		return NEVER;
-	if (req->share.peer && req->timeouts <= qp->attr.retry_cnt)
+	if (qp->share.peer && req->timeouts <= qp->attr.retry_cnt)
 		timeout = MAX(timeout, LAST_TRY_OVER_UDP >> (qp->attr.retry_cnt - req->timeouts));
 	return req->waiting_since + timeout;
 }
 
-void requester_update(struct qp *qp)
+void requester_arm_timer(struct qp *qp)
 {
 	struct requester *req = &qp->req;
-	uint64_t due = response_deadline(qp), lapses = req->waiting_since + CHARGE_LIFETIME;
+	uint64_t due = response_deadline(qp);
+	uint64_t present = timer_running(&req->timer) ? req->timer.due : NEVER;
 
-	peer_charge(qp, qp->nic->now < lapses ? (req->next_psn - req->unacked_psn) & PSN_MASK : 0);
-	if (req->share.packets)
-		due = MIN(due, lapses);
 	if (req->resume_at)
 		due = MIN(due, req->resume_at);
-	if (due != NEVER && (!timer_running(&req->timer) || due < req->timer.due))
+	if (due < present)
 		timer_start(&qp->nic->timers, &req->timer, due);
 }
 
 /* Sends again from the oldest PSN that has no response. */
-static void go_back(struct requester *req)
+static void go_back(struct qp *qp)
 {
+	struct requester *req = &qp->req;
+
+	window_withdraw(qp);
 	req->next_psn = req->unacked_psn;
 	req->sending = STAILQ_FIRST(&req->queue);
 	req->reads = 0;
@@ -205,8 +206,8 @@ static void retry(struct qp *qp, uint8_t *used)
 		return;
 	}
 	++*used;
-	req->window = MAX(WINDOW_MIN, req->window / 2);
-	go_back(req);
+	req->max_in_flight = MAX(IN_FLIGHT_MIN, req->max_in_flight / 2);
+	go_back(qp);
 	qp_schedule(qp);
 }
 
@@ -215,8 +216,9 @@ static bool response_is_queued(const struct qp *qp)
 {
 	const struct qp *peer = id_table_get(&qp->nic->qps, qp->attr.dest_qpn);
 
-	return !qp->req.share.peer && peer && (peer->runnable || timer_running(&peer->pace)) &&
-	       peer->resp.response_count;
+	if (qp->share.peer || !peer || !peer->resp.response_count)
+		return false;
+	return peer->runnable.queued || timer_running(&peer->pace);
 }
 
 void requester_timer(struct timer *timer)
@@ -235,11 +237,13 @@ void requester_timer(struct timer *timer)
 			req->waiting_since = now;
 		} else {
 			nic_count(qp->nic, COUNTER_local_ack_timeout_err);
-			req->rewound = false;
+			req->gap_retried = false;
+			/* A QP whose remote end is gone then takes little from the others. */
+			req->max_in_flight = IN_FLIGHT_MIN;
 			retry(qp, &req->timeouts);
 		}
 	}
-	requester_update(qp);
+	requester_arm_timer(qp);
 }
 
 /* `count` more PSNs of the oldest request have had their response. */
@@ -248,39 +252,40 @@ static void progress(struct qp *qp, const struct send_wr *wr, uint32_t count)
 	struct requester *req = &qp->req;
 
 	req->unacked_psn = psn_add(req->unacked_psn, count);
-	req->window = MIN(REQUESTER_WINDOW_MAX, req->window + count);
+	req->max_in_flight = MIN(IN_FLIGHT_MAX, req->max_in_flight + count);
 	req->timeouts = req->gaps = req->rnr_retries = 0;
-	req->rewound = false;
+	req->gap_retried = false;
 	req->waiting_since = qp->nic->now;
 	if (wr_packet_index(wr, req->unacked_psn) == wr->psn_count)
 		requester_retire(qp);
 	/* Responses to an earlier try can overtake a retry. */
-	if (psn_distance(req->unacked_psn, req->next_psn) < 0)
-		go_back(req);
+	if (requester_in_flight(req) > psn_offset(req->unacked_psn, req->fresh_psn))
+		go_back(qp);
 }
 
 bool requester_acknowledge(struct qp *qp, uint32_t psn)
 {
 	struct requester *req = &qp->req;
-	int32_t count;
 
-	while (req->queued && (count = psn_distance(req->unacked_psn, psn)) > 0) {
+	while (req->queued && req->unacked_psn != psn) {
 		const struct send_wr *wr = STAILQ_FIRST(&req->queue);
+		uint32_t count = psn_offset(req->unacked_psn, psn);
 		uint32_t left = wr->psn_count - wr_packet_index(wr, req->unacked_psn);
 
 		if (wr_has_response(wr))
 			return false;
-		progress(qp, wr, MIN((uint32_t)count, left));
+		progress(qp, wr, MIN(count, left));
 	}
 	return true;
 }
 
+/* A sequence error NAK, or a response that shows an earlier one to be lost (IBA 9.7.6.1). */
 static void retry_gap(struct qp *qp, enum counter counter)
 {
-	if (qp->req.rewound || qp->req.rnr_wait)
+	if (qp->req.gap_retried || qp->req.rnr_wait)
 		return;
 	nic_count(qp->nic, counter);
-	qp->req.rewound = true;
+	qp->req.gap_retried = true;
 	retry(qp, &qp->req.gaps);
 }
 
@@ -306,10 +311,11 @@ static void receive_rnr(struct qp *qp, struct send_wr *wr, uint8_t code)
 	req->timeouts = req->gaps = 0;
 	req->rnr_wait = true;
 	req->resume_at = qp->nic->now + rnr_delays[code] * (10 * USEC);
-	req->window = WINDOW_MIN;
-	go_back(req);
+	req->max_in_flight = IN_FLIGHT_MIN;
+	go_back(qp);
 }
 
+/* The statuses are those of IBA 9.9.2. */
 static void receive_nak(struct qp *qp, struct send_wr *wr, uint8_t syndrome)
 {
 	const char *name = wr_opcode_name(wr->opcode);
@@ -378,8 +384,8 @@ static bool place_response(struct qp *qp, struct send_wr *wr, uint32_t psn, cons
 	}
 	if (err == -EAGAIN) {
 		qp->req.timeouts = qp->req.gaps = 0;
-		qp->req.rewound = true;
-		go_back(&qp->req);
+		qp->req.gap_retried = true;
+		go_back(qp);
 		requester_wait_for_page(qp);
 		return false;
 	}
@@ -390,6 +396,13 @@ static bool place_response(struct qp *qp, struct send_wr *wr, uint32_t psn, cons
 	return true;
 }
 
+static bool is_response_to(const struct send_wr *wr, const struct opcode_desc *desc)
+{
+	if (desc->flags & MSG_READ)
+		return wr->opcode == WR_READ;
+	return wr->opcode == WR_CMP_SWAP || wr->opcode == WR_FETCH_ADD;
+}
+
 /* A READ response or an atomic's result, for the oldest PSN. */
 static void receive_data(struct qp *qp, struct send_wr *wr, const struct packet *packet)
 {
@@ -398,10 +411,10 @@ static void receive_data(struct qp *qp, struct send_wr *wr, const struct packet 
 	uint32_t index = wr_packet_index(wr, packet->psn);
 	uint64_t offset = (uint64_t)index * qp->attr.mtu;
 	uint32_t expected = MIN(wr->length - offset, qp->attr.mtu);
+	bool is_last_due = index + 1 == wr->psn_count;
 	bool taken = true;
 
-	if (!wr_has_response(wr) || (wr->opcode == WR_READ) != !!(desc->flags & MSG_READ) ||
-	    (index + 1 == wr->psn_count && !(desc->flags & MSG_LAST)))
+	if (!is_response_to(wr, desc) || (is_last_due && !(desc->flags & MSG_LAST)))
 		send_wr_fail(wr, IBV_WC_BAD_RESP_ERR, "wrong-response", "%s was answered with %s",
 			     wr_opcode_name(wr->opcode), desc->name);
 	else if (wr->opcode != WR_READ)
@@ -435,7 +448,7 @@ static void take_response(struct qp *qp, const struct packet *packet)
 	uint32_t acked = psn_add(packet->psn, positive);
 	struct send_wr *wr;
 
-	if (psn_distance(req->unacked_psn, acked) < 0 || psn_distance(acked, req->fresh_psn) < 0) {
+	if (psn_offset(req->unacked_psn, acked) > psn_offset(req->unacked_psn, req->fresh_psn)) {
 		nic_count(qp->nic, COUNTER_rx_stale_response);
 		return;
 	}
@@ -456,17 +469,37 @@ static void take_response(struct qp *qp, const struct packet *packet)
 		receive_nak(qp, wr, packet->syndrome);
 }
 
-void requester_receive(struct qp *qp, const struct packet *packet)
+/* How many of its packets, or of the responses that it has made room for, are on their way. */
+static uint32_t packets_in_window(const struct requester *req)
+{
+	const struct send_wr *oldest = STAILQ_FIRST(&req->queue);
+	uint32_t in_flight = requester_in_flight(req);
+
+	if (!in_flight || !(oldest->flags & WR_PACED))
+		return in_flight;
+	return in_flight - (oldest->psn_count - wr_packet_index(oldest, req->unacked_psn)) + 1;
+}
+
+static void resume_after_response(struct qp *qp)
 {
 	struct requester *req = &qp->req;
 
-	take_response(qp, packet);
-	/* The middle of a READ frees nothing that is worth a turn. */
-	if ((packet->opcode & ~SERVICE_MASK) == OP_READ_RESPONSE_MIDDLE && !req->rewound)
-		return;
-	requester_update(qp);
+	window_answered(qp, packets_in_window(req));
+	requester_arm_timer(qp);
 	if (req->sending || req->may_fetch)
 		qp_schedule(qp);
+}
+
+void requester_receive(struct qp *qp, const struct packet *packet)
+{
+	bool is_middle = (packet->opcode & ~SERVICE_MASK) == OP_READ_RESPONSE_MIDDLE;
+
+	take_response(qp, packet);
+	/* One packet from the middle of a READ frees nothing that is worth a turn. */
+	if (is_middle && !qp->req.gap_retried)
+		window_answered(qp, packets_in_window(&qp->req));
+	else
+		resume_after_response(qp);
 }
 
 bool requester_receive_run(struct qp *qp, const struct packet *first, uint32_t count)
@@ -476,14 +509,16 @@ bool requester_receive_run(struct qp *qp, const struct packet *first, uint32_t c
 	struct refusal ignored;
 	uint32_t index;
 
-	if (first->psn != req->unacked_psn ||
-	    psn_distance(first->psn, req->next_psn) <= (int32_t)count || wr->opcode != WR_READ ||
-	    wr->status || wr->flags & WR_TO_CQE)
+	if (first->psn != req->unacked_psn || requester_in_flight(req) <= count)
+		return false;
+	if (wr->opcode != WR_READ || wr->status || wr->flags & WR_TO_CQE)
 		return false;
 	index = wr_packet_index(wr, first->psn);
-	if (index + count >= wr->psn_count ||
-	    write_response(qp, wr, first->psn, first->payload, count * first->length, &ignored))
+	if (index + count >= wr->psn_count)
+		return false;
+	if (write_response(qp, wr, first->psn, first->payload, count * first->length, &ignored))
 		return false;
 	progress(qp, wr, count);
+	resume_after_response(qp);
 	return true;
 }

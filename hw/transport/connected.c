@@ -74,7 +74,7 @@ static void rc_execute(struct qp *qp, struct request_packet *request)
 static void rc_repeat_read(struct qp *qp, const struct request_packet *request)
 {
 	const struct packet *packet = request->packet;
-	uint32_t psns_taken = psn_distance(packet->psn, qp->resp.expected_psn);
+	uint32_t psns_taken = psn_offset(packet->psn, qp->resp.expected_psn);
 	struct response read = response_to_read(packet, qp->pd);
 
 	if (!(qp->attr.access & IBV_ACCESS_REMOTE_READ))

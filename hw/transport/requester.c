@@ -9,23 +9,27 @@
 #include "hw/mem/key_op.h"
 #include "hw/transport/burst.h"
 #include "hw/transport/datagram.h"
+#include "hw/transport/window.h"
 
 #define FETCH_BATCH 128
 #define QUEUED_MAX 512
 #define PAUSE_TIME (100 * USEC)
 #define PAGE_FAULT_PAUSE MSEC
+/* A responder takes the other half of the PSNs for duplicates (IBA 9.7.1). */
+#define PSNS_OUTSTANDING_MAX (1U << 23)
 
-/* Why a turn ended. */
+/* How one step of a QP's turn ended. */
 enum step {
-	STEP_ON,
+	STEP_ON, /* another may follow */
 	STEP_BURST_FULL,
-	STEP_WAIT, /* for a response, a timer or a doorbell */
-	STEP_WAIT_PEER,
+	STEP_WAIT,	/* for a response, a timer or a doorbell */
+	STEP_WAIT_PEER, /* for room in the peer's window */
 };
 
+/* One burst of one QP. */
 struct turn {
 	struct qp *qp;
-	uint32_t allowance; /* packets left of this turn's share of the peer's window */
+	uint32_t allowance; /* packets that the peer's window has left for it */
 	struct route route;
 };
 
@@ -53,8 +57,7 @@ void requester_start(struct qp *qp)
 	struct requester *req = &qp->req;
 
 	req->unacked_psn = req->next_psn = req->fresh_psn = qp->attr.sq_psn & PSN_MASK;
-	req->window = REQUESTER_WINDOW_MAX;
-	peer_join(qp);
+	req->max_in_flight = IN_FLIGHT_MAX;
 }
 
 void requester_reset(struct qp *qp)
@@ -64,7 +67,7 @@ void requester_reset(struct qp *qp)
 	for (struct send_wr *wr; (wr = STAILQ_FIRST(&req->queue)); send_wr_free(wr))
 		STAILQ_REMOVE_HEAD(&req->queue, link);
 	timer_stop(&qp->nic->timers, &req->timer);
-	peer_leave(qp);
+	window_withdraw(qp);
 	requester_init(qp);
 }
 
@@ -137,11 +140,6 @@ void qp_queue_send(struct qp *qp, struct send_wr *wr)
 		req->sending = wr;
 }
 
-static uint32_t in_flight(const struct requester *req)
-{
-	return (req->next_psn - req->unacked_psn) & PSN_MASK;
-}
-
 static uint32_t read_limit(const struct qp *qp)
 {
 	/* The context holds a logarithm, so there is no way to say "none". */
@@ -153,17 +151,19 @@ static void advance(struct turn *turn, struct send_wr *wr, uint32_t count)
 {
 	struct qp *qp = turn->qp;
 	struct requester *req = &qp->req;
+	uint32_t charge = wr->flags & WR_PACED ? 1 : count;
 
 	if (req->next_psn != req->fresh_psn)
 		qp->nic->counters[COUNTER_retransmitted_packets] += wr_has_response(wr) ? 1 : count;
-	if (!in_flight(req))
+	if (!requester_in_flight(req))
 		req->waiting_since = qp->nic->now;
 	req->next_psn = psn_add(req->next_psn, count);
-	if (psn_distance(req->fresh_psn, req->next_psn) > 0)
+	if (requester_in_flight(req) > psn_offset(req->unacked_psn, req->fresh_psn))
 		req->fresh_psn = req->next_psn;
 	if (wr_packet_index(wr, req->next_psn) == wr->psn_count)
 		req->sending = STAILQ_NEXT(wr, link);
-	turn->allowance -= count;
+	turn->allowance -= MIN(turn->allowance, charge);
+	window_charge(qp, charge);
 }
 
 static struct packet *add_packet(struct qp *qp, const struct send_wr *wr, enum operation operation,
@@ -177,29 +177,34 @@ static struct packet *add_packet(struct qp *qp, const struct send_wr *wr, enum o
 	return packet;
 }
 
-/* A READ or an atomic. */
+/* A READ or an atomic is one packet. A retry asks only for the rest of a READ (IBA 9.7.6.1.2). */
 static enum step send_request(struct turn *turn, struct send_wr *wr)
 {
 	struct qp *qp = turn->qp;
 	struct requester *req = &qp->req;
 	uint32_t index = wr_packet_index(wr, req->next_psn);
-	uint32_t count = wr_stride_end(wr, index, peer_stride(qp)) - index;
+	uint32_t count = wr->psn_count - index;
+	uint32_t in_flight = requester_in_flight(req);
+	bool paced = peer_paces(qp, count);
 	uint64_t offset = (uint64_t)index * qp->attr.mtu;
 	struct packet *packet;
 
-	if (req->reads >= read_limit(qp) || in_flight(req) >= req->window)
+	if (req->reads >= read_limit(qp))
 		return STEP_WAIT;
-	if (count > turn->allowance)
+	if (in_flight >= req->max_in_flight || in_flight + count > PSNS_OUTSTANDING_MAX)
+		return STEP_WAIT;
+	if (!window_admits(qp, paced ? 1 : count))
 		return STEP_WAIT_PEER;
 	if (!burst_room(qp->nic->burst, 0))
 		return STEP_BURST_FULL;
 	packet = add_packet(qp, wr, operations[wr->opcode].only, req->next_psn);
 	packet->ack_request = true;
 	packet->va += offset;
-	packet->dma_length = MIN(wr->length - offset, (uint64_t)count * qp->attr.mtu);
+	packet->dma_length = wr->length - offset;
 	packet->swap_add = wr->swap_add;
 	packet->compare = wr->compare;
 	req->reads++;
+	wr->flags = paced ? wr->flags | WR_PACED : wr->flags & ~WR_PACED;
 	advance(turn, wr, count);
 	return STEP_ON;
 }
@@ -272,7 +277,7 @@ static enum step send_payload(struct turn *turn, struct send_wr *wr)
 	uint64_t offset = (uint64_t)index * mtu;
 	const uint8_t *payload = burst_reserve(burst, 0);
 
-	if (in_flight(req) >= req->window)
+	if (requester_in_flight(req) >= req->max_in_flight)
 		return STEP_WAIT;
 	if (!turn->allowance)
 		return STEP_WAIT_PEER;
@@ -284,7 +289,7 @@ static enum step send_payload(struct turn *turn, struct send_wr *wr)
 	if (!count)
 		return STEP_BURST_FULL;
 	count = MIN(MIN(count, wr->psn_count - index),
-		    MIN(turn->allowance, req->window - in_flight(req)));
+		    MIN(turn->allowance, req->max_in_flight - requester_in_flight(req)));
 	if (!qp->transport->reliable)
 		count = link_admit(qp->nic->link, &turn->route, MIN(wr->length, mtu), count,
 				   !burst->count);
@@ -322,7 +327,9 @@ static enum step finish_locally(struct qp *qp, struct send_wr *wr)
 
 static bool may_start(struct qp *qp, const struct send_wr *wr)
 {
-	if (qp->state != IBV_QPS_RTS || (wr->flags & WR_FENCE && qp->req.reads))
+	bool fenced = wr->flags & WR_FENCE && qp->req.reads;
+
+	if (qp->state != IBV_QPS_RTS || fenced)
 		return false;
 	if (unlikely(wr->not_before > qp->nic->now)) {
 		qp->req.resume_at = wr->not_before;
@@ -338,7 +345,9 @@ static enum step step(struct turn *turn)
 	struct send_wr *wr = req->sending;
 	enum step result;
 
-	if (!wr || (!(wr->flags & WR_STARTED) && !may_start(qp, wr)))
+	if (!wr)
+		return STEP_WAIT;
+	if (!(wr->flags & WR_STARTED) && !may_start(qp, wr))
 		return STEP_WAIT;
 	if (wr->status || is_local(wr))
 		return finish_locally(qp, wr);
@@ -405,7 +414,7 @@ bool requester_send(struct qp *qp)
 		}
 		req->may_fetch = more;
 	}
-	turn.allowance = peer_allowance(qp);
+	turn.allowance = window_room(qp);
 	if (!req->resume_at)
 		while ((last = step(&turn)) == STEP_ON)
 			;
@@ -413,13 +422,16 @@ bool requester_send(struct qp *qp)
 	if (unlikely(!finish_reads(qp, fresh_psn)))
 		last = STEP_BURST_FULL;
 	sent = qp->nic->burst->count;
-	requester_update(qp);
-	peer_end_turn(qp, last == STEP_WAIT_PEER, sent);
+	requester_arm_timer(qp);
+	window_end_turn(qp, last == STEP_WAIT_PEER, sent);
 	burst_send(qp, &turn.route);
-	if (!qp->transport->reliable)
+	if (!qp->transport->reliable) {
+		/* What has been sent is complete, and no response will bring the next turn. */
 		requester_acknowledge(qp, req->next_psn);
-	return last == STEP_BURST_FULL || wants_fetch(qp) ||
-	       (!qp->transport->reliable && sent && req->sending);
+		if (sent && req->sending)
+			return true;
+	}
+	return last == STEP_BURST_FULL || wants_fetch(qp);
 }
 
 const char *requester_waiting(const struct qp *qp)
@@ -437,7 +449,7 @@ const char *requester_waiting(const struct qp *qp)
 		return "it is paused, because its peer's socket is full";
 	if (req->timeouts || req->gaps)
 		return "its peer does not answer, and it is retrying";
-	if (req->share.waiting)
+	if (qp->share.window_wait.queued)
 		return "the window that it shares with other QPs to the same address is full";
 	if (wr && qp->state == IBV_QPS_SQD)
 		return "it is in SQD";
@@ -445,7 +457,7 @@ const char *requester_waiting(const struct qp *qp)
 		return "a fence waits for earlier READs and atomics";
 	if (wr && wr_has_response(wr) && req->reads >= read_limit(qp))
 		return "max_rd_atomic READs and atomics are outstanding";
-	if (in_flight(req) && !qp->attr.timeout)
+	if (requester_in_flight(req) && !qp->attr.timeout)
 		return "it waits for a response, and with timeout 0 will never retry";
-	return in_flight(req) ? "it waits for a response" : NULL;
+	return requester_in_flight(req) ? "it waits for a response" : NULL;
 }

@@ -6,7 +6,6 @@
 
 #include "hw/core/journal.h"
 #include "hw/mem/words.h"
-#include "hw/transport/peer.h"
 #include "util/timer.h"
 #include "wire/packet.h"
 
@@ -17,13 +16,13 @@ struct requester {
 	bool may_fetch; /* the ring may hold more that has been rung */
 	bool drained;
 
-	uint32_t unacked_psn; /* the oldest that still needs a response */
-	uint32_t next_psn;    /* the next to send; it goes back on a retry */
-	uint32_t fresh_psn;   /* the first that has never been sent */
-	uint32_t window;      /* packets that may be unacknowledged; loss shrinks it */
-	uint32_t reads;	      /* READ requests and atomics outstanding */
+	uint32_t unacked_psn;		     /* the oldest that still needs a response */
+	uint32_t next_psn;		     /* the next to send; it goes back on a retry */
+	uint32_t fresh_psn;		     /* the first that has never been sent */
+	uint32_t max_in_flight;		     /* PSNs; loss lowers it */
+	uint32_t reads;			     /* READ requests and atomics outstanding */
 	uint8_t timeouts, gaps, rnr_retries; /* retries of each kind since the last progress */
-	bool rewound;			     /* this gap has already caused a retry */
+	bool gap_retried;		     /* the present gap has already caused a retry */
 	bool rnr_wait;
 
 	/* The timer is not moved for every packet, so it may fire before any of these. */
@@ -37,11 +36,9 @@ struct requester {
 	uint32_t read_ahead_psn;
 	struct split_word split; /* of the READ response in progress */
 	struct lost_write lost;
-
-	struct share share;
 };
 
-#define REQUESTER_WINDOW_MAX 1024
+#define IN_FLIGHT_MAX 1024
 
 void requester_init(struct qp *qp);
 /* On the move from RTR to RTS. */
@@ -54,7 +51,7 @@ bool requester_send(struct qp *qp);
 const char *requester_waiting(const struct qp *qp);
 
 void requester_receive(struct qp *qp, const struct packet *packet);
-/* As responder_receive_run(), for the middle of a READ response. */
+/* As place_run(), for the middle of a READ response. */
 bool requester_receive_run(struct qp *qp, const struct packet *first, uint32_t count);
 /* Completes all posted work with a flush error. */
 void requester_flush(struct qp *qp);
@@ -69,8 +66,8 @@ void requester_wait_for_page(struct qp *qp);
 void requester_retire(struct qp *qp);
 /* Treats the PSNs before `psn` as acknowledged. False if a READ or atomic is in the way. */
 bool requester_acknowledge(struct qp *qp, uint32_t psn);
-/* Brings the timer and the charge on the peer's window up to date. */
-void requester_update(struct qp *qp);
+/* Makes sure that the timer fires by the next deadline. */
+void requester_arm_timer(struct qp *qp);
 void requester_timer(struct timer *timer);
 struct sgl requester_sgl(struct qp *qp, const struct send_wr *wr);
 
@@ -82,11 +79,10 @@ static inline bool wr_has_response(const struct send_wr *wr)
 /* Which of the request's packets has this PSN. */
 static inline uint32_t wr_packet_index(const struct send_wr *wr, uint32_t psn)
 {
-	return (psn - wr->first_psn) & PSN_MASK;
+	return psn_offset(wr->first_psn, psn);
 }
 
-/* A long READ is asked for in strides. Returns the index after the one that holds `index`. */
-static inline uint32_t wr_stride_end(const struct send_wr *wr, uint32_t index, uint32_t stride)
+static inline uint32_t requester_in_flight(const struct requester *req)
 {
-	return MIN(wr->psn_count, (index / stride + 1) * stride);
+	return psn_offset(req->unacked_psn, req->next_psn);
 }

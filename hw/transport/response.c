@@ -5,6 +5,7 @@
 #include "hw/core/qp.h"
 #include "hw/mem/mkey.h"
 #include "hw/transport/burst.h"
+#include "hw/transport/pacing.h"
 #include "util/shortage.h"
 
 /* Duplicates are not held against max_dest_rd_atomic, so they need a bound of their own. */
@@ -78,25 +79,42 @@ static void free_response(struct responder *resp, struct response *response)
 	free(response);
 }
 
+static void retire_oldest(struct responder *resp)
+{
+	struct response *response = STAILQ_FIRST(&resp->responses);
+
+	STAILQ_REMOVE_HEAD(&resp->responses, link);
+	free_response(resp, response);
+}
+
 static uint32_t end_psn(const struct qp *qp, const struct response *response)
 {
 	return psn_add(response->psn, packet_count(response->length, qp->attr.mtu));
 }
 
-/* Keeps only the responses that end by `psn`, or none if `all`. */
-static void cut_responses(struct qp *qp, uint32_t psn, bool all)
+/* Keeps only the responses that end by `psn`. */
+static void cut_responses(struct qp *qp, uint32_t psn)
 {
 	struct responder *resp = &qp->resp;
 	struct response *response = STAILQ_FIRST(&resp->responses), *next;
+	uint32_t cut_age = psn_offset(psn, resp->expected_psn);
 
 	STAILQ_INIT(&resp->responses);
 	for (; response; response = next) {
 		next = STAILQ_NEXT(response, link);
-		if (all || psn_distance(psn, end_psn(qp, response)) > 0)
+		if (psn_offset(end_psn(qp, response), resp->expected_psn) < cut_age)
 			free_response(resp, response);
 		else
 			STAILQ_INSERT_TAIL(&resp->responses, response, link);
 	}
+	/* It may have been waiting to send one that is gone now. */
+	pacing_withdraw(qp);
+	qp_schedule(qp);
+}
+
+static bool is_paced(const struct qp *qp, const struct response *response)
+{
+	return peer_paces(qp, packet_count(response->length, qp->attr.mtu));
 }
 
 int response_reserve(struct qp *qp, bool is_atomic, struct refusal *why)
@@ -146,7 +164,9 @@ void response_queue(struct qp *qp, const struct response *response)
 
 void response_repeat(struct qp *qp, const struct response *response)
 {
-	cut_responses(qp, response->psn, false);
+	if (is_paced(qp, response))
+		pacing_saw_loss(qp);
+	cut_responses(qp, response->psn);
 	/* A duplicate that is not answered comes again. */
 	if (qp->resp.response_count >= RESPONSES_MAX || response_reserve(qp, false, NULL))
 		return;
@@ -155,14 +175,16 @@ void response_repeat(struct qp *qp, const struct response *response)
 
 void response_discard_all(struct qp *qp)
 {
-	cut_responses(qp, 0, true);
+	while (qp->resp.response_count)
+		retire_oldest(&qp->resp);
+	pacing_withdraw(qp);
 	set_acking(qp, false);
 	qp->resp.ack_due = false;
 }
 
 void response_take_back(struct qp *qp, uint32_t psn)
 {
-	cut_responses(qp, psn, false);
+	cut_responses(qp, psn);
 	qp->resp.expected_psn = psn;
 	qp->resp.failing = true;
 	owe(qp, AETH_ACK | AETH_NO_CREDITS);
@@ -237,25 +259,37 @@ static void stop_read(struct qp *qp, uint32_t psn, bool is_fatal, struct refusal
 	}
 }
 
+/* How many more packets of the response may go in this burst. */
+static uint32_t room_for(struct qp *qp, const struct response *response)
+{
+	const struct burst *burst = qp->nic->burst;
+	uint32_t left = packet_count(response->length, qp->attr.mtu) - response->sent;
+	uint32_t room = burst_room(burst, MIN(response->length, qp->attr.mtu));
+
+	if (!is_paced(qp, response))
+		return room;
+	return burst->count ? 0 : pacing_admit(qp, MIN(room, left));
+}
+
 /* Returns the response that could not go on, or NULL. */
 static const struct response *fill_burst(struct qp *qp, struct refusal *why)
 {
 	struct responder *resp = &qp->resp;
-	struct response *response;
-	uint32_t room;
 
-	while ((response = STAILQ_FIRST(&resp->responses)) &&
-	       (room = burst_room(qp->nic->burst, MIN(response->length, qp->attr.mtu)))) {
+	while (resp->response_count) {
+		struct response *response = STAILQ_FIRST(&resp->responses);
+		uint32_t room = room_for(qp, response);
+
+		if (!room)
+			break;
 		if (response->is_atomic) {
 			add_response(qp, response, OP_ATOMIC_ACK);
 			response->sent++;
 		} else if (add_read(qp, response, room, why)) {
 			return response;
 		}
-		if (response->sent == packet_count(response->length, qp->attr.mtu)) {
-			STAILQ_REMOVE_HEAD(&resp->responses, link);
-			free_response(resp, response);
-		}
+		if (response->sent == packet_count(response->length, qp->attr.mtu))
+			retire_oldest(resp);
 	}
 	return NULL;
 }
@@ -270,13 +304,12 @@ bool response_send(struct qp *qp)
 	if (!resp->response_count)
 		return false;
 	refused = fill_burst(qp, &why);
-	/* A duplicate that the key refuses may be a stray copy of a request that completed long
-	 * ago. */
+	/* A duplicate that the key refuses may be a stray copy of a request of long ago. */
 	if (burst_finish_reads(qp, &unread))
 		stop_read(qp, burst->packets[burst->count].psn, true, &unread);
 	else if (refused)
 		stop_read(qp, psn_add(refused->psn, refused->sent), !refused->duplicate, &why);
 	set_acking(qp, resp->ack_due && !resp->response_count);
 	burst_send(qp, &qp->attr.route);
-	return resp->response_count;
+	return resp->response_count && !qp->share.pacing_wait.queued;
 }

@@ -106,6 +106,15 @@ full_rate_needs_no_retransmission() {
 	done
 }
 
+long_reads_are_whole_requests() {
+	local options=(-F -n 10 -s 8388608)
+	need ib_read_bw
+	start_host east --nic mlx5,addr=192.0.2.1
+	start_host west --nic hns,addr=192.0.2.2
+	between east west tcp ib_read_bw "${options[@]}" -- ib_read_bw "${options[@]}" 192.0.2.1
+	(($(number east counters rx_read_requests) == 10)) || fail 'a READ came in parts'
+}
+
 for prefix in 192.0.2. 2001:db8::; do
 	for test in ib_write_bw ib_read_bw ib_send_bw; do
 		check "$test -R between ${prefix}1 and ${prefix}2" \
@@ -127,4 +136,5 @@ check 'an MTU that the interface cannot carry is refused' \
 	bad_address_is_refused addr=192.0.2.1,mtu=2048 'at least 2144.* is 1500'
 check 'full-rate writes fit a small socket buffer' full_rate_needs_no_retransmission ib_write_bw on
 check 'full-rate reads fit a small socket buffer' full_rate_needs_no_retransmission ib_read_bw off -o 16
+check 'a READ that is longer than the socket buffer is one request' long_reads_are_whole_requests
 finish

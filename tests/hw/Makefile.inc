@@ -4,6 +4,9 @@ tests_hw_core_guest_port_LDADD = libsim.a $(TEST_LIBS)
 C_TESTS += tests/hw/transport/errors
 tests_hw_transport_errors_LDADD = $(VERBS_TEST_LIBS)
 
+C_TESTS += tests/hw/transport/flow_control
+tests_hw_transport_flow_control_LDADD = libsim.a $(TEST_LIBS)
+
 C_TESTS += tests/hw/transport/lossy
 tests_hw_transport_lossy_LDADD = $(VERBS_TEST_LIBS)
 

@@ -188,6 +188,8 @@ void sim_aim(struct sim_qp *qp, const struct gid *addr, uint32_t qpn)
 	nic_lock(nic);
 	qp->qp.attr.route = (struct route){ .src = nic->port->addr, .dst = *addr };
 	qp->qp.attr.dest_qpn = qpn;
+	if (peer_join(&qp->qp, &qp->qp.attr.route, NULL))
+		abort();
 	qp_set_state(&qp->qp, IBV_QPS_RTR);
 	qp_set_state(&qp->qp, IBV_QPS_RTS);
 	nic_unlock(nic);

@@ -2,6 +2,7 @@
 #include <errno.h>
 
 #include "tests/support/test.h"
+#include "util/fair_queue.h"
 #include "util/id_table.h"
 #include "util/parse.h"
 #include "util/timer.h"
@@ -104,12 +105,33 @@ START_TEST(a_size_is_read_whole_or_refused)
 }
 END_TEST
 
+START_TEST(owners_take_turns_and_each_keeps_its_order)
+{
+	static const uint64_t owners[] = { 1, 1, 1, 1, 2, 3, 2 };
+	static const size_t served[] = { 0, 4, 5, 2, 6, 3 };
+	struct fair_entry entries[ARRAY_SIZE(owners)] = { 0 };
+	struct fair_queue queue;
+
+	fair_queue_init(&queue);
+	for (size_t i = 0; i < ARRAY_SIZE(owners); i++)
+		fair_queue_add(&queue, &entries[i], owners[i]);
+	fair_queue_add(&queue, &entries[0], owners[0]);
+	fair_queue_remove(&queue, &entries[1]);
+	for (size_t i = 0; i < ARRAY_SIZE(served); i++) {
+		ck_assert_ptr_eq(fair_queue_first(&queue), &entries[served[i]]);
+		fair_queue_remove(&queue, &entries[served[i]]);
+	}
+	ck_assert_ptr_null(fair_queue_first(&queue));
+}
+END_TEST
+
 Suite *test_suite(void)
 {
 	Suite *suite = suite_create("util");
 
 	ADD_TEST(suite, ids_are_unique_and_all_can_be_had);
 	ADD_TEST(suite, timers_expire_in_order_unless_stopped);
+	ADD_TEST(suite, owners_take_turns_and_each_keeps_its_order);
 	ADD_ROWS(suite, a_size_is_read_whole_or_refused, sizes);
 	return suite;
 }

@@ -3,6 +3,7 @@
 
 #include <sys/uio.h>
 
+#include "wire/backlog.h"
 #include "wire/frame.h"
 #include "wire/switch/switch.h"
 
@@ -29,5 +30,5 @@ int switch_send_burst(struct ethernet_switch *sw, unsigned int from,
 /* For link_info.window. */
 uint32_t switch_window(const struct ethernet_switch *sw);
 /* The most that waits at any of the places to which a frame for `dmac` would go. */
-uint32_t switch_backlog(struct ethernet_switch *sw, unsigned int from, const uint8_t dmac[ETH_ALEN],
-			int diag_fd, uint64_t now);
+struct link_backlog switch_backlog(struct ethernet_switch *sw, unsigned int from,
+				   const uint8_t dmac[ETH_ALEN], int diag_fd, uint64_t now);

@@ -186,13 +186,16 @@ void port_transmit_datagram(struct link *link, const struct envelope *envelope, 
 		neighbor_hold(link, &envelope->route.dst, src_qpn, frame, headers + size);
 }
 
-uint32_t port_backlog(struct link *link, const struct route *route, uint64_t now)
+struct link_backlog port_backlog(struct link *link, const struct route *route, uint64_t now)
 {
 	struct route addressed = *route;
 
 	port_complete_route(link, &addressed);
 	if (!find_dmac(link, &addressed))
-		return neighbor_awaited(link, &route->dst) ? link->info.window : 0;
+		return (struct link_backlog){
+			.cost = neighbor_awaited(link, &route->dst) ? link->info.window : 0,
+			.is_known = true,
+		};
 	return switch_backlog(link->config.ethernet_switch, link->port, addressed.dmac,
 			      link->pause.fd, now);
 }

@@ -20,8 +20,8 @@ void port_transmit_datagram(struct link *link, const struct envelope *envelope, 
 void port_transmit_frames(struct link *link, uint32_t src_qpn, const struct iovec *frames,
 			  unsigned int count);
 unsigned int port_poll(struct link *link);
-/* In the units of link_cost(): how much waits on the way that `route` takes. */
-uint32_t port_backlog(struct link *link, const struct route *route, uint64_t now);
+/* What waits on the way that `route` takes. */
+struct link_backlog port_backlog(struct link *link, const struct route *route, uint64_t now);
 
 /* neighbor.c: the MACs of the peers of a LINK_NET. */
 struct neighbors *neighbors_new(void);

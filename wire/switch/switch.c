@@ -165,19 +165,21 @@ uint32_t switch_window(const struct ethernet_switch *sw)
 	return sw->vxlan ? vxlan_window(sw->vxlan) : MAX_WINDOW;
 }
 
-uint32_t switch_backlog(struct ethernet_switch *sw, unsigned int from, const uint8_t dmac[ETH_ALEN],
-			int diag_fd, uint64_t now)
+struct link_backlog switch_backlog(struct ethernet_switch *sw, unsigned int from,
+				   const uint8_t dmac[ETH_ALEN], int diag_fd, uint64_t now)
 {
-	size_t most = 0;
+	struct link_backlog most = { .is_known = true };
 
 	for (port_set rest = destinations(sw, from, dmac); rest; rest &= rest - 1) {
 		unsigned int to = first_of(rest);
-		size_t backlog =
-			to < SWITCH_FIRST_PEER ?
-				queue_backlog(sw->ports[to].queue, now) :
-				vxlan_backlog(sw->vxlan, to - SWITCH_FIRST_PEER, diag_fd, now);
+		struct link_backlog backlog = { .is_known = true };
 
-		most = MAX(most, backlog);
+		if (to < SWITCH_FIRST_PEER)
+			backlog.cost = queue_backlog(sw->ports[to].queue, now);
+		else
+			backlog = vxlan_backlog(sw->vxlan, to - SWITCH_FIRST_PEER, diag_fd, now);
+		most.cost = MAX(most.cost, backlog.cost);
+		most.is_known &= backlog.is_known;
 	}
 	return most;
 }

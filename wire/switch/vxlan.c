@@ -324,17 +324,19 @@ uint32_t vxlan_window(const struct vxlan *vxlan)
 	return vxlan->window;
 }
 
-uint32_t vxlan_backlog(struct vxlan *vxlan, unsigned int peer, int diag_fd, uint64_t now)
+struct link_backlog vxlan_backlog(struct vxlan *vxlan, unsigned int peer, int diag_fd, uint64_t now)
 {
-	uint32_t backlog =
+	struct link_backlog backlog =
 		socket_backlog(diag_fd, &vxlan->config.local, &vxlan->config.peers[peer]);
 	_Atomic uint64_t *since = &vxlan->full_since[peer];
 
-	if (backlog + link_cost(MAX_PAYLOAD) <= vxlan->window) {
+	if (backlog.cost + link_cost(MAX_PAYLOAD) <= vxlan->window) {
 		*since = 0;
 		return backlog;
 	}
 	if (!*since)
 		*since = now;
-	return now > *since + STALL_TIME ? 0 : backlog;
+	if (now > *since + STALL_TIME)
+		backlog.cost = 0;
+	return backlog;
 }

@@ -3,6 +3,7 @@
 
 #include <sys/uio.h>
 
+#include "wire/backlog.h"
 #include "wire/switch/switch.h"
 
 #define VXLAN_HEADER_SIZE 8
@@ -21,7 +22,8 @@ void vxlan_receive(struct vxlan *vxlan, const struct udp_endpoint *source, const
 		   size_t size, size_t segment);
 uint32_t vxlan_window(const struct vxlan *vxlan);
 /* As socket_backlog(), or 0 if the peer has stopped reading. */
-uint32_t vxlan_backlog(struct vxlan *vxlan, unsigned int peer, int diag_fd, uint64_t now);
+struct link_backlog vxlan_backlog(struct vxlan *vxlan, unsigned int peer, int diag_fd,
+				  uint64_t now);
 
 struct udp_endpoint_text {
 	char text[INET6_ADDRSTRLEN + sizeof("[]:65535")];

@@ -246,6 +246,34 @@ START_TEST(late_completion_comes_after_the_data)
 }
 END_TEST
 
+START_TEST(destroying_an_xrc_srq_leaves_the_late_completions_of_another)
+{
+	struct rig_config config = rig_defaults(IBV_QPT_XRC_SEND);
+	struct ibv_srq_init_attr_ex init = {
+		.attr = { .max_wr = 8, .max_sge = 1 },
+		.comp_mask = IBV_SRQ_INIT_ATTR_TYPE | IBV_SRQ_INIT_ATTR_PD |
+			     IBV_SRQ_INIT_ATTR_XRCD | IBV_SRQ_INIT_ATTR_CQ,
+		.srq_type = IBV_SRQT_XRC,
+	};
+	struct ibv_srq *idle;
+
+	emu_start("--nic mlx5");
+	connect_with("mlx5_0", &config);
+	init.pd = dev->pd;
+	init.xrcd = pair.b->xrcd;
+	init.cq = pair.b->recv_cq;
+	idle = RIG_NEW(ibv_create_srq_ex(dev->context, &init));
+	set_rule("late_completion=500ms");
+	pair.a->buf.data[99] = 1;
+	rig_post_recv(pair.b, 7, 0, 100);
+	rig_post_op(pair.a, IBV_WR_SEND, 100);
+	for (struct rig_timer t = rig_timer(rig_patience); !pair.b->buf.data[99];)
+		ck_assert(rig_tick(&t));
+	RIG_OK(ibv_destroy_srq(idle));
+	ck_assert_uint_eq(rig_expect(pair.b->recv_cq, IBV_WC_SUCCESS).wr_id, 7);
+}
+END_TEST
+
 /* Nothing stops this process from being held up for longer, so these try until they see it. */
 START_TEST(late_read_sends_a_buffer_that_was_reused_too_soon)
 {
@@ -366,6 +394,7 @@ Suite *test_suite(void)
 	ADD_ROWS(suite, device_fails_at_the_nth_packet, nics);
 	ADD_ROWS(suite, port_goes_down_and_up_with_its_events, ways_up);
 	ADD_ROWS(suite, late_completion_comes_after_the_data, nics);
+	ADD_TEST(suite, destroying_an_xrc_srq_leaves_the_late_completions_of_another);
 	ADD_ROWS(suite, late_read_sends_a_buffer_that_was_reused_too_soon, nics);
 	ADD_ROWS(suite, late_placement_shows_the_last_byte_before_the_first, nics);
 	ADD_TEST(suite, bad_rule_changes_nothing);

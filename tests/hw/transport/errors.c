@@ -194,6 +194,64 @@ static json_int_t counter(const char *name)
 	return total;
 }
 
+#define LONG_READ (16 * MiB)
+
+static const struct {
+	const char *from, *to;
+} long_read_nics[] = {
+	{ "mlx5", "hip09" },
+	{ "hip08,socket_buffer=212992", "mlx5,socket_buffer=212992" },
+	{ "mlx5,net=10.9.0.1/24", "mlx5,net=10.9.0.2/24" },
+};
+
+static struct rig_pair long_read_pair(int row, const char *responder_keys)
+{
+	struct rig_config config = rig_defaults(IBV_QPT_RC);
+	struct rig_pair pair;
+
+	emu_start("--nic %s,name=from --nic %s,name=to%s", long_read_nics[row].from,
+		  long_read_nics[row].to, responder_keys);
+	config.buf_size = LONG_READ;
+	pair = rig_pair(rig_open("from"), rig_open("to"), &config);
+	rig_fill(pair.b->buf.data, LONG_READ, 1);
+	return pair;
+}
+
+START_TEST(a_long_read_is_one_request)
+{
+	struct rig_pair pair = long_read_pair(_i, "");
+
+	rig_post_op(pair.a, IBV_WR_RDMA_READ, LONG_READ);
+	rig_expect(pair.a->cq, IBV_WC_SUCCESS);
+	rig_check_fill(pair.a->buf.data, LONG_READ, 1);
+	ck_assert_int_eq(counter("rx_read_requests"), 1);
+}
+END_TEST
+
+START_TEST(a_long_read_one_byte_past_its_region_brings_nothing)
+{
+	struct rig_pair pair = long_read_pair(_i, "");
+	struct ibv_sge sge = rig_sge(&pair.a->buf, 0, LONG_READ);
+	struct ibv_send_wr wr = rig_wr(pair.a, IBV_WR_RDMA_READ, &sge, 1);
+
+	wr.wr.rdma.remote_addr++;
+	rig_post(pair.a, &wr);
+	rig_expect(pair.a->cq, IBV_WC_REM_ACCESS_ERR);
+	rig_check_zero(pair.a->buf.data, LONG_READ);
+}
+END_TEST
+
+START_TEST(a_long_read_above_the_responders_max_msg_sz_brings_nothing)
+{
+	struct rig_pair pair = long_read_pair(_i, ",max_msg_sz=8M");
+
+	rig_post_op(pair.a, IBV_WR_RDMA_READ, LONG_READ);
+	rig_expect(pair.a->cq, IBV_WC_REM_INV_REQ_ERR);
+	rig_check_zero(pair.a->buf.data, LONG_READ);
+	emu_expect_line("it is for 16777216 bytes;*(max_msg_sz)");
+}
+END_TEST
+
 START_TEST(a_send_without_a_receive_uses_up_rnr_retry)
 {
 	struct rig_config config = topology_config(&rows[_i], IBV_QPT_RC);
@@ -368,5 +426,8 @@ Suite *test_suite(void)
 	ADD_TEST(suite, packets_above_the_active_mtu_are_lost);
 	ADD_TEST(suite, a_datagram_that_cannot_be_delivered_is_dropped_and_explained);
 	ADD_TEST(suite, a_ud_send_error_stops_only_the_send_queue);
+	ADD_ROWS(suite, a_long_read_is_one_request, long_read_nics);
+	ADD_ROWS(suite, a_long_read_one_byte_past_its_region_brings_nothing, long_read_nics);
+	ADD_ROWS(suite, a_long_read_above_the_responders_max_msg_sz_brings_nothing, long_read_nics);
 	return suite;
 }

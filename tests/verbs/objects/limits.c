@@ -161,6 +161,14 @@ START_TEST(more_reads_than_the_responder_takes_are_invalid)
 }
 END_TEST
 
+START_TEST(a_read_depth_that_is_no_power_of_two_suits_both_ends)
+{
+	struct rig_dev *dev = open_chip(_i, ",max_qp_rd_atom=5");
+
+	ck_assert_int_eq(last_of_reads(dev, 5, 5).status, IBV_WC_SUCCESS);
+}
+END_TEST
+
 START_TEST(a_message_stops_at_max_msg_sz)
 {
 	struct rig_dev *dev = open_chip(_i, ",max_msg_sz=4096");
@@ -278,6 +286,7 @@ Suite *test_suite(void)
 	ADD_TEST(suite, address_handles_and_groups_are_counted);
 	ADD_ROWS(suite, outstanding_reads_stop_at_the_models_limit, chips);
 	ADD_ROWS(suite, more_reads_than_the_responder_takes_are_invalid, chips);
+	ADD_ROWS(suite, a_read_depth_that_is_no_power_of_two_suits_both_ends, chips);
 	ADD_ROWS(suite, a_message_stops_at_max_msg_sz, chips);
 	ADD_ROWS(suite, the_real_max_msg_sz_is_advertised_and_enforced, chips);
 	ADD_ROWS(suite, the_gid_table_ends_where_it_says, chips);

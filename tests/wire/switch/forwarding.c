@@ -251,8 +251,8 @@ START_TEST(unacknowledged_traffic_pauses_for_a_full_port_alone)
 		send_on_route(&a, &route, sent, count, 1024, 1024);
 	}
 	now = monotonic_now();
-	ck_assert_uint_eq(switch_backlog(sw, 0, c.info->mac, -1, now), 0);
-	ck_assert_uint_eq(switch_backlog(sw, 0, b.info->mac, -1, now + 2 * STALL_TIME), 0);
+	ck_assert_uint_eq(switch_backlog(sw, 0, c.info->mac, -1, now).cost, 0);
+	ck_assert_uint_eq(switch_backlog(sw, 0, b.info->mac, -1, now + 2 * STALL_TIME).cost, 0);
 	poll_until(&b, &b.packets, sent);
 	ck_assert_uint_eq(admit(&route), 64);
 }
