@@ -34,6 +34,18 @@ tests_hw_fault_impairments_LDADD = libsim.a $(TEST_LIBS)
 FUZZERS += tests/hw/fault/fuzz_rules
 tests_hw_fault_fuzz_rules_LDADD = libsim.a $(NIC_LIBS)
 
+C_TESTS += tests/hw/commands
+tests_hw_commands_SOURCES = tests/hw/commands.c tests/hw/driver.c tests/hw/driver.h
+tests_hw_commands_LDADD = libsim.a $(TEST_LIBS)
+
+C_TESTS += tests/hw/mem/keys
+tests_hw_mem_keys_SOURCES = tests/hw/mem/keys.c tests/hw/driver.c
+tests_hw_mem_keys_LDADD = libsim.a $(TEST_LIBS)
+
+C_TESTS += tests/hw/mlx5/kernel_umr
+tests_hw_mlx5_kernel_umr_SOURCES = tests/hw/mlx5/kernel_umr.c tests/hw/driver.c
+tests_hw_mlx5_kernel_umr_LDADD = libsim.a $(TEST_LIBS)
+
 C_TESTS += tests/hw/mlx5/cqe
 tests_hw_mlx5_cqe_LDADD = $(VERBS_TEST_LIBS) $(MLX5_LIBS)
 
@@ -46,6 +58,7 @@ tests_hw_mlx5_umr_SOURCES = tests/hw/mlx5/umr.c tests/hw/mlx5/raw.c
 tests_hw_mlx5_umr_LDADD = $(VERBS_TEST_LIBS) $(MLX5_LIBS)
 
 FUZZERS += tests/hw/mlx5/fuzz_wqe
+tests_hw_mlx5_fuzz_wqe_SOURCES = tests/hw/mlx5/fuzz_wqe.c tests/hw/driver.c
 tests_hw_mlx5_fuzz_wqe_LDADD = libsim.a $(NIC_LIBS)
 
 C_TESTS += tests/hw/hns/engine

@@ -1,5 +1,5 @@
 FUZZERS += tests/verbs/abi/fuzz_uverbs
-tests_verbs_abi_fuzz_uverbs_LDADD = $(NIC_LIBS)
+tests_verbs_abi_fuzz_uverbs_LDADD = libsim.a $(NIC_LIBS)
 
 C_TESTS += tests/verbs/objects/events
 tests_verbs_objects_events_LDADD = $(VERBS_TEST_LIBS)
@@ -24,7 +24,7 @@ check_PROGRAMS += tests/verbs/mem/hugetlb
 tests_verbs_mem_hugetlb_LDADD = $(VERBS_TEST_LIBS)
 
 C_TESTS += tests/verbs/fastreg/fastreg
-tests_verbs_fastreg_fastreg_LDADD = librnicemu.la $(VERBS_TEST_LIBS)
+tests_verbs_fastreg_fastreg_LDADD = librnicemu.la $(VERBS_TEST_LIBS) $(MLX5_LIBS)
 tests_verbs_fastreg_fastreg_LDFLAGS = -no-install
 
 C_TESTS += tests/verbs/cm/mad
@@ -39,7 +39,7 @@ tests_verbs_cm_rdma_cm_SOURCES = tests/verbs/cm/rdma_cm.c tests/verbs/cm/ids.c
 tests_verbs_cm_rdma_cm_LDADD = $(VERBS_TEST_LIBS) $(RDMACM_LIBS)
 
 FUZZERS += tests/verbs/cm/fuzz_cm
-tests_verbs_cm_fuzz_cm_LDADD = $(NIC_LIBS)
+tests_verbs_cm_fuzz_cm_LDADD = libsim.a $(NIC_LIBS)
 
 SCRIPT_TESTS += tests/verbs/host/sysfs.sh
 

@@ -8,6 +8,7 @@ librig_a_SOURCES = \
 	tools/regress/flow_request.c \
 	tools/regress/rig.h \
 	tools/regress/rig_dev.c \
+	tools/regress/rig_kinds.c \
 	tools/regress/rig_post.c \
 	tools/regress/rig_qp.c \
 	tools/regress/rig_wait.c

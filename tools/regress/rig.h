@@ -57,6 +57,27 @@ struct ibv_ah_attr rig_path(const struct rig_dev *from, const struct rig_dev *to
 /* A handle for rig_path(). NULL, with errno set, if it is refused. */
 struct ibv_ah *rig_try_ah(const struct rig_dev *from, const struct rig_dev *to);
 
+enum {
+	RIG_CONTEXT,
+	RIG_PD,
+	RIG_MR,
+	RIG_AH,
+	RIG_CQ,
+	RIG_SRQ,
+	RIG_QP,
+	RIG_XRC,
+	RIG_KINDS,
+};
+
+struct rig_kind {
+	const char *name;
+	/* NULL, with errno set, if it is refused. A QP comes with a CQ of its own. */
+	void *(*make)(struct rig_dev *dev);
+	int (*destroy)(void *object);
+};
+
+extern const struct rig_kind rig_kinds[RIG_KINDS];
+
 /* Memory */
 
 struct rig_buf {

@@ -26,14 +26,15 @@ static struct board *set_up(const struct input *input)
 {
 	unsigned int settings = input->settings;
 	struct board *board = board_new(settings & HIP09 ? "hip09" : "hip08",
-					settings & UD ? IBV_QPT_UD : IBV_QPT_RC, settings & STRICT);
-	struct hns_qp *rings = &board->qp_rings;
-	struct hns_ring *all[] = { &rings->sq, &rings->rq, &board->srq_rings.indexes };
+					settings & UD ? QP_UD : QP_RC, settings & STRICT);
+	struct hns_qp *rings = board->qp_rings;
+	struct hns_srq *srq_rings = board->srq->rings;
+	struct hns_ring *all[] = { &rings->sq, &rings->rq, &srq_rings->indexes };
 	uint16_t start = input->start * 257;
 	uint64_t doorbell;
 
-	board->qp.privileged = settings & PRIVILEGED;
-	board->nic.tracing = settings & TRACING;
+	board->qp->privileged = settings & PRIVILEGED;
+	nic_set_tracing(board->nic, settings & TRACING);
 	if (settings & EARLY) {
 		rings->ext.count = BOARD_DEPTH;
 		rings->list_end = HNS_END_KEY;
@@ -43,11 +44,11 @@ static struct board *set_up(const struct input *input)
 		rings->ext = (struct hns_ext_ring){ 0 };
 	for (size_t i = 0; i < ARRAY_SIZE(all); i++)
 		all[i]->head = all[i]->next = start;
-	board->cq.producer = start;
+	board->cq->producer = start;
 
 	memcpy(&doorbell, input->doorbell, sizeof(doorbell));
-	board->doorbell = doorbell;
-	board->arm_latch = doorbell;
+	nic_assume_qp_rung(board->nic, board->qp->qpn);
+	nic_write_uar(board->nic, board->uar, HNS_DOORBELL_OFFSET, doorbell);
 	board->memory.sq_record = start + input->records[0];
 	board->memory.rq_record = start + input->records[1];
 	board->memory.srq_record = start + input->records[2];
@@ -67,7 +68,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	struct recv_list receives = STAILQ_HEAD_INITIALIZER(receives);
 	struct board *board;
 	struct recv_wr *wr;
-	struct cq_arm arm;
 	struct input input;
 
 	if (size < sizeof(input) + HNS_SGE_SIZE)
@@ -76,15 +76,14 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	board = set_up(&input);
 	fill_rings(&board->memory, data + sizeof(input), size - sizeof(input));
 
-	while (hns_engine.fetch_send(&board->qp, BOARD_DEPTH) > 0)
+	while (hns_engine.fetch_send(board->qp, BOARD_DEPTH, &board->why) > 0)
 		;
-	while (hns_engine.fetch_recv(&board->qp, &receives, BOARD_DEPTH) > 0)
+	while (hns_engine.fetch_recv(board->qp, &receives, BOARD_DEPTH, &board->why) > 0)
 		;
-	while (hns_engine.fetch_srq(&board->srq, &wr) > 0)
+	while (hns_engine.fetch_srq(board->srq, &wr, &board->why) > 0)
 		free(wr);
-	hns_engine.cq_unread(&board->cq);
-	hns_engine.cq_armed(&board->cq, &arm);
-	hns_engine.reset_qp(&board->qp);
+	hns_engine.cq_unread(board->cq, &board->why);
+	hns_engine.reset_qp(board->qp);
 
 	recv_list_free(&receives);
 	board_free(board);

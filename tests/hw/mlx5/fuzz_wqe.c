@@ -1,154 +1,135 @@
 /*
- * A libFuzzer target for the mlx5 engine. The first byte of the input chooses the kind of QP, and
- * the rest is the host memory that holds its doorbell records and rings.
+ * A libFuzzer target for the mlx5 engine. The input is settings, and then the bytes of the send
+ * ring, which the receive ring and the first page hold too. The keys are 0x1000 to 0x1400.
  */
-#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "hw/core/cq.h"
-#include "hw/core/qp.h"
-#include "hw/core/srq.h"
-#include "hw/mlx5/rings.h"
+#include "hw/mlx5/queues.h"
+#include "tests/hw/driver.h"
 
-#define PAGE_SHIFT 12
-#define RECV_WQES 4
-#define RECV_SHIFT 6
-#define SEND_BLOCKS 32
+enum {
+	TYPE_MASK = 3,
+	STRICT = 1 << 2,
+	TRACING = 1 << 3,
+	SIGNATURES = 1 << 4,
+	SCATTER = 1 << 5,
+	PRIVILEGED = 1 << 6,
+	SRQ = 1 << 7,
+};
+
+struct input {
+	uint8_t settings, blocks, receives;
+};
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
-static struct memory {
-	__be32 qp_record[2], srq_record[2], cq_record[2];
-	uint8_t sq[SEND_BLOCKS][MLX5_SEND_WQE_BB];
-	uint8_t rq[RECV_WQES][1 << RECV_SHIFT];
-} memory;
-
-static uint64_t page;
-static const struct mtt mtt = { &page, 1, 0, sizeof(memory), PAGE_SHIFT };
-
-static int dma_read(struct host *host, uint64_t bus, void *buf, size_t length)
+static void create_keys(struct driver *driver)
 {
-	if (bus > sizeof(memory) || length > sizeof(memory) - bus)
-		return -EFAULT;
-	memcpy(buf, (uint8_t *)&memory + bus, length);
-	return 0;
+	const unsigned int flags = MKEY_CHANGEABLE | MKEY_INVALIDATABLE;
+	struct mkey_config keys[] = {
+		{ .mode = MKEY_MTT, .flags = flags, .room = 64, .mtt.shift = 12 },
+		{ .mode = MKEY_KLM, .flags = flags, .room = 64 },
+		{ .mode = MKEY_KLM, .flags = flags | MKEY_WINDOW, .room = 1 },
+		{ .mode = MKEY_KLM, .flags = MKEY_CHANGEABLE | MKEY_WINDOW, .room = 1 },
+	};
+	uint32_t key;
+
+	driver_region(driver, (unsigned int[]){ 0, 2, 1 }, 3);
+	for (size_t i = 0; i < ARRAY_SIZE(keys); i++) {
+		keys[i].title = "key";
+		keys[i].pd = driver->pd;
+		if (nic_create_mkey(driver->nic, &keys[i], &key, NULL))
+			abort();
+	}
 }
 
-static int dma_write(struct host *host, uint64_t bus, const void *buf, size_t length,
-		     unsigned int flags)
+static void move_to(struct driver *driver, uint32_t qpn, enum qp_type type, enum ibv_qp_state state)
 {
-	return 0;
-}
+	static const unsigned int port = IBV_QP_PKEY_INDEX | IBV_QP_PORT,
+				  peer = IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN |
+					 IBV_QP_RQ_PSN,
+				  responder = IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER,
+				  requester = IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT |
+					      IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC;
+	const unsigned int masks[][3] = {
+		[QP_RC] = { port | IBV_QP_ACCESS_FLAGS, peer | responder, requester },
+		[QP_UC] = { port | IBV_QP_ACCESS_FLAGS, peer, IBV_QP_SQ_PSN },
+		[QP_UD] = { port | IBV_QP_QKEY, 0, IBV_QP_SQ_PSN },
+		[QP_XRC_INITIATOR] = { port | IBV_QP_ACCESS_FLAGS, peer, requester },
+	};
+	const struct gid *addr = &link_info(driver->host.link)->addr;
+	struct qp_attr attr = { .route = { .src = *addr, .dst = *addr },
+				.access = ACCESS_RIGHTS,
+				.mtu = 256,
+				.dest_qpn = qpn,
+				.max_rd_atomic = 4,
+				.max_dest_rd_atomic = 4 };
 
-static int sync_reads(struct host *host)
-{
-	return 0;
-}
-
-static void sync_writes(struct host *host)
-{
-}
-
-static uint64_t now(struct host *host)
-{
-	return 1;
-}
-
-static void explain(struct host *host, owner_t owner, enum note_kind kind, const char *name,
-		    const char *line)
-{
-}
-
-static void trace(struct host *host, const struct trace_event *event)
-{
-}
-
-static void qp_event(struct qp *qp, enum ibv_event_type type)
-{
-}
-
-static void qp_flushing(struct qp *qp, bool flushing)
-{
-}
-
-static struct nic *the_nic(void)
-{
-	static const struct host_ops ops = { .dma_read = dma_read,
-					     .dma_write = dma_write,
-					     .sync_reads = sync_reads,
-					     .sync_writes = sync_writes,
-					     .now = now,
-					     .explain = explain,
-					     .trace = trace };
-	static const struct nic_interrupts interrupts = { .qp_event = qp_event,
-							  .qp_flushing = qp_flushing };
-	static struct host host = { .ops = &ops };
-	static struct nic nic;
-	struct nic_config config = { .name = "mlx5_0", .link.offline = true };
-	struct refusal why;
-
-	config.model = *model_find("mlx5");
-	if (!nic.model && nic_init(&nic, &config, &mlx5_engine, &host, &interrupts, &why))
+	if (nic_modify_qp(driver->nic, qpn, state, &attr, masks[type][state - IBV_QPS_INIT], NULL))
 		abort();
-	return &nic;
 }
 
-static void drain_srq(struct nic *nic, const struct mlx5_ring *ring)
+static uint32_t create_qp(struct driver *driver, unsigned int settings, uint32_t *srqn)
 {
-	struct mlx5_srq_rings rings = { .wqes = *ring,
-					.record = { &mtt, offsetof(struct memory, srq_record) } };
-	struct srq srq = { .nic = nic, .rings = &rings };
+	static const enum qp_type types[] = { QP_RC, QP_UC, QP_UD, QP_XRC_INITIATOR };
+	struct qp_config config = driver_qp_config(driver);
+	struct srq_config srq = driver_srq_config(driver);
+	struct mlx5_qp_config mlx5 = { .signatures = settings & SIGNATURES,
+				       .scatter_receives = settings & SCATTER,
+				       .scatter_responses = settings & SCATTER };
+	uint32_t qpn;
 
-	for (struct recv_wr *wr; mlx5_engine.fetch_srq(&srq, &wr) > 0;)
-		free(wr);
-}
-
-static void run_qp(struct nic *nic, uint8_t choice, struct mlx5_qp_rings *rings)
-{
-	static const enum ibv_qp_type types[] = { IBV_QPT_RC, IBV_QPT_UC, IBV_QPT_UD,
-						  IBV_QPT_XRC_SEND };
-	struct mlx5_cq_rings cq_rings = { .buf = &mtt, .cqe_size = 128 };
-	struct cq cq = { .depth = 1, .ignore_overrun = true, .rings = &cq_rings };
-	struct qp qp = { .type = types[choice % ARRAY_SIZE(types)],
-			 .send_cq = &cq,
-			 .recv_cq = &cq,
-			 .rings = rings,
-			 .attr = { .route = { .src = nic->port->addr, .dst = nic->port->addr },
-				   .mtu = 256 } };
-
-	if (cq_add(nic, &cq) || qp_add(nic, &qp))
+	if (driver_create_srq(driver, &srq, srqn, NULL))
 		abort();
-	qp.attr.dest_qpn = qp.qpn;
+	config.type = types[settings & TYPE_MASK];
+	config.privileged = settings & PRIVILEGED;
+	if (settings & SRQ)
+		config.srq = *srqn;
+	if (settings & SRQ || config.type == QP_XRC_INITIATOR)
+		config.rq.depth = 0;
+	if (nic_create_qp(driver->nic, &config, &mlx5, &qpn, NULL))
+		abort();
 	for (enum ibv_qp_state state = IBV_QPS_INIT; state <= IBV_QPS_RTS; state++)
-		qp_set_state(&qp, state);
-	while (nic_run(nic))
-		continue;
-	qp_set_state(&qp, IBV_QPS_ERR);
-	qp_remove(&qp);
-	cq_remove(&cq);
+		move_to(driver, qpn, config.type, state);
+	return qpn;
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-	static const _Atomic uint32_t provider_posts = 1;
-	struct nic *nic = the_nic();
-	struct mlx5_qp_rings rings = {
-		.sq = { &mtt, offsetof(struct memory, sq), SEND_BLOCKS, MLX5_SEND_WQE_SHIFT, 0, 0 },
-		.rq = { &mtt, offsetof(struct memory, rq), RECV_WQES, RECV_SHIFT, 0, 0 },
-		.record = { &mtt, offsetof(struct memory, qp_record) },
-		.provider_posts = &provider_posts,
-	};
+	struct nic_config config = driver_nic("mlx5");
+	struct driver_rings *rings;
+	struct driver *driver;
+	struct input input;
+	uint32_t qpn, srqn;
 
-	if (!size)
+	if (size < sizeof(input))
 		return 0;
-	memset(&memory, 0, sizeof(memory));
-	memcpy(&memory, data + 1, MIN(size - 1, sizeof(memory)));
-	nic->config.strict = data[0] & 1 << 2;
-	nic->tracing = data[0] & 1 << 3;
-	rings.signatures = data[0] & 1 << 4;
-	rings.send_to_cqe = data[0] & 1 << 5 ? 64 : 0;
-	drain_srq(nic, &rings.rq);
-	run_qp(nic, data[0], &rings);
+	memcpy(&input, data, sizeof(input));
+	data += sizeof(input);
+	size -= sizeof(input);
+	config.strict = input.settings & STRICT;
+	config.model.max_msg_sz = 64 * KiB;
+	driver = driver_new(&config);
+	nic_set_tracing(driver->nic, input.settings & TRACING);
+	create_keys(driver);
+	qpn = create_qp(driver, input.settings, &srqn);
+	test_host_run(&driver->host);
+
+	rings = driver->memory.rings;
+	memcpy(rings->sq, data, MIN(size, sizeof(rings->sq)));
+	memcpy(rings->rq, data, MIN(size, sizeof(rings->rq)));
+	memcpy(driver->memory.pages, data, MIN(size, DRIVER_PAGE));
+	rings->records[0] = htobe32(input.receives);
+	rings->records[1] = htobe32(input.blocks);
+	nic_assume_qp_rung(driver->nic, qpn);
+	test_host_run(&driver->host);
+
+	nic_lock(driver->nic);
+	nic_modify_qp(driver->nic, qpn, IBV_QPS_ERR, &(struct qp_attr){ 0 }, 0, NULL);
+	nic_destroy_qp(driver->nic, qpn, NULL);
+	nic_destroy_srq(driver->nic, srqn, NULL);
+	nic_unlock(driver->nic);
+	driver_free(driver);
 	return 0;
 }

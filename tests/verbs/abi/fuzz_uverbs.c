@@ -12,6 +12,7 @@
 #include <signal.h>
 #include <stdlib.h>
 
+#include "tests/support/host.h"
 #include "util/shm.h"
 #include "verbs/abi/context.h"
 #include "verbs/doorbell.h"
@@ -44,7 +45,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
 static uint8_t *memory;
 static struct process process = { .id = 1, .refs = 1, .memlock_reported = true };
-static uint64_t clock_time;
 
 /* The daemon's own pages are at their addresses too, far above the client's. */
 static uint8_t *reach(uint64_t bus, size_t length)
@@ -54,40 +54,16 @@ static uint8_t *reach(uint64_t bus, size_t length)
 	return bus < MEMORY_SIZE ? memory + bus : (uint8_t *)(uintptr_t)bus;
 }
 
-static int dma_read(struct host *host, uint64_t bus, void *buf, size_t length)
+static int dma_read(uint64_t bus, void *buf, size_t length)
 {
 	memmove(buf, reach(bus, length), length);
 	return 0;
 }
 
-static int dma_write(struct host *host, uint64_t bus, const void *buf, size_t length,
-		     unsigned int flags)
+static int dma_write(uint64_t bus, const void *buf, size_t length, unsigned int flags)
 {
 	memmove(reach(bus, length), buf, length);
 	return 0;
-}
-
-static int sync_reads(struct host *host)
-{
-	return 0;
-}
-
-static void sync_writes(struct host *host)
-{
-}
-
-static uint64_t now(struct host *host)
-{
-	return clock_time;
-}
-
-static void pass_time(struct host *host, uint64_t time)
-{
-}
-
-static void explain(struct host *host, owner_t owner, enum note_kind kind, const char *name,
-		    const char *line)
-{
 }
 
 static int check_mapped(uint64_t address, uint64_t length, struct refusal *why)
@@ -168,9 +144,9 @@ static void frame_method(struct frame *frame, uint8_t count)
 
 static void run_nic(struct ucontext *uctx, uint8_t argument)
 {
-	struct nic *nic = &uctx->dev->nic;
+	struct nic *nic = uctx->dev->nic;
 
-	clock_time += argument * MSEC;
+	sim_now += argument * MSEC;
 	nic_lock(nic);
 	device_sweep(uctx->dev, true);
 	nic_run(nic);
@@ -207,21 +183,11 @@ static void play(struct kernel *kernel, struct file *file, const uint8_t *record
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-	static const struct host_ops host_ops = {
-		.dma_read = dma_read,
-		.dma_write = dma_write,
-		.sync_reads = sync_reads,
-		.sync_writes = sync_writes,
-		.now = now,
-		.stall = pass_time,
-		.reschedule = pass_time,
-		.explain = explain,
-	};
 	static const struct phys_ops phys_ops = { pin, unpin, fault };
 	static struct event_base *base;
-	struct device_config config = { .nic = { .name = "nic", .link.offline = true } };
+	struct device_config config = { .nic = { .name = "nic" } };
 	struct phys_mem phys = { &phys_ops };
-	struct host host = { .ops = &host_ops };
+	struct test_host host = { .read = dma_read, .write = dma_write };
 	struct kernel kernel;
 	struct call call = { .kernel = &kernel, .process = &process };
 	struct refusal why;
@@ -239,9 +205,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	memset(memory, 0, MEMORY_SIZE);
 	config.nic.model = models[data[0] % model_count];
 	config.nic.strict = data[0] & 0x80;
-	gid_parse("127.0.0.2", &config.nic.link.addr);
+	test_host_start(&host, &config.nic, NULL);
 	kernel_init(&kernel, base);
-	if (kernel_add_device(&kernel, &config, &host, &phys, &why) ||
+	if (kernel_add_device(&kernel, &config, host.nic, host.link, &phys, &why) ||
 	    kernel_open(&call, "uverbs0"))
 		abort();
 	file = LIST_FIRST(&kernel.files);
@@ -254,6 +220,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		at += length;
 	}
 	kernel_fini(&kernel);
+	test_host_stop(&host);
 	close(call.fd);
 	if (process.refs != 1 || process.pinned_pages)
 		abort();

@@ -8,6 +8,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "tests/support/host.h"
 #include "verbs/cm/address.h"
 #include "verbs/cm/connection.h"
 
@@ -19,49 +20,21 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 static struct kernel kernel;
 static struct process process = { .id = 1 };
 
-static uint64_t now(struct host *host)
-{
-	return 0;
-}
-
-static int sync_reads(struct host *host)
-{
-	return 0;
-}
-
-static void sync_writes(struct host *host)
-{
-}
-
-static void reschedule(struct host *host, uint64_t deadline)
-{
-}
-
-static void explain(struct host *host, owner_t owner, enum note_kind kind, const char *name,
-		    const char *line)
-{
-}
-
 /* The client's memory is a file that cannot grow, so every address in a command is safe. */
 static void start(void)
 {
-	static const struct host_ops ops = { .now = now,
-					     .sync_reads = sync_reads,
-					     .sync_writes = sync_writes,
-					     .reschedule = reschedule,
-					     .explain = explain };
-	static struct host host = { .ops = &ops };
-	struct device_config config = { .nic = { .name = "nic", .link.offline = true } };
+	static struct test_host host;
+	struct device_config config = { .nic = { .name = "nic" } };
 	struct refusal why;
 
 	config.nic.model = *model_find("mlx5");
-	gid_parse("127.0.0.2", &config.nic.link.addr);
+	test_host_start(&host, &config.nic, NULL);
 	kernel_init(&kernel, event_base_new());
 	process.pid = getpid();
 	process.mem_fd = memfd_create("memory", MFD_ALLOW_SEALING);
 	if (ftruncate(process.mem_fd, MEMORY_SIZE) ||
 	    fcntl(process.mem_fd, F_ADD_SEALS, F_SEAL_GROW) ||
-	    kernel_add_device(&kernel, &config, &host, NULL, &why))
+	    kernel_add_device(&kernel, &config, host.nic, host.link, NULL, &why))
 		abort();
 }
 
@@ -78,7 +51,7 @@ static struct channel *open_channel(int *fd)
 /* A listener and a request on its way to it, so that short inputs reach deep states. */
 static void begin_connection(struct channel *channel, uint16_t space, enum ibv_qp_type type)
 {
-	struct endpoint server = { AF_INET, PORT, .addr = kernel.devices[0]->nic.port->addr };
+	struct endpoint server = { AF_INET, PORT, .addr = kernel.devices[0]->port->addr };
 	struct refusal why;
 	struct cm_id *listener = id_new(channel, 1, space, type, &why);
 	struct cm_id *client = id_new(channel, 1, space, type, &why);
@@ -118,7 +91,7 @@ static void receive_mad(const uint8_t *data, size_t size)
 {
 	struct device *dev = kernel.devices[0];
 	struct cm_id *id = id_table_get(&kernel.cm->ids, data[0] % 16);
-	struct route route = { .src = dev->nic.port->addr, .dst = dev->nic.port->addr };
+	struct route route = { .src = dev->port->addr, .dst = dev->port->addr };
 	uint8_t bytes[MAD_SIZE];
 	struct mad mad = {};
 
@@ -132,9 +105,9 @@ static void receive_mad(const uint8_t *data, size_t size)
 	mad_encode(&mad, bytes);
 	for (size_t i = 2; i + 1 < size; i += 2)
 		bytes[data[i]] = data[i + 1];
-	nic_lock(&dev->nic);
+	nic_lock(dev->nic);
 	cm_receive(dev, &route, &(struct packet){ .payload = bytes, .length = MAD_SIZE });
-	nic_unlock(&dev->nic);
+	nic_unlock(dev->nic);
 }
 
 static void expire_timer(uint32_t handle)

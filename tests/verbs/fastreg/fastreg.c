@@ -1,6 +1,8 @@
 /* The kernel's own registration verbs, through librnicemu. */
 #include "tools/lib/rnicemu/fastreg.h"
 
+#include <infiniband/mlx5dv.h>
+
 #include "tests/support/memory.h"
 
 static const char *const engines[] = { "mlx5 --strict", "hip09 --strict" };
@@ -270,6 +272,58 @@ START_TEST(fmr_has_64_pages_and_a_remap_count)
 }
 END_TEST
 
+static const char *const two_qps[] = { "mlx5,max_qp=2", "hip09,max_qp=2" };
+
+START_TEST(registration_takes_none_of_the_users_qps)
+{
+	struct rig_pair pair = start_pair(two_qps[_i]);
+	struct rnicemu_mr *mr = fast_mr(pair, 1);
+	struct iovec sg = { fresh_pages(PAGE), PAGE };
+
+	map_all(mr, &sg, 1);
+	check_scatter(pair, mr, &sg, 1, 1);
+	RIG_OK(rnicemu_invalidate_mr(mr));
+}
+END_TEST
+
+static struct rnicemu_mr *mapped_mr(struct rig_dev *dev)
+{
+	struct rnicemu_mr *mr = RIG_NEW(rnicemu_alloc_mr(dev->pd, RNICEMU_MR_TYPE_MEM_REG, 1));
+	struct iovec sg = { fresh_pages(PAGE), PAGE };
+
+	ck_assert_int_eq(rnicemu_map_mr_sg(mr, &sg, 1, NULL, PAGE), 1);
+	return mr;
+}
+
+START_TEST(a_umr_that_the_engine_refuses_says_why)
+{
+	emu_start("--nic mlx5,max_send_wqe=128");
+	ck_assert_int_eq(rnicemu_reg_mr(mapped_mr(rig_open(NULL)), RIG_ACCESS), EINVAL);
+	emu_expect_line("rnicemu_reg_mr: *192-byte WQE*allows 128 (max_send_wqe)");
+}
+END_TEST
+
+START_TEST(a_failed_device_makes_and_loads_no_key)
+{
+	struct mlx5dv_mkey_init_attr init = { NULL, MLX5DV_MKEY_INIT_ATTR_FLAGS_INDIRECT, 4 };
+	struct rnicemu_mr *mr;
+	struct rig_dev *dev;
+
+	emu_start("--nic mlx5");
+	dev = rig_open(NULL);
+	init.pd = dev->pd;
+	mr = mapped_mr(dev);
+	RIG_NEW(mlx5dv_create_mkey(&init));
+	emu_command("fault fatal=device");
+	ck_assert_ptr_null(mlx5dv_create_mkey(&init));
+	ck_assert_int_eq(errno, EIO);
+	ck_assert_ptr_null(rnicemu_alloc_mr(dev->pd, RNICEMU_MR_TYPE_MEM_REG, 1));
+	ck_assert_int_eq(errno, EIO);
+	ck_assert_int_eq(rnicemu_reg_mr(mr, RIG_ACCESS), EIO);
+	RIG_OK(rnicemu_dereg_mr(mr));
+}
+END_TEST
+
 Suite *test_suite(void)
 {
 	Suite *suite = suite_create("fastreg");
@@ -282,5 +336,8 @@ Suite *test_suite(void)
 	ADD_TEST(suite, bad_lists_are_refused);
 	ADD_ROWS(suite, page_list_limit_is_reported_reached_and_enforced, limits);
 	test_add(suite, fmr_has_64_pages_and_a_remap_count, 2);
+	ADD_ROWS(suite, registration_takes_none_of_the_users_qps, two_qps);
+	ADD_TEST(suite, a_umr_that_the_engine_refuses_says_why);
+	ADD_TEST(suite, a_failed_device_makes_and_loads_no_key);
 	return suite;
 }

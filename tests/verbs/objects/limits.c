@@ -17,70 +17,29 @@ static struct rig_dev *open_chip(int row, const char *overrides)
 	return rig_open(NULL);
 }
 
-static void *make_pd(struct rig_dev *dev)
-{
-	return ibv_alloc_pd(dev->context);
-}
-
-static void *make_cq(struct rig_dev *dev)
-{
-	return ibv_create_cq(dev->context, 1, NULL, NULL, 0);
-}
-
-static void *make_mr(struct rig_dev *dev)
-{
-	static char byte;
-
-	return ibv_reg_mr(dev->pd, &byte, 1, 0);
-}
-
-static void *make_srq(struct rig_dev *dev)
-{
-	return ibv_create_srq(dev->pd, &(struct ibv_srq_init_attr){ .attr = { 1, 1, 0 } });
-}
-
-static void *make_qp(struct rig_dev *dev)
-{
-	static struct ibv_cq *cq;
-	struct ibv_qp_init_attr init = { .qp_type = IBV_QPT_RC, .cap = { 1, 1, 1, 1, 0 } };
-
-	init.send_cq = init.recv_cq = cq = cq ? cq : rig_cq(dev, 1);
-	return ibv_create_qp(dev->pd, &init);
-}
-
-static void *make_ah(struct rig_dev *dev)
-{
-	return rig_try_ah(dev, dev);
-}
-
-/* Returns the last one. */
-static void *use_up(struct rig_dev *dev, void *(*make)(struct rig_dev *), int room,
-		    const char *line)
+/* Leaves none to spare. */
+static void use_up(struct rig_dev *dev, const struct rig_kind *kind, int room, const char *line)
 {
 	void *last = NULL;
 
 	for (int i = 0; i < room; i++)
-		last = RIG_NEW(make(dev));
-	ck_assert_ptr_null(make(dev));
+		last = RIG_NEW(kind->make(dev));
+	ck_assert_ptr_null(kind->make(dev));
 	emu_expect_line("%s", line);
-	return last;
+	RIG_OK(kind->destroy(last));
+	RIG_NEW(kind->make(dev));
 }
 
 START_TEST(object_counts_are_enforced_and_given_back)
 {
-	struct rig_dev *dev = open_chip(_i, ",max_pd=3,max_cq=4,max_mr=5,max_srq=8,max_qp=16");
+	struct rig_dev *dev = open_chip(_i, ",max_pd=3,max_cq=20,max_mr=5,max_srq=8,max_qp=16");
 
 	ck_assert_int_eq(dev->attr.max_qp, 16);
-	RIG_OK(ibv_dealloc_pd(use_up(dev, make_pd, 2, "max_pd of 3")));
-	RIG_NEW(make_pd(dev));
-	RIG_OK(ibv_dereg_mr(use_up(dev, make_mr, 5, "ibv_reg_mr*max_mr")));
-	RIG_NEW(make_mr(dev));
-	RIG_OK(ibv_destroy_srq(use_up(dev, make_srq, 8, "max_srq of 8")));
-	RIG_NEW(make_srq(dev));
-	RIG_OK(ibv_destroy_qp(use_up(dev, make_qp, 16, "max_qp of 16")));
-	RIG_NEW(make_qp(dev));
-	RIG_OK(ibv_destroy_cq(use_up(dev, make_cq, 3, "max_cq of 4")));
-	RIG_NEW(make_cq(dev));
+	use_up(dev, &rig_kinds[RIG_PD], 2, "max_pd of 3");
+	use_up(dev, &rig_kinds[RIG_MR], 5, "ibv_reg_mr*max_mr");
+	use_up(dev, &rig_kinds[RIG_SRQ], 8, "max_srq of 8");
+	use_up(dev, &rig_kinds[RIG_QP], 16, "max_qp of 16");
+	use_up(dev, &rig_kinds[RIG_CQ], 20 - 16, "max_cq of 20");
 }
 END_TEST
 
@@ -91,7 +50,7 @@ START_TEST(address_handles_and_groups_are_counted)
 	struct ibv_qp *qp = rig_end(dev, &config)->qp;
 	union ibv_gid group = { .raw = { 0xff, 0x0e } };
 
-	use_up(dev, make_ah, 2, "max_ah of 2");
+	use_up(dev, &rig_kinds[RIG_AH], 2, "max_ah of 2");
 	for (group.raw[15] = 1; group.raw[15] <= 2; group.raw[15]++)
 		RIG_OK(ibv_attach_mcast(qp, &group, 0));
 	ck_assert_int_eq(ibv_attach_mcast(qp, &group, 0), ENOMEM);

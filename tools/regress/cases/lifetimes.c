@@ -10,125 +10,13 @@
 #define ROUNDS 32
 #define MANY 64
 
-struct kind {
-	const char *name;
-	void *(*make)(struct rig_dev *dev);
-	int (*destroy)(void *object);
-	const char *few; /* the NIC key that allows only a few, or NULL */
+/* The NIC key that allows only a few of a kind, where there is one. */
+static const char *const few[RIG_KINDS] = {
+	[RIG_PD] = "max_pd=8",	 [RIG_MR] = "max_mr=8", [RIG_CQ] = "max_cq=8",
+	[RIG_SRQ] = "max_srq=8", [RIG_QP] = "max_qp=8", [RIG_XRC] = "max_srq=8",
 };
 
-static void *make_context(struct rig_dev *dev)
-{
-	return ibv_open_device(dev->context->device);
-}
-
-static int destroy_context(void *context)
-{
-	return ibv_close_device(context);
-}
-
-static void *make_pd(struct rig_dev *dev)
-{
-	return ibv_alloc_pd(dev->context);
-}
-
-static int destroy_pd(void *pd)
-{
-	return ibv_dealloc_pd(pd);
-}
-
-static void *make_mr(struct rig_dev *dev)
-{
-	static char memory[8 * KiB];
-
-	return (ibv_reg_mr)(dev->pd, memory, sizeof(memory), RIG_ACCESS);
-}
-
-static int destroy_mr(void *mr)
-{
-	return ibv_dereg_mr(mr);
-}
-
-static void *make_ah(struct rig_dev *dev)
-{
-	return rig_try_ah(dev, dev);
-}
-
-static int destroy_ah(void *ah)
-{
-	return ibv_destroy_ah(ah);
-}
-
-static void *make_cq(struct rig_dev *dev)
-{
-	return ibv_create_cq(dev->context, 64, NULL, NULL, 0);
-}
-
-static int destroy_cq(void *cq)
-{
-	return ibv_destroy_cq(cq);
-}
-
-static void *make_srq(struct rig_dev *dev)
-{
-	struct ibv_srq_init_attr init = { .attr = { .max_wr = 60, .max_sge = 2 } };
-
-	return ibv_create_srq(dev->pd, &init);
-}
-
-static int destroy_srq(void *srq)
-{
-	return ibv_destroy_srq(srq);
-}
-
-static void *make_end(struct rig_dev *dev, enum ibv_qp_type type)
-{
-	struct rig_config config = rig_defaults(type);
-
-	config.buf_size = 0;
-	return rig_try_end(dev, &config);
-}
-
-static void *make_qp(struct rig_dev *dev)
-{
-	return make_end(dev, IBV_QPT_RC);
-}
-
-/* An XRC domain with its SRQ and its QP. */
-static void *make_xrc(struct rig_dev *dev)
-{
-	return make_end(dev, IBV_QPT_XRC_RECV);
-}
-
-static int destroy_end(void *end)
-{
-	rig_end_destroy(end);
-	return 0;
-}
-
-enum {
-	CONTEXT,
-	PD,
-	MR,
-	AH,
-	CQ,
-	SRQ,
-	QP,
-	XRC,
-};
-
-static const struct kind kinds[] = {
-	[CONTEXT] = { "context", make_context, destroy_context, NULL },
-	[PD] = { "pd", make_pd, destroy_pd, "max_pd=8" },
-	[MR] = { "mr", make_mr, destroy_mr, "max_mr=8" },
-	[AH] = { "ah", make_ah, destroy_ah, NULL },
-	[CQ] = { "cq", make_cq, destroy_cq, "max_cq=8" },
-	[SRQ] = { "srq", make_srq, destroy_srq, "max_srq=8" },
-	[QP] = { "qp", make_qp, destroy_end, "max_qp=8" },
-	[XRC] = { "xrc", make_xrc, destroy_end, "max_srq=8" },
-};
-
-static void *make_or_skip(struct rig_dev *dev, const struct kind *kind)
+static void *make_or_skip(struct rig_dev *dev, const struct rig_kind *kind)
 {
 	void *object;
 
@@ -156,8 +44,9 @@ static struct holdings holdings(void)
 }
 
 /* The allocator's caches grow for a while too, but only a leak grows in every spell of rounds. */
-static void expect_no_leak(struct rig_dev *dev, const struct kind *kind,
-			   void (*round)(struct rig_dev *, const struct kind *), const char *what)
+static void expect_no_leak(struct rig_dev *dev, const struct rig_kind *kind,
+			   void (*round)(struct rig_dev *, const struct rig_kind *),
+			   const char *what)
 {
 	struct holdings before, after = holdings();
 
@@ -178,20 +67,20 @@ static void expect_no_leak(struct rig_dev *dev, const struct kind *kind,
 		 (after.descriptors - before.descriptors) / ROUNDS);
 }
 
-static void make_and_destroy(struct rig_dev *dev, const struct kind *kind)
+static void make_and_destroy(struct rig_dev *dev, const struct rig_kind *kind)
 {
 	RIG_OK(kind->destroy(RIG_NEW(kind->make(dev))));
 }
 
 static void cycle(struct rig_dev *dev, const struct test_case *test)
 {
-	const struct kind *kind = &kinds[test->value];
+	const struct rig_kind *kind = &rig_kinds[test->value];
 
 	RIG_OK(kind->destroy(make_or_skip(dev, kind)));
 	expect_no_leak(dev, kind, make_and_destroy, "destroyed");
 }
 
-static void be_refused(struct rig_dev *dev, const struct kind *kind)
+static void be_refused(struct rig_dev *dev, const struct rig_kind *kind)
 {
 	errno = 0;
 	if (kind->make(dev))
@@ -201,7 +90,7 @@ static void be_refused(struct rig_dev *dev, const struct kind *kind)
 }
 
 /* False if the device allows too many for that. */
-static bool run_out(struct rig_dev *dev, const struct kind *kind)
+static bool run_out(struct rig_dev *dev, const struct rig_kind *kind)
 {
 	void *objects[MANY] = { make_or_skip(dev, kind) };
 	size_t count = 1;
@@ -218,7 +107,7 @@ static bool run_out(struct rig_dev *dev, const struct kind *kind)
 
 static void exhaust(struct rig_dev *dev, const struct test_case *test)
 {
-	if (!run_out(dev, &kinds[test->value]))
+	if (!run_out(dev, &rig_kinds[test->value]))
 		suite_skip("the device allows too many to run out");
 }
 
@@ -248,14 +137,14 @@ static void in_use(struct rig_dev *dev, const struct test_case *test)
 static void in_parent_domain(struct rig_dev *dev, const struct test_case *test)
 {
 	struct ibv_parent_domain_init_attr init = { .pd = dev->pd };
-	const struct kind *kind = &kinds[test->value];
+	const struct rig_kind *kind = &rig_kinds[test->value];
 	struct rig_dev inside = *dev;
 	void *object;
 
 	inside.pd = ibv_alloc_parent_domain(dev->context, &init);
 	skip_if_lacking(inside.pd, "a parent domain");
 	object = make_or_skip(&inside, kind);
-	if (kind == &kinds[QP])
+	if (kind == &rig_kinds[RIG_QP])
 		expect_busy(ibv_dealloc_pd(inside.pd), "a parent domain");
 	RIG_OK(kind->destroy(object));
 	run_out(&inside, kind);
@@ -265,7 +154,8 @@ static void in_parent_domain(struct rig_dev *dev, const struct test_case *test)
 static void add_for_kind(void (*run)(struct rig_dev *, const struct test_case *), unsigned int kind,
 			 const char *subject, const char *nic_keys)
 {
-	struct test_case *test = suite_add(run, lanes, "lifetime/%s/%s", kinds[kind].name, subject);
+	struct test_case *test =
+		suite_add(run, lanes, "lifetime/%s/%s", rig_kinds[kind].name, subject);
 
 	test->value = kind;
 	test->nic_keys = nic_keys;
@@ -273,12 +163,12 @@ static void add_for_kind(void (*run)(struct rig_dev *, const struct test_case *)
 
 void add_lifetime_cases(void)
 {
-	for (unsigned int kind = 0; kind < ARRAY_SIZE(kinds); kind++) {
+	for (unsigned int kind = 0; kind < RIG_KINDS; kind++) {
 		add_for_kind(cycle, kind, "cycle", NULL);
-		if (kinds[kind].few)
-			add_for_kind(exhaust, kind, "exhausted", kinds[kind].few);
-		if (kind == SRQ || kind == QP || kind == XRC)
-			add_for_kind(in_parent_domain, kind, "parent-domain", kinds[kind].few);
+		if (few[kind])
+			add_for_kind(exhaust, kind, "exhausted", few[kind]);
+		if (kind == RIG_SRQ || kind == RIG_QP || kind == RIG_XRC)
+			add_for_kind(in_parent_domain, kind, "parent-domain", few[kind]);
 	}
 	suite_add(in_use, lanes, "lifetime/qp/in-use");
 	suite_add(in_use, lanes, "lifetime/srq/in-use")->setup.srq = true;
