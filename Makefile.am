@@ -48,6 +48,10 @@ include hw/transport/Makefile.inc
 include hw/fault/Makefile.inc
 include hw/engine/Makefile.inc
 include hw/mlx5/Makefile.inc
+include hw/mlx5/fw/Makefile.inc
+include hw/mlx5/fw/ethernet/Makefile.inc
+include hw/mlx5/fw/pci/Makefile.inc
+include hw/mlx5/fw/port/Makefile.inc
 include hw/hns/Makefile.inc
 include verbs/Makefile.inc
 include verbs/abi/Makefile.inc

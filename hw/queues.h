@@ -13,6 +13,8 @@ int nic_free_xrcd(struct nic *nic, uint32_t xrcd, struct refusal *why);
 /* A user access region is a page of registers, and the only way to ring the queues that name it. */
 int nic_alloc_uar(struct nic *nic, owner_t owner, uint32_t *uar, struct refusal *why);
 int nic_free_uar(struct nic *nic, uint32_t uar, struct refusal *why);
+/* Before the first: gives UARs only these numbers, for a front end that has no room for others. */
+void nic_number_uars(struct nic *nic, uint32_t first, uint32_t count);
 /* Whether only the stock provider writes the WQEs of its queues, which --strict holds to more. */
 void nic_set_uar_stock(struct nic *nic, uint32_t uar, bool stock);
 

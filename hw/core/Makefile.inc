@@ -11,6 +11,7 @@ libnic_a_SOURCES += \
 	hw/core/qp.c hw/core/qp.h \
 	hw/core/qp_commands.c \
 	hw/core/qp_states.c \
+	hw/core/reset.c hw/core/reset.h \
 	hw/core/srq.c hw/core/srq.h \
 	hw/core/srq_commands.c \
 	hw/core/trace.c hw/core/trace.h \

@@ -74,18 +74,39 @@ static void mark_written(struct cq *cq)
 	}
 }
 
-void cq_write_entry(struct cq *cq, const struct completion *c)
+bool cq_begin_entry(struct cq *cq)
 {
-	struct nic *nic = cq->nic;
 	struct refusal why;
-	int err;
 
-	if (cq->overrun)
-		return;
-	if (take_room(cq, &why)) {
+	if (!cq->overrun && take_room(cq, &why))
+		cq_fail(cq, &why);
+	return !cq->overrun;
+}
+
+void cq_end_entry(struct cq *cq, int err, bool solicited)
+{
+	struct refusal why;
+
+	if (err) {
+		refuse(&why, "cqe-unwritable", EFAULT,
+		       "entry %u of its ring is at a bus address with no page",
+		       cq->producer & (cq->depth - 1));
 		cq_fail(cq, &why);
 		return;
 	}
+	cq->producer++;
+	if (solicited)
+		cq->solicited = cq->producer;
+	mark_written(cq);
+}
+
+void cq_write_entry(struct cq *cq, const struct completion *c)
+{
+	struct nic *nic = cq->nic;
+	int err;
+
+	if (!cq_begin_entry(cq))
+		return;
 	if (unlikely(nic->tracing))
 		trace_emit(c->qp,
 			   (struct trace_event){
@@ -97,17 +118,7 @@ void cq_write_entry(struct cq *cq, const struct completion *c)
 	journal_begin_completion(cq, c);
 	err = nic->engine->write_cqe(cq, c);
 	journal_end(nic);
-	if (err) {
-		refuse(&why, "cqe-unwritable", EFAULT,
-		       "entry %u of its ring is at a bus address with no page",
-		       cq->producer & (cq->depth - 1));
-		cq_fail(cq, &why);
-		return;
-	}
-	cq->producer++;
-	if (c->solicited || c->status)
-		cq->solicited = cq->producer;
-	mark_written(cq);
+	cq_end_entry(cq, err, c->solicited || c->status);
 }
 
 void cq_take_back_entry(struct cq *cq)

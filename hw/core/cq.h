@@ -48,6 +48,12 @@ void cq_add_entry(struct cq *cq, const struct completion *completion, uint64_t d
 void cq_write_entry(struct cq *cq, const struct completion *completion);
 /* The latest entry has not reached the ring, and never will. */
 void cq_take_back_entry(struct cq *cq);
+/*
+ * A queue that is no QP writes entry cq->producer itself, between these two. The first gives false
+ * if the CQ has failed, and the second takes the result of the write.
+ */
+bool cq_begin_entry(struct cq *cq);
+void cq_end_entry(struct cq *cq, int err, bool solicited);
 /* Raises IBV_EVENT_CQ_ERR, and fails the QPs that complete into it. */
 void cq_fail(struct cq *cq, const struct refusal *why);
 /* Drops the completions of a QP that a fault rule is still holding back. */

@@ -8,6 +8,11 @@
 #include "hw/core/srq.h"
 #include "hw/engine/engine.h"
 
+void nic_number_uars(struct nic *nic, uint32_t first, uint32_t count)
+{
+	id_table_init(&nic->uars, first, count);
+}
+
 int nic_alloc_uar(struct nic *nic, owner_t owner, uint32_t *number, struct refusal *why)
 {
 	struct uar *uar = object_alloc(nic, sizeof(*uar), why);

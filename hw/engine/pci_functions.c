@@ -1,6 +1,7 @@
 /* The vendors whose firmware is modelled. */
 #include <string.h>
 
+#include "hw/mlx5/fw/pci/function.h"
 #include "hw/model.h"
 #include "hw/pci_function.h"
 
@@ -8,6 +9,7 @@ static const struct firmware {
 	const char *vendor;
 	pci_function_new *new_function;
 } firmwares[] = {
+	{ "mlx5", mlx5_pci_function_new },
 	{ 0 },
 };
 

@@ -59,17 +59,27 @@ struct frame_checks offload_check(const uint8_t *frame, const struct frame_layou
 	return checks;
 }
 
+/* Where the payload starts, or 0 unless the frame holds a whole TCP or UDP header. */
+static size_t payload_offset(const uint8_t *frame, const struct frame_layout *layout)
+{
+	struct tcphdr tcp;
+	size_t offset;
+
+	if (is_udp(layout))
+		return layout->transport + sizeof(struct udphdr);
+	if (!is_tcp(layout))
+		return 0;
+	memcpy(&tcp, frame + layout->transport, sizeof(tcp));
+	offset = layout->transport + (size_t)tcp.doff * 4;
+	return offset >= layout->transport + sizeof(tcp) && offset <= layout->end ? offset : 0;
+}
+
 bool segmenter_init(struct segmenter *segmenter, const uint8_t *frame,
 		    const struct frame_layout *layout, uint16_t mss)
 {
-	struct tcphdr tcp;
-	size_t header_size;
+	size_t header_size = payload_offset(frame, layout);
 
-	if (!is_tcp(layout))
-		return false;
-	memcpy(&tcp, frame + layout->transport, sizeof(tcp));
-	header_size = layout->transport + (size_t)tcp.doff * 4;
-	if (header_size < layout->transport + sizeof(tcp) || header_size > layout->end)
+	if (!header_size)
 		return false;
 	*segmenter = (struct segmenter){
 		.frame = frame,
@@ -102,25 +112,34 @@ static void renumber_ip(uint8_t *frame, const struct frame_layout *layout, unsig
 	}
 }
 
+static void renumber_tcp(uint8_t *header, const struct segmenter *segmenter)
+{
+	struct tcphdr tcp;
+
+	memcpy(&tcp, header, sizeof(tcp));
+	tcp.th_seq = htonl(ntohl(tcp.th_seq) + segmenter->done * segmenter->mss);
+	if (segmenter->done)
+		tcp.th_flags &= ~TCP_FLAG_CWR;
+	if (segmenter->done + 1 < segmenter->count)
+		tcp.th_flags &= ~(TH_FIN | TH_PUSH);
+	memcpy(header, &tcp, sizeof(tcp));
+}
+
 void segmenter_next(struct segmenter *segmenter, uint8_t *out)
 {
 	size_t headers = segmenter->header_size, offset = segmenter->done * segmenter->mss;
 	struct frame_layout layout = segmenter->layout;
-	struct tcphdr tcp;
+	uint8_t *transport = out + layout.transport;
 
 	layout.end = segmenter_size(segmenter);
 	memcpy(out, segmenter->frame, headers);
 	memcpy(out + headers, segmenter->frame + headers + offset, layout.end - headers);
 	renumber_ip(out, &layout, segmenter->done);
-
-	memcpy(&tcp, out + layout.transport, sizeof(tcp));
-	tcp.th_seq = htonl(ntohl(tcp.th_seq) + offset);
-	if (segmenter->done)
-		tcp.th_flags &= ~TCP_FLAG_CWR;
+	if (layout.protocol == IPPROTO_TCP)
+		renumber_tcp(transport, segmenter);
+	else
+		store_be16(transport + offsetof(struct udphdr, len), layout.end - layout.transport);
 	segmenter->done++;
-	if (segmenter->done < segmenter->count)
-		tcp.th_flags &= ~(TH_FIN | TH_PUSH);
-	memcpy(out + layout.transport, &tcp, sizeof(tcp));
 
 	checksum_insert_ipv4(out, &layout);
 	checksum_insert_transport(out, &layout);

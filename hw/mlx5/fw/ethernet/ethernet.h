@@ -1,0 +1,126 @@
+/*
+ * The objects that carry plain Ethernet. A frame leaves from an SQ. One that arrives passes the
+ * flow tables, which name TIRs, and a TIR picks an RQ, by a hash over an RQT or directly.
+ */
+#pragma once
+
+#include <infiniband/mlx5dv.h>
+
+#include "hw/mlx5/fw/commands.h"
+#include "wire/ethernet.h"
+
+enum wq_state {
+	WQ_RESET = 0,
+	WQ_READY = 1,
+	WQ_FAILED = 3,
+};
+
+/* An SQ or an RQ. It uses its CQ, and an SQ then its TIS. */
+struct work_queue {
+	struct fw_object object;
+	struct firmware *fw;
+	enum wq_state state;
+	uint32_t pd, uidx;
+	struct mtt buffer;
+	uint32_t depth;
+	uint8_t shift;
+	uint64_t record;
+	uint16_t fetched;
+
+	/* An SQ's. */
+	uint32_t uar;
+	bool flushes;	     /* once it has failed */
+	struct timer resume; /* runs while it has more than one turn could send */
+
+	/* An RQ's. */
+	bool strips_vlan;
+	uint32_t counter_set;
+};
+
+/* Its RQs go by number, so one that has been destroyed just takes no frames. */
+struct rqt {
+	struct fw_object object;
+	uint32_t size, room;
+	uint32_t rqns[];
+};
+
+/* It uses its transport domain, and then its RQT if it has one. */
+struct tir {
+	struct fw_object object;
+	uint8_t context[IFC_SIZE(tirc)];
+};
+
+#define MATCH_SIZE IFC_SIZE(fte_match_set_lyr_2_4)
+
+/* It uses the table that takes its misses. */
+struct flow_table {
+	struct fw_object object;
+	uint8_t level;
+	uint32_t size;
+	LIST_HEAD(, flow_entry) entries; /* by rising index */
+};
+
+/* It uses its table. */
+struct flow_group {
+	struct fw_object object;
+	uint32_t first, last;
+	uint8_t mask[MATCH_SIZE];
+};
+
+/* It uses its group, and then the table that it leads on to. */
+struct flow_entry {
+	struct fw_object object;
+	LIST_ENTRY(flow_entry) link;
+	uint32_t index;
+	uint32_t tag;
+	uint8_t value[MATCH_SIZE];
+	uint32_t tir_count;
+	uint32_t tirs[1 << LOG_MAX_DESTINATIONS];
+};
+
+/* A frame on its way in. */
+struct arrival {
+	const uint8_t *bytes;
+	size_t size;
+	const struct frame_checks *checks;
+	uint8_t headers[MATCH_SIZE]; /* as flow entries match them */
+	uint32_t flow_tag;
+	uint32_t hash;
+	uint8_t hash_type; /* as a CQE has it */
+};
+
+/* False unless the doorbell names an SQ. */
+bool fw_ring_sq(struct firmware *fw, uint32_t uar, uint64_t doorbell);
+/* Executes what has been posted, or flushes it. */
+void sq_run(struct work_queue *sq);
+void rq_receive(struct work_queue *rq, const struct arrival *arrival);
+void rq_flush(struct work_queue *rq);
+
+void fw_steer_frame(struct firmware *fw, const uint8_t *frame, size_t size,
+		    const struct frame_checks *checks);
+/* Sets the arrival's hash, as the TIR asks. */
+void rss_hash(const struct tir *tir, struct arrival *arrival);
+
+/* How many entries are posted and not fetched. A queue whose record is bad fails, and has none. */
+uint16_t wq_waiting(struct work_queue *wq);
+/* Reads `size` bytes from entry `index` on, which may wrap. */
+int wq_read(const struct work_queue *wq, uint16_t index, void *buf, size_t size,
+	    struct refusal *why);
+/* Completes the entry at `fetched`. The caller has set what is particular to its side. */
+void wq_complete(const struct work_queue *wq, struct mlx5_cqe64 *cqe, uint8_t cqe_opcode);
+/* The same with an error. `wqe_opcode` is that of a send. */
+void wq_complete_in_error(const struct work_queue *wq, uint8_t wqe_opcode, uint8_t syndrome);
+/* Moves to the error state, and explains why. */
+void wq_fail(struct work_queue *wq, const struct refusal *why);
+
+static inline void count_frames(struct traffic traffic[CASTS], const uint8_t *dmac, uint64_t frames,
+				uint64_t octets)
+{
+	static const uint8_t everyone[ETH_ALEN] = { 0xff, 0xff, 0xff, 0xff, 0xff, 0xff };
+	enum cast cast = UNICAST;
+
+	if (mac_is_multicast(dmac))
+		cast = mac_equal(dmac, everyone) ? BROADCAST : MULTICAST;
+	traffic[cast].packets += frames;
+	traffic[cast].octets += octets;
+}

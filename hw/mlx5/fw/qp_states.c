@@ -1,0 +1,275 @@
+/* The commands that modify and query a QP's context. */
+#include "hw/core/objects.h"
+#include "hw/core/qp.h"
+#include "hw/mlx5/fw/commands.h"
+
+#define PATH_MIGRATED 3
+#define VLAN_PRIORITY_SHIFT 13
+/* The context's MTUs count from 1 for 256 bytes. */
+#define MTU_UNIT 128U
+
+/* A transition takes some fields in any case, and these if their bit is in opt_param_mask. */
+enum optional_parameter {
+	OPTIONAL_ALTERNATE_PATH = 1 << 0,
+	OPTIONAL_READ = 1 << 1,
+	OPTIONAL_ATOMIC = 1 << 2,
+	OPTIONAL_WRITE = 1 << 3,
+	OPTIONAL_PKEY_INDEX = 1 << 4,
+	OPTIONAL_QKEY = 1 << 5,
+	OPTIONAL_RNR_TIMER = 1 << 6,
+	OPTIONAL_PORT = 1 << 16,
+	OPTIONAL_RIGHTS = OPTIONAL_READ | OPTIONAL_ATOMIC | OPTIONAL_WRITE,
+};
+
+static const struct right {
+	unsigned int access;
+	enum optional_parameter parameter;
+	struct field field;
+} rights[] = {
+	{ IBV_ACCESS_REMOTE_READ, OPTIONAL_READ, IFC_FIELD(qpc, rre) },
+	{ IBV_ACCESS_REMOTE_WRITE, OPTIONAL_WRITE, IFC_FIELD(qpc, rwe) },
+	{ IBV_ACCESS_REMOTE_ATOMIC, OPTIONAL_ATOMIC, IFC_FIELD(qpc, rae) },
+};
+
+struct move {
+	enum ibv_qp_state from, to;
+};
+
+static struct move move_of(enum fw_opcode opcode)
+{
+	switch (opcode) {
+	case OP_RST2INIT_QP:
+		return (struct move){ IBV_QPS_RESET, IBV_QPS_INIT };
+	case OP_INIT2INIT_QP:
+		return (struct move){ IBV_QPS_INIT, IBV_QPS_INIT };
+	case OP_INIT2RTR_QP:
+		return (struct move){ IBV_QPS_INIT, IBV_QPS_RTR };
+	case OP_RTR2RTS_QP:
+		return (struct move){ IBV_QPS_RTR, IBV_QPS_RTS };
+	case OP_SQERR2RTS_QP:
+		return (struct move){ IBV_QPS_SQE, IBV_QPS_RTS };
+	default:
+		return (struct move){ IBV_QPS_RTS, IBV_QPS_RTS };
+	}
+}
+
+/* What a command takes from its context in any case. */
+static unsigned int required_attributes(enum qp_type type, struct move move)
+{
+	bool datagram = type == QP_UD || type == QP_GSI;
+	bool requests = type == QP_RC || type == QP_XRC_INITIATOR;
+	bool responds = type == QP_RC || type == QP_XRC_TARGET;
+
+	if (type == QP_LOCAL)
+		return 0;
+	if (move.from == IBV_QPS_RESET)
+		return IBV_QP_PKEY_INDEX | IBV_QP_PORT |
+		       (datagram ? IBV_QP_QKEY : IBV_QP_ACCESS_FLAGS);
+	if (move.to == IBV_QPS_RTR && !datagram)
+		return IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
+		       (responds ? IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER : 0);
+	if (move.from == IBV_QPS_RTR)
+		return IBV_QP_SQ_PSN | (requests || responds ? IBV_QP_TIMEOUT : 0) |
+		       (requests ? IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC :
+				   0);
+	return 0;
+}
+
+static unsigned int attributes_of(uint32_t parameters)
+{
+	unsigned int mask = 0;
+
+	if (parameters & OPTIONAL_RIGHTS)
+		mask |= IBV_QP_ACCESS_FLAGS;
+	if (parameters & OPTIONAL_PKEY_INDEX)
+		mask |= IBV_QP_PKEY_INDEX;
+	if (parameters & OPTIONAL_QKEY)
+		mask |= IBV_QP_QKEY;
+	if (parameters & OPTIONAL_RNR_TIMER)
+		mask |= IBV_QP_MIN_RNR_TIMER;
+	if (parameters & OPTIONAL_PORT)
+		mask |= IBV_QP_PORT;
+	return mask;
+}
+
+/* Each right has a bit of its own among the parameters, and the others stay as they are. */
+static unsigned int decode_rights(const uint8_t *context, uint32_t parameters, unsigned int access)
+{
+	for (const struct right *right = rights; right < rights + ARRAY_SIZE(rights); right++) {
+		if (!(parameters & right->parameter))
+			continue;
+		access &= ~right->access;
+		if (field_get_be(context, right->field))
+			access |= right->access;
+	}
+	return access;
+}
+
+static int decode_path(const struct fw_command *command, const uint8_t *path, struct qp_attr *attr)
+{
+	struct route *route = &attr->route;
+	struct gid dgid;
+	int err;
+
+	memcpy(&dgid, IFC_AT(ads, path, rgid_rip), sizeof(dgid));
+	err = nic_route(command->nic, IFC_GET(ads, path, src_addr_index), &dgid, route,
+			command->why);
+	if (err)
+		return err;
+	memcpy(route->dmac, IFC_AT(ads, path, rmac_47_32), ETH_ALEN);
+	route->traffic_class = IFC_GET(ads, path, tclass);
+	route->hop_limit = IFC_GET(ads, path, hop_limit);
+	route->flow_label = IFC_GET(ads, path, flow_label);
+	route->src_port = IFC_GET(ads, path, udp_sport);
+	attr->service_level = IFC_GET(ads, path, eth_prio);
+	if (route->tagged)
+		route->vlan |= attr->service_level << VLAN_PRIORITY_SHIFT;
+	return 0;
+}
+
+static struct qp_attr decode_numbers(const uint8_t *context)
+{
+	return (struct qp_attr){
+		.mtu = MTU_UNIT << IFC_GET(qpc, context, mtu),
+		.dest_qpn = IFC_GET(qpc, context, remote_qpn),
+		.qkey = IFC_GET(qpc, context, q_key),
+		.sq_psn = IFC_GET(qpc, context, next_send_psn),
+		.rq_psn = IFC_GET(qpc, context, next_rcv_psn),
+		.timeout = IFC_GET(ads, IFC_AT(qpc, context, primary_address_path), ack_timeout),
+		.retry_cnt = IFC_GET(qpc, context, retry_count),
+		.rnr_retry = IFC_GET(qpc, context, rnr_retry),
+		.min_rnr_timer = IFC_GET(qpc, context, min_rnr_nak),
+		.max_rd_atomic = 1U << IFC_GET(qpc, context, log_sra_max),
+		.max_dest_rd_atomic = 1U << IFC_GET(qpc, context, log_rra_max),
+	};
+}
+
+static int check_port(const struct fw_command *command, const uint8_t *path, unsigned int mask)
+{
+	uint32_t port = IFC_GET(ads, path, vhca_port_num);
+	uint32_t pkey_index = IFC_GET(ads, path, pkey_index);
+
+	if (mask & IBV_QP_PORT && port != PORT_NUMBER)
+		return refuse(command->why, "no-such-port", EINVAL,
+			      "there is no port %u; the only one is %u", port, PORT_NUMBER);
+	if (mask & IBV_QP_PKEY_INDEX && pkey_index)
+		return refuse(command->why, "pkey-index", EINVAL,
+			      "P_Key index %u is past the table, which has one entry", pkey_index);
+	return 0;
+}
+
+/* The UMR QP is created with no PD, and gets the one for its lists when it leaves RESET. */
+static int set_pd(const struct fw_command *command, uint32_t qpn, uint32_t pd)
+{
+	struct nic *nic = command->nic;
+	struct qp *qp = id_table_get(&nic->qps, qpn);
+
+	if (!object_find(&nic->pds, "PD", pd, command->why))
+		return fw_refused(command);
+	domain_count_user(&nic->pds, qp->pd, -1);
+	domain_count_user(&nic->pds, pd, 1);
+	qp->pd = pd;
+	return 0;
+}
+
+/* All of these commands have the layout of the first. */
+int fw_modify_qp(const struct fw_command *command)
+{
+	uint32_t qpn = IFC_GET(rst2init_qp_in, command->in, qpn);
+	uint32_t parameters = IFC_GET(rst2init_qp_in, command->in, opt_param_mask);
+	const uint8_t *context = IFC_AT(rst2init_qp_in, command->in, qpc);
+	const uint8_t *path = IFC_AT(qpc, context, primary_address_path);
+	struct fw_qp *qp = fw_object_find(command, FW_QP, qpn);
+	struct move move = move_of(command->opcode);
+	struct qp_attr attr = decode_numbers(context);
+	struct qp_status status;
+	unsigned int mask;
+	int err;
+
+	if (!qp || nic_query_qp(command->nic, qpn, &status, command->why))
+		return fw_refused(command);
+	if (status.state != move.from)
+		return refuse(command->why, "no-such-transition", EINVAL,
+			      "QP %#x is in %s, and not in %s", qpn, qp_state_name(status.state),
+			      qp_state_name(move.from));
+	if (parameters & OPTIONAL_ALTERNATE_PATH)
+		return fw_not_modelled(command, "an alternate path");
+	mask = required_attributes(status.type, move);
+	if (mask & IBV_QP_ACCESS_FLAGS)
+		parameters |= OPTIONAL_RIGHTS;
+	for (unsigned int rest = attributes_of(parameters); rest; rest &= rest - 1)
+		if (!nic_check_transition(command->nic, qpn, move.to, mask | (rest & -rest), NULL))
+			mask |= rest & -rest;
+	attr.access = decode_rights(context, parameters, status.attr.access);
+	err = check_port(command, path, mask);
+	if (!err && status.type == QP_LOCAL && move.from == IBV_QPS_RESET)
+		err = set_pd(command, qpn, IFC_GET(qpc, context, pd));
+	if (!err && mask & IBV_QP_AV)
+		err = decode_path(command, path, &attr);
+	if (!err)
+		err = nic_modify_qp(command->nic, qpn, move.to, &attr, mask, command->why);
+	if (err)
+		return err;
+	if (mask & IBV_QP_AV)
+		memcpy(IFC_AT(qpc, qp->context, primary_address_path), path, IFC_SIZE(ads));
+	if (move.from == IBV_QPS_RESET) {
+		IFC_SET(qpc, qp->context, counter_set_id, IFC_GET(qpc, context, counter_set_id));
+		fw_count_roce_in(command->fw, IFC_GET(qpc, context, counter_set_id));
+	}
+	return 0;
+}
+
+int fw_stop_qp(const struct fw_command *command)
+{
+	uint32_t qpn = IFC_GET(qp_2err_in, command->in, qpn);
+	enum ibv_qp_state to = command->opcode == OP_2ERR_QP ? IBV_QPS_ERR : IBV_QPS_RESET;
+	struct fw_qp *qp = fw_object_find(command, FW_QP, qpn);
+
+	if (!qp || nic_modify_qp(command->nic, qpn, to, &(struct qp_attr){ 0 }, 0, command->why))
+		return fw_refused(command);
+	if (to == IBV_QPS_RESET)
+		memset(IFC_AT(qpc, qp->context, primary_address_path), 0, IFC_SIZE(ads));
+	return 0;
+}
+
+static void encode_numbers(const struct qp_status *status, uint8_t *context)
+{
+	const struct qp_attr *attr = &status->attr;
+
+	if (attr->mtu)
+		IFC_SET(qpc, context, mtu, ilog2(attr->mtu / MTU_UNIT));
+	IFC_SET(qpc, context, remote_qpn, attr->dest_qpn);
+	IFC_SET(qpc, context, q_key, attr->qkey);
+	IFC_SET(qpc, context, next_send_psn, status->fresh_psn);
+	IFC_SET(qpc, context, next_rcv_psn, status->expected_psn);
+	IFC_SET(qpc, context, retry_count, attr->retry_cnt);
+	IFC_SET(qpc, context, rnr_retry, attr->rnr_retry);
+	IFC_SET(qpc, context, min_rnr_nak, attr->min_rnr_timer);
+	IFC_SET(qpc, context, log_sra_max, ilog2(MAX(attr->max_rd_atomic, 1)));
+	IFC_SET(qpc, context, log_rra_max, ilog2(MAX(attr->max_dest_rd_atomic, 1)));
+}
+
+int fw_query_qp(const struct fw_command *command)
+{
+	static const uint8_t states[] = {
+		[IBV_QPS_RESET] = 0, [IBV_QPS_INIT] = 1, [IBV_QPS_RTR] = 2, [IBV_QPS_RTS] = 3,
+		[IBV_QPS_SQE] = 4,   [IBV_QPS_SQD] = 5,	 [IBV_QPS_ERR] = 6,
+	};
+	uint32_t qpn = IFC_GET(query_qp_in, command->in, qpn);
+	const struct fw_qp *qp = fw_object_find(command, FW_QP, qpn);
+	uint8_t *context = IFC_AT(query_qp_out, command->out, qpc);
+	uint8_t *path = IFC_AT(qpc, context, primary_address_path);
+	struct qp_status status;
+
+	if (!qp || nic_query_qp(command->nic, qpn, &status, command->why))
+		return fw_refused(command);
+	memcpy(context, qp->context, sizeof(qp->context));
+	IFC_SET(qpc, context, state, states[status.state]);
+	IFC_SET(qpc, context, pm_state, PATH_MIGRATED);
+	encode_numbers(&status, context);
+	for (const struct right *right = rights; right < rights + ARRAY_SIZE(rights); right++)
+		field_set_be(context, right->field, !!(status.attr.access & right->access));
+	IFC_SET(ads, path, ack_timeout, status.attr.timeout);
+	IFC_SET(ads, path, vhca_port_num, status.state == IBV_QPS_RESET ? 0 : PORT_NUMBER);
+	return 0;
+}
