@@ -31,7 +31,7 @@ static int create_queues(struct command *cmd, struct key_queue *queue)
 		.ring = { .depth = 1, .record = KEY_QUEUE_BUS(queue, cq_record) },
 	};
 	struct qp_config qp = {
-		.type = QP_RC,
+		.type = QP_LOCAL,
 		.uar = queue->uar,
 		.pd = NO_OBJECT,
 		.xrcd = NO_OBJECT,
@@ -73,29 +73,14 @@ static int create(struct command *cmd)
 	return err;
 }
 
-/* Through RESET, which both clears an error and empties the ring. It is connected to itself. */
+/* Through RESET, which both clears an error and empties the ring. */
 static int restart(struct command *cmd, const struct key_queue *queue)
 {
-	static const struct {
-		enum ibv_qp_state state;
-		unsigned int mask;
-	} steps[] = {
-		{ IBV_QPS_RESET, 0 },
-		{ IBV_QPS_INIT, IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS },
-		{ IBV_QPS_RTR, IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
-				       IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER },
-		{ IBV_QPS_RTS, IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT |
-				       IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC },
-	};
-	const struct link_info *port = cmd->dev->port;
-	struct qp_attr attr = { .route = { .src = port->addr, .dst = port->addr },
-				.mtu = port->mtu,
-				.dest_qpn = queue->qpn };
+	static const struct qp_attr none;
 	int err = 0;
 
-	for (size_t i = 0; !err && i < ARRAY_SIZE(steps); i++)
-		err = nic_modify_qp(cmd->dev->nic, queue->qpn, steps[i].state, &attr, steps[i].mask,
-				    &cmd->why);
+	for (enum ibv_qp_state state = IBV_QPS_RESET; !err && state <= IBV_QPS_RTS; state++)
+		err = nic_modify_qp(cmd->dev->nic, queue->qpn, state, &none, 0, &cmd->why);
 	/* What the reset has queued for the record must not land on the next request's. */
 	nic_run(cmd->dev->nic);
 	memset(queue->memory->sq, 0, sizeof(queue->memory->sq));

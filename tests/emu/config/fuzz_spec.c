@@ -20,7 +20,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	static const char *const engines[] = { NULL, "mlx5", "hns", "hip09" };
 	char *text = memcpy(xzalloc(size + 1), data, size);
-	struct refusal remark = { "" }, why = { "" };
+	struct refusal remark = { 0 }, why = { 0 };
 	struct device_config config = { 0 };
 	int err;
 
