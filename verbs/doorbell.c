@@ -160,8 +160,9 @@ static void answer_send(const struct ucontext *uctx, const struct bell *bell)
 		return;
 	if (bell->overwritten)
 		nic_assume_qp_rung(uctx->dev->nic, qp->qpn);
-	else if (!write_values(uctx, bell))
-		qp->doorbell.was_left_out = true;
+	else
+		write_values(uctx, bell);
+	qp->doorbell.has_posted = true;
 }
 
 static void answer_srq(const struct ucontext *uctx, const struct bell *bell)
@@ -305,7 +306,7 @@ static void check_rung(struct nic *nic, struct uqp *qp)
 	doorbell->checked_posted = progress.send_posted;
 	doorbell->checked_psn = psn;
 	if (!progress.send_posted)
-		doorbell->was_left_out = false;
+		doorbell->has_posted = false;
 }
 
 static void check_context(struct ucontext *uctx, bool strict)
@@ -324,7 +325,7 @@ static void check_context(struct ucontext *uctx, bool strict)
 
 		if (qp && qp->doorbell.is_raw)
 			nic_poll_qp(nic, qp->qpn);
-		if (qp && strict && (qp->doorbell.is_raw || qp->doorbell.was_left_out))
+		if (qp && strict && (qp->doorbell.is_raw || qp->doorbell.has_posted))
 			check_rung(nic, qp);
 	}
 }

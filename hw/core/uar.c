@@ -66,7 +66,12 @@ static bool reaches(const struct uar *uar, const struct uar *queue_uar, const ch
 struct qp *uar_find_qp(const struct uar *uar, uint32_t qpn)
 {
 	struct qp *qp = id_table_get(&uar->nic->qps, qpn);
+	enum note_kind kind = uar->nic->config.strict ? NOTE_FINDING : NOTE_MISTAKE;
 
+	/* The doorbells of a stock provider are passed on in order, so none is late. */
+	if (!qp && uar->stock)
+		nic_explain(uar->nic, uar->owner, kind, "doorbell-no-such-qp",
+			    "the doorbell rang for QP %#x, which does not exist", qpn);
 	return qp && reaches(uar, qp->uar, "QP", qpn) ? qp : NULL;
 }
 

@@ -127,6 +127,14 @@ static char *explain_failure(const struct result *result, int status)
 {
 	char *reason = first_tagged(result->output, TAG_FAILED);
 
+	if (reason && strstr(result->details, FINDING_MARK)) {
+		char *finding = first_tagged(result->details, "rnicemu: ");
+		char *both = xasprintf("%s, after: %s", reason, finding);
+
+		free(finding);
+		free(reason);
+		return both;
+	}
 	if (reason)
 		return reason;
 	if (WIFSIGNALED(status) && (WTERMSIG(status) == SIGALRM || WTERMSIG(status) == SIGKILL))

@@ -44,8 +44,8 @@ struct context_doorbells {
 struct qp_doorbell {
 	uint32_t offset; /* of its register, in the context's UAR */
 	bool is_raw;
-	bool was_left_out; /* a post has returned without writing one */
-	bool was_stuck;	   /* at the last check, which saw these */
+	bool has_posted; /* since it was last seen to be idle */
+	bool was_stuck;	 /* at the last check, which saw these */
 	uint32_t checked_posted, checked_psn;
 };
 

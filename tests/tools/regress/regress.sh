@@ -50,7 +50,8 @@ check 'a failure exits 1, with its cause and a line that reruns it' failure_can_
 
 # The provider's refusals come first, and each has a line. See rdma-core-65.known for the bug.
 finding_is_the_reason() {
-	output=$(regress --nic mlx5 --filter refusal/xrc/post/inline) && skip 'this libmlx5 is sound'
+	output=$(rnicemu regress --nic mlx5 --filter refusal/xrc/post/inline) &&
+		skip 'this libmlx5 is sound'
 	contains "$output" '^# failed: .*the doorbell rang.* \[strict\]$'
 }
 check 'a finding is the reason given, not a line before it' finding_is_the_reason
