@@ -160,6 +160,9 @@ bool releases_allow_request(const struct process *process)
 {
 	struct releases *releases = releases_of(process);
 
+	/* Otherwise an munmap() after a deregistration would find the pages still pinned. */
+	if (process->unpinning)
+		return false;
 	if (!releases)
 		return true;
 	if (must_delay(releases))

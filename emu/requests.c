@@ -97,6 +97,8 @@ static int64_t context_call(const struct client *client, struct call *call, stru
 
 	switch (request->op) {
 	case REQUEST_IOCTL:
+		call->errand = request->errand;
+		call->attempt_id = request->attempt_id;
 		return file->ops->ioctl(file, call, request->address);
 	case REQUEST_MMAP:
 		machine_sweep_soon(client->daemon->machines[dev->index]);

@@ -21,6 +21,7 @@ struct process {
 	/* It is gone: its memory must not be touched. Set with every NIC locked. */
 	bool stopped;
 	_Atomic uint64_t pinned_pages;
+	uint32_t unpinning; /* pins that have been released, and are not yet wholly gone */
 	bool memlock_reported;
 	_Atomic uint32_t refs;
 };
@@ -44,6 +45,9 @@ struct call {
 	int fd; /* -1, or see call_give_fd() */
 	uint64_t fd_address;
 	uint32_t fd_width;
+	/* Of an ioctl, as in struct request. */
+	uint32_t attempt_id;
+	uint64_t errand;
 	struct refusal why; /* if it has a name, the caller is shown it */
 };
 

@@ -40,19 +40,48 @@ static void flush(struct hostmem *mem)
 	hostmem_sync_writes(mem);
 }
 
-static int phys_pin(struct phys_mem *phys, const struct page_range *range, uint64_t *bus,
-		    struct pin **pin, struct refusal *why)
+static int phys_open(struct phys_mem *phys, struct process *process, struct pin **pin,
+		     struct refusal *why)
 {
-	return pages_pin(&hostmem_of(phys)->pages, range, bus, pin, why);
+	return pages_open(&hostmem_of(phys)->pages, process, pin, why);
 }
 
-static void phys_unpin(struct phys_mem *phys, struct pin *pin)
+static int phys_survey(struct phys_mem *phys, struct pin *pin, uint64_t address, unsigned int flags,
+		       struct survey *survey, struct refusal *why)
+{
+	return pages_survey(pin, address, flags, survey, why);
+}
+
+static int phys_pin(struct phys_mem *phys, struct pin **pin, const struct page_range *range,
+		    uint64_t *bus, struct refusal *why)
+{
+	return pages_pin(pin, range, bus, why);
+}
+
+static bool phys_unpin(struct phys_mem *phys, struct pin *pin)
 {
 	struct hostmem *mem = hostmem_of(phys);
 
 	flush(mem);
 	mem->fault.length = 0;
-	pages_unpin(&mem->pages, pin);
+	return pages_unpin(pin);
+}
+
+/* The bytes from `start` up to `end` lie in the mapping at hand, which has a file. */
+static int fault_in_file(struct space *space, uint64_t start, uint64_t end, struct refusal *why)
+{
+	enum page_presence presence[BLOCK_PAGES];
+
+	for (uint64_t at = align_down(start, HOST_PAGE); at < end; at += BLOCK_BYTES) {
+		unsigned int count = howmany(MIN(end - at, BLOCK_BYTES), HOST_PAGE);
+
+		mappings_presence(&space->fault_mappings, at, count, presence);
+		for (unsigned int i = 0; i < count; i++)
+			if (presence[i] == PRESENCE_ABSENT)
+				return page_faults_serve(&space->faults, space->target.process,
+							 at + i * HOST_PAGE, end, why);
+	}
+	return 0;
 }
 
 static int phys_fault(struct phys_mem *phys, struct pin *pin, uint64_t address, uint64_t length,
@@ -60,15 +89,25 @@ static int phys_fault(struct phys_mem *phys, struct pin *pin, uint64_t address, 
 {
 	struct hostmem *mem = hostmem_of(phys);
 	struct space *space = pin->space;
+	struct mappings *mappings = &space->fault_mappings;
+	bool first = !mappings->process;
 	const struct mapping *mapping;
 
-	if (space->fault_epoch != mem->epoch || address < space->mappings.current.start)
-		mappings_rewind(&space->mappings);
+	if (first)
+		mappings_open(mappings, space->target.process);
+	if (first || space->fault_epoch != mem->epoch || address < mappings->current.start)
+		mappings_rewind(mappings);
 	space->fault_epoch = mem->epoch;
 	for (uint64_t at = address; at - address < length; at = mapping->end) {
-		mapping = space_mapping(space, at, writable, why);
+		int err = 0;
+
+		mapping = mapping_for_dma(mappings, at, writable, why);
 		if (!mapping)
 			return -EFAULT;
+		if (!mapping->anonymous && !mapping->guessed)
+			err = fault_in_file(space, at, MIN(mapping->end, address + length), why);
+		if (err)
+			return err;
 	}
 	mem->fault.space = space;
 	mem->fault.length = length;
@@ -78,7 +117,8 @@ static int phys_fault(struct phys_mem *phys, struct pin *pin, uint64_t address, 
 
 struct hostmem *hostmem_new(const struct device_config *config, struct host *host)
 {
-	static const struct phys_ops ops = { phys_pin, phys_unpin, phys_fault };
+	static const struct phys_ops ops = { phys_open, phys_survey, phys_pin, phys_unpin,
+					     phys_fault };
 	struct hostmem *mem = xzalloc(sizeof(*mem));
 
 	mem->phys.ops = &ops;

@@ -1,3 +1,7 @@
+/*
+ * A block's place on the bus is computed from seeds, and no table is kept: a frame, drawn so that
+ * the frames of one invented huge page adjoin, and a permutation of the pages within that frame.
+ */
 #include "emu/mem/layout.h"
 
 #define BUS_SIZE (UINT64_C(1) << 56)
@@ -20,17 +24,34 @@ static uint64_t frame_in_huge_page(const struct placement_request *request, uint
 	return pick_slot(seed, 4 * size) + (~request->address & size) + request->address % size;
 }
 
-/* Runs of `run` pages keep their order inside, and none follows its predecessor. */
+static uint16_t inverse_of(unsigned int odd)
+{
+	uint16_t inverse = 1;
+
+	while (inverse * odd % BLOCK_PAGES != 1)
+		inverse += 2;
+	return inverse;
+}
+
+/*
+ * Builds an affine permutation of the block's runs of `run` pages, and its inverse: run i goes to
+ * place i * factor + turns, modulo the number of runs. That is a power of two, so any odd factor
+ * gives a permutation. One that is 3 modulo 8 also keeps every run from following its predecessor.
+ */
 static void shuffle(struct placement *place, unsigned int run, uint64_t seed)
 {
 	unsigned int runs = BLOCK_PAGES / run, turns = (seed >> 32) % runs;
+	/*
+	 * An odd number of turns moves even runs to odd places. Single pages need that, so that
+	 * none is aligned as a larger page would be, and a block of two runs needs it to move at
+	 * all.
+	 */
+	bool changes_parity = run == 1 || runs == 2;
 
 	place->run_mask = run - 1;
-	place->factor = (seed % BLOCK_PAGES & ~7U) | 3;
-	/* Single pages change parity, so that two never pass for a larger page; two runs swap. */
-	place->rotation = (run == 1 || runs == 2 ? turns | 1 : turns & ~1U) * run;
-	while (place->inverse * place->factor % BLOCK_PAGES != 1)
-		place->inverse += 2;
+	place->factor = align_down(seed % BLOCK_PAGES, 8) + 3;
+	place->inverse = inverse_of(place->factor);
+	place->rotation = (align_down(turns, 2) + changes_parity) * run;
 }
 
 /* A region has a typical run, which some of its blocks exceed. Some regions lie askew. */

@@ -7,17 +7,20 @@
 
 #include "emu/mem/stale.h"
 #include "emu/mem/watch.h"
+#include "util/shortage.h"
 
+/* One step of an unpin lets go of this many, which takes some 100 us. */
+#define UNPIN_SPANS 64
 /* No machine has user addresses beyond this. */
 #define ADDRESS_LIMIT (UINT64_C(1) << 57)
 
 _Static_assert(BLOCK_SHIFT == FILTER_BLOCK_SHIFT, "a span lies in one block of the pin filter");
 
-/* A pin in the making. */
+/* One call's addition to a pin. */
 struct pinning {
 	struct pages *pages;
 	struct pin *pin;
-	uint32_t capacity;
+	uint32_t first_span; /* the filter has counted those before it, so they must not grow */
 	struct placement_request request; /* for the block at hand */
 	uint64_t *bus;
 };
@@ -43,12 +46,6 @@ static int compare_range_to_block(const void *key, const void *node)
 	const uint64_t *range = key, address = ((const struct block *)node)->address;
 
 	return range[1] <= address ? -1 : range[0] >= address + BLOCK_BYTES;
-}
-
-static void tree_insert(void *item, void **root, int (*order)(const void *, const void *))
-{
-	if (!tsearch(item, root, order))
-		abort();
 }
 
 struct leaf *pages_search_frame(struct pages *pages, uint64_t frame)
@@ -86,7 +83,9 @@ static struct space *space_get(struct pages *pages, struct process *process)
 	struct space *space = pages_find_space(pages, process);
 
 	if (!space) {
-		space = xzalloc(sizeof(*space));
+		space = calloc(1, sizeof(*space));
+		if (!space)
+			return NULL;
 		space->pages = pages;
 		if (process) {
 			space->target.process = process_get(process);
@@ -104,17 +103,19 @@ static void space_put(struct space *space)
 		return;
 	LIST_REMOVE(space, link);
 	if (space->target.process) {
+		page_faults_abandon(&space->faults);
+		mappings_close(&space->fault_mappings);
 		mappings_close(&space->mappings);
 		process_put(space->target.process);
 	}
 	free(space);
 }
 
-const struct mapping *space_mapping(struct space *space, uint64_t address, bool writable,
-				    struct refusal *why)
+const struct mapping *mapping_for_dma(struct mappings *mappings, uint64_t address, bool writable,
+				      struct refusal *why)
 {
 	const struct mapping *mapping =
-		address < ADDRESS_LIMIT ? mappings_at(&space->mappings, address) : NULL;
+		address < ADDRESS_LIMIT ? mappings_at(mappings, address) : NULL;
 
 	if (!mapping)
 		refuse(why, "not-mapped", EFAULT, "nothing is mapped at %#" PRIx64, address);
@@ -143,21 +144,37 @@ static struct placement place_block(struct pinning *p)
 	}
 }
 
+/* These two give NULL if memory runs out. */
+static struct block *block_new(struct space *space, uint64_t address)
+{
+	struct block *block = calloc(1, sizeof(*block));
+
+	if (!block)
+		return NULL;
+	block->address = address;
+	if (tsearch(block, &space->blocks, compare_blocks))
+		return block;
+	free(block);
+	return NULL;
+}
+
 static struct leaf *leaf_new(struct pinning *p, struct block *block)
 {
-	struct leaf *leaf = xzalloc(sizeof(*leaf));
+	struct leaf *leaf = calloc(1, sizeof(*leaf));
 
+	if (!leaf)
+		return NULL;
 	leaf->place = place_block(p);
 	leaf->address = p->request.address;
 	leaf->space = p->pin->space;
-	tree_insert(leaf, &p->pages->frames, compare_frames);
-	if (!block) {
-		block = xzalloc(sizeof(*block));
-		block->address = leaf->address;
-		tree_insert(block, &leaf->space->blocks, compare_blocks);
+	if (tsearch(leaf, &p->pages->frames, compare_frames))
+		leaf->block = block ? block : block_new(leaf->space, leaf->address);
+	if (!leaf->block) {
+		tdelete(leaf, &p->pages->frames, compare_frames);
+		free(leaf);
+		return NULL;
 	}
-	leaf->block = block;
-	LIST_INSERT_HEAD(&block->leaves, leaf, link);
+	LIST_INSERT_HEAD(&leaf->block->leaves, leaf, link);
 	return leaf;
 }
 
@@ -175,20 +192,26 @@ void leaf_lose_page(struct leaf *leaf)
 	}
 }
 
-static void add_to_spans(struct pinning *p, struct leaf *leaf, unsigned int page)
+static bool make_room_for_span(struct pinning *p)
 {
-	struct pin *pin = p->pin;
+	uint32_t capacity = 2 * p->pin->capacity;
+	struct pin *pin;
 
-	if (pin->span_count && pin->spans[pin->span_count - 1].leaf == leaf) {
-		pin->spans[pin->span_count - 1].count++;
-		return;
-	}
-	if (pin->span_count == p->capacity) {
-		p->capacity = MAX(1, 2 * p->capacity);
-		pin = xreallocarray(pin, 1, sizeof(*pin) + p->capacity * sizeof(*pin->spans));
-	}
-	pin->spans[pin->span_count++] = (struct span){ leaf, page, 1 };
+	if (p->pin->span_count < p->pin->capacity)
+		return true;
+	pin = realloc(p->pin, sizeof(*pin) + capacity * sizeof(*pin->spans));
+	if (!pin)
+		return false;
+	pin->capacity = capacity;
 	p->pin = pin;
+	return true;
+}
+
+static bool extends_last_span(const struct pinning *p, const struct leaf *leaf)
+{
+	const struct pin *pin = p->pin;
+
+	return pin->span_count > p->first_span && pin->spans[pin->span_count - 1].leaf == leaf;
 }
 
 /* The leaf in which the page that is mapped there now is pinned, or NULL. */
@@ -202,11 +225,12 @@ static struct leaf *holder_of(const struct block *block, unsigned int page)
 	return NULL;
 }
 
-static void pin_in_block(struct pinning *p, unsigned int first, unsigned int end)
+/* False if memory runs out. */
+static bool pin_in_block(struct pinning *p, unsigned int first, unsigned int end)
 {
 	uint64_t address = p->request.address;
 	struct block *block = space_first_block(p->pin->space, address, address + 1);
-	struct leaf *home = block ? LIST_FIRST(&block->leaves) : NULL;
+	struct leaf *home = block ? LIST_FIRST(&block->leaves) : NULL; /* for pages with no pin */
 
 	for (unsigned int page = first; home && page < end; page++)
 		if (page_state(home, page) != PAGE_LIVE)
@@ -215,85 +239,107 @@ static void pin_in_block(struct pinning *p, unsigned int first, unsigned int end
 		struct leaf *leaf = block ? holder_of(block, page) : NULL;
 
 		if (!leaf)
-			leaf = home = home ?: leaf_new(p, block);
+			leaf = home;
+		if (!extends_last_span(p, leaf)) {
+			if (!make_room_for_span(p))
+				return false;
+			if (!leaf)
+				leaf = home = leaf_new(p, block);
+			if (!leaf)
+				return false;
+			p->pin->spans[p->pin->span_count++] = (struct span){ leaf, page, 0 };
+		}
+		p->pin->spans[p->pin->span_count - 1].count++;
 		if (!leaf->pins[page]++) {
 			leaf->pinned++;
 			leaf->mapped++;
 		}
-		add_to_spans(p, leaf, page);
 		*p->bus++ = leaf->place.frame + placement_slot(&leaf->place, page) * HOST_PAGE;
 	}
+	return true;
 }
 
-/* Pins from `address` to `end`, which lie in one mapping. */
-static void pin_mapped(struct pinning *p, uint64_t address, uint64_t end)
-{
-	while (address < end) {
-		uint64_t base = align_down(address, BLOCK_BYTES),
-			 stop = MIN(end, base + BLOCK_BYTES);
-
-		p->request.address = base;
-		pin_in_block(p, (address - base) / HOST_PAGE, (stop - base) / HOST_PAGE);
-		p->request.ordinal++;
-		address = stop;
-	}
-}
-
-static int pin_range(struct pinning *p, const struct page_range *range, struct refusal *why)
+static void choose_layout(struct pinning *p, const struct page_range *range)
 {
 	const struct memory_config *config = &p->pages->config;
-	uint64_t end = range->address + range->count * HOST_PAGE;
-	const struct mapping *mapping;
 
-	if (!range->process) {
-		p->request.layout = PAGES_CONTIGUOUS;
-		pin_mapped(p, range->address, end);
-		return 0;
+	p->request.region_seed = p->pin->seed;
+	p->request.layout = p->pin->space->target.process ? config->pages : PAGES_CONTIGUOUS;
+	p->request.block_size = config->block_size;
+	if (p->request.layout == PAGES_BY_MAPPING) {
+		p->request.layout = PAGES_BLOCKS;
+		p->request.block_size = range->page_size;
 	}
-	mappings_rewind(&p->pin->space->mappings);
-	for (uint64_t address = range->address; address < end; address = mapping->end) {
-		mapping = space_mapping(p->pin->space, address, range->writable, why);
-		if (!mapping)
-			return -EFAULT;
-		if (range->process->watch)
-			watch_add(range->process->watch, mapping, p->pages->host);
-		p->request.layout = config->pages;
-		p->request.block_size = config->block_size;
-		if (config->pages == PAGES_BY_MAPPING) {
-			p->request.layout = PAGES_BLOCKS;
-			p->request.block_size = mapping->page_size;
-		}
-		pin_mapped(p, address, MIN(end, mapping->end));
+}
+
+static void tell_preload(const struct space *space, const struct span *span, int change)
+{
+	const struct process *process = space->target.process;
+
+	if (process)
+		pin_filter_add(&process->page->pins, span->leaf->address + span->first * HOST_PAGE,
+			       span->count, change);
+}
+
+int pages_open(struct pages *pages, struct process *process, struct pin **out, struct refusal *why)
+{
+	struct pin *pin = malloc(sizeof(*pin) + sizeof(*pin->spans));
+	struct space *space = pin ? space_get(pages, process) : NULL;
+
+	if (!space) {
+		free(pin);
+		return refuse_memory(why, "the record of pinned pages");
 	}
+	*pin = (struct pin){ space, mix_seed(pages->seed, space->pins_made++), .capacity = 1 };
+	*out = pin;
 	return 0;
 }
 
-static void tell_preload(const struct pin *pin, int change)
+int pages_survey(struct pin *pin, uint64_t address, unsigned int flags, struct survey *survey,
+		 struct refusal *why)
 {
-	const struct process *process = pin->space->target.process;
+	struct space *space = pin->space;
+	struct watch *watch = space->target.process->watch;
+	const struct mapping *mapping;
 
-	for (uint32_t i = 0; process && i < pin->span_count; i++)
-		pin_filter_add(&process->page->pins,
-			       pin->spans[i].leaf->address + pin->spans[i].first * HOST_PAGE,
-			       pin->spans[i].count, change);
+	if (!(flags & SURVEY_ONWARD))
+		mappings_rewind(&space->mappings);
+	mapping = mapping_for_dma(&space->mappings, address, flags & SURVEY_WRITABLE, why);
+	if (!mapping)
+		return -EFAULT;
+	if (watch && flags & SURVEY_FOR_PIN)
+		watch_add(watch, mapping, space->pages->host);
+	*survey = (struct survey){
+		.end = mapping->end,
+		.page_size = mapping->page_size,
+		.readable = mapping->readable,
+		.writable = mapping->writable,
+		.is_plain_memory = (mapping->anonymous && mapping->writable) || mapping->guessed,
+		.has_file = !mapping->anonymous,
+	};
+	return 0;
 }
 
-int pages_pin(struct pages *pages, const struct page_range *range, uint64_t *bus, struct pin **pin,
-	      struct refusal *why)
+int pages_pin(struct pin **pin, const struct page_range *range, uint64_t *bus, struct refusal *why)
 {
-	struct pinning p = { .pages = pages, .pin = xzalloc(sizeof(*p.pin)) };
-	int err;
+	struct pinning p = { (*pin)->space->pages, *pin, .first_span = (*pin)->span_count };
+	uint64_t end = range->address + range->count * HOST_PAGE;
+	bool pinned = true;
 
 	p.bus = bus;
-	p.pin->space = space_get(pages, range->process);
-	p.request.region_seed = mix_seed(pages->seed, p.pin->space->pins_made++);
-	err = pin_range(&p, range, why);
-	tell_preload(p.pin, 1);
-	if (err)
-		pages_unpin(pages, p.pin);
-	else
-		*pin = p.pin;
-	return err;
+	choose_layout(&p, range);
+	for (uint64_t address = range->address, stop; pinned && address < end; address = stop) {
+		uint64_t base = align_down(address, BLOCK_BYTES);
+
+		stop = MIN(end, base + BLOCK_BYTES);
+		p.request.address = base;
+		p.request.ordinal = p.pin->span_count;
+		pinned = pin_in_block(&p, (address - base) / HOST_PAGE, (stop - base) / HOST_PAGE);
+	}
+	for (uint32_t i = p.first_span; i < p.pin->span_count; i++)
+		tell_preload(p.pin->space, &p.pin->spans[i], 1);
+	*pin = p.pin;
+	return pinned ? 0 : refuse_memory(why, "the record of pinned pages");
 }
 
 static void unpin_span(struct pages *pages, const struct span *span)
@@ -317,11 +363,18 @@ static void unpin_span(struct pages *pages, const struct span *span)
 	free(leaf);
 }
 
-void pages_unpin(struct pages *pages, struct pin *pin)
+/* The last spans go first, so that the heap shrinks by small steps too. */
+bool pages_unpin(struct pin *pin)
 {
-	tell_preload(pin, -1);
-	for (uint32_t i = 0; i < pin->span_count; i++)
-		unpin_span(pages, &pin->spans[i]);
+	for (unsigned int i = 0; i < UNPIN_SPANS && pin->span_count; i++) {
+		const struct span *span = &pin->spans[--pin->span_count];
+
+		tell_preload(pin->space, span, -1);
+		unpin_span(pin->space->pages, span);
+	}
+	if (pin->span_count)
+		return false;
 	space_put(pin->space);
 	free(pin);
+	return true;
 }

@@ -6,6 +6,7 @@
 #include "emu/mem/dma.h"
 #include "emu/mem/layout.h"
 #include "emu/mem/mappings.h"
+#include "emu/mem/page_faults.h"
 
 #define LEAF_CACHE_SIZE 256
 
@@ -13,11 +14,14 @@
 struct space {
 	struct pages *pages;
 	struct dma_target target;
-	struct mappings mappings;
-	void *blocks; /* a tree by address */
+	struct mappings mappings; /* the control thread's, which uses them with no lock too */
+	void *blocks;		  /* a tree by address */
 	uint64_t pins, pins_made;
-	uint64_t salt;	      /* moves new frames out of the way of orphans */
-	uint64_t fault_epoch; /* in which page faults last walked the mappings */
+	uint64_t salt; /* moves new frames out of the way of orphans */
+	/* For on-demand regions. The mappings are opened by the first fault. */
+	struct mappings fault_mappings;
+	uint64_t fault_epoch; /* in which those were last walked */
+	struct page_faults faults;
 	/* Pages that have gone, and are not all orphans yet. Both are 0 if there are none. */
 	uint64_t released_start, released_end;
 	LIST_ENTRY(space) link;
@@ -43,7 +47,8 @@ struct leaf {
 
 struct pin {
 	struct space *space;
-	uint32_t span_count;
+	uint64_t seed;
+	uint32_t span_count, capacity;
 	struct span {
 		struct leaf *leaf;
 		uint16_t first, count;
@@ -61,9 +66,11 @@ struct pages {
 };
 
 /* As phys_ops describes. No DMA may be queued for pages that are let go. */
-int pages_pin(struct pages *pages, const struct page_range *range, uint64_t *bus, struct pin **pin,
-	      struct refusal *why);
-void pages_unpin(struct pages *pages, struct pin *pin);
+int pages_open(struct pages *pages, struct process *process, struct pin **pin, struct refusal *why);
+int pages_survey(struct pin *pin, uint64_t address, unsigned int flags, struct survey *survey,
+		 struct refusal *why);
+int pages_pin(struct pin **pin, const struct page_range *range, uint64_t *bus, struct refusal *why);
+bool pages_unpin(struct pin *pin);
 
 struct leaf *pages_search_frame(struct pages *pages, uint64_t frame);
 
@@ -88,7 +95,7 @@ struct space *pages_find_space(const struct pages *pages, const struct process *
 /* The lowest block that the bytes from `start` up to `end` touch, or NULL. */
 struct block *space_first_block(const struct space *space, uint64_t start, uint64_t end);
 /* Part of a walk of the mappings: the one at `address`, or NULL and `why` if DMA may not use it. */
-const struct mapping *space_mapping(struct space *space, uint64_t address, bool writable,
-				    struct refusal *why);
+const struct mapping *mapping_for_dma(struct mappings *mappings, uint64_t address, bool writable,
+				      struct refusal *why);
 /* One of its pinned pages has lost its address. This may free the leaf's block. */
 void leaf_lose_page(struct leaf *leaf);

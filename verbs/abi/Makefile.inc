@@ -6,5 +6,6 @@ libnic_a_SOURCES += \
 	verbs/abi/fault.c \
 	verbs/abi/fault_abi.h \
 	verbs/abi/handlers.h \
+	verbs/abi/progress.c verbs/abi/progress.h \
 	verbs/abi/query.c \
 	verbs/abi/refuse.c

@@ -7,14 +7,33 @@ static int bad_address(struct command *cmd, uint64_t address)
 		      (unsigned long long)address);
 }
 
+int command_read(struct command *cmd, uint64_t address, void *buf, size_t length)
+{
+	int err;
+
+	nic_unlock(cmd->dev->nic);
+	err = process_read(cmd->call->process, address, buf, length);
+	nic_lock(cmd->dev->nic);
+	return err ? bad_address(cmd, address) : 0;
+}
+
+int command_write(struct command *cmd, uint64_t address, const void *buf, size_t length)
+{
+	int err;
+
+	nic_unlock(cmd->dev->nic);
+	err = process_write(cmd->call->process, address, buf, length);
+	nic_lock(cmd->dev->nic);
+	return err ? bad_address(cmd, address) : 0;
+}
+
 int attributes_load(struct command *cmd, uint64_t argument)
 {
 	struct attributes *attrs = cmd->attributes;
-	const struct process *process = cmd->call->process;
 	struct ib_uverbs_ioctl_hdr header;
 
-	if (process_read(process, argument, &header, sizeof(header)))
-		return bad_address(cmd, argument);
+	if (command_read(cmd, argument, &header, sizeof(header)))
+		return -EFAULT;
 	if (header.num_attrs > ATTRIBUTES_MAX ||
 	    header.length != sizeof(header) + header.num_attrs * sizeof(attrs->list[0]))
 		return refuse(&cmd->why, "malformed-command", EINVAL,
@@ -25,19 +44,17 @@ int attributes_load(struct command *cmd, uint64_t argument)
 	attrs->count = header.num_attrs;
 	attrs->address = argument + sizeof(header);
 	attrs->changed = false;
-	if (process_read(process, attrs->address, attrs->list, header.length - sizeof(header)))
-		return bad_address(cmd, attrs->address);
-	return 0;
+	return command_read(cmd, attrs->address, attrs->list, header.length - sizeof(header));
 }
 
 int attributes_store(struct command *cmd)
 {
 	const struct attributes *attrs = cmd->attributes;
 
-	if (attrs->changed && process_write(cmd->call->process, attrs->address, attrs->list,
-					    attrs->count * sizeof(attrs->list[0])))
-		return bad_address(cmd, attrs->address);
-	return 0;
+	if (!attrs->changed)
+		return 0;
+	return command_write(cmd, attrs->address, attrs->list,
+			     attrs->count * sizeof(attrs->list[0]));
 }
 
 struct ib_uverbs_attr *attr_find(const struct command *cmd, uint16_t id)
@@ -78,26 +95,25 @@ int attr_read(struct command *cmd, uint16_t id, void *buf, size_t size)
 	memset(buf, 0, size);
 	if (attr->len <= sizeof(attr->data))
 		memcpy(buf, &attr->data, attr->len);
-	else if (process_read(cmd->call->process, attr->data, buf, attr->len))
-		return bad_address(cmd, attr->data);
+	else if (command_read(cmd, attr->data, buf, attr->len))
+		return -EFAULT;
 	return attr->len;
 }
 
 int attr_write(struct command *cmd, uint16_t id, const void *buf, size_t size)
 {
 	static const uint8_t zeros[4096];
-	const struct process *process = cmd->call->process;
 	struct ib_uverbs_attr *attr = require(cmd, id);
 	int err;
 
 	if (!attr)
 		return -EINVAL;
-	err = process_write(process, attr->data, buf, MIN(size, attr->len));
+	err = command_write(cmd, attr->data, buf, MIN(size, attr->len));
 	for (size_t done = size; !err && done < attr->len; done += sizeof(zeros))
-		err = process_write(process, attr->data + done, zeros,
+		err = command_write(cmd, attr->data + done, zeros,
 				    MIN(sizeof(zeros), attr->len - done));
 	if (err)
-		return bad_address(cmd, attr->data);
+		return err;
 	attr->flags |= UVERBS_ATTR_F_VALID_OUTPUT;
 	cmd->attributes->changed = true;
 	return 0;

@@ -1,4 +1,7 @@
-/* One uverbs command in progress. Its handler runs under the NIC's lock. */
+/*
+ * One uverbs command in progress. Its handler runs under the NIC's lock, but lets go of that to
+ * pin pages and to reach the caller's memory. No other command runs meanwhile.
+ */
 #pragma once
 
 #include <errno.h>
@@ -26,6 +29,7 @@ struct command {
 	const char *library, *verb; /* together, the function called: "ibv_" and "reg_mr" */
 	struct udata core, driver;
 	struct attributes *attributes;
+	struct progress *progress; /* of an ioctl */
 	struct refusal why; /* if it has a name when the command ends, the caller is shown it */
 };
 
@@ -52,6 +56,10 @@ int require_feature(struct command *cmd, unsigned int feature, const char *what)
 int check_fault_rules(struct command *cmd);
 /* -EINVAL, explained, unless it is the NIC's one port. */
 int check_port(struct command *cmd, unsigned int port);
+
+/* The caller's memory, which may be slow: the NIC is unlocked meanwhile. -EFAULT is explained. */
+int command_read(struct command *cmd, uint64_t address, void *buf, size_t length);
+int command_write(struct command *cmd, uint64_t address, const void *buf, size_t length);
 
 /* For native methods. A missing attribute gives an explained -EINVAL. */
 bool attr_present(const struct command *cmd, uint16_t id);

@@ -8,6 +8,7 @@
 #include "util/shm.h"
 #include "util/shortage.h"
 #include "verbs/abi/handlers.h"
+#include "verbs/abi/progress.h"
 #include "verbs/doorbell.h"
 #include "verbs/driver.h"
 #include "verbs/objects/event_file.h"
@@ -182,6 +183,7 @@ static void process_gone(struct file *file, const struct process *process)
 	if (!uctx->allocated)
 		return;
 	nic_lock(uctx->dev->nic);
+	progress_forget(uctx, process->id);
 	uobjects_destroy(uctx, process->id);
 	nic_unlock(uctx->dev->nic);
 }
@@ -193,6 +195,7 @@ static void release(struct file *file)
 
 	if (uctx->allocated) {
 		nic_lock(dev->nic);
+		progress_forget(uctx, 0);
 		uobjects_destroy(uctx, 0);
 		for (int type = 0; type < OBJECT_TYPES; type++)
 			id_table_fini(&uctx->objects[type]);

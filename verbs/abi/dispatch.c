@@ -7,6 +7,7 @@
 #include "verbs/abi/attributes.h"
 #include "verbs/abi/context.h"
 #include "verbs/abi/handlers.h"
+#include "verbs/abi/progress.h"
 #include "verbs/driver.h"
 #include "verbs/mem/mem.h"
 
@@ -93,7 +94,8 @@ static int run(struct command *cmd, int (*handler)(struct command *), bool destr
 		return refuse(&cmd->why, "no-context", EINVAL, "the file has no context yet");
 	if (nic_query(cmd->dev->nic).dead && !destroys)
 		return refuse(&cmd->why, "device-failed", EIO, "the device has failed");
-	err = check_fault_rules(cmd);
+	/* A rule counts calls, not attempts. */
+	err = cmd->progress->id ? 0 : check_fault_rules(cmd);
 	return err ? err : handler(cmd);
 }
 
@@ -184,10 +186,12 @@ int context_ioctl(struct file *file, struct call *call, uint64_t argument)
 {
 	struct command cmd = command_begin(file, call, "cmd");
 	struct attributes attributes;
-	int err;
+	struct progress progress;
+	int err = progress_begin(&cmd, &progress);
 
 	cmd.attributes = &attributes;
-	err = attributes_load(&cmd, argument);
+	if (!err)
+		err = attributes_load(&cmd, argument);
 	if (!err) {
 		int result = invoke_method(&cmd);
 
@@ -195,6 +199,7 @@ int context_ioctl(struct file *file, struct call *call, uint64_t argument)
 		err = attributes_store(&cmd);
 		err = result ? result : err;
 	}
+	err = progress_end(&cmd, err);
 	command_end(&cmd);
 	return err;
 }

@@ -1,8 +1,10 @@
 /* Fast MRs: a scatterlist is mapped to a page list, which a work request then loads. */
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "util/shortage.h"
+#include "verbs/abi/progress.h"
 #include "verbs/fastreg/fastreg.h"
 #include "verbs/fastreg/key_queue.h"
 
@@ -15,6 +17,14 @@ struct fast_mr {
 	struct held_memory mapped;
 	struct held_memory replaced; /* of an earlier map that the valid key still leads to */
 	bool loaded;		     /* the latest map has been registered */
+};
+
+/* A map in the making. */
+struct mapping_run {
+	struct fastreg_request req;
+	struct page_list list;
+	struct held_memory held;
+	struct fastreg_response resp;
 };
 
 static void fast_mr_destroy(struct uobject *object)
@@ -108,18 +118,21 @@ static int64_t map_element(struct command *cmd, struct page_list *list, struct h
 	pages = hold_memory(cmd, held, address, length, 0, &err);
 	if (!pages)
 		return err;
+	nic_unlock(cmd->dev->nic);
 	covered = (int64_t)add_segments(list, pages, max_segment);
+	nic_lock(cmd->dev->nic);
 	return list->lacked_memory ? refuse_memory(&cmd->why, "the page list") : covered;
 }
 
-static int map_elements(struct command *cmd, const struct fastreg_request *req,
-			struct page_list *list, struct held_memory *held,
-			struct fastreg_response *resp)
+static int map_elements(struct command *cmd, struct mapping_run *run)
 {
-	uint32_t align = cmd->model->fast_reg_align;
+	const struct fastreg_request *req = &run->req;
+	struct fastreg_response *resp = &run->resp;
+	struct page_list *list = &run->list;
+	uint32_t align = cmd->model->fast_reg_align, first = resp->mapped;
 
-	for (uint64_t skip = req->offset; resp->mapped < MIN(req->count, MAP_ELEMENTS_MAX);
-	     resp->mapped++, skip = 0) {
+	for (; resp->mapped < MIN(req->count, MAP_ELEMENTS_MAX); resp->mapped++) {
+		uint64_t skip = resp->mapped ? 0 : req->offset;
 		struct {
 			uintptr_t address;
 			size_t length;
@@ -129,6 +142,8 @@ static int map_elements(struct command *cmd, const struct fastreg_request *req,
 
 		if (covered)
 			return (int)covered;
+		if (resp->mapped > first && progress_is_due(cmd))
+			return -ERESTART;
 		if (skip > element.length)
 			return refuse(&cmd->why, "sg-offset-range", EINVAL,
 				      "offset %" PRIu64 " is past the first element's %zu bytes",
@@ -138,8 +153,8 @@ static int map_elements(struct command *cmd, const struct fastreg_request *req,
 			return refuse(&cmd->why, "sg-offset-unaligned", EINVAL,
 				      "offset %" PRIu64 ": %s needs a multiple of %u", skip,
 				      cmd->model->title, align);
-		covered =
-			map_element(cmd, list, held, element.address + skip, element.length - skip);
+		covered = map_element(cmd, list, &run->held, element.address + skip,
+				      element.length - skip);
 		if (covered < 0)
 			return (int)covered;
 		if (skip + covered < element.length) {
@@ -153,25 +168,47 @@ static int map_elements(struct command *cmd, const struct fastreg_request *req,
 	return 0;
 }
 
+static void discard_run(void *state)
+{
+	struct mapping_run *run = state;
+
+	page_list_fini(&run->list);
+	release_memory(&run->held);
+}
+
+static struct mapping_run resume_run(struct command *cmd, const struct fast_mr *mr,
+				     const struct fastreg_request *req)
+{
+	struct page_list empty = { mr->region.room, req->page_size,
+				   .gaps = mr->region.kind == REGION_FAST_GAPS };
+	struct mapping_run run;
+
+	if (progress_restore(cmd, PROGRESS_VERB, &run, sizeof(run), discard_run)) {
+		if (!memcmp(&run.req, req, sizeof(*req)) && run.list.room == empty.room &&
+		    run.list.gaps == empty.gaps)
+			return run;
+		discard_run(&run);
+	}
+	return (struct mapping_run){ .req = *req, .list = empty };
+}
+
 int method_map_mr_sg(struct command *cmd)
 {
-	struct fastreg_response resp = { 0 };
-	struct held_memory held = { 0 };
 	struct fastreg_request req;
 	struct fast_mr *mr = find_fast_mr(cmd, &req);
-	struct page_list list;
+	struct mapping_run run;
 	int err = mr ? fastreg_check_page_size(cmd, req.page_size) : -EINVAL;
 
 	if (err)
 		return err;
 	if (!req.count)
 		return refuse(&cmd->why, "scatterlist-empty", EINVAL, "the scatterlist is empty");
-	list = (struct page_list){ mr->region.room, req.page_size,
-				   .gaps = mr->region.kind == REGION_FAST_GAPS };
-	err = map_elements(cmd, &req, &list, &held, &resp);
+	run = resume_run(cmd, mr, &req);
+	err = map_elements(cmd, &run);
+	if (err == -ERESTART)
+		return progress_save(cmd, PROGRESS_VERB, &run, sizeof(run), discard_run);
 	if (err) {
-		page_list_fini(&list);
-		release_memory(&held);
+		discard_run(&run);
 		return err;
 	}
 	if (mr->loaded && region_status(&mr->region).valid)
@@ -179,24 +216,21 @@ int method_map_mr_sg(struct command *cmd)
 	else
 		release_memory(&mr->mapped);
 	page_list_fini(&mr->list);
-	mr->list = list;
-	mr->mapped = held;
+	mr->list = run.list;
+	mr->mapped = run.held;
 	mr->loaded = false;
-	resp.iova = list.iova;
-	resp.length = list.length;
-	return fastreg_respond(cmd, &mr->region, &resp);
+	run.resp.iova = run.list.iova;
+	run.resp.length = run.list.length;
+	return fastreg_respond(cmd, &mr->region, &run.resp);
 }
 
 static int check_writable(struct command *cmd, const struct held_memory *held)
 {
-	struct phys_mem *phys = cmd->dev->phys;
-	struct refusal why;
-	uint64_t bus;
-
 	for (const struct umem *umem = held->pieces; umem < held->pieces + held->count; umem++)
-		if (phys->ops->fault(phys, umem->pin, umem->address, umem->mtt.length, true, &bus,
-				     &why))
-			return refuse(&cmd->why, why.name, EFAULT, "%s", why.text);
+		if (umem->read_only)
+			return refuse(&cmd->why, "mapping-rights", EFAULT,
+				      "the element's mapping at %#" PRIx64 " is not writable",
+				      umem->address);
 	return 0;
 }
 

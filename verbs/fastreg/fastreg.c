@@ -26,8 +26,14 @@ const struct mtt *hold_memory(struct command *cmd, struct held_memory *held, uin
 
 void release_memory(struct held_memory *held)
 {
-	for (uint32_t i = 0; i < held->count; i++)
+	uint64_t locked_since = monotonic_now();
+
+	for (uint32_t i = 0; i < held->count; i++) {
+		struct device *dev = held->pieces[i].dev;
+
 		umem_release(&held->pieces[i]);
+		device_share_lock(dev, &locked_since);
+	}
 	free(held->pieces);
 	*held = (struct held_memory){ 0 };
 }
@@ -42,7 +48,7 @@ int fastreg_request(struct command *cmd, struct fastreg_request *req)
 int fastreg_element(struct command *cmd, const struct fastreg_request *req, uint32_t index,
 		    void *element, size_t size)
 {
-	if (process_read(cmd->call->process, req->elements + index * size, element, size))
+	if (command_read(cmd, req->elements + index * size, element, size))
 		return refuse(&cmd->why, "list-not-mapped", EFAULT,
 			      "element %u of the list cannot be read", index);
 	return 0;

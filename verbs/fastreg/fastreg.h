@@ -15,7 +15,7 @@ struct held_memory {
 	uint32_t count, capacity;
 };
 
-/* Pins one more piece, and returns its pages. NULL and `*err` for an explained refusal. */
+/* Pins one more piece, and returns its pages. NULL and `*err` if umem_pin() fails. */
 const struct mtt *hold_memory(struct command *cmd, struct held_memory *held, uint64_t address,
 			      uint64_t length, unsigned int flags, int *err);
 void release_memory(struct held_memory *held);

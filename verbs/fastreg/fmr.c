@@ -1,8 +1,10 @@
 /* FMRs, the legacy method: the CPU writes the key's pages itself, and no work request is posted. */
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "util/shortage.h"
+#include "verbs/abi/progress.h"
 #include "verbs/fastreg/fastreg.h"
 
 struct fmr {
@@ -11,6 +13,13 @@ struct fmr {
 	struct held_memory held;
 	uint64_t page_size;
 	bool writable;
+};
+
+/* A map in the making. It has as many pages as it holds pieces. */
+struct fmr_map {
+	struct fastreg_request req;
+	struct held_memory held;
+	uint64_t *pages;
 };
 
 static void fmr_destroy(struct uobject *object)
@@ -115,35 +124,52 @@ static int load_pages(struct command *cmd, const struct fmr *fmr, const struct f
 			       &cmd->why);
 }
 
+static void discard_map(void *state)
+{
+	struct fmr_map *map = state;
+
+	free(map->pages);
+	release_memory(&map->held);
+}
+
+static int resume_map(struct command *cmd, const struct fastreg_request *req, struct fmr_map *map)
+{
+	if (progress_restore(cmd, PROGRESS_VERB, map, sizeof(*map), discard_map)) {
+		if (!memcmp(&map->req, req, sizeof(*req)))
+			return 0;
+		discard_map(map);
+	}
+	*map = (struct fmr_map){ .req = *req, .pages = calloc(req->count, sizeof(*map->pages)) };
+	return map->pages ? 0 : refuse_memory(&cmd->why, "a page list");
+}
+
 int method_map_fmr(struct command *cmd)
 {
-	struct held_memory held = { 0 };
 	struct fastreg_request req;
 	struct fmr *fmr = find_fmr(cmd, &req);
 	int err = fmr ? check_map(cmd, fmr, &req) : -EINVAL;
-	uint64_t *pages;
+	struct fmr_map map;
 
 	if (err)
 		return err;
-	pages = calloc(req.count, sizeof(*pages));
-	if (!pages)
-		return refuse_memory(&cmd->why, "a page list");
-	for (uint32_t i = 0; !err && i < req.count; i++) {
+	err = resume_map(cmd, &req, &map);
+	for (uint32_t i = map.held.count; !err && i < req.count; i++) {
 		uintptr_t address;
 
 		err = fastreg_element(cmd, &req, i, &address, sizeof(address));
 		if (!err)
-			err = hold_page(cmd, fmr, address, &held, &pages[i]);
+			err = hold_page(cmd, fmr, address, &map.held, &map.pages[i]);
 	}
+	if (err == -ERESTART)
+		return progress_save(cmd, PROGRESS_VERB, &map, sizeof(map), discard_map);
 	if (!err)
-		err = load_pages(cmd, fmr, &req, pages);
+		err = load_pages(cmd, fmr, &req, map.pages);
 	if (err) {
-		free(pages);
-		release_memory(&held);
+		discard_map(&map);
 		return err;
 	}
 	release_memory(&fmr->held);
-	fmr->held = held;
+	fmr->held = map.held;
 	fmr->maps++;
 	fmr->region.pgsz.sg_entries = req.count;
 	return fastreg_respond(cmd, &fmr->region,

@@ -4,46 +4,12 @@
 #include <rdma/ib_user_verbs.h>
 #include <stdlib.h>
 
-#include "hw/faults.h"
 #include "util/shortage.h"
-#include "verbs/mem/region.h"
+#include "verbs/mem/backing.h"
+#include "verbs/mem/reclaim.h"
 
 /* The most SGEs that one ioctl attribute can carry. */
 #define ADVICE_MAX (UINT16_MAX / sizeof(struct ib_uverbs_sge))
-
-struct registration {
-	uint64_t address, length, iova;
-	unsigned int access;
-};
-
-static int build_mtt(struct command *cmd, uint64_t iova, struct mtt *mtt, struct pgsz *pgsz)
-{
-	const struct model *model = cmd->model;
-	struct pgsz_query query = {
-		.pages = mtt->pages,
-		.iova = iova,
-		.length = mtt->length,
-		.max_segment = max_segment_of(&cmd->dev->config.memory),
-		.bitmap = model->mr_page_sizes,
-		.form = fault_setting(cmd->dev->nic, PGSZ_SETTING),
-	};
-
-	*pgsz = pgsz_choose(&query);
-	if (!pgsz->page_size)
-		return refuse(&cmd->why, "no-page-size-fits", EINVAL,
-			      "no page size fits: the smallest is %s (page_sizes), and %s",
-			      format_size(query.bitmap & -query.bitmap).text,
-			      pgsz_explain(pgsz).text);
-	if (model->mtt_table_size && !pgsz_table_size(model, pgsz->mtt_entries))
-		return refuse(
-			&cmd->why, "mtt-too-large", ERANGE,
-			"%" PRIu64
-			" MTT entries are more than %s's two levels of tables hold at any of its page sizes; larger pages need fewer",
-			pgsz->mtt_entries, model->title);
-	pgsz_fill(&query, pgsz, mtt);
-	mtt->pages = xreallocarray(mtt->pages, mtt->count, sizeof(*mtt->pages));
-	return 0;
-}
 
 int region_page_fault(void *front_end, void *region, uint64_t offset, uint64_t length, bool write,
 		      uint64_t *bus, struct refusal *why)
@@ -52,76 +18,6 @@ int region_page_fault(void *front_end, void *region, uint64_t offset, uint64_t l
 	struct phys_mem *phys = umem->dev->phys;
 
 	return phys->ops->fault(phys, umem->pin, umem->address + offset, length, write, bus, why);
-}
-
-static int attach_on_demand(struct command *cmd, struct umem *umem, const struct registration *reg)
-{
-	struct phys_mem *phys = cmd->dev->phys;
-	struct page_range nothing = { .process = cmd->call->process };
-
-	if (!reg->length || reg->address + reg->length < reg->address)
-		return refuse(&cmd->why, "odp-range", EINVAL,
-			      "%" PRIu64 " bytes at %#" PRIx64
-			      " are empty or wrap; an implicit region is SIZE_MAX bytes at 0",
-			      reg->length, reg->address);
-	*umem = (struct umem){ .dev = cmd->dev,
-			       .process = nothing.process,
-			       .address = reg->address };
-	return phys->ops->pin(phys, &nothing, NULL, &umem->pin, &cmd->why);
-}
-
-static int check_range(struct command *cmd, const struct registration *reg)
-{
-	if ((reg->address ^ reg->iova) % system_page_size())
-		return refuse(&cmd->why, "iova-offset", EINVAL,
-			      "address %#" PRIx64 " and IOVA %#" PRIx64
-			      " must have the same offset in a %s page",
-			      reg->address, reg->iova, format_size(system_page_size()).text);
-	if (model_check_mr_size(cmd->model, reg->length, &cmd->why))
-		return -EINVAL;
-	if (reg->iova != reg->address && reg->length && reg->iova + reg->length - 1 < reg->iova)
-		return refuse(&cmd->why, "iova-wraps", EINVAL,
-			      "%" PRIu64 " bytes at IOVA %#" PRIx64 " wrap around", reg->length,
-			      reg->iova);
-	return 0;
-}
-
-/* The memory of a registration, before its key leads there. */
-struct backing {
-	enum region_kind kind;
-	struct umem umem;
-	struct pgsz pgsz;
-	struct mkey_config config; /* it has the list of pages */
-};
-
-static int prepare_backing(struct command *cmd, const struct registration *reg,
-			   struct backing *backing)
-{
-	bool on_demand = reg->access & IBV_ACCESS_ON_DEMAND;
-	bool writable = reg->access & (ACCESS_WRITES | IBV_ACCESS_MW_BIND);
-	struct umem *umem = &backing->umem;
-	int err = check_range(cmd, reg);
-
-	if (err)
-		return err;
-	*backing = (struct backing){ .kind = on_demand ? REGION_ON_DEMAND : REGION_PINNED };
-	backing->config = region_config(backing->kind);
-	backing->config.iova = reg->iova;
-	backing->config.length = reg->length;
-	if (on_demand)
-		return attach_on_demand(cmd, umem, reg);
-	err = umem_pin(cmd, umem, reg->address, reg->length,
-		       UMEM_LOCKED | (writable ? UMEM_WRITABLE : 0), "the region");
-	if (err)
-		return err;
-	err = build_mtt(cmd, reg->iova, &umem->mtt, &backing->pgsz);
-	if (err) {
-		umem_release(umem);
-		return err;
-	}
-	backing->config.mtt = umem->mtt;
-	umem->mtt.pages = NULL;
-	return 0;
 }
 
 static void adopt_backing(struct region *region, const struct backing *backing)
@@ -150,7 +46,7 @@ int cmd_reg_mr(struct command *cmd)
 	region = calloc(1, sizeof(*region));
 	if (!region)
 		return refuse_memory(&cmd->why, "a region");
-	err = prepare_backing(cmd, &reg, &backing);
+	err = backing_prepare(cmd, &reg, &backing);
 	if (err) {
 		free(region);
 		return err;
@@ -192,19 +88,20 @@ static int reregister(struct command *cmd, struct region *region, struct upd *pd
 	unsigned int changes =
 		MKEY_CHANGE_PD | MKEY_CHANGE_ACCESS | (moves ? MKEY_CHANGE_TRANSLATION : 0);
 	struct backing backing = { 0 };
-	int err = moves ? prepare_backing(cmd, reg, &backing) : 0;
+	void *old_list = NULL;
+	int err = moves ? backing_prepare(cmd, reg, &backing) : 0;
 
 	if (err)
 		return err;
 	backing.config.pd = pd->pdn;
 	backing.config.access = reg->access;
-	err = nic_modify_mkey(cmd->dev->nic, region->key, &backing.config, changes, NULL,
+	err = nic_modify_mkey(cmd->dev->nic, region->key, &backing.config, changes, &old_list,
 			      &cmd->why);
 	if (err) {
-		free(backing.config.mtt.pages);
-		umem_release(&backing.umem);
+		backing_release(cmd->dev, &backing);
 		return err;
 	}
+	reclaim_list(cmd->dev, old_list);
 	if (moves)
 		adopt_backing(region, &backing);
 	region->pd->base.users--;
@@ -278,6 +175,22 @@ int method_query_mr(struct command *cmd)
 	return err;
 }
 
+static int check_mappings(const struct umem *umem, uint64_t offset, uint64_t length, bool write,
+			  struct refusal *why)
+{
+	struct phys_mem *phys = umem->dev->phys;
+	unsigned int flags = write ? SURVEY_WRITABLE : 0;
+	uint64_t start = umem->address + offset;
+	struct survey mapping = { .end = start };
+	int err = 0;
+
+	nic_unlock(umem->dev->nic);
+	for (; !err && mapping.end - start < length; flags |= SURVEY_ONWARD)
+		err = phys->ops->survey(phys, umem->pin, mapping.end, flags, &mapping, why);
+	nic_lock(umem->dev->nic);
+	return err;
+}
+
 /* Only a caller that waits for the prefetch hears that its pages are not there. */
 static int prefetch(struct command *cmd, const struct upd *pd, const struct ib_uverbs_sge *sge,
 		    uint64_t advice, bool wait)
@@ -285,7 +198,6 @@ static int prefetch(struct command *cmd, const struct upd *pd, const struct ib_u
 	struct nic *nic = cmd->dev->nic;
 	bool write = advice == IB_UVERBS_ADVISE_MR_ADVICE_PREFETCH_WRITE;
 	struct mkey_status key;
-	uint64_t bus;
 
 	if (nic_query_mkey(nic, sge->lkey, &key, NULL) || key.key != sge->lkey ||
 	    key.mode != MKEY_ON_DEMAND)
@@ -304,8 +216,8 @@ static int prefetch(struct command *cmd, const struct upd *pd, const struct ib_u
 		return -EFAULT;
 	}
 	if (advice == IB_UVERBS_ADVISE_MR_ADVICE_PREFETCH_NO_FAULT ||
-	    !region_page_fault(cmd->dev, key.cookie, sge->addr - key.iova, sge->length, write, &bus,
-			       &cmd->why))
+	    !check_mappings(&((const struct region *)key.cookie)->umem, sge->addr - key.iova,
+			    sge->length, write, &cmd->why))
 		return 0;
 	return refusal_prefix(&cmd->why, "page fault in %s %#x: ", key.title, key.key);
 }

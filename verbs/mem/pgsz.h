@@ -42,9 +42,26 @@ struct pgsz {
 	uint64_t run, iova, bus; /* the physically contiguous run at fault, counted from 0 */
 };
 
+/* A choice that is made a little at a time. */
+struct pgsz_scan {
+	struct pgsz_query query;
+	struct pgsz pgsz;
+	uint64_t next_page, run;
+};
+
+struct pgsz_reason {
+	char text[160];
+};
+
 struct pgsz pgsz_choose(const struct pgsz_query *query);
+struct pgsz_scan pgsz_scan_start(const struct pgsz_query *query);
+/* Takes scatterlist entries until they cover `pages` more. True once scan->pgsz is complete. */
+bool pgsz_scan_step(struct pgsz_scan *scan, uint64_t pages);
 /* Why the page is no larger, or why none fits. */
-struct refusal pgsz_explain(const struct pgsz *pgsz);
+struct pgsz_reason pgsz_explain(const struct pgsz *pgsz);
+/* The table for that choice, but for its pages, and one of those. */
+struct mtt pgsz_mtt(const struct pgsz_query *query, const struct pgsz *pgsz);
+uint64_t pgsz_entry(const struct pgsz_query *query, const struct pgsz *pgsz, uint64_t index);
 /* Turns the query's pages, which the caller has put in mtt->pages, into the table in place. */
 void pgsz_fill(const struct pgsz_query *query, const struct pgsz *pgsz, struct mtt *mtt);
 /*

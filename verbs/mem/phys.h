@@ -13,24 +13,50 @@ struct process;
 #define HOST_PAGE_SHIFT 12
 #define HOST_PAGE (UINT64_C(1) << HOST_PAGE_SHIFT)
 
-/* Whole pages of a process, or with no process, of the daemon itself. */
+/* Whole pages that lie in one mapping. */
 struct page_range {
-	struct process *process;
 	uint64_t address;
 	uint64_t count;
-	bool writable;
+	uint64_t page_size; /* of the mapping; unused for the daemon's own pages */
 };
 
-/* All are called under the NIC's lock, and set `why` when they fail. */
+enum survey_flag {
+	SURVEY_WRITABLE = 1 << 0, /* the NIC is to write there */
+	SURVEY_FOR_PIN = 1 << 1,
+	SURVEY_ONWARD = 1 << 2, /* the address is where the mapping of the last survey ended */
+};
+
+/* A mapping of a process. */
+struct survey {
+	uint64_t end;
+	uint64_t page_size;
+	bool readable, writable;
+	/* A fault there is quick, and fails only if the machine is out of memory. */
+	bool is_plain_memory;
+	bool has_file;
+};
+
+/* All but `survey` are called under the NIC's lock. They set `why` when they fail. */
 struct phys_ops {
-	/*
-	 * Stores a bus address for each page; the daemon's own are contiguous. -EFAULT unless all
-	 * are mapped. An empty range gives a pin that is good for `fault`.
+	/* Gives an empty pin on the memory of a process, or with no process, of the daemon itself.
 	 */
-	int (*pin)(struct phys_mem *phys, const struct page_range *range, uint64_t *bus,
-		   struct pin **pin, struct refusal *why);
-	void (*unpin)(struct phys_mem *phys, struct pin *pin);
-	/* Makes bytes of the pin's process reachable at `*bus` until the next fault; or -EFAULT. */
+	int (*open)(struct phys_mem *phys, struct process *process, struct pin **pin,
+		    struct refusal *why);
+	/* On the control thread; it may wait for the process. -EFAULT if DMA cannot go there. */
+	int (*survey)(struct phys_mem *phys, struct pin *pin, uint64_t address, unsigned int flags,
+		      struct survey *survey, struct refusal *why);
+	/*
+	 * Adds pages to the pin, which may move, and stores a bus address for each; the daemon's
+	 * own are contiguous. After -ENOMEM the pin has some of them.
+	 */
+	int (*pin)(struct phys_mem *phys, struct pin **pin, const struct page_range *range,
+		   uint64_t *bus, struct refusal *why);
+	/* Lets go of a bounded number of pages. True once the pin is gone. */
+	bool (*unpin)(struct phys_mem *phys, struct pin *pin);
+	/*
+	 * Makes bytes of the pin's process reachable at `*bus` until the next fault. -EAGAIN while
+	 * they are being read in, and otherwise -EFAULT.
+	 */
 	int (*fault)(struct phys_mem *phys, struct pin *pin, uint64_t address, uint64_t length,
 		     bool writable, uint64_t *bus, struct refusal *why);
 };

@@ -24,25 +24,24 @@ static int compare_pages(const void *left, const void *right)
 	return (a->address > b->address) - (a->address < b->address);
 }
 
-static struct record_page *add_page(struct command *cmd, const struct record_page *key)
+static int add_page(struct command *cmd, const struct record_page *key, struct record_page **added)
 {
 	struct record_page *page = malloc(sizeof(*page));
+	int err;
 
-	if (!page) {
-		refuse_memory(&cmd->why, "a doorbell record");
-		return NULL;
-	}
+	if (!page)
+		return refuse_memory(&cmd->why, "a doorbell record");
 	*page = *key;
-	if (umem_pin_queue(cmd, &page->umem, key->address, getpagesize(), "doorbell record")) {
-		free(page);
-		return NULL;
+	err = umem_pin_queue(cmd, &page->umem, key->address, getpagesize(), "doorbell record");
+	if (!err && !tsearch(page, &cmd->uctx->record_pages, compare_pages)) {
+		umem_release(&page->umem);
+		err = refuse_memory(&cmd->why, "a doorbell record");
 	}
-	if (tsearch(page, &cmd->uctx->record_pages, compare_pages))
-		return page;
-	umem_release(&page->umem);
-	free(page);
-	refuse_memory(&cmd->why, "a doorbell record");
-	return NULL;
+	if (err)
+		free(page);
+	else
+		*added = page;
+	return err;
 }
 
 int record_map(struct command *cmd, struct record *record, uint64_t address, uint32_t size)
@@ -54,15 +53,16 @@ int record_map(struct command *cmd, struct record *record, uint64_t address, uin
 	};
 	struct record_page **found = tfind(&key, &cmd->uctx->record_pages, compare_pages);
 	struct record_page *page = found ? *found : NULL;
+	int err = 0;
 
 	if (address % size)
 		return refuse(&cmd->why, "record-unaligned", EINVAL,
 			      "the doorbell record at %#" PRIx64 " is not aligned to %u bytes",
 			      address, size);
 	if (!page)
-		page = add_page(cmd, &key);
+		err = add_page(cmd, &key, &page);
 	if (!page)
-		return -cmd->why.code;
+		return err;
 	page->users++;
 	*record = (struct record){ page, mtt_translate(&page->umem.mtt, address - key.address) };
 	return 0;

@@ -6,6 +6,7 @@
 #include <sys/random.h>
 
 #include "verbs/fastreg/fastreg.h"
+#include "verbs/mem/reclaim.h"
 
 /* Pinning commits nothing here, so a small machine may stand in for one of this size. */
 #define MIN_HOST_MEMORY (256 * GiB)
@@ -19,6 +20,7 @@ void device_memory_init(struct device *dev)
 
 void device_memory_fini(struct device *dev)
 {
+	reclaim_all(dev);
 	free(dev->regions);
 }
 
@@ -117,7 +119,7 @@ int region_add(struct command *cmd, struct region *region, struct upd *pd,
 	if (!err)
 		err = nic_create_mkey(cmd->dev->nic, config, &region->key, &cmd->why);
 	if (err)
-		free(config->mtt.pages);
+		reclaim_list(cmd->dev, config->mtt.pages);
 	else
 		err = uobject_add(cmd, &region->base, type);
 	if (err)
@@ -129,9 +131,12 @@ int region_add(struct command *cmd, struct region *region, struct upd *pd,
 void region_destroy(struct uobject *object)
 {
 	struct region *region = container_of(object, struct region, base);
+	struct device *dev = region->pd->base.uctx->dev;
+	void *list = NULL;
 
 	if (region->key)
-		nic_destroy_mkey(region->pd->base.uctx->dev->nic, region->key, NULL, NULL);
+		nic_destroy_mkey(dev->nic, region->key, &list, NULL);
+	reclaim_list(dev, list);
 	umem_release(&region->umem);
 	region->pd->base.users--;
 	free(region);

@@ -8,6 +8,9 @@
 
 struct device_memory {
 	uint64_t pages, page_limit; /* for which the daemon keeps records */
+	/* reclaim.c's. */
+	SLIST_HEAD(, leftover) leftovers;
+	struct event *reclaimer;
 };
 
 enum region_kind {

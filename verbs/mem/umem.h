@@ -16,7 +16,8 @@ struct umem {
 	struct pin *pin;
 	uint64_t address;
 	uint64_t pages;
-	bool locked; /* it counts against the process's memlock limit */
+	bool read_only; /* some of it was mapped so, when it was pinned */
+	bool locked;	/* it counts against the process's memlock limit */
 };
 
 enum umem_flag {
@@ -24,7 +25,11 @@ enum umem_flag {
 	UMEM_LOCKED = 1 << 1,
 };
 
-/* Pins the caller's memory, with an entry for each host page. A refusal names `what`. */
+/*
+ * Pins the caller's memory, with an entry for each host page. A refusal names `what`. It may be
+ * unfinished, as progress.h describes: a verb that pins only a few ranges need save nothing for
+ * that.
+ */
 int umem_pin(struct command *cmd, struct umem *umem, uint64_t address, uint64_t length,
 	     unsigned int flags, const char *what);
 /* Pins a ring or a doorbell record of the caller. A refusal is explained, and names `what`. */

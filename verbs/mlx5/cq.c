@@ -43,8 +43,7 @@ static int mark_never_armed(struct command *cmd, uint64_t record)
 {
 	const uint32_t marker = MLX5_NEVER_ARMED;
 
-	if (process_write(cmd->call->process, MLX5_RECORD_WORD(record, MLX5_CQ_ARM_DB), &marker,
-			  sizeof(marker)))
+	if (command_write(cmd, MLX5_RECORD_WORD(record, MLX5_CQ_ARM_DB), &marker, sizeof(marker)))
 		return refuse(&cmd->why, "not-mapped", EFAULT,
 			      "the doorbell record cannot be written");
 	return 0;

@@ -2,6 +2,7 @@ librnicemu_preload_la_SOURCES += \
 	verbs/preload/bell_page.h \
 	verbs/preload/connection.c \
 	verbs/preload/environment.c \
+	verbs/preload/errands.c \
 	verbs/preload/exchange.h \
 	verbs/preload/failed_verb.h \
 	verbs/preload/files.c \

@@ -72,19 +72,18 @@ void *device_mmap(void *addr, size_t length, int prot, int flags, uint64_t inode
 
 EXPORT int ioctl(int fd, unsigned long number, ...)
 {
-	struct request request = { .op = REQUEST_IOCTL };
+	uint64_t inode;
 	void *argument;
 	va_list args;
 
 	va_start(args, number);
 	argument = va_arg(args, void *);
 	va_end(args);
-	if ((uint32_t)number != RDMA_VERBS_IOCTL || fd_kind(fd, &request.inode) != FILE_UVERBS)
+	if ((uint32_t)number != RDMA_VERBS_IOCTL || fd_kind(fd, &inode) != FILE_UVERBS)
 		return foreign_ioctl(fd, number, argument);
 	/* A provider learns from a command's answer what to map. */
 	keep_provider_mmap();
-	request.address = (uintptr_t)argument;
-	return (int)with_errno(daemon_call(request, NULL, NULL));
+	return (int)with_errno(daemon_ioctl(inode, argument));
 }
 
 static void drop_reference(void *fd)

@@ -45,7 +45,7 @@ enum request_op {
 			  */
 	REQUEST_RESUME,	 /* id: what REQUEST_ATTACH returned on a connection that has been closed */
 	REQUEST_OPEN,	 /* text: a name under /dev/infiniband. Gives the file */
-	REQUEST_IOCTL,	 /* address: the argument */
+	REQUEST_IOCTL,	 /* address: the argument; errand; attempt_id, or 0 */
 	REQUEST_WRITE,	 /* address, length. -EAGAIN: wait for a byte from the file, and repeat */
 	REQUEST_MMAP,	 /* address: the offset; length. Gives a memfd; result: the offset in it */
 	REQUEST_BELLS,	 /* gives the memfd of the context's bell page and UAR; result: its size */
@@ -84,16 +84,38 @@ enum page_fate {
 struct request {
 	uint32_t op;
 	union {
-		uint32_t verb; /* an enum verb */
-		uint32_t kind; /* an enum doorbell_kind */
-		uint32_t fate; /* an enum page_fate */
+		uint32_t verb;	     /* an enum verb */
+		uint32_t kind;	     /* an enum doorbell_kind */
+		uint32_t fate;	     /* an enum page_fate */
+		uint32_t attempt_id; /* from the errand of the attempt before */
 	};
 	union {
 		uint64_t inode; /* of the file that the request is about */
 		uint64_t id;
 		uint64_t populated; /* the first UNMAP_PIECE has been faulted in */
 	};
-	uint64_t address, length;
+	uint64_t address;
+	union {
+		uint64_t length;
+		uint64_t errand; /* the address of a struct errand */
+	};
+};
+
+/* The result of an ioctl that the caller is to repeat, once it has run the errand. */
+#define IOCTL_UNFINISHED 1
+
+enum errand_kind {
+	ERRAND_NONE,
+	ERRAND_FAULT_READ, /* fault in the range, as Linux does when it pins pages */
+	ERRAND_FAULT_WRITE,
+};
+
+/* The daemon fills it in, and the caller adds `error`. */
+struct errand {
+	uint32_t attempt_id;
+	uint32_t kind;
+	uint64_t start, end;
+	int64_t error; /* an errno */
 };
 
 /* Its text is explaining lines for standard error. */

@@ -69,11 +69,12 @@ static void start(const char *layout, uint64_t seed)
 static struct pin *pin(struct process *process, const void *address, uint64_t count,
 		       uint64_t *pages)
 {
-	struct page_range range = { process, (uintptr_t)address, count, true };
+	struct page_range range = { (uintptr_t)address, count, HOST_PAGE };
 	struct refusal why;
 	struct pin *held;
 
-	if (phys->ops->pin(phys, &range, pages, &held, &why))
+	if (phys->ops->open(phys, process, &held, &why) ||
+	    phys->ops->pin(phys, &held, &range, pages, &why))
 		ck_abort_msg("%s", why.text);
 	return held;
 }
@@ -401,9 +402,10 @@ START_TEST(orphans_past_the_limit_fault_rather_than_grow)
 
 	start("scattered", 1);
 	pages.host = &host.host;
-	range = (struct page_range){ self, (uintptr_t)area, 3, true };
+	range = (struct page_range){ (uintptr_t)area, 3, HOST_PAGE };
 	area[0] = area[HOST_PAGE] = 7;
-	ck_assert_int_eq(pages_pin(&pages, &range, bus, &held, &why), 0);
+	ck_assert_int_eq(pages_open(&pages, self, &held, &why), 0);
+	ck_assert_int_eq(pages_pin(&held, &range, bus, &why), 0);
 	stale_pause(held->space, range.address, range.address + AREA, FATE_GONE);
 	stale_settle(held->space, range.address, range.address + AREA, FATE_GONE);
 	leaf = held->spans[0].leaf;
@@ -412,7 +414,7 @@ START_TEST(orphans_past_the_limit_fault_rather_than_grow)
 	ck_assert(!stale_read(leaf, 2 * HOST_PAGE, &byte, 1) && byte == 0);
 	ck_assert_int_eq(stale_write(leaf, 2 * HOST_PAGE, &byte, 1), -EFAULT);
 	ck_assert_ptr_nonnull(strstr(host.last_line, "keeps at most 4 KiB"));
-	pages_unpin(&pages, held);
+	ck_assert(pages_unpin(held));
 	ck_assert_uint_eq(pages.copies, 0);
 }
 END_TEST

@@ -472,6 +472,8 @@ START_TEST(client_takes_the_faults_that_a_copy_needs)
 	ck_assert_int_eq(pwrite(fd, pair.a->buf.data, SIZE, size - SIZE), SIZE);
 	data = mmap(NULL, size, PROT_READ, MAP_SHARED, fd, 0);
 	mr = register_memory(pair, data, size, IBV_ACCESS_REMOTE_READ);
+	/* The pages leave the page tables, as under memory pressure. */
+	RIG_OK(madvise(data, size, MADV_DONTNEED));
 	getrusage(RUSAGE_THREAD, &before);
 	RIG_OK(munmap(data, size));
 	getrusage(RUSAGE_THREAD, &after);

@@ -74,21 +74,33 @@ static int check_mapped(uint64_t address, uint64_t length, struct refusal *why)
 }
 
 /* A pin is an allocation, so that one that is never released shows as a leak. */
-static int pin(struct phys_mem *phys, const struct page_range *range, uint64_t *bus,
-	       struct pin **out, struct refusal *why)
+static int open_pin(struct phys_mem *phys, struct process *owner, struct pin **out,
+		    struct refusal *why)
 {
-	if (range->process && range->count &&
-	    check_mapped(range->address, range->count * HOST_PAGE, why))
-		return -EFAULT;
-	for (uint64_t i = 0; i < range->count; i++)
-		bus[i] = range->address + i * HOST_PAGE;
 	*out = xzalloc(1);
 	return 0;
 }
 
-static void unpin(struct phys_mem *phys, struct pin *pinned)
+static int survey(struct phys_mem *phys, struct pin *pinned, uint64_t address, unsigned int flags,
+		  struct survey *mapping, struct refusal *why)
+{
+	*mapping = (struct survey){ MEMORY_SIZE, HOST_PAGE, .readable = true, .writable = true,
+				    .is_plain_memory = true };
+	return check_mapped(address, 1, why);
+}
+
+static int pin(struct phys_mem *phys, struct pin **pinned, const struct page_range *range,
+	       uint64_t *bus, struct refusal *why)
+{
+	for (uint64_t i = 0; i < range->count; i++)
+		bus[i] = range->address + i * HOST_PAGE;
+	return 0;
+}
+
+static bool unpin(struct phys_mem *phys, struct pin *pinned)
 {
 	free(pinned);
+	return true;
 }
 
 static int fault(struct phys_mem *phys, struct pin *pinned, uint64_t address, uint64_t length,
@@ -183,7 +195,7 @@ static void play(struct kernel *kernel, struct file *file, const uint8_t *record
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-	static const struct phys_ops phys_ops = { pin, unpin, fault };
+	static const struct phys_ops phys_ops = { open_pin, survey, pin, unpin, fault };
 	static struct event_base *base;
 	struct device_config config = { .nic = { .name = "nic" } };
 	struct phys_mem phys = { &phys_ops };

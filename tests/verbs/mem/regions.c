@@ -82,10 +82,18 @@ static void *huge_pages(size_t size)
 	return huge == MAP_FAILED ? NULL : huge;
 }
 
-START_TEST(hugetlb_memory_gets_huge_pages_by_default)
+START_TEST(hugetlb_memory_gets_huge_pages_or_fails_for_lack_of_them)
 {
-	struct ibv_mr *mr = register_memory(start_pair("mlx5"), huge_pages(4 * MiB), 4 * MiB, 0);
+	struct rig_pair pair = start_pair("mlx5");
+	void *data = huge_pages(4 * MiB);
+	struct ibv_mr *mr;
 
+	if (madvise(data, 4 * MiB, MADV_POPULATE_READ) && errno == EFAULT) {
+		expect_reg_error(pair, data, 4 * MiB, 0, EFAULT);
+		emu_expect_line("lacks a page*pool of huge pages is full");
+		return;
+	}
+	mr = register_memory(pair, data, 4 * MiB, 0);
 	ck_assert_uint_eq(number_in(shown_key(mr->rkey), "page_size"), 2 * MiB);
 }
 END_TEST
@@ -380,7 +388,7 @@ Suite *test_suite(void)
 	ADD_ROWS(suite, layout_decides_the_page_size_and_data_still_arrives, layouts);
 	ADD_TEST(suite, random_layouts_carry_data_at_any_offset_and_iova);
 	if (huge_pages(2 * MiB))
-		ADD_TEST(suite, hugetlb_memory_gets_huge_pages_by_default);
+		ADD_TEST(suite, hugetlb_memory_gets_huge_pages_or_fails_for_lack_of_them);
 	ADD_TEST(suite, page_size_bug_of_2019_misplaces_data);
 	ADD_TEST(suite, overlapping_regions_share_their_physical_pages);
 	ADD_ROWS(suite, rereg_changes_memory_rights_and_pd, vendors);
