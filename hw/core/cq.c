@@ -16,23 +16,10 @@ struct late_completion {
 	uint8_t data[];
 };
 
-static void fail_qps(struct cq *cq)
-{
-	struct refusal why;
-	struct qp *qp;
-
-	refuse(&why, "cq-failed", EIO, "its CQ %#x has failed", cq->cqn);
-	ID_TABLE_FOREACH(qp, &cq->nic->qps) {
-		bool uses_cq = qp->send_cq == cq || qp->recv_cq == cq;
-
-		if (uses_cq && qp->state != IBV_QPS_RESET && qp->state != IBV_QPS_ERR)
-			qp_fail(qp, IBV_EVENT_QP_FATAL, &why);
-	}
-}
-
 void cq_fail(struct cq *cq, const struct refusal *why)
 {
 	struct nic *nic = cq->nic;
+	struct qp *qp;
 
 	if (cq->overrun)
 		return;
@@ -40,8 +27,9 @@ void cq_fail(struct cq *cq, const struct refusal *why)
 	nic_explain(nic, cq->owner, why->kind, why->name,
 		    "CQ %#x has failed (IBV_EVENT_CQ_ERR): %s", cq->cqn, why->text);
 	nic_raise(nic, (struct nic_event){ NIC_EVENT_CQ, IBV_EVENT_CQ_ERR, cq->cqn, cq->cookie });
-	/* Not from here, where one of the QPs may be in the middle of completing a request. */
-	timer_start(&nic->timers, &cq->late_timer, nic->now);
+	ID_TABLE_FOREACH(qp, &nic->qps)
+		if (qp->send_cq == cq || qp->recv_cq == cq)
+			qp_lose_queue(qp);
 }
 
 /* Reads the consumer record only when what it said last time has been used up. */
@@ -138,9 +126,7 @@ static void release_late(struct timer *timer)
 		cq_write_entry(cq, &late->completion);
 		free(late);
 	}
-	if (cq->overrun)
-		fail_qps(cq);
-	else if (late)
+	if (late)
 		timer_start(&cq->nic->timers, timer, late->due);
 }
 

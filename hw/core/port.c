@@ -161,7 +161,8 @@ unsigned int port_deliver(struct qp *qp, const struct route *route, const struct
 {
 	const struct opcode_desc *desc = &opcodes[packet->opcode];
 	const struct transport *transport = qp->transport;
-	bool can_receive = qp->state >= IBV_QPS_RTR && qp->state != IBV_QPS_ERR && !qp->suspended;
+	bool has_failed = qp->state == IBV_QPS_ERR || qp->lost_queue;
+	bool can_receive = qp->state >= IBV_QPS_RTR && !has_failed && !qp->suspended;
 	bool right_service =
 		transport->receive && (packet->opcode & SERVICE_MASK) == transport->service;
 	unsigned int taken = 1;
@@ -173,7 +174,8 @@ unsigned int port_deliver(struct qp *qp, const struct route *route, const struct
 		qp_drop(qp, COUNTER_rx_qp_not_ready,
 			qp->state == IBV_QPS_INIT ? NOTE_MISTAKE : NOTE_ROUTINE, "qp-not-ready",
 			"dropped %s from %s: the QP is in %s%s", desc->name,
-			gid_format(&route->src).text, qp_state_name(qp->state),
+			gid_format(&route->src).text,
+			qp_state_name(has_failed ? IBV_QPS_ERR : qp->state),
 			qp->suspended ? ", and its memory is out of reach" :
 					", and receives only from RTR on");
 	else if (unlikely(!right_service))

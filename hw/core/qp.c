@@ -72,6 +72,7 @@ static void discard_work(struct qp *qp)
 	fair_queue_remove(&qp->nic->runnable, &qp->runnable);
 	qp->rung = NOT_RUNG;
 	qp->established = false;
+	qp->lost_queue = false;
 	free(qp->last_error);
 	qp->last_error = NULL;
 	nic_sync(qp->nic);
@@ -147,6 +148,29 @@ void qp_ring(struct qp *qp, enum rung rung)
 	qp_schedule(qp);
 }
 
+void qp_lose_queue(struct qp *qp)
+{
+	if (qp->state == IBV_QPS_RESET || qp->state == IBV_QPS_ERR)
+		return;
+	qp->lost_queue = true;
+	qp_schedule(qp);
+}
+
+static void fail_with_queue(struct qp *qp)
+{
+	const struct cq *cq = qp->send_cq->overrun ? qp->send_cq : qp->recv_cq;
+	struct refusal why;
+
+	qp->lost_queue = false;
+	if (qp->state == IBV_QPS_ERR)
+		return;
+	if (cq && cq->overrun)
+		refuse(&why, "cq-failed", EIO, "its CQ %#x has failed", cq->cqn);
+	else
+		refuse(&why, "srq-failed", EIO, "its SRQ %#x has failed", qp->srq->srqn);
+	qp_fail(qp, IBV_EVENT_QP_FATAL, &why);
+}
+
 static bool send_burst(struct qp *qp)
 {
 	bool more = response_send(qp);
@@ -174,12 +198,18 @@ static bool send_burst_under_faults(struct qp *qp)
 	return more;
 }
 
-bool qp_serve(struct qp *qp)
+static bool is_held_by_fault_rule(const struct qp *qp)
 {
 	bool flushes = qp->state == IBV_QPS_SQE || qp->state == IBV_QPS_ERR;
-	bool held_by_fault_rule = timer_running(&qp->pace) && !flushes;
 
-	if (qp->suspended || held_by_fault_rule) {
+	return timer_running(&qp->pace) && !flushes;
+}
+
+bool qp_serve(struct qp *qp)
+{
+	if (unlikely(qp->lost_queue))
+		fail_with_queue(qp);
+	if (qp->suspended || is_held_by_fault_rule(qp)) {
 		/* Those that wait behind it for its peer must not wait for this too. */
 		window_end_turn(qp, false, false);
 		pacing_withdraw(qp);

@@ -44,6 +44,7 @@ struct qp {
 	bool suspended;
 	enum rung rung;
 	bool established;
+	bool lost_queue;
 	uint32_t groups; /* multicast groups that it is attached to */
 	LIST_HEAD(, mkey) bound_keys;
 	struct fair_entry runnable;
@@ -69,6 +70,11 @@ void qp_schedule(struct qp *qp);
 bool qp_serve(struct qp *qp);
 /* Moves to ERR with an asynchronous event and an explaining line. */
 void qp_fail(struct qp *qp, enum ibv_event_type event, const struct refusal *why);
+/*
+ * Its CQ or its SRQ has failed. It takes no more packets, and fails in its next turn: it may be in
+ * the middle of a request now, and flushing thousands of QPs at once would hold up the rest.
+ */
+void qp_lose_queue(struct qp *qp);
 void qp_raise(struct qp *qp, enum ibv_event_type event);
 /* For engines: takes over `wr`. */
 void qp_queue_send(struct qp *qp, struct send_wr *wr);

@@ -42,16 +42,14 @@ static void report_failure(struct srq *srq, const struct refusal *why)
 
 void srq_fail(struct srq *srq, const struct refusal *why)
 {
-	struct refusal consequence;
 	struct qp *qp;
 
 	if (srq->failed)
 		return;
 	report_failure(srq, why);
-	refuse(&consequence, "srq-failed", EIO, "its SRQ %#x has failed", srq->srqn);
 	ID_TABLE_FOREACH(qp, &srq->nic->qps)
-		if (qp->srq == srq && qp->state != IBV_QPS_RESET && qp->state != IBV_QPS_ERR)
-			qp_fail(qp, IBV_EVENT_QP_FATAL, &consequence);
+		if (qp->srq == srq)
+			qp_lose_queue(qp);
 }
 
 struct recv_wr *srq_take(struct srq *srq)
