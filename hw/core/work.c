@@ -7,10 +7,19 @@
 #include "hw/mem/key_op.h"
 #include "util/parse.h"
 
+/* Shared by all requests, and never written. */
+static struct refusal reason_lost = {
+	.name = "daemon-memory",
+	.kind = NOTE_EMULATOR,
+	.text = "a work request failed, and the daemon had no memory left to keep the reason",
+};
+
 struct send_wr *send_wr_new(uint32_t num_sge, size_t data_size)
 {
-	struct send_wr *wr = xzalloc(sizeof(*wr) + num_sge * sizeof(struct sge) + data_size);
+	struct send_wr *wr = calloc(1, sizeof(*wr) + num_sge * sizeof(struct sge) + data_size);
 
+	if (!wr)
+		return NULL;
 	wr->num_sge = num_sge;
 	wr->data = (uint8_t *)&wr->sge[num_sge];
 	return wr;
@@ -18,7 +27,8 @@ struct send_wr *send_wr_new(uint32_t num_sge, size_t data_size)
 
 void send_wr_free(struct send_wr *wr)
 {
-	free(wr->why);
+	if (wr->why != &reason_lost)
+		free(wr->why);
 	key_op_free(wr->key_op);
 	free(wr);
 }
@@ -28,7 +38,11 @@ void send_wr_refuse(struct send_wr *wr, enum ibv_wc_status status, const struct 
 	if (wr->status)
 		return;
 	wr->status = status;
-	wr->why = xzalloc(sizeof(*wr->why));
+	wr->why = malloc(sizeof(*wr->why));
+	if (!wr->why) {
+		wr->why = &reason_lost;
+		return;
+	}
 	*wr->why = *why;
 	wr->why->code = status;
 }
@@ -47,9 +61,10 @@ void send_wr_fail(struct send_wr *wr, enum ibv_wc_status status, const char *nam
 
 struct recv_wr *recv_wr_new(uint32_t num_sge)
 {
-	struct recv_wr *wr = xzalloc(sizeof(*wr) + num_sge * sizeof(struct sge));
+	struct recv_wr *wr = calloc(1, sizeof(*wr) + num_sge * sizeof(struct sge));
 
-	wr->num_sge = num_sge;
+	if (wr)
+		wr->num_sge = num_sge;
 	return wr;
 }
 

@@ -81,7 +81,7 @@ struct recv_wr {
 STAILQ_HEAD(send_list, send_wr);
 STAILQ_HEAD(recv_list, recv_wr);
 
-/* Zeroed, with num_sge set and `data` pointing at `data_size` bytes. */
+/* Zeroed, with num_sge set and `data` pointing at `data_size` bytes. NULL without memory. */
 struct send_wr *send_wr_new(uint32_t num_sge, size_t data_size);
 void send_wr_free(struct send_wr *wr);
 /* Only the first failure of a request counts. The reason is shown when it completes. */
@@ -89,7 +89,7 @@ void send_wr_fail(struct send_wr *wr, enum ibv_wc_status status, const char *nam
 		  const char *format, ...) PRINTF(4, 5);
 /* The same for a refusal that was returned. */
 void send_wr_refuse(struct send_wr *wr, enum ibv_wc_status status, const struct refusal *why);
-/* Zeroed, with num_sge set. free() releases it. */
+/* Zeroed, with num_sge set; or NULL without memory. free() releases it. */
 struct recv_wr *recv_wr_new(uint32_t num_sge);
 void recv_list_free(struct recv_list *list);
 

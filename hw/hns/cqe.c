@@ -6,37 +6,43 @@
 #include "hw/core/srq.h"
 #include "hw/hns/rings.h"
 
-#define STATUS_GENERAL 0x23
-
 static const uint8_t statuses[] = {
-	[IBV_WC_LOC_LEN_ERR] = 0x01,	[IBV_WC_LOC_QP_OP_ERR] = 0x02,
-	[IBV_WC_LOC_PROT_ERR] = 0x04,	[IBV_WC_WR_FLUSH_ERR] = 0x05,
-	[IBV_WC_MW_BIND_ERR] = 0x06,	[IBV_WC_BAD_RESP_ERR] = 0x10,
-	[IBV_WC_LOC_ACCESS_ERR] = 0x11, [IBV_WC_REM_INV_REQ_ERR] = 0x12,
-	[IBV_WC_REM_ACCESS_ERR] = 0x13, [IBV_WC_REM_OP_ERR] = 0x14,
-	[IBV_WC_RETRY_EXC_ERR] = 0x15,	[IBV_WC_RNR_RETRY_EXC_ERR] = 0x16,
-	[IBV_WC_REM_ABORT_ERR] = 0x22,	[IBV_WC_REM_INV_RD_REQ_ERR] = 0x24,
+	[IBV_WC_LOC_LEN_ERR] = HNS_CQE_LOCAL_LENGTH,
+	[IBV_WC_LOC_QP_OP_ERR] = HNS_CQE_LOCAL_QP_OP,
+	[IBV_WC_LOC_PROT_ERR] = HNS_CQE_LOCAL_PROTECTION,
+	[IBV_WC_WR_FLUSH_ERR] = HNS_CQE_FLUSHED,
+	[IBV_WC_MW_BIND_ERR] = HNS_CQE_BIND,
+	[IBV_WC_BAD_RESP_ERR] = HNS_CQE_BAD_RESPONSE,
+	[IBV_WC_LOC_ACCESS_ERR] = HNS_CQE_LOCAL_ACCESS,
+	[IBV_WC_REM_INV_REQ_ERR] = HNS_CQE_REMOTE_INVALID_REQUEST,
+	[IBV_WC_REM_ACCESS_ERR] = HNS_CQE_REMOTE_ACCESS,
+	[IBV_WC_REM_OP_ERR] = HNS_CQE_REMOTE_OP,
+	[IBV_WC_RETRY_EXC_ERR] = HNS_CQE_RETRY_EXCEEDED,
+	[IBV_WC_RNR_RETRY_EXC_ERR] = HNS_CQE_RNR_RETRY_EXCEEDED,
+	[IBV_WC_REM_ABORT_ERR] = HNS_CQE_REMOTE_ABORT,
+	[IBV_WC_REM_INV_RD_REQ_ERR] = HNS_CQE_XRC_VIOLATION,
 };
 
-static uint8_t status_code(enum ibv_wc_status status)
+static enum hns_cqe_status status_code(enum ibv_wc_status status)
 {
 	if (status == IBV_WC_SUCCESS)
-		return 0;
-	return status < ARRAY_SIZE(statuses) && statuses[status] ? statuses[status] :
-								   STATUS_GENERAL;
+		return HNS_CQE_SUCCESS;
+	if (status < ARRAY_SIZE(statuses) && statuses[status])
+		return statuses[status];
+	return HNS_CQE_GENERAL;
 }
 
-static uint8_t recv_opcode(enum wr_opcode opcode)
+static enum hns_recv_opcode recv_opcode(enum wr_opcode opcode)
 {
 	switch (opcode) {
 	case WR_WRITE_IMM:
-		return 0;
+		return HNS_RECV_WRITE_IMM;
 	case WR_SEND_IMM:
-		return 2;
+		return HNS_RECV_SEND_IMM;
 	case WR_SEND_INV:
-		return 3;
+		return HNS_RECV_SEND_INV;
 	default:
-		return 1;
+		return HNS_RECV_SEND;
 	}
 }
 
@@ -72,13 +78,13 @@ int hns_write_cqe(struct cq *cq, const struct completion *completion)
 	field_set_le(cqe, cqe_qpn, completion->qp->qpn);
 	field_set_le(cqe, cqe_length, completion->byte_len);
 
-	/* The first byte holds the owner bit; this pairs with libhns's barrier after reading it. */
+	/* The owner bit is in the first byte, which the provider reads before its barrier. */
 	if (mtt_write(cq->nic->host, &cq->buffer, offset + 1, cqe + 1, sizeof(cqe) - 1, DMA_COPY))
 		return -EFAULT;
 	return mtt_write(cq->nic->host, &cq->buffer, offset, cqe, 1, DMA_COMPLETION);
 }
 
-/* Old releases count modulo twice the depth, and newer ones modulo 2^24. */
+/* The chip uses a consumer index only modulo twice the depth. */
 static uint32_t entries_past(const struct cq *cq, uint32_t consumer)
 {
 	return (cq->producer - consumer) & (2 * cq->depth - 1);
@@ -92,7 +98,7 @@ static void explain_false_fullness(struct cq *cq, uint32_t record)
 	nic_explain(
 		cq->nic, cq->owner, cq->nic->config.strict ? NOTE_FINDING : NOTE_MISTAKE,
 		"hns-consumer-doorbell",
-		"CQ %#x: looks full because libhns moved its consumer index to %u by doorbell and left the record at %u, as releases before 62 do when they discard a QP's completions; poll them first",
+		"CQ %#x: looks full because the provider moved its consumer index to %u by doorbell and left the record at %u, as some do when they discard a QP's completions; poll those first",
 		cq->cqn, rings->ignored_consumer, record);
 }
 
@@ -100,9 +106,11 @@ int hns_cq_unread(struct cq *cq, struct refusal *why)
 {
 	struct hns_cq *rings = cq->rings;
 	uint32_t record, unread;
+	int err = ring_read_record(cq->nic, cq->record, &record, why);
 
-	if (hns_record_read(cq->nic, cq->record, &record))
-		return hns_unreadable("CQ's consumer record", why);
+	if (err)
+		return err;
+	record = le32toh(record);
 	unread = entries_past(cq, record);
 	if (unread > cq->depth) {
 		refuse(why, "cq-consumer-ahead", EOVERFLOW,

@@ -1,4 +1,4 @@
-/* Turns a send WQE into a work request. libhns leaves stale the fields that a form lacks. */
+/* Turns a send WQE into a work request. The fields that a form lacks may be stale. */
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -6,8 +6,12 @@
 #include "hw/hns/wqe.h"
 #include "hw/mem/key_op.h"
 
+/* An extended atomic has a power of two of bytes, up to this. */
+#define EXTENDED_ATOMIC_MAX 64
+#define ECN_BITS 2
+
 static const struct opcode_row {
-	enum wqe_form form;
+	enum hns_wqe_form form;
 	enum wr_opcode opcode;
 	bool on_ud;
 } opcode_rows[32] = {
@@ -19,6 +23,8 @@ static const struct opcode_row {
 	[HNS_OP_READ] = { FORM_SGES, WR_READ, false },
 	[HNS_OP_CMP_SWAP] = { FORM_ATOMIC, WR_CMP_SWAP, false },
 	[HNS_OP_FETCH_ADD] = { FORM_ATOMIC, WR_FETCH_ADD, false },
+	[HNS_OP_MASKED_CMP_SWAP] = { FORM_NOT_MODELLED, WR_CMP_SWAP, false },
+	[HNS_OP_MASKED_FETCH_ADD] = { FORM_NOT_MODELLED, WR_FETCH_ADD, false },
 	[HNS_OP_FAST_REG] = { FORM_FAST_REG, WR_KEY, false },
 	[HNS_OP_LOCAL_INV] = { FORM_INVALIDATE, WR_KEY, false },
 	[HNS_OP_BIND] = { FORM_BIND, WR_KEY, false },
@@ -40,34 +46,25 @@ static const struct hns_right bind_rights[] = {
 	{ NULL, 0 },
 };
 
-static const struct hns_right old_bind_rights[] = {
-	{ &old_bind_atomic, IBV_ACCESS_REMOTE_ATOMIC },
-	{ &old_bind_read, IBV_ACCESS_REMOTE_READ },
-	{ &old_bind_write, IBV_ACCESS_REMOTE_WRITE },
+static const struct hns_right header_bind_rights[] = {
+	{ &header_bind_atomic, IBV_ACCESS_REMOTE_ATOMIC },
+	{ &header_bind_read, IBV_ACCESS_REMOTE_READ },
+	{ &header_bind_write, IBV_ACCESS_REMOTE_WRITE },
 	{ NULL, 0 },
 };
 
-/* For a WQE that no call of a correct library produces. */
-#define reject_sge(wqe, status, bad, sge, ...)                                      \
-	do {                                                                        \
-		send_wr_fail((wqe)->wr, status, "malformed-send-wqe", __VA_ARGS__); \
-		wqe_sge_finding(wqe, bad, sge, __VA_ARGS__);                        \
-	} while (0)
-
-#define reject(wqe, status, bad, ...) reject_sge(wqe, status, bad, -1, __VA_ARGS__)
-
-void wqe_classify(struct wqe *wqe)
+void hns_wqe_classify(struct hns_wqe *wqe)
 {
-	const struct opcode_row *row = &opcode_rows[wqe_get(wqe, wqe_opcode)];
-	uint32_t sges = wqe_get(wqe, wqe_sge_count);
+	const struct opcode_row *row = &opcode_rows[hns_wqe_get(wqe, wqe_opcode)];
+	uint32_t sges = hns_wqe_get(wqe, wqe_sge_count);
 
-	wqe->form = wqe_is_ud(wqe) && !row->on_ud ? FORM_UNKNOWN : row->form;
+	wqe->form = hns_wqe_is_ud(wqe) && !row->on_ud ? FORM_UNKNOWN : row->form;
 	wqe->ext_count = 0;
 	if (wqe->form != FORM_SGES)
 		return;
-	if (!wqe_get(wqe, wqe_inline)) {
-		wqe->ext_count = sges - MIN(sges, wqe_own_sges(wqe));
-	} else if (wqe_get(wqe, wqe_inline_ext)) {
+	if (!hns_wqe_get(wqe, wqe_inline)) {
+		wqe->ext_count = sges - MIN(sges, hns_wqe_own_sges(wqe));
+	} else if (hns_wqe_get(wqe, wqe_inline_ext)) {
 		wqe->form = FORM_INLINE_EXT;
 		wqe->ext_count = sges;
 	} else {
@@ -75,23 +72,23 @@ void wqe_classify(struct wqe *wqe)
 	}
 }
 
-static bool ext_is_there(struct wqe *wqe)
+static bool ext_is_there(struct hns_wqe *wqe)
 {
 	const struct hns_qp *rings = wqe->qp->rings;
 
 	if (!wqe->ext_count || wqe->ext)
 		return true;
-	reject(wqe, IBV_WC_LOC_QP_OP_ERR, &wqe_sge_count,
-	       "sge_num %u needs %u extended SGEs, and the QP has room for %u",
-	       wqe_get(wqe, wqe_sge_count), wqe->ext_count, rings->ext.count);
+	wqe_malformed(&wqe->base, IBV_WC_LOC_QP_OP_ERR, wqe->base.bytes, &wqe_sge_count,
+		      "sge_num %u needs %u extended SGEs, and the QP has room for %u",
+		      hns_wqe_get(wqe, wqe_sge_count), wqe->ext_count, rings->ext.depth);
 	return false;
 }
 
 /* The message has msg_len bytes, whatever its SGEs add up to. */
-static void fit_sges(struct wqe *wqe)
+static void fit_sges(struct hns_wqe *wqe)
 {
-	uint32_t length = wqe_get(wqe, wqe_length);
-	struct send_wr *wr = wqe->wr;
+	uint32_t length = hns_wqe_get(wqe, wqe_length);
+	struct send_wr *wr = wqe->base.wr;
 	uint64_t sum = 0;
 
 	for (uint32_t i = 0; i < wr->num_sge; i++)
@@ -99,16 +96,21 @@ static void fit_sges(struct wqe *wqe)
 	if (sum == length)
 		return;
 	if (sum < length) {
-		reject(wqe, IBV_WC_LOC_LEN_ERR, &wqe_length,
-		       "msg_len is %u, and its %u SGEs hold only %" PRIu64 "%s", length,
-		       wr->num_sge, sum,
-		       length - sum == 128 ?
-			       "; libhns 39 writes the owner bit into the first SGE's length" :
-			       "");
+		/* The owner bit has this value in its word, and a provider may have missed the
+		 * word. */
+		bool off_by_owner_bit = length - sum == field_mask(wqe_owner);
+
+		wqe_malformed(
+			&wqe->base, IBV_WC_LOC_LEN_ERR, wqe->base.bytes, &wqe_length,
+			"msg_len is %u, and its %u SGEs hold only %" PRIu64 "%s", length,
+			wr->num_sge, sum,
+			off_by_owner_bit ?
+				"; the provider may have written the owner bit into the first SGE's length" :
+				"");
 		return;
 	}
-	wqe_finding(wqe, &wqe_length, "msg_len is %u, and its %u SGEs add up to %" PRIu64, length,
-		    wr->num_sge, sum);
+	wqe_finding(&wqe->base, wqe->base.bytes, &wqe_length,
+		    "msg_len is %u, and its %u SGEs add up to %" PRIu64, length, wr->num_sge, sum);
 	for (wr->num_sge = 0; length; wr->num_sge++) {
 		struct sge *sge = &wr->sge[wr->num_sge];
 
@@ -117,20 +119,22 @@ static void fit_sges(struct wqe *wqe)
 	}
 }
 
-static void decode_sges(struct wqe *wqe)
+static void decode_sges(struct hns_wqe *wqe)
 {
 	const struct model *model = wqe->qp->nic->model;
-	uint32_t count = wqe_get(wqe, wqe_sge_count);
-	struct send_wr *wr = wqe->wr;
+	uint32_t count = hns_wqe_get(wqe, wqe_sge_count);
+	struct send_wr *wr = wqe->base.wr;
 
 	if (!ext_is_there(wqe))
 		return;
 	for (; wr->num_sge < count; wr->num_sge++) {
-		wr->sge[wr->num_sge] = hns_sge(wqe_sge(wqe, wr->num_sge));
+		wr->sge[wr->num_sge] = hns_sge(hns_wqe_sge(wqe, wr->num_sge));
 		if (!wr->sge[wr->num_sge].length) {
-			reject_sge(wqe, IBV_WC_LOC_LEN_ERR, &sge_length, (int)wr->num_sge,
-				   "SGE %u of %u is empty; %s needs empty SGEs left out of sge_num",
-				   wr->num_sge, count, model->title);
+			wqe_malformed(
+				&wqe->base, IBV_WC_LOC_LEN_ERR, hns_wqe_sge(wqe, wr->num_sge),
+				&sge_length,
+				"SGE %u of %u is empty; %s needs empty SGEs left out of sge_num",
+				wr->num_sge, count, model->title);
 			return;
 		}
 	}
@@ -141,112 +145,123 @@ static void decode_sges(struct wqe *wqe)
 			     model->title, model->max_sge_rd);
 }
 
-static void unpack_ud_inline(const struct wqe *wqe, uint8_t data[HNS_UD_INLINE])
+static void unpack_ud_inline(const struct hns_wqe *wqe, uint8_t data[HNS_UD_INLINE])
 {
-	uint64_t bytes = htole64(wqe_get(wqe, ud_inline_0) | wqe_get(wqe, ud_inline_2) << 16 |
-				 (uint64_t)wqe_get(wqe, ud_inline_3) << 24 |
-				 (uint64_t)wqe_get(wqe, ud_inline_6) << 48);
+	uint64_t bytes =
+		htole64(hns_wqe_get(wqe, ud_inline_0) | hns_wqe_get(wqe, ud_inline_2) << 16 |
+			(uint64_t)hns_wqe_get(wqe, ud_inline_3) << 24 |
+			(uint64_t)hns_wqe_get(wqe, ud_inline_6) << 48);
 
 	memcpy(data, &bytes, HNS_UD_INLINE);
 }
 
 /* The bytes that the WQE's form can hold. */
-static uint32_t inline_room(const struct wqe *wqe)
+static uint32_t inline_room(const struct hns_wqe *wqe)
 {
 	if (wqe->form == FORM_INLINE_EXT)
 		return wqe->ext_count * HNS_SGE_SIZE;
-	return wqe_is_ud(wqe) ? HNS_UD_INLINE : HNS_RC_INLINE;
+	return hns_wqe_is_ud(wqe) ? HNS_UD_INLINE : HNS_RC_INLINE;
 }
 
-static void decode_inline(struct wqe *wqe)
+static void decode_inline(struct hns_wqe *wqe)
 {
 	const struct model *model = wqe->qp->nic->model;
-	bool packed = wqe->form == FORM_INLINE && wqe_is_ud(wqe);
-	uint32_t length = wqe_get(wqe, packed ? ud_inline_length : wqe_length);
-	struct send_wr *wr = wqe->wr;
+	bool packed = wqe->form == FORM_INLINE && hns_wqe_is_ud(wqe);
+	uint32_t length = hns_wqe_get(wqe, packed ? ud_inline_length : wqe_length);
+	struct send_wr *wr = wqe->base.wr;
 
 	wr->flags |= WR_INLINE;
 	if (!ext_is_there(wqe))
 		return;
 	if (length > inline_room(wqe)) {
-		reject(wqe, IBV_WC_LOC_LEN_ERR, &wqe_inline,
-		       "marked inline with %u bytes, and it has room for %u", length,
-		       inline_room(wqe));
+		wqe_malformed(&wqe->base, IBV_WC_LOC_LEN_ERR, wqe->base.bytes, &wqe_inline,
+			      "marked inline with %u bytes, and it has room for %u", length,
+			      inline_room(wqe));
 	} else if (length > model->max_inline_data) {
-		reject(wqe, IBV_WC_LOC_LEN_ERR, &wqe_length, "%u inline bytes; %s allows %u",
-		       length, model->title, model->max_inline_data);
+		wqe_malformed(&wqe->base, IBV_WC_LOC_LEN_ERR, wqe->base.bytes, &wqe_length,
+			      "%u inline bytes; %s allows %u", length, model->title,
+			      model->max_inline_data);
 	} else if (length) {
 		wr->length = length;
 		if (packed)
 			unpack_ud_inline(wqe, wr->data);
 		else
-			memcpy(wr->data, wqe->ext ?: wqe->bytes + HNS_WQE_BODY, length);
+			memcpy(wr->data, wqe->ext ? wqe->ext : wqe->base.bytes + HNS_WQE_BODY,
+			       length);
 	}
 }
 
-static void decode_atomic(struct wqe *wqe)
+static void decode_atomic(struct hns_wqe *wqe)
 {
-	uint32_t count = wqe_get(wqe, wqe_sge_count), length = wqe_get(wqe, wqe_length);
-	struct send_wr *wr = wqe->wr;
+	uint32_t count = hns_wqe_get(wqe, wqe_sge_count), length = hns_wqe_get(wqe, wqe_length);
+	struct send_wr *wr = wqe->base.wr;
 
 	if (count > 1) {
-		reject(wqe, IBV_WC_LOC_QP_OP_ERR, &wqe_sge_count,
-		       "an atomic with %u SGEs; %s takes one", count, wqe->qp->nic->model->title);
+		wqe_malformed(&wqe->base, IBV_WC_LOC_QP_OP_ERR, wqe->base.bytes, &wqe_sge_count,
+			      "an atomic with %u SGEs; %s takes one", count,
+			      wqe->qp->nic->model->title);
 		return;
 	}
-	if (length == 16 || length == 32 || length == 64) {
-		send_wr_fail(wr, IBV_WC_LOC_QP_OP_ERR, "extended-atomic",
-			     "a %u-byte extended atomic is not modelled; use %u bytes", length,
-			     HNS_ATOMIC_SIZE);
+	if (length > HNS_ATOMIC_SIZE && length <= EXTENDED_ATOMIC_MAX && is_pow2(length)) {
+		wqe_not_modelled(&wqe->base, "extended-atomic",
+				 "a %u-byte extended atomic is not modelled; use %u bytes", length,
+				 HNS_ATOMIC_SIZE);
 		return;
 	}
-	wr->swap_add = field_get_le64(wqe->bytes, atomic_swap_add);
-	wr->compare = field_get_le64(wqe->bytes, atomic_compare);
+	wr->swap_add = field_get_le64(wqe->base.bytes, atomic_swap_add);
+	wr->compare = field_get_le64(wqe->base.bytes, atomic_compare);
 	decode_sges(wqe);
 }
 
-static unsigned int decode_rights(const struct wqe *wqe, const struct hns_right *right)
+static unsigned int decode_rights(const struct hns_wqe *wqe, const struct hns_right *right)
 {
 	unsigned int access = 0;
 
 	for (; right->field; right++)
-		if (wqe_get(wqe, *right->field))
+		if (hns_wqe_get(wqe, *right->field))
 			access |= right->access;
 	return access;
 }
 
 /* A bind and an FRMR set all that a key has, and the key that they name brings the new tag. */
-static struct key_op *start_registration(struct wqe *wqe, struct field key,
+static struct key_op *start_registration(struct hns_wqe *wqe, struct field key,
 					 const struct hns_right *rights)
 {
-	struct key_op *op = key_op_new(wqe->wr, wqe_get(wqe, key));
+	struct key_op *op = key_op_new(wqe->base.wr, hns_wqe_get(wqe, key));
 
+	if (!op)
+		return NULL;
 	op->fields = KEY_SET_VALID | KEY_SET_TAG | KEY_SET_IOVA | KEY_SET_LENGTH;
 	op->valid = true;
 	op->tag = op->key & KEY_TAG_MASK;
 	op->access = decode_rights(wqe, rights);
 	op->access_mask = ACCESS_RIGHTS;
-	op->iova = field_get_le64(wqe->bytes, rc_va);
-	op->length = field_get_le64(wqe->bytes, key_length);
+	op->iova = field_get_le64(wqe->base.bytes, rc_va);
+	op->length = field_get_le64(wqe->base.bytes, key_length);
 	return op;
 }
 
-static void decode_invalidate(struct wqe *wqe)
+static void decode_invalidate(struct hns_wqe *wqe)
 {
-	struct key_op *op = key_op_new(wqe->wr, wqe_get(wqe, wqe_imm));
+	struct key_op *op = key_op_new(wqe->base.wr, hns_wqe_get(wqe, wqe_imm));
 
+	if (!op)
+		return;
 	op->fields = KEY_SET_VALID | KEY_SET_QPN;
 	op->qpn = NO_OBJECT;
 }
 
-static void decode_bind(struct wqe *wqe)
+static void decode_bind(struct hns_wqe *wqe)
 {
-	bool old = wqe_is_old_bind(wqe);
-	struct key_op *op = start_registration(wqe, wqe_imm, old ? old_bind_rights : bind_rights);
+	bool in_header = hns_bind_is_in_header(wqe);
+	struct key_op *op =
+		start_registration(wqe, wqe_imm, in_header ? header_bind_rights : bind_rights);
 	struct refusal why;
 
+	if (!op)
+		return;
 	op->conditions = KEY_IF_WINDOW;
-	if (wqe_get(wqe, old ? old_bind_type2 : bind_type2)) {
+	if (hns_wqe_get(wqe, in_header ? header_bind_type2 : bind_type2)) {
 		op->fields |= KEY_SET_QPN;
 		op->qpn = wqe->qp->qpn;
 	} else {
@@ -256,12 +271,12 @@ static void decode_bind(struct wqe *wqe)
 		return;
 	op->list = key_list_new(MKEY_KLM, 1, &why);
 	if (!op->list) {
-		send_wr_refuse(wqe->wr, IBV_WC_MW_BIND_ERR, &why);
+		send_wr_refuse(wqe->base.wr, IBV_WC_MW_BIND_ERR, &why);
 		return;
 	}
 	op->list->last = true;
 	op->list->extents[0] =
-		(struct key_extent){ .addr = op->iova, .key = wqe_get(wqe, rc_rkey) };
+		(struct key_extent){ .addr = op->iova, .key = hns_wqe_get(wqe, rc_rkey) };
 }
 
 static struct key_list *parse_page_list(const struct key_op *op, enum mkey_mode mode,
@@ -279,92 +294,102 @@ static struct key_list *parse_page_list(const struct key_op *op, enum mkey_mode 
 	return list;
 }
 
-static void decode_fast_reg(struct wqe *wqe)
+static void decode_fast_reg(struct hns_wqe *wqe)
 {
 	const struct model *model = wqe->qp->nic->model;
-	uint32_t pages = wqe_get(wqe, frmr_pages);
+	uint32_t pages = hns_wqe_get(wqe, frmr_pages);
 	struct key_op *op;
 
 	/* The WQE names its page list by bus address, which no key guards. */
 	if (!wqe->qp->privileged) {
-		reject(wqe, IBV_WC_LOC_QP_OP_ERR, &wqe_opcode,
-		       "fast registration is only for the kernel's QPs");
+		wqe_malformed(&wqe->base, IBV_WC_LOC_QP_OP_ERR, wqe->base.bytes, &wqe_opcode,
+			      "fast registration is only for the kernel's QPs");
 		return;
 	}
 	if (pages > model->page_list) {
-		reject(wqe, IBV_WC_MW_BIND_ERR, &frmr_pages,
-		       "a fast registration of %u pages; %s allows %u", pages, model->title,
-		       model->page_list);
+		wqe_malformed(&wqe->base, IBV_WC_MW_BIND_ERR, wqe->base.bytes, &frmr_pages,
+			      "a fast registration of %u pages; %s allows %u", pages, model->title,
+			      model->page_list);
 		return;
 	}
 	op = start_registration(wqe, rc_rkey, hns_frmr_rights);
+	if (!op)
+		return;
 	op->conditions = KEY_IF_FREE;
 	op->fields |= KEY_SET_PAGE_SHIFT;
-	op->page_shift = HNS_PAGE_SHIFT + wqe_get(wqe, frmr_page_order);
-	op->source = (struct sge){ .addr = field_get_le64(wqe->bytes, frmr_page_list),
+	op->page_shift = HNS_PAGE_SHIFT + hns_wqe_get(wqe, frmr_page_order);
+	op->source = (struct sge){ .addr = field_get_le64(wqe->base.bytes, frmr_page_list),
 				   .length = MIN(pages * sizeof(uint64_t), UINT32_MAX),
 				   .lkey = RESERVED_LKEY };
 	op->parse = parse_page_list;
 }
 
-static void decode_ud_address(struct wqe *wqe)
+static void decode_ud_address(struct hns_wqe *wqe)
 {
-	struct send_wr *wr = wqe->wr;
+	struct send_wr *wr = wqe->base.wr;
 	struct qp *qp = wqe->qp;
 	struct refusal why;
 	struct gid dgid;
 
-	memcpy(&dgid, wqe->bytes + HNS_UD_DGID, sizeof(dgid));
-	if (wqe_get(wqe, ud_pd) != qp->pd)
+	memcpy(&dgid, wqe->base.bytes + HNS_UD_DGID, sizeof(dgid));
+	if (hns_wqe_get(wqe, ud_pd) != qp->pd)
 		send_wr_fail(wr, IBV_WC_LOC_QP_OP_ERR, "ah-other-pd",
 			     "the address handle belongs to PD %u, and the QP to PD %u",
-			     wqe_get(wqe, ud_pd), qp->pd);
-	if (nic_route(qp->nic, wqe_get(wqe, ud_sgid_index), &dgid, &wr->ud.route, &why))
+			     hns_wqe_get(wqe, ud_pd), qp->pd);
+	if (nic_route(qp->nic, hns_wqe_get(wqe, ud_sgid_index), &dgid, &wr->ud.route, &why))
 		send_wr_refuse(wr, IBV_WC_LOC_QP_OP_ERR, &why);
 	/* The ECN bits of the traffic class are the chip's own. */
-	wr->ud.route.traffic_class = wqe_get(wqe, ud_dscp) << 2;
-	wr->ud.route.hop_limit = wqe_get(wqe, ud_hop_limit);
-	wr->ud.route.flow_label = wqe_get(wqe, ud_flow_label);
-	wr->ud.qpn = wqe_get(wqe, ud_qpn);
-	wr->ud.qkey = wqe_get(wqe, ud_qkey);
+	wr->ud.route.traffic_class = hns_wqe_get(wqe, ud_dscp) << ECN_BITS;
+	wr->ud.route.hop_limit = hns_wqe_get(wqe, ud_hop_limit);
+	wr->ud.route.flow_label = hns_wqe_get(wqe, ud_flow_label);
+	wr->ud.qpn = hns_wqe_get(wqe, ud_qpn);
+	wr->ud.qkey = hns_wqe_get(wqe, ud_qkey);
 }
 
-static void decode_header(struct wqe *wqe)
+static void decode_header(struct hns_wqe *wqe)
 {
 	const struct hns_qp *rings = wqe->qp->rings;
-	struct send_wr *wr = wqe->wr;
+	struct send_wr *wr = wqe->base.wr;
 
-	wr->index = wqe->index;
-	wr->native_opcode = wqe_get(wqe, wqe_opcode);
+	wr->index = wqe->base.index;
+	wr->native_opcode = hns_wqe_get(wqe, wqe_opcode);
 	wr->opcode = opcode_rows[wr->native_opcode].opcode;
-	wr->imm = wqe_get(wqe, wqe_imm);
-	if (wqe_get(wqe, wqe_signaled) || rings->sig_all)
+	wr->imm = hns_wqe_get(wqe, wqe_imm);
+	if (hns_wqe_get(wqe, wqe_signaled) || rings->sig_all)
 		wr->flags |= WR_SIGNALED;
-	if (wqe_get(wqe, wqe_solicited))
+	if (hns_wqe_get(wqe, wqe_solicited))
 		wr->flags |= WR_SOLICITED;
-	if (wqe_is_ud(wqe))
+	if (hns_wqe_is_ud(wqe))
 		return;
-	if (wqe_get(wqe, wqe_fence) || wqe_get(wqe, wqe_strong_order))
+	if (hns_wqe_get(wqe, wqe_fence) || hns_wqe_get(wqe, wqe_strong_order))
 		wr->flags |= WR_FENCE;
-	wr->rkey = wqe_get(wqe, rc_rkey);
-	wr->remote_addr = field_get_le64(wqe->bytes, rc_va);
-	wr->xrc_srqn = wqe_get(wqe, rc_xrc_srqn);
+	wr->rkey = hns_wqe_get(wqe, rc_rkey);
+	wr->remote_addr = field_get_le64(wqe->base.bytes, rc_va);
+	wr->xrc_srqn = hns_wqe_get(wqe, rc_xrc_srqn);
 }
 
-void wqe_decode(struct wqe *wqe)
+void hns_wqe_decode(struct hns_wqe *wqe)
 {
 	bool has_sges = wqe->form == FORM_SGES || wqe->form == FORM_ATOMIC;
 	bool has_data = wqe->form == FORM_INLINE || wqe->form == FORM_INLINE_EXT;
 
-	wqe->wr = send_wr_new(has_sges ? wqe_get(wqe, wqe_sge_count) : 0,
-			      has_data ? inline_room(wqe) : 0);
-	wqe->wr->num_sge = 0; /* it counts those decoded */
+	wqe->base.wr = send_wr_new(has_sges ? hns_wqe_get(wqe, wqe_sge_count) : 0,
+				   has_data ? inline_room(wqe) : 0);
+	if (!wqe->base.wr)
+		return;
+	wqe->base.wr->num_sge = 0; /* it counts those decoded */
 	decode_header(wqe);
 
 	switch (wqe->form) {
 	case FORM_UNKNOWN:
-		reject(wqe, IBV_WC_LOC_QP_OP_ERR, &wqe_opcode, "%u is no opcode of a %s QP",
-		       wqe->wr->native_opcode, qp_type_name(wqe->qp->type));
+		wqe_malformed(&wqe->base, IBV_WC_LOC_QP_OP_ERR, wqe->base.bytes, &wqe_opcode,
+			      "%u is no opcode of a %s QP", wqe->base.wr->native_opcode,
+			      qp_type_name(wqe->qp->type));
+		return;
+	case FORM_NOT_MODELLED:
+		wqe_not_modelled(&wqe->base, "wqe-opcode-not-modelled",
+				 "masked %s (WQE opcode %#x) is not modelled",
+				 wr_opcode_name(wqe->base.wr->opcode), wqe->base.wr->native_opcode);
 		return;
 	case FORM_SGES:
 		decode_sges(wqe);
@@ -386,6 +411,6 @@ void wqe_decode(struct wqe *wqe)
 		decode_fast_reg(wqe);
 		break;
 	}
-	if (wqe_is_ud(wqe))
+	if (hns_wqe_is_ud(wqe))
 		decode_ud_address(wqe);
 }

@@ -1,6 +1,8 @@
 /* What hip08 and hip09 read and write in host memory. All of it is little-endian. */
 #pragma once
 
+#include <assert.h>
+
 #include "util/field.h"
 
 #define HNS_PAGE_SHIFT 12
@@ -24,6 +26,10 @@
 #define HNS_UD_DGID 48
 #define HNS_ATOMIC_SIZE 8
 
+static_assert(HNS_WQE_BODY + HNS_WQE_SGES * HNS_SGE_SIZE == HNS_WQE_SIZE, "SGEs end an RC WQE");
+static_assert(HNS_WQE_BODY + HNS_RC_INLINE == HNS_WQE_SIZE, "or inline data does");
+static_assert(HNS_UD_DGID + 16 == HNS_WQE_SIZE, "the GID ends a UD WQE");
+
 enum hns_opcode {
 	HNS_OP_SEND,
 	HNS_OP_SEND_INV,
@@ -33,12 +39,17 @@ enum hns_opcode {
 	HNS_OP_READ,
 	HNS_OP_CMP_SWAP,
 	HNS_OP_FETCH_ADD,
-	HNS_OP_FAST_REG = 10,
+	HNS_OP_MASKED_CMP_SWAP,
+	HNS_OP_MASKED_FETCH_ADD,
+	HNS_OP_FAST_REG,
 	HNS_OP_LOCAL_INV,
 	HNS_OP_BIND,
 };
 
-#define HNS_FIELD(id, name, dword, hi, lo) static const struct field id = { name, dword, hi, lo }
+/* Every field lies within the largest descriptor. */
+#define HNS_FIELD(id, name, dword, hi, lo)                          \
+	static_assert(4 * (dword) + (hi) / 8 < HNS_WQE_SIZE, name); \
+	static const struct field id = { name, dword, hi, lo }
 
 /* Every doorbell of a context is one 64-bit store to the same word of its UAR page. */
 #define HNS_DOORBELL_OFFSET 0x230
@@ -107,11 +118,11 @@ HNS_FIELD(bind_type2, "type_2", 8, 0, 0);
 HNS_FIELD(bind_atomic, "remote_atomic", 8, 2, 2);
 HNS_FIELD(bind_read, "remote_read", 8, 3, 3);
 HNS_FIELD(bind_write, "remote_write", 8, 4, 4);
-/* Where libhns put the same four before release 39. */
-HNS_FIELD(old_bind_type2, "type_2", 0, 14, 14);
-HNS_FIELD(old_bind_atomic, "remote_atomic", 0, 20, 20);
-HNS_FIELD(old_bind_read, "remote_read", 0, 21, 21);
-HNS_FIELD(old_bind_write, "remote_write", 0, 22, 22);
+/* The same four, in the format that has them in the header. */
+HNS_FIELD(header_bind_type2, "type_2", 0, 14, 14);
+HNS_FIELD(header_bind_atomic, "remote_atomic", 0, 20, 20);
+HNS_FIELD(header_bind_read, "remote_read", 0, 21, 21);
+HNS_FIELD(header_bind_write, "remote_write", 0, 22, 22);
 
 HNS_FIELD(frmr_page_list, "page_list", 1, 63, 0);
 HNS_FIELD(frmr_pages, "pages", 8, 31, 0);
@@ -134,7 +145,7 @@ HNS_FIELD(sge_length, "length", 0, 31, 0);
 HNS_FIELD(sge_lkey, "lkey", 1, 31, 0);
 HNS_FIELD(sge_addr, "addr", 2, 63, 0);
 
-/* What ends a short receive list: this length on hip08, or this key from an early library. */
+/* What ends a short receive list: this length on hip08, or this key. */
 #define HNS_END_LENGTH 0x80000000
 #define HNS_END_LKEY 0x100
 
@@ -150,6 +161,33 @@ HNS_FIELD(cqe_length, "byte_cnt", 4, 31, 0);
 HNS_FIELD(cqe_packet_type, "port_type", 6, 17, 16);
 HNS_FIELD(cqe_src_qpn, "src_qpn", 7, 23, 0);
 HNS_FIELD(cqe_grh, "grh", 7, 30, 30);
+
+/* The cqe_opcode of a receive. A send's is that of its WQE. */
+enum hns_recv_opcode {
+	HNS_RECV_WRITE_IMM,
+	HNS_RECV_SEND,
+	HNS_RECV_SEND_IMM,
+	HNS_RECV_SEND_INV,
+};
+
+enum hns_cqe_status {
+	HNS_CQE_SUCCESS = 0x00,
+	HNS_CQE_LOCAL_LENGTH = 0x01,
+	HNS_CQE_LOCAL_QP_OP = 0x02,
+	HNS_CQE_LOCAL_PROTECTION = 0x04,
+	HNS_CQE_FLUSHED = 0x05,
+	HNS_CQE_BIND = 0x06,
+	HNS_CQE_BAD_RESPONSE = 0x10,
+	HNS_CQE_LOCAL_ACCESS = 0x11,
+	HNS_CQE_REMOTE_INVALID_REQUEST = 0x12,
+	HNS_CQE_REMOTE_ACCESS = 0x13,
+	HNS_CQE_REMOTE_OP = 0x14,
+	HNS_CQE_RETRY_EXCEEDED = 0x15,
+	HNS_CQE_RNR_RETRY_EXCEEDED = 0x16,
+	HNS_CQE_REMOTE_ABORT = 0x22,
+	HNS_CQE_GENERAL = 0x23,
+	HNS_CQE_XRC_VIOLATION = 0x24,
+};
 
 enum hns_packet_type {
 	HNS_PACKET_IPV4 = 1,

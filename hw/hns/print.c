@@ -4,105 +4,106 @@
 /* SGEs shown on each side of the one in question. */
 #define SGE_CONTEXT 3U
 
-#define LAYOUT(id, title, ...)                          \
-	static const struct layout id = { title, false, \
-					  (const struct field *const[]){ __VA_ARGS__, NULL } }
+static const struct layout header = { "header", false,
+				      WQE_FIELDS(&wqe_opcode, &wqe_direct_sl, &wqe_owner,
+						 &wqe_signaled, &wqe_fence, &wqe_strong_order,
+						 &wqe_solicited, &wqe_inline, &wqe_direct) };
+static const struct layout message = { "message", false,
+				       WQE_FIELDS(&wqe_length, &wqe_imm, &wqe_sge_count,
+						  &wqe_ext_index, &wqe_reserved, &wqe_inline_ext) };
+static const struct layout remote = { "remote", false, WQE_FIELDS(&rc_xrc_srqn, &rc_rkey, &rc_va) };
+static const struct layout atomic = { "atomic", false,
+				      WQE_FIELDS(&atomic_swap_add, &atomic_compare) };
+static const struct layout address = {
+	"address", false,
+	WQE_FIELDS(&ud_pd, &ud_udp_port, &ud_qkey, &ud_qpn, &ud_reserved_qpn, &ud_hop_limit,
+		   &ud_dscp, &ud_flow_label, &ud_sl, &ud_reserved_port, &ud_sgid_index)
+};
+static const struct layout invalidate = { "invalidate", false, WQE_FIELDS(&wqe_imm) };
+static const struct layout bind_range = { "bind", false,
+					  WQE_FIELDS(&wqe_imm, &key_length, &rc_rkey, &rc_va) };
+static const struct layout window = {
+	"window", false, WQE_FIELDS(&bind_type2, &bind_atomic, &bind_read, &bind_write)
+};
+static const struct layout header_window = { "window", false,
+					     WQE_FIELDS(&header_bind_type2, &header_bind_atomic,
+							&header_bind_read, &header_bind_write) };
+static const struct layout fast_reg = {
+	"fast reg", false,
+	WQE_FIELDS(&frmr_page_list, &key_length, &rc_rkey, &rc_va, &frmr_pages, &frmr_page_order,
+		   &frmr_bind, &frmr_atomic, &frmr_read, &frmr_write, &frmr_local_write)
+};
 
-LAYOUT(header, "header", &wqe_opcode, &wqe_direct_sl, &wqe_owner, &wqe_signaled, &wqe_fence,
-       &wqe_strong_order, &wqe_solicited, &wqe_inline, &wqe_direct);
-LAYOUT(message, "message", &wqe_length, &wqe_imm, &wqe_sge_count, &wqe_ext_index, &wqe_reserved,
-       &wqe_inline_ext);
-LAYOUT(remote, "remote", &rc_xrc_srqn, &rc_rkey, &rc_va);
-LAYOUT(atomic, "atomic", &atomic_swap_add, &atomic_compare);
-LAYOUT(address, "address", &ud_pd, &ud_udp_port, &ud_qkey, &ud_qpn, &ud_reserved_qpn, &ud_hop_limit,
-       &ud_dscp, &ud_flow_label, &ud_sl, &ud_reserved_port, &ud_sgid_index);
-LAYOUT(invalidate, "invalidate", &wqe_imm);
-LAYOUT(bind_range, "bind", &wqe_imm, &key_length, &rc_rkey, &rc_va);
-LAYOUT(window, "window", &bind_type2, &bind_atomic, &bind_read, &bind_write);
-LAYOUT(old_window, "window", &old_bind_type2, &old_bind_atomic, &old_bind_read, &old_bind_write);
-LAYOUT(fast_reg, "fast reg", &frmr_page_list, &key_length, &rc_rkey, &rc_va, &frmr_pages,
-       &frmr_page_order, &frmr_bind, &frmr_atomic, &frmr_read, &frmr_write, &frmr_local_write);
-
-static void print_sge(FILE *out, const uint8_t *entry, uint32_t number, const struct field *bad)
+static void print_sge(FILE *out, const struct wqe *wqe, const uint8_t *entry, uint32_t number)
 {
-	static const struct field *const fields[] = { &sge_length, &sge_lkey, &sge_addr, NULL };
 	char name[16];
+	struct layout layout = { name, false, WQE_FIELDS(&sge_length, &sge_lkey, &sge_addr) };
 
 	snprintf(name, sizeof(name), "SGE %u", number);
-	layout_print(out, &(struct layout){ .name = name, .fields = fields }, entry, bad);
+	wqe_print_segment(out, wqe, &layout, entry);
 }
 
-static uint32_t first_shown(uint32_t sge)
+static bool is_near(uint32_t sge, uint32_t middle)
 {
-	return sge - MIN(sge, SGE_CONTEXT);
+	return sge + SGE_CONTEXT >= middle && sge <= middle + SGE_CONTEXT;
 }
 
-static void print_sges(FILE *out, const struct wqe *wqe, const struct field *bad, int sge)
+static void print_sges(FILE *out, const struct hns_wqe *wqe)
 {
-	uint32_t count = wqe_get(wqe, wqe_sge_count), middle = MAX(sge, 0);
+	uint32_t count = hns_wqe_get(wqe, wqe_sge_count), middle = 0;
 
 	if (wqe->form == FORM_ATOMIC)
 		count = 1;
 	else if (wqe->form == FORM_INLINE || !wqe->ext)
-		count = MIN(count, wqe_own_sges(wqe));
-	for (uint32_t i = first_shown(middle); i < count && i <= middle + SGE_CONTEXT; i++)
-		print_sge(out, wqe_sge(wqe, i), i, (int)i == sge ? bad : NULL);
+		count = MIN(count, hns_wqe_own_sges(wqe));
+	for (uint32_t i = 0; i < count; i++)
+		if (hns_wqe_sge(wqe, i) == wqe->base.bad_segment)
+			middle = i;
+	for (uint32_t i = 0; i < count; i++)
+		if (is_near(i, middle))
+			print_sge(out, &wqe->base, hns_wqe_sge(wqe, i), i);
 }
 
-static void print_wqe(FILE *out, const struct wqe *wqe, const struct field *bad, int sge)
+static void print_part(FILE *out, const struct hns_wqe *wqe, const struct layout *layout)
 {
-	const struct field *own = sge < 0 ? bad : NULL;
+	wqe_print_segment(out, &wqe->base, layout, wqe->base.bytes);
+}
 
-	layout_print(out, &header, wqe->bytes, own);
+static void print_send(FILE *out, const struct wqe *base)
+{
+	const struct hns_wqe *wqe = container_of(base, const struct hns_wqe, base);
+
+	print_part(out, wqe, &header);
 	switch (wqe->form) {
 	case FORM_INVALIDATE:
-		layout_print(out, &invalidate, wqe->bytes, own);
+		print_part(out, wqe, &invalidate);
 		break;
 	case FORM_BIND:
-		layout_print(out, &bind_range, wqe->bytes, own);
-		layout_print(out, wqe_is_old_bind(wqe) ? &old_window : &window, wqe->bytes, own);
+		print_part(out, wqe, &bind_range);
+		print_part(out, wqe, hns_bind_is_in_header(wqe) ? &header_window : &window);
 		break;
 	case FORM_FAST_REG:
-		layout_print(out, &fast_reg, wqe->bytes, own);
+		print_part(out, wqe, &fast_reg);
 		break;
 	default:
-		layout_print(out, &message, wqe->bytes, own);
-		layout_print(out, wqe_is_ud(wqe) ? &address : &remote, wqe->bytes, own);
+		print_part(out, wqe, &message);
+		print_part(out, wqe, hns_wqe_is_ud(wqe) ? &address : &remote);
 		if (wqe->form != FORM_INLINE_EXT)
-			print_sges(out, wqe, bad, sge);
+			print_sges(out, wqe);
 		if (wqe->form == FORM_ATOMIC)
-			layout_print(out, &atomic, wqe->bytes, own);
+			print_part(out, wqe, &atomic);
 	}
 }
 
-static FILE *open_text(struct wqe_text *text)
+static void print_recv(FILE *out, const struct wqe *base)
 {
-	*text = (struct wqe_text){ 0 };
-	return fmemopen(text->text, sizeof(text->text) - 1, "w");
+	const struct hns_recv_wqe *wqe = container_of(base, const struct hns_recv_wqe, base);
+	uint32_t middle = (base->bad_segment - base->bytes) / HNS_SGE_SIZE;
+
+	for (uint32_t i = 0; i < wqe->count; i++)
+		if (is_near(i, middle))
+			print_sge(out, base, base->bytes + (size_t)i * HNS_SGE_SIZE, i);
 }
 
-struct wqe_text wqe_format(const struct wqe *wqe, const struct field *bad, int sge)
-{
-	struct wqe_text text;
-	FILE *out = open_text(&text);
-
-	if (out) {
-		print_wqe(out, wqe, bad, sge);
-		fclose(out);
-	}
-	return text;
-}
-
-struct wqe_text wqe_format_recv(const uint8_t *sges, uint32_t count, uint32_t bad)
-{
-	struct wqe_text text;
-	FILE *out = open_text(&text);
-
-	if (out) {
-		for (uint32_t i = first_shown(bad); i < count && i <= bad + SGE_CONTEXT; i++)
-			print_sge(out, sges + (size_t)i * HNS_SGE_SIZE, i,
-				  i == bad ? &sge_length : NULL);
-		fclose(out);
-	}
-	return text;
-}
+const struct wqe_printer hns_send_printer = { "malformed-send-wqe", print_send };
+const struct wqe_printer hns_recv_printer = { "malformed-recv-wqe", print_recv };

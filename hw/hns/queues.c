@@ -8,57 +8,41 @@
 #include "hw/core/uar.h"
 #include "hw/hns/rings.h"
 
-/* Indexes count modulo 2^16, so a larger ring could not tell full from empty. */
-#define MAX_RING 32768
-
-static struct hns_ring ring_of(const struct mtt *memory, const struct ring_config *config)
-{
-	return (struct hns_ring){
-		.memory = memory,
-		.record = config->record,
-		.offset = config->offset,
-		.depth = config->depth,
-		.shift = config->shift,
-	};
-}
-
 static int check_recv_ring(const struct ring_config *ring, struct refusal *why)
 {
-	if (ring->depth > MAX_RING || ring->shift < HNS_SGE_SHIFT ||
+	if (ring->depth > RING_MAX_DEPTH || ring->shift < HNS_SGE_SHIFT ||
 	    1U << ring->shift > HNS_RECV_SGES_MAX * HNS_SGE_SIZE)
 		return refuse(
 			why, "recv-wqe-size", EINVAL,
 			"a receive ring of %u WQEs of %u bytes; the most is %u, of 1 to %u SGEs",
-			ring->depth, 1U << ring->shift, MAX_RING, HNS_RECV_SGES_MAX);
+			ring->depth, 1U << ring->shift, RING_MAX_DEPTH, HNS_RECV_SGES_MAX);
 	return 0;
 }
 
-static int check_ext_ring(const struct hns_ext_ring *ext, const struct mtt *buffer,
-			  struct refusal *why)
+static struct ring_config ext_ring(const struct hns_qp_config *hns)
 {
-	struct ring_config ring = { .offset = ext->offset,
-				    .depth = ext->count,
-				    .shift = HNS_SGE_SHIFT };
-
-	if (!ext->count && !ext->padded_count)
-		return 0;
-	if (!is_pow2(ext->padded_count) || ext->padded_count < ext->count)
-		return refuse(why, "ring-depth", EINVAL,
-			      "an extended SGE ring of %u cannot grow to %u", ext->count,
-			      ext->padded_count);
-	return check_ring(&ring, buffer, "extended SGE ring", MAX_RING * HNS_RECV_SGES_MAX, why);
+	return (struct ring_config){ .offset = hns->ext.offset,
+				     .depth = hns->ext.count,
+				     .shift = HNS_SGE_SHIFT };
 }
 
 static int check_qp(const struct qp_config *config, const struct hns_qp_config *hns,
 		    struct refusal *why)
 {
-	if (config->sq.depth > MAX_RING || (config->sq.depth && config->sq.shift != HNS_WQE_SHIFT))
+	struct ring_config ext = ext_ring(hns);
+
+	if (config->sq.depth > RING_MAX_DEPTH ||
+	    (config->sq.depth && config->sq.shift != HNS_WQE_SHIFT))
 		return refuse(why, "ring-depth", EINVAL,
 			      "a send ring of %u WQEs of %u bytes; the most is %u, of %u",
-			      config->sq.depth, 1U << config->sq.shift, MAX_RING, HNS_WQE_SIZE);
+			      config->sq.depth, 1U << config->sq.shift, RING_MAX_DEPTH,
+			      HNS_WQE_SIZE);
 	if (config->rq.depth && check_recv_ring(&config->rq, why))
 		return -EINVAL;
-	return check_ext_ring(&hns->ext, &config->buffer, why);
+	if (!ext.depth)
+		return 0;
+	return check_ring(&ext, &config->buffer, "extended SGE ring",
+			  RING_MAX_DEPTH * HNS_RECV_SGES_MAX, why);
 }
 
 int hns_set_up_qp(struct qp *qp, const struct qp_config *config, const void *vendor,
@@ -66,6 +50,7 @@ int hns_set_up_qp(struct qp *qp, const struct qp_config *config, const void *ven
 {
 	const struct hns_qp_config *hns = vendor;
 	uint32_t history = qp->nic->config.strict ? config->sq.depth : 0;
+	struct ring_config ext = ext_ring(hns);
 	struct hns_qp *rings;
 	int err = check_qp(config, hns, why);
 
@@ -75,12 +60,12 @@ int hns_set_up_qp(struct qp *qp, const struct qp_config *config, const void *ven
 	if (!rings)
 		return -why->code;
 	*rings = (struct hns_qp){
-		.sq = ring_of(&qp->buffer, &config->sq),
-		.rq = ring_of(&qp->buffer, &config->rq),
-		.ext = hns->ext,
+		.sq = ring_of(&qp->buffer, &config->sq, false),
+		.rq = ring_of(&qp->buffer, &config->rq, false),
+		.ext = ring_of(&qp->buffer, &ext, false),
 		.list_end = hns->list_end,
 		.sig_all = hns->sig_all,
-		.old_bind = hns->old_bind,
+		.bind_in_header = hns->bind_in_header,
 		.slot_history = history ? (uint8_t *)(rings + 1) : NULL,
 	};
 	if (qp->srq)
@@ -102,7 +87,7 @@ int hns_set_up_srq(struct srq *srq, const struct srq_config *config, const void 
 	if (!err)
 		err = mtt_check(&hns->indexes, why);
 	if (!err)
-		err = check_ring(&indexes, &hns->indexes, "SRQ's index queue", MAX_RING, why);
+		err = check_ring(&indexes, &hns->indexes, "SRQ's index queue", RING_MAX_DEPTH, why);
 	if (err)
 		return err;
 	rings = srq->rings = object_alloc(srq->nic, sizeof(*rings) + list_size, why);
@@ -110,11 +95,9 @@ int hns_set_up_srq(struct srq *srq, const struct srq_config *config, const void 
 		return -why->code;
 	*rings = (struct hns_srq){
 		.index_memory = hns->indexes,
-		.indexes = ring_of(&rings->index_memory, &indexes),
+		.indexes = ring_of(&rings->index_memory, &indexes, false),
 		.index_mask = hns->wraps_index ? indexes.depth - 1 : UINT16_MAX,
-		.wqes = &srq->buffer,
-		.wqe_offset = config->ring.offset,
-		.wqe_shift = config->ring.shift,
+		.wqes = ring_of(&srq->buffer, &config->ring, false),
 		.list_end = hns->list_end,
 	};
 	rings->index_memory.pages = memcpy(rings + 1, hns->indexes.pages, list_size);
@@ -139,15 +122,13 @@ static void ring_send_queue(struct qp *qp, uint64_t doorbell)
 	qp_ring(qp, RUNG_BY_DOORBELL);
 }
 
-/* An SRQ that has a record goes by that. */
+/* An SRQ that has a record goes by that instead. */
 static void ring_srq(struct srq *srq, uint64_t doorbell)
 {
 	struct hns_srq *rings = srq->rings;
-	struct hns_ring *indexes = &rings->indexes;
+	uint32_t index = field_get_le(&doorbell, db_producer);
 
-	if (!indexes->record)
-		indexes->head +=
-			(field_get_le(&doorbell, db_producer) - indexes->head) & rings->index_mask;
+	rings->doorbell_index += (index - rings->doorbell_index) & rings->index_mask;
 }
 
 /* Every queue here has a record, which the chip reads in place of an RQ's doorbell. */

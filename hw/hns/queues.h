@@ -4,17 +4,13 @@
 #include "hw/hns/format.h"
 #include "hw/queues.h"
 
-/*
- * The extended SGE ring, which holds what does not fit a send WQE. Releases 30 to 34 came with
- * and without a least size, so `count` may start at the smaller one: it becomes `padded_count` if
- * the library turns out not to wrap there.
- */
+/* The extended SGE ring, which holds what does not fit a send WQE. */
 struct hns_ext_ring {
 	uint32_t offset;
-	uint32_t count, padded_count;
+	uint32_t count;
 };
 
-/* How a library's receive lists end. */
+/* How a queue's receive lists end. */
 enum hns_list_end {
 	HNS_END_ZEROS,
 	HNS_END_SPARE, /* always, with HNS_END_LENGTH */
@@ -25,7 +21,7 @@ struct hns_qp_config {
 	struct hns_ext_ring ext;
 	enum hns_list_end list_end; /* of its SRQ's receives too */
 	bool sig_all;
-	bool old_bind;
+	bool bind_in_header; /* a window's type and rights are in the first word of the WQE */
 };
 
 /* The ring of an SRQ's srq_config holds its WQEs, but the record counts entries of `indexes`. */

@@ -1,28 +1,15 @@
 /* What the hns engine keeps for each queue. */
 #pragma once
 
-#include "hw/engine/engine.h"
+#include "hw/engine/ring.h"
 #include "hw/hns/queues.h"
-#include "hw/mem/dma.h"
-
-/* A ring that the library fills. Its indexes count modulo 2^16, as its record does. */
-struct hns_ring {
-	const struct mtt *memory;
-	uint64_t record; /* 0 for an SRQ whose doorbells alone move `head` */
-	uint32_t offset;
-	uint32_t depth;	       /* a power of two; 0 if the queue does not exist */
-	uint8_t shift;	       /* of an entry's size */
-	uint16_t head;	       /* as last read */
-	bool head_by_doorbell; /* so the record may not have caught up with it yet */
-	uint16_t next;	       /* to fetch */
-};
 
 struct hns_qp {
-	struct hns_ring sq, rq;
-	struct hns_ext_ring ext;
+	struct wqe_ring sq, rq;
+	struct wqe_ring ext; /* only its place and depth count: each WQE names its entries */
 	enum hns_list_end list_end;
 	bool sig_all;
-	bool old_bind;
+	bool bind_in_header;
 	uint64_t doorbell; /* the SQ's latest */
 	bool has_doorbell; /* none has been missed since */
 
@@ -35,14 +22,13 @@ struct hns_qp {
 #define HNS_SRQ_READ_AHEAD 16
 
 struct hns_srq {
-	struct hns_ring indexes; /* of slots in `wqes` */
+	struct wqe_ring wqes;
+	struct wqe_ring indexes; /* of slots in `wqes` */
 	struct mtt index_memory;
-	uint16_t index_mask; /* of the index in a doorbell */
-	const struct mtt *wqes;
-	uint32_t wqe_offset;
-	uint8_t wqe_shift;
+	uint16_t index_mask;	 /* of the index in a doorbell */
+	uint16_t doorbell_index; /* what doorbells have announced, for an SRQ with no record */
 	enum hns_list_end list_end;
-	/* Entries of `indexes`, from its `next` on, that have been read ahead. */
+	/* Entries of `indexes`, from its `fetched` on, that have been read ahead. */
 	uint8_t ahead_first, ahead_count;
 	uint32_t ahead[HNS_SRQ_READ_AHEAD];
 };
@@ -55,33 +41,15 @@ struct hns_cq {
 
 extern const struct engine hns_engine;
 
-/* Reads the record now: 0 or -EFAULT. */
-int hns_record_read(struct nic *nic, uint64_t record, uint32_t *value);
+/* The `guess` for ring_peek(), when at most `max` entries are wanted. */
+uint32_t hns_entries_to_guess(const struct wqe_ring *ring, uint32_t max);
 
-/*
- * Copies up to `max` posted entries from ring->next on, and returns how many; the caller advances
- * `next`. It reads the record first if `refresh` is set. A refusal calls the ring `name`.
- */
-int hns_ring_peek(struct nic *nic, struct hns_ring *ring, const char *name, bool refresh,
-		  uint8_t *buf, unsigned int max, struct refusal *why);
-
-static inline uint16_t hns_ring_known(const struct hns_ring *ring)
-{
-	return ring->head - ring->next;
-}
-
-/* Old releases ring with an index modulo twice the depth, which is all that the chip uses. */
-static inline uint32_t hns_doorbell_lead(const struct hns_ring *sq, uint64_t doorbell,
+/* The chip uses a doorbell's index only modulo twice the depth. */
+static inline uint32_t hns_doorbell_lead(const struct wqe_ring *sq, uint64_t doorbell,
 					 uint32_t index)
 {
 	return (field_get_le(&doorbell, db_producer) - index) & (2 * sq->depth - 1);
 }
-
-/* Queues a read of `length` bytes from `start` in a ring of `size` bytes at `offset`. */
-int hns_read_wrapped(struct nic *nic, const struct mtt *memory, uint32_t offset, uint32_t size,
-		     uint32_t start, uint8_t *buf, uint32_t length);
-/* Returns -EFAULT. */
-int hns_unreadable(const char *name, struct refusal *why);
 
 /* For a QP that nobody is posting to: --strict compares its last doorbell with its record. */
 void hns_retire_doorbell(struct qp *qp);

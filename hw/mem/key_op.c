@@ -23,7 +23,14 @@ struct change {
 
 struct key_op *key_op_new(struct send_wr *wr, uint32_t key)
 {
-	wr->key_op = xzalloc(sizeof(*wr->key_op));
+	struct refusal why;
+
+	wr->key_op = calloc(1, sizeof(*wr->key_op));
+	if (!wr->key_op) {
+		refuse_memory(&why, "a key operation");
+		send_wr_refuse(wr, IBV_WC_LOC_QP_OP_ERR, &why);
+		return NULL;
+	}
 	wr->key_op->key = key;
 	return wr->key_op;
 }
@@ -37,7 +44,8 @@ void key_op_free(struct key_op *op)
 
 static struct mkey with_fields(struct mkey mkey, const struct key_op *op)
 {
-	/* libmlx5's local invalidate sets the tag to 0, and a driver rolls on from the last one. */
+	/* A provider's local invalidate sets the tag to 0, and a driver rolls on from the last one.
+	 */
 	bool keeps_tag = key_op_invalidates(op) && mkey.flags & MKEY_INVALIDATABLE;
 
 	if (op->fields & KEY_SET_VALID)

@@ -47,7 +47,7 @@ struct key_op {
 				  const uint8_t *bytes, struct refusal *why);
 };
 
-/* Gives the request an operation that changes nothing yet. */
+/* Gives the request an operation that changes nothing yet. Without memory: NULL, and it fails. */
 struct key_op *key_op_new(struct send_wr *wr, uint32_t key);
 void key_op_free(struct key_op *op);
 /* One that fails changes nothing. Returns 1 if it was so much work that the QP's turn should end.

@@ -8,6 +8,10 @@
 #define CQE_OPCODE_SHIFT 4
 #define CQE_SOLICITED (1 << 1)
 #define CQE_OWNER_SCAN 64
+/* Of sop_drop_qpn. */
+#define CQE_WQE_OPCODE_SHIFT 24
+/* An arming carries the count of events modulo this. */
+#define ARM_SEQUENCES 4
 
 /* Of flags_rqpn: the receive buffer starts with a GRH. */
 #define CQE_GRH (1U << 28)
@@ -29,6 +33,10 @@ struct cqe128 {
 		struct mlx5_err_cqe error;
 	};
 };
+
+static_assert(sizeof(struct cqe128) == 128, "a long CQE");
+static_assert(offsetof(struct cqe128, good.op_own) == 127, "the owner bit lands last");
+static_assert(offsetof(struct cqe128, error.op_own) == 127, "the owner bit lands last");
 
 static const struct {
 	uint8_t syndrome, vendor;
@@ -151,28 +159,28 @@ int mlx5_write_cqe(struct cq *cq, const struct completion *completion)
 	else
 		encode_error(completion, &entry.error);
 	entry.good.srqn_uidx = htobe32(uidx);
-	entry.good.sop_drop_qpn = htobe32((uint32_t)wqe_opcode << 24 | qp->qpn);
+	entry.good.sop_drop_qpn = htobe32((uint32_t)wqe_opcode << CQE_WQE_OPCODE_SHIFT | qp->qpn);
 	entry.good.wqe_counter = htobe16(completion->index);
 	return put_entry(cq, &entry);
 }
 
 static int read_consumer(struct cq *cq, uint32_t *consumer, struct refusal *why)
 {
-	__be32 word = 0;
-	int error = ring_sync(cq->nic, record_read(cq->nic, cq->record, &word), why);
+	__be32 word;
+	int err = ring_read_record(cq->nic, cq->record, &word, why);
 
 	*consumer = be32toh(word) & MLX5_CI_MASK;
-	return error;
+	return err;
 }
 
 int mlx5_cq_unread(struct cq *cq, struct refusal *why)
 {
 	struct mlx5_cq_rings *rings = cq->rings;
 	uint32_t consumer, unread;
-	int error = read_consumer(cq, &consumer, why);
+	int err = read_consumer(cq, &consumer, why);
 
-	if (error)
-		return error;
+	if (err)
+		return err;
 	if (consumer != rings->resize_ci)
 		rings->resize_cqes = 0;
 	unread = (cq->producer - consumer - rings->resize_cqes) & MLX5_CI_MASK;
@@ -188,10 +196,10 @@ int mlx5_end_cq_ring(struct cq *cq, struct refusal *why)
 {
 	struct mlx5_cq_rings *rings = cq->rings;
 	struct cqe128 entry = { .good.op_own = MLX5_CQE_RESIZE_CQ << CQE_OPCODE_SHIFT };
-	int error = read_consumer(cq, &rings->resize_ci, why);
+	int err = read_consumer(cq, &rings->resize_ci, why);
 
-	if (error)
-		return error;
+	if (err)
+		return err;
 	if (put_entry(cq, &entry))
 		return refuse(why, "cqe-unwritable", EFAULT, "its ring cannot be written");
 	nic_sync(cq->nic);
@@ -207,7 +215,7 @@ int mlx5_end_cq_ring(struct cq *cq, struct refusal *why)
 static void check_arm(struct cq *cq, __be32 word)
 {
 	uint32_t known = field_mask(arm_sn) | field_mask(arm_solicited) | field_mask(arm_ci);
-	uint32_t behind = (cq->events - field_get_be(&word, arm_sn)) % 4;
+	uint32_t behind = (cq->events - field_get_be(&word, arm_sn)) % ARM_SEQUENCES;
 
 	if (be32toh(word) & ~known)
 		nic_explain(cq->nic, cq->owner, NOTE_FINDING, "arm-reserved-bits",
@@ -216,7 +224,8 @@ static void check_arm(struct cq *cq, __be32 word)
 	else if (behind > 1)
 		nic_explain(cq->nic, cq->owner, NOTE_FINDING, "arm-sequence",
 			    "CQ %#x: armed with sequence number %u after %u events; expected %u",
-			    cq->cqn, field_get_be(&word, arm_sn), cq->events, cq->events % 4);
+			    cq->cqn, field_get_be(&word, arm_sn), cq->events,
+			    cq->events % ARM_SEQUENCES);
 }
 
 /* An arming that carries the sequence number of an event that has come is spent. */
@@ -226,18 +235,16 @@ void mlx5_arm_cq(struct cq *cq, __be32 word)
 
 	if (unlikely(cq->nic->config.strict))
 		check_arm(cq, word);
-	if (field_get_be(&word, arm_sn) == cq->events % 4)
+	if (field_get_be(&word, arm_sn) == cq->events % ARM_SEQUENCES)
 		cq_arm(cq, field_get_be(&word, arm_solicited), unread);
 }
 
 void mlx5_arm_cq_by_record(struct cq *cq)
 {
 	uint64_t record = MLX5_RECORD_WORD(cq->record, MLX5_CQ_ARM_DB);
-	struct refusal ignored;
 	__be32 word;
 
-	if (!ring_sync(cq->nic, record_read(cq->nic, record, &word), &ignored) &&
-	    word != MLX5_NEVER_ARMED)
+	if (!ring_read_record(cq->nic, record, &word, NULL) && word != MLX5_NEVER_ARMED)
 		mlx5_arm_cq(cq, word);
 }
 

@@ -5,17 +5,6 @@
 #include "hw/core/uar.h"
 #include "hw/mlx5/decode.h"
 
-static struct mlx5_ring ring_of(const struct mtt *buffer, const struct ring_config *config)
-{
-	return (struct mlx5_ring){
-		.buf = buffer,
-		.record = config->record,
-		.offset = config->offset,
-		.count = config->depth,
-		.shift = config->shift,
-	};
-}
-
 /* `header` says that each WQE starts with a segment that is no SGE. */
 static int check_recv_ring(const struct ring_config *ring, bool header, uint32_t max_wqe,
 			   struct refusal *why)
@@ -66,8 +55,8 @@ int mlx5_set_up_qp(struct qp *qp, const struct qp_config *config, const void *ve
 	if (!rings)
 		return -why->code;
 	*rings = (struct mlx5_qp_rings){
-		.sq = ring_of(&qp->buffer, &config->sq),
-		.rq = ring_of(&qp->buffer, &config->rq),
+		.sq = ring_of(&qp->buffer, &config->sq, true),
+		.rq = ring_of(&qp->buffer, &config->rq, true),
 		.uidx = mlx5->uidx,
 		.signatures = mlx5->signatures,
 		.max_send_sge = mlx5->max_send_sge,
@@ -94,14 +83,15 @@ int mlx5_set_up_srq(struct srq *srq, const struct srq_config *config, const void
 	rings = srq->rings = object_alloc(srq->nic, sizeof(*rings), why);
 	if (!rings)
 		return -why->code;
-	rings->wqes = ring_of(&srq->buffer, &config->ring);
+	rings->wqes = ring_of(&srq->buffer, &config->ring, true);
 	rings->uidx = mlx5->uidx;
 	return 0;
 }
 
 int mlx5_set_up_cq(struct cq *cq, struct refusal *why)
 {
-	if (cq->cqe_size != 64 && cq->cqe_size != 128)
+	if (cq->cqe_size != sizeof(struct mlx5_cqe64) &&
+	    cq->cqe_size != 2 * sizeof(struct mlx5_cqe64))
 		return refuse(why, "cqe-size", EINVAL, "CQEs of %u bytes; %s has 64 and 128",
 			      cq->cqe_size, cq->nic->model->title);
 	cq->rings = object_alloc(cq->nic, sizeof(struct mlx5_cq_rings), why);
@@ -115,7 +105,7 @@ int mlx5_set_up_cq(struct cq *cq, struct refusal *why)
 static void ring_send_queue(const struct uar *uar, uint64_t ctrl)
 {
 	struct qp *qp = uar_find_qp(uar, field_get_be(&ctrl, ctrl_qpn));
-	struct doorbells *doorbells;
+	struct mlx5_doorbells *doorbells;
 
 	if (!qp)
 		return;

@@ -1,43 +1,31 @@
 /* What the mlx5 engine keeps for each queue. */
 #pragma once
 
-#include "hw/engine/engine.h"
-#include "hw/mem/dma.h"
+#include "hw/engine/ring.h"
 #include "hw/mlx5/queues.h"
 
 #define MLX5_CI_MASK 0xffffffU
 
-struct mlx5_ring {
-	const struct mtt *buf;
-	uint64_t record;
-	uint32_t offset;
-	uint32_t count; /* of entries: a power of two, or 0 */
-	uint8_t shift;
-
-	uint16_t fetched; /* entries taken so far */
-	uint16_t posted;  /* as of the last look at the record */
-};
-
 /* The latest doorbells of a QP: each is the first two words of a control segment. */
-struct doorbells {
+struct mlx5_doorbells {
 	uint64_t values[MLX5_DOORBELL_SLOTS];
 	unsigned int count;
 };
 
 struct mlx5_qp_rings {
-	struct mlx5_ring sq, rq;
+	struct wqe_ring sq, rq;
 	uint32_t uidx;
 	uint32_t send_to_cqe; /* a response of up to this many bytes is delivered inside the CQE */
 	bool signatures;
 
 	/* For --strict. */
 	uint32_t max_send_sge, max_inline_data;
-	struct doorbells doorbells; /* since the record was last read */
-	uint16_t retired;	    /* send blocks that a CQE has given back */
+	struct mlx5_doorbells doorbells; /* since the record was last read */
+	uint16_t retired;		 /* send blocks that a CQE has given back */
 };
 
 struct mlx5_srq_rings {
-	struct mlx5_ring wqes;
+	struct wqe_ring wqes;
 	uint32_t uidx;
 	uint16_t next; /* the head of the list that the WQEs form */
 };

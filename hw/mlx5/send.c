@@ -39,15 +39,15 @@ static const struct wqe_kind kinds[256] = {
 	[MLX5_OPCODE_MMO] = { .name = "memory-to-memory offload" },
 };
 
-const uint8_t *wqe_need(struct wqe *wqe, struct send_wr *wr, enum segment kind, uint32_t size)
+const uint8_t *mlx5_wqe_need(struct mlx5_wqe *wqe, enum mlx5_segment kind, uint32_t size)
 {
-	const uint8_t *segment = wqe_take(wqe, kind, size);
+	const uint8_t *segment = mlx5_wqe_take(wqe, kind, size);
 
 	if (!segment)
-		WQE_MALFORMED(wqe, wr, wqe->bytes, &ctrl_ds,
+		wqe_malformed(&wqe->base, IBV_WC_LOC_QP_OP_ERR, wqe->base.bytes, &ctrl_ds,
 			      "ds %u is too small for this %s, which needs at least %u",
 			      wqe->size / MLX5_DS,
-			      kinds[field_get_be(wqe->bytes, ctrl_opcode)].name,
+			      kinds[field_get_be(wqe->base.bytes, ctrl_opcode)].name,
 			      (wqe->taken + size) / MLX5_DS);
 	return segment;
 }
@@ -66,9 +66,9 @@ static void decode_flags(const uint8_t *ctrl, struct send_wr *wr)
 	wr->imm = field_get_be(ctrl, ctrl_imm);
 }
 
-static bool decode_av(struct wqe *wqe, struct send_wr *wr)
+static bool decode_av(struct mlx5_wqe *wqe, struct send_wr *wr)
 {
-	const uint8_t *av = wqe_need(wqe, wr, SEG_AV, sizeof(struct mlx5_wqe_av));
+	const uint8_t *av = mlx5_wqe_need(wqe, SEG_AV, sizeof(struct mlx5_wqe_av));
 	struct route *route = &wr->ud.route;
 	struct refusal why;
 	struct gid dgid;
@@ -76,17 +76,17 @@ static bool decode_av(struct wqe *wqe, struct send_wr *wr)
 	if (!av)
 		return false;
 	if (!field_get_be(av, av_extended)) {
-		WQE_MALFORMED(
-			wqe, wr, av, &av_extended,
+		wqe_malformed(
+			&wqe->base, IBV_WC_LOC_QP_OP_ERR, av, &av_extended,
 			"the address vector is the short form, which has no GID; RoCE needs one");
 		return false;
 	}
 	memcpy(dgid.raw, av + offsetof(struct mlx5_wqe_av, rgid), sizeof(dgid.raw));
-	if (nic_route(wqe->queue.nic, field_get_be(av, av_sgid_index), &dgid, route, &why)) {
+	if (nic_route(wqe->base.queue->nic, field_get_be(av, av_sgid_index), &dgid, route, &why)) {
 		refusal_prefix(&why, "the address vector has no route: ");
 		send_wr_refuse(wr, IBV_WC_LOC_QP_OP_ERR, &why);
 	}
-	if (wqe->queue.nic->port->kind == LINK_GUEST)
+	if (wqe->base.queue->nic->port->kind == LINK_GUEST)
 		memcpy(route->dmac, av + offsetof(struct mlx5_wqe_av, rmac), ETH_ALEN);
 	route->traffic_class = field_get_be(av, av_tclass);
 	route->hop_limit = field_get_be(av, av_hop_limit);
@@ -96,7 +96,7 @@ static bool decode_av(struct wqe *wqe, struct send_wr *wr)
 	return true;
 }
 
-static bool decode_headers(struct qp *qp, struct wqe *wqe, const struct wqe_kind *kind,
+static bool decode_headers(struct qp *qp, struct mlx5_wqe *wqe, const struct wqe_kind *kind,
 			   struct send_wr *wr)
 {
 	const uint8_t *segment;
@@ -104,20 +104,20 @@ static bool decode_headers(struct qp *qp, struct wqe *wqe, const struct wqe_kind
 	if (qp->transport->datagram)
 		return decode_av(wqe, wr);
 	if (qp->type == QP_XRC_INITIATOR) {
-		segment = wqe_need(wqe, wr, SEG_XRC, MLX5_DS);
+		segment = mlx5_wqe_need(wqe, SEG_XRC, MLX5_DS);
 		if (!segment)
 			return false;
 		wr->xrc_srqn = field_get_be(segment, xrc_srqn);
 	}
 	if (kind->parts & HAS_RADDR) {
-		segment = wqe_need(wqe, wr, SEG_RADDR, MLX5_DS);
+		segment = mlx5_wqe_need(wqe, SEG_RADDR, MLX5_DS);
 		if (!segment)
 			return false;
 		wr->remote_addr = field_get_be64(segment, raddr_addr);
 		wr->rkey = field_get_be(segment, raddr_rkey);
 	}
 	if (kind->parts & HAS_ATOMIC) {
-		segment = wqe_need(wqe, wr, SEG_ATOMIC, MLX5_DS);
+		segment = mlx5_wqe_need(wqe, SEG_ATOMIC, MLX5_DS);
 		if (!segment)
 			return false;
 		wr->swap_add = field_get_be64(segment, atomic_swap_add);
@@ -127,22 +127,22 @@ static bool decode_headers(struct qp *qp, struct wqe *wqe, const struct wqe_kind
 	return true;
 }
 
-static void decode_inline(struct wqe *wqe, struct send_wr *wr)
+static void decode_inline(struct mlx5_wqe *wqe, struct send_wr *wr)
 {
 	const size_t header = sizeof(struct mlx5_wqe_inl_data_seg);
-	uint32_t length = field_get_be(wqe->bytes + wqe->taken, data_count);
+	uint32_t length = field_get_be(wqe->base.bytes + wqe->taken, data_count);
 	uint32_t left = wqe->size - wqe->taken;
 	const uint8_t *segment =
-		wqe_take(wqe, SEG_INLINE, MIN(align_up(header + length, MLX5_DS), left));
+		mlx5_wqe_take(wqe, SEG_INLINE, MIN(align_up(header + length, MLX5_DS), left));
 
 	if (header + length > left) {
-		WQE_MALFORMED(
-			wqe, wr, segment, &data_count,
+		wqe_malformed(
+			&wqe->base, IBV_WC_LOC_QP_OP_ERR, segment, &data_count,
 			"an inline segment of %u bytes runs past the WQE, where ds %u leaves %zu; an SGE of over 2 GiB looks like this too",
 			length, wqe->size / MLX5_DS, left - header);
 	} else if (wr->num_sge) {
-		send_wr_fail(wr, IBV_WC_LOC_QP_OP_ERR, "inline-after-pointer",
-			     "inline data after a data pointer is not modelled");
+		wqe_not_modelled(&wqe->base, "inline-after-pointer",
+				 "inline data after a data pointer is not modelled");
 	} else {
 		memcpy(wr->data + wr->length, segment + header, length);
 		wr->length += length;
@@ -151,22 +151,23 @@ static void decode_inline(struct wqe *wqe, struct send_wr *wr)
 }
 
 /* Returns the bytes that its pointers cover. */
-static uint64_t decode_data(struct wqe *wqe, struct send_wr *wr)
+static uint64_t decode_data(struct mlx5_wqe *wqe, struct send_wr *wr)
 {
 	uint64_t length = 0;
 
 	while (wqe->taken < wqe->size) {
-		if (field_get_be(wqe->bytes + wqe->taken, data_inline)) {
+		if (field_get_be(wqe->base.bytes + wqe->taken, data_inline)) {
 			decode_inline(wqe, wr);
 		} else {
-			wr->sge[wr->num_sge] = mlx5_decode_sge(wqe_take(wqe, SEG_DATA, MLX5_DS));
+			wr->sge[wr->num_sge] =
+				mlx5_decode_sge(mlx5_wqe_take(wqe, SEG_DATA, MLX5_DS));
 			length += wr->sge[wr->num_sge++].length;
 		}
 	}
 	return length;
 }
 
-static void check_read(const struct model *model, const struct wqe *wqe, struct send_wr *wr)
+static void check_read(const struct model *model, const struct mlx5_wqe *wqe, struct send_wr *wr)
 {
 	uint32_t allowed = model->max_read_wqe;
 
@@ -181,7 +182,7 @@ static void check_read(const struct model *model, const struct wqe *wqe, struct 
 			     model->title, model->max_sge_rd);
 }
 
-static void decode_message(struct qp *qp, struct wqe *wqe, const struct wqe_kind *kind,
+static void decode_message(struct qp *qp, struct mlx5_wqe *wqe, const struct wqe_kind *kind,
 			   struct send_wr *wr)
 {
 	const struct mlx5_qp_rings *rings = qp->rings;
@@ -204,39 +205,39 @@ static void decode_message(struct qp *qp, struct wqe *wqe, const struct wqe_kind
 		wr->flags |= WR_TO_CQE;
 }
 
-static bool check_size(struct wqe *wqe, struct send_wr *wr)
+static bool check_size(struct mlx5_wqe *wqe, struct send_wr *wr)
 {
-	const struct model *model = wqe->queue.nic->model;
-	uint32_t ds = field_get_be(wqe->bytes, ctrl_ds);
+	const struct model *model = wqe->base.queue->nic->model;
+	uint32_t ds = field_get_be(wqe->base.bytes, ctrl_ds);
 
 	if (!ds)
-		WQE_MALFORMED(wqe, wr, wqe->bytes, &ctrl_ds,
+		wqe_malformed(&wqe->base, IBV_WC_LOC_QP_OP_ERR, wqe->base.bytes, &ctrl_ds,
 			      "ds is 0: the doorbell record covers a block that holds no WQE");
 	else if (ds * MLX5_DS > model->max_send_wqe)
-		WQE_MALFORMED(wqe, wr, wqe->bytes, &ctrl_ds,
+		wqe_malformed(&wqe->base, IBV_WC_LOC_QP_OP_ERR, wqe->base.bytes, &ctrl_ds,
 			      "ds %u makes a %u-byte WQE; %s allows %u (max_send_wqe)", ds,
 			      ds * MLX5_DS, model->title, model->max_send_wqe);
 	else if (ds * MLX5_DS > wqe->size)
-		WQE_MALFORMED(wqe, wr, wqe->bytes, &ctrl_ds,
+		wqe_malformed(&wqe->base, IBV_WC_LOC_QP_OP_ERR, wqe->base.bytes, &ctrl_ds,
 			      "ds %u takes %u blocks, but the doorbell record covers only %u", ds,
-			      wqe_blocks(ds * MLX5_DS), wqe_blocks(wqe->size));
+			      mlx5_wqe_blocks(ds * MLX5_DS), mlx5_wqe_blocks(wqe->size));
 	return !wr->status;
 }
 
-static void decode_body(struct qp *qp, struct wqe *wqe, struct send_wr *wr)
+static void decode_body(struct qp *qp, struct mlx5_wqe *wqe, struct send_wr *wr)
 {
-	uint32_t opcode = field_get_be(wqe->bytes, ctrl_opcode);
+	uint32_t opcode = field_get_be(wqe->base.bytes, ctrl_opcode);
 	const struct wqe_kind *kind = &kinds[opcode];
 
 	if (!kind->name) {
-		WQE_MALFORMED(wqe, wr, wqe->bytes, &ctrl_opcode, "there is no WQE opcode %#x",
-			      opcode);
+		wqe_malformed(&wqe->base, IBV_WC_LOC_QP_OP_ERR, wqe->base.bytes, &ctrl_opcode,
+			      "there is no WQE opcode %#x", opcode);
 		return;
 	}
 	wr->opcode = kind->opcode;
 	if (!kind->modelled)
-		send_wr_fail(wr, IBV_WC_LOC_QP_OP_ERR, "wqe-opcode-not-modelled",
-			     "%s (WQE opcode %#x) is not modelled", kind->name, opcode);
+		wqe_not_modelled(&wqe->base, "wqe-opcode-not-modelled",
+				 "%s (WQE opcode %#x) is not modelled", kind->name, opcode);
 	else if (!transport_can_send(qp->transport, kind->opcode))
 		send_wr_fail(wr, IBV_WC_LOC_QP_OP_ERR, "opcode-wrong-transport",
 			     "%s is not an operation of a %s QP", kind->name,
@@ -247,9 +248,9 @@ static void decode_body(struct qp *qp, struct wqe *wqe, struct send_wr *wr)
 		decode_message(qp, wqe, kind, wr);
 }
 
-static void trace_wqe(struct qp *qp, const struct wqe *wqe, const struct send_wr *wr)
+static void trace_wqe(struct qp *qp, const struct mlx5_wqe *wqe, const struct send_wr *wr)
 {
-	const struct wqe_kind *kind = &kinds[field_get_be(wqe->bytes, ctrl_opcode)];
+	const struct wqe_kind *kind = &kinds[field_get_be(wqe->base.bytes, ctrl_opcode)];
 	uint64_t length = wr->length;
 	char detail[96] = "";
 
@@ -278,19 +279,23 @@ struct send_wr *mlx5_decode_send(struct qp *qp, uint16_t index, const uint8_t *b
 	uint32_t size = MIN(MAX(field_get_be(bytes, ctrl_ds), 1) * MLX5_DS, room);
 	uint32_t body = size - MLX5_DS;
 	struct send_wr *wr = send_wr_new(body / MLX5_DS, MAX(body, rings->send_to_cqe));
-	struct wqe wqe;
+	struct queue_name queue = queue_of_sends(qp);
+	struct mlx5_wqe wqe;
 
+	if (!wr)
+		return NULL;
 	wr->num_sge = 0;
 	wr->index = index;
 	wr->native_opcode =
-		wqe_blocks(room) << NATIVE_BLOCKS_SHIFT | field_get_be(bytes, ctrl_opcode);
-	wqe_init(&wqe, qp_queue(qp, "send"), index, bytes, size);
-	decode_flags(wqe_take(&wqe, SEG_CTRL, MLX5_DS), wr);
+		mlx5_wqe_blocks(room) << NATIVE_BLOCKS_SHIFT | field_get_be(bytes, ctrl_opcode);
+	mlx5_wqe_init(&wqe, &queue, index, bytes, size);
+	wqe.base.wr = wr;
+	decode_flags(mlx5_wqe_take(&wqe, SEG_CTRL, MLX5_DS), wr);
 	if (check_size(&wqe, wr))
 		decode_body(qp, &wqe, wr);
 	if (unlikely(qp->nic->config.strict)) {
 		mlx5_check_send(qp, &wqe, wr);
-		wqe_report(&wqe);
+		wqe_report(&wqe.base);
 	}
 	if (unlikely(qp->nic->tracing))
 		trace_wqe(qp, &wqe, wr);

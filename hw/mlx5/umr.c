@@ -11,7 +11,7 @@
 /* A UMR WQE taken apart. */
 struct umr {
 	struct qp *qp;
-	struct wqe *wqe;
+	struct mlx5_wqe *wqe;
 	struct send_wr *wr;
 	struct key_op *op;
 	const uint8_t *ctrl, *mkc;
@@ -79,7 +79,7 @@ static void decode_context(struct key_op *op, uint64_t mask, const uint8_t *mkc)
 	op->pd = field_get_be(mkc, mkc_pd);
 	op->iova = field_get_be64(mkc, mkc_start);
 	op->length = field_get_be64(mkc, mkc_length);
-	/* libmlx5 leaves this bit stale in a bind, whose length is never 0. */
+	/* The provider leaves this bit stale in a bind, whose length is never 0. */
 	if (!op->length && field_get_be(mkc, mkc_length64))
 		op->length = KEY_LENGTH_ALL;
 	op->page_shift = field_get_be(mkc, mkc_page_shift);
@@ -183,9 +183,9 @@ static struct key_list *parse_entries(const struct key_op *op, enum mkey_mode mo
 }
 
 /* Names the entries that are in the WQE, so that a finding shows them. */
-static void take_entries(struct umr *umr, enum segment kind, uint32_t count)
+static void take_entries(struct umr *umr, enum mlx5_segment kind, uint32_t count)
 {
-	while (count-- && wqe_take(umr->wqe, kind, MLX5_DS))
+	while (count-- && mlx5_wqe_take(umr->wqe, kind, MLX5_DS))
 		continue;
 }
 
@@ -205,21 +205,21 @@ static void check_window(struct umr *umr)
 	const struct key_extent *region = list->extents;
 
 	if (region->length != op->length)
-		wqe_flag(umr->wqe, umr->entries, &klm_count,
-			 "the window is %llu bytes long, but its KLM entry covers %u",
-			 (unsigned long long)op->length, region->length);
+		wqe_finding(&umr->wqe->base, umr->entries, &klm_count,
+			    "the window is %llu bytes long, but its KLM entry covers %u",
+			    (unsigned long long)op->length, region->length);
 	if (op->fields & KEY_SET_IOVA && op->iova && op->iova != region->addr)
-		wqe_flag(umr->wqe, umr->entries, &klm_addr,
-			 "the window starts at %#llx, but its KLM entry at %#llx",
-			 (unsigned long long)op->iova, (unsigned long long)region->addr);
+		wqe_finding(&umr->wqe->base, umr->entries, &klm_addr,
+			    "the window starts at %#llx, but its KLM entry at %#llx",
+			    (unsigned long long)op->iova, (unsigned long long)region->addr);
 	for (size_t i = 1; i < list->count; i++)
 		if (list->extents[i].length || list->extents[i].key)
-			wqe_flag(umr->wqe, umr->entries + i * MLX5_DS, &klm_count,
-				 "the padding after a window's KLM entry is not zero");
+			wqe_finding(&umr->wqe->base, umr->entries + i * MLX5_DS, &klm_count,
+				    "the padding after a window's KLM entry is not zero");
 	if (op->fields & KEY_SET_QPN && op->qpn != umr->qp->qpn)
-		wqe_flag(umr->wqe, umr->mkc, &mkc_qpn,
-			 "a type 2 window is bound to QP %#x, not to this one",
-			 field_get_be(umr->mkc, mkc_qpn));
+		wqe_finding(&umr->wqe->base, umr->mkc, &mkc_qpn,
+			    "a type 2 window is bound to QP %#x, not to this one",
+			    field_get_be(umr->mkc, mkc_qpn));
 }
 
 static void check_indirect(struct umr *umr)
@@ -231,13 +231,13 @@ static void check_indirect(struct umr *umr)
 	bool may_exceed = umr->qp->privileged;
 
 	if (is_repeat_block(op, umr->entries) && period != field_get_be(umr->entries, repeat_bytes))
-		wqe_flag(umr->wqe, umr->entries, &repeat_bytes,
-			 "the repeat block says %u bytes, but its entries cover %llu",
-			 field_get_be(umr->entries, repeat_bytes), (unsigned long long)period);
+		wqe_finding(&umr->wqe->base, umr->entries, &repeat_bytes,
+			    "the repeat block says %u bytes, but its entries cover %llu",
+			    field_get_be(umr->entries, repeat_bytes), (unsigned long long)period);
 	if (is_whole && (covered < op->length || (covered > op->length && !may_exceed)))
-		wqe_flag(umr->wqe, umr->mkc, &mkc_length,
-			 "the key is %llu bytes long, but its entries cover %llu",
-			 (unsigned long long)op->length, (unsigned long long)covered);
+		wqe_finding(&umr->wqe->base, umr->mkc, &mkc_length,
+			    "the key is %llu bytes long, but its entries cover %llu",
+			    (unsigned long long)op->length, (unsigned long long)covered);
 }
 
 static void take_klms(struct umr *umr)
@@ -252,22 +252,23 @@ static void take_klms(struct umr *umr)
 	take_entries(umr, SEG_STRIDE,
 		     MIN(field_get_be(umr->entries, repeat_entries), umr->octowords - 1));
 	if (check_repeat_block(umr->entries, umr->op->source.length, &why))
-		WQE_MALFORMED(umr->wqe, umr->wr, umr->entries, &repeat_entries, "%s", why.text);
+		wqe_malformed(&umr->wqe->base, IBV_WC_LOC_QP_OP_ERR, umr->entries, &repeat_entries,
+			      "%s", why.text);
 }
 
 static void decode_inline_entries(struct umr *umr)
 {
-	struct wqe *wqe = umr->wqe;
+	struct mlx5_wqe *wqe = umr->wqe;
 	struct key_op *op = umr->op;
 	const struct mkey *mkey = mkey_entry(umr->qp->nic, op->key, NULL);
 	/* A key that does not exist fails the request when its turn comes. */
 	enum mkey_mode mode = mkey ? mkey->mode : MKEY_KLM;
 	struct refusal why;
 
-	umr->entries = wqe->bytes + wqe->taken;
+	umr->entries = wqe->base.bytes + wqe->taken;
 	op->source.length = umr->octowords * MLX5_DS;
 	if (op->source.length > wqe->size - wqe->taken)
-		WQE_MALFORMED(wqe, umr->wr, umr->ctrl, &umr_octowords,
+		wqe_malformed(&wqe->base, IBV_WC_LOC_QP_OP_ERR, umr->ctrl, &umr_octowords,
 			      "klm_octowords is %u, but ds %u leaves room for %u", umr->octowords,
 			      wqe->size / MLX5_DS, (wqe->size - wqe->taken) / MLX5_DS);
 	else if (mode == MKEY_KLM)
@@ -293,31 +294,33 @@ static void decode_entry_pointer(struct umr *umr)
 	const uint8_t *pointer;
 
 	if (!umr->qp->privileged) {
-		send_wr_fail(umr->wr, IBV_WC_LOC_QP_OP_ERR, "umr-not-modelled",
-			     "a UMR whose entries are not inline is not modelled");
+		wqe_not_modelled(&umr->wqe->base, "umr-not-modelled",
+				 "a UMR whose entries are not inline is not modelled");
 		return;
 	}
-	pointer = wqe_need(umr->wqe, umr->wr, SEG_DATA, MLX5_DS);
+	pointer = mlx5_wqe_need(umr->wqe, SEG_DATA, MLX5_DS);
 	if (!pointer)
 		return;
 	umr->op->source = mlx5_decode_sge(pointer);
 	umr->op->parse = parse_entries;
 }
 
-void mlx5_decode_umr(struct qp *qp, struct wqe *wqe, struct send_wr *wr)
+void mlx5_decode_umr(struct qp *qp, struct mlx5_wqe *wqe, struct send_wr *wr)
 {
 	struct umr umr = { .qp = qp, .wqe = wqe, .wr = wr };
 	uint64_t offset;
 	uint32_t flags;
 
-	umr.ctrl = wqe_need(wqe, wr, SEG_UMR, UMR_MKC_AT - UMR_CTRL_AT);
-	umr.mkc = umr.ctrl ? wqe_need(wqe, wr, SEG_MKC, UMR_ENTRIES_AT - UMR_MKC_AT) : NULL;
+	umr.ctrl = mlx5_wqe_need(wqe, SEG_UMR, UMR_MKC_AT - UMR_CTRL_AT);
+	umr.mkc = umr.ctrl ? mlx5_wqe_need(wqe, SEG_MKC, UMR_ENTRIES_AT - UMR_MKC_AT) : NULL;
 	if (!umr.mkc)
 		return;
 	flags = field_get_be(umr.ctrl, umr_flags);
 	offset = field_get_be(umr.ctrl, umr_offset);
 	umr.octowords = field_get_be(umr.ctrl, umr_octowords);
 	umr.op = key_op_new(wr, wr->imm);
+	if (!umr.op)
+		return;
 	umr.op->conditions = decode_conditions(flags);
 	decode_context(umr.op, field_get_be64(umr.ctrl, umr_mask), umr.mkc);
 
@@ -326,8 +329,8 @@ void mlx5_decode_umr(struct qp *qp, struct wqe *wqe, struct send_wr *wr)
 		offset |= (uint64_t)field_get_be(umr.ctrl, umr_offset_high) << 16;
 		umr.op->source_offset = offset * MLX5_DS;
 	} else if (offset) {
-		send_wr_fail(wr, IBV_WC_LOC_QP_OP_ERR, "umr-not-modelled",
-			     "a UMR with a signature block is not modelled");
+		wqe_not_modelled(&wqe->base, "umr-not-modelled",
+				 "a UMR with a signature block is not modelled");
 		return;
 	}
 	if (!(flags & MLX5_WQE_UMR_CTRL_FLAG_INLINE))

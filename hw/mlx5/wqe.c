@@ -1,53 +1,57 @@
 /* Walking a WQE segment by segment, and showing it field by field. */
-#include <stdlib.h>
-
 #include "hw/mlx5/decode.h"
 
-#define LAYOUT(name, ...)                                 \
-	{                                                 \
-		name, true, (const struct field *const[]) \
-		{                                         \
-			__VA_ARGS__, NULL                 \
-		}                                         \
-	}
-
 static const struct layout layouts[] = {
-	[SEG_CTRL] = LAYOUT("ctrl", &ctrl_opmod, &ctrl_index, &ctrl_opcode, &ctrl_qpn, &ctrl_ds,
-			    &ctrl_signature, &ctrl_reserved, &ctrl_flags, &ctrl_imm),
-	[SEG_XRC] = LAYOUT("xrc", &xrc_srqn),
-	[SEG_AV] =
-		LAYOUT("av", &av_qkey, &av_extended, &av_dqp, &av_udp_sport, &av_tclass,
-		       &av_hop_limit, &av_sgid_index, &av_flow_label, &av_rgid_high, &av_rgid_low),
-	[SEG_RADDR] = LAYOUT("raddr", &raddr_addr, &raddr_rkey, &raddr_reserved),
-	[SEG_ATOMIC] = LAYOUT("atomic", &atomic_swap_add, &atomic_compare),
-	[SEG_DATA] = LAYOUT("data", &data_count, &data_lkey, &data_addr),
-	[SEG_INLINE] = LAYOUT("inline", &data_count),
-	[SEG_UMR] = LAYOUT("umr", &umr_flags, &umr_octowords, &umr_offset, &umr_mask),
-	[SEG_MKC] = LAYOUT("mkey", &mkc_free, &mkc_access, &mkc_qpn, &mkc_tag, &mkc_pd, &mkc_start,
-			   &mkc_length, &mkc_page_shift),
-	[SEG_KLM] = LAYOUT("klm", &klm_count, &klm_key, &klm_addr),
-	[SEG_REPEAT] = LAYOUT("repeat", &repeat_bytes, &repeat_op, &repeat_count, &repeat_entries),
-	[SEG_STRIDE] = LAYOUT("entry", &stride_step, &stride_count, &klm_key, &klm_addr),
-	[SEG_SIGNATURE] = LAYOUT("sig", &recv_signature),
-	[SEG_NEXT] = LAYOUT("next", &srq_next),
+	[SEG_CTRL] = { "ctrl", true,
+		       WQE_FIELDS(&ctrl_opmod, &ctrl_index, &ctrl_opcode, &ctrl_qpn, &ctrl_ds,
+				  &ctrl_signature, &ctrl_reserved, &ctrl_flags, &ctrl_imm) },
+	[SEG_XRC] = { "xrc", true, WQE_FIELDS(&xrc_srqn) },
+	[SEG_AV] = { "av", true,
+		     WQE_FIELDS(&av_qkey, &av_extended, &av_dqp, &av_udp_sport, &av_tclass,
+				&av_hop_limit, &av_sgid_index, &av_flow_label, &av_rgid_high,
+				&av_rgid_low) },
+	[SEG_RADDR] = { "raddr", true, WQE_FIELDS(&raddr_addr, &raddr_rkey, &raddr_reserved) },
+	[SEG_ATOMIC] = { "atomic", true, WQE_FIELDS(&atomic_swap_add, &atomic_compare) },
+	[SEG_DATA] = { "data", true, WQE_FIELDS(&data_count, &data_lkey, &data_addr) },
+	[SEG_INLINE] = { "inline", true, WQE_FIELDS(&data_count) },
+	[SEG_UMR] = { "umr", true, WQE_FIELDS(&umr_flags, &umr_octowords, &umr_offset, &umr_mask) },
+	[SEG_MKC] = { "mkey", true,
+		      WQE_FIELDS(&mkc_free, &mkc_access, &mkc_qpn, &mkc_tag, &mkc_pd, &mkc_start,
+				 &mkc_length, &mkc_page_shift) },
+	[SEG_KLM] = { "klm", true, WQE_FIELDS(&klm_count, &klm_key, &klm_addr) },
+	[SEG_REPEAT] = { "repeat", true,
+			 WQE_FIELDS(&repeat_bytes, &repeat_op, &repeat_count, &repeat_entries) },
+	[SEG_STRIDE] = { "entry", true,
+			 WQE_FIELDS(&stride_step, &stride_count, &klm_key, &klm_addr) },
+	[SEG_SIGNATURE] = { "sig", true, WQE_FIELDS(&recv_signature) },
+	[SEG_NEXT] = { "next", true, WQE_FIELDS(&srq_next) },
 };
 
-void wqe_init(struct wqe *wqe, struct queue_name queue, uint16_t index, const uint8_t *bytes,
-	      uint32_t size)
+static void print_wqe(FILE *out, const struct wqe *base)
 {
-	/* Field by field: this runs for every WQE, and the arrays need no clearing. */
-	wqe->queue = queue;
-	wqe->index = index;
-	wqe->bytes = bytes;
+	const struct mlx5_wqe *wqe = container_of(base, const struct mlx5_wqe, base);
+
+	for (uint32_t i = 0; i < wqe->segments; i++)
+		wqe_print_segment(out, base, &layouts[wqe->found[i].kind],
+				  mlx5_wqe_segment(wqe, i));
+}
+
+void mlx5_wqe_init(struct mlx5_wqe *wqe, const struct queue_name *queue, uint16_t index,
+		   const uint8_t *bytes, uint32_t size)
+{
+	static const struct wqe_printer printer = { "malformed-wqe", print_wqe };
+
+	/* This runs for every WQE, and `found` needs no clearing. */
+	wqe->base =
+		(struct wqe){ .queue = queue, .printer = &printer, .bytes = bytes, .index = index };
 	wqe->size = size;
 	wqe->taken = 0;
 	wqe->segments = 0;
-	wqe->bad = NULL;
 }
 
-const uint8_t *wqe_take(struct wqe *wqe, enum segment kind, uint32_t size)
+const uint8_t *mlx5_wqe_take(struct mlx5_wqe *wqe, enum mlx5_segment kind, uint32_t size)
 {
-	const uint8_t *segment = wqe->bytes + wqe->taken;
+	const uint8_t *segment = wqe->base.bytes + wqe->taken;
 
 	if (size > wqe->size - wqe->taken)
 		return NULL;
@@ -55,45 +59,6 @@ const uint8_t *wqe_take(struct wqe *wqe, enum segment kind, uint32_t size)
 	wqe->found[wqe->segments++].unit = wqe->taken / MLX5_DS;
 	wqe->taken += size;
 	return segment;
-}
-
-void wqe_flag(struct wqe *wqe, const uint8_t *segment, const struct field *bad, const char *format,
-	      ...)
-{
-	va_list args;
-
-	if (!wqe->queue.nic->config.strict || wqe->bad)
-		return;
-	wqe->bad = bad;
-	wqe->bad_segment = segment;
-	va_start(args, format);
-	vsnprintf(wqe->finding.text, sizeof(wqe->finding.text), format, args);
-	va_end(args);
-}
-
-void wqe_report(const struct wqe *wqe)
-{
-	struct host *host = wqe->queue.nic->host;
-	char *text;
-	size_t length;
-	FILE *out;
-
-	if (!wqe->bad)
-		return;
-	out = open_memstream(&text, &length);
-	if (!out)
-		abort();
-	fprintf(out, "%s %s %#x: %s WQE %u: %s", wqe->queue.nic->config.name, wqe->queue.object,
-		wqe->queue.number, wqe->queue.side, wqe->index, wqe->finding.text);
-	for (uint32_t i = 0; i < wqe->segments; i++) {
-		const uint8_t *segment = wqe_segment(wqe, i);
-
-		layout_print(out, &layouts[wqe->found[i].kind], segment,
-			     segment == wqe->bad_segment ? wqe->bad : NULL);
-	}
-	fclose(out);
-	host->ops->explain(host, wqe->queue.owner, NOTE_FINDING, "malformed-wqe", text);
-	free(text);
 }
 
 struct sge mlx5_decode_sge(const uint8_t *segment)

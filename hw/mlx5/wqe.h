@@ -1,8 +1,22 @@
 /* The fields of mlx5 WQEs, placed by the structs of mlx5dv.h. All are big-endian. */
 #pragma once
 
+#include <assert.h>
+
 #include "hw/mlx5/queues.h"
 #include "util/field.h"
+
+static_assert(sizeof(struct mlx5_wqe_ctrl_seg) == MLX5_DS, "the control segment");
+static_assert(sizeof(struct mlx5_wqe_raddr_seg) == MLX5_DS, "the remote address segment");
+static_assert(sizeof(struct mlx5_wqe_atomic_seg) == MLX5_DS, "the atomic segment");
+static_assert(sizeof(struct mlx5_wqe_data_seg) == MLX5_DS, "a data pointer");
+static_assert(sizeof(struct mlx5_wqe_srq_next_seg) == MLX5_DS, "an SRQ's link");
+static_assert(sizeof(struct mlx5_wqe_umr_klm_seg) == MLX5_DS, "a KLM entry");
+static_assert(sizeof(struct mlx5_wqe_umr_repeat_block_seg) == MLX5_DS, "a repeat block");
+static_assert(sizeof(struct mlx5_wqe_umr_repeat_ent_seg) == MLX5_DS, "a repeat block's entry");
+static_assert(sizeof(struct mlx5_wqe_av) == 48, "the address vector");
+static_assert(sizeof(struct mlx5_wqe_umr_ctrl_seg) == 48, "the UMR control segment");
+static_assert(sizeof(struct mlx5_wqe_mkey_context_seg) == 64, "the key context");
 
 #define MEMBER_BITS(type, member) (8 * sizeof(((struct type *)0)->member))
 #define MEMBER_TOP(type, member) (31 - 8 * (offsetof(struct type, member) % 4))
@@ -104,7 +118,7 @@ static const struct field srq_next = WHOLE("next_wqe_index", mlx5_wqe_srq_next_s
 static const struct field recv_signature = WHOLE("signature", mlx5_wqe_srq_next_seg, signature);
 
 enum {
-	/* Linux calls this one CHECK_FREE, and libmlx5's CHECK_FREE it calls CHECK_NOT_FREE. */
+	/* Linux calls this one CHECK_FREE, and mlx5dv.h's CHECK_FREE it calls CHECK_NOT_FREE. */
 	UMR_FLAG_CHECK_VALID = 1 << 6,
 	UMR_MASK_PAGE_SIZE = 1 << 1,
 	UMR_MASK_PD = 1 << 7,

@@ -97,8 +97,7 @@ static int size_sq(struct command *cmd, struct uqp *qp, struct ring_config *sq,
 	if (share) {
 		uint32_t count = roundup_pow2((uint64_t)sq->depth * share);
 
-		ext->padded_count = MAX(count, cmd->model->min_ext_sge);
-		ext->count = hns_context(cmd->uctx)->early ? count : ext->padded_count;
+		ext->count = MAX(count, cmd->model->min_ext_sge);
 	}
 	return 0;
 }
@@ -163,7 +162,7 @@ static int set_up_rings(struct command *cmd, struct uqp *qp, struct qp_config *c
 	ctx->before_39 = cmd->driver.out_length <= sizeof(uint64_t);
 	hns->list_end = hns_list_end(cmd);
 	hns->sig_all = qp->sq_sig_all;
-	hns->old_bind = ctx->before_39;
+	hns->bind_in_header = ctx->before_39;
 	ret = size_sq(cmd, qp, &config->sq, &hns->ext);
 	if (!ret)
 		ret = size_rq(cmd, qp, &config->rq, &hns->ext);

@@ -50,8 +50,7 @@ static int create_queues(struct board *board, enum qp_type type)
 				.buffer = mtt_from(board, 0),
 				.sq = ring(AT(sq_record), AT(sq), HNS_WQE_SHIFT),
 				.rq = ring(AT(rq_record), AT(rq), recv_shift) };
-	struct hns_qp_config hns_qp = { .ext = { AT(ext), BOARD_EXT_SGES, BOARD_EXT_SGES },
-					.list_end = list_end };
+	struct hns_qp_config hns_qp = { .ext = { AT(ext), BOARD_EXT_SGES }, .list_end = list_end };
 	uint32_t srqn, qpn;
 
 	if (nic_create_cq(nic, &cq, &qp.send_cq, &board->why))

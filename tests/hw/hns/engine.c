@@ -237,7 +237,7 @@ START_TEST(a_binds_rights_are_read_where_the_release_put_them)
 	const struct key_op *op;
 
 	start("hip08", QP_RC, true);
-	board->qp_rings->old_bind = bind_cases[_i].old_library;
+	board->qp_rings->bind_in_header = bind_cases[_i].old_library;
 	put((uint32_t[16]){ OWNER | 12 | bind_cases[_i].header, 0, 0x401, 100, 0, 0x300, 0x5000, 1,
 			    bind_cases[_i].word8 });
 	op = fetch()->key_op;
@@ -252,16 +252,14 @@ START_TEST(a_binds_rights_are_read_where_the_release_put_them)
 END_TEST
 
 /* Ring entry n has the address n. */
-START_TEST(an_early_librarys_sge_ring_wraps_where_it_wrote)
+START_TEST(the_sge_ring_wraps_at_the_size_that_it_was_given)
 {
-	bool wraps = _i;
+	uint32_t depth = _i ? 128 : BOARD_EXT_SGES;
 
 	start("hip08", QP_RC, false);
-	board->qp_rings->ext.count = 128;
-	if (wraps)
-		memset(board->memory.ext[128], 0, sizeof(board->memory.ext) / 2);
+	board->qp_rings->ext.depth = depth;
 	put((uint32_t[16]){ WRITE, 32, 0, SGES(4), 127, [8] = 8, [12] = 8 });
-	ck_assert_uint_eq(fetch()->sge[3].addr, wraps ? 0 : 128);
+	ck_assert_uint_eq(fetch()->sge[3].addr, 128 % depth);
 }
 END_TEST
 
@@ -445,7 +443,7 @@ Suite *test_suite(void)
 	ADD_ROWS(suite, a_fence_that_guards_a_buffer_needs_strong_order, fence_cases);
 	ADD_TEST(suite, a_bind_with_the_sge_index_in_its_length_is_found);
 	ADD_ROWS(suite, a_binds_rights_are_read_where_the_release_put_them, bind_cases);
-	test_add(suite, an_early_librarys_sge_ring_wraps_where_it_wrote, 2);
+	test_add(suite, the_sge_ring_wraps_at_the_size_that_it_was_given, 2);
 	ADD_TEST(suite, a_batch_takes_one_transfer_and_one_more_for_its_sges);
 	ADD_TEST(suite, work_posted_behind_known_work_is_not_missed);
 	ADD_TEST(suite, a_record_past_the_ring_fails_the_queue);

@@ -8,7 +8,7 @@ enum {
 	UD = 1 << 1,
 	STRICT = 1 << 2,
 	PRIVILEGED = 1 << 3,
-	EARLY = 1 << 4,
+	OTHER_FORMATS = 1 << 4,
 	TRACING = 1 << 5,
 	NO_EXT_RING = 1 << 6,
 };
@@ -29,21 +29,21 @@ static struct board *set_up(const struct input *input)
 					settings & UD ? QP_UD : QP_RC, settings & STRICT);
 	struct hns_qp *rings = board->qp_rings;
 	struct hns_srq *srq_rings = board->srq->rings;
-	struct hns_ring *all[] = { &rings->sq, &rings->rq, &srq_rings->indexes };
+	struct wqe_ring *all[] = { &rings->sq, &rings->rq, &srq_rings->indexes };
 	uint16_t start = input->start * 257;
 	uint64_t doorbell;
 
 	board->qp->privileged = settings & PRIVILEGED;
 	nic_set_tracing(board->nic, settings & TRACING);
-	if (settings & EARLY) {
-		rings->ext.count = BOARD_DEPTH;
+	if (settings & OTHER_FORMATS) {
+		rings->ext.depth = BOARD_DEPTH;
 		rings->list_end = HNS_END_KEY;
-		rings->old_bind = true;
+		rings->bind_in_header = true;
 	}
 	if (settings & NO_EXT_RING)
-		rings->ext = (struct hns_ext_ring){ 0 };
+		rings->ext = (struct wqe_ring){ 0 };
 	for (size_t i = 0; i < ARRAY_SIZE(all); i++)
-		all[i]->head = all[i]->next = start;
+		all[i]->posted = all[i]->fetched = start;
 	board->cq->producer = start;
 
 	memcpy(&doorbell, input->doorbell, sizeof(doorbell));
