@@ -27,7 +27,7 @@ enum mkey_mode {
 	MKEY_MTT,	/* by a list of pages */
 	MKEY_KLM,	/* by a list of extents of other keys */
 	MKEY_ON_DEMAND, /* by front_end_ops.page_fault */
-	MKEY_PHYSICAL,	/* not at all, so a process must never be given one */
+	MKEY_PHYSICAL,	/* not at all, so only a privileged driver may have one */
 };
 
 enum mkey_flag {

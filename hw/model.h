@@ -22,7 +22,8 @@ enum model_feature {
 	FEATURE_WINDOWS = 1 << 8,
 	FEATURE_FAST_REG = 1 << 9,
 	FEATURE_SG_GAPS = 1 << 10,
-	FEATURE_ROCE_V1 = 1 << 11, /* the GID table lists each address twice */
+	FEATURE_ROCE_V1 = 1 << 11,    /* the GID table lists each address twice */
+	FEATURE_EXT_INLINE = 1 << 12, /* inline data may go in the extended SGE ring */
 };
 
 /* Where chips answer the same mistake differently. */
@@ -33,10 +34,12 @@ enum model_quirk {
 	QUIRK_SURVIVES_SHORT_UD = 1 << 1,
 	/* The driver refuses a path MTU above the port's active MTU. */
 	QUIRK_CHECKS_PATH_MTU = 1 << 2,
-	/* Each receive WQE has one more SGE than the application asked for. */
+	/* Each receive WQE has one more SGE than was asked for. */
 	QUIRK_SPARE_RECV_SGE = 1 << 3,
 	/* The driver reports every failure to pin memory as ENOMEM. */
 	QUIRK_PIN_FAILS_ENOMEM = 1 << 4,
+	/* The chip cannot count the longest ACK timeouts, and the driver ignores them. */
+	QUIRK_SHORT_ACK_TIMEOUT = 1 << 5,
 };
 
 struct model {
@@ -78,8 +81,9 @@ struct model {
 	uint32_t fast_reg_align;  /* of the offset into a scatterlist; 0: any */
 };
 
-extern const struct model models[];
-extern const size_t model_count;
+size_t model_count(void);
+/* NULL from model_count() on. */
+const struct model *model_at(size_t index);
 
 /* By name, or by vendor for that vendor's default. NULL if there is none. */
 const struct model *model_find(const char *name);

@@ -80,7 +80,9 @@ static const struct model *closest_row(const struct section *section)
 	uint64_t part = section_id(section, "vendor_part_id");
 	const struct model *best = NULL;
 
-	for (const struct model *row = models; row < models + model_count; row++) {
+	for (size_t i = 0; i < model_count(); i++) {
+		const struct model *row = model_at(i);
+
 		if (row->vendor_id != vendor && row->pci_vendor != vendor)
 			continue;
 		if (!best || row->vendor_part_id <= part)

@@ -97,8 +97,10 @@ static int refuse_model(const char *name, struct refusal *why)
 		refuse(why, "unknown-model", 0, "unknown model '%.80s'; the models are", name);
 	else
 		refuse(why, "no-model", 0, "a model or like=FILE must be given; the models are");
-	for (const struct model *row = models; row < models + model_count; row++) {
-		refusal_append(why, "%s %s", row == models ? "" : ",", row->name);
+	for (size_t i = 0; i < model_count(); i++) {
+		const struct model *row = model_at(i);
+
+		refusal_append(why, "%s %s", i ? "," : "", row->name);
 		if (row->vendor_default)
 			refusal_append(why, " (= %s)", row->vendor);
 	}

@@ -3,6 +3,7 @@ libnic_a_SOURCES += \
 	hw/hns/decode.c \
 	hw/hns/engine.c \
 	hw/hns/format.h \
+	hw/hns/models.c \
 	hw/hns/print.c \
 	hw/hns/queues.c hw/hns/queues.h \
 	hw/hns/recv.c \

@@ -84,6 +84,18 @@ static bool ext_is_there(struct hns_wqe *wqe)
 	return false;
 }
 
+static void refuse_short_sges(struct hns_wqe *wqe, uint32_t length, uint64_t sum)
+{
+	const struct hns_qp *rings = wqe->qp->rings;
+	/* A provider that sets the owner bit in the wrong word changes a length by its value. */
+	bool off_by_owner_bit = length - sum == field_mask(wqe_owner);
+	const char *advice = off_by_owner_bit ? rings->owner_bit_advice : NULL;
+
+	wqe_malformed(&wqe->base, IBV_WC_LOC_LEN_ERR, wqe->base.bytes, &wqe_length,
+		      "msg_len is %u, and its %u SGEs hold only %" PRIu64 "%s%s", length,
+		      wqe->base.wr->num_sge, sum, advice ? "; " : "", advice ? advice : "");
+}
+
 /* The message has msg_len bytes, whatever its SGEs add up to. */
 static void fit_sges(struct hns_wqe *wqe)
 {
@@ -96,17 +108,7 @@ static void fit_sges(struct hns_wqe *wqe)
 	if (sum == length)
 		return;
 	if (sum < length) {
-		/* The owner bit has this value in its word, and a provider may have missed the
-		 * word. */
-		bool off_by_owner_bit = length - sum == field_mask(wqe_owner);
-
-		wqe_malformed(
-			&wqe->base, IBV_WC_LOC_LEN_ERR, wqe->base.bytes, &wqe_length,
-			"msg_len is %u, and its %u SGEs hold only %" PRIu64 "%s", length,
-			wr->num_sge, sum,
-			off_by_owner_bit ?
-				"; the provider may have written the owner bit into the first SGE's length" :
-				"");
+		refuse_short_sges(wqe, length, sum);
 		return;
 	}
 	wqe_finding(&wqe->base, wqe->base.bytes, &wqe_length,

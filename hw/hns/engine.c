@@ -15,11 +15,33 @@ uint32_t hns_entries_to_guess(const struct wqe_ring *ring, uint32_t max)
 	return MIN(max, MAX(1, MIN(end - start, GUESS_BYTES) >> ring->shift));
 }
 
+static uint16_t read_sq_record(struct qp *qp)
+{
+	const struct hns_qp *rings = qp->rings;
+	uint32_t word;
+
+	if (!rings->sq.record || ring_read_record(qp->nic, rings->sq.record, &word, NULL))
+		return 0;
+	return le32toh(word);
+}
+
+bool hns_sq_record_is_stale(struct qp *qp)
+{
+	struct hns_qp *rings = qp->rings;
+
+	if (!rings->stale_index)
+		return false;
+	if (rings->sq.posted == rings->stale_index || read_sq_record(qp) != rings->stale_index)
+		rings->stale_index = 0;
+	return rings->stale_index;
+}
+
 static void reset_qp(struct qp *qp)
 {
 	struct hns_qp *rings = qp->rings;
 
 	hns_retire_doorbell(qp);
+	rings->stale_index = read_sq_record(qp);
 	ring_reset(&rings->sq);
 	ring_reset(&rings->rq);
 	rings->next_ext = 0;
@@ -31,6 +53,8 @@ static void queue_fill(struct qp *qp, struct queue_fill *send, struct queue_fill
 	const struct hns_qp *rings = qp->rings;
 
 	*send = ring_fill(qp->nic, &rings->sq);
+	if (hns_sq_record_is_stale(qp))
+		send->posted = ring_waiting(&rings->sq);
 	*recv = ring_fill(qp->nic, &rings->rq);
 }
 

@@ -66,6 +66,7 @@ int hns_set_up_qp(struct qp *qp, const struct qp_config *config, const void *ven
 		.list_end = hns->list_end,
 		.sig_all = hns->sig_all,
 		.bind_in_header = hns->bind_in_header,
+		.owner_bit_advice = hns->owner_bit_advice,
 		.slot_history = history ? (uint8_t *)(rings + 1) : NULL,
 	};
 	if (qp->srq)

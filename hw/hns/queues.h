@@ -22,6 +22,9 @@ struct hns_qp_config {
 	enum hns_list_end list_end; /* of its SRQ's receives too */
 	bool sig_all;
 	bool bind_in_header; /* a window's type and rights are in the first word of the WQE */
+	/* A string that lasts, or NULL: it ends the line about SGEs that are short by the owner
+	 * bit. */
+	const char *owner_bit_advice;
 };
 
 /* The ring of an SRQ's srq_config holds its WQEs, but the record counts entries of `indexes`. */

@@ -10,8 +10,11 @@ struct hns_qp {
 	enum hns_list_end list_end;
 	bool sig_all;
 	bool bind_in_header;
+	const char *owner_bit_advice;
 	uint64_t doorbell; /* the SQ's latest */
 	bool has_doorbell; /* none has been missed since */
+	/* What the SQ's record held at the last reset, for as long as it still does; or 0. */
+	uint16_t stale_index;
 
 	/* For --strict. */
 	uint8_t *slot_history; /* a byte for each SQ slot, or NULL */
@@ -50,6 +53,9 @@ static inline uint32_t hns_doorbell_lead(const struct wqe_ring *sq, uint64_t doo
 {
 	return (field_get_le(&doorbell, db_producer) - index) & (2 * sq->depth - 1);
 }
+
+/* Whether the SQ's record still counts the WQEs from before a reset, which nobody clears. */
+bool hns_sq_record_is_stale(struct qp *qp);
 
 /* For a QP that nobody is posting to: --strict compares its last doorbell with its record. */
 void hns_retire_doorbell(struct qp *qp);

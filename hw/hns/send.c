@@ -1,5 +1,6 @@
 /* Fetches send WQEs in batches, with the extended SGEs of a whole batch in one more transfer. */
 #include "hw/core/trace.h"
+#include "hw/core/uar.h"
 #include "hw/hns/wqe.h"
 #include "util/shortage.h"
 
@@ -75,6 +76,15 @@ static bool take_doorbell_index(struct hns_qp *rings)
 	return true;
 }
 
+/*
+ * Whether the record may stand in for a doorbell that was assumed. A stock provider has rung for
+ * certain, and a flush goes by the record whatever it holds. For others the doorbell is a guess.
+ */
+static bool record_stands_in(struct qp *qp)
+{
+	return qp->uar->stock || qp->state == IBV_QPS_ERR || !hns_sq_record_is_stale(qp);
+}
+
 int hns_fetch_send(struct qp *qp, unsigned int max, struct refusal *why)
 {
 	uint8_t bytes[BATCH_WQES * HNS_WQE_SIZE], ext[BATCH_EXT_ENTRIES * HNS_SGE_SIZE];
@@ -85,7 +95,7 @@ int hns_fetch_send(struct qp *qp, unsigned int max, struct refusal *why)
 	struct queue_name queue = queue_of_sends(qp);
 	uint32_t wanted = MIN(max, BATCH_WQES);
 	bool strict = qp->nic->config.strict;
-	bool by_record = rung == RUNG_ASSUMED;
+	bool by_record = rung == RUNG_ASSUMED && record_stands_in(qp);
 	int count;
 
 	if (rung == RUNG_ASSUMED)

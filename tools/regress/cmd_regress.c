@@ -121,8 +121,9 @@ static void complete_options(struct regress *regress)
 	for (size_t i = 0; i < regress->target_count; i++)
 		devices += !regress->targets[i].model;
 	if (!regress->target_count)
-		for (size_t i = 0; i < model_count; i++)
-			add_target(regress, (struct target){ models[i].name, &models[i], false });
+		for (size_t i = 0; i < model_count(); i++)
+			add_target(regress,
+				   (struct target){ model_at(i)->name, model_at(i), false });
 	if (regress->options.lib_dir)
 		check_lib_dir(regress);
 	if (regress->options.lib_dir && devices)

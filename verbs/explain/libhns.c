@@ -68,10 +68,10 @@ static int explain_qp_cap(struct command *cmd, const struct asked_qp *asked)
 	    past_limit(cmd, "max_recv_sge", asked->max_recv_sge, model->max_sge, "max_sge") ||
 	    (has_rq && is_zero(cmd, "max_recv_sge", asked->max_recv_sge)))
 		return -EINVAL;
-	if (hns_context(cmd->uctx)->early && asked->max_inline_data > HNS_RC_INLINE)
+	if (asked->max_inline_data > libhns_max_inline_data(cmd))
 		return refuse(&cmd->why, "max-inline-data", EINVAL,
 			      "max_inline_data %u; this release of libhns allows %u",
-			      asked->max_inline_data, HNS_RC_INLINE);
+			      asked->max_inline_data, libhns_max_inline_data(cmd));
 	return 0;
 }
 
@@ -240,7 +240,7 @@ static int explain_send(struct command *cmd, const struct failed_verb *failed, c
 static int explain_recv_sges(struct command *cmd, const struct failed_verb *failed,
 			     const char *queue, uint32_t number, uint32_t wqe_sges)
 {
-	uint32_t spare = hns_spare_sges(cmd);
+	uint32_t spare = libhns_spare_sges(cmd);
 
 	if (failed->post.num_sge + (uint64_t)spare <= wqe_sges)
 		return 0;

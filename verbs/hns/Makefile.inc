@@ -5,4 +5,5 @@ libnic_a_SOURCES += \
 	verbs/hns/hns.h \
 	verbs/hns/key.c \
 	verbs/hns/qp.c \
+	verbs/hns/releases.c verbs/hns/releases.h \
 	verbs/hns/srq.c

@@ -4,7 +4,9 @@
  */
 #pragma once
 
+#include <assert.h>
 #include <rdma/hns-abi.h>
+#include <stddef.h>
 #include <stdint.h>
 
 #define HNS_CONFIG_INLINE_SIZES_EXT 1U /* HNS_ROCE_EXSGE_FLAGS */
@@ -33,3 +35,8 @@ struct hns_srq_request {
 struct hns_srq_response {
 	uint32_t srqn, cap_flags;
 };
+
+static_assert(sizeof(struct hns_context_response) == 24, "as hns_roce_ib_alloc_ucontext_resp");
+static_assert(offsetof(struct hns_qp_request, comp_mask) == 32, "as hns_roce_ib_create_qp");
+static_assert(offsetof(struct hns_srq_request, req_cap_flags) == 24, "as hns_roce_ib_create_srq");
+static_assert(sizeof(struct hns_srq_response) == 8, "as hns_roce_ib_create_srq_resp");

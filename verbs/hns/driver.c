@@ -81,8 +81,9 @@ static int alloc_context(struct command *cmd)
 
 	if (!ctx)
 		return refuse_memory(&cmd->why, "a context");
-	ctx->early = cmd->driver.out_length <= offsetof(struct hns_context_response, srq_tab_size);
-	ctx->inline_sizes_ext = !is_hip08(cmd->model) && req->config & HNS_CONFIG_INLINE_SIZES_EXT;
+	ctx->abi = libhns_abi_of_context(cmd);
+	if (cmd->model->features & FEATURE_EXT_INLINE)
+		ctx->inline_sizes_ext = req->config & HNS_CONFIG_INLINE_SIZES_EXT;
 	cmd->uctx->driver_data = ctx;
 
 	describe_registers(cmd->uctx->doorbells.registers);
@@ -140,7 +141,9 @@ static int create_ah(struct command *cmd, const struct route *route)
 
 	/* The response starts with the peer's MAC. */
 	gid_to_mac(&route->dst, cmd->driver.out);
-	return hns_check_ah(cmd) ?: hns_check_sl(cmd, req->attr.sl);
+	if (hns_check_ah(cmd))
+		return -cmd->why.code;
+	return hns_check_sl(cmd, req->attr.sl);
 }
 
 const struct driver hns_driver = {

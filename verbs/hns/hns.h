@@ -3,6 +3,7 @@
 
 #include "hw/hns/queues.h"
 #include "verbs/driver.h"
+#include "verbs/hns/releases.h"
 #include "verbs/mem/umem.h"
 
 /* libhns makes no ring of WQEs or CQEs smaller. */
@@ -10,10 +11,7 @@
 #define HNS_MAX_SL 7U
 
 struct hns_context {
-	/* Before release 35: no spare receive SGE, a spare SRQ slot, and two ways to size rings. */
-	bool early;
-	/* Known from its first QP on: it takes hip08 for hip09, and has an older bind WQE. */
-	bool before_39;
+	enum libhns_abi abi;
 	/* The extended SGE ring is sized for max_inline_data too, as agreed at GET_CONTEXT. */
 	bool inline_sizes_ext;
 };
@@ -23,20 +21,12 @@ static inline struct hns_context *hns_context(const struct ucontext *uctx)
 	return uctx->driver_data;
 }
 
-static inline bool is_hip08(const struct model *model)
-{
-	return model->pci_revision < 0x30;
-}
-
 /* The bytes that a ring takes in its buffer. */
 static inline uint32_t hns_ring_bytes(uint32_t depth, unsigned int shift)
 {
 	return align_up((uint64_t)depth << shift, HNS_PAGE_SIZE);
 }
 
-/* SGEs that libhns adds to each receive WQE. */
-uint32_t hns_spare_sges(const struct command *cmd);
-enum hns_list_end hns_list_end(const struct command *cmd);
 /* The SGEs in each receive WQE, or 0 if `asked` is more than libhns makes of `limit`. */
 uint32_t hns_recv_sges(const struct command *cmd, uint32_t asked, uint32_t limit);
 

@@ -9,7 +9,7 @@
 #include "verbs/hns/abi.h"
 #include "verbs/hns/hns.h"
 
-#define HIP08_MAX_TIMEOUT 20
+#define SHORT_TIMEOUT_MAX 20
 
 struct hns_send_limits hns_send_limits(const struct uqp *qp)
 {
@@ -52,7 +52,7 @@ static int check_sq_size(struct command *cmd, const struct ibv_qp_cap *cap)
 	return 0;
 }
 
-/* Settles what a send WR may have, and returns each WQE's share of the extended SGE ring. */
+/* Works out what a send WR may have, and returns each WQE's share of the extended SGE ring. */
 static uint32_t share_ext_ring(const struct command *cmd, struct uqp *qp,
 			       struct hns_send_limits *limits)
 {
@@ -98,6 +98,7 @@ static int size_sq(struct command *cmd, struct uqp *qp, struct ring_config *sq,
 		uint32_t count = roundup_pow2((uint64_t)sq->depth * share);
 
 		ext->count = MAX(count, cmd->model->min_ext_sge);
+		libhns_check_ext_padding(cmd, count);
 	}
 	return 0;
 }
@@ -156,13 +157,10 @@ static int pin_qp(struct command *cmd, struct queue_memory *memory, struct qp_co
 static int set_up_rings(struct command *cmd, struct uqp *qp, struct qp_config *config,
 			struct hns_qp_config *hns)
 {
-	struct hns_context *ctx = hns_context(cmd->uctx);
 	int ret;
 
-	ctx->before_39 = cmd->driver.out_length <= sizeof(uint64_t);
-	hns->list_end = hns_list_end(cmd);
+	libhns_set_qp_formats(cmd, hns);
 	hns->sig_all = qp->sq_sig_all;
-	hns->bind_in_header = ctx->before_39;
 	ret = size_sq(cmd, qp, &config->sq, &hns->ext);
 	if (!ret)
 		ret = size_rq(cmd, qp, &config->rq, &hns->ext);
@@ -203,11 +201,12 @@ int hns_modify_qp(struct command *cmd, struct uqp *qp, struct ibv_qp_attr *attr,
 			"the hns driver cannot move an XRC receive QP to ERR, having no SQ doorbell record to flush by; move it to RESET");
 	if (mask & IBV_QP_AV && hns_check_sl(cmd, attr->ah_attr.sl))
 		return -EINVAL;
-	if (mask & IBV_QP_TIMEOUT && is_hip08(model) && attr->timeout > HIP08_MAX_TIMEOUT) {
+	if (mask & IBV_QP_TIMEOUT && model->quirks & QUIRK_SHORT_ACK_TIMEOUT &&
+	    attr->timeout > SHORT_TIMEOUT_MAX) {
 		nic_explain(cmd->dev->nic, qp->base.owner, NOTE_MISTAKE, "timeout-ignored",
 			    "QP %#x: timeout %u is ignored, and stays %u; %s takes 0 to %u",
 			    qp->qpn, attr->timeout, qp->attr.timeout, model->title,
-			    HIP08_MAX_TIMEOUT);
+			    SHORT_TIMEOUT_MAX);
 		attr->timeout = qp->attr.timeout;
 	}
 	return 0;

@@ -2,24 +2,9 @@
 #include "verbs/hns/abi.h"
 #include "verbs/hns/hns.h"
 
-uint32_t hns_spare_sges(const struct command *cmd)
-{
-	return hns_list_end(cmd) == HNS_END_SPARE;
-}
-
-enum hns_list_end hns_list_end(const struct command *cmd)
-{
-	const struct hns_context *ctx = hns_context(cmd->uctx);
-
-	if (ctx->early)
-		return HNS_END_KEY;
-	return cmd->model->quirks & QUIRK_SPARE_RECV_SGE && !ctx->before_39 ? HNS_END_SPARE :
-									      HNS_END_ZEROS;
-}
-
 uint32_t hns_recv_sges(const struct command *cmd, uint32_t asked, uint32_t limit)
 {
-	return asked <= roundup_pow2(limit + hns_spare_sges(cmd)) ? roundup_pow2(asked) : 0;
+	return asked <= roundup_pow2(limit + libhns_spare_sges(cmd)) ? roundup_pow2(asked) : 0;
 }
 
 static bool wants_record(const struct command *cmd)
@@ -49,9 +34,10 @@ int hns_create_srq(struct command *cmd, struct usrq *srq, struct srq_config *con
 	const struct model *model = cmd->model;
 	struct hns_srq_response *resp = cmd->driver.out;
 	uint32_t sges = hns_recv_sges(cmd, srq->max_sge, model->max_srq_sge);
-	uint32_t spare_slots = hns_context(cmd->uctx)->early;
+	uint32_t spare_slots = libhns_spare_srq_slots(cmd);
 	uint64_t depth = roundup_pow2((uint64_t)srq->max_wr + spare_slots);
-	struct hns_srq_config hns = { .list_end = hns_list_end(cmd), .wraps_index = spare_slots };
+	struct hns_srq_config hns = { .list_end = libhns_list_end(cmd),
+				      .wraps_index = spare_slots };
 	int ret;
 
 	if (srq->max_wr > model->max_srq_wr || depth > UINT16_MAX)
@@ -75,8 +61,7 @@ int hns_create_srq(struct command *cmd, struct usrq *srq, struct srq_config *con
 	if (ret)
 		return ret;
 	srq->max_wr = depth - spare_slots;
-	/* An early library holds posts to the number that it asked for. */
-	if (!hns_context(cmd->uctx)->early)
+	if (libhns_takes_srq_sges(cmd))
 		srq->max_sge = sges;
 	resp->srqn = srq->srqn;
 	resp->cap_flags = wants_record(cmd) ? HNS_SRQ_RECORD : 0;

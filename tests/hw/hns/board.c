@@ -4,6 +4,8 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "verbs/hns/releases.h"
+
 static struct mtt mtt_from(struct board *board, size_t offset)
 {
 	return (struct mtt){
@@ -50,7 +52,9 @@ static int create_queues(struct board *board, enum qp_type type)
 				.buffer = mtt_from(board, 0),
 				.sq = ring(AT(sq_record), AT(sq), HNS_WQE_SHIFT),
 				.rq = ring(AT(rq_record), AT(rq), recv_shift) };
-	struct hns_qp_config hns_qp = { .ext = { AT(ext), BOARD_EXT_SGES }, .list_end = list_end };
+	struct hns_qp_config hns_qp = { .ext = { AT(ext), BOARD_EXT_SGES },
+					.list_end = list_end,
+					.owner_bit_advice = LIBHNS_OWNER_BIT_ADVICE };
 	uint32_t srqn, qpn;
 
 	if (nic_create_cq(nic, &cq, &qp.send_cq, &board->why))

@@ -360,6 +360,47 @@ START_TEST(doorbells_are_held_to_the_record)
 }
 END_TEST
 
+/* In Linux 6.1, clear_qp() is only for the kernel's own QPs. */
+START_TEST(a_reset_writes_no_record_and_starts_no_old_work)
+{
+	struct queue_fill send, recv;
+
+	start("hip08", QP_RC, true);
+	put((uint32_t[16]){ WRITE });
+	put((uint32_t[16]){ WRITE });
+	fetch();
+	board->memory.rq_record = 3;
+	hns_engine.reset_qp(board->qp);
+	nic_sync(board->nic);
+	ck_assert_uint_eq(board->memory.sq_record, 2);
+	ck_assert_uint_eq(board->memory.rq_record, 3);
+
+	nic_assume_qp_rung(board->nic, board->qp->qpn);
+	ck_assert_int_eq(hns_engine.fetch_send(board->qp, BOARD_DEPTH, &board->why), 0);
+	ck_assert(STAILQ_EMPTY(&board->qp->req.queue));
+	hns_engine.queue_fill(board->qp, &send, &recv);
+	ck_assert_uint_eq(send.posted, 0);
+
+	board->memory.sq_record = 1;
+	nic_assume_qp_rung(board->nic, board->qp->qpn);
+	ck_assert_uint_eq(fetch()->index, 0);
+}
+END_TEST
+
+/* Linux's HNS_ROCE_V2_WQE_OP_ATOM_MSK_CMP_AND_SWAP, and an extended atomic. */
+START_TEST(what_only_the_real_chip_has_is_not_called_a_mistake)
+{
+	const struct send_wr *wr;
+
+	start("hip09", QP_RC, true);
+	put((uint32_t[16]){ OWNER | (_i ? 8 : 6), _i ? 8 : 16, 0, SGES(1) });
+	wr = fetch();
+	ck_assert_int_eq(wr->status, IBV_WC_LOC_QP_OP_ERR);
+	ck_assert_int_eq(wr->why->kind, NOTE_NOT_MODELLED);
+	ck_assert_uint_eq(board->host.findings, 0);
+}
+END_TEST
+
 #define SGE                      \
 	{                        \
 		8, 0x300, 0x1000 \
@@ -449,6 +490,8 @@ Suite *test_suite(void)
 	ADD_TEST(suite, a_record_past_the_ring_fails_the_queue);
 	ADD_TEST(suite, reusing_an_incomplete_wqes_slot_is_found);
 	ADD_ROWS(suite, doorbells_are_held_to_the_record, doorbell_cases);
+	ADD_TEST(suite, a_reset_writes_no_record_and_starts_no_old_work);
+	test_add(suite, what_only_the_real_chip_has_is_not_called_a_mistake, 2);
 	ADD_ROWS(suite, a_receive_list_ends_as_its_library_ends_it, recv_cases);
 	ADD_TEST(suite, an_srq_slot_outside_the_ring_fails_it);
 	ADD_TEST(suite, a_consumer_index_left_out_of_the_record_is_blamed);

@@ -215,7 +215,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		process.pid = getpid();
 	}
 	memset(memory, 0, MEMORY_SIZE);
-	config.nic.model = models[data[0] % model_count];
+	config.nic.model = *model_at(data[0] % model_count());
 	config.nic.strict = data[0] & 0x80;
 	test_host_start(&host, &config.nic, NULL);
 	kernel_init(&kernel, base);

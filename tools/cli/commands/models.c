@@ -55,8 +55,8 @@ int cmd_models(int argc, char **argv)
 	}
 	no_more_operands(argc, argv);
 	list = json_array();
-	for (size_t i = 0; i < (count ?: model_count); i++) {
-		const struct model *model = count ? &nics[i].nic.model : &models[i];
+	for (size_t i = 0; i < (count ?: model_count()); i++) {
+		const struct model *model = count ? &nics[i].nic.model : model_at(i);
 
 		json_array_append_new(list, ulp ? ulp_describe(model) : describe_model(model));
 	}

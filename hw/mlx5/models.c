@@ -1,0 +1,61 @@
+/* The ConnectX models. */
+#include <limits.h>
+
+#include "hw/engine/vendors.h"
+#include "hw/mlx5/rings.h"
+
+#define FW_VERSION(major, minor, patch) ((uint64_t)(major) << 32 | (minor) << 16 | (patch))
+
+/*
+ * From public ibv_devinfo listings and the kernel driver. Of the real capability flags, those for
+ * features that are not modelled are left out: raw packet offloads, flow steering, path migration.
+ */
+#define CONNECTX                                                                                   \
+	.vendor = "mlx5", .engine = &mlx5_engine, .pci_vendor = 0x15b3, .vendor_id = 0x02c9,       \
+	.device_cap_flags = IBV_DEVICE_PORT_ACTIVE_EVENT | IBV_DEVICE_SYS_IMAGE_GUID |             \
+			    IBV_DEVICE_RC_RNR_NAK_GEN | IBV_DEVICE_BAD_PKEY_CNTR |                 \
+			    IBV_DEVICE_BAD_QKEY_CNTR | IBV_DEVICE_CHANGE_PHY_PORT |                \
+			    IBV_DEVICE_MEM_WINDOW | IBV_DEVICE_MEM_WINDOW_TYPE_2B |                \
+			    IBV_DEVICE_MEM_MGT_EXTENSIONS | IBV_DEVICE_XRC,                        \
+	.features = FEATURE_UC | FEATURE_UD | FEATURE_XRC | FEATURE_SQD | FEATURE_MULTICAST |      \
+		    FEATURE_RESIZE_CQ | FEATURE_TIMESTAMPS | FEATURE_ODP | FEATURE_WINDOWS |       \
+		    FEATURE_FAST_REG | FEATURE_SG_GAPS | FEATURE_ROCE_V1,                          \
+	.max_mr_size = UINT64_MAX, .page_size_cap = 0xfffffffffffff000, .max_qp = 1 << 18,         \
+	.max_qp_wr = 32768, .max_sge = 30, .max_sge_rd = 30, .max_cq = 1 << 24,                    \
+	.max_cqe = (1 << 22) - 1, .max_mr = 1 << 24, .max_mw = 1 << 24, .max_pd = 1 << 24,         \
+	.max_ah = INT_MAX, .max_qp_rd_atom = 16, .max_qp_init_rd_atom = 16,                        \
+	.max_res_rd_atom = 1 << 22, .max_srq = 1 << 23, .max_srq_wr = 32767, .max_srq_sge = 31,    \
+	.max_mcast_grp = 1 << 21, .max_mcast_qp_attach = 240,                                      \
+	.max_total_mcast_qp_attach = 240 << 21, .max_pkeys = 128, .local_ca_ack_delay = 16,        \
+	.max_msg_sz = 1 << 30, .gid_tbl_len = 255, .hca_core_clock = 156250, .max_send_wqe = 1024, \
+	.max_recv_wqe = 512, .max_read_wqe = 512, .first_qpn = 0x100, .page_list = 65536,          \
+	.mr_page_sizes = 0xfffff000
+
+const struct model mlx5_models[] = {
+	{
+		CONNECTX,
+		.name = "connectx4",
+		.title = "ConnectX-4",
+		.vendor_part_id = 4115,
+		.fw_ver = FW_VERSION(12, 28, 2006),
+		.board_id = "MT_2180110032",
+	},
+	{
+		CONNECTX,
+		.name = "connectx5",
+		.title = "ConnectX-5",
+		.vendor_default = true,
+		.vendor_part_id = 4119,
+		.fw_ver = FW_VERSION(16, 27, 1016),
+		.board_id = "MT_0000000080",
+	},
+	{
+		CONNECTX,
+		.name = "connectx6",
+		.title = "ConnectX-6",
+		.vendor_part_id = 4123,
+		.fw_ver = FW_VERSION(20, 31, 1014),
+		.board_id = "MT_0000000223",
+	},
+	{ 0 },
+};
