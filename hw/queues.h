@@ -13,6 +13,8 @@ int nic_free_xrcd(struct nic *nic, uint32_t xrcd, struct refusal *why);
 /* A user access region is a page of registers, and the only way to ring the queues that name it. */
 int nic_alloc_uar(struct nic *nic, owner_t owner, uint32_t *uar, struct refusal *why);
 int nic_free_uar(struct nic *nic, uint32_t uar, struct refusal *why);
+/* Frees it once its queues are gone, as a card lets a driver do. */
+int nic_retire_uar(struct nic *nic, uint32_t uar, struct refusal *why);
 /* Before the first: gives UARs only these numbers, for a front end that has no room for others. */
 void nic_number_uars(struct nic *nic, uint32_t first, uint32_t count);
 /* Whether only the stock provider writes the WQEs of its queues, which --strict holds to more. */
@@ -173,12 +175,21 @@ struct qp_progress {
 /* It starts in RESET. */
 int nic_create_qp(struct nic *nic, const struct qp_config *config, const void *vendor,
 		  uint32_t *qpn, struct refusal *why);
+/* The attributes of a transition, each as an ibv_qp_attr_mask. */
+struct attribute_rule {
+	unsigned int required, optional;
+};
+
+struct attribute_rule qp_transition_rule(enum qp_type type, enum ibv_qp_state from,
+					 enum ibv_qp_state to);
 /* Whether the state machine has this transition, with the attributes of this ibv_qp_attr_mask. */
 int nic_check_transition(struct nic *nic, uint32_t qpn, enum ibv_qp_state to, unsigned int mask,
 			 struct refusal *why);
 /* On a move to ERR, the work posted so far has been flushed on return. */
 int nic_modify_qp(struct nic *nic, uint32_t qpn, enum ibv_qp_state to, const struct qp_attr *attr,
 		  unsigned int mask, struct refusal *why);
+/* For a QP in RESET that manages keys, whose driver may name its PD only after creating it. */
+int nic_set_qp_pd(struct nic *nic, uint32_t qpn, uint32_t pd, struct refusal *why);
 int nic_query_qp(struct nic *nic, uint32_t qpn, struct qp_status *status, struct refusal *why);
 int nic_inspect_qp(struct nic *nic, uint32_t qpn, struct qp_progress *progress,
 		   struct refusal *why);

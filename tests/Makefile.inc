@@ -26,6 +26,7 @@ include tests/support/Makefile.inc
 include tests/util/Makefile.inc
 include tests/wire/Makefile.inc
 include tests/hw/Makefile.inc
+include tests/hw/mlx5/fw/Makefile.inc
 include tests/verbs/Makefile.inc
 include tests/pci/Makefile.inc
 include tests/emu/Makefile.inc

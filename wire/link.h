@@ -169,7 +169,7 @@ void link_set_mtu(struct link *link, uint32_t ethernet_mtu);
 struct send_offloads {
 	bool ip_checksum; /* IPv4's header */
 	bool l4_checksum; /* TCP or UDP, over IPv4 or IPv6 */
-	uint16_t mss; /* unless 0: cut a TCP frame into payloads of this size, with all checksums */
+	uint16_t mss; /* unless 0: cut TCP or UDP into payloads of this size, with all checksums */
 };
 
 struct frames_sent {

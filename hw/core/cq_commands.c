@@ -156,7 +156,7 @@ int nic_destroy_cq(struct nic *nic, uint32_t cqn, struct refusal *why)
 		return err;
 	cq_remove(cq);
 	LIST_REMOVE(cq, uar_link);
-	cq->uar->users--;
+	uar_drop_user(cq->uar);
 	nic->reserved_cqs -= cq->reserved;
 	free_cq(cq);
 	return 0;

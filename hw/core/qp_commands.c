@@ -84,8 +84,6 @@ static void count_users(const struct qp *qp, int change)
 {
 	domain_count_user(&qp->nic->pds, qp->pd, change);
 	domain_count_user(&qp->nic->xrcds, qp->xrcd, change);
-	if (qp->uar)
-		qp->uar->users += change;
 	if (qp->send_cq)
 		qp->send_cq->users += change;
 	if (qp->recv_cq)
@@ -146,8 +144,10 @@ int nic_create_qp(struct nic *nic, const struct qp_config *config, const void *v
 		return err;
 	}
 	count_users(qp, 1);
-	if (qp->uar)
+	if (qp->uar) {
+		qp->uar->users++;
 		LIST_INSERT_HEAD(&qp->uar->qps, qp, uar_link);
+	}
 	if (qp->type == QP_GSI)
 		nic->qp1 = qp;
 	*qpn = qp->qpn;
@@ -164,11 +164,27 @@ int nic_destroy_qp(struct nic *nic, uint32_t qpn, struct refusal *why)
 		nic->engine->retire_qp(qp);
 	qp_remove(qp);
 	count_users(qp, -1);
-	if (qp->uar)
+	if (qp->uar) {
 		LIST_REMOVE(qp, uar_link);
+		uar_drop_user(qp->uar);
+	}
 	if (qp == nic->qp1)
 		nic->qp1 = NULL;
 	free_qp(qp);
+	return 0;
+}
+
+int nic_set_qp_pd(struct nic *nic, uint32_t qpn, uint32_t pd, struct refusal *why)
+{
+	struct qp *qp = object_find(&nic->qps, "QP", qpn, why);
+
+	if (!qp || !object_find(&nic->pds, "PD", pd, why))
+		return -EINVAL;
+	if (!qp->manages_keys || qp->state != IBV_QPS_RESET)
+		return refuse(why, "qp-pd-fixed", EINVAL, "QP %#x cannot change its PD", qpn);
+	domain_count_user(&nic->pds, qp->pd, -1);
+	domain_count_user(&nic->pds, pd, 1);
+	qp->pd = pd;
 	return 0;
 }
 

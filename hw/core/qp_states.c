@@ -54,10 +54,6 @@ enum attribute_group {
 };
 
 /* The attributes of each transition (IBA 11.2.4.2), as Linux checks them. */
-struct attribute_rule {
-	unsigned int required, optional;
-};
-
 static const struct attribute_rule rc_rules[TRANSITIONS] = {
 	[RESET_TO_INIT] = { PORT | IBV_QP_ACCESS_FLAGS, 0 },
 	[INIT_TO_INIT] = { 0, PORT | IBV_QP_ACCESS_FLAGS },
@@ -129,6 +125,12 @@ static const struct attribute_rule *const attribute_rules[] = {
 };
 
 _Static_assert(ARRAY_SIZE(attribute_rules) == QP_TYPES, "a new QP type needs its rules");
+
+struct attribute_rule qp_transition_rule(enum qp_type type, enum ibv_qp_state from,
+					 enum ibv_qp_state to)
+{
+	return attribute_rules[type][find_transition(from, to)];
+}
 
 static void name_attributes(unsigned int mask, char *text, size_t size)
 {

@@ -33,8 +33,6 @@ static void count_users(const struct srq *srq, int change)
 {
 	domain_count_user(&srq->nic->pds, srq->pd, change);
 	domain_count_user(&srq->nic->xrcds, srq->xrcd, change);
-	if (srq->uar)
-		srq->uar->users += change;
 	if (srq->cq)
 		srq->cq->users += change;
 }
@@ -78,6 +76,8 @@ int nic_create_srq(struct nic *nic, const struct srq_config *config, const void 
 		return err;
 	}
 	count_users(srq, 1);
+	if (srq->uar)
+		srq->uar->users++;
 	*srqn = srq->srqn;
 	return 0;
 }
@@ -119,6 +119,8 @@ int nic_destroy_srq(struct nic *nic, uint32_t srqn, struct refusal *why)
 		return err;
 	srq_remove(srq);
 	count_users(srq, -1);
+	if (srq->uar)
+		uar_drop_user(srq->uar);
 	free_srq(srq);
 	return 0;
 }

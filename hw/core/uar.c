@@ -43,6 +43,25 @@ int nic_free_uar(struct nic *nic, uint32_t number, struct refusal *why)
 	return 0;
 }
 
+int nic_retire_uar(struct nic *nic, uint32_t number, struct refusal *why)
+{
+	struct uar *uar = object_find(&nic->uars, "UAR", number, why);
+
+	if (!uar)
+		return -EINVAL;
+	if (uar->retired)
+		return refuse(why, "no-such-object", EINVAL, "UAR %#x is freed already", number);
+	uar->retired = true;
+	return uar->users ? 0 : nic_free_uar(nic, number, why);
+}
+
+void uar_drop_user(struct uar *uar)
+{
+	uar->users--;
+	if (uar->retired && !uar->users)
+		nic_free_uar(uar->nic, uar->number, NULL);
+}
+
 void nic_set_uar_stock(struct nic *nic, uint32_t number, bool stock)
 {
 	struct uar *uar = id_table_get(&nic->uars, number);

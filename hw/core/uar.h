@@ -8,10 +8,14 @@ struct uar {
 	owner_t owner;
 	uint32_t number;
 	uint32_t users;
-	bool stock; /* see nic_set_uar_stock() */
+	bool stock;   /* see nic_set_uar_stock() */
+	bool retired; /* see nic_retire_uar() */
 	LIST_HEAD(, qp) qps;
 	LIST_HEAD(, cq) cqs;
 };
+
+/* One of its queues has been destroyed. This may free it. */
+void uar_drop_user(struct uar *uar);
 
 /* The queue that a doorbell names. NULL, with an explaining line, unless it is of this UAR. */
 struct qp *uar_find_qp(const struct uar *uar, uint32_t qpn);

@@ -74,7 +74,7 @@ static size_t payload_offset(const uint8_t *frame, const struct frame_layout *la
 	return offset >= layout->transport + sizeof(tcp) && offset <= layout->end ? offset : 0;
 }
 
-bool segmenter_init(struct segmenter *segmenter, const uint8_t *frame,
+bool segmenter_init(struct segmenter *segmenter, const uint8_t *frame, size_t size,
 		    const struct frame_layout *layout, uint16_t mss)
 {
 	size_t header_size = payload_offset(frame, layout);
@@ -86,8 +86,10 @@ bool segmenter_init(struct segmenter *segmenter, const uint8_t *frame,
 		.layout = *layout,
 		.header_size = header_size,
 		.mss = mss,
-		.count = MAX(1, howmany(layout->end - header_size, mss)),
+		.count = MAX(1, howmany(size - header_size, mss)),
 	};
+	/* The length in the IP header does not count: for UDP, Linux gives that of one segment. */
+	segmenter->layout.end = size;
 	return true;
 }
 

@@ -19,7 +19,7 @@ void offload_checksums(uint8_t *frame, const struct frame_layout *layout,
 struct frame_checks offload_check(const uint8_t *frame, const struct frame_layout *layout);
 
 /* False unless the frame holds a whole TCP or UDP header. */
-bool segmenter_init(struct segmenter *segmenter, const uint8_t *frame,
+bool segmenter_init(struct segmenter *segmenter, const uint8_t *frame, size_t size,
 		    const struct frame_layout *layout, uint16_t mss);
 /* The size of the frame that segmenter_next() writes next. None is larger than the first. */
 size_t segmenter_size(const struct segmenter *segmenter);

@@ -253,10 +253,11 @@ struct frames_sent link_send_frame(struct link *link, uint8_t *frame, size_t siz
 		port_transmit_frames(link, 0, &(struct iovec){ frame, size }, 1);
 		return (struct frames_sent){ 1, size };
 	}
-	if (!segmenter_init(&segmenter, frame, &layout, offloads->mss)) {
-		link_drop(link, LINK_DROP_SEND, 0,
-			  "cannot segment a frame of %zu bytes: it is not TCP over IPv4 or IPv6",
-			  size);
+	if (!segmenter_init(&segmenter, frame, size, &layout, offloads->mss)) {
+		link_drop(
+			link, LINK_DROP_SEND, 0,
+			"cannot segment a frame of %zu bytes: it is not TCP or UDP over IPv4 or IPv6",
+			size);
 		return nothing;
 	}
 	if (!fits_mtu(link, &layout, segmenter_size(&segmenter)))

@@ -67,6 +67,7 @@ static void describe_queues(const struct model *model, uint8_t *caps)
 	GENERAL(atomic, 1);
 	GENERAL(cqe_version, 1);
 	GENERAL(cq_oi, 1);
+	GENERAL(cq_moderation, 1);
 	GENERAL(cq_resize, has(model, FEATURE_RESIZE_CQ));
 	GENERAL(sctr_data_cqe, 1);
 	GENERAL(wq_signature, 1);
@@ -128,6 +129,7 @@ static void describe_offloads(uint8_t *caps)
 {
 	IFC_SET(per_protocol_networking_offload_caps, caps, csum_cap, 1);
 	IFC_SET(per_protocol_networking_offload_caps, caps, vlan_cap, 1);
+	IFC_SET(per_protocol_networking_offload_caps, caps, self_lb_en_modifiable, 1);
 	IFC_SET(per_protocol_networking_offload_caps, caps, max_lso_cap, LOG_MAX_LSO);
 	IFC_SET(per_protocol_networking_offload_caps, caps, wqe_inline_mode, INLINE_NOT_REQUIRED);
 	IFC_SET(per_protocol_networking_offload_caps, caps, rss_ind_tbl_cap, LOG_MAX_RQT_SIZE);
@@ -184,6 +186,7 @@ static void describe_flow_tables(uint8_t *caps)
 	IFC_SET(flow_table_prop_layout, receive, modify_root, 1);
 	IFC_SET(flow_table_prop_layout, receive, identified_miss_table_mode, 1);
 	IFC_SET(flow_table_prop_layout, receive, flow_table_modify, 1);
+	IFC_SET(flow_table_prop_layout, receive, ignore_flow_level, 1);
 	IFC_SET(flow_table_prop_layout, receive, max_ft_level, UINT8_MAX);
 	IFC_SET(flow_table_prop_layout, receive, log_max_ft_size, LOG_MAX_FLOW_TABLE_SIZE);
 	IFC_SET(flow_table_prop_layout, receive, log_max_ft_num, LOG_MAX_ETHERNET_OBJECTS);

@@ -141,7 +141,7 @@ static int resize(const struct fw_command *command, struct fw_cq *cq, const uint
 	return 0;
 }
 
-/* Moderation is not advertised. It bounds how late an event may come, and ours come at once. */
+/* Moderation bounds how late an event may come, and ours come at once. */
 static int moderate(const struct fw_command *command, struct fw_cq *cq, const uint8_t *wanted)
 {
 	uint32_t select =

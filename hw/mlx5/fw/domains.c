@@ -44,5 +44,6 @@ int fw_alloc_uar(const struct fw_command *command)
 
 int fw_dealloc_uar(const struct fw_command *command)
 {
-	return nic_free_uar(command->nic, IFC_GET(dealloc_uar_in, command->in, uar), command->why);
+	return nic_retire_uar(command->nic, IFC_GET(dealloc_uar_in, command->in, uar),
+			      command->why);
 }

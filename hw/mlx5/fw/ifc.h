@@ -7,7 +7,9 @@ enum {
 #define LAYOUT(layout, bits) IFC_BITS_##layout = (bits),
 #define FIELD(layout, field, offset, bits) \
 	IFC_OFFSET_##layout##_##field = (offset), IFC_WIDTH_##layout##_##field = (bits),
+#define LIST(layout, field, offset) IFC_OFFSET_##layout##_##field = (offset),
 #include "hw/mlx5/fw/layouts.def"
+#undef LIST
 #undef LAYOUT
 #undef FIELD
 };

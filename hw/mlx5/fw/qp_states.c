@@ -1,6 +1,4 @@
 /* The commands that modify and query a QP's context. */
-#include "hw/core/objects.h"
-#include "hw/core/qp.h"
 #include "hw/mlx5/fw/commands.h"
 
 #define PATH_MIGRATED 3
@@ -51,28 +49,6 @@ static struct move move_of(enum fw_opcode opcode)
 	default:
 		return (struct move){ IBV_QPS_RTS, IBV_QPS_RTS };
 	}
-}
-
-/* What a command takes from its context in any case. */
-static unsigned int required_attributes(enum qp_type type, struct move move)
-{
-	bool datagram = type == QP_UD || type == QP_GSI;
-	bool requests = type == QP_RC || type == QP_XRC_INITIATOR;
-	bool responds = type == QP_RC || type == QP_XRC_TARGET;
-
-	if (type == QP_LOCAL)
-		return 0;
-	if (move.from == IBV_QPS_RESET)
-		return IBV_QP_PKEY_INDEX | IBV_QP_PORT |
-		       (datagram ? IBV_QP_QKEY : IBV_QP_ACCESS_FLAGS);
-	if (move.to == IBV_QPS_RTR && !datagram)
-		return IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
-		       (responds ? IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER : 0);
-	if (move.from == IBV_QPS_RTR)
-		return IBV_QP_SQ_PSN | (requests || responds ? IBV_QP_TIMEOUT : 0) |
-		       (requests ? IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC :
-				   0);
-	return 0;
 }
 
 static unsigned int attributes_of(uint32_t parameters)
@@ -158,20 +134,6 @@ static int check_port(const struct fw_command *command, const uint8_t *path, uns
 	return 0;
 }
 
-/* The UMR QP is created with no PD, and gets the one for its lists when it leaves RESET. */
-static int set_pd(const struct fw_command *command, uint32_t qpn, uint32_t pd)
-{
-	struct nic *nic = command->nic;
-	struct qp *qp = id_table_get(&nic->qps, qpn);
-
-	if (!object_find(&nic->pds, "PD", pd, command->why))
-		return fw_refused(command);
-	domain_count_user(&nic->pds, qp->pd, -1);
-	domain_count_user(&nic->pds, pd, 1);
-	qp->pd = pd;
-	return 0;
-}
-
 /* All of these commands have the layout of the first. */
 int fw_modify_qp(const struct fw_command *command)
 {
@@ -182,6 +144,7 @@ int fw_modify_qp(const struct fw_command *command)
 	struct fw_qp *qp = fw_object_find(command, FW_QP, qpn);
 	struct move move = move_of(command->opcode);
 	struct qp_attr attr = decode_numbers(context);
+	struct attribute_rule rule;
 	struct qp_status status;
 	unsigned int mask;
 	int err;
@@ -194,16 +157,14 @@ int fw_modify_qp(const struct fw_command *command)
 			      qp_state_name(move.from));
 	if (parameters & OPTIONAL_ALTERNATE_PATH)
 		return fw_not_modelled(command, "an alternate path");
-	mask = required_attributes(status.type, move);
-	if (mask & IBV_QP_ACCESS_FLAGS)
+	rule = qp_transition_rule(status.type, move.from, move.to);
+	mask = rule.required | (rule.optional & attributes_of(parameters));
+	if (rule.required & IBV_QP_ACCESS_FLAGS)
 		parameters |= OPTIONAL_RIGHTS;
-	for (unsigned int rest = attributes_of(parameters); rest; rest &= rest - 1)
-		if (!nic_check_transition(command->nic, qpn, move.to, mask | (rest & -rest), NULL))
-			mask |= rest & -rest;
 	attr.access = decode_rights(context, parameters, status.attr.access);
 	err = check_port(command, path, mask);
 	if (!err && status.type == QP_LOCAL && move.from == IBV_QPS_RESET)
-		err = set_pd(command, qpn, IFC_GET(qpc, context, pd));
+		err = nic_set_qp_pd(command->nic, qpn, IFC_GET(qpc, context, pd), command->why);
 	if (!err && mask & IBV_QP_AV)
 		err = decode_path(command, path, &attr);
 	if (!err)

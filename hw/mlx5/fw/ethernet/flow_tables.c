@@ -43,13 +43,15 @@ static struct flow_table *find_table(const struct fw_command *command)
 			      IFC_GET(destroy_flow_table_in, command->in, table_id));
 }
 
-/* Levels rise along every path, so no frame can go round in a circle. */
+/* Levels rise along a path, but where an entry asks to ignore them. */
 static struct flow_table *find_next_table(const struct fw_command *command, uint8_t level,
 					  uint32_t number)
 {
 	struct flow_table *next = fw_object_find(command, FW_FLOW_TABLE, number);
+	bool ignores_levels = command->opcode == OP_SET_FLOW_TABLE_ENTRY &&
+			      IFC_GET(set_fte_in, command->in, ignore_flow_level);
 
-	if (next && next->level <= level) {
+	if (next && next->level <= level && !ignores_levels) {
 		refuse(command->why, "flow-table-level", EINVAL,
 		       "a table of level %u cannot lead to table %#x, whose level %u is no higher",
 		       level, number, next->level);

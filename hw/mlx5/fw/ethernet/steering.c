@@ -5,6 +5,8 @@
 #define HEADER_AT(field) IFC_AT(fte_match_set_lyr_2_4, arrival->headers, field)
 
 #define TCP_FLAGS_OFFSET 12
+/* One for each level. Entries that ignore levels can lead a frame round in a circle. */
+#define MAX_HOPS 256
 
 static void describe_tag(struct arrival *arrival, uint16_t tag)
 {
@@ -110,7 +112,7 @@ void fw_steer_frame(struct firmware *fw, const uint8_t *frame, size_t size,
 		return;
 	count_frames(fw->port.received, frame, 1, size);
 	describe(&arrival, &layout);
-	while (next) {
+	for (int hops = 0; next && hops < MAX_HOPS; hops++) {
 		const struct flow_entry *entry =
 			first_match(container_of(next, struct flow_table, object), &arrival);
 
