@@ -7,6 +7,7 @@
 #include "hw/core/trace.h"
 #include "hw/engine/engine.h"
 #include "hw/fault/match.h"
+#include "util/shortage.h"
 
 /* One that a fault rule holds back. */
 struct late_completion {
@@ -133,8 +134,14 @@ static void release_late(struct timer *timer)
 static void hold_back(struct cq *cq, const struct completion *c, uint64_t delay)
 {
 	size_t size = c->data ? c->byte_len : 0;
-	struct late_completion *late = xzalloc(sizeof(*late) + size);
+	struct late_completion *late = calloc(1, sizeof(*late) + size);
+	struct refusal why;
 
+	if (!late) {
+		refuse_memory(&why, "a completion that a fault rule holds back");
+		cq_fail(cq, &why);
+		return;
+	}
 	late->due = cq->nic->now + delay;
 	late->completion = *c;
 	if (c->data)

@@ -38,6 +38,11 @@ C_TESTS += tests/hw/commands
 tests_hw_commands_SOURCES = tests/hw/commands.c tests/hw/driver.c tests/hw/driver.h
 tests_hw_commands_LDADD = libsim.a $(TEST_LIBS)
 
+C_TESTS += tests/hw/engine/shortage
+tests_hw_engine_shortage_SOURCES = tests/hw/engine/shortage.c tests/hw/driver.c
+tests_hw_engine_shortage_LDADD = libsim.a $(TEST_LIBS)
+tests_hw_engine_shortage_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=calloc,--wrap=malloc
+
 C_TESTS += tests/hw/mem/keys
 tests_hw_mem_keys_SOURCES = tests/hw/mem/keys.c tests/hw/driver.c
 tests_hw_mem_keys_LDADD = libsim.a $(TEST_LIBS)
