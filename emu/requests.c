@@ -8,6 +8,8 @@
 #include "config.h"
 #include "emu/clients.h"
 #include "emu/control/control.h"
+#include "emu/mem/alias.h"
+#include "emu/mem/hostmem.h"
 #include "emu/mem/watch.h"
 #include "emu/notes.h"
 #include "emu/process_machine.h"
@@ -89,6 +91,32 @@ static int share_watch(struct watch *watch, const struct request *request)
 	return 0;
 }
 
+static int add_alias(const struct client *client, const struct request *request,
+		     struct refusal *why)
+{
+	const struct daemon *daemon = client->daemon;
+	uint64_t end = request->address + request->length;
+	struct alias *alias;
+
+	if (end < request->address || (request->address | end | request->alias) % HOST_PAGE)
+		return -EINVAL;
+	alias = alias_new(client->process, request->address, request->alias, request->length);
+	if (!alias)
+		return refuse_memory(why, "protected pages");
+	for (unsigned int i = 0; i < daemon->kernel.device_count; i++) {
+		struct device *dev = daemon->kernel.devices[i];
+		uint64_t locked_since = monotonic_now();
+
+		nic_lock(dev->nic);
+		for (uint64_t at = request->address; at < end;
+		     device_share_lock(dev, &locked_since))
+			at = hostmem_attach_alias(machine_memory(daemon->machines[i]), alias, at);
+		nic_unlock(dev->nic);
+	}
+	alias_put(alias);
+	return 0;
+}
+
 static int64_t context_call(const struct client *client, struct call *call, struct file *file,
 			    const struct request *request)
 {
@@ -134,6 +162,8 @@ static int64_t system_call(const struct client *client, struct call *call,
 	case REQUEST_UNMAP_BEGIN:
 	case REQUEST_UNMAP_END:
 		return releases_announce(client->daemon, client->process, request);
+	case REQUEST_ALIAS:
+		return add_alias(client, request, &call->why);
 	case REQUEST_YIELD:
 	case REQUEST_RECLAIM:
 		return share_watch(client->process->watch, request);

@@ -1,4 +1,5 @@
 libnic_a_SOURCES += \
+	emu/mem/alias.c emu/mem/alias.h \
 	emu/mem/dma.c emu/mem/dma.h \
 	emu/mem/dma_failure.c emu/mem/dma_failure.h \
 	emu/mem/hostmem.c emu/mem/hostmem.h \

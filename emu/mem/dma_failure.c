@@ -10,7 +10,7 @@ static const char *cause_in(const struct mapping *mapping, bool write)
 	if (!mapping)
 		return "it was unmapped while registered, by a call that rnicemu cannot see; deregister first";
 	if (write && mapping->shared && !mapping->writable)
-		return "its shared mapping was made read-only while registered, by a call that rnicemu cannot see; deregister first, or use mprotect()";
+		return "its shared mapping was made read-only while registered, and rnicemu can get round that only for libc's mprotect() outside hugetlb memory; deregister first";
 	if (!mapping->anonymous)
 		return "the file that is mapped there has no page for it: it was truncated after the registration, or its file system is full or failing";
 	if (write ? !mapping->writable : !mapping->readable)

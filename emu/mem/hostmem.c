@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "emu/mem/alias.h"
 #include "emu/mem/stale.h"
 
 /* The bytes of the latest page fault appear on the bus at their address plus this. */
@@ -164,6 +165,8 @@ static inline bool resolve(struct hostmem *mem, uint64_t bus, size_t length, str
 		.length = MIN(length, HOST_PAGE - in_page),
 		.stale = page_state(leaf, page) == PAGE_LIVE ? NULL : leaf,
 	};
+	if (!to->stale)
+		to->address = alias_translate(leaf, page, to->address);
 	return leaf->pins[page];
 }
 
@@ -241,6 +244,13 @@ static struct space *flushed_space(struct hostmem *mem, const struct process *pr
 {
 	flush(mem);
 	return pages_find_space(&mem->pages, process);
+}
+
+uint64_t hostmem_attach_alias(struct hostmem *mem, struct alias *alias, uint64_t start)
+{
+	struct space *space = flushed_space(mem, alias->process);
+
+	return space ? alias_attach(alias, space, start) : alias->original + alias->length;
 }
 
 uint64_t hostmem_first_pinned(struct hostmem *mem, const struct process *process, uint64_t start,

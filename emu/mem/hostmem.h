@@ -3,6 +3,7 @@
 
 #include "verbs/kernel.h"
 
+struct alias;
 struct hostmem;
 
 struct hostmem *hostmem_new(const struct device_config *config, struct host *host);
@@ -18,6 +19,9 @@ int hostmem_sync_reads(struct hostmem *mem);
 void hostmem_sync_writes(struct hostmem *mem);
 const void *hostmem_read_failure(struct hostmem *mem, struct refusal *why);
 bool hostmem_take_loss(struct hostmem *mem, struct dma_loss *loss);
+
+/* As alias_attach(), under the NIC's lock. */
+uint64_t hostmem_attach_alias(struct hostmem *mem, struct alias *alias, uint64_t start);
 
 /* The rest is about pages that a process releases, as in stale.h, and needs the NIC's lock. */
 

@@ -5,6 +5,7 @@
 #include <search.h>
 #include <stdlib.h>
 
+#include "emu/mem/alias.h"
 #include "emu/mem/stale.h"
 #include "emu/mem/watch.h"
 #include "util/shortage.h"
@@ -353,6 +354,8 @@ static void unpin_span(struct pages *pages, const struct span *span)
 			leaf_lose_page(leaf);
 		if (leaf->stale)
 			stale_forget(leaf, page);
+		if (leaf->aliases)
+			alias_detach(leaf, page);
 		leaf->pinned--;
 	}
 	if (leaf->pinned)
@@ -360,6 +363,7 @@ static void unpin_span(struct pages *pages, const struct span *span)
 	tdelete(leaf, &pages->frames, compare_frames);
 	*pages_cache_slot(pages, leaf->place.frame) = NULL;
 	stale_free(leaf);
+	free(leaf->aliases);
 	free(leaf);
 }
 

@@ -38,8 +38,9 @@ struct leaf {
 	struct placement place;
 	uint64_t address;
 	struct space *space;
-	struct stale *stale; /* NULL until one of its pages is about to be unmapped */
-	struct block *block; /* NULL once every pinned page is an orphan */
+	struct stale *stale;	/* NULL until one of its pages is about to be unmapped */
+	struct alias **aliases; /* NULL, or one for each page, which may be NULL */
+	struct block *block;	/* NULL once every pinned page is an orphan */
 	LIST_ENTRY(leaf) link;
 	uint16_t pinned, mapped; /* pages; the second leaves out orphans */
 	uint32_t pins[BLOCK_PAGES];

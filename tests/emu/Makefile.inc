@@ -30,6 +30,15 @@ tests_emu_control_listing_LDADD = $(VERBS_TEST_LIBS)
 C_TESTS += tests/emu/mem/dma
 tests_emu_mem_dma_LDADD = libsim.a $(TEST_LIBS)
 
+C_TESTS += tests/emu/mem/failures
+tests_emu_mem_failures_LDADD = $(VERBS_TEST_LIBS)
+
+C_TESTS += tests/emu/mem/isolation
+tests_emu_mem_isolation_LDADD = $(VERBS_TEST_LIBS) librnicemu.la
+
+C_TESTS += tests/emu/mem/words
+tests_emu_mem_words_LDADD = $(VERBS_TEST_LIBS)
+
 C_TESTS += tests/emu/mem/stale
 tests_emu_mem_stale_LDADD = $(VERBS_TEST_LIBS)
 

@@ -74,7 +74,11 @@ static int find_or_create(struct command *cmd, int fd, uint32_t oflags, struct x
 	int err;
 
 	if (fd != -1) {
-		if (process_fstat(cmd->call->process, fd, &file))
+		/* Its file system may be slow. */
+		nic_unlock(cmd->dev->nic);
+		err = process_fstat(cmd->call->process, fd, &file);
+		nic_lock(cmd->dev->nic);
+		if (err)
 			return refuse(&cmd->why, "bad-descriptor", EBADF,
 				      "descriptor %d is not open", fd);
 		*xrcd = find_shared(cmd->dev, &file);

@@ -38,6 +38,7 @@ int64_t daemon_ioctl(uint64_t inode, void *argument)
 							      MADV_POPULATE_READ);
 		request.attempt_id = errand.attempt_id;
 	}
+	unmap_spent_aliases();
 	errno = saved_errno;
 	return result;
 }

@@ -70,6 +70,8 @@ enum file_kind fd_kind(int fd, uint64_t *inode);
 int64_t daemon_call(struct request request, const char *text, int *fd);
 /* RDMA_VERBS_IOCTL on one of our files, in as many calls as it takes. */
 int64_t daemon_ioctl(uint64_t inode, void *argument);
+/* Unmaps the aliases of protected pages that are no longer pinned. */
+void unmap_spent_aliases(void);
 /* NULL until this process has attached to the daemon, and again in a fork child. */
 extern struct client_page *_Atomic client_page;
 

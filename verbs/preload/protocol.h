@@ -59,6 +59,7 @@ enum request_op {
 	REQUEST_WATCH,	   /* carries a userfaultfd; or length: the errno of making one */
 	REQUEST_YIELD,	   /* address, length: the program's own userfaultfd wants this range */
 	REQUEST_RECLAIM,   /* address, length: it has let go of it */
+	REQUEST_ALIAS,	   /* address, length: shared pages, which are mapped at `alias` too */
 	/*
 	 * These two take address, length and fate, and give how many bytes they have dealt with.
 	 * 0: fault in the first UNMAP_PIECE, and repeat with `populated`.
@@ -92,6 +93,7 @@ struct request {
 	union {
 		uint64_t inode; /* of the file that the request is about */
 		uint64_t id;
+		uint64_t alias;
 		uint64_t populated; /* the first UNMAP_PIECE has been faulted in */
 	};
 	uint64_t address;
@@ -157,8 +159,15 @@ static inline void worker_wake(_Atomic uint32_t *state, uint32_t bits)
 		syscall(SYS_futex, state, FUTEX_WAKE, 1, NULL, NULL, 0);
 }
 
+#define SPENT_ALIASES_MAX 1024
+
 /* One for each process. */
 struct client_page {
 	_Atomic uint32_t notes_waiting;
 	struct pin_filter pins;
+	/* Aliases for the preload to unmap. The daemon fills a slot whose address is 0. */
+	_Atomic bool has_spent_aliases;
+	struct {
+		_Atomic uint64_t address, length;
+	} spent_aliases[SPENT_ALIASES_MAX];
 };

@@ -265,6 +265,28 @@ START_TEST(queue_overflows_without_loss_by_either_route)
 }
 END_TEST
 
+/* The kernel copies each local vector by itself, and tears words unless it starts at one. */
+START_TEST(vectors_are_cut_only_between_words)
+{
+	static const struct {
+		size_t address, length;
+		unsigned int flags;
+	} writes[] = { { 3, 2, 0 }, { 5, 4091, 0 }, { 4096, 13, 0 }, { 4109, 2, DMA_RELEASE } };
+	static const size_t vectors[] = { 5, 4096, 7 };
+	static const uint8_t bytes[2 * HOST_PAGE];
+	static struct dma_queue queue = { .host = &host.host };
+	const struct dma_lane *lane = queue.writes.lanes;
+	struct dma_target target = { 0 };
+
+	for (size_t i = 0; i < ARRAY_SIZE(writes); i++)
+		dma_queue_write(&queue, &target, writes[i].address, bytes + writes[i].address,
+				writes[i].length, writes[i].flags);
+	ck_assert_uint_eq(lane->locals, ARRAY_SIZE(vectors));
+	for (size_t i = 0; i < ARRAY_SIZE(vectors); i++)
+		ck_assert_uint_eq(lane->local[i].iov_len, vectors[i]);
+}
+END_TEST
+
 START_TEST(completion_lands_after_data_that_was_queued_later)
 {
 	struct pin *held;
@@ -463,6 +485,7 @@ Suite *test_suite(void)
 	ADD_TEST(suite, seed_alone_decides_the_random_runs);
 	ADD_TEST(suite, page_keeps_its_address_until_its_last_pin_goes);
 	ADD_TEST(suite, queue_overflows_without_loss_by_either_route);
+	ADD_TEST(suite, vectors_are_cut_only_between_words);
 	ADD_TEST(suite, completion_lands_after_data_that_was_queued_later);
 	ADD_TEST(suite, pinned_page_outlives_mprotect_and_a_hole_spares_its_neighbours);
 	ADD_TEST(suite, stopped_process_is_not_touched);
