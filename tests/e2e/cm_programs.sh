@@ -18,7 +18,10 @@ pair() {
 	[[ $models != */* ]] || start_daemon --nic "${models#*/}"
 	run_client "${@/ADDRESS/$server_address}"
 	contains "$client_output" "$expected"
-	lacks "$client_output$server_output" '^rnicemu:'
+	output=$client_output$'\n'$server_output
+	# perftest's server tells the client to connect before it listens.
+	[[ $1 != ib_* ]] || output=$(grep -v cm-late-listener <<<"$output")
+	lacks "$output" '^rnicemu:'
 }
 
 # both MODELS EXPECTED ADDRESS_OPTION COMMAND...: the client's command only adds the address.

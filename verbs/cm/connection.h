@@ -23,7 +23,7 @@ struct received {
 	struct device *dev;
 	struct route route;
 	struct mad mad;
-	bool waited; /* for a listener */
+	uint64_t held_since; /* when it began to wait for a listener, or 0 */
 };
 
 void connection_receive(const struct received *in);

@@ -4,6 +4,8 @@
 #include <stdlib.h>
 
 #define EARLY_LIMIT 1024
+/* perftest's server is late by milliseconds; the rest allows for a period of a CPU quota. */
+#define EARLY_WAIT_USEC 100000
 
 struct early_request {
 	TAILQ_ENTRY(early_request) link;
@@ -32,17 +34,17 @@ static void waited_enough(evutil_socket_t fd, short what, void *early)
 
 bool early_hold(const struct received *request)
 {
-	static const struct timeval patience = { .tv_usec = 500000 };
+	static const struct timeval patience = { .tv_usec = EARLY_WAIT_USEC };
 	struct cm *cm = request->cm;
 	struct early_request *early;
 
-	if (request->waited || cm->early_count == EARLY_LIMIT)
+	if (request->held_since || cm->early_count == EARLY_LIMIT)
 		return false;
 	early = malloc(sizeof(*early));
 	if (!early)
 		return false;
 	early->in = *request;
-	early->in.waited = true;
+	early->in.held_since = monotonic_now();
 	early->timer = evtimer_new(cm->kernel->base, waited_enough, early);
 	if (!early->timer || evtimer_add(early->timer, &patience)) {
 		if (early->timer)
@@ -62,6 +64,16 @@ void early_release(struct cm *cm, uint16_t port_space, uint16_t port)
 		if (early->in.mad.service_id == service_id(port_space, port))
 			release(early);
 	}
+}
+
+void early_explain(const struct received *request, const struct cm_id *listener)
+{
+	if (!request->held_since)
+		return;
+	id_note(listener, NOTE_MISTAKE, "cm-late-listener",
+		"a request from %s came %.1f ms before rdma_listen on port %u, and Linux would have rejected it; listen before telling the peer to connect",
+		gid_format(&request->route.src).text,
+		(double)(monotonic_now() - request->held_since) / MSEC, listener->src.port);
 }
 
 void early_withdraw(const struct received *rej)

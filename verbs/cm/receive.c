@@ -252,6 +252,8 @@ static void receive_new_request(const struct received *in)
 		/* The peer sends again what cannot be taken now. */
 		if (report_request(in, listener, &path, &why))
 			cm_report(in->cm, in->dev, listener->owner, &why);
+		else
+			early_explain(in, listener);
 	} else if (type == IBV_QPT_UD) {
 		turn_away(in, REJECT_CONSUMER, "the listener's backlog is full");
 	} else {

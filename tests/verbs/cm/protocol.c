@@ -364,6 +364,19 @@ START_TEST(a_request_waits_for_a_late_listener_unless_it_is_withdrawn)
 	CM_OK(rdma_listen(listener, 0));
 	ck_assert_int_eq(expect_request(listener).event.param.conn.qp_num, second.qpn);
 	expect_no_event(listener);
+	emu_expect_line("came * ms before rdma_listen on port %u*cm-late-listener", PORT);
+}
+END_TEST
+
+START_TEST(a_request_that_finds_its_listener_gets_no_line)
+{
+	start();
+	struct rdma_cm_id *listener = listening_id(RDMA_PS_TCP, "0.0.0.0", PORT);
+
+	send_mad(request());
+	expect_request(listener);
+	expect_no_event(listener);
+	emu_expect_silence();
 }
 END_TEST
 
@@ -412,6 +425,7 @@ Suite *test_suite(void)
 	ADD_TEST(suite, a_restarted_peer_ends_its_stale_connection);
 	ADD_TEST(suite, a_full_backlog_leaves_the_request_to_be_repeated);
 	ADD_TEST(suite, a_request_waits_for_a_late_listener_unless_it_is_withdrawn);
+	ADD_TEST(suite, a_request_that_finds_its_listener_gets_no_line);
 	ADD_ROWS(suite, a_bad_request_is_rejected_with_its_reason, bad_requests);
 	return suite;
 }
