@@ -4,7 +4,7 @@
 #include "hw/nic.h"
 
 #define QPN_GSI 1
-/* Only the kernel's QPs may have a Q_Key with this bit. In a request it means the QP's own. */
+/* Only privileged QPs may have a Q_Key with this bit. In a request it means the QP's own. */
 #define QKEY_CONTROLLED 0x80000000
 #define QKEY_GSI 0x80010000
 
@@ -26,10 +26,10 @@ bool nic_gid(const struct nic *nic, uint32_t index, struct gid_entry *entry);
 uint32_t nic_default_gid_index(const struct nic *nic);
 /*
  * Fills the addresses of `route` for packets from a GID of ours to `dgid`. Refuses an empty slot
- * with EINVAL, with ETIMEDOUT where a real host would find no neighbour, and with ENETUNREACH where
- * it would have no route. On the switch the slot also gives the RoCE version, the source MAC and
- * the VLAN. A guest finds its neighbours itself, so the caller adds the destination MAC that it
- * gave.
+ * with ENODATA and one past the table with EINVAL; gives ETIMEDOUT where a real host would find no
+ * neighbour, and ENETUNREACH where it would have no route. On the switch the slot also gives the
+ * RoCE version, the source MAC and the VLAN. A guest finds its neighbours itself, so the caller
+ * adds the destination MAC that it gave.
  */
 int nic_route(struct nic *nic, uint32_t sgid_index, const struct gid *dgid, struct route *route,
 	      struct refusal *why);

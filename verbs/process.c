@@ -1,12 +1,16 @@
 #include "verbs/process.h"
 
 #include <errno.h>
+#include <linux/capability.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "verbs/kernel.h"
+
+#define INITIAL_USER_NAMESPACE 0xeffffffd /* its inode number */
 
 struct process *process_new(owner_t id, pid_t pid, int mem_fd, struct client_page *page)
 {
@@ -54,6 +58,20 @@ bool process_is_gone(const struct process *process)
 
 	/* While the address space lasts, a read gives a byte or fails. */
 	return pread(process->mem_fd, &byte, 1, 0) == 0;
+}
+
+bool process_is_capable(const struct process *process, unsigned int capability)
+{
+	struct __user_cap_header_struct header = { _LINUX_CAPABILITY_VERSION_3, process->pid };
+	struct __user_cap_data_struct caps[_LINUX_CAPABILITY_U32S_3] = { 0 };
+	char path[40];
+	struct stat ns;
+
+	if (syscall(SYS_capget, &header, caps) ||
+	    !(caps[CAP_TO_INDEX(capability)].effective & CAP_TO_MASK(capability)))
+		return false;
+	snprintf(path, sizeof(path), "/proc/%d/ns/user", process->pid);
+	return !stat(path, &ns) && ns.st_ino == INITIAL_USER_NAMESPACE;
 }
 
 int process_fstat(const struct process *process, int fd, struct stat *st)

@@ -51,11 +51,16 @@ static bool same_network(const struct gid *src, const struct gid *dst)
 static int refuse_empty_gid(const struct nic *nic, uint32_t index, struct refusal *why)
 {
 	uint32_t slots = nic->model->gid_tbl_len;
+	int err;
 
-	refuse(why, "empty-gid", EINVAL, "GID index %u is %s; the table has %u slots", index,
-	       index < slots ? "empty" : "out of range", slots);
+	if (index < slots)
+		err = refuse(why, "empty-gid", ENODATA,
+			     "GID index %u is empty; the table has %u slots", index, slots);
+	else
+		err = refuse(why, "gid-index-range", EINVAL,
+			     "GID index %u is out of range; the table has %u slots", index, slots);
 	if (nic->port->kind == LINK_GUEST)
-		return -EINVAL;
+		return err;
 	return refusal_append(why, ", and %s is at index %u", gid_format(&nic->port->addr).text,
 			      nic_default_gid_index(nic));
 }

@@ -231,11 +231,20 @@ static unsigned int receive_responses(struct qp *qp, const struct packet *packet
 /* IBA 9.6.1.2. */
 static bool is_from_peer(struct qp *qp, const struct route *route, const struct packet *packet)
 {
-	if (gid_equal(&route->src, &qp->attr.route.dst))
+	bool right_address = gid_equal(&route->src, &qp->attr.route.dst);
+
+	if (right_address && route->roce_v1 == qp->attr.route.roce_v1)
 		return true;
-	qp_drop(qp, COUNTER_rx_bad_source_address, NOTE_MISTAKE, "wrong-source",
-		"dropped %s from %s: the QP is connected to %s", opcodes[packet->opcode].name,
-		gid_format(&route->src).text, gid_format(&qp->attr.route.dst).text);
+	if (right_address)
+		qp_drop(qp, COUNTER_rx_bad_source_address, NOTE_MISTAKE, "roce-versions-differ",
+			"dropped %s from %s: it is RoCE v%d, and this QP's GID is not; give both ends a GID index of one version",
+			opcodes[packet->opcode].name, gid_format(&route->src).text,
+			route->roce_v1 ? 1 : 2);
+	else
+		qp_drop(qp, COUNTER_rx_bad_source_address, NOTE_MISTAKE, "wrong-source",
+			"dropped %s from %s: the QP is connected to %s",
+			opcodes[packet->opcode].name, gid_format(&route->src).text,
+			gid_format(&qp->attr.route.dst).text);
 	return false;
 }
 

@@ -6,7 +6,6 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "util/shortage.h"
@@ -17,8 +16,6 @@
 /* The NIC is locked for one aligned piece of this size, which takes some 100 us. */
 #define PIN_PIECE (32 * MiB)
 
-#define INITIAL_USER_NAMESPACE 0xeffffffd /* its inode number */
-
 /* A pin in the making. */
 struct pinning {
 	struct umem umem;
@@ -26,20 +23,6 @@ struct pinning {
 	uint64_t next, end;    /* the pages that are left */
 	struct survey mapping; /* that holds `next`, if it ends above that */
 };
-
-/* CAP_IPC_LOCK lifts the limit, but not for the root of a container's user namespace. */
-static bool may_lock_freely(pid_t pid)
-{
-	struct __user_cap_header_struct header = { _LINUX_CAPABILITY_VERSION_3, pid };
-	struct __user_cap_data_struct caps[_LINUX_CAPABILITY_U32S_3] = { 0 };
-	char path[40];
-	struct stat ns;
-
-	snprintf(path, sizeof(path), "/proc/%d/ns/user", pid);
-	return !syscall(SYS_capget, &header, caps) &&
-	       caps[0].effective & CAP_TO_MASK(CAP_IPC_LOCK) && !stat(path, &ns) &&
-	       ns.st_ino == INITIAL_USER_NAMESPACE;
-}
 
 static int check_memlock(struct command *cmd, uint64_t pages, const char *what, struct refusal *why)
 {
@@ -55,7 +38,7 @@ static int check_memlock(struct command *cmd, uint64_t pages, const char *what, 
 	if (by_rlimit && prlimit(process->pid, RLIMIT_MEMLOCK, NULL, &limit))
 		return 0;
 	if (process->pinned_pages + pages <= limit.rlim_cur / HOST_PAGE ||
-	    (by_rlimit && may_lock_freely(process->pid)))
+	    (by_rlimit && process_is_capable(process, CAP_IPC_LOCK)))
 		return 0;
 	err = refuse(why, "memlock", limit.rlim_cur ? ENOMEM : EPERM,
 		     "%s more, with %s already pinned, passes the memlock limit of %s (%s)",

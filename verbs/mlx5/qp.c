@@ -7,6 +7,9 @@
 	(MLX5_QP_FLAG_SIGNATURE | MLX5_QP_FLAG_SCATTER_CQE | MLX5_QP_FLAG_ALLOW_SCATTER_CQE | \
 	 UAR_FLAGS)
 
+/* IBV_RATE_800_GBPS, which older headers lack. */
+#define LAST_STATIC_RATE 23
+
 static bool has_rq(const struct uqp *qp)
 {
 	return qp->type != IBV_QPT_XRC_SEND && !qp->srq && qp->cap.max_recv_wr;
@@ -210,11 +213,28 @@ void mlx5_destroy_qp(struct uqp *qp)
 	context->probed_inline = size;
 }
 
+static int check_static_rate(struct command *cmd, uint8_t rate)
+{
+	if (rate == IBV_RATE_MAX || (rate >= IBV_RATE_2_5_GBPS && rate <= LAST_STATIC_RATE))
+		return 0;
+	return refuse(
+		&cmd->why, "static-rate", EINVAL,
+		"static_rate %u is no enum ibv_rate from %u to %u; pass 0 for the port's rate",
+		rate, IBV_RATE_2_5_GBPS, LAST_STATIC_RATE);
+}
+
 int mlx5_modify_qp(struct command *cmd, struct uqp *qp, struct ibv_qp_attr *attr, int mask)
 {
 	const struct mlx5_ib_modify_qp *req = cmd->driver.in;
 
 	if (req->comp_mask || req->burst_info.reserved)
 		return not_modelled(cmd, "out-of-order placement, or another driver attribute,");
+	if (mask & IBV_QP_AV && check_static_rate(cmd, attr->ah_attr.static_rate))
+		return -EINVAL;
+	/* The card has the state, but mlx5_ib has no command that leads to it. */
+	if (attr->qp_state == IBV_QPS_SQD)
+		return refuse(
+			&cmd->why, "no-sqd-state", EINVAL,
+			"the mlx5 driver cannot move a QP to SQD; to drain it, wait for the completion of a signalled request");
 	return 0;
 }

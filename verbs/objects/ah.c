@@ -12,9 +12,27 @@ struct uah {
 	struct upd *pd;
 };
 
+/* Linux finds the peer's MAC through the IP stack, unless the GID itself gives it. */
+static int check_families(struct command *cmd, uint32_t index, const struct gid_entry *source,
+			  const struct gid *dgid)
+{
+	bool gid_gives_mac =
+		gid_is_multicast(dgid) || (!source->roce_v2 && gid_is_link_local(dgid));
+
+	if (gid_gives_mac || gid_is_ipv4(&source->gid) == gid_is_ipv4(dgid))
+		return 0;
+	return refuse(
+		&cmd->why, "gid-families-differ", EINVAL,
+		"cannot reach %s from GID index %u (%s): one is IPv4 and the other IPv6; this NIC's routable GID is index %u (%s)",
+		gid_format(dgid).text, index, gid_format(&source->gid).text,
+		nic_default_gid_index(cmd->dev->nic), gid_format(&cmd->dev->port->addr).text);
+}
+
 int resolve_path(struct command *cmd, const struct ibv_ah_attr *attr, struct route *route)
 {
 	struct nic *nic = cmd->dev->nic;
+	uint32_t index = attr->grh.sgid_index;
+	struct gid_entry source;
 	struct gid dgid;
 	int err = check_port(cmd, attr->port_num);
 
@@ -31,9 +49,15 @@ int resolve_path(struct command *cmd, const struct ibv_ah_attr *attr, struct rou
 		/* For RoCE v2 the kernel takes this from the route. */
 		.hop_limit = gid_is_multicast(&dgid) ? attr->grh.hop_limit : IPDEFTTL,
 	};
-	if (gid_is_zero(&dgid))
-		return refuse(&cmd->why, "zero-gid", EINVAL, "the destination GID is all zeros");
-	return nic_route(nic, attr->grh.sgid_index, &dgid, route, &cmd->why);
+	/* The device says what is wrong with a slot that has no GID. */
+	if (nic_gid(nic, index, &source)) {
+		if (gid_is_zero(&dgid))
+			return refuse(&cmd->why, "zero-gid", EINVAL,
+				      "the destination GID is all zeros");
+		if (check_families(cmd, index, &source, &dgid))
+			return -EINVAL;
+	}
+	return nic_route(nic, index, &dgid, route, &cmd->why);
 }
 
 static void destroy_ah(struct uobject *object)

@@ -1,4 +1,6 @@
 /* Setting and reading a QP's attributes. */
+#include <linux/capability.h>
+
 #include "hw/port.h"
 #include "verbs/abi/handlers.h"
 #include "verbs/driver.h"
@@ -76,6 +78,16 @@ static int check_mtu(struct command *cmd, enum ibv_mtu mtu)
 	return 0;
 }
 
+static int check_qkey(struct command *cmd, uint32_t qkey)
+{
+	if (qkey & QKEY_CONTROLLED && !process_is_capable(cmd->call->process, CAP_NET_RAW))
+		return refuse(
+			&cmd->why, "controlled-qkey", EPERM,
+			"Q_Key %#x has its top bit set, which needs CAP_NET_RAW; choose one below %#x",
+			qkey, QKEY_CONTROLLED);
+	return 0;
+}
+
 static int check_values(struct command *cmd, const struct ibv_qp_attr *attr, unsigned int mask)
 {
 	if (mask & IBV_QP_PORT && check_port(cmd, attr->port_num))
@@ -88,10 +100,8 @@ static int check_values(struct command *cmd, const struct ibv_qp_attr *attr, uns
 		return refuse(&cmd->why, "pkey-index", EINVAL,
 			      "pkey_index %u is past the table of 1 (pkey_tbl_len)",
 			      attr->pkey_index);
-	if (attr->qkey & QKEY_CONTROLLED)
-		return refuse(&cmd->why, "controlled-qkey", EPERM,
-			      "Q_Key %#x has its top bit set, which is for the kernel's QPs",
-			      attr->qkey);
+	if (mask & IBV_QP_QKEY)
+		return check_qkey(cmd, attr->qkey);
 	return 0;
 }
 

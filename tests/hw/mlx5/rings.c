@@ -173,12 +173,9 @@ START_TEST(strict_finds_a_doorbell_that_is_not_the_wqe)
 	struct raw_sq sq = raw_open(pair.a);
 	union raw_wqe wqe = raw_write(pair.a, 0, LENGTH), doorbell = wqe;
 
-	/* The NIC fetches nothing in SQD, so it finds the doorbell and the record together. */
-	rig_move(pair.a, IBV_QPS_SQD);
 	raw_set_ds(&doorbell, 4);
 	raw_put(&sq, &wqe, 1);
 	raw_ring(&sq, 1, &doorbell);
-	rig_move(pair.a, IBV_QPS_RTS);
 	rig_expect(pair.a->cq, IBV_WC_SUCCESS);
 	emu_expect_line("the doorbell holds 00000008 *04, but send WQE 0 starts 00000008 *03");
 	expect_failed_run();

@@ -219,6 +219,31 @@ START_TEST(a_long_read_survives_a_hidden_socket_that_overflows)
 }
 END_TEST
 
+START_TEST(sqd_finishes_started_work_and_holds_the_rest)
+{
+	const struct qp_attr attr = { .notify_drained = true };
+	struct sim_qp *qp;
+
+	start(false);
+	qp = connected_qp();
+	post(qp, WR_WRITE, LONG_MESSAGE);
+	sim_run(near, NULL, sim_now + MSEC);
+	ck_assert(!nic_modify_qp(near->nic, qp->qp.qpn, IBV_QPS_SQD, &attr,
+				 IBV_QP_EN_SQD_ASYNC_NOTIFY, NULL));
+	post(qp, WR_WRITE, 100);
+	ck_assert(qp_draining(&qp->qp));
+	ck_assert_uint_eq(near->host.events[IBV_EVENT_SQ_DRAINED], 0);
+	sim_run(near, far, NEVER);
+	ck_assert_uint_eq(near->host.events[IBV_EVENT_SQ_DRAINED], 1);
+	ck_assert_int_eq(qp->qp.state, IBV_QPS_SQD);
+	expect_successes(qp, 1);
+	ck_assert(!nic_modify_qp(near->nic, qp->qp.qpn, IBV_QPS_RTS, &attr, 0, NULL));
+	sim_run(near, far, NEVER);
+	expect_successes(qp, 2);
+	stop();
+}
+END_TEST
+
 START_TEST(a_path_that_is_changed_in_sqd_gets_its_peers_window)
 {
 	struct sim_qp *qp, *remote;
@@ -255,6 +280,7 @@ Suite *test_suite(void)
 	ADD_ROWS(suite, long_reads_are_one_request_each_and_overflow_no_socket, hidden);
 	ADD_TEST(suite, a_long_response_waits_for_a_requester_that_is_not_reading);
 	ADD_TEST(suite, a_long_read_survives_a_hidden_socket_that_overflows);
+	ADD_TEST(suite, sqd_finishes_started_work_and_holds_the_rest);
 	ADD_TEST(suite, a_path_that_is_changed_in_sqd_gets_its_peers_window);
 	return suite;
 }

@@ -1,6 +1,10 @@
 /* The QP state machine, and the kernel's checks of a QP's attributes and of objects in use. */
+#include <arpa/inet.h>
 #include <fcntl.h>
+#include <linux/capability.h>
 #include <stdio.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "tests/support/topology.h"
@@ -12,6 +16,8 @@
 #define TO_RTS                                                                                 \
 	(IBV_QP_STATE | IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | \
 	 IBV_QP_MAX_QP_RD_ATOMIC)
+
+#define INITIAL_USER_NAMESPACE 0xeffffffd /* its inode number */
 
 static const char *const vendors[] = { "mlx5", "hns" };
 
@@ -43,6 +49,7 @@ static const struct {
 	{ IBV_QPS_RESET, IBV_QPS_ERR, IBV_QP_STATE, "cannot go from RESET to ERR" },
 	{ IBV_QPS_INIT, IBV_QPS_RTS, TO_RTS, "cannot go from INIT to RTS" },
 	{ IBV_QPS_RTS, IBV_QPS_INIT, TO_INIT, "cannot go from RTS to INIT" },
+	{ IBV_QPS_RTS, IBV_QPS_SQD, IBV_QP_STATE, "SQD*no-sqd-state" },
 	{ IBV_QPS_RESET, IBV_QPS_INIT, TO_INIT & ~IBV_QP_PORT, "also needs IBV_QP_PORT" },
 	{ IBV_QPS_RESET, IBV_QPS_INIT, TO_INIT | IBV_QP_QKEY, "does not take IBV_QP_QKEY" },
 	{ IBV_QPS_INIT, IBV_QPS_RTR, TO_RTR & ~(IBV_QP_RQ_PSN | IBV_QP_MIN_RNR_TIMER),
@@ -87,14 +94,131 @@ START_TEST(a_bad_path_is_refused_at_rtr)
 	attr = good;
 	attr.path_mtu = 6;
 	expect_rtr_refused(end, attr, EINVAL, "path_mtu 6");
-	attr = good;
-	attr.ah_attr.grh.sgid_index = end->dev->gid_index + 1;
-	expect_rtr_refused(end, attr, EINVAL, "GID index ? is empty");
-	/* The link-local RoCE v2 GID, towards a peer that needs routing. */
-	attr.ah_attr.grh.sgid_index = end->dev->gid_index / 2;
-	expect_rtr_refused(end, attr, ETIMEDOUT, "no neighbour answers for 127.*from GID index");
 	good.qp_state = IBV_QPS_RTR;
 	RIG_OK(ibv_modify_qp(end->qp, &good, TO_RTR));
+}
+END_TEST
+
+/* The errors are those of Linux's rdma_get_gid_attr() and rdma_resolve_ip(), and of a failed ARP.
+ */
+static const struct {
+	uint8_t index;
+	const char *dgid;
+	int error;
+	const char *line;
+} bad_gids[] = {
+	{ 4, "::ffff:127.0.0.1", ENODATA, "GID index 4 is empty" },
+	{ 4, "::", ENODATA, "GID index 4 is empty" },
+	{ 255, "::ffff:127.0.0.1", EINVAL, "GID index 255 is out of range" },
+	{ 3, "::", EINVAL, "all zeros" },
+	{ 0, "::ffff:127.0.0.1", EINVAL, "one is IPv4 and the other IPv6*is index 3" },
+	{ 1, "::ffff:127.0.0.1", EINVAL, "one is IPv4 and the other IPv6*is index 3" },
+	{ 3, "fe80::1", EINVAL, "one is IPv4 and the other IPv6" },
+	{ 3, "2001:db8::1", EINVAL, "one is IPv4 and the other IPv6" },
+	{ 1, "2001:db8::1", ETIMEDOUT, "no neighbour answers for 2001:db8::1 from GID index 1" },
+};
+
+START_TEST(bad_gids_get_the_kernels_error_for_a_qp_and_for_an_address_handle)
+{
+	struct ibv_qp_attr attr;
+	struct rig_end *end = end_in("mlx5", IBV_QPS_INIT, &attr);
+
+	attr.ah_attr.grh.sgid_index = bad_gids[_i].index;
+	ck_assert_int_eq(inet_pton(AF_INET6, bad_gids[_i].dgid, &attr.ah_attr.grh.dgid), 1);
+	expect_rtr_refused(end, attr, bad_gids[_i].error, bad_gids[_i].line);
+	ck_assert_ptr_null(ibv_create_ah(end->dev->pd, &attr.ah_attr));
+	ck_assert_int_eq(errno, bad_gids[_i].error);
+}
+END_TEST
+
+/* Linux 6.12's ib_rate_to_mlx5() takes 0, and 2 to 23. The hns driver does not look. */
+static const struct {
+	const char *model;
+	uint8_t rate;
+	int error;
+} static_rates[] = {
+	{ "mlx5", 1, EINVAL },	{ "mlx5", 2, 0 }, { "mlx5", 23, 0 },
+	{ "mlx5", 24, EINVAL }, { "hns", 24, 0 },
+};
+
+START_TEST(an_undefined_static_rate_is_refused_on_mlx5)
+{
+	struct ibv_qp_attr attr;
+	struct rig_end *end = end_in(static_rates[_i].model, IBV_QPS_INIT, &attr);
+
+	attr.qp_state = IBV_QPS_RTR;
+	attr.ah_attr.static_rate = static_rates[_i].rate;
+	ck_assert_int_eq(ibv_modify_qp(end->qp, &attr, TO_RTR), static_rates[_i].error);
+	if (static_rates[_i].error)
+		emu_expect_line("static_rate %u is no enum ibv_rate", static_rates[_i].rate);
+}
+END_TEST
+
+/* Returns whether the process had it in the initial user namespace, where alone it counts. */
+static bool drop_cap_net_raw(void)
+{
+	struct __user_cap_header_struct header = { _LINUX_CAPABILITY_VERSION_3, 0 };
+	struct __user_cap_data_struct caps[_LINUX_CAPABILITY_U32S_3] = { 0 };
+	struct stat ns;
+	bool had;
+
+	RIG_OK(syscall(SYS_capget, &header, caps));
+	had = caps[0].effective & CAP_TO_MASK(CAP_NET_RAW);
+	caps[0].effective &= ~CAP_TO_MASK(CAP_NET_RAW);
+	RIG_OK(syscall(SYS_capset, &header, caps));
+	RIG_OK(stat("/proc/self/ns/user", &ns));
+	return had && ns.st_ino == INITIAL_USER_NAMESPACE;
+}
+
+START_TEST(a_controlled_qkey_needs_cap_net_raw)
+{
+	struct rig_config config = rig_defaults(IBV_QPT_UD);
+	struct ibv_qp_attr attr = { .qp_state = IBV_QPS_INIT,
+				    .port_num = RIG_PORT,
+				    .qkey = 0x80000001 };
+	struct rig_end *end;
+	int first;
+
+	emu_start("--nic mlx5");
+	end = rig_end(rig_open(NULL), &config);
+	rig_move(end, IBV_QPS_INIT);
+	first = ibv_modify_qp(end->qp, &attr, IBV_QP_STATE | IBV_QP_QKEY);
+	ck_assert_int_eq(first, drop_cap_net_raw() ? 0 : EPERM);
+	ck_assert_int_eq(ibv_modify_qp(end->qp, &attr, IBV_QP_STATE | IBV_QP_QKEY), EPERM);
+	emu_expect_line("Q_Key 0x80000001 *needs CAP_NET_RAW");
+	RIG_OK(ibv_modify_qp(end->qp, &attr, IBV_QP_STATE | IBV_QP_PORT));
+}
+END_TEST
+
+/* The indexes of the address, in its RoCE v1 and its v2 entry. */
+static const struct {
+	int from, to;
+	enum ibv_wc_status status;
+} versions[] = {
+	{ 2, 2, IBV_WC_SUCCESS },
+	{ 2, 3, IBV_WC_RETRY_EXC_ERR },
+	{ 3, 2, IBV_WC_RETRY_EXC_ERR },
+};
+
+START_TEST(on_the_switch_both_ends_need_one_roce_version)
+{
+	struct rig_config config = rig_defaults(IBV_QPT_RC);
+	struct rig_dev *from, *to;
+	struct rig_pair pair;
+
+	emu_start("--nic mlx5,net=192.0.2.1/24 --nic mlx5,net=192.0.2.2/24");
+	from = rig_open("mlx5_0");
+	to = rig_open("mlx5_1");
+	from->gid_index = versions[_i].from;
+	to->gid_index = versions[_i].to;
+	if (versions[_i].status)
+		config.attr.timeout = 10;
+	pair = rig_pair(from, to, &config);
+	rig_post_op(pair.a, IBV_WR_RDMA_WRITE, 8);
+	rig_expect(pair.a->cq, versions[_i].status);
+	if (versions[_i].status)
+		emu_expect_log("mlx5_1*it is RoCE v%d, and this QP's GID is not",
+			       versions[_i].from - 1);
 }
 END_TEST
 
@@ -141,31 +265,6 @@ START_TEST(a_query_gives_what_was_set_and_the_moving_psns)
 	ck_assert_uint_eq(got.retry_cnt, 5);
 	ck_assert_uint_eq(got.dest_qp_num, end->qp->qp_num);
 	ck_assert_mem_eq(&got.ah_attr.grh.dgid, &end->dev->gid, sizeof(end->dev->gid));
-}
-END_TEST
-
-START_TEST(sqd_finishes_started_work_and_holds_the_rest)
-{
-	struct rig_pair pair = topology_pair(&(struct topology){ .from = "mlx5" }, IBV_QPT_RC);
-	struct ibv_qp_attr attr = { .qp_state = IBV_QPS_SQD, .en_sqd_async_notify = 1 };
-	struct ibv_qp_init_attr init;
-
-	rig_post_op(pair.a, IBV_WR_SEND, 8);
-	emu_expect_log("RNR NAK");
-	RIG_OK(ibv_modify_qp(pair.a->qp, &attr, IBV_QP_STATE | IBV_QP_EN_SQD_ASYNC_NOTIFY));
-	rig_fill(pair.a->buf.data, 100, 1);
-	rig_post_op(pair.a, IBV_WR_RDMA_WRITE, 100);
-	RIG_OK(ibv_query_qp(pair.a->qp, &attr, IBV_QP_STATE, &init));
-	ck_assert(attr.sq_draining);
-	rig_post_recv(pair.b, 1, 200, 8);
-	rig_expect_event(pair.a->dev, IBV_EVENT_SQ_DRAINED);
-	expect_done(pair.a, IBV_WC_SEND);
-	ck_assert_int_eq(rig_state(pair.a), IBV_QPS_SQD);
-	rig_check_zero(pair.b->buf.data, 100);
-	attr.qp_state = IBV_QPS_RTS;
-	RIG_OK(ibv_modify_qp(pair.a->qp, &attr, IBV_QP_STATE));
-	expect_done(pair.a, IBV_WC_RDMA_WRITE);
-	rig_check_fill(pair.b->buf.data, 100, 1);
 }
 END_TEST
 
@@ -251,9 +350,13 @@ Suite *test_suite(void)
 	test_add(suite, a_bad_transition_is_refused_by_name_and_changes_nothing,
 		 2 * ARRAY_SIZE(refusals));
 	ADD_ROWS(suite, a_bad_path_is_refused_at_rtr, vendors);
+	ADD_ROWS(suite, bad_gids_get_the_kernels_error_for_a_qp_and_for_an_address_handle,
+		 bad_gids);
+	ADD_ROWS(suite, an_undefined_static_rate_is_refused_on_mlx5, static_rates);
+	ADD_TEST(suite, a_controlled_qkey_needs_cap_net_raw);
+	ADD_ROWS(suite, on_the_switch_both_ends_need_one_roce_version, versions);
 	ADD_TEST(suite, link_local_gids_join_two_nics);
 	ADD_ROWS(suite, a_query_gives_what_was_set_and_the_moving_psns, vendors);
-	ADD_TEST(suite, sqd_finishes_started_work_and_holds_the_rest);
 	ADD_ROWS(suite, an_object_in_use_is_not_destroyed, vendors);
 	ADD_TEST(suite, an_xrc_target_lives_until_its_last_handle_goes);
 	ADD_TEST(suite, what_is_not_built_says_so);
