@@ -32,8 +32,9 @@ int main(void)
 	config.init.send_cq = cq;
 	pair = rig_pair(dev, dev, &config);
 	RIG_OK(mlx5dv_init_obj(&(struct mlx5dv_obj){ .cq = { cq, &ring } }, MLX5DV_OBJ_CQ));
-	RIG_OK(ibv_req_notify_cq(cq, 0));
-	ring.dbrec[ARM_RECORD] |= htobe32(RESERVED_BIT);
+	ring.dbrec[ARM_RECORD] = htobe32(RESERVED_BIT);
+	__atomic_store_n((uint64_t *)((char *)ring.cq_uar + MLX5_CQ_DOORBELL),
+			 htobe64((uint64_t)RESERVED_BIT << 32 | ring.cqn), __ATOMIC_RELEASE);
 	rig_post_op(pair.a, IBV_WR_RDMA_WRITE, 8);
 	rig_wait_cq_event(channel);
 	/* The rig frees nothing, which a leak check at exit() would report. */
