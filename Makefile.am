@@ -109,10 +109,14 @@ uninstall-local:
 # `make lint` checks every source that is distributed; `make FILE.c.tidy` checks one.
 OUR_FILES = $(DIST_SOURCES) $(EXTRA_DIST) $(HEADERS)
 C_FILES = $(sort $(filter %.c %.h,$(OUR_FILES)))
-lint: lint-format lint-shell lint-python lint-tidy
+lint: lint-format lint-includes lint-shell lint-python lint-tidy
 
 lint-format:
 	cd $(srcdir) && clang-format --dry-run -Werror $(C_FILES)
+
+EXTRA_DIST += tests/includes.sh
+lint-includes:
+	cd $(srcdir) && tests/includes.sh
 
 lint-shell:
 	cd $(srcdir) && shellcheck -x .ci/run $(sort $(filter %.sh,$(OUR_FILES)))
@@ -128,4 +132,4 @@ lint-tidy:
 	$(AM_V_at)clang-tidy --quiet $< -- -std=gnu11 -fno-caret-diagnostics $(DEFS) -I. $(AM_CPPFLAGS) \
 		-DBUILD_DIR='"."' -DCAPTURES='"."' $$($(PKG_CONFIG) --silence-errors --cflags ompi-c)
 
-.PHONY: lint lint-format lint-shell lint-python lint-tidy
+.PHONY: lint lint-format lint-includes lint-shell lint-python lint-tidy
