@@ -326,7 +326,7 @@ static int reset_device(struct pci_device *device, struct pci_message *message, 
 
 #define COMMAND(name, handler, size) [VFIO_USER_##name] = { #name, handler, size }
 
-static const struct command {
+static const struct vfio_user_handler {
 	const char *name;
 	command_handler *handler;
 	size_t min_payload;
@@ -346,7 +346,8 @@ static const struct command {
 static int dispatch(struct pci_device *device, struct pci_message *message, struct refusal *why)
 {
 	unsigned int number = message->header.command;
-	const struct command *command = number < ARRAY_SIZE(commands) ? &commands[number] : NULL;
+	const struct vfio_user_handler *command =
+		number < ARRAY_SIZE(commands) ? &commands[number] : NULL;
 	int result;
 
 	if (!command || !command->handler)

@@ -14,7 +14,7 @@
 
 struct inbox {
 	struct mmsghdr messages[INBOX_DATAGRAMS];
-	struct slot {
+	struct datagram_slot {
 		struct sockaddr_storage peer;
 		struct iovec piece;
 		/* The segment size, the overflow count, the traffic class and the hop limit. */
@@ -25,7 +25,7 @@ struct inbox {
 
 static void prepare_slot(struct inbox *inbox, int index)
 {
-	struct slot *slot = &inbox->slots[index];
+	struct datagram_slot *slot = &inbox->slots[index];
 
 	slot->piece = (struct iovec){ inbox->data[index], sizeof(inbox->data[index]) };
 	inbox->messages[index].msg_hdr = (struct msghdr){

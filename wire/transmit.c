@@ -25,7 +25,7 @@ struct outbox {
 };
 
 /* The unused part of the outbox. */
-struct cursor {
+struct outbox_cursor {
 	struct iovec *piece;
 	uint8_t *framing;
 };
@@ -78,7 +78,7 @@ static unsigned int count_segments(const struct packet *packets, unsigned int co
 	return segments;
 }
 
-static void add_piece(struct msghdr *message, struct cursor *at, const struct iovec *piece)
+static void add_piece(struct msghdr *message, struct outbox_cursor *at, const struct iovec *piece)
 {
 	if (message->msg_iovlen &&
 	    (char *)at->piece[-1].iov_base + at->piece[-1].iov_len == piece->iov_base) {
@@ -89,7 +89,7 @@ static void add_piece(struct msghdr *message, struct cursor *at, const struct io
 	}
 }
 
-static void add_packet(struct link *link, struct msghdr *message, struct cursor *at,
+static void add_packet(struct link *link, struct msghdr *message, struct outbox_cursor *at,
 		       const struct envelope *envelope, const struct packet *packet)
 {
 	uint8_t *headers = at->framing, *trailer = headers + packet_header_size(packet->opcode);
@@ -140,7 +140,7 @@ static unsigned int send_messages(struct link *link, const struct route *route, 
 static unsigned int transmit_burst(struct link *link, const struct route *route, uint32_t src_qpn,
 				   const struct packet *packets, unsigned int count)
 {
-	struct cursor at = { link->outbox->pieces, link->outbox->framing };
+	struct outbox_cursor at = { link->outbox->pieces, link->outbox->framing };
 	struct envelope envelope = link_envelope(link, route);
 	uint8_t segments[LINK_BURST_PACKETS];
 	unsigned int messages = 0;

@@ -10,7 +10,7 @@
 /* No CQE carries more of a message. */
 #define CQE_DATA_MAX 64
 
-struct step {
+struct journal_step {
 	bool is_cqe; /* otherwise it places a packet, and `completion` only names the request */
 	bool lost, owner_gone;
 	uint32_t psn;
@@ -22,7 +22,7 @@ struct step {
 struct journal {
 	uint32_t count;
 	SLIST_HEAD(, lost_write) lost_writes;
-	struct step steps[DMA_STEPS_MAX];
+	struct journal_step steps[DMA_STEPS_MAX];
 };
 
 struct journal *journal_new(void)
@@ -35,10 +35,11 @@ static struct lost_write *side_of(struct qp *qp, bool is_responder)
 	return is_responder ? &qp->resp.lost : &qp->req.lost;
 }
 
-static struct step *add_step(struct nic *nic, const void *stream, struct cq *cq, bool is_cqe)
+static struct journal_step *add_step(struct nic *nic, const void *stream, struct cq *cq,
+				     bool is_cqe)
 {
 	struct journal *journal = nic->journal;
-	struct step *step = &journal->steps[journal->count];
+	struct journal_step *step = &journal->steps[journal->count];
 
 	nic->host->origin = (struct dma_origin){ stream, journal->count++ };
 	step->is_cqe = is_cqe;
@@ -57,7 +58,7 @@ static bool begin_packet(const struct completion *request, struct cq *cq, uint32
 {
 	struct nic *nic = request->qp->nic;
 	const struct lost_write *side = side_of(request->qp, request->is_recv);
-	struct step *step;
+	struct journal_step *step;
 
 	journal_make_room(nic);
 	if (unlikely(side->qp))
@@ -91,7 +92,7 @@ bool journal_begin_request(struct qp *qp, uint32_t psn, bool uses_receive)
 
 void journal_begin_completion(struct cq *cq, const struct completion *completion)
 {
-	struct step *step = add_step(cq->nic, cq, cq, true);
+	struct journal_step *step = add_step(cq->nic, cq, cq, true);
 
 	step->completion = *completion;
 	if (completion->data)
@@ -117,7 +118,7 @@ bool journal_amend(struct completion *completion)
 	return !repeats;
 }
 
-static void lose_packet(struct step *step, const struct refusal *cause)
+static void lose_packet(struct journal_step *step, const struct refusal *cause)
 {
 	const struct completion *request = &step->completion;
 	struct refusal why = *cause;
@@ -135,10 +136,10 @@ static void lose_packet(struct step *step, const struct refusal *cause)
 }
 
 /* The CQ's later entries are lost too, and with them any message that travelled inside one. */
-static void lose_cqe(struct journal *journal, struct step *first, const struct refusal *why)
+static void lose_cqe(struct journal *journal, struct journal_step *first, const struct refusal *why)
 {
 	cq_fail(first->cq, why);
-	for (struct step *step = first; step < journal->steps + journal->count; step++) {
+	for (struct journal_step *step = first; step < journal->steps + journal->count; step++) {
 		bool carries_message = step->is_cqe && step->cq == first->cq &&
 				       step->completion.is_recv && step->completion.data;
 
@@ -148,7 +149,7 @@ static void lose_cqe(struct journal *journal, struct step *first, const struct r
 	}
 }
 
-static void blame_request(struct journal *journal, struct step *step)
+static void blame_request(struct journal *journal, struct journal_step *step)
 {
 	struct completion *request = &step->completion;
 	struct qp *qp = request->qp;
@@ -180,7 +181,7 @@ static void replay(struct journal *journal, uint32_t first_withheld)
 			cq_take_back_entry(journal->steps[i].cq);
 	journal->count = 0;
 	for (uint32_t i = 0; i < count; i++) {
-		struct step step = journal->steps[i];
+		struct journal_step step = journal->steps[i];
 
 		if (step.lost)
 			blame_request(journal, &step);
@@ -200,7 +201,7 @@ static __attribute__((noinline)) void take_losses(struct nic *nic, struct dma_lo
 	uint32_t first_withheld = journal->count;
 
 	do {
-		struct step *step = &journal->steps[loss->step];
+		struct journal_step *step = &journal->steps[loss->step];
 
 		if (loss->withheld)
 			first_withheld = loss->step;

@@ -5,7 +5,7 @@
 #include "hw/model.h"
 #include "hw/pci_function.h"
 
-static const struct firmware {
+static const struct vendor_firmware {
 	const char *vendor;
 	pci_function_new *new_function;
 } firmwares[] = {
@@ -15,7 +15,7 @@ static const struct firmware {
 
 pci_function_new *pci_function_find(const struct model *model)
 {
-	for (const struct firmware *firmware = firmwares; firmware->vendor; firmware++)
+	for (const struct vendor_firmware *firmware = firmwares; firmware->vendor; firmware++)
 		if (!strcmp(firmware->vendor, model->vendor))
 			return firmware->new_function;
 	return NULL;

@@ -10,7 +10,7 @@
 #define EXTENDED_ATOMIC_MAX 64
 #define ECN_BITS 2
 
-static const struct opcode_row {
+static const struct hns_opcode_row {
 	enum hns_wqe_form form;
 	enum wr_opcode opcode;
 	bool on_ud;
@@ -55,7 +55,7 @@ static const struct hns_right header_bind_rights[] = {
 
 void hns_wqe_classify(struct hns_wqe *wqe)
 {
-	const struct opcode_row *row = &opcode_rows[hns_wqe_get(wqe, wqe_opcode)];
+	const struct hns_opcode_row *row = &opcode_rows[hns_wqe_get(wqe, wqe_opcode)];
 	uint32_t sges = hns_wqe_get(wqe, wqe_sge_count);
 
 	wqe->form = hns_wqe_is_ud(wqe) && !row->on_ud ? FORM_UNKNOWN : row->form;

@@ -12,7 +12,7 @@
 #define ACCESS_REMOTE (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_ATOMIC)
 
 /* Where an access's bytes come from or go to. */
-struct transfer {
+struct key_transfer {
 	uint8_t *buf;
 	bool write;
 	unsigned int flags;
@@ -204,7 +204,7 @@ static int dma_fault(const struct key_access *access, struct refusal *why)
 		      access->key, access->length, access->addr);
 }
 
-static void trace_translation(const struct key_access *access, const struct transfer *transfer,
+static void trace_translation(const struct key_access *access, const struct key_transfer *transfer,
 			      uint64_t bus)
 {
 	if (access->qp)
@@ -215,7 +215,7 @@ static void trace_translation(const struct key_access *access, const struct tran
 }
 
 static int move_contiguous(struct nic *nic, const struct key_access *access,
-			   const struct transfer *transfer, uint64_t bus, struct refusal *why)
+			   const struct key_transfer *transfer, uint64_t bus, struct refusal *why)
 {
 	struct host *host = nic->host;
 	int err;
@@ -230,7 +230,7 @@ static int move_contiguous(struct nic *nic, const struct key_access *access,
 }
 
 static inline int move_paged(struct nic *nic, const struct mkey *mkey,
-			     const struct key_access *access, const struct transfer *transfer,
+			     const struct key_access *access, const struct key_transfer *transfer,
 			     struct refusal *why)
 {
 	uint64_t offset = access->addr - mkey->iova;
@@ -256,10 +256,11 @@ static struct key_access below(const struct key_access *access, bool write)
 }
 
 static int move(struct nic *nic, const struct mkey *mkey, const struct key_access *access,
-		const struct transfer *transfer, unsigned int depth, struct refusal *why);
+		const struct key_transfer *transfer, unsigned int depth, struct refusal *why);
 
 static int move_extents(struct nic *nic, const struct mkey *mkey, const struct key_access *access,
-			const struct transfer *transfer, unsigned int depth, struct refusal *why)
+			const struct key_transfer *transfer, unsigned int depth,
+			struct refusal *why)
 {
 	uint64_t offset = access->addr - mkey->iova;
 	int err = 0;
@@ -270,7 +271,8 @@ static int move_extents(struct nic *nic, const struct mkey *mkey, const struct k
 			      KEY_DEPTH_MAX - 1);
 	for (uint64_t done = 0; !err && done < access->length;) {
 		struct key_access next = below(access, transfer->write);
-		struct transfer piece = { transfer->buf + done, transfer->write, transfer->flags };
+		struct key_transfer piece = { transfer->buf + done, transfer->write,
+					      transfer->flags };
 		const struct mkey *lower;
 
 		next.length -= done;
@@ -285,7 +287,7 @@ static int move_extents(struct nic *nic, const struct mkey *mkey, const struct k
 }
 
 static int move(struct nic *nic, const struct mkey *mkey, const struct key_access *access,
-		const struct transfer *transfer, unsigned int depth, struct refusal *why)
+		const struct key_transfer *transfer, unsigned int depth, struct refusal *why)
 {
 	uint64_t bus;
 	int err;
@@ -320,7 +322,7 @@ int mkey_check(struct nic *nic, const struct key_access *access, struct refusal 
 }
 
 static inline int access_memory(struct nic *nic, const struct key_access *access,
-				const struct transfer *transfer, struct refusal *why)
+				const struct key_transfer *transfer, struct refusal *why)
 {
 	const struct mkey *mkey;
 
@@ -336,11 +338,12 @@ static inline int access_memory(struct nic *nic, const struct key_access *access
 
 int mkey_read(struct nic *nic, const struct key_access *access, void *buf, struct refusal *why)
 {
-	return access_memory(nic, access, &(struct transfer){ .buf = buf }, why);
+	return access_memory(nic, access, &(struct key_transfer){ .buf = buf }, why);
 }
 
 int mkey_write(struct nic *nic, const struct key_access *access, const void *buf,
 	       unsigned int dma_flags, struct refusal *why)
 {
-	return access_memory(nic, access, &(struct transfer){ (void *)buf, true, dma_flags }, why);
+	return access_memory(nic, access, &(struct key_transfer){ (void *)buf, true, dma_flags },
+			     why);
 }

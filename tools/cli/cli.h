@@ -17,7 +17,8 @@ enum {
 /* A row of the table in main.c names each. argv[0] is the subcommand; returns the exit status. */
 typedef int subcommand(int argc, char **argv);
 
-subcommand cmd_run, cmd_vm, cmd_daemon, cmd_stop, cmd_env, cmd_models, cmd_show, cmd_top, cmd_trace;
+subcommand run_main, vm_main, daemon_main, stop_main, env_main, models_main, show_main, top_main,
+	trace_main;
 
 /* Each prints "rnicemu: " and a line on standard error. die() exits 1, usage_error() 2. */
 void complain(const char *format, ...) PRINTF(1, 2);

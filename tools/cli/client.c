@@ -137,12 +137,12 @@ json_t *ask_daemon(int connection, json_t *request, struct refusal *why)
 
 static int send_to_daemon(json_t *request)
 {
-	struct place place;
+	struct socket_path location;
 	struct refusal why;
 	int connection, fd;
 
-	place_shared(&place);
-	connection = client_connect(place.socket, &why);
+	socket_path_shared(&location);
+	connection = client_connect(location.socket, &why);
 	if (connection < 0) {
 		json_decref(request);
 		die("%s", why.text);

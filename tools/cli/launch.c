@@ -28,26 +28,26 @@ void launch_keep_arguments(char **argv)
 }
 
 /* Waits out a daemon that is starting or leaving, until it answers or the lock is ours. */
-static int claim_place(struct place *place, struct refusal *why)
+static int claim_place(struct socket_path *location, struct refusal *why)
 {
 	for (uint64_t end = monotonic_now() + CLAIM_TIMEOUT; monotonic_now() < end;) {
-		int err = place_lock(place, why), connection;
+		int err = socket_path_lock(location, why), connection;
 
 		if (err != -EWOULDBLOCK)
 			return err;
-		connection = client_connect(place->socket, why);
+		connection = client_connect(location->socket, why);
 		if (connection >= 0) {
 			close(connection);
 			return refuse(why, "daemon-running", EALREADY,
 				      "a daemon is already running at %s; `rnicemu stop` ends it",
-				      place->socket);
+				      location->socket);
 		}
 		if (connection != -ECONNREFUSED)
 			return connection;
 		usleep(CLAIM_INTERVAL / USEC);
 	}
 	return refuse(why, "daemon-silent", ETIMEDOUT,
-		      "the daemon that holds %s neither answers nor leaves", place->socket);
+		      "the daemon that holds %s neither answers nor leaves", location->socket);
 }
 
 /*
@@ -72,7 +72,7 @@ static int prepare(struct launch *launch, struct refusal *why)
 
 	await_reader(launch->log);
 	await_reader(launch->config.pcap);
-	err = claim_place(&launch->place, why);
+	err = claim_place(&launch->location, why);
 	if (err)
 		return err;
 	if (launch->log)
@@ -84,7 +84,7 @@ static int prepare(struct launch *launch, struct refusal *why)
 		return 0;
 	err = refuse(why, "cannot-open-log", errno, "cannot open the log %s: %s",
 		     launch->log ?: "in memory", strerror(errno));
-	place_release(&launch->place);
+	socket_path_release(&launch->location);
 	return err;
 }
 
@@ -115,7 +115,7 @@ static int start(struct launch *launch, struct daemon **daemon, struct refusal *
 			daemon_free(*daemon);
 	}
 	if (err)
-		place_release(&launch->place);
+		socket_path_release(&launch->location);
 	return err;
 }
 
@@ -132,7 +132,7 @@ static int serve(struct launch *launch, struct daemon *daemon, int user)
 	if (daemon->stopper >= 0)
 		user = daemon->stopper;
 	daemon_free(daemon);
-	place_release(&launch->place);
+	socket_path_release(&launch->location);
 	alerts = log_alerts();
 	if (user >= 0 && alerts.text[0])
 		dprintf(user, "rnicemu: %s\n", alerts.text);
@@ -150,7 +150,7 @@ int launch_foreground(struct launch *launch, struct refusal *why)
 	err = start(launch, &daemon, why);
 	if (err)
 		return err;
-	complain("ready at %s", launch->place.socket);
+	complain("ready at %s", launch->location.socket);
 	if (launch->log) {
 		user = dup(STDERR_FILENO);
 		dup2(launch->log_fd, STDERR_FILENO);
@@ -273,7 +273,7 @@ static pid_t fork_daemon(struct launch *launch, bool private, struct refusal *wh
 	if (pipe2(ends, O_CLOEXEC) || (pid = fork()) < 0) {
 		err = refuse(why, "cannot-start-daemon", errno, "cannot start a daemon: %s",
 			     strerror(errno));
-		place_release(&launch->place);
+		socket_path_release(&launch->location);
 		return err;
 	}
 	if (!pid) {
@@ -287,7 +287,7 @@ static pid_t fork_daemon(struct launch *launch, bool private, struct refusal *wh
 	close(ends[0]);
 	if (private && !err)
 		return pid;
-	close(launch->place.lock);
+	close(launch->location.lock);
 	close(launch->log_fd);
 	waitpid(pid, NULL, 0);
 	return err;
@@ -331,6 +331,6 @@ int launch_end_private(struct launch *launch, pid_t pid)
 	else
 		complain("the daemon failed with status %d", WEXITSTATUS(status));
 	print_log_end(launch->log_fd);
-	place_release(&launch->place);
+	socket_path_release(&launch->location);
 	return EXIT_NO_DAEMON;
 }

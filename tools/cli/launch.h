@@ -7,7 +7,7 @@
 
 struct launch {
 	struct daemon_config config;
-	struct place place;
+	struct socket_path location;
 	const char *log; /* a file for the log, or NULL */
 	int log_fd;
 	const char **faults;

@@ -108,6 +108,6 @@ void launch_complete(struct launch *launch)
 	if (launch->fault_count || random_pages)
 		complain("%s follow --seed %" PRIu64, launch->fault_count ? "faults" : "pages",
 			 launch->seed);
-	config->socket_path = launch->place.socket;
+	config->socket_path = launch->location.socket;
 	config->linger = NEVER;
 }

@@ -34,18 +34,18 @@
 	"  like=FILE (a saved `ibv_devinfo -v`)  hca=NAME (a device in that file)\n"      \
 	"  pci=SOCKET (for a QEMU of your own, and not for processes)\n"
 
-static const struct command {
+static const struct subcommand_row {
 	const char *name;
 	subcommand *main;
 	const char *synopsis, *summary, *help;
 } commands[] = {
-	{ "run", cmd_run, "[OPTIONS] [--] COMMAND...",
+	{ "run", run_main, "[OPTIONS] [--] COMMAND...",
 	  "run COMMAND and its children with the NICs, and exit with its status",
 	  DAEMON_HELP
 	  "  --lib-dir DIR               use the rdma-core build that has DIR/libibverbs.so.1\n"
 	  "\nWith no option but --quiet and --lib-dir it joins your daemon, starting one if need\n"
 	  "be. With any other it gets a daemon of its own, which ends with COMMAND.\n" NIC_HELP },
-	{ "vm", cmd_vm, "[OPTIONS] [--] [COMMAND...]",
+	{ "vm", vm_main, "[OPTIONS] [--] [COMMAND...]",
 	  "run COMMAND, or a shell, in a guest whose own kernel drives the NIC",
 	  "  --kernel SUITE|DIR|IMAGE    Debian's kernel of bookworm, trixie (the default) or\n"
 	  "                              trixie-backports; a kernel build tree; or a bzImage\n"
@@ -58,24 +58,24 @@ static const struct command {
 	  "The status is COMMAND's, or 125 if a guest did not boot, hung, or had a kernel warning\n"
 	  "or oops. QEMU and the kernel are fetched once from Debian, into ~/.cache/rnicemu.\n"
 	  "Set RNICEMU_SOCKET to a new path, for `show`, `top`, `trace` and `fault` to find it.\n" NIC_HELP },
-	{ "daemon", cmd_daemon, "[OPTIONS] [--detach]", "serve NICs until stopped",
+	{ "daemon", daemon_main, "[OPTIONS] [--detach]", "serve NICs until stopped",
 	  DAEMON_HELP
 	  "  --detach                    go to the background, and return once ready\n" NIC_HELP },
-	{ "stop", cmd_stop, "", "stop the daemon, and return once it is gone", "" },
-	{ "env", cmd_env, "[--quiet]", "print the exports that give a shell the daemon's NICs",
+	{ "stop", stop_main, "", "stop the daemon, and return once it is gone", "" },
+	{ "env", env_main, "[--quiet]", "print the exports that give a shell the daemon's NICs",
 	  "  --quiet  leave explaining lines to the daemon's log\n"
 	  "\nUse it as: eval \"$(rnicemu env)\"\n" },
-	{ "models", cmd_models, "[--nic SPEC]... [--ulp] [--json]",
+	{ "models", models_main, "[--nic SPEC]... [--ulp] [--json]",
 	  "list the models and their limits",
 	  "  --nic SPEC  list this NIC instead, with its overrides or like=FILE\n"
 	  "  --ulp       list the largest I/O of iSER, SRP, NVMe, the rw API and xprtrdma\n"
 	  "  --json      print JSON\n" },
-	{ "show", cmd_show, "nics|qps|cqs|mrs|counters|daemon|log [--json]",
+	{ "show", show_main, "nics|qps|cqs|mrs|counters|daemon|log [--json]",
 	  "look inside the daemon", "  --json  print JSON, which has more fields\n" },
-	{ "top", cmd_top, "[--interval SECONDS] [--count N]", "watch rates and errors",
+	{ "top", top_main, "[--interval SECONDS] [--count N]", "watch rates and errors",
 	  "  --interval SECONDS  between updates; the default is 1\n"
 	  "  --count N           leave after N updates\n" },
-	{ "trace", cmd_trace, "[OPTIONS] [[--] COMMAND...]",
+	{ "trace", trace_main, "[OPTIONS] [[--] COMMAND...]",
 	  "follow requests from doorbell to completion",
 	  "  --nic NAME     only this NIC\n"
 	  "  --pid PID      only the QPs of this process\n"
@@ -84,11 +84,11 @@ static const struct command {
 	  "  --chrome FILE  write Chrome trace JSON, for Perfetto; - is standard output\n"
 	  "\nWith a COMMAND it traces while that runs, and exits with its status. To get a daemon\n"
 	  "for it too: rnicemu run rnicemu trace COMMAND\n" },
-	{ "translate", cmd_translate, "KEY VA [--nic NAME] [--json]",
+	{ "translate", translate_main, "KEY VA [--nic NAME] [--json]",
 	  "walk a key's tables to the physical address",
 	  "  --nic NAME  the NIC, if several have that key\n"
 	  "  --json      print JSON\n" },
-	{ "pgsz", cmd_pgsz, "[OPTIONS] ADDRESS LENGTH RUN...",
+	{ "pgsz", pgsz_main, "[OPTIONS] ADDRESS LENGTH RUN...",
 	  "choose the page size for a physical layout, with no daemon",
 	  "  --nic SPEC          take the page sizes from this NIC; the default is mlx5\n"
 	  "  --page-sizes LIST   4K:2M:1G, or a bitmap\n"
@@ -98,7 +98,7 @@ static const struct command {
 	  "  --json              print JSON\n"
 	  "\nEach RUN of contiguous physical pages is PA+SIZE or PA:PAGES, as in\n"
 	  "  rnicemu pgsz 0x40000000 2M 0x80000000+64K 0x90010000:496\n" },
-	{ "fault", cmd_fault, "[RULE...] [--clear] [--json]",
+	{ "fault", fault_main, "[RULE...] [--clear] [--json]",
 	  "add, clear or list the fault rules of the daemon",
 	  "  --clear  remove every rule, and bring ports up again\n"
 	  "  --json   print the rules as JSON\n"
@@ -107,7 +107,8 @@ static const struct command {
 	  "  port=down|up  fatal=qp|cq|srq|device  fail=VERB  status=STATUS  rnr\n"
 	  "  late_completion=1ms  late_read=1ms  late_placement=50us  pgsz=2019\n"
 	  "The keys: nic qp cq srq opcode queue nth every count chance after for jitter by errno\n" },
-	{ "regress", cmd_regress, "[OPTIONS]", "test an rdma-core build's providers, and print TAP",
+	{ "regress", regress_main, "[OPTIONS]",
+	  "test an rdma-core build's providers, and print TAP",
 	  "  --nic SPEC         test this NIC; the default is every model\n"
 	  "  --device NAME      test a real device, or with RNICEMU_SOCKET set a NIC of that daemon\n"
 	  "  --lib-dir DIR      use the rdma-core build that has DIR/libibverbs.so.1\n"
@@ -122,7 +123,7 @@ static const struct command {
 	  "\nIt exits with 0, with 1 if a case failed, or with 125 if the build cannot be tested.\n" },
 };
 
-static const struct command *running;
+static const struct subcommand_row *running;
 
 void print_help(void)
 {

@@ -19,7 +19,7 @@
 #define SOCKET_PATH_MAX (sizeof(((struct sockaddr_un *)0)->sun_path) - 1)
 
 /* After su the variables may name another user's folder, and a socket's path must be short. */
-static void place_in_runtime_folder(struct place *place, const char *name)
+static void place_in_runtime_folder(struct socket_path *location, const char *name)
 {
 	const char *bases[] = { getenv("XDG_RUNTIME_DIR"), getenv("TMPDIR") }, *base = "/tmp";
 	size_t room = SOCKET_PATH_MAX - strlen(name) - sizeof(SOCKET_NAME);
@@ -31,12 +31,12 @@ static void place_in_runtime_folder(struct place *place, const char *name)
 		    !stat(bases[i], &st) && (st.st_uid == geteuid() || st.st_mode & S_ISVTX))
 			base = bases[i];
 	}
-	snprintf(place->folder, sizeof(place->folder), "%s/%s", base, name);
-	snprintf(place->socket, sizeof(place->socket), "%s/%s" SOCKET_NAME, base, name);
-	place->lock = -1;
+	snprintf(location->folder, sizeof(location->folder), "%s/%s", base, name);
+	snprintf(location->socket, sizeof(location->socket), "%s/%s" SOCKET_NAME, base, name);
+	location->lock = -1;
 }
 
-void place_shared(struct place *place)
+void socket_path_shared(struct socket_path *location)
 {
 	const char *given = getenv(SOCKET_ENV);
 	struct stat netns = { 0 };
@@ -45,26 +45,26 @@ void place_shared(struct place *place)
 	stat("/proc/self/ns/net", &netns);
 	snprintf(name, sizeof(name), "rnicemu-%u-%lx-" PACKAGE_VERSION, geteuid(),
 		 (unsigned long)netns.st_ino);
-	place_in_runtime_folder(place, name);
-	if (!given || !given[0] || !strcmp(given, place->socket))
+	place_in_runtime_folder(location, name);
+	if (!given || !given[0] || !strcmp(given, location->socket))
 		return;
 
-	place->folder[0] = '\0';
+	location->folder[0] = '\0';
 	if (given[0] != '/' && !getcwd(cwd, sizeof(cwd)))
 		die("cannot find the folder that %s is relative to: %s", SOCKET_ENV,
 		    strerror(errno));
-	if ((size_t)snprintf(place->socket, sizeof(place->socket), "%s%s%s", cwd, cwd[0] ? "/" : "",
-			     given) > SOCKET_PATH_MAX)
+	if ((size_t)snprintf(location->socket, sizeof(location->socket), "%s%s%s", cwd,
+			     cwd[0] ? "/" : "", given) > SOCKET_PATH_MAX)
 		usage_error("%s is %s, but a socket's path has at most %zu bytes", SOCKET_ENV,
-			    place->socket, SOCKET_PATH_MAX);
+			    location->socket, SOCKET_PATH_MAX);
 }
 
-void place_private(struct place *place)
+void socket_path_private(struct socket_path *location)
 {
 	char name[32];
 
 	snprintf(name, sizeof(name), "rnicemu-%08x%08x", random_seed(), random_seed());
-	place_in_runtime_folder(place, name);
+	place_in_runtime_folder(location, name);
 }
 
 static int make_folder(const char *folder, struct refusal *why)
@@ -84,7 +84,8 @@ static int make_folder(const char *folder, struct refusal *why)
 }
 
 /* A daemon that leaves removes the lock and the folder, so both are checked with the lock held. */
-static int take_lock(const struct place *place, int fd, const char *path, struct refusal *why)
+static int take_lock(const struct socket_path *location, int fd, const char *path,
+		     struct refusal *why)
 {
 	struct stat held, named;
 
@@ -93,33 +94,33 @@ static int take_lock(const struct place *place, int fd, const char *path, struct
 			      strerror(errno));
 	if (fstat(fd, &held) || lstat(path, &named) || held.st_ino != named.st_ino)
 		return -EWOULDBLOCK;
-	return place->folder[0] ? make_folder(place->folder, why) : 0;
+	return location->folder[0] ? make_folder(location->folder, why) : 0;
 }
 
-int place_lock(struct place *place, struct refusal *why)
+int socket_path_lock(struct socket_path *location, struct refusal *why)
 {
-	int err = place->folder[0] ? make_folder(place->folder, why) : 0, fd;
+	int err = location->folder[0] ? make_folder(location->folder, why) : 0, fd;
 	struct stat st;
 	char *path;
 
 	if (err)
 		return err;
-	if (!lstat(place->socket, &st) && !S_ISSOCK(st.st_mode))
+	if (!lstat(location->socket, &st) && !S_ISSOCK(st.st_mode))
 		return refuse(why, "not-a-socket", EEXIST, "%s exists, and is not a socket",
-			      place->socket);
+			      location->socket);
 
-	path = xasprintf("%s" LOCK_SUFFIX, place->socket);
+	path = xasprintf("%s" LOCK_SUFFIX, location->socket);
 	fd = open(path, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, S_IRUSR | S_IWUSR);
 	if (fd >= 0)
-		err = take_lock(place, fd, path, why);
-	else if (errno == ENOENT && place->folder[0])
+		err = take_lock(location, fd, path, why);
+	else if (errno == ENOENT && location->folder[0])
 		err = -EWOULDBLOCK;
 	else
 		err = refuse(why, "cannot-lock-socket", errno, "cannot create %s: %s", path,
 			     strerror(errno));
 	free(path);
 	if (!err)
-		place->lock = fd;
+		location->lock = fd;
 	else if (fd >= 0)
 		close(fd);
 	return err;
@@ -130,18 +131,18 @@ static int remove_entry(const char *path, const struct stat *st, int type, struc
 	return remove(path);
 }
 
-void place_release(struct place *place)
+void socket_path_release(struct socket_path *location)
 {
 	static const char *const suffixes[] = { ROOT_SUFFIX, "", LOCK_SUFFIX };
 
 	for (size_t i = 0; i < ARRAY_SIZE(suffixes); i++) {
-		char *path = xasprintf("%s%s", place->socket, suffixes[i]);
+		char *path = xasprintf("%s%s", location->socket, suffixes[i]);
 
 		nftw(path, remove_entry, 16, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
 		free(path);
 	}
-	if (place->folder[0])
-		rmdir(place->folder);
-	close(place->lock);
-	place->lock = -1;
+	if (location->folder[0])
+		rmdir(location->folder);
+	close(location->lock);
+	location->lock = -1;
 }

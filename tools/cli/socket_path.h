@@ -5,17 +5,17 @@
 
 #include "util/parse.h"
 
-struct place {
+struct socket_path {
 	char socket[PATH_MAX];
 	char folder[PATH_MAX]; /* empty unless it is ours to make and to remove */
 	int lock;	       /* -1 unless held */
 };
 
 /* RNICEMU_SOCKET, or else the one for this user, network namespace and version. */
-void place_shared(struct place *place);
+void socket_path_shared(struct socket_path *location);
 /* A new one, which nobody else will look for. */
-void place_private(struct place *place);
+void socket_path_private(struct socket_path *location);
 /* -EWOULDBLOCK while a daemon is there, be it starting or leaving. A fork shares the lock. */
-int place_lock(struct place *place, struct refusal *why);
+int socket_path_lock(struct socket_path *location, struct refusal *why);
 /* Removes the lock, what a killed daemon has left, and the folder. */
-void place_release(struct place *place);
+void socket_path_release(struct socket_path *location);

@@ -31,7 +31,7 @@ rnicemu_regress_SOURCES = \
 rnicemu_regress_LDADD = librig.a libnic.a $(VERBS_LIBS)
 
 rnicemu_SOURCES += \
-	tools/regress/cmd_regress.c \
+	tools/regress/subcommand.c \
 	tools/regress/compare.c \
 	tools/regress/execute.c \
 	tools/regress/junit.c \

@@ -18,7 +18,7 @@
 #define TIMEOUTS_PER_CASE 30
 #define MAX_OUTPUT (64 * KiB)
 
-struct slot {
+struct case_slot {
 	struct result *result;
 	pid_t pid; /* 0 while the slot is free */
 	int output;
@@ -75,11 +75,12 @@ static _Noreturn void exec_case(const struct regress_options *options, const str
 	_exit(EXIT_UNTESTABLE);
 }
 
-static void start(const struct regress_options *options, struct slot *slot, struct result *result)
+static void start(const struct regress_options *options, struct case_slot *slot,
+		  struct result *result)
 {
-	*slot = (struct slot){ .result = result,
-			       .output = memfd_create("output", MFD_CLOEXEC),
-			       .start = monotonic_now() };
+	*slot = (struct case_slot){ .result = result,
+				    .output = memfd_create("output", MFD_CLOEXEC),
+				    .start = monotonic_now() };
 	/* Several processes write to it. */
 	if (slot->output < 0 || fcntl(slot->output, F_SETFL, O_APPEND) ||
 	    (slot->pid = fork()) < 0) {
@@ -145,7 +146,7 @@ static char *explain_failure(const struct result *result, int status)
 		       xasprintf("exited with %d", WEXITSTATUS(status));
 }
 
-static void judge(struct slot *slot, int status)
+static void judge(struct case_slot *slot, int status)
 {
 	struct result *result = slot->result;
 	int code = WIFEXITED(status) ? WEXITSTATUS(status) : -1;
@@ -170,7 +171,7 @@ static void judge(struct slot *slot, int status)
 	}
 }
 
-static void tend(const struct regress_options *options, struct slot *slot)
+static void tend(const struct regress_options *options, struct case_slot *slot)
 {
 	int status;
 
@@ -183,7 +184,8 @@ static void tend(const struct regress_options *options, struct slot *slot)
 void execute_all(const struct regress_options *options, struct result *results, size_t count,
 		 bool (*done)(struct result *result, void *context), void *context)
 {
-	struct slot *slots = xzalloc(options->jobs * sizeof(*slots)), *end = slots + options->jobs;
+	struct case_slot *slots = xzalloc(options->jobs * sizeof(*slots)),
+			 *end = slots + options->jobs;
 	size_t started = 0, reported = 0;
 	sigset_t children;
 
@@ -192,18 +194,18 @@ void execute_all(const struct regress_options *options, struct result *results, 
 	sigaddset(&children, SIGCHLD);
 	sigprocmask(SIG_BLOCK, &children, NULL);
 	while (reported < count) {
-		for (struct slot *slot = slots; slot < end && started < count; slot++)
+		for (struct case_slot *slot = slots; slot < end && started < count; slot++)
 			if (!slot->pid)
 				start(options, slot, &results[started++]);
 		sigtimedwait(&children, NULL, &(struct timespec){ .tv_sec = 1 });
-		for (struct slot *slot = slots; slot < end; slot++)
+		for (struct case_slot *slot = slots; slot < end; slot++)
 			if (slot->pid)
 				tend(options, slot);
 		while (reported < count && results[reported].verdict != VERDICT_PENDING)
 			if (!done(&results[reported++], context))
 				count = reported;
 	}
-	for (struct slot *slot = slots; slot < end; slot++) {
+	for (struct case_slot *slot = slots; slot < end; slot++) {
 		if (slot->pid) {
 			kill(slot->pid, SIGTERM);
 			waitpid(slot->pid, NULL, 0);

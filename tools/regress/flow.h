@@ -35,16 +35,16 @@ struct setup {
 	const struct flow *srq_of;	  /* share that flow's SRQ */
 };
 
-struct operation {
+struct flow_operation {
 	const char *name;
 	enum ibv_wr_opcode opcode;
 	unsigned int flags; /* IBV_SEND_INLINE or none */
 };
 
 #define OPERATION_COUNT 11
-extern const struct operation operations[OPERATION_COUNT];
+extern const struct flow_operation operations[OPERATION_COUNT];
 
-struct request {
+struct flow_request {
 	enum ibv_wr_opcode opcode;
 	unsigned int flags; /* IBV_SEND_*; the last of a batch is signalled in any case */
 	uint32_t length;
@@ -54,7 +54,7 @@ struct request {
 /* A request that has memory. A case may change it before the batch is posted. */
 struct job {
 	uint64_t number;
-	struct request request;
+	struct flow_request request;
 	struct ibv_send_wr wr;
 	struct ibv_recv_wr recv;
 	struct ibv_sge remote; /* of RDMA and atomics */
@@ -116,7 +116,7 @@ struct flow *flow_find(const struct ibv_context *context, uint32_t qp_num);
 
 /* flow_request.c: what can be asked of the queues */
 
-bool operation_exists(const struct operation *operation, enum ibv_qp_type type);
+bool operation_exists(const struct flow_operation *operation, enum ibv_qp_type type);
 bool opcode_is_atomic(enum ibv_wr_opcode opcode);
 bool opcode_is_send(enum ibv_wr_opcode opcode);
 bool opcode_takes_receive(enum ibv_wr_opcode opcode);
@@ -126,17 +126,17 @@ uint32_t flow_mtu(const struct flow *flow);
 /* Jobs that fit both the send and the receive queue. */
 uint32_t flow_depth(const struct flow *flow);
 /* The request of this kind with the most SGEs and inline bytes; otherwise about `length` bytes. */
-struct request flow_largest(const struct flow *flow, const struct operation *operation,
-			    uint32_t length);
+struct flow_request flow_largest(const struct flow *flow, const struct flow_operation *operation,
+				 uint32_t length);
 /* Any request of this kind, or for NULL of any kind, of one byte or more. */
-struct request flow_any(struct flow *flow, const struct operation *operation);
+struct flow_request flow_any(struct flow *flow, const struct flow_operation *operation);
 /* Adds that many of flow_any(). */
 void flow_mix(struct flow *flow, unsigned int count);
 
 /* flow_post.c: posting, and the prediction of what it does to memory */
 
 /* Finishes the batch first if it is full. The job lasts until the next flow_finish(). */
-struct job *flow_add(struct flow *flow, struct request request);
+struct job *flow_add(struct flow *flow, struct flow_request request);
 void flow_post(struct flow *flow);
 /* Builds the batch with ibv_wr_*, and ends it with ibv_wr_abort(). */
 void flow_abort(struct flow *flow);

@@ -32,7 +32,7 @@ static uint32_t header_size(const struct flow *flow)
 
 static void prepare_receive(struct flow *flow, struct job *job)
 {
-	const struct request *request = &job->request;
+	const struct flow_request *request = &job->request;
 	uint32_t room = header_size(flow) + flow_random(flow, 0, MAX_SLACK);
 
 	if (opcode_is_send(request->opcode))
@@ -64,7 +64,7 @@ static void prepare_atomic(struct flow *flow, struct job *job)
 
 static void prepare_send(struct flow *flow, struct job *job)
 {
-	const struct request *request = &job->request;
+	const struct flow_request *request = &job->request;
 	struct ibv_send_wr *wr = &job->wr;
 
 	*wr = rig_wr(flow->from->end, request->opcode,
@@ -90,7 +90,7 @@ static void prepare_send(struct flow *flow, struct job *job)
 	}
 }
 
-static void make_room(struct flow *flow, const struct request *request)
+static void make_room(struct flow *flow, const struct flow_request *request)
 {
 	size_t length = (size_t)request->length + RIG_GRH_SIZE + MAX_SLACK + request->recv_sges;
 	int pieces = MAX(request->sges, request->recv_sges) + 1;
@@ -110,7 +110,7 @@ static void make_room(struct flow *flow, const struct request *request)
 		flow->batch_now = flow->batch ?: flow_random(flow, 1, flow_depth(flow));
 }
 
-struct job *flow_add(struct flow *flow, struct request request)
+struct job *flow_add(struct flow *flow, struct flow_request request)
 {
 	struct job *job = xzalloc(sizeof(*job));
 

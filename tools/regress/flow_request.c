@@ -1,7 +1,7 @@
 /* The requests that a flow's queues allow. */
 #include "tools/regress/flow.h"
 
-const struct operation operations[OPERATION_COUNT] = {
+const struct flow_operation operations[OPERATION_COUNT] = {
 	{ "send", IBV_WR_SEND, 0 },
 	{ "send-imm", IBV_WR_SEND_WITH_IMM, 0 },
 	{ "write", IBV_WR_RDMA_WRITE, 0 },
@@ -31,7 +31,7 @@ bool opcode_is_send(enum ibv_wr_opcode opcode)
 	       opcode == IBV_WR_SEND_WITH_INV;
 }
 
-bool operation_exists(const struct operation *operation, enum ibv_qp_type type)
+bool operation_exists(const struct flow_operation *operation, enum ibv_qp_type type)
 {
 	if (type == IBV_QPT_UD)
 		return opcode_is_send(operation->opcode);
@@ -68,8 +68,8 @@ static int most_sges(const struct flow *flow, enum ibv_wr_opcode opcode)
 	return opcode == IBV_WR_RDMA_READ ? MIN(sges, MAX(read_limit, 1)) : sges;
 }
 
-struct request flow_largest(const struct flow *flow, const struct operation *operation,
-			    uint32_t length)
+struct flow_request flow_largest(const struct flow *flow, const struct flow_operation *operation,
+				 uint32_t length)
 {
 	if (opcode_is_atomic(operation->opcode))
 		length = sizeof(uint64_t);
@@ -78,7 +78,7 @@ struct request flow_largest(const struct flow *flow, const struct operation *ope
 	/* Some devices inline no more than a packet. */
 	if (flow->setup.type == IBV_QPT_UD || operation->flags & IBV_SEND_INLINE)
 		length = MIN(length, flow_mtu(flow));
-	return (struct request){
+	return (struct flow_request){
 		.opcode = operation->opcode,
 		.flags = length ? operation->flags : 0,
 		.length = length,
@@ -87,23 +87,24 @@ struct request flow_largest(const struct flow *flow, const struct operation *ope
 	};
 }
 
-static const struct operation *any_operation(struct flow *flow)
+static const struct flow_operation *any_operation(struct flow *flow)
 {
 	bool inlines = flow->cap.max_inline_data;
 
 	for (;;) {
-		const struct operation *op = &operations[flow_random(flow, 0, OPERATION_COUNT - 1)];
+		const struct flow_operation *op =
+			&operations[flow_random(flow, 0, OPERATION_COUNT - 1)];
 
 		if (operation_exists(op, flow->setup.type) && (inlines || !op->flags))
 			return op;
 	}
 }
 
-struct request flow_any(struct flow *flow, const struct operation *operation)
+struct flow_request flow_any(struct flow *flow, const struct flow_operation *operation)
 {
 	/* Mostly short, around the sizes that fit in a CQE; now and then several packets. */
 	uint32_t longest = flow_random(flow, 0, 7) ? 96 : 3 * flow_mtu(flow);
-	struct request request = flow_largest(flow, operation ?: any_operation(flow), longest);
+	struct flow_request request = flow_largest(flow, operation ?: any_operation(flow), longest);
 	bool reliable = flow->setup.type == IBV_QPT_RC || flow->setup.type == IBV_QPT_XRC_SEND;
 
 	if (!opcode_is_atomic(request.opcode))

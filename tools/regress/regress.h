@@ -10,7 +10,7 @@
 /* What `git bisect run` takes for "this revision cannot be tested". */
 #define EXIT_UNTESTABLE 125
 
-subcommand cmd_regress;
+subcommand regress_main;
 
 struct regress_options {
 	const char *lib_dir; /* or NULL */

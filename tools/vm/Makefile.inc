@@ -1,5 +1,5 @@
 rnicemu_SOURCES += \
-	tools/vm/cmd_vm.c \
+	tools/vm/subcommand.c \
 	tools/vm/console.c tools/vm/console.h \
 	tools/vm/guest.c tools/vm/guest.h \
 	tools/vm/protocol.h \

@@ -18,7 +18,7 @@
 struct session {
 	struct guest *guests;
 	unsigned int count;
-	struct job *job;
+	struct vm_job *job;
 	bool started;
 	const struct guest *first_failed;
 	unsigned int seconds_since_failure;
@@ -73,7 +73,7 @@ static void write_output(int stream, const void *bytes, size_t length)
 	}
 }
 
-void pass_notes(struct job *job)
+void pass_notes(struct vm_job *job)
 {
 	char text[4096];
 	ssize_t got;
@@ -233,7 +233,7 @@ static void run(struct session *session)
 	}
 }
 
-int supervise(struct guest *guests, unsigned int count, struct job *job)
+int supervise(struct guest *guests, unsigned int count, struct vm_job *job)
 {
 	struct session session = { .guests = guests, .count = count, .job = job };
 	bool healthy = true;

@@ -10,14 +10,14 @@
 /* More are dropped, as when QP1 has no receive posted, and their senders try again. */
 #define INBOX_LIMIT 4096
 
-struct arrival {
-	STAILQ_ENTRY(arrival) link;
+struct arrived_mad {
+	STAILQ_ENTRY(arrived_mad) link;
 	struct received in;
 };
 
-STAILQ_HEAD(arrivals, arrival);
+STAILQ_HEAD(arrivals, arrived_mad);
 
-struct inbox {
+struct mad_inbox {
 	pthread_mutex_t lock;
 	struct arrivals waiting;
 	unsigned int count;
@@ -42,9 +42,9 @@ void qp1_send(struct device *dev, const struct route *route, const uint8_t bytes
 	nic_unlock(dev->nic);
 }
 
-static bool inbox_add(struct inbox *inbox, const struct received *in)
+static bool inbox_add(struct mad_inbox *inbox, const struct received *in)
 {
-	struct arrival *arrival = NULL;
+	struct arrived_mad *arrival = NULL;
 
 	pthread_mutex_lock(&inbox->lock);
 	if (inbox->count < INBOX_LIMIT)
@@ -76,9 +76,9 @@ void cm_receive(struct device *dev, const struct route *route, const struct pack
 		event_add(cm->inbox->ready, &next_round);
 }
 
-static struct arrival *inbox_take_all(struct inbox *inbox)
+static struct arrived_mad *inbox_take_all(struct mad_inbox *inbox)
 {
-	struct arrival *first;
+	struct arrived_mad *first;
 
 	pthread_mutex_lock(&inbox->lock);
 	first = STAILQ_FIRST(&inbox->waiting);
@@ -90,7 +90,7 @@ static struct arrival *inbox_take_all(struct inbox *inbox)
 
 static void inbox_ready(evutil_socket_t fd, short what, void *inbox)
 {
-	for (struct arrival *next, *arrival = inbox_take_all(inbox); arrival; arrival = next) {
+	for (struct arrived_mad *next, *arrival = inbox_take_all(inbox); arrival; arrival = next) {
 		next = STAILQ_NEXT(arrival, link);
 		connection_receive(&arrival->in);
 		free(arrival);
@@ -100,7 +100,7 @@ static void inbox_ready(evutil_socket_t fd, short what, void *inbox)
 struct cm *cm_new(struct kernel *kernel)
 {
 	struct cm *cm = xzalloc(sizeof(*cm));
-	struct inbox *inbox = xzalloc(sizeof(*inbox));
+	struct mad_inbox *inbox = xzalloc(sizeof(*inbox));
 
 	pthread_mutex_init(&inbox->lock, NULL);
 	STAILQ_INIT(&inbox->waiting);
@@ -115,7 +115,8 @@ struct cm *cm_new(struct kernel *kernel)
 
 void cm_free(struct cm *cm)
 {
-	for (struct arrival *next, *arrival = inbox_take_all(cm->inbox); arrival; arrival = next) {
+	for (struct arrived_mad *next, *arrival = inbox_take_all(cm->inbox); arrival;
+	     arrival = next) {
 		next = STAILQ_NEXT(arrival, link);
 		free(arrival);
 	}

@@ -56,7 +56,7 @@ struct cm {
 	struct kernel *kernel;
 	struct id_table ids, memberships;
 	struct id_list by_port[BUCKETS], by_remote_id[BUCKETS], by_remote_qpn[BUCKETS];
-	struct inbox *inbox;
+	struct mad_inbox *inbox;
 	TAILQ_HEAD(, early_request) early;
 	unsigned int early_count;
 	uint32_t next_psn[MAX_DEVICES]; /* of each QP1 */

@@ -7,7 +7,7 @@
 #define HEADER_START 0x01070203
 
 /* Where a member of struct mad lies. A list of these ends with a zero width. */
-struct place {
+struct mad_field {
 	uint16_t member;
 	uint16_t bit, width; /* from the first bit of the MAD */
 	uint8_t shift;	     /* the member's lowest bit that is here */
@@ -26,14 +26,14 @@ struct place {
 		AT(dst_ip, (byte) + 20, 0, 128)
 #define IP_HEADER_SIZE 36
 
-static const struct place header[] = {
+static const struct mad_field header[] = {
 	AT(transaction, -16, 0, 64),
 	AT(attribute, -8, 0, 16),
 	AT(modifier, -4, 0, 32),
 	{},
 };
 
-static const struct place req[] = {
+static const struct mad_field req[] = {
 	AT(local_id, 0, 0, 32),
 	AT(vendor_id, 5, 0, 24),
 	AT(service_id, 8, 0, 64),
@@ -65,14 +65,14 @@ static const struct place req[] = {
 	{},
 };
 
-static const struct place mra[] = {
+static const struct mad_field mra[] = {
 	COMM_IDS,
 	AT(answers, 8, 0, 2),
 	AT(service_timeout, 9, 0, 5),
 	{},
 };
 
-static const struct place rej[] = {
+static const struct mad_field rej[] = {
 	COMM_IDS,
 	AT(answers, 8, 0, 2),
 	AT(info_length, 9, 0, 7),
@@ -81,7 +81,7 @@ static const struct place rej[] = {
 	{},
 };
 
-static const struct place rep[] = {
+static const struct mad_field rep[] = {
 	COMM_IDS,
 	AT(qpn, 12, 0, 24),
 	PART(vendor_id, 15, 0, 8, 16),
@@ -99,14 +99,14 @@ static const struct place rep[] = {
 	{},
 };
 
-static const struct place ids_only[] = { COMM_IDS, {} };
-static const struct place dreq[] = { COMM_IDS, AT(qpn, 8, 0, 24), {} };
+static const struct mad_field ids_only[] = { COMM_IDS, {} };
+static const struct mad_field dreq[] = { COMM_IDS, AT(qpn, 8, 0, 24), {} };
 
-static const struct place sidr_req[] = {
+static const struct mad_field sidr_req[] = {
 	AT(local_id, 0, 0, 32), AT(pkey, 4, 0, 16), AT(service_id, 8, 0, 64), IP_HEADER(16), {},
 };
 
-static const struct place sidr_rep[] = {
+static const struct mad_field sidr_rep[] = {
 	AT(remote_id, 0, 0, 32),      AT(reason, 4, 0, 8),
 	PART(vendor_id, 6, 0, 16, 8), AT(qpn, 8, 0, 24),
 	PART(vendor_id, 11, 0, 8, 0), AT(service_id, 12, 0, 64),
@@ -115,7 +115,7 @@ static const struct place sidr_rep[] = {
 
 static const struct format {
 	const char *name;
-	const struct place *places;
+	const struct mad_field *fields;
 	uint8_t private_data; /* where it starts; it fills the rest */
 } formats[] = {
 	[MAD_REQ] = { "REQ", req, 140 + IP_HEADER_SIZE },
@@ -139,40 +139,40 @@ size_t mad_private_size(enum mad_attribute attribute)
 	return MAD_SIZE - HEADER_SIZE - formats[attribute].private_data;
 }
 
-static struct field field_of(const struct place *place)
+static struct field field_of(const struct mad_field *field)
 {
-	uint8_t hi = 31 - place->bit % 32;
+	uint8_t hi = 31 - field->bit % 32;
 
-	return (struct field){ .dword = place->bit / 32, .hi = hi, .lo = hi + 1 - place->width };
+	return (struct field){ .dword = field->bit / 32, .hi = hi, .lo = hi + 1 - field->width };
 }
 
-static void encode_places(const struct place *place, const struct mad *mad, uint8_t *bytes)
+static void encode_places(const struct mad_field *field, const struct mad *mad, uint8_t *bytes)
 {
-	for (; place->width; place++) {
-		const void *member = (const char *)mad + place->member;
+	for (; field->width; field++) {
+		const void *member = (const char *)mad + field->member;
 		const uint64_t *number = member;
 
-		if (place->width > 64)
-			memcpy(bytes + place->bit / 8, member, place->width / 8);
-		else if (place->width == 64)
-			field_set_be64(bytes, field_of(place), *number);
+		if (field->width > 64)
+			memcpy(bytes + field->bit / 8, member, field->width / 8);
+		else if (field->width == 64)
+			field_set_be64(bytes, field_of(field), *number);
 		else
-			field_set_be(bytes, field_of(place), *number >> place->shift);
+			field_set_be(bytes, field_of(field), *number >> field->shift);
 	}
 }
 
-static void decode_places(const struct place *place, const uint8_t *bytes, struct mad *mad)
+static void decode_places(const struct mad_field *field, const uint8_t *bytes, struct mad *mad)
 {
-	for (; place->width; place++) {
-		void *member = (char *)mad + place->member;
+	for (; field->width; field++) {
+		void *member = (char *)mad + field->member;
 		uint64_t *number = member;
 
-		if (place->width > 64)
-			memcpy(member, bytes + place->bit / 8, place->width / 8);
-		else if (place->width == 64)
-			*number = field_get_be64(bytes, field_of(place));
+		if (field->width > 64)
+			memcpy(member, bytes + field->bit / 8, field->width / 8);
+		else if (field->width == 64)
+			*number = field_get_be64(bytes, field_of(field));
 		else
-			*number |= field_get_be(bytes, field_of(place)) << place->shift;
+			*number |= field_get_be(bytes, field_of(field)) << field->shift;
 	}
 }
 
@@ -183,7 +183,7 @@ void mad_encode(const struct mad *mad, uint8_t bytes[MAD_SIZE])
 	memset(bytes, 0, MAD_SIZE);
 	store_dword(bytes, 0, htobe32(HEADER_START));
 	encode_places(header, mad, bytes);
-	encode_places(formats[mad->attribute].places, mad, bytes);
+	encode_places(formats[mad->attribute].fields, mad, bytes);
 	memcpy(bytes + MAD_SIZE - private_size, mad->private_data, private_size);
 }
 
@@ -196,7 +196,7 @@ bool mad_decode(const uint8_t bytes[MAD_SIZE], struct mad *mad)
 	if (be32toh(load_dword(bytes, 0)) != HEADER_START ||
 	    mad->attribute >= ARRAY_SIZE(formats) || !formats[mad->attribute].name)
 		return false;
-	decode_places(formats[mad->attribute].places, bytes, mad);
+	decode_places(formats[mad->attribute].fields, bytes, mad);
 	private_size = mad_private_size(mad->attribute);
 	memcpy(mad->private_data, bytes + MAD_SIZE - private_size, private_size);
 	return true;

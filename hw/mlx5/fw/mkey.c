@@ -17,7 +17,7 @@ enum access_mode {
 	MODE_KLM,
 };
 
-static const struct right {
+static const struct mkc_right {
 	unsigned int access;
 	struct field field;
 } rights[] = {
@@ -46,7 +46,7 @@ static struct mkey_config decode_context(const struct fw_command *command, const
 		config.flags |= MKEY_CHANGEABLE;
 	if (IFC_GET(mkc, context, en_rinval))
 		config.flags |= MKEY_INVALIDATABLE;
-	for (const struct right *right = rights; right < rights + ARRAY_SIZE(rights); right++)
+	for (const struct mkc_right *right = rights; right < rights + ARRAY_SIZE(rights); right++)
 		if (field_get_be(context, right->field))
 			config.access |= right->access;
 	return config;
@@ -191,7 +191,7 @@ int fw_query_mkey(const struct fw_command *command)
 	IFC_SET(mkc, context, umr_en, !!(status.flags & MKEY_CHANGEABLE));
 	IFC_SET(mkc, context, en_rinval, !!(status.flags & MKEY_INVALIDATABLE));
 	IFC_SET(mkc, context, lr, 1);
-	for (const struct right *right = rights; right < rights + ARRAY_SIZE(rights); right++)
+	for (const struct mkc_right *right = rights; right < rights + ARRAY_SIZE(rights); right++)
 		field_set_be(context, right->field, !!(status.access & right->access));
 	IFC_SET(mkc, context, qpn, status.qpn == NO_OBJECT ? NO_QPN : status.qpn);
 	IFC_SET(mkc, context, mkey_7_0, status.key & KEY_TAG_MASK);

@@ -7,7 +7,7 @@
 #include "tools/cli/environment.h"
 #include "tools/cli/launch.h"
 
-int cmd_daemon(int argc, char **argv)
+int daemon_main(int argc, char **argv)
 {
 	static const struct option options[] = {
 		LAUNCH_OPTIONS,
@@ -30,14 +30,14 @@ int cmd_daemon(int argc, char **argv)
 	}
 	no_more_operands(argc, argv);
 	launch_complete(&launch);
-	place_shared(&launch.place);
+	socket_path_shared(&launch.location);
 	status = detach ? launch_detached(&launch, &why) : launch_foreground(&launch, &why);
 	if (status < 0)
 		die("%s", why.text);
 	return status;
 }
 
-int cmd_stop(int argc, char **argv)
+int stop_main(int argc, char **argv)
 {
 	char alerts[4096];
 	ssize_t length;
@@ -53,21 +53,21 @@ int cmd_stop(int argc, char **argv)
 	return EXIT_SUCCESS;
 }
 
-int cmd_env(int argc, char **argv)
+int env_main(int argc, char **argv)
 {
 	static const struct option options[] = { { "quiet", no_argument, NULL, 'q' }, { 0 } };
-	struct place place;
+	struct socket_path location;
 	struct refusal why;
 	bool quiet = false;
 
 	while (next_option(argc, argv, options) != -1)
 		quiet = true;
 	no_more_operands(argc, argv);
-	place_shared(&place);
+	socket_path_shared(&location);
 	/* The exports are still right for a daemon that starts later. */
-	if (client_connect(place.socket, &why) < 0)
+	if (client_connect(location.socket, &why) < 0)
 		complain("%s", why.text);
-	environment_enter(place.socket, quiet);
+	environment_enter(location.socket, quiet);
 	environment_print();
 	return EXIT_SUCCESS;
 }

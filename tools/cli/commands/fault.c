@@ -28,7 +28,7 @@ static json_t *read_rules(char **texts, int count)
 	return rules;
 }
 
-int cmd_fault(int argc, char **argv)
+int fault_main(int argc, char **argv)
 {
 	static const struct option options[] = {
 		{ "clear", no_argument, NULL, 'c' },

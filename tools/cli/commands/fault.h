@@ -3,4 +3,4 @@
 
 #include "tools/cli/cli.h"
 
-subcommand cmd_fault;
+subcommand fault_main;

@@ -46,7 +46,7 @@ static void print_step(const json_t *step)
 	       text_of(step, "page"), text_of(step, "page_offset"));
 }
 
-int cmd_translate(int argc, char **argv)
+int translate_main(int argc, char **argv)
 {
 	static const struct option options[] = {
 		{ "nic", required_argument, NULL, 'n' },
@@ -219,7 +219,7 @@ static void parse_region(char **operands, const char *iova, struct pgsz_query *q
 		usage_error("LENGTH %s wraps around the address space", operands[1]);
 }
 
-int cmd_pgsz(int argc, char **argv)
+int pgsz_main(int argc, char **argv)
 {
 	static const struct column columns[] = {
 		{ "SG-ENTRIES", "sg_entries", CELL_PLAIN },

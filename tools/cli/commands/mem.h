@@ -4,6 +4,6 @@
 #include "tools/cli/cli.h"
 #include "tools/cli/table.h"
 
-subcommand cmd_translate, cmd_pgsz;
+subcommand translate_main, pgsz_main;
 
 extern const struct column mr_columns[];

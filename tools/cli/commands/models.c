@@ -34,7 +34,7 @@ static json_t *describe_model(const struct model *model)
 	return column;
 }
 
-int cmd_models(int argc, char **argv)
+int models_main(int argc, char **argv)
 {
 	static const struct option options[] = {
 		{ "nic", required_argument, NULL, 'n' },

@@ -90,7 +90,7 @@ static int exit_like(int status)
 /* The daemon may be starting or leaving at this moment, and others may be doing the same as we. */
 static int join_daemon(struct launch *launch, struct refusal *why)
 {
-	int connection = client_connect(launch->place.socket, why);
+	int connection = client_connect(launch->location.socket, why);
 
 	launch->config.linger = LINGER;
 	for (int i = 0; i < JOIN_ATTEMPTS && connection == -ECONNREFUSED; i++) {
@@ -98,7 +98,7 @@ static int join_daemon(struct launch *launch, struct refusal *why)
 
 		if (err && err != -EALREADY)
 			return err;
-		connection = client_connect(launch->place.socket, why);
+		connection = client_connect(launch->location.socket, why);
 	}
 	return connection;
 }
@@ -139,7 +139,7 @@ static int run(struct launch *launch, char **command)
 	return exit_like(status) ?: verdict;
 }
 
-int cmd_run(int argc, char **argv)
+int run_main(int argc, char **argv)
 {
 	static const struct option options[] = {
 		LAUNCH_OPTIONS,
@@ -162,9 +162,9 @@ int cmd_run(int argc, char **argv)
 		usage_error("run needs a COMMAND; try `rnicemu run ibv_devinfo`");
 	launch_complete(&launch);
 	if (launch.configured)
-		place_private(&launch.place);
+		socket_path_private(&launch.location);
 	else
-		place_shared(&launch.place);
-	environment_enter(launch.place.socket, quiet);
+		socket_path_shared(&launch.location);
+	environment_enter(launch.location.socket, quiet);
 	return run(&launch, argv + optind);
 }

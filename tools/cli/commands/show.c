@@ -164,7 +164,7 @@ static const struct view *find_view(const char *name)
 	usage_error("show needs one of %s", names);
 }
 
-int cmd_show(int argc, char **argv)
+int show_main(int argc, char **argv)
 {
 	static const struct option options[] = { { "json", no_argument, NULL, 'j' }, { 0 } };
 	const struct view *view;

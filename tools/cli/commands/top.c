@@ -206,7 +206,7 @@ static uint64_t parse_interval(const char *text)
 	return seconds * SEC;
 }
 
-int cmd_top(int argc, char **argv)
+int top_main(int argc, char **argv)
 {
 	static const struct option options[] = {
 		{ "interval", required_argument, NULL, 'i' },

@@ -128,7 +128,7 @@ static void follow(struct trace *trace)
 	fclose(in);
 }
 
-int cmd_trace(int argc, char **argv)
+int trace_main(int argc, char **argv)
 {
 	static const struct option options[] = {
 		{ "nic", required_argument, NULL, 'n' },

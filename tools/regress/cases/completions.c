@@ -8,7 +8,7 @@ static void short_results(struct rig_dev *dev, const struct test_case *test)
 
 	for (int round = 0; round < 4; round++) {
 		for (uint32_t length = 1; length <= 80; length++) {
-			struct request request = flow_largest(flow, test->operation, length);
+			struct flow_request request = flow_largest(flow, test->operation, length);
 
 			request.flags |= IBV_SEND_SIGNALED;
 			request.sges = flow_random(flow, 1, MIN((uint32_t)request.sges, length));
@@ -95,7 +95,7 @@ static void expect_no_event(const struct ibv_comp_channel *channel, const char *
 
 static void send_one(struct flow *flow, unsigned int flags)
 {
-	struct request request = plain("send", 8);
+	struct flow_request request = plain("send", 8);
 
 	request.flags |= flags;
 	flow_add(flow, request);

@@ -4,12 +4,12 @@
 #define ROUNDS 48
 
 /* ibv_post_send() takes a list up to the bad request; ibv_wr_complete() takes all or nothing. */
-static void refuse_after(struct flow *flow, unsigned int good, struct request bad)
+static void refuse_after(struct flow *flow, unsigned int good, struct flow_request bad)
 {
 	flow_finish(flow);
 	flow->batch = FLOW_MANUAL;
 	while (good--) {
-		struct request request = flow_any(flow, NULL);
+		struct flow_request request = flow_any(flow, NULL);
 
 		request.length = MIN(request.length, 96);
 		flow_add(flow, request)->refused = flow->setup.interface != POST_SEND;
@@ -22,7 +22,7 @@ static void refuse_after(struct flow *flow, unsigned int good, struct request ba
 
 static void too_many_sges(struct rig_dev *dev, const struct test_case *test)
 {
-	struct request bad = plain("send", 90);
+	struct flow_request bad = plain("send", 90);
 	struct setup setup = test->setup;
 	struct flow *flow;
 
@@ -126,7 +126,7 @@ static void missing_queue(struct rig_dev *dev, const struct test_case *test)
 static void split_atomic(struct rig_dev *dev, const struct test_case *test)
 {
 	struct flow *flow = open_flow(dev, &test->setup);
-	struct request bad = plain("fetch-add", sizeof(uint64_t));
+	struct flow_request bad = plain("fetch-add", sizeof(uint64_t));
 
 	bad.sges = 2;
 	for (int n = 0; n < ROUNDS; n++)

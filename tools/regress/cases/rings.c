@@ -3,7 +3,7 @@
 
 #define LENGTH 90
 
-static struct request shrunk(struct request request, unsigned int divisor)
+static struct flow_request shrunk(struct flow_request request, unsigned int divisor)
 {
 	if (!opcode_is_atomic(request.opcode))
 		request.length = MAX(request.length / divisor, 1);
@@ -27,8 +27,9 @@ static struct flow *open_with_long_inline(struct rig_dev *dev, struct setup setu
 static void at_every_slot(struct rig_dev *dev, const struct test_case *test)
 {
 	struct flow *flow = open_with_long_inline(dev, test->setup);
-	struct request largest = flow_largest(flow, test->operation, LENGTH);
-	const struct request partners[] = { largest, shrunk(largest, 2), shrunk(largest, LENGTH) };
+	struct flow_request largest = flow_largest(flow, test->operation, LENGTH);
+	const struct flow_request partners[] = { largest, shrunk(largest, 2),
+						 shrunk(largest, LENGTH) };
 
 	for (size_t i = 0; i < ARRAY_SIZE(partners); i++) {
 		for (int n = 0; n < LAP; n++) {
@@ -46,11 +47,12 @@ static void at_every_slot(struct rig_dev *dev, const struct test_case *test)
 static void after_every_other(struct rig_dev *dev, const struct test_case *test)
 {
 	struct flow *flow = open_flow(dev, &test->setup);
-	struct request largest = flow_largest(flow, test->operation, LENGTH);
+	struct flow_request largest = flow_largest(flow, test->operation, LENGTH);
 
 	flow->batch = flow_depth(flow);
-	for (const struct operation *op = operations; op < operations + OPERATION_COUNT; op++) {
-		struct request before = flow_largest(flow, op, LENGTH);
+	for (const struct flow_operation *op = operations; op < operations + OPERATION_COUNT;
+	     op++) {
+		struct flow_request before = flow_largest(flow, op, LENGTH);
 
 		if (!operation_exists(op, test->setup.type))
 			continue;
@@ -111,7 +113,7 @@ static void counter_wrap(struct rig_dev *dev, const struct test_case *test)
 	flow_close(flow);
 }
 
-static void add_for_operation(const struct lane *lane, const struct operation *op)
+static void add_for_operation(const struct lane *lane, const struct flow_operation *op)
 {
 	suite_add(at_every_slot, lane, "slots/%s/%s", lane->name, op->name)->operation = op;
 	/* UC and XRC share RC's code in every provider; the mixed cases cover their reuse. */

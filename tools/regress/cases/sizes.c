@@ -11,7 +11,7 @@ static uint32_t sge_limit(const struct rig_dev *dev, const struct setup *setup)
 static void every_sge_count(struct rig_dev *dev, const struct test_case *test)
 {
 	struct setup setup = test->setup;
-	struct request largest;
+	struct flow_request largest;
 	struct flow *flow;
 
 	setup.cap.max_send_sge = setup.cap.max_recv_sge = sge_limit(dev, &setup);
@@ -19,7 +19,7 @@ static void every_sge_count(struct rig_dev *dev, const struct test_case *test)
 	largest = flow_largest(flow, test->operation, 700);
 	for (int round = 0; round < 24; round++) {
 		for (int sges = 1; sges <= MAX(largest.sges, largest.recv_sges); sges++) {
-			struct request request = largest;
+			struct flow_request request = largest;
 
 			request.sges = MIN(sges, largest.sges);
 			request.recv_sges = 1 + (sges * (2 * round + 1)) % largest.recv_sges;
@@ -36,7 +36,7 @@ static void sparse(struct rig_dev *dev, const struct test_case *test, int sges, 
 	struct flow *flow = open_flow(dev, &test->setup);
 
 	for (int n = 0; n < 2 * LAP; n++) {
-		struct request request = flow_any(flow, NULL);
+		struct flow_request request = flow_any(flow, NULL);
 
 		if (!opcode_is_atomic(request.opcode) && flow_random(flow, 0, 1)) {
 			request.length = flow_random(flow, 0, longest);
@@ -67,14 +67,14 @@ static void some_empty_sges(struct rig_dev *dev, const struct test_case *test)
 static void sweep_inline(struct rig_dev *dev, const struct setup *setup, uint32_t requests)
 {
 	struct flow *flow = flow_open(dev, dev, setup);
-	struct request largest;
+	struct flow_request largest;
 
 	flow->cap.max_inline_data = flow->from->end->config.init.cap.max_inline_data;
 	largest = flow_largest(flow, operation_named("inline-send"), 0);
 	suite_observe("%u inline bytes asked with %u SGEs, %u granted", setup->cap.max_inline_data,
 		      setup->cap.max_send_sge, flow->cap.max_inline_data);
 	for (uint32_t n = 0; n < MAX(requests, largest.length); n++) {
-		struct request request = largest;
+		struct flow_request request = largest;
 
 		if (setup->type != IBV_QPT_UD && flow_random(flow, 0, 1))
 			request.opcode = IBV_WR_RDMA_WRITE;

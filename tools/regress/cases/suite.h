@@ -17,7 +17,7 @@ struct test_case {
 	void (*run)(struct rig_dev *dev, const struct test_case *test);
 	/* For `run` to interpret. */
 	struct setup setup;
-	const struct operation *operation;
+	const struct flow_operation *operation;
 	unsigned int value;
 
 	const char *environment; /* NAME=VALUE, or NULL */
@@ -72,8 +72,8 @@ struct flow *open_flow(struct rig_dev *dev, const struct setup *setup);
 uint32_t inline_limit(struct rig_dev *dev, const struct setup *setup, uint32_t most);
 /* Fails if an asynchronous event reports an error. */
 void expect_no_error_event(struct rig_dev *dev);
-const struct operation *operation_named(const char *name);
+const struct flow_operation *operation_named(const char *name);
 /* A signalled request of that kind, in one SGE. */
-struct request plain(const char *operation, uint32_t length);
+struct flow_request plain(const char *operation, uint32_t length);
 /* A case that runs a few laps of every kind of request. */
 void run_mix(struct rig_dev *dev, const struct test_case *test);

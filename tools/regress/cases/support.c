@@ -107,19 +107,19 @@ void expect_no_error_event(struct rig_dev *dev)
 	}
 }
 
-const struct operation *operation_named(const char *name)
+const struct flow_operation *operation_named(const char *name)
 {
-	for (const struct operation *op = operations; op < operations + OPERATION_COUNT; op++)
+	for (const struct flow_operation *op = operations; op < operations + OPERATION_COUNT; op++)
 		if (!strcmp(op->name, name))
 			return op;
 	rig_fail("there is no operation %s", name);
 }
 
-struct request plain(const char *operation, uint32_t length)
+struct flow_request plain(const char *operation, uint32_t length)
 {
-	const struct operation *op = operation_named(operation);
+	const struct flow_operation *op = operation_named(operation);
 
-	return (struct request){ op->opcode, op->flags | IBV_SEND_SIGNALED, length, 1, 1 };
+	return (struct flow_request){ op->opcode, op->flags | IBV_SEND_SIGNALED, length, 1, 1 };
 }
 
 void run_mix(struct rig_dev *dev, const struct test_case *test)

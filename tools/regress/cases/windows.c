@@ -27,7 +27,8 @@ static struct window open_window(struct rig_dev *dev, enum ending ending)
 
 static struct job *add_control(struct flow *flow, enum ibv_wr_opcode opcode)
 {
-	return flow_add(flow, (struct request){ .opcode = opcode, .flags = IBV_SEND_SIGNALED });
+	return flow_add(flow,
+			(struct flow_request){ .opcode = opcode, .flags = IBV_SEND_SIGNALED });
 }
 
 /* Over fresh memory of the sender's. */
@@ -67,7 +68,7 @@ static void use_and_end(struct flow *flow, const struct window *window, enum end
 	add_through(flow, window, "write", 0);
 	add_through(flow, window, "read", 0);
 	if (ending == REMOTE_INVALIDATE) {
-		struct request request = { IBV_WR_SEND_WITH_INV, IBV_SEND_FENCE, 8, 1, 1 };
+		struct flow_request request = { IBV_WR_SEND_WITH_INV, IBV_SEND_FENCE, 8, 1, 1 };
 
 		flow_add(flow, request)->wr.invalidate_rkey = window->rkey;
 	}

@@ -28,7 +28,7 @@ __attribute__((constructor)) static void find_allocator(void)
 }
 
 /* A call of free(), realloc() or malloc_trim() in progress. */
-struct release {
+struct heap_release {
 	struct range paused;
 	bool mapped; /* the chunk has a mapping to itself */
 	uintptr_t heap_end;
@@ -58,11 +58,11 @@ static uintptr_t next_chunk(uintptr_t chunk)
 }
 
 /* It pauses no page that another chunk shares, since another thread may be using that. */
-static inline struct release begin_release(const void *pointer)
+static inline struct heap_release begin_release(const void *pointer)
 {
 	uintptr_t chunk = (uintptr_t)pointer, next = next_chunk(chunk);
-	struct release release = { .mapped = header_of(chunk) & CHUNK_IS_MAPPED,
-				   .heap_end = heap_end() };
+	struct heap_release release = { .mapped = header_of(chunk) & CHUNK_IS_MAPPED,
+					.heap_end = heap_end() };
 	struct range own = { release.mapped ? page_down(chunk) : page_up(chunk),
 			     page_down(next - WORD) };
 
@@ -74,7 +74,7 @@ static inline struct release begin_release(const void *pointer)
 }
 
 /* `kept` is the end of what is left of a mapped chunk. */
-static inline void end_release(const struct release *release, uintptr_t kept)
+static inline void end_release(const struct heap_release *release, uintptr_t kept)
 {
 	struct range trimmed = { heap_end(), release->heap_end };
 
@@ -102,7 +102,7 @@ static void pass_to_free(void *chunk)
 
 EXPORT void free(void *chunk)
 {
-	struct release release;
+	struct heap_release release;
 
 	if (!glibc_free) {
 		pass_to_free(chunk);
@@ -117,7 +117,7 @@ EXPORT void free(void *chunk)
 
 EXPORT void *realloc(void *chunk, size_t size)
 {
-	struct release release;
+	struct heap_release release;
 	uintptr_t kept = 0;
 	void *result;
 
@@ -135,7 +135,7 @@ EXPORT void *realloc(void *chunk, size_t size)
 
 EXPORT int malloc_trim(size_t pad)
 {
-	struct release release = { .heap_end = heap_end() };
+	struct heap_release release = { .heap_end = heap_end() };
 	int result = REAL(malloc_trim)(pad);
 
 	end_release(&release, 0);

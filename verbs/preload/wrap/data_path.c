@@ -43,7 +43,7 @@ static int post_send(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_
 {
 	const struct wrapped *w = wrapped_of(qp->context);
 	int error = refusal(w, VERB_POST_SEND);
-	struct watch watch;
+	struct doorbell_watch watch;
 
 	if (error) {
 		*bad_wr = wr;
@@ -61,7 +61,7 @@ static int bind_mw(struct ibv_qp *qp, struct ibv_mw *mw, struct ibv_mw_bind *bin
 {
 	const struct wrapped *w = wrapped_of(qp->context);
 	struct failed_verb failed = failed_post(VERB_POST_SEND, 0, qp_handle(w, qp));
-	struct watch watch;
+	struct doorbell_watch watch;
 
 	if (w->dead)
 		return EIO;
@@ -123,7 +123,7 @@ static int post_srq_recv(struct ibv_srq *srq, struct ibv_recv_wr *wr, struct ibv
 		return error;
 	}
 	if (w->bells->registers[DOORBELL_SRQ].exists) {
-		struct watch watch = watch_register(w, DOORBELL_SRQ, handle);
+		struct doorbell_watch watch = watch_register(w, DOORBELL_SRQ, handle);
 
 		error = w->ops.post_srq_recv(srq, wr, bad_wr);
 		forward_srq_doorbell(&watch, count_receives(wr, error ? *bad_wr : NULL));
@@ -225,7 +225,7 @@ static int wr_complete(struct ibv_qp_ex *qp)
 	const struct extended_qp *record = &w->objects->extended_qps[handle];
 	struct failed_verb failed =
 		failed_post(VERB_WR_COMPLETE, refusal(w, VERB_POST_SEND), handle);
-	struct watch watch;
+	struct doorbell_watch watch;
 
 	if (failed.error) {
 		qp->wr_abort(qp);

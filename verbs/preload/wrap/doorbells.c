@@ -88,10 +88,13 @@ static bool is_of_format(uint64_t value, const struct doorbell_register *format)
 	return value != NO_DOORBELL && (value & format->mask) == format->match;
 }
 
-struct watch watch_register(const struct wrapped *w, enum doorbell_kind kind, uint32_t handle)
+struct doorbell_watch watch_register(const struct wrapped *w, enum doorbell_kind kind,
+				     uint32_t handle)
 {
 	struct bell_page *page = w->bells;
-	struct watch watch = { .w = w, .format = &page->registers[kind], .handle = handle };
+	struct doorbell_watch watch = { .w = w,
+					.format = &page->registers[kind],
+					.handle = handle };
 
 	watch.offset = kind == DOORBELL_SEND ? page->send_offsets[handle] : watch.format->offset;
 	watch.calls = &page->calls[watch.offset / REGISTER_SPACING % CALL_COUNTERS];
@@ -99,12 +102,12 @@ struct watch watch_register(const struct wrapped *w, enum doorbell_kind kind, ui
 	return watch;
 }
 
-static void end_watch(const struct watch *watch)
+static void end_watch(const struct doorbell_watch *watch)
 {
 	atomic_fetch_sub(watch->calls, CALL_UNDER_WAY);
 }
 
-static struct bell take_doorbells(const struct watch *watch, enum bell_kind kind)
+static struct bell take_doorbells(const struct doorbell_watch *watch, enum bell_kind kind)
 {
 	struct bell bell = take_register(watch->w->bells, watch->offset, watch->format->alternate);
 
@@ -113,7 +116,7 @@ static struct bell take_doorbells(const struct watch *watch, enum bell_kind kind
 	return bell;
 }
 
-static bool may_be_overwritten(const struct watch *watch, const struct bell *bell)
+static bool may_be_overwritten(const struct doorbell_watch *watch, const struct bell *bell)
 {
 	bool others_were_under_way = watch->calls_before % CALL_BEGUN != 0;
 	bool others_came = *watch->calls != watch->calls_before + CALL_BEGUN + CALL_UNDER_WAY;
@@ -124,7 +127,7 @@ static bool may_be_overwritten(const struct watch *watch, const struct bell *bel
 }
 
 /* The verdict is reached under the lock, so that no doorbell is queued behind a later one. */
-static void forward(const struct watch *watch, struct bell *bell)
+static void forward(const struct doorbell_watch *watch, struct bell *bell)
 {
 	if (lock_queue(watch->w)) {
 		bell->overwritten = may_be_overwritten(watch, bell);
@@ -133,7 +136,7 @@ static void forward(const struct watch *watch, struct bell *bell)
 	end_watch(watch);
 }
 
-void forward_send_doorbell(const struct watch *watch)
+void forward_send_doorbell(const struct doorbell_watch *watch)
 {
 	struct bell bell = take_doorbells(watch, BELL_SEND);
 
@@ -142,7 +145,7 @@ void forward_send_doorbell(const struct watch *watch)
 }
 
 /* The daemon looks for these when it needs a receive, so it is not woken. */
-void forward_srq_doorbell(const struct watch *watch, uint32_t receives)
+void forward_srq_doorbell(const struct doorbell_watch *watch, uint32_t receives)
 {
 	struct bell bell = take_doorbells(watch, BELL_SRQ);
 
@@ -163,7 +166,7 @@ int arm_and_forward(const struct wrapped *w, struct ibv_cq *cq, int solicited_on
 
 	lock_shared(&w->bells->arming);
 	for (int attempt = 0; !is_settled && attempt < ARM_ATTEMPTS; attempt++) {
-		struct watch watch = watch_register(w, DOORBELL_ARM, 0);
+		struct doorbell_watch watch = watch_register(w, DOORBELL_ARM, 0);
 
 		error = w->ops.req_notify_cq(cq, solicited_only);
 		bell = take_doorbells(&watch, BELL_OTHER);

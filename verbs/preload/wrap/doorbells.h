@@ -10,7 +10,7 @@
 #include "verbs/preload/wrap/wrap.h"
 
 /* A call that may write to a register. */
-struct watch {
+struct doorbell_watch {
 	const struct wrapped *w;
 	const struct doorbell_register *format;
 	uint32_t handle, offset;
@@ -19,9 +19,10 @@ struct watch {
 };
 
 /* Before the provider's call. One of the next two must follow it. */
-struct watch watch_register(const struct wrapped *w, enum doorbell_kind kind, uint32_t handle);
-void forward_send_doorbell(const struct watch *watch);
-void forward_srq_doorbell(const struct watch *watch, uint32_t receives);
+struct doorbell_watch watch_register(const struct wrapped *w, enum doorbell_kind kind,
+				     uint32_t handle);
+void forward_send_doorbell(const struct doorbell_watch *watch);
+void forward_srq_doorbell(const struct doorbell_watch *watch, uint32_t receives);
 /* Makes the provider's call too, and returns its result. */
 int arm_and_forward(const struct wrapped *w, struct ibv_cq *cq, int solicited_only);
 /* After a call that is not on the data path, in which a provider may tidy a CQ. */

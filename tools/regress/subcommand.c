@@ -282,7 +282,7 @@ static int run_cases(struct regress *regress)
 	return report->counts[VERDICT_FAILED] ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
-int cmd_regress(int argc, char **argv)
+int regress_main(int argc, char **argv)
 {
 	static const struct option options[] = {
 		{ "nic", required_argument, NULL, 'n' },

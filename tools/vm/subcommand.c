@@ -23,7 +23,7 @@
 struct vm {
 	struct launch launch;
 	struct boot boot;
-	struct job job;
+	struct vm_job job;
 	unsigned int guest_count;
 	struct words nics;		   /* the values of --nic */
 	struct words sockets[MAX_DEVICES]; /* of each guest's NICs */
@@ -121,7 +121,7 @@ static void give_to_guest(struct vm *vm, unsigned int guest, const char *spec)
 	if (config->nic_count == MAX_DEVICES)
 		usage_error("these guests need more NICs than the %d that a daemon has",
 			    MAX_DEVICES);
-	words_add(sockets, "%s.pci%u", vm->launch.place.socket, config->nic_count);
+	words_add(sockets, "%s.pci%u", vm->launch.location.socket, config->nic_count);
 	nic = &config->nics[config->nic_count++];
 	if (guest)
 		*nic = config->nics[sockets->count -
@@ -207,7 +207,7 @@ static int run(struct vm *vm)
 	return status ?: verdict;
 }
 
-int cmd_vm(int argc, char **argv)
+int vm_main(int argc, char **argv)
 {
 	static struct vm vm;
 	static char folder[PATH_MAX];
@@ -215,9 +215,9 @@ int cmd_vm(int argc, char **argv)
 
 	parse_options(&vm, argc, argv);
 	if (socket && socket[0])
-		place_shared(&vm.launch.place);
+		socket_path_shared(&vm.launch.location);
 	else
-		place_private(&vm.launch.place);
+		socket_path_private(&vm.launch.location);
 	add_nics(&vm);
 	launch_complete(&vm.launch);
 	vm.job.folder = getcwd(folder, sizeof(folder));
