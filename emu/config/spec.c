@@ -130,7 +130,7 @@ static int choose_model(const struct settings *settings, struct device_config *c
 }
 
 /* Makes the limits that depend on others follow them, and checks the whole. */
-static int settle_limits(const struct settings *settings, struct model *model, struct refusal *why)
+static int derive_limits(const struct settings *settings, struct model *model, struct refusal *why)
 {
 	const struct model *row = model_find(model->name);
 	unsigned int gids = model->features & FEATURE_ROCE_V1 ? 4 : 2;
@@ -207,7 +207,7 @@ static int apply_settings(const struct settings *settings, struct device_config 
 		err = check_attachment(settings, why);
 	if (err)
 		return err;
-	err = settle_limits(settings, &config->nic.model, why);
+	err = derive_limits(settings, &config->nic.model, why);
 	if (err && find_setting(settings, "like"))
 		refusal_append(why, "; a key beside like= overrides the file");
 	return err;

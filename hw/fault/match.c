@@ -216,7 +216,7 @@ static void impair(struct fault *fault, uint32_t qpn, const struct packet *packe
 	default:
 		/* The transport is in the middle of a burst, so the event waits for its end. */
 		fault->qpn = qpn;
-		timer_start(&nic->timers, &fault->strike, nic->now);
+		timer_start(&nic->timers, &fault->event_timer, nic->now);
 		impairment->drop = true;
 	}
 }
@@ -237,7 +237,7 @@ static bool silences(const struct fault *fault, uint32_t qpn)
 {
 	enum fault_kind kind = fault->rule.kind;
 
-	return fault->rule.on_packet && timer_running(&fault->strike) &&
+	return fault->rule.on_packet && timer_running(&fault->event_timer) &&
 	       (kind == FAULT_PORT_DOWN || kind == FAULT_FATAL_DEVICE || qpn == fault->qpn);
 }
 
@@ -251,7 +251,7 @@ void fault_judge(void *context, uint32_t src_qpn, const struct packet *packet,
 	TAILQ_FOREACH(fault, &nic->faults->list, link) {
 		if (silences(fault, src_qpn))
 			impairment->drop = true;
-		else if (!timer_running(&fault->strike) &&
+		else if (!timer_running(&fault->event_timer) &&
 			 watches_packet(fault, qp, src_qpn, packet) && hits(fault))
 			impair(fault, src_qpn, packet, impairment);
 	}

@@ -29,7 +29,7 @@ static void fault_remove(struct fault *fault)
 {
 	struct nic *nic = fault->nic;
 
-	timer_stop(&nic->timers, &fault->strike);
+	timer_stop(&nic->timers, &fault->event_timer);
 	timer_stop(&nic->timers, &fault->port_timer);
 	TAILQ_REMOVE(&nic->faults->list, fault, link);
 	nic->faults->count--;
@@ -39,11 +39,11 @@ static void fault_remove(struct fault *fault)
 static bool is_spent(const struct fault *fault)
 {
 	return fault_rule_is_event(&fault->rule) && !fault->rule.on_packet &&
-	       !timer_running(&fault->strike) && !fault->holds_port;
+	       !timer_running(&fault->event_timer) && !fault->holds_port;
 }
 
 /* Removes the events that are over, and brings the port and the link in line with the rest. */
-static void settle(struct nic *nic)
+static void apply_rules(struct nic *nic)
 {
 	bool down = false;
 
@@ -80,7 +80,7 @@ static void remove_faults(struct nic *nic, bool all, owner_t owner)
 	ID_TABLE_FOREACH(qp, &nic->qps)
 		if (timer_running(&qp->pace))
 			timer_start(&nic->timers, &qp->pace, nic->now);
-	settle(nic);
+	apply_rules(nic);
 }
 
 void faults_clear(struct nic *nic)
@@ -156,7 +156,7 @@ static void fail_victims(struct fault *fault, const struct refusal *why)
 	}
 	fault->resume_at = number == NO_OBJECT ? 0 : number;
 	if (fault->resume_at)
-		timer_start(&nic->timers, &fault->strike, nic->now + 1);
+		timer_start(&nic->timers, &fault->event_timer, nic->now + 1);
 }
 
 bool fault_has_victim(struct nic *nic, const struct fault_rule *rule, owner_t owner)
@@ -177,13 +177,13 @@ static void port_timer_expired(struct timer *timer)
 	struct fault *fault = container_of(timer, struct fault, port_timer);
 
 	release_port(fault);
-	settle(fault->nic);
+	apply_rules(fault->nic);
 }
 
 /* May free the fault. */
-static void strike(struct timer *timer)
+static void fire_event(struct timer *timer)
 {
-	struct fault *other, *fault = container_of(timer, struct fault, strike);
+	struct fault *other, *fault = container_of(timer, struct fault, event_timer);
 	struct nic *nic = fault->nic;
 	struct refusal why;
 
@@ -208,7 +208,7 @@ static void strike(struct timer *timer)
 	default:
 		fail_victims(fault, &why);
 	}
-	settle(nic);
+	apply_rules(nic);
 }
 
 /* Each rule of each NIC draws from a sequence of its own, which other traffic does not advance. */
@@ -242,7 +242,7 @@ int fault_add(struct nic *nic, const struct fault_rule *rule, owner_t owner, str
 		.random = derive_seed(nic),
 		.start = nic->now + rule->after,
 		.end = rule->duration && !event ? nic->now + rule->after + rule->duration : NEVER,
-		.strike.expired = strike,
+		.event_timer.expired = fire_event,
 		.qpn = rule->qpn,
 		.port_timer.expired = port_timer_expired,
 	};
@@ -252,8 +252,8 @@ int fault_add(struct nic *nic, const struct fault_rule *rule, owner_t owner, str
 	if (rule->kind == FAULT_CALL)
 		nic_raise(nic, (struct nic_event){ .kind = NIC_EVENT_CALL_RULE });
 	if (event && !rule->on_packet && rule->after)
-		timer_start(&nic->timers, &fault->strike, fault->start);
+		timer_start(&nic->timers, &fault->event_timer, fault->start);
 	else if (event && !rule->on_packet)
-		strike(&fault->strike);
+		fire_event(&fault->event_timer);
 	return 0;
 }

@@ -16,9 +16,9 @@ struct fault {
 	/* For a delay, when its last packet leaves. For a rate, when the line is free again. */
 	uint64_t busy_until;
 
-	struct timer strike; /* runs while an event is due */
-	uint32_t qpn;	     /* whose packet set it off */
-	uint32_t resume_at;  /* the next queue that it is to fail; 0 unless it has begun */
+	struct timer event_timer; /* runs while an event is due */
+	uint32_t qpn;		  /* whose packet set it off */
+	uint32_t resume_at;	  /* the next queue that it is to fail; 0 unless it has begun */
 	bool holds_port;
 	struct timer port_timer;
 };

@@ -165,7 +165,7 @@ void cm_event_free(struct cm_event *event)
 	free(event);
 }
 
-void channel_settle(struct channel *channel)
+void channel_update_readiness(struct channel *channel)
 {
 	/* The thread that took an event may have taken the last byte on its way. */
 	if (TAILQ_EMPTY(&channel->events))

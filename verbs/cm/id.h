@@ -160,7 +160,7 @@ int id_reserve_events(struct cm_id *id, unsigned int count, struct refusal *why)
 struct cm_event *id_report(struct cm_id *id, enum cm_event_type type, int status);
 void cm_event_free(struct cm_event *event);
 /* After events have gone: leaves the file readable only if some remain. */
-void channel_settle(struct channel *channel);
+void channel_update_readiness(struct channel *channel);
 
 /* Shows a refusal to `owner`. `dev` may be NULL. */
 void cm_report(struct cm *cm, struct device *dev, owner_t owner, const struct refusal *why);

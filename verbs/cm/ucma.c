@@ -100,7 +100,7 @@ static int destroy_id(struct ucma_call *c)
 	uint32_t reported = c->id->events_reported;
 
 	id_destroy(c->id);
-	channel_settle(c->channel);
+	channel_update_readiness(c->channel);
 	return respond_number(c, c->destroy_id.response, reported);
 }
 
@@ -234,7 +234,7 @@ static int get_event(struct ucma_call *c)
 			event->request->unreported = false;
 		cm_event_free(event);
 	}
-	channel_settle(c->channel);
+	channel_update_readiness(c->channel);
 	return error;
 }
 
@@ -319,7 +319,7 @@ static int join_group(struct ucma_call *c)
 	error = respond_number(c, cmd->response, membership->handle);
 	if (error) {
 		multicast_leave(membership);
-		channel_settle(c->channel);
+		channel_update_readiness(c->channel);
 	}
 	return error;
 }
@@ -334,7 +334,7 @@ static int leave_group(struct ucma_call *c)
 			      "this channel has no multicast join %u", c->destroy_id.id);
 	reported = !membership->event;
 	multicast_leave(membership);
-	channel_settle(c->channel);
+	channel_update_readiness(c->channel);
 	return respond_number(c, c->destroy_id.response, reported);
 }
 
@@ -353,8 +353,8 @@ static int migrate_id(struct ucma_call *c)
 	if (error)
 		return error;
 	id_migrate(c->id, c->channel);
-	channel_settle(from);
-	channel_settle(c->channel);
+	channel_update_readiness(from);
+	channel_update_readiness(c->channel);
 	return respond_number(c, c->migrate_id.response, c->id->events_reported);
 }
 

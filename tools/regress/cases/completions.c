@@ -173,7 +173,7 @@ static void error_then_flush(struct rig_dev *dev, const struct test_case *test)
 	flow_close(flow);
 }
 
-static void add_polled(const struct lane *lane, const char *poll, bool cq_ex)
+static void add_polled(const struct variant *variant, const char *poll, bool cq_ex)
 {
 	static const struct {
 		const char *name;
@@ -187,23 +187,23 @@ static void add_polled(const struct lane *lane, const char *poll, bool cq_ex)
 	struct test_case *test;
 
 	for (size_t i = 0; i < ARRAY_SIZE(results); i++) {
-		if (!operation_exists(operation_named(results[i]), lane->type))
+		if (!operation_exists(operation_named(results[i]), variant->type))
 			continue;
-		test = suite_add(short_results, lane, "%s/%s/short-%s", poll, lane->name,
+		test = suite_add(short_results, variant, "%s/%s/short-%s", poll, variant->name,
 				 results[i]);
 		test->operation = operation_named(results[i]);
 		test->setup.sig_all = true;
 		test->setup.cq_ex = cq_ex;
 	}
-	test = suite_add(shared_cq, lane, "%s/%s/shared", poll, lane->name);
+	test = suite_add(shared_cq, variant, "%s/%s/shared", poll, variant->name);
 	test->setup.one_cq = true;
 	test->setup.cq_ex = cq_ex;
-	if (lane->type != IBV_QPT_RC)
+	if (variant->type != IBV_QPT_RC)
 		return;
-	suite_add(full_cq, lane, "%s/%s/full", poll, lane->name)->setup.cq_ex = cq_ex;
-	suite_add(resize, lane, "%s/%s/resize", poll, lane->name)->setup.cq_ex = cq_ex;
+	suite_add(full_cq, variant, "%s/%s/full", poll, variant->name)->setup.cq_ex = cq_ex;
+	suite_add(resize, variant, "%s/%s/resize", poll, variant->name)->setup.cq_ex = cq_ex;
 	for (size_t i = 0; i < ARRAY_SIZE(errors); i++) {
-		test = suite_add(error_then_flush, lane, "%s/%s/%s", poll, lane->name,
+		test = suite_add(error_then_flush, variant, "%s/%s/%s", poll, variant->name,
 				 errors[i].name);
 		test->value = errors[i].status;
 		test->setup.cq_ex = cq_ex;
@@ -212,12 +212,12 @@ static void add_polled(const struct lane *lane, const char *poll, bool cq_ex)
 
 void add_completion_cases(void)
 {
-	for (const struct lane *lane = lanes; lane->name; lane++) {
-		if (lane->interface == POST_SEND) {
-			add_polled(lane, "cq", false);
-			add_polled(lane, "cq-ex", true);
+	for (const struct variant *variant = variants; variant->name; variant++) {
+		if (variant->interface == POST_SEND) {
+			add_polled(variant, "cq", false);
+			add_polled(variant, "cq-ex", true);
 		}
-		if (lane->interface != WR_LIST)
-			suite_add(events, lane, "events/%s", lane->name);
+		if (variant->interface != WR_LIST)
+			suite_add(events, variant, "events/%s", variant->name);
 	}
 }

@@ -155,7 +155,7 @@ static void add_for_kind(void (*run)(struct rig_dev *, const struct test_case *)
 			 const char *subject, const char *nic_keys)
 {
 	struct test_case *test =
-		suite_add(run, lanes, "lifetime/%s/%s", rig_kinds[kind].name, subject);
+		suite_add(run, variants, "lifetime/%s/%s", rig_kinds[kind].name, subject);
 
 	test->value = kind;
 	test->nic_keys = nic_keys;
@@ -170,6 +170,6 @@ void add_lifetime_cases(void)
 		if (kind == RIG_SRQ || kind == RIG_QP || kind == RIG_XRC)
 			add_for_kind(in_parent_domain, kind, "parent-domain", few[kind]);
 	}
-	suite_add(in_use, lanes, "lifetime/qp/in-use");
-	suite_add(in_use, lanes, "lifetime/srq/in-use")->setup.srq = true;
+	suite_add(in_use, variants, "lifetime/qp/in-use");
+	suite_add(in_use, variants, "lifetime/srq/in-use")->setup.srq = true;
 }

@@ -23,7 +23,7 @@
 		va_end(args);           \
 	} while (0)
 
-const struct lane lanes[] = {
+const struct variant variants[] = {
 	{ "rc/post", IBV_QPT_RC, POST_SEND },
 	{ "rc/wr", IBV_QPT_RC, WR_SINGLE },
 	{ "rc/wr-list", IBV_QPT_RC, WR_LIST },
@@ -74,10 +74,10 @@ static struct test_case *append(struct test_case test)
 }
 
 struct test_case *suite_add(void (*run)(struct rig_dev *, const struct test_case *),
-			    const struct lane *lane, const char *name, ...)
+			    const struct variant *variant, const char *name, ...)
 {
 	struct test_case test = { .run = run,
-				  .setup = setup_defaults(lane->type, lane->interface) };
+				  .setup = setup_defaults(variant->type, variant->interface) };
 	char text[128];
 	va_list args;
 

@@ -180,14 +180,14 @@ static void open_and_close(struct rig_dev *dev, const struct test_case *test)
 
 void add_object_cases(void)
 {
-	suite_add(open_and_close, lanes, OPEN_CASE);
-	suite_add(many_qps, lanes, "objects/many-qps");
-	suite_add(query, lanes, "objects/query");
-	suite_add(modify_in_rts, lanes, "objects/modify");
-	for (const struct lane *lane = lanes; lane->name; lane++) {
-		if (lane->type != IBV_QPT_RC || lane->interface == WR_LIST)
+	suite_add(open_and_close, variants, OPEN_CASE);
+	suite_add(many_qps, variants, "objects/many-qps");
+	suite_add(query, variants, "objects/query");
+	suite_add(modify_in_rts, variants, "objects/modify");
+	for (const struct variant *variant = variants; variant->name; variant++) {
+		if (variant->type != IBV_QPT_RC || variant->interface == WR_LIST)
 			continue;
-		suite_add(threads, lane, "threads/%s/shared", lane->name);
-		suite_add(thread_domain, lane, "threads/%s/domain", lane->name);
+		suite_add(threads, variant, "threads/%s/shared", variant->name);
+		suite_add(thread_domain, variant, "threads/%s/domain", variant->name);
 	}
 }

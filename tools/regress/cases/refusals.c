@@ -136,25 +136,25 @@ static void split_atomic(struct rig_dev *dev, const struct test_case *test)
 
 void add_refusal_cases(void)
 {
-	for (const struct lane *lane = lanes; lane->name; lane++) {
-		if (lane->type == IBV_QPT_UC)
+	for (const struct variant *variant = variants; variant->name; variant++) {
+		if (variant->type == IBV_QPT_UC)
 			continue;
-		if (lane->interface != WR_SINGLE)
-			suite_add(too_many_sges, lane, "refusal/%s/sges", lane->name);
-		suite_add(too_much_inline, lane, "refusal/%s/inline", lane->name);
-		suite_add(full_send_queue, lane, "refusal/%s/full", lane->name);
-		if (lane->interface == POST_SEND)
-			suite_add(bad_receives, lane, "refusal/%s/receives", lane->name);
+		if (variant->interface != WR_SINGLE)
+			suite_add(too_many_sges, variant, "refusal/%s/sges", variant->name);
+		suite_add(too_much_inline, variant, "refusal/%s/inline", variant->name);
+		suite_add(full_send_queue, variant, "refusal/%s/full", variant->name);
+		if (variant->interface == POST_SEND)
+			suite_add(bad_receives, variant, "refusal/%s/receives", variant->name);
 		else
-			suite_add(aborted, lane, "refusal/%s/abort", lane->name);
+			suite_add(aborted, variant, "refusal/%s/abort", variant->name);
 		/* Other providers take these for undefined behaviour, or have no such limit. */
-		if (lane->interface == POST_SEND && lane->type == IBV_QPT_XRC_SEND)
-			suite_add(missing_queue, lane, "refusal/%s/no-queue", lane->name)
+		if (variant->interface == POST_SEND && variant->type == IBV_QPT_XRC_SEND)
+			suite_add(missing_queue, variant, "refusal/%s/no-queue", variant->name)
 				->vendor_id = HISILICON;
-		if (lane->interface == POST_SEND && lane->type == IBV_QPT_RC)
-			suite_add(split_atomic, lane, "refusal/%s/split-atomic", lane->name)
+		if (variant->interface == POST_SEND && variant->type == IBV_QPT_RC)
+			suite_add(split_atomic, variant, "refusal/%s/split-atomic", variant->name)
 				->vendor_id = HISILICON;
 	}
-	suite_add(bad_receives, lanes, "refusal/%s/srq", lanes->name)->setup.srq = true;
-	suite_add(missing_queue, lanes, "refusal/%s/no-queue", lanes->name)->setup.srq = true;
+	suite_add(bad_receives, variants, "refusal/%s/srq", variants->name)->setup.srq = true;
+	suite_add(missing_queue, variants, "refusal/%s/no-queue", variants->name)->setup.srq = true;
 }

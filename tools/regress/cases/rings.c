@@ -113,34 +113,34 @@ static void counter_wrap(struct rig_dev *dev, const struct test_case *test)
 	flow_close(flow);
 }
 
-static void add_for_operation(const struct lane *lane, const struct flow_operation *op)
+static void add_for_operation(const struct variant *variant, const struct flow_operation *op)
 {
-	suite_add(at_every_slot, lane, "slots/%s/%s", lane->name, op->name)->operation = op;
+	suite_add(at_every_slot, variant, "slots/%s/%s", variant->name, op->name)->operation = op;
 	/* UC and XRC share RC's code in every provider; the mixed cases cover their reuse. */
-	if (lane->type == IBV_QPT_RC || lane->type == IBV_QPT_UD)
-		suite_add(after_every_other, lane, "reuse/%s/%s", lane->name, op->name)->operation =
-			op;
+	if (variant->type == IBV_QPT_RC || variant->type == IBV_QPT_UD)
+		suite_add(after_every_other, variant, "reuse/%s/%s", variant->name, op->name)
+			->operation = op;
 }
 
 void add_ring_cases(void)
 {
-	for (const struct lane *lane = lanes; lane->name; lane++) {
-		suite_add(run_mix, lane, "mix/%s/batched", lane->name);
-		suite_add(one_at_a_time, lane, "mix/%s/single", lane->name);
-		suite_add(run_mix, lane, "mix/%s/sig-all", lane->name)->setup.sig_all = true;
-		if (lane->type == IBV_QPT_RC)
-			suite_add(fence, lane, "fence/%s", lane->name);
+	for (const struct variant *variant = variants; variant->name; variant++) {
+		suite_add(run_mix, variant, "mix/%s/batched", variant->name);
+		suite_add(one_at_a_time, variant, "mix/%s/single", variant->name);
+		suite_add(run_mix, variant, "mix/%s/sig-all", variant->name)->setup.sig_all = true;
+		if (variant->type == IBV_QPT_RC)
+			suite_add(fence, variant, "fence/%s", variant->name);
 	}
-	for (const struct lane *lane = lanes; lane->name; lane++)
+	for (const struct variant *variant = variants; variant->name; variant++)
 		for (int i = 0; i < OPERATION_COUNT; i++)
-			if (operation_exists(&operations[i], lane->type))
-				add_for_operation(lane, &operations[i]);
-	for (const struct lane *lane = lanes; lane->name; lane++) {
+			if (operation_exists(&operations[i], variant->type))
+				add_for_operation(variant, &operations[i]);
+	for (const struct variant *variant = variants; variant->name; variant++) {
 		struct test_case *test;
 
-		if (lane->interface == WR_LIST || lane->type == IBV_QPT_UC)
+		if (variant->interface == WR_LIST || variant->type == IBV_QPT_UC)
 			continue;
-		test = suite_add(counter_wrap, lane, "counters/%s", lane->name);
+		test = suite_add(counter_wrap, variant, "counters/%s", variant->name);
 		test->setup.cap.max_send_wr = test->setup.cap.max_recv_wr = 256;
 	}
 }

@@ -197,42 +197,45 @@ static void across_pages(struct rig_dev *dev, const struct test_case *test)
 	flow_close(flow);
 }
 
-static void add_sge_cases(const struct lane *lane)
+static void add_sge_cases(const struct variant *variant)
 {
 	static const char *const kinds[] = { "send", "write", "read" };
 
-	suite_add(one_empty_sge, lane, "empty/%s/one-sge", lane->name);
-	if (lane->interface == WR_SINGLE)
+	suite_add(one_empty_sge, variant, "empty/%s/one-sge", variant->name);
+	if (variant->interface == WR_SINGLE)
 		return;
-	suite_add(no_sges, lane, "empty/%s/no-sges", lane->name);
-	suite_add(some_empty_sges, lane, "empty/%s/some-sges", lane->name);
+	suite_add(no_sges, variant, "empty/%s/no-sges", variant->name);
+	suite_add(some_empty_sges, variant, "empty/%s/some-sges", variant->name);
 	for (size_t i = 0; i < ARRAY_SIZE(kinds); i++)
-		if (operation_exists(operation_named(kinds[i]), lane->type))
-			suite_add(every_sge_count, lane, "sges/%s/%s", lane->name, kinds[i])
+		if (operation_exists(operation_named(kinds[i]), variant->type))
+			suite_add(every_sge_count, variant, "sges/%s/%s", variant->name, kinds[i])
 				->operation = operation_named(kinds[i]);
 }
 
-static void add_geometry_cases(const struct lane *lane)
+static void add_geometry_cases(const struct variant *variant)
 {
 	static const unsigned int sges[] = { 1, 2, 3, 4, 5, 16, 30 };
-	bool thorough = lane->interface == POST_SEND && lane->type != IBV_QPT_UC;
+	bool thorough = variant->interface == POST_SEND && variant->type != IBV_QPT_UC;
 
 	for (size_t i = 0; i < ARRAY_SIZE(sges); i++)
-		if (thorough || (lane->interface != WR_SINGLE && sges[i] == 3))
-			suite_add(geometries, lane, "geometry/%s/%u-sges", lane->name, sges[i])
+		if (thorough || (variant->interface != WR_SINGLE && sges[i] == 3))
+			suite_add(geometries, variant, "geometry/%s/%u-sges", variant->name,
+				  sges[i])
 				->value = sges[i];
 }
 
 void add_size_cases(void)
 {
-	for (const struct lane *lane = lanes; lane->name; lane++) {
-		add_sge_cases(lane);
-		suite_add(every_inline_length, lane, "inline/%s/few-sges", lane->name)->value = 2;
-		suite_add(every_inline_length, lane, "inline/%s/many-sges", lane->name)->value = 64;
-		add_geometry_cases(lane);
-		if (lane->interface != POST_SEND || lane->type == IBV_QPT_UD)
+	for (const struct variant *variant = variants; variant->name; variant++) {
+		add_sge_cases(variant);
+		suite_add(every_inline_length, variant, "inline/%s/few-sges", variant->name)
+			->value = 2;
+		suite_add(every_inline_length, variant, "inline/%s/many-sges", variant->name)
+			->value = 64;
+		add_geometry_cases(variant);
+		if (variant->interface != POST_SEND || variant->type == IBV_QPT_UD)
 			continue;
-		suite_add(around_each_mtu, lane, "lengths/%s/packets", lane->name);
-		suite_add(across_pages, lane, "lengths/%s/pages", lane->name);
+		suite_add(around_each_mtu, variant, "lengths/%s/packets", variant->name);
+		suite_add(across_pages, variant, "lengths/%s/pages", variant->name);
 	}
 }

@@ -75,7 +75,7 @@ static void limit_event(struct rig_dev *dev, const struct test_case *test)
 static struct test_case *add_shared(void (*run)(struct rig_dev *, const struct test_case *),
 				    const char *name)
 {
-	struct test_case *test = suite_add(run, lanes, "srq/%s", name);
+	struct test_case *test = suite_add(run, variants, "srq/%s", name);
 
 	test->setup.srq = true;
 	return test;

@@ -26,18 +26,18 @@ struct test_case {
 };
 
 /* A transport and a posting interface, named as in "rc/wr-list". */
-struct lane {
+struct variant {
 	const char *name;
 	enum ibv_qp_type type;
 	enum interface interface;
 };
 
 /* The first is rc/post, and the last has no name. */
-extern const struct lane lanes[];
+extern const struct variant variants[];
 
-/* Adds a case with the lane's default setup. The result is for the caller to adjust at once. */
+/* Adds a case with the variant's default setup. The result is for the caller to adjust at once. */
 struct test_case *suite_add(void (*run)(struct rig_dev *, const struct test_case *),
-			    const struct lane *lane, const char *name, ...) PRINTF(3, 4);
+			    const struct variant *variant, const char *name, ...) PRINTF(3, 4);
 /* Adds a copy of the case `name` as "PREFIX/name". */
 struct test_case *suite_copy(const char *prefix, const char *name);
 

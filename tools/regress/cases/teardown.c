@@ -183,27 +183,29 @@ static void destroy_with_work(struct rig_dev *dev, const struct test_case *test)
 	run_mix(dev, test);
 }
 
-static void add_cleaning_cases(const struct lane *lane, const char *name, enum removal removal)
+static void add_cleaning_cases(const struct variant *variant, const char *name,
+			       enum removal removal)
 {
-	suite_add(room_returns, lane, "%s/%s/unpolled", name, lane->name)->value = removal;
-	suite_add(neighbours_survive, lane, "%s/%s/shared-cq", name, lane->name)->value = removal;
+	suite_add(room_returns, variant, "%s/%s/unpolled", name, variant->name)->value = removal;
+	suite_add(neighbours_survive, variant, "%s/%s/shared-cq", name, variant->name)->value =
+		removal;
 }
 
 void add_teardown_cases(void)
 {
-	for (const struct lane *lane = lanes; lane->name; lane++) {
-		if (lane->interface == WR_LIST)
+	for (const struct variant *variant = variants; variant->name; variant++) {
+		if (variant->interface == WR_LIST)
 			continue;
-		suite_add(flush_sends, lane, "flush/%s/sends", lane->name);
-		suite_add(reset_with_work, lane, "reset/%s/outstanding", lane->name);
-		if (lane->interface != POST_SEND)
+		suite_add(flush_sends, variant, "flush/%s/sends", variant->name);
+		suite_add(reset_with_work, variant, "reset/%s/outstanding", variant->name);
+		if (variant->interface != POST_SEND)
 			continue;
-		suite_add(destroy_with_work, lane, "destroy/%s/outstanding", lane->name);
-		if (lane->type != IBV_QPT_XRC_SEND)
-			suite_add(flush_receives, lane, "flush/%s/receives", lane->name);
+		suite_add(destroy_with_work, variant, "destroy/%s/outstanding", variant->name);
+		if (variant->type != IBV_QPT_XRC_SEND)
+			suite_add(flush_receives, variant, "flush/%s/receives", variant->name);
 	}
-	add_cleaning_cases(lanes, "destroy", DESTROY);
-	add_cleaning_cases(lanes, "reset", RESET);
+	add_cleaning_cases(variants, "destroy", DESTROY);
+	add_cleaning_cases(variants, "reset", RESET);
 	suite_copy("cq-ex", "flush/rc/post/sends")->setup.cq_ex = true;
 	suite_copy("cq-ex", "flush/rc/post/receives")->setup.cq_ex = true;
 	suite_copy("cq-ex", "destroy/rc/post/shared-cq")->setup.cq_ex = true;

@@ -164,9 +164,9 @@ static void confines(struct rig_dev *dev, const struct test_case *test)
 }
 
 static void add_window_case(void (*run)(struct rig_dev *, const struct test_case *),
-			    const struct lane *lane, const char *name, enum ending ending)
+			    const struct variant *variant, const char *name, enum ending ending)
 {
-	struct test_case *test = suite_add(run, lane, "windows/%s/%s", lane->name, name);
+	struct test_case *test = suite_add(run, variant, "windows/%s/%s", variant->name, name);
 
 	test->value = ending;
 	test->setup.windows = true;
@@ -174,15 +174,15 @@ static void add_window_case(void (*run)(struct rig_dev *, const struct test_case
 
 void add_window_cases(void)
 {
-	add_window_case(at_every_slot, lanes, "type-1", REBIND);
-	add_window_case(among_others, lanes, "type-1-mixed", REBIND);
-	add_window_case(confines, lanes, "type-1-rights", REBIND);
-	for (const struct lane *lane = lanes; lane->name; lane++) {
-		if (lane->type != IBV_QPT_RC || lane->interface == WR_LIST)
+	add_window_case(at_every_slot, variants, "type-1", REBIND);
+	add_window_case(among_others, variants, "type-1-mixed", REBIND);
+	add_window_case(confines, variants, "type-1-rights", REBIND);
+	for (const struct variant *variant = variants; variant->name; variant++) {
+		if (variant->type != IBV_QPT_RC || variant->interface == WR_LIST)
 			continue;
-		add_window_case(at_every_slot, lane, "local-invalidate", LOCAL_INVALIDATE);
-		add_window_case(at_every_slot, lane, "send-invalidate", REMOTE_INVALIDATE);
-		add_window_case(among_others, lane, "type-2-mixed", REMOTE_INVALIDATE);
-		add_window_case(confines, lane, "type-2-rights", LOCAL_INVALIDATE);
+		add_window_case(at_every_slot, variant, "local-invalidate", LOCAL_INVALIDATE);
+		add_window_case(at_every_slot, variant, "send-invalidate", REMOTE_INVALIDATE);
+		add_window_case(among_others, variant, "type-2-mixed", REMOTE_INVALIDATE);
+		add_window_case(confines, variant, "type-2-rights", LOCAL_INVALIDATE);
 	}
 }

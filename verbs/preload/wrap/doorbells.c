@@ -160,21 +160,21 @@ void forward_srq_doorbell(const struct doorbell_watch *watch, uint32_t receives)
  */
 int arm_and_forward(const struct wrapped *w, struct ibv_cq *cq, int solicited_only)
 {
-	bool is_settled = false;
+	bool is_known = false;
 	struct bell bell;
 	int error;
 
 	lock_shared(&w->bells->arming);
-	for (int attempt = 0; !is_settled && attempt < ARM_ATTEMPTS; attempt++) {
+	for (int attempt = 0; !is_known && attempt < ARM_ATTEMPTS; attempt++) {
 		struct doorbell_watch watch = watch_register(w, DOORBELL_ARM, 0);
 
 		error = w->ops.req_notify_cq(cq, solicited_only);
 		bell = take_doorbells(&watch, BELL_OTHER);
-		is_settled = error || is_of_format(bell.values[0], watch.format) ||
-			     !may_be_overwritten(&watch, &bell);
+		is_known = error || is_of_format(bell.values[0], watch.format) ||
+			   !may_be_overwritten(&watch, &bell);
 		end_watch(&watch);
 	}
-	bell.overwritten = !is_settled;
+	bell.overwritten = !is_known;
 	push(w, &bell);
 	pthread_mutex_unlock(&w->bells->arming);
 	wake_worker(w, false);
