@@ -156,11 +156,11 @@ int machine_new(struct daemon *daemon, const struct device_config *config, struc
 
 int machine_start(struct machine *machine)
 {
-	int error = pthread_create(&machine->thread, NULL, watch, machine);
+	int err = pthread_create(&machine->thread, NULL, watch, machine);
 
-	machine->started = !error;
-	if (error)
-		return -error;
+	machine->started = !err;
+	if (err)
+		return -err;
 	return machine->kind->start ? machine->kind->start(machine) : 0;
 }
 

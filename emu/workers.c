@@ -89,10 +89,10 @@ static void *work(void *arg);
 
 static int start(struct worker *worker)
 {
-	int error = pthread_create(&worker->thread, NULL, work, worker);
+	int err = pthread_create(&worker->thread, NULL, work, worker);
 
-	worker->started = !error;
-	return error;
+	worker->started = !err;
+	return err;
 }
 
 static void start_wanted(struct workers *workers)

@@ -107,7 +107,7 @@ static int unmap_memory(struct pci_device *device, struct pci_message *message, 
 			      unmap->size, first, unmap->flags);
 	}
 	err = guest_memory_unmap(&device->memory, first, last, why);
-	return err ?: (int)sizeof(*unmap);
+	return err ? err : (int)sizeof(*unmap);
 }
 
 static int describe_device(struct pci_device *device, struct pci_message *message,

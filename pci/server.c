@@ -61,7 +61,7 @@ static int admit(struct pci_server *server, int connection, struct refusal *why)
 {
 	struct ucred peer = { .uid = -1 };
 	socklen_t size = sizeof(peer);
-	int error;
+	int err;
 
 	getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &size);
 	if (peer.uid != geteuid())
@@ -74,12 +74,12 @@ static int admit(struct pci_server *server, int connection, struct refusal *why)
 			      server->path);
 	drop_guest(server);
 	server->connection = connection;
-	error = pthread_create(&server->guest, NULL, serve_guest, server);
-	if (!error)
+	err = pthread_create(&server->guest, NULL, serve_guest, server);
+	if (!err)
 		return 0;
 	server->connection = -1;
-	return refuse_as(why, NOTE_EMULATOR, "daemon-resources", error,
-			 "cannot start a thread for a guest: %s", strerror(error));
+	return refuse_as(why, NOTE_EMULATOR, "daemon-resources", err,
+			 "cannot start a thread for a guest: %s", strerror(err));
 }
 
 static void *accept_guests(void *arg)
@@ -164,10 +164,10 @@ int pci_server_new(const char *path, struct pci_device *device, struct pci_host 
 
 int pci_server_start(struct pci_server *server)
 {
-	int error = pthread_create(&server->acceptor, NULL, accept_guests, server);
+	int err = pthread_create(&server->acceptor, NULL, accept_guests, server);
 
-	server->started = !error;
-	return -error;
+	server->started = !err;
+	return -err;
 }
 
 void pci_server_free(struct pci_server *server)

@@ -29,18 +29,18 @@ int descriptor_keep(int fd, enum descriptor_reserve reserve, struct refusal *why
 	return refuse_descriptor(why, EMFILE);
 }
 
-int refuse_descriptor(struct refusal *why, int error)
+int refuse_descriptor(struct refusal *why, int err)
 {
-	if (error == ENOMEM)
+	if (err == ENOMEM)
 		return refuse_memory(why, "a file");
-	refuse_as(why, NOTE_EMULATOR, "daemon-descriptors", error,
-		  "the daemon cannot open a descriptor: %s", strerror(error));
-	if (error == EMFILE)
+	refuse_as(why, NOTE_EMULATOR, "daemon-descriptors", err,
+		  "the daemon cannot open a descriptor: %s", strerror(err));
+	if (err == EMFILE)
 		refusal_append(
 			why,
 			" for its limit of %llu; close the devices and channels that are done with, or raise `ulimit -Hn` before it starts",
 			(unsigned long long)descriptor_limit());
-	return -error;
+	return -err;
 }
 
 int refuse_memory(struct refusal *why, const char *what)

@@ -19,6 +19,6 @@ bool descriptor_is_reserved(int fd, enum descriptor_reserve reserve);
  */
 int descriptor_keep(int fd, enum descriptor_reserve reserve, struct refusal *why);
 /* For the errno of a call that should have given a descriptor. */
-int refuse_descriptor(struct refusal *why, int error);
+int refuse_descriptor(struct refusal *why, int err);
 /* -ENOMEM. `what` is as in "a QP". */
 int refuse_memory(struct refusal *why, const char *what);

@@ -39,7 +39,7 @@ int write_all(int fd, const void *data, size_t length, const _Atomic bool *closi
 	return 0;
 }
 
-const char *write_error_text(int error)
+const char *write_error_text(int err)
 {
-	return error == ETIMEDOUT ? "its reader has stopped reading" : strerror(error);
+	return err == ETIMEDOUT ? "its reader has stopped reading" : strerror(err);
 }

@@ -11,4 +11,4 @@
  */
 int write_all(int fd, const void *data, size_t length, const _Atomic bool *closing);
 /* For the errno that write_all() gave. */
-const char *write_error_text(int error);
+const char *write_error_text(int err);

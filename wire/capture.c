@@ -146,7 +146,7 @@ int capture_open(const char *path, struct capture **out, struct refusal *why)
 		      S_IRUSR | S_IWUSR);
 	struct capture *capture;
 	FILE *file;
-	int error;
+	int err;
 
 	if (fd < 0)
 		return refuse(why, "cannot-capture", errno, "cannot create the capture %s: %m",
@@ -162,12 +162,11 @@ int capture_open(const char *path, struct capture **out, struct refusal *why)
 	capture->pcap = pcap_open_dead_with_tstamp_precision(DLT_EN10MB, SNAP_LENGTH,
 							     PCAP_TSTAMP_PRECISION_NANO);
 	capture->dumper = pcap_dump_fopen(capture->pcap, file);
-	error = capture->dumper ? pthread_create(&capture->writer, NULL, write_chunks, capture) :
-				  EIO;
-	if (error) {
+	err = capture->dumper ? pthread_create(&capture->writer, NULL, write_chunks, capture) : EIO;
+	if (err) {
 		capture_free(capture);
-		return refuse(why, "cannot-capture", error, "cannot start the capture %s: %s", path,
-			      strerror(error));
+		return refuse(why, "cannot-capture", err, "cannot start the capture %s: %s", path,
+			      strerror(err));
 	}
 	*out = capture;
 	return 0;

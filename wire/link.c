@@ -46,7 +46,7 @@ static int go_online(struct link *link, struct refusal *why)
 int link_open(const struct link_config *config, struct link **out, struct refusal *why)
 {
 	struct link *link = xzalloc(sizeof(*link));
-	int error = 0;
+	int err = 0;
 
 	link->config = *config;
 	if (!config->udp_port || config->kind != LINK_SOCKET)
@@ -56,16 +56,16 @@ int link_open(const struct link_config *config, struct link **out, struct refusa
 	if (!config->offline)
 		link->pause.fd = socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC, NETLINK_SOCK_DIAG);
 	if (config->kind != LINK_SOCKET)
-		error = port_plug(link, why);
+		err = port_plug(link, why);
 	else if (config->offline)
 		socket_pretend(config, &link->info);
 	else
-		error = go_online(link, why);
-	if (error)
+		err = go_online(link, why);
+	if (err)
 		link_close(link);
 	else
 		*out = link;
-	return error;
+	return err;
 }
 
 void link_attach(struct link *link, const struct link_ops *ops, void *nic)

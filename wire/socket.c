@@ -65,10 +65,10 @@ static int set_interface(int fd, bool ipv4, unsigned int ifindex)
 
 static int close_and_fail(int fd)
 {
-	int error = errno;
+	int err = errno;
 
 	close(fd);
-	return -error;
+	return -err;
 }
 
 /* Only a group's address is shared, so nobody else can send from a NIC's address and port. */
@@ -245,24 +245,24 @@ uint32_t link_cost(uint32_t length)
 int socket_open(const struct link_config *config, struct link_info *info, struct refusal *why)
 {
 	struct ifreq interface = { 0 };
-	int fd, error;
+	int fd, err;
 
 	info->addr = gid_is_zero(&config->addr) ? random_address() : config->addr;
 	if (gid_is_link_local(&info->addr))
 		return refuse(why, "address-link-local", EINVAL,
 			      "addr=%s is link-local; give a routable address",
 			      gid_format(&info->addr).text);
-	error = find_interface(&info->addr, interface.ifr_name, why);
-	if (error)
-		return error;
+	err = find_interface(&info->addr, interface.ifr_name, why);
+	if (err)
+		return err;
 	info->ifindex = if_nametoindex(interface.ifr_name);
 	fd = bind_address(config, info, why);
 	if (fd < 0)
 		return fd;
-	error = choose_mtu(fd, config, &interface, info, why);
-	if (error) {
+	err = choose_mtu(fd, config, &interface, info, why);
+	if (err) {
 		close(fd);
-		return error;
+		return err;
 	}
 	gid_to_mac(&info->addr, info->mac);
 	info->link_local = gid_from_mac(info->mac);

@@ -120,17 +120,17 @@ static unsigned int send_messages(struct link *link, const struct route *route, 
 	for (unsigned int done = 0; done < count;) {
 		int sent =
 			sendmmsg(link->socket.fd, link->outbox->messages + done, count - done, 0);
-		int error = errno;
+		int err = errno;
 
 		/* Before Linux 6.11 only an interface that offloads checksums takes GSO. */
-		if (sent < 0 && error == EIO && segments[done] > 1) {
+		if (sent < 0 && err == EIO && segments[done] > 1) {
 			link->config.no_gso = true;
 			break;
 		}
 		for (unsigned int i = 0; sent < 0 && i < segments[done]; i++)
 			link_drop(link, LINK_DROP_SEND, src_qpn, "cannot send from %s to %s: %s",
 				  gid_format(&route->src).text, gid_format(&route->dst).text,
-				  strerror(error));
+				  strerror(err));
 		for (int i = 0; i < MAX(sent, 1); i++)
 			packets += segments[done++];
 	}

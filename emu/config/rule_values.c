@@ -120,11 +120,11 @@ bool parse_errno(const struct key *key, const char *value, void *field)
 
 	if (!parse_number(value, &number))
 		number = 0;
-	for (int error = 1; error <= EHWPOISON; error++) {
-		const char *name = strerrorname_np(error);
+	for (int err = 1; err <= EHWPOISON; err++) {
+		const char *name = strerrorname_np(err);
 
-		if (name && (number == (uint64_t)error || !strcasecmp(name, value))) {
-			*(int *)field = error;
+		if (name && (number == (uint64_t)err || !strcasecmp(name, value))) {
+			*(int *)field = err;
 			return true;
 		}
 	}

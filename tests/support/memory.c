@@ -34,11 +34,11 @@ struct ibv_mr *register_memory(struct rig_pair pair, void *address, size_t size,
 }
 
 void expect_reg_error(struct rig_pair pair, void *address, size_t size, unsigned int access,
-		      int error)
+		      int err)
 {
 	int got = ibv_reg_mr(pair.b->dev->pd, address, size, access) ? 0 : errno;
 
-	ck_assert_int_eq(got, error);
+	ck_assert_int_eq(got, err);
 }
 
 void rdma(struct rig_pair pair, enum ibv_wr_opcode opcode, uint32_t rkey, uint64_t address,

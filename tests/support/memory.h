@@ -16,7 +16,7 @@ uint8_t *fresh_pages(size_t size);
 struct ibv_mr *register_memory(struct rig_pair pair, void *address, size_t size,
 			       unsigned int access);
 void expect_reg_error(struct rig_pair pair, void *address, size_t size, unsigned int access,
-		      int error);
+		      int err);
 /* RDMA between the start of pair.a's buffer and a key of pair.b, which must end with `status`. */
 void rdma(struct rig_pair pair, enum ibv_wr_opcode opcode, uint32_t rkey, uint64_t address,
 	  uint32_t length, enum ibv_wc_status status);

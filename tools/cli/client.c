@@ -9,15 +9,14 @@
 
 #define ANSWER_SECONDS 60
 
-static int refuse_error(struct refusal *why, int error)
+static int refuse_error(struct refusal *why, int err)
 {
-	if (error == EAGAIN)
+	if (err == EAGAIN)
 		return refuse(why, "daemon-silent", ETIMEDOUT,
 			      "the daemon has not answered for %d seconds", ANSWER_SECONDS);
-	if (error == EPIPE || error == ECONNRESET)
+	if (err == EPIPE || err == ECONNRESET)
 		return refuse(why, "daemon-gone", ECONNREFUSED, "the daemon has gone");
-	return refuse(why, "daemon-unreachable", error, "cannot reach the daemon: %s",
-		      strerror(error));
+	return refuse(why, "daemon-unreachable", err, "cannot reach the daemon: %s", strerror(err));
 }
 
 /* The daemon's first line, without the name that we put before it anyway. */
@@ -57,12 +56,12 @@ static int greet(int connection, const char *socket_path, struct refusal *why)
 	struct timeval timeout = { .tv_sec = ANSWER_SECONDS };
 	struct answer answer;
 	struct ucred daemon;
-	int error;
+	int err;
 
 	setsockopt(connection, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof(timeout));
 	setsockopt(connection, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof(timeout));
-	error = -daemon_greet(connection, socket_path, &daemon, &answer);
-	switch (error) {
+	err = -daemon_greet(connection, socket_path, &daemon, &answer);
+	switch (err) {
 	case 0:
 		return 0;
 	case ENOENT:
@@ -78,10 +77,10 @@ static int greet(int connection, const char *socket_path, struct refusal *why)
 	case EAGAIN:
 	case EPIPE:
 	case ECONNRESET:
-		return refuse_error(why, error);
+		return refuse_error(why, err);
 	default:
-		return refuse(why, "daemon-unreachable", error, "cannot connect to %s: %s",
-			      socket_path, strerror(error));
+		return refuse(why, "daemon-unreachable", err, "cannot connect to %s: %s",
+			      socket_path, strerror(err));
 	}
 }
 

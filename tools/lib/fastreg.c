@@ -9,8 +9,8 @@
 int rnicemu_query_fastreg(struct ibv_context *context, struct rnicemu_fastreg_attr *attr)
 {
 	struct fastreg_limits limits = { 0 };
-	int error = device_call(context, FASTREG_OBJECT, FASTREG_QUERY, NULL, 0, &limits,
-				sizeof(limits));
+	int err = device_call(context, FASTREG_OBJECT, FASTREG_QUERY, NULL, 0, &limits,
+			      sizeof(limits));
 
 	*attr = (struct rnicemu_fastreg_attr){
 		.max_fast_reg_page_list_len = limits.page_list,
@@ -20,38 +20,38 @@ int rnicemu_query_fastreg(struct ibv_context *context, struct rnicemu_fastreg_at
 		.max_map_per_fmr = limits.fmr_maps,
 		.page_size_cap = limits.page_sizes,
 	};
-	return error;
+	return err;
 }
 
 /* With a `resp`, the MR takes on what it says. */
 static int call(struct rnicemu_mr *mr, enum fastreg_method method, struct fastreg_request req,
 		struct fastreg_response *resp)
 {
-	int error;
+	int err;
 
 	req.handle = mr->handle;
-	error = device_call(mr->pd->context, FASTREG_OBJECT, method, &req, sizeof(req), resp,
-			    sizeof(*resp));
-	if (!error && resp)
+	err = device_call(mr->pd->context, FASTREG_OBJECT, method, &req, sizeof(req), resp,
+			  sizeof(*resp));
+	if (!err && resp)
 		*mr = (struct rnicemu_mr){ mr->pd,    resp->handle, resp->key,
 					   resp->key, resp->iova,   resp->length };
-	return error;
+	return err;
 }
 
 static struct rnicemu_mr *allocate(struct ibv_pd *pd, enum fastreg_method method,
 				   struct fastreg_request req)
 {
 	struct rnicemu_mr *mr = malloc(sizeof(*mr));
-	int error;
+	int err;
 
 	if (!mr)
 		return NULL;
 	*mr = (struct rnicemu_mr){ .pd = pd, .handle = pd->handle };
-	error = call(mr, method, req, &(struct fastreg_response){ 0 });
-	if (!error)
+	err = call(mr, method, req, &(struct fastreg_response){ 0 });
+	if (!err)
 		return mr;
 	free(mr);
-	errno = error;
+	errno = err;
 	return NULL;
 }
 
@@ -77,10 +77,10 @@ int rnicemu_map_mr_sg(struct rnicemu_mr *mr, const struct iovec *sg, int sg_nent
 		.page_size = page_size,
 	};
 	struct fastreg_response resp = { 0 };
-	int error = call(mr, FASTREG_MAP_SG, req, &resp);
+	int err = call(mr, FASTREG_MAP_SG, req, &resp);
 
-	if (error)
-		return -error;
+	if (err)
+		return -err;
 	if (offset)
 		*offset = resp.offset;
 	return (int)resp.mapped;
@@ -128,9 +128,9 @@ int rnicemu_unmap_fmr(struct rnicemu_mr *fmr)
 
 int rnicemu_dereg_mr(struct rnicemu_mr *mr)
 {
-	int error = call(mr, FASTREG_FREE, (struct fastreg_request){ 0 }, NULL);
+	int err = call(mr, FASTREG_FREE, (struct fastreg_request){ 0 }, NULL);
 
-	if (!error)
+	if (!err)
 		free(mr);
-	return error;
+	return err;
 }

@@ -57,7 +57,11 @@ static json_t *read_run(const char *path)
 
 static const char *line_at(const json_t *lines, size_t index)
 {
-	return json_string_value(json_array_get(lines, index)) ?: index ? "nothing" : "not run";
+	const char *line = json_string_value(json_array_get(lines, index));
+
+	if (line)
+		return line;
+	return index ? "nothing" : "not run";
 }
 
 static bool compare_case(const char *title, const char *name, const json_t *first,

@@ -69,16 +69,16 @@ static struct ibv_wc read_current(struct ibv_cq_ex *cq)
 
 static int poll_extended(struct ibv_cq_ex *cq, int most, struct ibv_wc *wcs)
 {
-	int error = ibv_start_poll(cq, &(struct ibv_poll_cq_attr){}), count = 0;
+	int err = ibv_start_poll(cq, &(struct ibv_poll_cq_attr){}), count = 0;
 
-	if (!error) {
+	if (!err) {
 		do {
 			wcs[count++] = read_current(cq);
-		} while (count < most && !(error = ibv_next_poll(cq)));
+		} while (count < most && !(err = ibv_next_poll(cq)));
 		ibv_end_poll(cq);
 	}
-	if (error && error != ENOENT)
-		rig_fail("polling an extended CQ returned %d", error);
+	if (err && err != ENOENT)
+		rig_fail("polling an extended CQ returned %d", err);
 	return count;
 }
 

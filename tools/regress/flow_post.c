@@ -241,16 +241,16 @@ static int post_list(struct rig_end *end, struct ibv_send_wr *wr, struct ibv_sen
 static void post_sends(struct flow *flow, const struct job *refused)
 {
 	struct ibv_send_wr *bad = NULL;
-	int error = post_list(flow->from->end, &flow->unposted->wr, &bad);
+	int err = post_list(flow->from->end, &flow->unposted->wr, &bad);
 
-	if (!refused && error && bad)
-		job_fail(container_of(bad, struct job, wr), "refused: %s", strerror(abs(error)));
-	if (!refused && error)
-		job_fail(flow->unposted, "its batch was refused: %s", strerror(abs(error)));
-	if (refused && !error)
+	if (!refused && err && bad)
+		job_fail(container_of(bad, struct job, wr), "refused: %s", strerror(abs(err)));
+	if (!refused && err)
+		job_fail(flow->unposted, "its batch was refused: %s", strerror(abs(err)));
+	if (refused && !err)
 		job_fail(refused, "accepted, though it is beyond what the QP was granted");
-	if (error < 0)
-		job_fail(refused, "refused with %d, where an error number is positive", error);
+	if (err < 0)
+		job_fail(refused, "refused with %d, where an error number is positive", err);
 	if (refused && !flow->from->end->qpx && bad != &refused->wr)
 		job_fail(refused, "refused, but bad_wr does not point to it");
 }

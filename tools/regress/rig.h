@@ -31,7 +31,7 @@ _Noreturn void rig_fail(const char *format, ...) PRINTF(1, 2);
 #define RIG_OK(call) rig_ok(call, #call)
 /* For a verb that returns an object or NULL. Yields the object. */
 #define RIG_NEW(call) ((__typeof__(call))rig_new(call, #call))
-void rig_ok(int error, const char *call);
+void rig_ok(int err, const char *call);
 void *rig_new(void *object, const char *call);
 
 /* Devices */

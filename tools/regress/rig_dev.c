@@ -8,10 +8,10 @@
 /* Addresses fill a GID table from its start, and each query is a system call. */
 #define GIDS_SEARCHED 16
 
-void rig_ok(int error, const char *call)
+void rig_ok(int err, const char *call)
 {
-	if (error)
-		rig_fail("%s: %s", call, strerror(error < 0 ? errno : error));
+	if (err)
+		rig_fail("%s: %s", call, strerror(err < 0 ? errno : err));
 }
 
 void *rig_new(void *object, const char *call)

@@ -134,10 +134,10 @@ struct rig_end *rig_try_end(struct rig_dev *dev, const struct rig_config *config
 	end->cq = config->init.send_cq ?: rig_cq(dev, MIN(entries, (uint64_t)dev->attr.max_cqe));
 	end->recv_cq = config->init.recv_cq ?: end->cq;
 	if (!create_queues(end)) {
-		int error = errno;
+		int err = errno;
 
 		rig_end_destroy(end);
-		errno = error;
+		errno = err;
 		return NULL;
 	}
 	if (config->init.send_ops_flags)
@@ -210,10 +210,10 @@ int rig_try_move(struct rig_end *end, enum ibv_qp_state state)
 void rig_move(struct rig_end *end, enum ibv_qp_state state)
 {
 	static const char *const names[] = { "RESET", "INIT", "RTR", "RTS", "SQD", "SQE", "ERR" };
-	int error = rig_try_move(end, state);
+	int err = rig_try_move(end, state);
 
-	if (error)
-		rig_fail("moving a QP to %s: %s", names[state], strerror(error));
+	if (err)
+		rig_fail("moving a QP to %s: %s", names[state], strerror(err));
 }
 
 enum ibv_qp_state rig_state(struct rig_end *end)

@@ -61,7 +61,7 @@ static void close_stream(int stream)
 static _Noreturn void execute(const int ends[3], int its_terminal)
 {
 	sigset_t none;
-	int error;
+	int err;
 
 	sigemptyset(&none);
 	sigprocmask(SIG_SETMASK, &none, NULL);
@@ -77,9 +77,9 @@ static _Noreturn void execute(const int ends[3], int its_terminal)
 		_exit(EXIT_CANNOT_START);
 	}
 	execvp(arguments[0], arguments);
-	error = errno;
+	err = errno;
 	fprintf(stderr, "rnicemu: cannot run '%s': %m\n", arguments[0]);
-	_exit(error == ENOENT ? EXIT_NOT_FOUND : EXIT_NOT_EXECUTABLE);
+	_exit(err == ENOENT ? EXIT_NOT_FOUND : EXIT_NOT_EXECUTABLE);
 }
 
 /* Returns COMMAND's end. */

@@ -38,9 +38,9 @@ int check_port(struct command *cmd, unsigned int port)
 
 int check_fault_rules(struct command *cmd)
 {
-	int error = fault_call(cmd->dev->nic, cmd->call->process->id, cmd->verb);
+	int err = fault_call(cmd->dev->nic, cmd->call->process->id, cmd->verb);
 
-	return error ? refuse(&cmd->why, "fault-rule", error,
-			      "a fault rule fails this call with %s", strerrorname_np(error)) :
-		       0;
+	return err ? refuse(&cmd->why, "fault-rule", err, "a fault rule fails this call with %s",
+			    strerrorname_np(err)) :
+		     0;
 }

@@ -172,7 +172,7 @@ int id_bind(struct cm_id *id, const struct endpoint *addr, struct refusal *why)
 {
 	struct device *dev = device_with(id->cm, gid_of(id->cm, addr));
 	struct endpoint src = *addr;
-	int error;
+	int err;
 
 	if (id->state != ID_IDLE)
 		return id_out_of_order(id, "rdma_bind_addr", "a new id", why);
@@ -184,9 +184,9 @@ int id_bind(struct cm_id *id, const struct endpoint *addr, struct refusal *why)
 			      IPPORT_RESERVED);
 	if (!id->af_only_set)
 		id->af_only = src.family == AF_INET;
-	error = src.port ? check_port(id, &src, id->reuse_addr, why) : pick_port(id, &src, why);
-	if (error)
-		return error;
+	err = src.port ? check_port(id, &src, id->reuse_addr, why) : pick_port(id, &src, why);
+	if (err)
+		return err;
 	id->src = src;
 	id->dev = dev;
 	id->path.sgid = *gid_of(id->cm, &src);
@@ -204,16 +204,16 @@ void id_release_port(struct cm_id *id)
 
 int id_listen(struct cm_id *id, uint32_t backlog, struct refusal *why)
 {
-	int error = 0;
+	int err = 0;
 
 	if (id->state == ID_IDLE)
-		error = id_bind(id, &(struct endpoint){ .family = AF_INET }, why);
+		err = id_bind(id, &(struct endpoint){ .family = AF_INET }, why);
 	else if (id->state != ID_BOUND)
-		error = id_out_of_order(id, "rdma_listen", "a new or a bound id", why);
-	if (!error && id->reuse_addr)
-		error = check_port(id, &id->src, false, why);
-	if (error)
-		return error;
+		err = id_out_of_order(id, "rdma_listen", "a new or a bound id", why);
+	if (!err && id->reuse_addr)
+		err = check_port(id, &id->src, false, why);
+	if (err)
+		return err;
 	id->reuse_addr = false;
 	id->backlog = backlog && backlog < MAX_BACKLOG ? backlog : MAX_BACKLOG;
 	id->state = ID_LISTENING;
@@ -255,19 +255,19 @@ int path_between(struct device *dev, const struct gid *sgid, const struct gid *d
 		 struct cm_path *path, struct refusal *why)
 {
 	struct nic *nic = dev->nic;
-	int error;
+	int err;
 
 	if (find_gid(nic, sgid, &path->sgid_index))
 		return refuse(why, "cm-gid-not-local", EADDRNOTAVAIL, "%s is not a GID of this NIC",
 			      gid_format(sgid).text);
 	nic_lock(nic);
-	error = nic_route(nic, path->sgid_index, dgid, &path->route, why);
+	err = nic_route(nic, path->sgid_index, dgid, &path->route, why);
 	nic_unlock(nic);
 	path->sgid = *sgid;
 	path->dgid = *dgid;
 	path->route.hop_limit = HOP_LIMIT;
 	path->mtu = IBV_MTU_256 + ilog2(dev->port->mtu / 256);
-	return error;
+	return err;
 }
 
 void path_to_ah_attr(const struct cm_path *path, struct ib_uverbs_ah_attr *attr)
@@ -339,13 +339,13 @@ static int attach_towards(struct cm_id *id, struct refusal *why)
 	const struct gid *dgid = gid_of(id->cm, &id->dst), *sgid = gid_of(id->cm, &id->src);
 	struct device *dev = id->dev ? id->dev : choose_device(id->cm, dgid);
 	struct cm_path path = {};
-	int error;
+	int err;
 
 	if (!id->dev)
 		sgid = gid_is_link_local(dgid) ? &dev->port->link_local : &dev->port->addr;
-	error = path_between(dev, sgid, dgid, &path, why);
-	if (error)
-		return error;
+	err = path_between(dev, sgid, dgid, &path, why);
+	if (err)
+		return err;
 	if (is_vacant(dev, &path.route.dst))
 		return refuse(
 			why, "cm-address-not-local", ETIMEDOUT,
@@ -375,10 +375,10 @@ int id_resolve_addr(struct cm_id *id, const struct endpoint *src, const struct e
 		    struct refusal *why)
 {
 	struct refusal cause;
-	int error = bind_for(id, src, dst, why);
+	int err = bind_for(id, src, dst, why);
 
-	if (error)
-		return error;
+	if (err)
+		return err;
 	if (id->src.family != dst->family)
 		return refuse(why, "cm-mixed-families", EINVAL,
 			      "cannot resolve %s from %s: one is IPv4 and the other IPv6",
@@ -395,12 +395,12 @@ int id_resolve_addr(struct cm_id *id, const struct endpoint *src, const struct e
 		gid_parse(dst->family == AF_INET ? "127.0.0.1" : "::1", &id->dst.addr);
 	if (gid_is_zero(&dst->addr) && id->dev)
 		id->dst.addr = id->src.addr;
-	error = attach_towards(id, &cause);
-	if (error) {
+	err = attach_towards(id, &cause);
+	if (err) {
 		refusal_prefix(&cause, "cannot resolve %s: ", gid_format(&id->dst.addr).text);
 		cm_report(id->cm, id->dev, id->owner, &cause);
 		id->dst = (struct endpoint){};
-		id_report(id, EVENT_ADDR_ERROR, error);
+		id_report(id, EVENT_ADDR_ERROR, err);
 		return 0;
 	}
 	id->state = ID_ADDR_RESOLVED;

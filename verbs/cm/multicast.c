@@ -38,10 +38,10 @@ int multicast_join(struct cm_id *id, const struct endpoint *group, uint64_t uid,
 	struct membership *membership;
 	struct cm_path path = {};
 	struct cm_event *event;
-	int error = find_path(id, group, &path, why);
+	int err = find_path(id, group, &path, why);
 
-	if (error)
-		return error;
+	if (err)
+		return err;
 	if (id_table_full(&id->cm->memberships))
 		return refuse_as(why, NOTE_EMULATOR, "cm-multicast-limit", ENOMEM,
 				 "there are %u multicast joins, which is the limit; leave some",

@@ -76,7 +76,7 @@ static int create_id(struct ucma_call *c)
 	const struct rdma_ucm_create_id *cmd = &c->create_id;
 	enum ibv_qp_type type = cmd->qp_type;
 	struct cm_id *id;
-	int error;
+	int err;
 
 	if (cmd->ps == RDMA_PS_TCP)
 		type = IBV_QPT_RC;
@@ -89,10 +89,10 @@ static int create_id(struct ucma_call *c)
 	if (!id)
 		return -ENOMEM;
 	id->uid = cmd->uid;
-	error = respond_number(c, cmd->response, id->handle);
-	if (error)
+	err = respond_number(c, cmd->response, id->handle);
+	if (err)
 		id_destroy(id);
-	return error;
+	return err;
 }
 
 static int destroy_id(struct ucma_call *c)
@@ -107,9 +107,9 @@ static int destroy_id(struct ucma_call *c)
 static int bind_ip(struct ucma_call *c)
 {
 	struct endpoint addr;
-	int error = read_endpoint(c, &c->bind_ip.addr, &addr);
+	int err = read_endpoint(c, &c->bind_ip.addr, &addr);
 
-	return error ? error : id_bind(c->id, &addr, c->why);
+	return err ? err : id_bind(c->id, &addr, c->why);
 }
 
 /* The library binds an AF_IB address as it starts, and on failure keeps to the IP commands. */
@@ -122,11 +122,11 @@ static int bind_any_family(struct ucma_call *c)
 static int resolve_ip(struct ucma_call *c)
 {
 	struct endpoint src = {}, dst;
-	int error = read_endpoint(c, &c->resolve_ip.dst_addr, &dst);
+	int err = read_endpoint(c, &c->resolve_ip.dst_addr, &dst);
 
-	if (!error && c->resolve_ip.src_addr.sin6_family)
-		error = read_endpoint(c, &c->resolve_ip.src_addr, &src);
-	return error ? error : id_resolve_addr(c->id, &src, &dst, c->why);
+	if (!err && c->resolve_ip.src_addr.sin6_family)
+		err = read_endpoint(c, &c->resolve_ip.src_addr, &src);
+	return err ? err : id_resolve_addr(c->id, &src, &dst, c->why);
 }
 
 static int resolve_route(struct ucma_call *c)
@@ -179,20 +179,20 @@ static int connect_id(struct ucma_call *c)
 
 static int listen_id(struct ucma_call *c)
 {
-	int error = id_listen(c->id, c->listen.backlog, c->why);
+	int err = id_listen(c->id, c->listen.backlog, c->why);
 
-	if (!error)
+	if (!err)
 		early_release(c->cm, c->id->port_space, c->id->src.port);
-	return error;
+	return err;
 }
 
 static int accept_id(struct ucma_call *c)
 {
-	int error = connection_accept(c->id, &c->accept.conn_param, &c->accept.ece, c->why);
+	int err = connection_accept(c->id, &c->accept.conn_param, &c->accept.ece, c->why);
 
-	if (!error && c->accept.conn_param.valid)
+	if (!err && c->accept.conn_param.valid)
 		c->id->uid = c->accept.uid;
-	return error;
+	return err;
 }
 
 static int reject_id(struct ucma_call *c)
@@ -215,27 +215,26 @@ static int disconnect_id(struct ucma_call *c)
 static int init_qp_attr(struct ucma_call *c)
 {
 	struct ib_uverbs_qp_attr attr = { .qp_state = c->init_qp_attr.qp_state };
-	int error = connection_qp_attr(c->id, &attr, c->why);
+	int err = connection_qp_attr(c->id, &attr, c->why);
 
-	return error ? error : respond(c, c->init_qp_attr.response, &attr, sizeof(attr));
+	return err ? err : respond(c, c->init_qp_attr.response, &attr, sizeof(attr));
 }
 
 static int get_event(struct ucma_call *c)
 {
 	struct cm_event *event = TAILQ_FIRST(&c->channel->events);
-	int error = -EAGAIN;
+	int err = -EAGAIN;
 
 	if (event)
-		error = respond(c, c->get_event.response, &event->response,
-				sizeof(event->response));
-	if (!error) {
+		err = respond(c, c->get_event.response, &event->response, sizeof(event->response));
+	if (!err) {
 		event->id->events_reported++;
 		if (event->request)
 			event->request->unreported = false;
 		cm_event_free(event);
 	}
 	channel_update_readiness(c->channel);
-	return error;
+	return err;
 }
 
 static int apply_option(struct cm_id *id, uint32_t option, int value, struct refusal *why)
@@ -310,18 +309,18 @@ static int join_group(struct ucma_call *c)
 	const struct rdma_ucm_join_ip_mcast *cmd = &c->join_ip_mcast;
 	struct membership *membership;
 	struct endpoint group;
-	int error = read_endpoint(c, &cmd->addr, &group);
+	int err = read_endpoint(c, &cmd->addr, &group);
 
-	if (!error)
-		error = multicast_join(c->id, &group, cmd->uid, &membership, c->why);
-	if (error)
-		return error;
-	error = respond_number(c, cmd->response, membership->handle);
-	if (error) {
+	if (!err)
+		err = multicast_join(c->id, &group, cmd->uid, &membership, c->why);
+	if (err)
+		return err;
+	err = respond_number(c, cmd->response, membership->handle);
+	if (err) {
 		multicast_leave(membership);
 		channel_update_readiness(c->channel);
 	}
-	return error;
+	return err;
 }
 
 static int leave_group(struct ucma_call *c)
@@ -343,15 +342,15 @@ static int migrate_id(struct ucma_call *c)
 {
 	struct file *file = call_file(c->call, (int)c->migrate_id.fd, FILE_RDMA_CM);
 	struct channel *from;
-	int error;
+	int err;
 
 	if (!file)
 		return refuse(c->why, "cm-not-a-channel", EINVAL,
 			      "descriptor %u is not an rdma_cm channel", c->migrate_id.fd);
 	from = container_of(file, struct channel, file);
-	error = find_id(c, from, c->migrate_id.id);
-	if (error)
-		return error;
+	err = find_id(c, from, c->migrate_id.id);
+	if (err)
+		return err;
 	id_migrate(c->id, c->channel);
 	channel_update_readiness(from);
 	channel_update_readiness(c->channel);
@@ -400,7 +399,7 @@ static int dispatch(struct ucma_call *c, const struct rdma_ucm_cmd_hdr *header, 
 	char *in = (char *)&c->create_id;
 	size_t room = sizeof(*c) - offsetof(struct ucma_call, create_id);
 	uint32_t handle;
-	int error;
+	int err;
 
 	if (header->cmd >= ARRAY_SIZE(commands) || !commands[header->cmd].handler)
 		return refuse_as(c->why, NOTE_NOT_MODELLED, "cm-command-not-modelled", EOPNOTSUPP,
@@ -416,9 +415,9 @@ static int dispatch(struct ucma_call *c, const struct rdma_ucm_cmd_hdr *header, 
 	c->out_length = header->out;
 	if (desc->id_offset != NO_ID) {
 		memcpy(&handle, in + desc->id_offset, sizeof(handle));
-		error = find_id(c, c->channel, handle);
-		if (error)
-			return error;
+		err = find_id(c, c->channel, handle);
+		if (err)
+			return err;
 	}
 	return desc->handler(c);
 }
@@ -441,17 +440,17 @@ static int channel_write(struct file *file, struct call *call, uint64_t buf, uin
 {
 	struct refusal why = { 0 };
 	struct ucma_call c;
-	int error;
+	int err;
 
 	memset(&c, 0, sizeof(c));
 	c.call = call;
 	c.cm = file->kernel->cm;
 	c.channel = container_of(file, struct channel, file);
 	c.why = &why;
-	error = take_command(&c, buf, length);
-	if (error && why.name)
+	err = take_command(&c, buf, length);
+	if (err && why.name)
 		cm_report(c.cm, c.dev, call->process->id, &why);
-	return error ? error : (int)length;
+	return err ? err : (int)length;
 }
 
 static void channel_release(struct file *file)

@@ -87,23 +87,23 @@ static int explain_send_ops(struct command *cmd, const struct asked_qp *asked)
 		      missing, verbs_qp_type_name(asked->type));
 }
 
-static int explain_create_qp(struct command *cmd, const struct asked_qp *asked, int error)
+static int explain_create_qp(struct command *cmd, const struct asked_qp *asked, int err)
 {
 	if (explain_qp_type(cmd, asked->type) || explain_qp_cap(cmd, asked) ||
 	    explain_send_ops(cmd, asked))
 		return -EINVAL;
-	if (error == EOPNOTSUPP)
+	if (err == EOPNOTSUPP)
 		return refuse(&cmd->why, "provider-comp-mask", EOPNOTSUPP,
 			      "libhns takes only PD, XRCD and SEND_OPS_FLAGS in comp_mask");
 	return 0;
 }
 
-static int explain_create_cq(struct command *cmd, const struct asked_cq *asked, int error)
+static int explain_create_cq(struct command *cmd, const struct asked_cq *asked, int err)
 {
 	if (is_zero(cmd, "cqe", asked->entries) ||
 	    past_limit(cmd, "cqe", asked->entries, cmd->model->max_cqe, "max_cqe"))
 		return -EINVAL;
-	if (error == EOPNOTSUPP)
+	if (err == EOPNOTSUPP)
 		return refuse(
 			&cmd->why, "provider-wc-flags", EOPNOTSUPP,
 			"libhns has only the standard wc_flags and the VLAN, so no timestamps, and before release 53 takes no comp_mask");

@@ -108,9 +108,9 @@ static int explain_send_ops(struct command *cmd, const struct asked_qp *asked)
 	return not_modelled(cmd, "an mlx5dv operation or flag that this QP asks for");
 }
 
-static int explain_create_qp(struct command *cmd, const struct asked_qp *asked, int error)
+static int explain_create_qp(struct command *cmd, const struct asked_qp *asked, int err)
 {
-	if (error == EOPNOTSUPP)
+	if (err == EOPNOTSUPP)
 		return explain_send_ops(cmd, asked);
 	if (asked->max_send_wr && explain_send_queue(cmd, asked))
 		return -EINVAL;
@@ -147,11 +147,11 @@ static int explain_cq_size(struct command *cmd, const struct asked_cq *asked)
 	return 0;
 }
 
-static int explain_create_cq(struct command *cmd, const struct asked_cq *asked, int error)
+static int explain_create_cq(struct command *cmd, const struct asked_cq *asked, int err)
 {
 	if (explain_cq_size(cmd, asked))
 		return -EINVAL;
-	if (error == ENOMEM)
+	if (err == ENOMEM)
 		return 0;
 	return refuse(
 		&cmd->why, "provider-cq-flags", EINVAL,

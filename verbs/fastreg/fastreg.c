@@ -116,6 +116,7 @@ int method_query_fastreg(struct command *cmd)
 int method_free_key(struct command *cmd)
 {
 	struct fastreg_request req;
+	int err = fastreg_request(cmd, &req);
 
-	return fastreg_request(cmd, &req) ?: uobject_destroy(cmd, OBJECT_MR, req.handle);
+	return err ? err : uobject_destroy(cmd, OBJECT_MR, req.handle);
 }

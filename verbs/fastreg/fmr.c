@@ -45,8 +45,10 @@ int method_alloc_fmr(struct command *cmd)
 	if (!err && !cmd->model->page_list)
 		err = refuse(&cmd->why, "no-fast-registration", EOPNOTSUPP,
 			     "this NIC takes no page lists at all (page_list)");
-	err = err ?: check_access_flags(cmd, req.access);
-	err = err ?: fastreg_check_page_size(cmd, req.page_size);
+	if (!err)
+		err = check_access_flags(cmd, req.access);
+	if (!err)
+		err = fastreg_check_page_size(cmd, req.page_size);
 	if (err)
 		return err;
 	if (!req.max_pages || req.max_pages > FMR_MAX_PAGES)

@@ -9,7 +9,7 @@ int hns_create_cq(struct command *cmd, struct ucq *cq, struct cq_config *config)
 	uint32_t cqe_size = names_size ? req->cqe_size : HNS_CQE_SIZE_MIN;
 	uint64_t depth = roundup_pow2(MAX(cq->cqe, HNS_MIN_DEPTH));
 	struct queue_memory *memory = &cq->memory;
-	int ret;
+	int err;
 
 	if (cq->flags)
 		return refuse(&cmd->why, "hns-cq-flags", EOPNOTSUPP,
@@ -25,18 +25,18 @@ int hns_create_cq(struct command *cmd, struct ucq *cq, struct cq_config *config)
 			      "cqe_size %u; a CQE has %u or %u bytes", cqe_size, HNS_CQE_SIZE_MIN,
 			      HNS_CQE_SIZE_MAX);
 
-	ret = umem_pin_queue(cmd, &memory->buffer, req->buf_addr, depth * cqe_size, "CQ buffer");
-	if (!ret)
-		ret = record_map(cmd, &memory->record, req->db_addr, HNS_RECORD_SIZE);
-	if (ret)
-		return ret;
+	err = umem_pin_queue(cmd, &memory->buffer, req->buf_addr, depth * cqe_size, "CQ buffer");
+	if (!err)
+		err = record_map(cmd, &memory->record, req->db_addr, HNS_RECORD_SIZE);
+	if (err)
+		return err;
 	config->buffer = memory->buffer.mtt;
 	config->ring = (struct ring_config){ .depth = depth,
 					     .shift = ilog2(cqe_size),
 					     .record = memory->record.bus };
-	ret = nic_create_cq(cmd->dev->nic, config, &cq->cqn, &cmd->why);
-	if (ret)
-		return ret;
+	err = nic_create_cq(cmd->dev->nic, config, &cq->cqn, &cmd->why);
+	if (err)
+		return err;
 	cq->cqe = depth - 1; /* libhns uses it as a mask */
 	resp->cqn = cq->cqn;
 	resp->cap_flags = HNS_ROCE_CQ_FLAG_RECORD_DB;

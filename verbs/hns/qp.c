@@ -85,11 +85,11 @@ static int size_sq(struct command *cmd, struct uqp *qp, struct ring_config *sq,
 		   struct hns_ext_ring *ext)
 {
 	const struct hns_roce_ib_create_qp *req = cmd->driver.in;
-	int ret = check_sq_size(cmd, &qp->cap);
+	int err = check_sq_size(cmd, &qp->cap);
 	uint32_t share;
 
-	if (ret)
-		return ret;
+	if (err)
+		return err;
 	sq->depth = 1U << req->log_sq_bb_count;
 	sq->shift = HNS_WQE_SHIFT;
 	ext->offset = hns_ring_bytes(sq->depth, sq->shift);
@@ -136,42 +136,42 @@ static int pin_qp(struct command *cmd, struct queue_memory *memory, struct qp_co
 	const struct hns_roce_ib_create_qp *req = cmd->driver.in;
 	struct hns_roce_ib_create_qp_resp *resp = cmd->driver.out;
 	struct ring_config *rq = &config->rq;
-	int ret;
+	int err;
 
 	if (!req->sdb_addr)
 		return not_modelled(cmd, "a send queue without a doorbell record");
-	ret = umem_pin_queue(cmd, &memory->buffer, req->buf_addr,
+	err = umem_pin_queue(cmd, &memory->buffer, req->buf_addr,
 			     rq->offset + hns_ring_bytes(rq->depth, rq->shift), "QP buffer");
-	if (!ret)
-		ret = record_map(cmd, &memory->send_record, req->sdb_addr, HNS_RECORD_SIZE);
-	if (!ret && rq->depth)
-		ret = record_map(cmd, &memory->record, req->db_addr, HNS_RECORD_SIZE);
+	if (!err)
+		err = record_map(cmd, &memory->send_record, req->sdb_addr, HNS_RECORD_SIZE);
+	if (!err && rq->depth)
+		err = record_map(cmd, &memory->record, req->db_addr, HNS_RECORD_SIZE);
 	config->buffer = memory->buffer.mtt;
 	config->sq.record = memory->send_record.bus;
 	rq->record = memory->record.bus;
 	resp->cap_flags =
 		HNS_ROCE_QP_CAP_SQ_RECORD_DB | (rq->depth ? HNS_ROCE_QP_CAP_RQ_RECORD_DB : 0);
-	return ret;
+	return err;
 }
 
 static int set_up_rings(struct command *cmd, struct uqp *qp, struct qp_config *config,
 			struct hns_qp_config *hns)
 {
-	int ret;
+	int err;
 
 	libhns_set_qp_formats(cmd, hns);
 	hns->sig_all = qp->sq_sig_all;
-	ret = size_sq(cmd, qp, &config->sq, &hns->ext);
-	if (!ret)
-		ret = size_rq(cmd, qp, &config->rq, &hns->ext);
-	return ret ? ret : pin_qp(cmd, &qp->memory, config);
+	err = size_sq(cmd, qp, &config->sq, &hns->ext);
+	if (!err)
+		err = size_rq(cmd, qp, &config->rq, &hns->ext);
+	return err ? err : pin_qp(cmd, &qp->memory, config);
 }
 
 int hns_create_qp(struct command *cmd, struct uqp *qp, struct qp_config *config)
 {
 	const struct hns_qp_request *req = cmd->driver.in;
 	struct hns_qp_config hns = { 0 };
-	int ret = 0;
+	int err = 0;
 
 	qp->doorbell.offset = HNS_DOORBELL_OFFSET;
 	if (qp->create_flags)
@@ -184,8 +184,8 @@ int hns_create_qp(struct command *cmd, struct uqp *qp, struct qp_config *config)
 		return refuse_memory(&cmd->why, "a QP");
 	/* An XRC target has no queues, and may outlive this context. */
 	if (qp->type != IBV_QPT_XRC_RECV)
-		ret = set_up_rings(cmd, qp, config, &hns);
-	return ret ? ret : nic_create_qp(cmd->dev->nic, config, &hns, &qp->qpn, &cmd->why);
+		err = set_up_rings(cmd, qp, config, &hns);
+	return err ? err : nic_create_qp(cmd->dev->nic, config, &hns, &qp->qpn, &cmd->why);
 }
 
 int hns_modify_qp(struct command *cmd, struct uqp *qp, struct ibv_qp_attr *attr, int mask)

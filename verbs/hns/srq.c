@@ -17,16 +17,16 @@ static bool wants_record(const struct command *cmd)
 static int pin_srq(struct command *cmd, struct queue_memory *memory, const struct ring_config *ring)
 {
 	const struct hns_roce_ib_create_srq *req = cmd->driver.in;
-	int ret =
+	int err =
 		umem_pin_queue(cmd, &memory->indexes, req->que_addr,
 			       hns_ring_bytes(ring->depth, HNS_SRQ_INDEX_SHIFT), "SRQ index queue");
 
-	if (!ret)
-		ret = umem_pin_queue(cmd, &memory->buffer, req->buf_addr,
+	if (!err)
+		err = umem_pin_queue(cmd, &memory->buffer, req->buf_addr,
 				     hns_ring_bytes(ring->depth, ring->shift), "SRQ buffer");
-	if (!ret && wants_record(cmd))
-		ret = record_map(cmd, &memory->record, req->db_addr, HNS_RECORD_SIZE);
-	return ret;
+	if (!err && wants_record(cmd))
+		err = record_map(cmd, &memory->record, req->db_addr, HNS_RECORD_SIZE);
+	return err;
 }
 
 int hns_create_srq(struct command *cmd, struct usrq *srq, struct srq_config *config)
@@ -38,7 +38,7 @@ int hns_create_srq(struct command *cmd, struct usrq *srq, struct srq_config *con
 	uint64_t depth = roundup_pow2((uint64_t)srq->max_wr + spare_slots);
 	struct hns_srq_config hns = { .list_end = libhns_list_end(cmd),
 				      .wraps_index = spare_slots };
-	int ret;
+	int err;
 
 	if (srq->max_wr > model->max_srq_wr || depth > UINT16_MAX)
 		return refuse(&cmd->why, "max-srq-wr", EINVAL,
@@ -51,15 +51,15 @@ int hns_create_srq(struct command *cmd, struct usrq *srq, struct srq_config *con
 			      model->title, model->max_srq_sge);
 
 	config->ring = (struct ring_config){ .depth = depth, .shift = HNS_SGE_SHIFT + ilog2(sges) };
-	ret = pin_srq(cmd, &srq->memory, &config->ring);
-	if (ret)
-		return ret;
+	err = pin_srq(cmd, &srq->memory, &config->ring);
+	if (err)
+		return err;
 	hns.indexes = srq->memory.indexes.mtt;
 	config->buffer = srq->memory.buffer.mtt;
 	config->ring.record = srq->memory.record.bus;
-	ret = nic_create_srq(cmd->dev->nic, config, &hns, &srq->srqn, &cmd->why);
-	if (ret)
-		return ret;
+	err = nic_create_srq(cmd->dev->nic, config, &hns, &srq->srqn, &cmd->why);
+	if (err)
+		return err;
 	srq->max_wr = depth - spare_slots;
 	if (libhns_takes_srq_sges(cmd))
 		srq->max_sge = sges;

@@ -353,7 +353,7 @@ int sysfs_create(struct kernel *kernel, struct refusal *why)
 {
 	struct alias aliases[MAX_DEVICES] = {}, *next = aliases;
 	struct folder root;
-	int error;
+	int err;
 
 	for (unsigned int i = 0; i < kernel->device_count; i++) {
 		const struct device *dev = kernel->devices[i];
@@ -371,13 +371,13 @@ int sysfs_create(struct kernel *kernel, struct refusal *why)
 	if (mkdir(kernel->root, 0700))
 		return refuse(why, "cannot-write-sysfs", errno, "cannot make %s: %s", kernel->root,
 			      strerror(errno));
-	root = open_root(kernel, &error);
+	root = open_root(kernel, &err);
 	folder_write(root, &ALIAS_FILE[1], 0444, aliases, (char *)next - (char *)aliases);
 	folder_close(root);
-	if (error)
-		refuse(why, "cannot-write-sysfs", -error, "cannot write in %s: %s", kernel->root,
-		       strerror(-error));
-	return error;
+	if (err)
+		refuse(why, "cannot-write-sysfs", -err, "cannot write in %s: %s", kernel->root,
+		       strerror(-err));
+	return err;
 }
 
 void sysfs_remove(struct kernel *kernel)
@@ -400,14 +400,14 @@ static void refresh_device(struct folder root, struct device *dev, const char *p
 
 void sysfs_refresh(struct kernel *kernel, const char *path)
 {
-	int error;
-	struct folder root = open_root(kernel, &error);
+	int err;
+	struct folder root = open_root(kernel, &err);
 
 	if (faccessat(root.fd, &TREE_COMPLETE[1], F_OK, 0))
 		write_tree(root, kernel);
 	for (unsigned int i = 0; i < kernel->device_count; i++)
 		refresh_device(root, kernel->devices[i], path);
 	folder_close(root);
-	if (error)
-		log_line("cannot write in %s: %s", kernel->root, strerror(-error));
+	if (err)
+		log_line("cannot write in %s: %s", kernel->root, strerror(-err));
 }

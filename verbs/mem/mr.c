@@ -166,7 +166,8 @@ int method_query_mr(struct command *cmd)
 		return -EINVAL;
 	key = region_status(region);
 	err = attr_write(cmd, UVERBS_ATTR_QUERY_MR_RESP_LKEY, &key.key, sizeof(key.key));
-	err = err ?: attr_write(cmd, UVERBS_ATTR_QUERY_MR_RESP_RKEY, &key.key, sizeof(key.key));
+	if (!err)
+		err = attr_write(cmd, UVERBS_ATTR_QUERY_MR_RESP_RKEY, &key.key, sizeof(key.key));
 	if (!err)
 		err = attr_write(cmd, UVERBS_ATTR_QUERY_MR_RESP_LENGTH, &key.length,
 				 sizeof(key.length));

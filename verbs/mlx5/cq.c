@@ -11,7 +11,7 @@ static int pin_ring(struct command *cmd, uint64_t address, uint32_t cqe, uint32_
 {
 	const struct model *model = cmd->model;
 	uint64_t depth = roundup_pow2((uint64_t)cqe + 1);
-	int error;
+	int err;
 
 	if (cqe_size != 64 && cqe_size != 128)
 		return refuse(&cmd->why, "cqe-size", EINVAL, "CQEs of %u bytes; %s has 64 and 128",
@@ -21,8 +21,8 @@ static int pin_ring(struct command *cmd, uint64_t address, uint32_t cqe, uint32_
 		return refuse(&cmd->why, "max-cqe", EINVAL,
 			      "the request rounds up to %llu entries; %s allows %u (max_cqe)",
 			      (unsigned long long)depth - 1, model->title, model->max_cqe);
-	error = umem_pin_queue(cmd, buf, address, depth * cqe_size, "CQ ring");
-	return error ? error : (int)depth;
+	err = umem_pin_queue(cmd, buf, address, depth * cqe_size, "CQ ring");
+	return err ? err : (int)depth;
 }
 
 static int check_request(struct command *cmd, const struct mlx5_ib_create_cq *req)
@@ -54,35 +54,35 @@ int mlx5_create_cq(struct command *cmd, struct ucq *cq, struct cq_config *config
 	const struct mlx5_ib_create_cq *req = cmd->driver.in;
 	struct mlx5_ib_create_cq_resp *resp = cmd->driver.out;
 	struct queue_memory *memory = &cq->memory;
-	int depth, error = check_request(cmd, req);
+	int depth, err = check_request(cmd, req);
 
-	if (error)
-		return error;
+	if (err)
+		return err;
 	depth = pin_ring(cmd, req->buf_addr, cq->cqe, req->cqe_size, &memory->buffer);
 	if (depth < 0)
 		return depth;
-	error = record_map(cmd, &memory->record, req->db_addr, MLX5_RECORD_SIZE);
-	if (!error)
-		error = mark_never_armed(cmd, req->db_addr);
-	if (error)
-		return error;
+	err = record_map(cmd, &memory->record, req->db_addr, MLX5_RECORD_SIZE);
+	if (!err)
+		err = mark_never_armed(cmd, req->db_addr);
+	if (err)
+		return err;
 	config->buffer = memory->buffer.mtt;
 	config->ring = (struct ring_config){ .depth = depth,
 					     .shift = ilog2(req->cqe_size),
 					     .record = memory->record.bus };
-	error = nic_create_cq(cmd->dev->nic, config, &cq->cqn, &cmd->why);
+	err = nic_create_cq(cmd->dev->nic, config, &cq->cqn, &cmd->why);
 	cq->depth = depth;
 	cq->cqe_size = req->cqe_size;
 	cq->cqe = depth - 1;
 	resp->cqn = cq->cqn;
-	return error;
+	return err;
 }
 
 int mlx5_resize_cq(struct command *cmd, struct ucq *cq, uint32_t cqe)
 {
 	const struct mlx5_ib_resize_cq *req = cmd->driver.in;
 	struct umem buf = { 0 };
-	int depth, error;
+	int depth, err;
 
 	if (!cqe)
 		return refuse(&cmd->why, "cq-empty", EINVAL, "a CQ needs at least 1 entry");
@@ -93,11 +93,10 @@ int mlx5_resize_cq(struct command *cmd, struct ucq *cq, uint32_t cqe)
 	if (req->cqe_size != cq->cqe_size)
 		return not_modelled(cmd, "a change of CQE size");
 	depth = pin_ring(cmd, req->buf_addr, cqe, req->cqe_size, &buf);
-	error = depth < 0 ? depth :
-			    nic_resize_cq(cmd->dev->nic, cq->cqn, &buf.mtt, depth, &cmd->why);
-	if (error) {
+	err = depth < 0 ? depth : nic_resize_cq(cmd->dev->nic, cq->cqn, &buf.mtt, depth, &cmd->why);
+	if (err) {
 		umem_release(&buf);
-		return error;
+		return err;
 	}
 	umem_release(&cq->memory.buffer);
 	cq->memory.buffer = buf;

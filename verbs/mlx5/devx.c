@@ -51,7 +51,7 @@ static int create_mkey(struct command *cmd, const uint8_t *mkc)
 	struct upd *pd = find_pd(cmd, field_get_be(mkc, mkc_pd));
 	uint8_t out[CMD_OUT_HEADER_SIZE] = { 0 };
 	uint32_t handle, key;
-	int error;
+	int err;
 
 	if (field_get_be(mkc, mkc_mode) != ACCESS_MODE_KLM || !field_get_be(mkc, mkc_free))
 		return refuse_probe(cmd);
@@ -60,17 +60,17 @@ static int create_mkey(struct command *cmd, const uint8_t *mkc)
 	if (!pd)
 		return refuse(&cmd->why, "no-such-pd", EINVAL, "this context has no PD number %u",
 			      field_get_be(mkc, mkc_pd));
-	error = indirect_key_create(cmd, pd, field_get_be(mkc, mkc_entries), &handle, &key);
-	if (error)
-		return error;
+	err = indirect_key_create(cmd, pd, field_get_be(mkc, mkc_entries), &handle, &key);
+	if (err)
+		return err;
 	context->has_indirect_keys = true;
 	field_set_be(out, out_mkey_index, key >> 8);
-	error = attr_write(cmd, MLX5_IB_ATTR_DEVX_OBJ_CREATE_CMD_OUT, out, sizeof(out));
-	if (!error)
-		error = attr_set_value(cmd, MLX5_IB_ATTR_DEVX_OBJ_CREATE_HANDLE, handle);
-	if (error)
+	err = attr_write(cmd, MLX5_IB_ATTR_DEVX_OBJ_CREATE_CMD_OUT, out, sizeof(out));
+	if (!err)
+		err = attr_set_value(cmd, MLX5_IB_ATTR_DEVX_OBJ_CREATE_HANDLE, handle);
+	if (err)
 		uobject_destroy(cmd, OBJECT_MR, handle);
-	return error;
+	return err;
 }
 
 static int create_object(struct command *cmd)
@@ -118,9 +118,9 @@ static int refuse_object(struct command *cmd)
 static int destroy_object(struct command *cmd)
 {
 	uint64_t handle;
-	int error = attr_value(cmd, MLX5_IB_ATTR_DEVX_OBJ_DESTROY_HANDLE, &handle);
+	int err = attr_value(cmd, MLX5_IB_ATTR_DEVX_OBJ_DESTROY_HANDLE, &handle);
 
-	return error ? error : uobject_destroy(cmd, OBJECT_MR, MIN(handle, UINT32_MAX));
+	return err ? err : uobject_destroy(cmd, OBJECT_MR, MIN(handle, UINT32_MAX));
 }
 
 #define METHOD(object, method, name, handler)                                                    \

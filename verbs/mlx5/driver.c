@@ -120,10 +120,10 @@ static int alloc_context(struct command *cmd)
 	struct mlx5_ib_alloc_ucontext_resp *resp = cmd->driver.out;
 	const struct model *model = cmd->model;
 	struct mlx5_context *context;
-	int error = check_context(cmd, req);
+	int err = check_context(cmd, req);
 
-	if (error)
-		return error;
+	if (err)
+		return err;
 	context = calloc(1, sizeof(*context));
 	if (!context)
 		return refuse_memory(&cmd->why, "a context");

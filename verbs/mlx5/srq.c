@@ -28,21 +28,21 @@ int mlx5_create_srq(struct command *cmd, struct usrq *srq, struct srq_config *co
 	uint64_t count = roundup_pow2((uint64_t)srq->max_wr + 1);
 	struct mlx5_srq_config mlx5 = { .uidx = req->uidx };
 	struct queue_memory *memory = &srq->memory;
-	int error = check_request(cmd, req, srq);
+	int err = check_request(cmd, req, srq);
 
-	if (!error)
-		error = umem_pin_queue(cmd, &memory->buffer, req->buf_addr, count * stride,
-				       "SRQ ring");
-	if (!error)
-		error = record_map(cmd, &memory->record, req->db_addr, MLX5_RECORD_SIZE);
-	if (error)
-		return error;
+	if (!err)
+		err = umem_pin_queue(cmd, &memory->buffer, req->buf_addr, count * stride,
+				     "SRQ ring");
+	if (!err)
+		err = record_map(cmd, &memory->record, req->db_addr, MLX5_RECORD_SIZE);
+	if (err)
+		return err;
 	config->buffer = memory->buffer.mtt;
 	config->ring = (struct ring_config){ .depth = count,
 					     .shift = ilog2(stride),
 					     .record = memory->record.bus };
-	error = nic_create_srq(cmd->dev->nic, config, &mlx5, &srq->srqn, &cmd->why);
+	err = nic_create_srq(cmd->dev->nic, config, &mlx5, &srq->srqn, &cmd->why);
 	srq->max_wr = count - 1;
 	resp->srqn = srq->srqn;
-	return error;
+	return err;
 }

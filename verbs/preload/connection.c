@@ -52,7 +52,7 @@ static void write_to_stderr(const char *text, size_t length)
 	sigtimedwait(&broken_pipe, NULL, &(struct timespec){ 0 });
 }
 
-static __attribute__((format(printf, 2, 3))) int complain(int error, const char *format, ...)
+static __attribute__((format(printf, 2, 3))) int complain(int err, const char *format, ...)
 {
 	char line[512];
 	va_list args;
@@ -64,7 +64,7 @@ static __attribute__((format(printf, 2, 3))) int complain(int error, const char 
 		write_to_stderr(line, strlen(line));
 	}
 	connection.complained = true;
-	return -error;
+	return -err;
 }
 
 static bool socket_is_ours(void)

@@ -133,11 +133,11 @@ void port_complete_route(const struct link *link, struct route *route)
 		route->flow_label = 0;
 }
 
-static void report_tunnel(struct link *link, uint32_t src_qpn, int error)
+static void report_tunnel(struct link *link, uint32_t src_qpn, int err)
 {
-	if (error)
+	if (err)
 		link_drop(link, LINK_DROP_SEND, src_qpn, "cannot send to a peer of --vxlan: %s",
-			  strerror(-error));
+			  strerror(-err));
 }
 
 void port_transmit_frames(struct link *link, uint32_t src_qpn, const struct iovec *frames,

@@ -94,7 +94,7 @@ static port_set destinations(const struct ethernet_switch *sw, unsigned int from
 static int export_frames(struct ethernet_switch *sw, port_set to, const struct iovec *frames,
 			 unsigned int count)
 {
-	int error = 0;
+	int err = 0;
 
 	for (unsigned int i = 0; sw->capture && i < count; i++)
 		capture_add_frame(sw->capture, &frames[i]);
@@ -102,9 +102,9 @@ static int export_frames(struct ethernet_switch *sw, port_set to, const struct i
 		int result = vxlan_send(sw->vxlan, first_of(rest), frames, count);
 
 		if (result)
-			error = result;
+			err = result;
 	}
-	return error;
+	return err;
 }
 
 int switch_send_frames(struct ethernet_switch *sw, unsigned int from, const struct iovec *frames,
@@ -112,14 +112,14 @@ int switch_send_frames(struct ethernet_switch *sw, unsigned int from, const stru
 {
 	const uint8_t *header = frames->iov_base;
 	port_set to = destinations(sw, from, header);
-	int error;
+	int err;
 
 	learn(sw, header + ETH_ALEN, from);
 	/* First, so that the capture has a frame before its answer. */
-	error = export_frames(sw, to, frames, count);
+	err = export_frames(sw, to, frames, count);
 	for (port_set rest = to & ALL_PORTS; rest; rest &= rest - 1)
 		queue_add_frames(sw->ports[first_of(rest)].queue, frames, count);
-	return error;
+	return err;
 }
 
 static int export_burst(struct ethernet_switch *sw, port_set to, const struct envelope *envelope,
@@ -127,9 +127,9 @@ static int export_burst(struct ethernet_switch *sw, port_set to, const struct en
 {
 	uint8_t data[64 * KiB];
 	struct iovec frames[GSO_MAX_SEGMENTS];
-	int error = 0;
+	int err = 0;
 
-	for (unsigned int done = 0; done < count && !error;) {
+	for (unsigned int done = 0; done < count && !err;) {
 		unsigned int built = 0;
 		size_t used = 0;
 
@@ -140,9 +140,9 @@ static int export_burst(struct ethernet_switch *sw, port_set to, const struct en
 			frames[built++] = (struct iovec){ data + used, size };
 			used += size;
 		}
-		error = export_frames(sw, to, frames, built);
+		err = export_frames(sw, to, frames, built);
 	}
-	return error;
+	return err;
 }
 
 int switch_send_burst(struct ethernet_switch *sw, unsigned int from,
@@ -150,14 +150,14 @@ int switch_send_burst(struct ethernet_switch *sw, unsigned int from,
 		      unsigned int count)
 {
 	port_set to = destinations(sw, from, envelope->route.dmac);
-	int error = 0;
+	int err = 0;
 
 	learn(sw, envelope->route.smac, from);
 	if (sw->capture || to & ~ALL_PORTS)
-		error = export_burst(sw, to, envelope, packets, count);
+		err = export_burst(sw, to, envelope, packets, count);
 	for (port_set rest = to & ALL_PORTS; rest; rest &= rest - 1)
 		queue_add_burst(sw->ports[first_of(rest)].queue, &envelope->route, packets, count);
-	return error;
+	return err;
 }
 
 uint32_t switch_window(const struct ethernet_switch *sw)
@@ -233,17 +233,17 @@ int switch_open(const struct vxlan_config *vxlan, struct capture *capture,
 		struct ethernet_switch **out, struct refusal *why)
 {
 	struct ethernet_switch *sw = xzalloc(sizeof(*sw));
-	int error = 0;
+	int err = 0;
 
 	sw->capture = capture;
 	sw->plugged = (only(vxlan->peer_count) - 1) << SWITCH_FIRST_PEER;
 	if (vxlan->peer_count)
-		error = vxlan_open(vxlan, sw, &sw->vxlan, why);
-	if (error)
+		err = vxlan_open(vxlan, sw, &sw->vxlan, why);
+	if (err)
 		free(sw);
 	else
 		*out = sw;
-	return error;
+	return err;
 }
 
 void switch_close(struct ethernet_switch *sw)

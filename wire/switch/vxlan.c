@@ -95,12 +95,12 @@ int vxlan_send(struct vxlan *vxlan, unsigned int peer, const struct iovec *frame
 
 	while (count) {
 		unsigned int segments = gso ? count_segments(frames, count) : 1;
-		int error = send_datagram(vxlan, to, frames, segments);
+		int err = send_datagram(vxlan, to, frames, segments);
 
-		if (error && segments == 1)
-			return error;
+		if (err && segments == 1)
+			return err;
 		/* GSO cannot fragment, and older kernels need checksum offload for it. */
-		if (error) {
+		if (err) {
 			gso = false;
 			continue;
 		}
@@ -272,31 +272,31 @@ static int bind_socket(struct vxlan *vxlan, struct refusal *why)
 
 static int start_thread(struct vxlan *vxlan, struct refusal *why)
 {
-	int error;
+	int err;
 
 	vxlan->stop_fd = eventfd(0, EFD_CLOEXEC);
 	if (vxlan->stop_fd < 0)
 		return refuse(why, "daemon-resources", errno, "cannot make an eventfd: %m");
-	error = pthread_create(&vxlan->thread, NULL, serve, vxlan);
-	if (!error)
+	err = pthread_create(&vxlan->thread, NULL, serve, vxlan);
+	if (!err)
 		return 0;
 	close(vxlan->stop_fd);
-	return refuse(why, "daemon-resources", error, "cannot start a thread: %s", strerror(error));
+	return refuse(why, "daemon-resources", err, "cannot start a thread: %s", strerror(err));
 }
 
 int vxlan_open(const struct vxlan_config *config, struct ethernet_switch *sw, struct vxlan **out,
 	       struct refusal *why)
 {
 	struct vxlan *vxlan = xzalloc(sizeof(*vxlan));
-	int error;
+	int err;
 
 	vxlan->config = *config;
 	vxlan->sw = sw;
-	error = bind_socket(vxlan, why);
-	if (error)
+	err = bind_socket(vxlan, why);
+	if (err)
 		goto free_vxlan;
-	error = start_thread(vxlan, why);
-	if (error)
+	err = start_thread(vxlan, why);
+	if (err)
 		goto close_socket;
 	*out = vxlan;
 	return 0;
@@ -305,7 +305,7 @@ close_socket:
 	close(vxlan->fd);
 free_vxlan:
 	free(vxlan);
-	return error;
+	return err;
 }
 
 void vxlan_close(struct vxlan *vxlan)

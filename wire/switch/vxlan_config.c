@@ -62,11 +62,11 @@ static bool same_endpoint(const struct udp_endpoint *a, const struct udp_endpoin
 static int add_peer(struct vxlan_config *config, const char *text, struct refusal *why)
 {
 	struct udp_endpoint peer;
-	int error = read_endpoint(text, &peer, why);
+	int err = read_endpoint(text, &peer, why);
 	bool repeated;
 
-	if (error)
-		return error;
+	if (err)
+		return err;
 	if (config->peer_count == VXLAN_MAX_PEERS)
 		return refuse(why, "bad-vxlan", EINVAL, "%s is one more than the limit of %u peers",
 			      text, VXLAN_MAX_PEERS);
@@ -90,15 +90,15 @@ static int add_peer(struct vxlan_config *config, const char *text, struct refusa
 int vxlan_parse(const char *text, struct vxlan_config *config, struct refusal *why)
 {
 	char *copy = xasprintf("%s", text), *rest = copy;
-	int error;
+	int err;
 
 	*config = (struct vxlan_config){ 0 };
-	error = read_endpoint(strsep(&rest, ","), &config->local, why);
-	if (!error && !rest)
-		error = refuse(why, "bad-vxlan", EINVAL,
-			       "'%s' names no peer; the form is LOCAL,PEER[,PEER]...", text);
-	while (!error && rest)
-		error = add_peer(config, strsep(&rest, ","), why);
+	err = read_endpoint(strsep(&rest, ","), &config->local, why);
+	if (!err && !rest)
+		err = refuse(why, "bad-vxlan", EINVAL,
+			     "'%s' names no peer; the form is LOCAL,PEER[,PEER]...", text);
+	while (!err && rest)
+		err = add_peer(config, strsep(&rest, ","), why);
 	free(copy);
-	return error ? refusal_prefix(why, "--vxlan: ") : 0;
+	return err ? refusal_prefix(why, "--vxlan: ") : 0;
 }

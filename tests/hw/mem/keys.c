@@ -43,11 +43,11 @@ static uint32_t create(struct mkey_config config)
 	return key;
 }
 
-static void expect_refused(struct mkey_config config, int error, const char *name)
+static void expect_refused(struct mkey_config config, int err, const char *name)
 {
 	uint32_t key;
 
-	ck_assert_int_eq(try_create(config, &key), -error);
+	ck_assert_int_eq(try_create(config, &key), -err);
 	ck_assert_str_eq(why.name, name);
 }
 

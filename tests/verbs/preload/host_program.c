@@ -249,14 +249,14 @@ START_TEST(the_data_path_keeps_errno)
 	struct ibv_sge sge = rig_sge(&pair.a->buf, 0, 8);
 	struct ibv_send_wr wr = rig_wr(pair.a, IBV_WR_RDMA_WRITE, &sge, 1), *bad;
 	struct ibv_wc wc;
-	int error, seen;
+	int err, seen;
 
 	errno = EDOM;
 	for (int i = 0; i < POLLS_PAST_LIFE_CHECK; i++)
 		ibv_poll_cq(pair.a->cq, 1, &wc);
-	error = ibv_req_notify_cq(pair.a->cq, 0) ?: ibv_post_send(pair.a->qp, &wr, &bad);
+	err = ibv_req_notify_cq(pair.a->cq, 0) ?: ibv_post_send(pair.a->qp, &wr, &bad);
 	seen = errno;
-	ck_assert_int_eq(error, 0);
+	ck_assert_int_eq(err, 0);
 	ck_assert_int_eq(seen, EDOM);
 }
 END_TEST

@@ -168,14 +168,14 @@ START_TEST(argument_is_read_or_refused)
 {
 	struct vxlan_config config;
 	struct refusal why;
-	int error = vxlan_parse(arguments[_i].text, &config, &why);
+	int err = vxlan_parse(arguments[_i].text, &config, &why);
 
 	if (arguments[_i].complaint) {
-		ck_assert_int_eq(error, -EINVAL);
+		ck_assert_int_eq(err, -EINVAL);
 		ck_assert_msg(strstr(why.text, arguments[_i].complaint), "%s", why.text);
 		return;
 	}
-	ck_assert_int_eq(error, 0);
+	ck_assert_int_eq(err, 0);
 	ck_assert_uint_eq(config.peer_count, 2);
 	ck_assert_uint_eq(config.local.port, 4789);
 	ck_assert_uint_eq(config.peers[0].port, 8472);

@@ -16,16 +16,16 @@
 
 static _Noreturn void execute(char **command, pid_t parent)
 {
-	int error;
+	int err;
 
 	/* It shares our fate, as if we had become it. */
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
 	if (getppid() != parent)
 		raise(SIGKILL);
 	execvp(command[0], command);
-	error = errno;
-	complain("cannot run '%s': %s", command[0], strerror(error));
-	_exit(error == ENOENT ? EXIT_NOT_FOUND : EXIT_NOT_EXECUTABLE);
+	err = errno;
+	complain("cannot run '%s': %s", command[0], strerror(err));
+	_exit(err == ENOENT ? EXIT_NOT_FOUND : EXIT_NOT_EXECUTABLE);
 }
 
 /* A terminal signals its whole foreground group, but tells only the session leader of a hang-up. */

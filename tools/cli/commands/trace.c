@@ -80,16 +80,16 @@ static pid_t start_command(int count, char **command)
 {
 	char **words = xzalloc((count + 4) * sizeof(*words));
 	pid_t pid;
-	int error;
+	int err;
 
 	words[0] = (char *)self_path();
 	words[1] = "run";
 	words[2] = "--";
 	memcpy(words + 3, command, count * sizeof(*words));
-	error = posix_spawn(&pid, words[0], NULL, NULL, words, environ);
+	err = posix_spawn(&pid, words[0], NULL, NULL, words, environ);
 	free(words);
-	if (error)
-		die("cannot run %s: %s", self_path(), strerror(error));
+	if (err)
+		die("cannot run %s: %s", self_path(), strerror(err));
 	return pid;
 }
 

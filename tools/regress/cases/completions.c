@@ -72,15 +72,15 @@ static void resize(struct rig_dev *dev, const struct test_case *test)
 
 	flow->batch = FLOW_MANUAL;
 	for (int n = 0; n < 48; n++) {
-		int error, entries = 16 << flow_random(flow, 0, 4);
+		int err, entries = 16 << flow_random(flow, 0, 4);
 
 		for (uint32_t held = flow_random(flow, 0, 15); held; held--)
 			flow_add(flow, flow_any(flow, operation_named("send-imm")));
 		flow_await_sends(flow);
-		error = ibv_resize_cq(flow->to->end->recv_cq, entries - 1);
-		if (!n && (error == EOPNOTSUPP || error == ENOSYS))
-			suite_skip("resizing a CQ: %s", strerror(error));
-		rig_ok(error, "ibv_resize_cq");
+		err = ibv_resize_cq(flow->to->end->recv_cq, entries - 1);
+		if (!n && (err == EOPNOTSUPP || err == ENOSYS))
+			suite_skip("resizing a CQ: %s", strerror(err));
+		rig_ok(err, "ibv_resize_cq");
 		flow_add(flow, plain("write", 8));
 		flow_finish(flow);
 	}

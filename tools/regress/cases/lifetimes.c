@@ -111,10 +111,10 @@ static void exhaust(struct rig_dev *dev, const struct test_case *test)
 		suite_skip("the device allows too many to run out");
 }
 
-static void expect_busy(int error, const char *what)
+static void expect_busy(int err, const char *what)
 {
-	if (error != EBUSY)
-		rig_fail("destroying %s that is in use returned %d, not EBUSY", what, error);
+	if (err != EBUSY)
+		rig_fail("destroying %s that is in use returned %d, not EBUSY", what, err);
 }
 
 /* A refusal to destroy must leave the object whole. */

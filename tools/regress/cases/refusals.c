@@ -75,10 +75,10 @@ static void aborted(struct rig_dev *dev, const struct test_case *test)
 static void expect_refused_receive(struct rig_end *end, struct ibv_recv_wr *wr, const char *what)
 {
 	struct ibv_recv_wr *bad = NULL;
-	int error = rig_try_post_recv(end, wr, &bad);
+	int err = rig_try_post_recv(end, wr, &bad);
 
-	if (error <= 0)
-		rig_fail("%s: the post returned %d, not an error number", what, error);
+	if (err <= 0)
+		rig_fail("%s: the post returned %d, not an error number", what, err);
 	if (bad != wr)
 		rig_fail("%s: bad_wr does not point to it", what);
 }

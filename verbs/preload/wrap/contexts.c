@@ -37,11 +37,11 @@ static int query_rt_values(struct ibv_context *context, struct ibv_values_ex *va
 		attempt_on(context, (struct failed_verb){ .verb = VERB_RT_VALUES });
 	const struct wrapped *w = attempt.w;
 	uint32_t asked = values->comp_mask;
-	int error = w->ex.query_rt_values(context, values);
+	int err = w->ex.query_rt_values(context, values);
 	struct timespec now;
 
-	if (error != EOPNOTSUPP || asked != IBV_VALUES_MASK_RAW_CLOCK || !w->bells->clock_khz)
-		return conclude_error(&attempt, error);
+	if (err != EOPNOTSUPP || asked != IBV_VALUES_MASK_RAW_CLOCK || !w->bells->clock_khz)
+		return conclude_error(&attempt, err);
 	clock_gettime(CLOCK_MONOTONIC, &now);
 	values->raw_clock.tv_sec = 0;
 	values->raw_clock.tv_nsec = now.tv_sec * 1000 * w->bells->clock_khz +

@@ -19,9 +19,9 @@ static int refusal(const struct wrapped *w, enum verb verb)
 	return w->bells->faulty ? (int)-daemon_call(request, NULL, NULL) : 0;
 }
 
-static struct failed_verb failed_post(enum verb verb, int error, uint32_t handle)
+static struct failed_verb failed_post(enum verb verb, int err, uint32_t handle)
 {
-	return (struct failed_verb){ .verb = verb, .error = error, .post.handle = handle };
+	return (struct failed_verb){ .verb = verb, .error = err, .post.handle = handle };
 }
 
 static void report_send(const struct wrapped *w, struct failed_verb failed,
@@ -42,19 +42,19 @@ static void report_send(const struct wrapped *w, struct failed_verb failed,
 static int post_send(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad_wr)
 {
 	const struct wrapped *w = wrapped_of(qp->context);
-	int error = refusal(w, VERB_POST_SEND);
+	int err = refusal(w, VERB_POST_SEND);
 	struct doorbell_watch watch;
 
-	if (error) {
+	if (err) {
 		*bad_wr = wr;
-		return error;
+		return err;
 	}
 	watch = watch_register(w, DOORBELL_SEND, qp_handle(w, qp));
-	error = w->ops.post_send(qp, wr, bad_wr);
+	err = w->ops.post_send(qp, wr, bad_wr);
 	forward_send_doorbell(&watch);
-	if (error)
-		report_send(w, failed_post(VERB_POST_SEND, error, watch.handle), wr, *bad_wr);
-	return error;
+	if (err)
+		report_send(w, failed_post(VERB_POST_SEND, err, watch.handle), wr, *bad_wr);
+	return err;
 }
 
 static int bind_mw(struct ibv_qp *qp, struct ibv_mw *mw, struct ibv_mw_bind *bind)
@@ -96,43 +96,43 @@ static void report_recv(const struct wrapped *w, struct failed_verb failed,
 static int post_recv(struct ibv_qp *qp, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr)
 {
 	const struct wrapped *w = wrapped_of(qp->context);
-	int error = refusal(w, VERB_POST_RECV);
+	int err = refusal(w, VERB_POST_RECV);
 
-	if (error) {
+	if (err) {
 		*bad_wr = wr;
-		return error;
+		return err;
 	}
-	error = w->ops.post_recv(qp, wr, bad_wr);
+	err = w->ops.post_recv(qp, wr, bad_wr);
 	/* The daemon sets `flushing` and then reads the record; we do the opposite. */
 	atomic_thread_fence(memory_order_seq_cst);
 	if (w->bells->flushing)
 		announce_receives(w, qp_handle(w, qp));
-	if (error)
-		report_recv(w, failed_post(VERB_POST_RECV, error, qp_handle(w, qp)), wr, *bad_wr);
-	return error;
+	if (err)
+		report_recv(w, failed_post(VERB_POST_RECV, err, qp_handle(w, qp)), wr, *bad_wr);
+	return err;
 }
 
 static int post_srq_recv(struct ibv_srq *srq, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr)
 {
 	const struct wrapped *w = wrapped_of(srq->context);
 	uint32_t handle = handle_of(&w->objects->srqs, srq, srq->handle);
-	int error = refusal(w, VERB_POST_SRQ_RECV);
+	int err = refusal(w, VERB_POST_SRQ_RECV);
 
-	if (error) {
+	if (err) {
 		*bad_wr = wr;
-		return error;
+		return err;
 	}
 	if (w->bells->registers[DOORBELL_SRQ].exists) {
 		struct doorbell_watch watch = watch_register(w, DOORBELL_SRQ, handle);
 
-		error = w->ops.post_srq_recv(srq, wr, bad_wr);
-		forward_srq_doorbell(&watch, count_receives(wr, error ? *bad_wr : NULL));
+		err = w->ops.post_srq_recv(srq, wr, bad_wr);
+		forward_srq_doorbell(&watch, count_receives(wr, err ? *bad_wr : NULL));
 	} else {
-		error = w->ops.post_srq_recv(srq, wr, bad_wr);
+		err = w->ops.post_srq_recv(srq, wr, bad_wr);
 	}
-	if (error)
-		report_recv(w, failed_post(VERB_POST_SRQ_RECV, error, handle), wr, *bad_wr);
-	return error;
+	if (err)
+		report_recv(w, failed_post(VERB_POST_SRQ_RECV, err, handle), wr, *bad_wr);
+	return err;
 }
 
 static int req_notify_cq(struct ibv_cq *cq, int solicited_only)
@@ -169,9 +169,9 @@ static int start_poll(struct ibv_cq_ex *cq, struct ibv_poll_cq_attr *attr)
 {
 	const struct wrapped *w = wrapped_of(cq->context);
 	uint32_t handle = handle_of(&w->objects->cqs, cq, cq->handle);
-	int error = w->objects->start_poll[handle](cq, attr);
+	int err = w->objects->start_poll[handle](cq, attr);
 
-	return after_poll(w, error == ENOENT) ? error : EIO;
+	return after_poll(w, err == ENOENT) ? err : EIO;
 }
 
 static struct extended_qp *record_of(const struct ibv_qp_ex *qp)

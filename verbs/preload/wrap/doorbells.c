@@ -162,15 +162,15 @@ int arm_and_forward(const struct wrapped *w, struct ibv_cq *cq, int solicited_on
 {
 	bool is_known = false;
 	struct bell bell;
-	int error;
+	int err;
 
 	lock_shared(&w->bells->arming);
 	for (int attempt = 0; !is_known && attempt < ARM_ATTEMPTS; attempt++) {
 		struct doorbell_watch watch = watch_register(w, DOORBELL_ARM, 0);
 
-		error = w->ops.req_notify_cq(cq, solicited_only);
+		err = w->ops.req_notify_cq(cq, solicited_only);
 		bell = take_doorbells(&watch, BELL_OTHER);
-		is_known = error || is_of_format(bell.values[0], watch.format) ||
+		is_known = err || is_of_format(bell.values[0], watch.format) ||
 			   !may_be_overwritten(&watch, &bell);
 		end_watch(&watch);
 	}
@@ -178,7 +178,7 @@ int arm_and_forward(const struct wrapped *w, struct ibv_cq *cq, int solicited_on
 	push(w, &bell);
 	pthread_mutex_unlock(&w->bells->arming);
 	wake_worker(w, false);
-	return error;
+	return err;
 }
 
 /* It stays in the register, where it tells a call under way that its own is overwritten. */

@@ -111,14 +111,14 @@ EXPORT struct ibv_qp *hnsdv_create_qp(struct ibv_context *context, struct ibv_qp
 EXPORT int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask)
 {
 	struct wrapped *w = wrapped_of(qp->context);
-	int error = REAL(ibv_modify_qp)(qp, attr, mask);
+	int err = REAL(ibv_modify_qp)(qp, attr, mask);
 
 	if (!w)
-		return error;
+		return err;
 	if (w->objects->extended_qps[qp_handle(w, qp)].wr_complete)
 		wrap_qp(w, REAL(ibv_qp_to_qp_ex)(qp));
 	forward_stray_doorbell(w);
-	return error;
+	return err;
 }
 
 EXPORT struct ibv_cq *ibv_create_cq(struct ibv_context *context, int cqe, void *cq_context,

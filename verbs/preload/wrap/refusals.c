@@ -29,11 +29,11 @@ struct attempt attempt_on(const struct ibv_context *context, struct failed_verb 
 	return (struct attempt){ wrapped_of(context), daemon_refusals, asked };
 }
 
-static void report_unseen(struct attempt *attempt, int error)
+static void report_unseen(struct attempt *attempt, int err)
 {
 	if (!attempt->w || attempt->refusals != daemon_refusals)
 		return;
-	attempt->failed.error = error;
+	attempt->failed.error = err;
 	report_failure(attempt->w, &attempt->failed);
 	/* The library may have made this call from inside another that is wrapped. */
 	daemon_refusals++;
@@ -46,11 +46,11 @@ void *conclude(struct attempt *attempt, void *object)
 	return object;
 }
 
-int conclude_error(struct attempt *attempt, int error)
+int conclude_error(struct attempt *attempt, int err)
 {
-	if (error)
-		report_unseen(attempt, error < 0 ? errno : error);
-	return error;
+	if (err)
+		report_unseen(attempt, err < 0 ? errno : err);
+	return err;
 }
 
 /* Both yield the result of `call`. What follows it fills in a struct failed_verb. */

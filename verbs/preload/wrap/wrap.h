@@ -92,4 +92,4 @@ struct attempt {
 struct attempt attempt_on(const struct ibv_context *context, struct failed_verb asked);
 /* Both return the call's result, and report a failure that the daemon has not seen. */
 void *conclude(struct attempt *attempt, void *object);
-int conclude_error(struct attempt *attempt, int error);
+int conclude_error(struct attempt *attempt, int err);
