@@ -16,6 +16,8 @@ struct gid {
 	uint8_t raw[16];
 };
 
+_Static_assert(sizeof(struct gid) == 16, "as on the wire");
+
 /* What the headers before the BTH say. */
 struct route {
 	struct gid src, dst;

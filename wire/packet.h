@@ -13,6 +13,8 @@
 #define MAX_HEADERS 44 /* BTH, XRCETH and AtomicETH */
 #define ICRC_SIZE 4
 
+_Static_assert(GRH_SIZE == 8 + 2 * sizeof(struct gid), "a GRH ends with two GIDs");
+
 /* A BTH opcode is a service ORed with an operation. */
 enum service {
 	SERVICE_RC = 0x00,

@@ -42,3 +42,7 @@ struct fastreg_response {
 	uint64_t iova, length;
 	uint64_t mapped, offset; /* whole elements, and bytes of the next */
 };
+
+_Static_assert(sizeof(struct fastreg_limits) == 32, "the installed library has this size");
+_Static_assert(sizeof(struct fastreg_request) == 56, "the installed library has this size");
+_Static_assert(sizeof(struct fastreg_response) == 40, "the installed library has this size");
