@@ -39,13 +39,13 @@ void alias_put(struct alias *alias)
 }
 
 /* Without memory for that, DMA to the page will fail, with a line. */
-static void attach_page(struct alias *alias, struct leaf *leaf, unsigned int page)
+static void attach_page(struct alias *alias, struct bus_frame *frame, unsigned int page)
 {
-	if (!leaf->aliases)
-		leaf->aliases = calloc(BLOCK_PAGES, sizeof(struct alias *));
-	if (!leaf->aliases || leaf->aliases[page])
+	if (!frame->aliases)
+		frame->aliases = calloc(BLOCK_PAGES, sizeof(struct alias *));
+	if (!frame->aliases || frame->aliases[page])
 		return;
-	leaf->aliases[page] = alias;
+	frame->aliases[page] = alias;
 	alias->users++;
 }
 
@@ -53,25 +53,25 @@ uint64_t alias_attach(struct alias *alias, struct space *space, uint64_t start)
 {
 	uint64_t end = alias->original + alias->length;
 	const struct block *block = space_first_block(space, start, end);
-	struct leaf *leaf;
+	struct bus_frame *frame;
 
 	if (!block)
 		return end;
 	end = MIN(end, block->address + BLOCK_BYTES);
-	LIST_FOREACH(leaf, &block->leaves, link) {
+	LIST_FOREACH(frame, &block->frames, link) {
 		for (uint64_t at = MAX(start, block->address); at < end; at += HOST_PAGE) {
 			unsigned int page = (at - block->address) / HOST_PAGE;
 
-			if (leaf->pins[page] && page_state(leaf, page) != PAGE_ORPHAN)
-				attach_page(alias, leaf, page);
+			if (frame->pins[page] && page_state(frame, page) != PAGE_ORPHAN)
+				attach_page(alias, frame, page);
 		}
 	}
 	return end;
 }
 
-void alias_detach(struct leaf *leaf, unsigned int page)
+void alias_detach(struct bus_frame *frame, unsigned int page)
 {
-	if (leaf->aliases[page])
-		alias_put(leaf->aliases[page]);
-	leaf->aliases[page] = NULL;
+	if (frame->aliases[page])
+		alias_put(frame->aliases[page]);
+	frame->aliases[page] = NULL;
 }

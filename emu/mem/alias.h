@@ -21,12 +21,13 @@ void alias_put(struct alias *alias);
 /* Gives it to the pinned pages of the first block from `start` on, and returns that block's end. */
 uint64_t alias_attach(struct alias *alias, struct space *space, uint64_t start);
 /* The page has lost its last pin. */
-void alias_detach(struct leaf *leaf, unsigned int page);
+void alias_detach(struct bus_frame *frame, unsigned int page);
 
 /* Where DMA reaches a byte of a live page. */
-static inline uint64_t alias_translate(const struct leaf *leaf, unsigned int page, uint64_t address)
+static inline uint64_t alias_translate(const struct bus_frame *frame, unsigned int page,
+				       uint64_t address)
 {
-	const struct alias *alias = unlikely(leaf->aliases) ? leaf->aliases[page] : NULL;
+	const struct alias *alias = unlikely(frame->aliases) ? frame->aliases[page] : NULL;
 
 	return alias ? address - alias->original + alias->address : address;
 }

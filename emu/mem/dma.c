@@ -20,7 +20,7 @@
 /* One transfer may need a vector for its first word, one for its last, and one between them. */
 #define TRANSFER_VECTORS 3
 
-/* A stretch of a lane that lies in one local vector, one remote vector and one part. */
+/* A stretch of a batch that lies in one local vector, one remote vector and one part. */
 struct piece {
 	const struct process *process;
 	struct dma_origin origin;
@@ -109,14 +109,15 @@ static void consume(struct iovec **vector, size_t length)
 		++*vector;
 }
 
-/* Moves the bytes of the lane that come after the first `done`, a piece at a time. */
-static void finish_by_file(struct dma_queue *queue, struct dma_lane *lane, size_t done, bool write)
+/* Moves the bytes of the batch that come after the first `done`, a piece at a time. */
+static void finish_by_file(struct dma_queue *queue, struct dma_batch *batch, size_t done,
+			   bool write)
 {
-	const struct dma_part *part = lane->parts, *last_part = part + lane->part_count - 1;
-	struct iovec *local = lane->local, *remote = lane->remote;
+	const struct dma_part *part = batch->parts, *last_part = part + batch->part_count - 1;
+	struct iovec *local = batch->local, *remote = batch->remote;
 
-	for (size_t at = 0, length; at < lane->length; at += length) {
-		struct piece piece = { .process = lane->target->process,
+	for (size_t at = 0, length; at < batch->length; at += length) {
+		struct piece piece = { .process = batch->target->process,
 				       .address = (uintptr_t)remote->iov_base,
 				       .buf = local->iov_base };
 
@@ -144,22 +145,23 @@ static void finish_by_file(struct dma_queue *queue, struct dma_lane *lane, size_
  * A pid outlives its address space. The call takes the address space once, and stops at the first
  * bad vector, so with the guard first it moves nothing after an exec. Returns the bytes moved.
  */
-static size_t copy_by_pid(struct dma_lane *lane, bool write)
+static size_t copy_by_pid(struct dma_batch *batch, bool write)
 {
-	const struct process *process = lane->target->process;
+	const struct process *process = batch->target->process;
 	uint8_t byte = 0;
 	ssize_t done;
 
-	if (process->stopped || lane->target->by_file)
+	if (process->stopped || batch->target->by_file)
 		return 0;
-	lane->local_guard = (struct iovec){ &byte, sizeof(byte) };
-	lane->remote_guard = (struct iovec){ (void *)(uintptr_t)process->exec_guard, sizeof(byte) };
+	batch->local_guard = (struct iovec){ &byte, sizeof(byte) };
+	batch->remote_guard =
+		(struct iovec){ (void *)(uintptr_t)process->exec_guard, sizeof(byte) };
 	done = (write ? process_vm_writev :
-			process_vm_readv)(process->pid, lane->guarded_local, 1 + lane->locals,
-					  lane->guarded_remote, 1 + lane->remotes, 0);
+			process_vm_readv)(process->pid, batch->guarded_local, 1 + batch->locals,
+					  batch->guarded_remote, 1 + batch->remotes, 0);
 	if (done > 0)
 		return done - sizeof(byte);
-	lane->target->by_file = done < 0 && errno != EFAULT && errno != ENOMEM;
+	batch->target->by_file = done < 0 && errno != EFAULT && errno != ENOMEM;
 	return 0;
 }
 
@@ -167,49 +169,50 @@ static size_t copy_by_pid(struct dma_lane *lane, bool write)
  * The file needs no guard, and for one or two small vectors it is quicker than a single call by
  * pid. That makes up for most of what the guard costs a small message's other transfers.
  */
-static bool read_few_by_file(const struct dma_lane *lane)
+static bool read_few_by_file(const struct dma_batch *batch)
 {
-	const struct process *process = lane->target->process;
+	const struct process *process = batch->target->process;
 
-	if (lane->locals > 2 || lane->remotes != lane->locals || lane->length > 4 * KiB ||
-	    lane->local->iov_len != lane->remote->iov_len || process->stopped)
+	if (batch->locals > 2 || batch->remotes != batch->locals || batch->length > 4 * KiB ||
+	    batch->local->iov_len != batch->remote->iov_len || process->stopped)
 		return false;
-	for (unsigned int i = 0; i < lane->locals; i++)
-		if (process_read(process, (uintptr_t)lane->remote[i].iov_base,
-				 lane->local[i].iov_base, lane->local[i].iov_len))
+	for (unsigned int i = 0; i < batch->locals; i++)
+		if (process_read(process, (uintptr_t)batch->remote[i].iov_base,
+				 batch->local[i].iov_base, batch->local[i].iov_len))
 			return false;
 	return true;
 }
 
-static void empty_lane(struct dma_lane *lane)
+static void empty_batch(struct dma_batch *batch)
 {
-	lane->locals = lane->remotes = lane->part_count = 0;
-	lane->length = 0;
+	batch->locals = batch->remotes = batch->part_count = 0;
+	batch->length = 0;
 }
 
 void dma_flush_reads(struct dma_queue *queue)
 {
 	for (unsigned int i = 0; i < queue->reads.count; i++) {
-		struct dma_lane *lane = &queue->reads.lanes[i];
-		size_t done = read_few_by_file(lane) ? lane->length : copy_by_pid(lane, false);
+		struct dma_batch *batch = &queue->reads.batches[i];
+		size_t done = read_few_by_file(batch) ? batch->length : copy_by_pid(batch, false);
 
-		if (unlikely(done != lane->length))
-			finish_by_file(queue, lane, done, false);
-		empty_lane(lane);
+		if (unlikely(done != batch->length))
+			finish_by_file(queue, batch, done, false);
+		empty_batch(batch);
 	}
 	queue->reads.count = 0;
 }
 
-static inline struct dma_lane *find_lane(struct dma_lanes *lanes, const struct dma_target *target)
+static inline struct dma_batch *find_batch(struct dma_batches *batches,
+					   const struct dma_target *target)
 {
-	for (unsigned int i = 0; i < lanes->count; i++)
-		if (lanes->lanes[i].target == target)
-			return &lanes->lanes[i];
+	for (unsigned int i = 0; i < batches->count; i++)
+		if (batches->batches[i].target == target)
+			return &batches->batches[i];
 	return NULL;
 }
 
-/* One call for both lanes. `completions` keeps its vectors, in case that stops short. */
-static size_t copy_with_completions(struct dma_lane *data, const struct dma_lane *completions)
+/* One call for both batches. `completions` keeps its vectors, in case that stops short. */
+static size_t copy_with_completions(struct dma_batch *data, const struct dma_batch *completions)
 {
 	size_t done;
 
@@ -226,61 +229,61 @@ static size_t copy_with_completions(struct dma_lane *data, const struct dma_lane
 }
 
 /* Returns how many bytes of `completions`, which may be NULL, have been written too. */
-static size_t write_lane(struct dma_queue *queue, struct dma_lane *lane,
-			 const struct dma_lane *completions)
+static size_t write_batch(struct dma_queue *queue, struct dma_batch *batch,
+			  const struct dma_batch *completions)
 {
-	size_t length = lane->length, done = 0;
+	size_t length = batch->length, done = 0;
 
 	/* After a failure, the writes of the streams that have failed must be picked out. */
 	if (!queue->failure_count)
-		done = completions ? copy_with_completions(lane, completions) :
-				     copy_by_pid(lane, true);
+		done = completions ? copy_with_completions(batch, completions) :
+				     copy_by_pid(batch, true);
 	if (unlikely(done < length))
-		finish_by_file(queue, lane, done, true);
-	empty_lane(lane);
+		finish_by_file(queue, batch, done, true);
+	empty_batch(batch);
 	return done > length ? done - length : 0;
 }
 
 static void withhold_completions(struct dma_queue *queue)
 {
 	for (unsigned int i = 0; i < queue->completions.count; i++) {
-		struct dma_lane *lane = &queue->completions.lanes[i];
-		uint32_t step = lane->parts->origin.step;
+		struct dma_batch *batch = &queue->completions.batches[i];
+		uint32_t step = batch->parts->origin.step;
 
 		if (!queue->withholding || step < queue->first_withheld)
 			queue->first_withheld = step;
 		queue->withholding = true;
-		empty_lane(lane);
+		empty_batch(batch);
 	}
 }
 
 /* The first `done` bytes of `joined`, which may be NULL, went with the data. */
-static void write_completions(struct dma_queue *queue, struct dma_lane *joined, size_t done)
+static void write_completions(struct dma_queue *queue, struct dma_batch *joined, size_t done)
 {
 	for (unsigned int i = 0; i < queue->completions.count; i++) {
-		struct dma_lane *lane = &queue->completions.lanes[i];
+		struct dma_batch *batch = &queue->completions.batches[i];
 
-		if (lane != joined) {
-			write_lane(queue, lane, NULL);
+		if (batch != joined) {
+			write_batch(queue, batch, NULL);
 			continue;
 		}
-		if (unlikely(done < lane->length))
-			finish_by_file(queue, lane, done, true);
-		empty_lane(lane);
+		if (unlikely(done < batch->length))
+			finish_by_file(queue, batch, done, true);
+		empty_batch(batch);
 	}
 }
 
 void dma_flush_writes(struct dma_queue *queue)
 {
-	struct dma_lane *joined = NULL;
+	struct dma_batch *joined = NULL;
 	size_t joined_done = 0;
 
 	for (unsigned int i = 0; i < queue->writes.count; i++) {
-		struct dma_lane *lane = &queue->writes.lanes[i];
+		struct dma_batch *batch = &queue->writes.batches[i];
 
 		if (i + 1 == queue->writes.count)
-			joined = find_lane(&queue->completions, lane->target);
-		joined_done = write_lane(queue, lane, joined);
+			joined = find_batch(&queue->completions, batch->target);
+		joined_done = write_batch(queue, batch, joined);
 	}
 	if (unlikely(queue->failure_count))
 		withhold_completions(queue);
@@ -309,23 +312,23 @@ bool dma_take_loss(struct dma_queue *queue, struct dma_loss *loss)
 }
 
 /* One with room for a transfer to `address`, or NULL. */
-static inline struct dma_lane *open_lane(struct dma_lanes *lanes, struct dma_target *target,
-					 uint64_t address)
+static inline struct dma_batch *open_batch(struct dma_batches *batches, struct dma_target *target,
+					   uint64_t address)
 {
-	struct dma_lane *lane = find_lane(lanes, target);
+	struct dma_batch *batch = find_batch(batches, target);
 	/* Room is left for a transfer that ends a word, which a flush would cut in two. */
 	unsigned int needed = address % DMA_WORD ? TRANSFER_VECTORS : 2 * TRANSFER_VECTORS;
 
-	if (lane) {
-		unsigned int used = MAX(MAX(lane->locals, lane->remotes), lane->part_count);
+	if (batch) {
+		unsigned int used = MAX(MAX(batch->locals, batch->remotes), batch->part_count);
 
-		return used + needed <= DMA_LANE_VECTORS ? lane : NULL;
+		return used + needed <= DMA_BATCH_VECTORS ? batch : NULL;
 	}
-	if (lanes->count == DMA_LANES)
+	if (batches->count == DMA_BATCHES)
 		return NULL;
-	lane = &lanes->lanes[lanes->count++];
-	lane->target = target;
-	return lane;
+	batch = &batches->batches[batches->count++];
+	batch->target = target;
+	return batch;
 }
 
 static inline bool is_continued(const struct iovec *vectors, unsigned int count, uintptr_t base)
@@ -345,25 +348,25 @@ static inline void append(struct iovec *vectors, unsigned int *count, uintptr_t 
 /*
  * The kernel's copy keeps the client's words whole only if it starts at one. So a local vector that
  * starts inside a word ends with that word. With `ordered`, the bytes become visible after those
- * that are already in the lane.
+ * that are already in the batch.
  */
-static inline void add_to_lane(struct dma_lane *lane, uint64_t address, const uint8_t *buf,
-			       size_t length, bool ordered)
+static inline void add_to_batch(struct dma_batch *batch, uint64_t address, const uint8_t *buf,
+				size_t length, bool ordered)
 {
-	bool joins_remote = is_continued(lane->remote, lane->remotes, address) &&
+	bool joins_remote = is_continued(batch->remote, batch->remotes, address) &&
 			    (!ordered || STORES_ARE_ORDERED);
-	bool joins_local =
-		!ordered && joins_remote && is_continued(lane->local, lane->locals, (uintptr_t)buf);
-	uint64_t start = joins_local ? address - lane->local[lane->locals - 1].iov_len : address;
+	bool joins_local = !ordered && joins_remote &&
+			   is_continued(batch->local, batch->locals, (uintptr_t)buf);
+	uint64_t start = joins_local ? address - batch->local[batch->locals - 1].iov_len : address;
 	size_t first = length;
 
 	if (unlikely(start % DMA_WORD))
 		first = MIN(length, align_up(start, DMA_WORD) - address);
-	append(lane->remote, &lane->remotes, address, length, joins_remote);
-	append(lane->local, &lane->locals, (uintptr_t)buf, first, joins_local);
+	append(batch->remote, &batch->remotes, address, length, joins_remote);
+	append(batch->local, &batch->locals, (uintptr_t)buf, first, joins_local);
 	if (unlikely(first < length))
-		append(lane->local, &lane->locals, (uintptr_t)buf + first, length - first, false);
-	lane->length += length;
+		append(batch->local, &batch->locals, (uintptr_t)buf + first, length - first, false);
+	batch->length += length;
 }
 
 /* Gives the last `length` bytes a vector of their own, unless they have one. */
@@ -380,46 +383,46 @@ static inline void split_last(struct iovec *vectors, unsigned int *count, size_t
 void dma_queue_read(struct dma_queue *queue, struct dma_target *target, uint64_t address, void *buf,
 		    size_t length)
 {
-	struct dma_lane *lane;
+	struct dma_batch *batch;
 
-	while (unlikely(!(lane = open_lane(&queue->reads, target, address))))
+	while (unlikely(!(batch = open_batch(&queue->reads, target, address))))
 		dma_flush_reads(queue);
-	add_to_lane(lane, address, buf, length, false);
+	add_to_batch(batch, address, buf, length, false);
 }
 
-static inline void note_origin(struct dma_lane *lane, struct dma_origin origin)
+static inline void note_origin(struct dma_batch *batch, struct dma_origin origin)
 {
-	if (lane->part_count) {
-		const struct dma_origin *last = &lane->parts[lane->part_count - 1].origin;
+	if (batch->part_count) {
+		const struct dma_origin *last = &batch->parts[batch->part_count - 1].origin;
 
 		if (last->step == origin.step && last->stream == origin.stream)
 			return;
 	}
-	lane->parts[lane->part_count++] = (struct dma_part){ lane->length, origin };
+	batch->parts[batch->part_count++] = (struct dma_part){ batch->length, origin };
 }
 
 void dma_queue_write(struct dma_queue *queue, struct dma_target *target, uint64_t address,
 		     const void *buf, size_t length, unsigned int flags)
 {
 	bool completion = flags & DMA_COMPLETION, copy = flags & (DMA_COPY | DMA_COMPLETION);
-	struct dma_lanes *lanes = completion ? &queue->completions : &queue->writes;
+	struct dma_batches *batches = completion ? &queue->completions : &queue->writes;
 	struct dma_copies *copies = completion ? &queue->completion_copies : &queue->write_copies;
 	size_t in_last_word = (address + length - 1) % DMA_WORD + 1;
-	struct dma_lane *lane;
+	struct dma_batch *batch;
 
 	if (copy && length > sizeof(copies->bytes) - copies->used)
 		dma_flush_writes(queue);
-	while (unlikely(!(lane = open_lane(lanes, target, address))))
+	while (unlikely(!(batch = open_batch(batches, target, address))))
 		dma_flush_writes(queue);
 	if (copy) {
 		buf = memcpy(copies->bytes + copies->used, buf, length);
 		copies->used += length;
 	}
-	note_origin(lane, queue->host->origin);
-	add_to_lane(lane, address, buf, length, completion);
+	note_origin(batch, queue->host->origin);
+	add_to_batch(batch, address, buf, length, completion);
 	if (!(flags & DMA_RELEASE))
 		return;
-	split_last(lane->local, &lane->locals, in_last_word);
+	split_last(batch->local, &batch->locals, in_last_word);
 	if (!STORES_ARE_ORDERED)
-		split_last(lane->remote, &lane->remotes, in_last_word);
+		split_last(batch->remote, &batch->remotes, in_last_word);
 }

@@ -7,26 +7,26 @@
 #include "verbs/process.h"
 
 /* Processes with transfers of one kind waiting. */
-#define DMA_LANES 4
-/* A lane of data and one of completions fit one system call together, after the exec guard. */
-#define DMA_LANE_VECTORS ((IOV_MAX - 1) / 2)
+#define DMA_BATCHES 4
+/* A batch of data and one of completions fit one system call together, after the exec guard. */
+#define DMA_BATCH_VECTORS ((IOV_MAX - 1) / 2)
 
 struct dma_target {
 	struct process *process;
 	bool by_file; /* process_vm_* is denied, so all goes through /proc/pid/mem */
 };
 
-/* The bytes of a lane from `start` on have this origin. */
+/* The bytes of a batch from `start` on have this origin. */
 struct dma_part {
 	size_t start;
 	struct dma_origin origin;
 };
 
-struct dma_lane {
+struct dma_batch {
 	struct dma_target *target;
 	unsigned int locals, remotes, part_count;
 	size_t length;
-	struct dma_part parts[DMA_LANE_VECTORS];
+	struct dma_part parts[DMA_BATCH_VECTORS];
 	union {
 		struct iovec guarded_local[IOV_MAX];
 		struct {
@@ -41,9 +41,9 @@ struct dma_lane {
 	};
 };
 
-struct dma_lanes {
+struct dma_batches {
 	unsigned int count;
-	struct dma_lane lanes[DMA_LANES];
+	struct dma_batch batches[DMA_BATCHES];
 };
 
 struct dma_copies {
@@ -59,7 +59,7 @@ struct dma_failure {
 /* All zeros, with `host` set, is an empty queue. */
 struct dma_queue {
 	struct host *host;
-	struct dma_lanes reads, writes, completions;
+	struct dma_batches reads, writes, completions;
 	struct dma_copies write_copies, completion_copies;
 
 	/* These outlast the flushes that a full queue makes by itself. */

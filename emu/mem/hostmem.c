@@ -27,7 +27,7 @@ struct destination {
 	struct dma_target *target;
 	uint64_t address;
 	size_t length;
-	struct leaf *stale; /* its leaf, if the page is not live */
+	struct bus_frame *stale; /* its frame, if the page is not live */
 };
 
 static struct hostmem *hostmem_of(struct phys_mem *phys)
@@ -143,7 +143,7 @@ struct phys_mem *hostmem_phys(struct hostmem *mem)
 static inline bool resolve(struct hostmem *mem, uint64_t bus, size_t length, struct destination *to)
 {
 	size_t in_page = bus % HOST_PAGE;
-	struct leaf *leaf;
+	struct bus_frame *frame;
 	unsigned int page;
 
 	if (unlikely(bus >= FAULT_WINDOW)) {
@@ -153,21 +153,21 @@ static inline bool resolve(struct hostmem *mem, uint64_t bus, size_t length, str
 					    NULL };
 		return true;
 	}
-	leaf = pages_leaf_at(&mem->pages, bus);
-	if (unlikely(!leaf))
+	frame = pages_frame_at(&mem->pages, bus);
+	if (unlikely(!frame))
 		return false;
-	if (unlikely(leaf->space->released_end))
-		stale_catch_up(leaf);
-	page = placement_page(&leaf->place, bus / HOST_PAGE % BLOCK_PAGES);
+	if (unlikely(frame->space->released_end))
+		stale_catch_up(frame);
+	page = placement_page(&frame->place, bus / HOST_PAGE % BLOCK_PAGES);
 	*to = (struct destination){
-		.target = &leaf->space->target,
-		.address = leaf->address + page * HOST_PAGE + in_page,
+		.target = &frame->space->target,
+		.address = frame->address + page * HOST_PAGE + in_page,
 		.length = MIN(length, HOST_PAGE - in_page),
-		.stale = page_state(leaf, page) == PAGE_LIVE ? NULL : leaf,
+		.stale = page_state(frame, page) == PAGE_LIVE ? NULL : frame,
 	};
 	if (!to->stale)
-		to->address = alias_translate(leaf, page, to->address);
-	return leaf->pins[page];
+		to->address = alias_translate(frame, page, to->address);
+	return frame->pins[page];
 }
 
 int hostmem_read(struct hostmem *mem, uint64_t bus, void *buf, size_t length)
@@ -277,7 +277,7 @@ void hostmem_unmap_end(struct hostmem *mem, const struct process *process, uint6
 	struct space *space = flushed_space(mem, process);
 
 	if (space)
-		stale_settle(space, start, end, fate);
+		stale_apply_fate(space, start, end, fate);
 }
 
 bool hostmem_released(struct hostmem *mem, const struct process *process, uint64_t start,

@@ -31,7 +31,7 @@ static int compare(uint64_t a, uint64_t b)
 	return (a > b) - (a < b);
 }
 
-/* A leaf starts with its placement, and that with its frame. */
+/* A frame starts with its placement, and that with its frame. */
 static int compare_frames(const void *a, const void *b)
 {
 	return compare(*(const uint64_t *)a, *(const uint64_t *)b);
@@ -49,9 +49,9 @@ static int compare_range_to_block(const void *key, const void *node)
 	return range[1] <= address ? -1 : range[0] >= address + BLOCK_BYTES;
 }
 
-struct leaf *pages_search_frame(struct pages *pages, uint64_t frame)
+struct bus_frame *pages_search_frame(struct pages *pages, uint64_t frame)
 {
-	struct leaf **found = tfind(&frame, &pages->frames, compare_frames);
+	struct bus_frame **found = tfind(&frame, &pages->frames, compare_frames);
 
 	return found ? *found : NULL;
 }
@@ -159,36 +159,36 @@ static struct block *block_new(struct space *space, uint64_t address)
 	return NULL;
 }
 
-static struct leaf *leaf_new(struct pinning *p, struct block *block)
+static struct bus_frame *frame_new(struct pinning *p, struct block *block)
 {
-	struct leaf *leaf = calloc(1, sizeof(*leaf));
+	struct bus_frame *frame = calloc(1, sizeof(*frame));
 
-	if (!leaf)
+	if (!frame)
 		return NULL;
-	leaf->place = place_block(p);
-	leaf->address = p->request.address;
-	leaf->space = p->pin->space;
-	if (tsearch(leaf, &p->pages->frames, compare_frames))
-		leaf->block = block ? block : block_new(leaf->space, leaf->address);
-	if (!leaf->block) {
-		tdelete(leaf, &p->pages->frames, compare_frames);
-		free(leaf);
+	frame->place = place_block(p);
+	frame->address = p->request.address;
+	frame->space = p->pin->space;
+	if (tsearch(frame, &p->pages->frames, compare_frames))
+		frame->block = block ? block : block_new(frame->space, frame->address);
+	if (!frame->block) {
+		tdelete(frame, &p->pages->frames, compare_frames);
+		free(frame);
 		return NULL;
 	}
-	LIST_INSERT_HEAD(&leaf->block->leaves, leaf, link);
-	return leaf;
+	LIST_INSERT_HEAD(&frame->block->frames, frame, link);
+	return frame;
 }
 
-void leaf_lose_page(struct leaf *leaf)
+void frame_lose_page(struct bus_frame *frame)
 {
-	struct block *block = leaf->block;
+	struct block *block = frame->block;
 
-	if (--leaf->mapped)
+	if (--frame->mapped)
 		return;
-	LIST_REMOVE(leaf, link);
-	leaf->block = NULL;
-	if (LIST_EMPTY(&block->leaves)) {
-		tdelete(block, &leaf->space->blocks, compare_blocks);
+	LIST_REMOVE(frame, link);
+	frame->block = NULL;
+	if (LIST_EMPTY(&block->frames)) {
+		tdelete(block, &frame->space->blocks, compare_blocks);
 		free(block);
 	}
 }
@@ -208,21 +208,21 @@ static bool make_room_for_span(struct pinning *p)
 	return true;
 }
 
-static bool extends_last_span(const struct pinning *p, const struct leaf *leaf)
+static bool extends_last_span(const struct pinning *p, const struct bus_frame *frame)
 {
 	const struct pin *pin = p->pin;
 
-	return pin->span_count > p->first_span && pin->spans[pin->span_count - 1].leaf == leaf;
+	return pin->span_count > p->first_span && pin->spans[pin->span_count - 1].frame == frame;
 }
 
-/* The leaf in which the page that is mapped there now is pinned, or NULL. */
-static struct leaf *holder_of(const struct block *block, unsigned int page)
+/* The frame in which the page that is mapped there now is pinned, or NULL. */
+static struct bus_frame *holder_of(const struct block *block, unsigned int page)
 {
-	struct leaf *leaf;
+	struct bus_frame *frame;
 
-	LIST_FOREACH(leaf, &block->leaves, link)
-		if (leaf->pins[page] && page_state(leaf, page) == PAGE_LIVE)
-			return leaf;
+	LIST_FOREACH(frame, &block->frames, link)
+		if (frame->pins[page] && page_state(frame, page) == PAGE_LIVE)
+			return frame;
 	return NULL;
 }
 
@@ -231,31 +231,32 @@ static bool pin_in_block(struct pinning *p, unsigned int first, unsigned int end
 {
 	uint64_t address = p->request.address;
 	struct block *block = space_first_block(p->pin->space, address, address + 1);
-	struct leaf *home = block ? LIST_FIRST(&block->leaves) : NULL; /* for pages with no pin */
+	struct bus_frame *home =
+		block ? LIST_FIRST(&block->frames) : NULL; /* for pages with no pin */
 
 	for (unsigned int page = first; home && page < end; page++)
 		if (page_state(home, page) != PAGE_LIVE)
 			home = NULL;
 	for (unsigned int page = first; page < end; page++) {
-		struct leaf *leaf = block ? holder_of(block, page) : NULL;
+		struct bus_frame *frame = block ? holder_of(block, page) : NULL;
 
-		if (!leaf)
-			leaf = home;
-		if (!extends_last_span(p, leaf)) {
+		if (!frame)
+			frame = home;
+		if (!extends_last_span(p, frame)) {
 			if (!make_room_for_span(p))
 				return false;
-			if (!leaf)
-				leaf = home = leaf_new(p, block);
-			if (!leaf)
+			if (!frame)
+				frame = home = frame_new(p, block);
+			if (!frame)
 				return false;
-			p->pin->spans[p->pin->span_count++] = (struct span){ leaf, page, 0 };
+			p->pin->spans[p->pin->span_count++] = (struct span){ frame, page, 0 };
 		}
 		p->pin->spans[p->pin->span_count - 1].count++;
-		if (!leaf->pins[page]++) {
-			leaf->pinned++;
-			leaf->mapped++;
+		if (!frame->pins[page]++) {
+			frame->pinned++;
+			frame->mapped++;
 		}
-		*p->bus++ = leaf->place.frame + placement_slot(&leaf->place, page) * HOST_PAGE;
+		*p->bus++ = frame->place.frame + placement_slot(&frame->place, page) * HOST_PAGE;
 	}
 	return true;
 }
@@ -278,7 +279,7 @@ static void tell_preload(const struct space *space, const struct span *span, int
 	const struct process *process = space->target.process;
 
 	if (process)
-		pin_filter_add(&process->page->pins, span->leaf->address + span->first * HOST_PAGE,
+		pin_filter_add(&process->page->pins, span->frame->address + span->first * HOST_PAGE,
 			       span->count, change);
 }
 
@@ -345,26 +346,26 @@ int pages_pin(struct pin **pin, const struct page_range *range, uint64_t *bus, s
 
 static void unpin_span(struct pages *pages, const struct span *span)
 {
-	struct leaf *leaf = span->leaf;
+	struct bus_frame *frame = span->frame;
 
 	for (unsigned int page = span->first; page < span->first + span->count; page++) {
-		if (--leaf->pins[page])
+		if (--frame->pins[page])
 			continue;
-		if (page_state(leaf, page) != PAGE_ORPHAN)
-			leaf_lose_page(leaf);
-		if (leaf->stale)
-			stale_forget(leaf, page);
-		if (leaf->aliases)
-			alias_detach(leaf, page);
-		leaf->pinned--;
+		if (page_state(frame, page) != PAGE_ORPHAN)
+			frame_lose_page(frame);
+		if (frame->stale)
+			stale_forget(frame, page);
+		if (frame->aliases)
+			alias_detach(frame, page);
+		frame->pinned--;
 	}
-	if (leaf->pinned)
+	if (frame->pinned)
 		return;
-	tdelete(leaf, &pages->frames, compare_frames);
-	*pages_cache_slot(pages, leaf->place.frame) = NULL;
-	stale_free(leaf);
-	free(leaf->aliases);
-	free(leaf);
+	tdelete(frame, &pages->frames, compare_frames);
+	*pages_cache_slot(pages, frame->place.frame) = NULL;
+	stale_free(frame);
+	free(frame->aliases);
+	free(frame);
 }
 
 /* The last spans go first, so that the heap shrinks by small steps too. */

@@ -8,7 +8,7 @@
 #include "emu/mem/mappings.h"
 #include "emu/mem/page_faults.h"
 
-#define LEAF_CACHE_SIZE 256
+#define FRAME_CACHE_SIZE 256
 
 /* The address space of a client, or with no process, of the daemon. It lasts while it has pins. */
 struct space {
@@ -27,21 +27,21 @@ struct space {
 	LIST_ENTRY(space) link;
 };
 
-/* The leaves that have mapped pages in one block, newest first. Only stale pages make it two. */
+/* The frames that have mapped pages in one block, newest first. Only stale pages make it two. */
 struct block {
 	uint64_t address;
-	LIST_HEAD(, leaf) leaves;
+	LIST_HEAD(, bus_frame) frames;
 };
 
 /* A frame on the bus, and the pins on its pages. */
-struct leaf {
+struct bus_frame {
 	struct placement place;
 	uint64_t address;
 	struct space *space;
 	struct stale *stale;	/* NULL until one of its pages is about to be unmapped */
 	struct alias **aliases; /* NULL, or one for each page, which may be NULL */
 	struct block *block;	/* NULL once every pinned page is an orphan */
-	LIST_ENTRY(leaf) link;
+	LIST_ENTRY(bus_frame) link;
 	uint16_t pinned, mapped; /* pages; the second leaves out orphans */
 	uint32_t pins[BLOCK_PAGES];
 };
@@ -51,7 +51,7 @@ struct pin {
 	uint64_t seed;
 	uint32_t span_count, capacity;
 	struct span {
-		struct leaf *leaf;
+		struct bus_frame *frame;
 		uint16_t first, count;
 	} spans[];
 };
@@ -62,8 +62,8 @@ struct pages {
 	struct host *host;
 	uint64_t copies, copy_limit; /* of stale pages */
 	LIST_HEAD(, space) spaces;
-	void *frames; /* a tree of leaves by bus address */
-	struct leaf *cache[LEAF_CACHE_SIZE];
+	void *frames; /* a tree of frames by bus address */
+	struct bus_frame *cache[FRAME_CACHE_SIZE];
 };
 
 /* As phys_ops describes. No DMA may be queued for pages that are let go. */
@@ -73,18 +73,18 @@ int pages_survey(struct pin *pin, uint64_t address, unsigned int flags, struct s
 int pages_pin(struct pin **pin, const struct page_range *range, uint64_t *bus, struct refusal *why);
 bool pages_unpin(struct pin *pin);
 
-struct leaf *pages_search_frame(struct pages *pages, uint64_t frame);
+struct bus_frame *pages_search_frame(struct pages *pages, uint64_t frame);
 
-static inline struct leaf **pages_cache_slot(struct pages *pages, uint64_t frame)
+static inline struct bus_frame **pages_cache_slot(struct pages *pages, uint64_t frame)
 {
-	return &pages->cache[(frame * 0x9e3779b97f4a7c15 >> 56) % LEAF_CACHE_SIZE];
+	return &pages->cache[(frame * 0x9e3779b97f4a7c15 >> 56) % FRAME_CACHE_SIZE];
 }
 
 /* NULL if the bus has no frame there. */
-static inline struct leaf *pages_leaf_at(struct pages *pages, uint64_t bus)
+static inline struct bus_frame *pages_frame_at(struct pages *pages, uint64_t bus)
 {
 	uint64_t frame = align_down(bus, BLOCK_BYTES);
-	struct leaf **slot = pages_cache_slot(pages, frame);
+	struct bus_frame **slot = pages_cache_slot(pages, frame);
 
 	if (unlikely(!*slot || (*slot)->place.frame != frame))
 		*slot = pages_search_frame(pages, frame);
@@ -98,5 +98,5 @@ struct block *space_first_block(const struct space *space, uint64_t start, uint6
 /* Part of a walk of the mappings: the one at `address`, or NULL and `why` if DMA may not use it. */
 const struct mapping *mapping_for_dma(struct mappings *mappings, uint64_t address, bool writable,
 				      struct refusal *why);
-/* One of its pinned pages has lost its address. This may free the leaf's block. */
-void leaf_lose_page(struct leaf *leaf);
+/* One of its pinned pages has lost its address. This may free the frame's block. */
+void frame_lose_page(struct bus_frame *frame);

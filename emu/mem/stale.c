@@ -15,7 +15,7 @@ struct page_copy {
 	bool *written;
 };
 
-/* Stands in for the record of a leaf for which there was no memory. Nothing ever changes it. */
+/* Stands in for the record of a frame for which there was no memory. Nothing ever changes it. */
 static struct stale exhausted = {
 	.reported = true,
 	.states = { [0 ... BLOCK_PAGES - 1] = PAGE_ORPHAN },
@@ -35,30 +35,30 @@ static struct stretch stretch_of(const struct block *block, uint64_t start, uint
 	};
 }
 
-static void tell(const struct leaf *leaf, const struct refusal *line)
+static void tell(const struct bus_frame *frame, const struct refusal *line)
 {
-	struct host *host = leaf->space->pages->host;
+	struct host *host = frame->space->pages->host;
 
-	host->ops->explain(host, leaf->space->target.process->id, line->kind, line->name,
+	host->ops->explain(host, frame->space->target.process->id, line->kind, line->name,
 			   line->text);
 }
 
-static void report(struct leaf *leaf, size_t offset, const char *action)
+static void report(struct bus_frame *frame, size_t offset, const char *action)
 {
 	struct refusal line;
 
-	if (leaf->stale->reported)
+	if (frame->stale->reported)
 		return;
 	refuse(&line, "stale-memory", 0,
 	       "DMA %s %#" PRIx64
 	       ", which was unmapped or freed while still registered. As on hardware, "
 	       "the NIC keeps the old pages, which the application no longer sees; deregister first",
-	       action, leaf->address + offset);
-	tell(leaf, &line);
-	leaf->stale->reported = true;
+	       action, frame->address + offset);
+	tell(frame, &line);
+	frame->stale->reported = true;
 }
 
-static int refuse_for_room(struct leaf *leaf, size_t offset)
+static int refuse_for_room(struct bus_frame *frame, size_t offset)
 {
 	struct refusal line;
 
@@ -66,13 +66,13 @@ static int refuse_for_room(struct leaf *leaf, size_t offset)
 		  "DMA at %#" PRIx64 " fails: memory there was unmapped or freed while still "
 		  "registered, and rnicemu has no room for a copy (it keeps at most %s of such "
 		  "pages); deregister first",
-		  leaf->address + offset,
-		  format_size(leaf->space->pages->copy_limit * HOST_PAGE).text);
-	tell(leaf, &line);
+		  frame->address + offset,
+		  format_size(frame->space->pages->copy_limit * HOST_PAGE).text);
+	tell(frame, &line);
 	return -EFAULT;
 }
 
-static int refuse_unseen(struct leaf *leaf, size_t offset)
+static int refuse_unseen(struct bus_frame *frame, size_t offset)
 {
 	struct refusal line;
 
@@ -80,20 +80,20 @@ static int refuse_unseen(struct leaf *leaf, size_t offset)
 		  "DMA fails to read %#" PRIx64 ", which was unmapped or freed while still "
 		  "registered. Hardware would read the old pages, but they were gone before "
 		  "rnicemu could copy them; deregister first",
-		  leaf->address + offset);
-	tell(leaf, &line);
+		  frame->address + offset);
+	tell(frame, &line);
 	return -EFAULT;
 }
 
 /* A page of zeros; NULL if there is no room. */
-static struct page_copy *add_copy(struct leaf *leaf, unsigned int page)
+static struct page_copy *add_copy(struct bus_frame *frame, unsigned int page)
 {
-	struct pages *pages = leaf->space->pages;
+	struct pages *pages = frame->space->pages;
 	struct page_copy *copy;
 
 	if (pages->copies == pages->copy_limit)
 		return NULL;
-	copy = leaf->stale->copies[page] = calloc(1, sizeof(*copy));
+	copy = frame->stale->copies[page] = calloc(1, sizeof(*copy));
 	pages->copies += copy != NULL;
 	return copy;
 }
@@ -103,22 +103,22 @@ static bool was_written(const struct page_copy *copy, size_t offset, size_t leng
 	return copy && copy->written && !memchr(copy->written + offset, false, length);
 }
 
-int stale_read(struct leaf *leaf, size_t offset, void *buf, size_t length)
+int stale_read(struct bus_frame *frame, size_t offset, void *buf, size_t length)
 {
 	unsigned int page = offset / HOST_PAGE;
-	const struct page_copy *copy = leaf->stale->copies[page];
-	enum page_content content = leaf->stale->contents[page];
+	const struct page_copy *copy = frame->stale->copies[page];
+	enum page_content content = frame->stale->contents[page];
 
 	if (content == CONTENT_NO_ROOM)
-		return refuse_for_room(leaf, offset);
+		return refuse_for_room(frame, offset);
 	if (content == CONTENT_UNSEEN && !was_written(copy, offset % HOST_PAGE, length))
-		return refuse_unseen(leaf, offset);
+		return refuse_unseen(frame, offset);
 	if (copy)
 		memcpy(buf, copy->bytes + offset % HOST_PAGE, length);
 	else
 		memset(buf, 0, length);
-	if (page_state(leaf, page) == PAGE_ORPHAN)
-		report(leaf, offset, "read from");
+	if (page_state(frame, page) == PAGE_ORPHAN)
+		report(frame, offset, "read from");
 	return 0;
 }
 
@@ -131,75 +131,75 @@ static bool mark_written(struct page_copy *copy, size_t offset, size_t length)
 	return copy->written;
 }
 
-int stale_write(struct leaf *leaf, size_t offset, const void *buf, size_t length)
+int stale_write(struct bus_frame *frame, size_t offset, const void *buf, size_t length)
 {
 	unsigned int page = offset / HOST_PAGE;
-	struct page_copy *copy = leaf->stale->copies[page];
-	enum page_content content = leaf->stale->contents[page];
-	bool paused = page_state(leaf, page) == PAGE_PAUSED;
+	struct page_copy *copy = frame->stale->copies[page];
+	enum page_content content = frame->stale->contents[page];
+	bool paused = page_state(frame, page) == PAGE_PAUSED;
 
 	if (!copy && content != CONTENT_NO_ROOM)
-		copy = add_copy(leaf, page);
+		copy = add_copy(frame, page);
 	if (!copy)
-		return refuse_for_room(leaf, offset);
+		return refuse_for_room(frame, offset);
 	if ((paused || content == CONTENT_UNSEEN) &&
 	    !mark_written(copy, offset % HOST_PAGE, length))
-		return refuse_for_room(leaf, offset);
+		return refuse_for_room(frame, offset);
 	memcpy(copy->bytes + offset % HOST_PAGE, buf, length);
 	if (!paused)
-		report(leaf, offset, "wrote to");
+		report(frame, offset, "wrote to");
 	return 0;
 }
 
-void stale_forget(struct leaf *leaf, unsigned int page)
+void stale_forget(struct bus_frame *frame, unsigned int page)
 {
-	struct stale *stale = leaf->stale;
+	struct stale *stale = frame->stale;
 
 	if (stale == &exhausted)
 		return;
 	if (stale->copies[page]) {
 		free(stale->copies[page]->written);
 		free(stale->copies[page]);
-		leaf->space->pages->copies--;
+		frame->space->pages->copies--;
 	}
 	stale->copies[page] = NULL;
 	stale->contents[page] = CONTENT_KEPT;
 	stale->states[page] = PAGE_LIVE;
 }
 
-void stale_free(struct leaf *leaf)
+void stale_free(struct bus_frame *frame)
 {
-	if (leaf->stale != &exhausted)
-		free(leaf->stale);
+	if (frame->stale != &exhausted)
+		free(frame->stale);
 }
 
-static bool make_record(struct leaf *leaf)
+static bool make_record(struct bus_frame *frame)
 {
-	if (!leaf->stale)
-		leaf->stale = calloc(1, sizeof(*leaf->stale));
-	return leaf->stale;
+	if (!frame->stale)
+		frame->stale = calloc(1, sizeof(*frame->stale));
+	return frame->stale;
 }
 
-static void pause_page(struct leaf *leaf, unsigned int page, bool untouched)
+static void pause_page(struct bus_frame *frame, unsigned int page, bool untouched)
 {
 	static const uint8_t zeros[HOST_PAGE];
 	uint8_t bytes[HOST_PAGE];
 
 	/* With no record it stays live, and is dealt with once it has gone. */
-	if (!make_record(leaf))
+	if (!make_record(frame))
 		return;
-	leaf->stale->states[page] = PAGE_PAUSED;
+	frame->stale->states[page] = PAGE_PAUSED;
 	if (untouched)
 		return;
-	if (process_read(leaf->space->target.process, leaf->address + page * HOST_PAGE, bytes,
+	if (process_read(frame->space->target.process, frame->address + page * HOST_PAGE, bytes,
 			 HOST_PAGE))
-		leaf->stale->contents[page] = CONTENT_UNSEEN;
+		frame->stale->contents[page] = CONTENT_UNSEEN;
 	else if (!memcmp(bytes, zeros, HOST_PAGE))
 		return;
-	else if (add_copy(leaf, page))
-		memcpy(leaf->stale->copies[page]->bytes, bytes, HOST_PAGE);
+	else if (add_copy(frame, page))
+		memcpy(frame->stale->copies[page]->bytes, bytes, HOST_PAGE);
 	else
-		leaf->stale->contents[page] = CONTENT_NO_ROOM;
+		frame->stale->contents[page] = CONTENT_NO_ROOM;
 }
 
 static bool fate_takes(enum page_fate fate, const struct mapping *mapping)
@@ -211,14 +211,14 @@ static bool fate_takes(enum page_fate fate, const struct mapping *mapping)
 static void pause_in_block(struct space *space, const struct block *block, struct stretch pages)
 {
 	enum page_presence presence[BLOCK_PAGES];
-	struct leaf *leaf;
+	struct bus_frame *frame;
 
 	mappings_presence(&space->mappings, block->address + pages.first * HOST_PAGE,
 			  pages.end - pages.first, presence + pages.first);
-	LIST_FOREACH(leaf, &block->leaves, link)
+	LIST_FOREACH(frame, &block->frames, link)
 		for (unsigned int page = pages.first; page < pages.end; page++)
-			if (leaf->pins[page] && page_state(leaf, page) == PAGE_LIVE)
-				pause_page(leaf, page, presence[page] == PRESENCE_UNTOUCHED);
+			if (frame->pins[page] && page_state(frame, page) == PAGE_LIVE)
+				pause_page(frame, page, presence[page] == PRESENCE_UNTOUCHED);
 }
 
 void stale_pause(struct space *space, uint64_t start, uint64_t end, enum page_fate fate)
@@ -242,73 +242,74 @@ void stale_pause(struct space *space, uint64_t start, uint64_t end, enum page_fa
 	}
 }
 
-static void resume_page(struct leaf *leaf, unsigned int page)
+static void resume_page(struct bus_frame *frame, unsigned int page)
 {
-	const struct page_copy *copy = leaf->stale->copies[page];
+	const struct page_copy *copy = frame->stale->copies[page];
 
 	for (size_t at = 0, stop; copy && copy->written && at < HOST_PAGE; at = stop) {
 		for (stop = at + 1; stop < HOST_PAGE && copy->written[stop] == copy->written[at];)
 			stop++;
 		if (copy->written[at])
-			process_write(leaf->space->target.process,
-				      leaf->address + page * HOST_PAGE + at, copy->bytes + at,
+			process_write(frame->space->target.process,
+				      frame->address + page * HOST_PAGE + at, copy->bytes + at,
 				      stop - at);
 	}
-	stale_forget(leaf, page);
+	stale_forget(frame, page);
 }
 
-/* With no memory for a record, all DMA to the leaf fails, which still keeps it off a new owner. */
-static void orphan_leaf(struct leaf *leaf)
+/* With no memory for a record, all DMA to the frame fails, which still keeps it off a new owner. */
+static void orphan_frame(struct bus_frame *frame)
 {
-	leaf->stale = &exhausted;
-	while (leaf->mapped)
-		leaf_lose_page(leaf);
+	frame->stale = &exhausted;
+	while (frame->mapped)
+		frame_lose_page(frame);
 }
 
-static void orphan_page(struct leaf *leaf, unsigned int page)
+static void orphan_page(struct bus_frame *frame, unsigned int page)
 {
-	if (!make_record(leaf)) {
-		orphan_leaf(leaf);
+	if (!make_record(frame)) {
+		orphan_frame(frame);
 		return;
 	}
-	if (page_state(leaf, page) == PAGE_LIVE)
-		leaf->stale->contents[page] = CONTENT_UNSEEN;
-	leaf->stale->states[page] = PAGE_ORPHAN;
-	if (leaf->stale->copies[page] && leaf->stale->copies[page]->written)
-		report(leaf, page * HOST_PAGE, "wrote to");
-	leaf_lose_page(leaf);
+	if (page_state(frame, page) == PAGE_LIVE)
+		frame->stale->contents[page] = CONTENT_UNSEEN;
+	frame->stale->states[page] = PAGE_ORPHAN;
+	if (frame->stale->copies[page] && frame->stale->copies[page]->written)
+		report(frame, page * HOST_PAGE, "wrote to");
+	frame_lose_page(frame);
 }
 
-static bool has_address(const struct leaf *leaf, unsigned int page)
+static bool has_address(const struct bus_frame *frame, unsigned int page)
 {
-	return leaf->pins[page] && page_state(leaf, page) != PAGE_ORPHAN;
+	return frame->pins[page] && page_state(frame, page) != PAGE_ORPHAN;
 }
 
-static void settle_page(struct leaf *leaf, unsigned int page, enum page_fate fate)
+static void apply_fate_to_page(struct bus_frame *frame, unsigned int page, enum page_fate fate)
 {
-	bool paused = page_state(leaf, page) == PAGE_PAUSED;
-	bool gone = fate == FATE_KEPT ?
-			    !mappings_at(&leaf->space->mappings, leaf->address + page * HOST_PAGE) :
-			    paused;
+	bool paused = page_state(frame, page) == PAGE_PAUSED;
+	bool gone = fate == FATE_KEPT ? !mappings_at(&frame->space->mappings,
+						     frame->address + page * HOST_PAGE) :
+					paused;
 
 	if (gone)
-		orphan_page(leaf, page);
+		orphan_page(frame, page);
 	else if (paused)
-		resume_page(leaf, page);
+		resume_page(frame, page);
 }
 
-void stale_settle(struct space *space, uint64_t start, uint64_t end, enum page_fate fate)
+void stale_apply_fate(struct space *space, uint64_t start, uint64_t end, enum page_fate fate)
 {
 	for (struct block *block; (block = space_first_block(space, start, end));) {
 		struct stretch pages = stretch_of(block, start, end);
 
 		start = block->address + BLOCK_BYTES;
-		for (struct leaf *leaf = LIST_FIRST(&block->leaves), *next; leaf; leaf = next) {
-			next = LIST_NEXT(leaf, link);
+		for (struct bus_frame *frame = LIST_FIRST(&block->frames), *next; frame;
+		     frame = next) {
+			next = LIST_NEXT(frame, link);
 			mappings_rewind(&space->mappings);
 			for (unsigned int page = pages.first; page < pages.end; page++)
-				if (has_address(leaf, page))
-					settle_page(leaf, page, fate);
+				if (has_address(frame, page))
+					apply_fate_to_page(frame, page, fate);
 		}
 	}
 }
@@ -330,17 +331,17 @@ bool stale_release(struct space *space, uint64_t start, uint64_t end, enum page_
 	return true;
 }
 
-void stale_catch_up(struct leaf *leaf)
+void stale_catch_up(struct bus_frame *frame)
 {
-	uint64_t start = leaf->space->released_start, end = leaf->space->released_end;
+	uint64_t start = frame->space->released_start, end = frame->space->released_end;
 	struct stretch pages;
 
-	if (!leaf->block || end <= leaf->address || leaf->address + BLOCK_BYTES <= start)
+	if (!frame->block || end <= frame->address || frame->address + BLOCK_BYTES <= start)
 		return;
-	pages = stretch_of(leaf->block, start, end);
+	pages = stretch_of(frame->block, start, end);
 	for (unsigned int page = pages.first; page < pages.end; page++)
-		if (has_address(leaf, page))
-			orphan_page(leaf, page);
+		if (has_address(frame, page))
+			orphan_page(frame, page);
 }
 
 bool stale_release_step(struct space *space)
@@ -355,9 +356,10 @@ bool stale_release_step(struct space *space)
 			return false;
 		}
 		block_end = block->address + BLOCK_BYTES;
-		for (struct leaf *leaf = LIST_FIRST(&block->leaves), *next; leaf; leaf = next) {
-			next = LIST_NEXT(leaf, link);
-			stale_catch_up(leaf);
+		for (struct bus_frame *frame = LIST_FIRST(&block->frames), *next; frame;
+		     frame = next) {
+			next = LIST_NEXT(frame, link);
+			stale_catch_up(frame);
 		}
 		space->released_start = block_end;
 	}

@@ -229,7 +229,7 @@ END_TEST
 START_TEST(queue_overflows_without_loss_by_either_route)
 {
 	enum {
-		CLIENTS = DMA_LANES + 2,
+		CLIENTS = DMA_BATCHES + 2,
 		PAGES = 64
 	};
 	static uint8_t expected[CLIENTS * PAGES * HOST_PAGE], got[sizeof(expected)];
@@ -275,15 +275,15 @@ START_TEST(vectors_are_cut_only_between_words)
 	static const size_t vectors[] = { 5, 4096, 7 };
 	static const uint8_t bytes[2 * HOST_PAGE];
 	static struct dma_queue queue = { .host = &host.host };
-	const struct dma_lane *lane = queue.writes.lanes;
+	const struct dma_batch *batch = queue.writes.batches;
 	struct dma_target target = { 0 };
 
 	for (size_t i = 0; i < ARRAY_SIZE(writes); i++)
 		dma_queue_write(&queue, &target, writes[i].address, bytes + writes[i].address,
 				writes[i].length, writes[i].flags);
-	ck_assert_uint_eq(lane->locals, ARRAY_SIZE(vectors));
+	ck_assert_uint_eq(batch->locals, ARRAY_SIZE(vectors));
 	for (size_t i = 0; i < ARRAY_SIZE(vectors); i++)
-		ck_assert_uint_eq(lane->local[i].iov_len, vectors[i]);
+		ck_assert_uint_eq(batch->local[i].iov_len, vectors[i]);
 }
 END_TEST
 
@@ -418,7 +418,7 @@ START_TEST(orphans_past_the_limit_fault_rather_than_grow)
 	struct pages pages = { .copy_limit = 1 };
 	struct page_range range;
 	struct refusal why;
-	struct leaf *leaf;
+	struct bus_frame *frame;
 	struct pin *held;
 	char byte;
 
@@ -429,12 +429,12 @@ START_TEST(orphans_past_the_limit_fault_rather_than_grow)
 	ck_assert_int_eq(pages_open(&pages, self, &held, &why), 0);
 	ck_assert_int_eq(pages_pin(&held, &range, bus, &why), 0);
 	stale_pause(held->space, range.address, range.address + AREA, FATE_GONE);
-	stale_settle(held->space, range.address, range.address + AREA, FATE_GONE);
-	leaf = held->spans[0].leaf;
-	ck_assert(!stale_read(leaf, 0, &byte, 1) && byte == 7);
-	ck_assert_int_eq(stale_read(leaf, HOST_PAGE, &byte, 1), -EFAULT);
-	ck_assert(!stale_read(leaf, 2 * HOST_PAGE, &byte, 1) && byte == 0);
-	ck_assert_int_eq(stale_write(leaf, 2 * HOST_PAGE, &byte, 1), -EFAULT);
+	stale_apply_fate(held->space, range.address, range.address + AREA, FATE_GONE);
+	frame = held->spans[0].frame;
+	ck_assert(!stale_read(frame, 0, &byte, 1) && byte == 7);
+	ck_assert_int_eq(stale_read(frame, HOST_PAGE, &byte, 1), -EFAULT);
+	ck_assert(!stale_read(frame, 2 * HOST_PAGE, &byte, 1) && byte == 0);
+	ck_assert_int_eq(stale_write(frame, 2 * HOST_PAGE, &byte, 1), -EFAULT);
 	ck_assert_ptr_nonnull(strstr(host.last_line, "keeps at most 4 KiB"));
 	ck_assert(pages_unpin(held));
 	ck_assert_uint_eq(pages.copies, 0);
