@@ -61,7 +61,7 @@ static bool take_loss(struct host *host, struct dma_loss *loss)
 
 static void answer_doorbells(struct machine *machine)
 {
-	device_answer_bells(process_of(machine)->dev);
+	device_answer_doorbells(process_of(machine)->dev);
 }
 
 void machine_sweep_soon(struct machine *machine)

@@ -131,8 +131,8 @@ static int64_t context_call(const struct client *client, struct call *call, stru
 	case REQUEST_MMAP:
 		machine_sweep_soon(client->daemon->machines[dev->index]);
 		return file->ops->mmap(file, call, request->address, request->length);
-	case REQUEST_BELLS:
-		return context_bells(file, call);
+	case REQUEST_DOORBELL_PAGE:
+		return context_doorbell_page(file, call);
 	case REQUEST_DRAIN:
 		return context_drain(file, call);
 	case REQUEST_RAW_QUEUE:

@@ -22,14 +22,14 @@ static struct uqp *ringable_qp(struct uobject *object)
 /* A register is 0 until its first use, and no send doorbell is. */
 static void prepare_word(struct ucontext *uctx, uint32_t offset)
 {
-	atomic_compare_exchange_strong(doorbell_word(uctx->bells, offset), &(uint64_t){ 0 },
+	atomic_compare_exchange_strong(doorbell_word(uctx->doorbell_page, offset), &(uint64_t){ 0 },
 				       NO_DOORBELL);
 }
 
 void doorbells_init(struct ucontext *uctx)
 {
 	const struct doorbell_register *registers = uctx->doorbells.registers;
-	struct bell_page *page = uctx->bells;
+	struct doorbell_page *page = uctx->doorbell_page;
 	pthread_mutexattr_t shared;
 
 	memcpy(page->registers, registers, sizeof(page->registers));
@@ -51,7 +51,7 @@ void doorbells_fini(struct ucontext *uctx)
 
 static bool sweeps_arms(const struct ucontext *uctx)
 {
-	return uctx->doorbells.has_raw_cqs || !uctx->bells->wrapped;
+	return uctx->doorbells.has_raw_cqs || !uctx->doorbell_page->wrapped;
 }
 
 static struct swept_register *find_swept(const struct context_doorbells *doorbells, uint32_t offset)
@@ -87,8 +87,8 @@ int doorbells_add_qp(struct uqp *qp, struct refusal *why)
 	prepare_word(uctx, qp->doorbell.offset);
 	prepare_word(uctx,
 		     qp->doorbell.offset + uctx->doorbells.registers[DOORBELL_SEND].alternate);
-	uctx->bells->send_offsets[qp->base.handle] = qp->doorbell.offset;
-	return uctx->bells->wrapped ? 0 : start_sweeping(qp, why);
+	uctx->doorbell_page->send_offsets[qp->base.handle] = qp->doorbell.offset;
+	return uctx->doorbell_page->wrapped ? 0 : start_sweeping(qp, why);
 }
 
 int doorbells_take_over(struct ucontext *uctx, enum doorbell_kind kind, uint32_t handle,
@@ -143,81 +143,82 @@ static void mark_written(struct context_doorbells *doorbells, uint32_t offset)
 		doorbells->arm_was_written = true;
 }
 
-static bool write_values(const struct ucontext *uctx, const struct bell *bell)
+static bool write_values(const struct ucontext *uctx, const struct doorbell_report *report)
 {
 	uint32_t alternate = uctx->doorbells.registers[DOORBELL_SEND].alternate;
-	bool first = write_register(uctx, bell->offset, bell->values[0]);
-	bool second = write_register(uctx, bell->offset + alternate, bell->values[1]);
+	bool first = write_register(uctx, report->offset, report->values[0]);
+	bool second = write_register(uctx, report->offset + alternate, report->values[1]);
 
 	return first || second;
 }
 
-static void answer_send(const struct ucontext *uctx, const struct bell *bell)
+static void answer_send(const struct ucontext *uctx, const struct doorbell_report *report)
 {
-	struct uqp *qp = qp_by_handle(uctx, bell->handle);
+	struct uqp *qp = qp_by_handle(uctx, report->handle);
 
 	if (!qp)
 		return;
-	if (bell->overwritten)
+	if (report->overwritten)
 		nic_assume_qp_rung(uctx->dev->nic, qp->qpn);
 	else
-		write_values(uctx, bell);
+		write_values(uctx, report);
 	qp->doorbell.has_posted = true;
 }
 
-static void answer_srq(const struct ucontext *uctx, const struct bell *bell)
+static void answer_srq(const struct ucontext *uctx, const struct doorbell_report *report)
 {
-	struct usrq *srq = id_table_get(&uctx->objects[OBJECT_SRQ], bell->handle);
+	struct usrq *srq = id_table_get(&uctx->objects[OBJECT_SRQ], report->handle);
 
 	if (!srq || !uctx->doorbells.registers[DOORBELL_SRQ].exists)
 		return;
-	srq->posted += bell->receives;
-	if (bell->overwritten)
-		write_register(uctx, bell->offset, uctx->dev->driver->srq_doorbell(srq));
+	srq->posted += report->receives;
+	if (report->overwritten)
+		write_register(uctx, report->offset, uctx->dev->driver->srq_doorbell(srq));
 	else
-		write_values(uctx, bell);
+		write_values(uctx, report);
 }
 
-static void answer(struct ucontext *uctx, const struct bell *bell)
+static void answer(struct ucontext *uctx, const struct doorbell_report *report)
 {
 	const struct uqp *qp;
 
-	switch (bell->kind) {
-	case BELL_SEND:
-		answer_send(uctx, bell);
+	switch (report->kind) {
+	case REPORT_SEND:
+		answer_send(uctx, report);
 		break;
-	case BELL_SRQ:
-		answer_srq(uctx, bell);
+	case REPORT_SRQ:
+		answer_srq(uctx, report);
 		break;
-	case BELL_OTHER:
-		if (!bell->overwritten)
-			write_values(uctx, bell);
+	case REPORT_OTHER:
+		if (!report->overwritten)
+			write_values(uctx, report);
 		break;
 	default:
-		qp = qp_by_handle(uctx, bell->handle);
+		qp = qp_by_handle(uctx, report->handle);
 		if (qp)
 			nic_poll_qp(uctx->dev->nic, qp->qpn);
 		return;
 	}
-	if (bell->overwritten || bell->values[0] != NO_DOORBELL || bell->values[1] != NO_DOORBELL)
-		mark_written(&uctx->doorbells, bell->offset);
+	if (report->overwritten || report->values[0] != NO_DOORBELL ||
+	    report->values[1] != NO_DOORBELL)
+		mark_written(&uctx->doorbells, report->offset);
 }
 
 static bool drain_queue(struct ucontext *uctx)
 {
-	struct bell_page *page = uctx->bells;
+	struct doorbell_page *page = uctx->doorbell_page;
 	uint32_t *consumed = &uctx->doorbells.consumed;
 	/* Pairs with the preload's store in push_and_unlock(). */
 	uint32_t produced = atomic_load_explicit(&page->produced, memory_order_acquire);
 
 	if (produced == *consumed)
 		return false;
-	if (produced - *consumed > BELL_QUEUE_SIZE)
-		*consumed = produced - BELL_QUEUE_SIZE;
+	if (produced - *consumed > REPORT_QUEUE_SIZE)
+		*consumed = produced - REPORT_QUEUE_SIZE;
 	while (*consumed != produced) {
-		struct bell bell = page->queue[(*consumed)++ % BELL_QUEUE_SIZE];
+		struct doorbell_report report = page->queue[(*consumed)++ % REPORT_QUEUE_SIZE];
 
-		answer(uctx, &bell);
+		answer(uctx, &report);
 	}
 	atomic_store_explicit(&page->consumed, produced, memory_order_release);
 	return true;
@@ -225,9 +226,9 @@ static bool drain_queue(struct ucontext *uctx)
 
 static void read_register(struct ucontext *uctx, uint32_t offset, uint32_t alternate)
 {
-	struct bell bell = take_register(uctx->bells, offset, alternate);
+	struct doorbell_report report = take_register(uctx->doorbell_page, offset, alternate);
 
-	if (write_values(uctx, &bell))
+	if (write_values(uctx, &report))
 		mark_written(&uctx->doorbells, offset);
 }
 
@@ -262,31 +263,31 @@ static bool sweep(struct ucontext *uctx)
 		any = true;
 	}
 	doorbells->arm_was_written = false;
-	if (any && !uctx->bells->wrapped)
+	if (any && !uctx->doorbell_page->wrapped)
 		note_unwrapped(uctx);
 	return any;
 }
 
-bool context_answer_bells(struct ucontext *uctx)
+bool context_answer_doorbells(struct ucontext *uctx)
 {
 	bool queued = drain_queue(uctx), swept = sweep(uctx);
 
 	return queued || swept;
 }
 
-bool device_answer_bells(struct device *dev)
+bool device_answer_doorbells(struct device *dev)
 {
 	struct ucontext *uctx;
 	bool any = false;
 
 	LIST_FOREACH(uctx, &dev->contexts, link)
-		any |= context_answer_bells(uctx);
+		any |= context_answer_doorbells(uctx);
 	return any;
 }
 
 void srq_flush_doorbells(void *front_end, void *srq)
 {
-	context_answer_bells(((struct usrq *)srq)->base.uctx);
+	context_answer_doorbells(((struct usrq *)srq)->base.uctx);
 }
 
 /* A record is ahead of its doorbell for a moment in every post, so this looks twice. */
@@ -334,7 +335,7 @@ static enum sweep_result sweep_context(struct ucontext *uctx, bool check)
 {
 	bool strict = uctx->dev->config.nic.strict;
 	bool is_swept = uctx->doorbells.swept_count || sweeps_arms(uctx);
-	bool rang = (is_swept || check) && context_answer_bells(uctx);
+	bool rang = (is_swept || check) && context_answer_doorbells(uctx);
 
 	if (check)
 		check_context(uctx, strict);

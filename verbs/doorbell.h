@@ -16,8 +16,8 @@ int doorbells_take_over(struct ucontext *uctx, enum doorbell_kind kind, uint32_t
 			struct refusal *why);
 
 /* Both return true if there were any. */
-bool context_answer_bells(struct ucontext *uctx);
-bool device_answer_bells(struct device *dev);
+bool context_answer_doorbells(struct ucontext *uctx);
+bool device_answer_doorbells(struct device *dev);
 /* For front_end_ops. */
 void srq_flush_doorbells(void *front_end, void *srq);
 

@@ -20,10 +20,10 @@
 #include "util/base.h"
 
 static _Alignas(4096) char block[64 * KiB], bounce[sizeof(block)];
-static _Atomic int *bell;
+static _Atomic int *report;
 static pid_t from, to;
 
-/* It has a copy of `block`, and answers the bell. */
+/* It has a copy of `block`, and answers the report. */
 static pid_t start_holder(void)
 {
 	pid_t pid = fork();
@@ -31,8 +31,8 @@ static pid_t start_holder(void)
 	if (pid)
 		return pid;
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
-	for (;; *bell = 0)
-		syscall(SYS_futex, bell, FUTEX_WAIT, 0, NULL, NULL, 0);
+	for (;; *report = 0)
+		syscall(SYS_futex, report, FUTEX_WAIT, 0, NULL, NULL, 0);
 }
 
 static void copy(size_t size)
@@ -48,9 +48,9 @@ static void copy(size_t size)
 
 static void ring(size_t unused)
 {
-	*bell = 1;
-	syscall(SYS_futex, bell, FUTEX_WAKE, 1, NULL, NULL, 0);
-	while (*bell)
+	*report = 1;
+	syscall(SYS_futex, report, FUTEX_WAKE, 1, NULL, NULL, 0);
+	while (*report)
 		sched_yield();
 }
 
@@ -73,7 +73,8 @@ int main(void)
 	CPU_ZERO(&here);
 	CPU_SET(sched_getcpu(), &here);
 	sched_setaffinity(0, sizeof(here), &here);
-	bell = mmap(NULL, sizeof(*bell), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+	report = mmap(NULL, sizeof(*report), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1,
+		      0);
 	memset(block, 1, sizeof(block));
 	from = start_holder();
 	to = start_holder();

@@ -25,7 +25,7 @@ struct command command_begin(struct file *file, struct call *call, const char *v
 
 	nic_lock(nic);
 	/* Hardware would have started on these long before a system call got this far. */
-	if (uctx->allocated && context_answer_bells(uctx))
+	if (uctx->allocated && context_answer_doorbells(uctx))
 		nic_run(nic);
 	return (struct command){
 		.call = call,
@@ -51,8 +51,8 @@ static size_t shared_size(const struct ucontext *uctx)
 
 static void free_shared(struct ucontext *uctx)
 {
-	munmap(uctx->bells, shared_size(uctx));
-	close(uctx->bell_fd);
+	munmap(uctx->doorbell_page, shared_size(uctx));
+	close(uctx->doorbell_fd);
 }
 
 static int allocate_context(struct command *cmd)
@@ -65,14 +65,15 @@ static int allocate_context(struct command *cmd)
 	if (uctx->allocated)
 		return refuse(&cmd->why, "context-exists", EINVAL,
 			      "the file has a context already");
-	uctx->bells = shm_create("rnicemu-doorbells", shared_size(uctx), &uctx->bell_fd);
-	if (!uctx->bells)
+	uctx->doorbell_page =
+		shm_create("rnicemu-doorbells", shared_size(uctx), &uctx->doorbell_fd);
+	if (!uctx->doorbell_page)
 		return refuse_descriptor(&cmd->why, errno);
-	uctx->uar = (uint8_t *)uctx->bells + UAR_BASE;
-	uctx->bells->faulty = fault_count(dev->nic) > 0;
-	uctx->bells->nic_index = dev->index;
+	uctx->uar = (uint8_t *)uctx->doorbell_page + UAR_BASE;
+	uctx->doorbell_page->faulty = fault_count(dev->nic) > 0;
+	uctx->doorbell_page->nic_index = dev->index;
 	if (cmd->model->features & FEATURE_TIMESTAMPS)
-		uctx->bells->clock_khz = cmd->model->hca_core_clock;
+		uctx->doorbell_page->clock_khz = cmd->model->hca_core_clock;
 	err = nic_alloc_uar(dev->nic, cmd->call->process->id, &uctx->uar_number, &cmd->why);
 	if (err)
 		goto unmap;
@@ -118,14 +119,14 @@ int cmd_get_context(struct command *cmd)
 	return err;
 }
 
-int64_t context_bells(struct file *file, struct call *call)
+int64_t context_doorbell_page(struct file *file, struct call *call)
 {
 	struct ucontext *uctx = context_of(file);
 	int fd;
 
 	if (!uctx->allocated)
 		return -EINVAL;
-	fd = fcntl(uctx->bell_fd, F_DUPFD_CLOEXEC, 0);
+	fd = fcntl(uctx->doorbell_fd, F_DUPFD_CLOEXEC, 0);
 	if (fd < 0)
 		return refuse_descriptor(&call->why, errno);
 	call_give_fd(call, fd, 0, 0);
@@ -157,7 +158,7 @@ int context_raw_queue(struct file *file, struct call *call, uint32_t kind, uint3
 
 static int give_mapping(struct command *cmd)
 {
-	int fd = file_open_for_mapping(&cmd->uctx->file, cmd->uctx->bell_fd);
+	int fd = file_open_for_mapping(&cmd->uctx->file, cmd->uctx->doorbell_fd);
 
 	if (fd < 0)
 		return refuse_descriptor(&cmd->why, -fd);

@@ -5,9 +5,9 @@
 
 /* Gives the call a new file, which GET_CONTEXT makes a context. */
 int context_open(struct call *call, struct device *dev);
-/* Gives the call the memfd with the bell page and the UAR, and returns its size. */
-int64_t context_bells(struct file *file, struct call *call);
-/* Empties the bell page's queue. */
+/* Gives the call the memfd with the doorbell page and the UAR, and returns its size. */
+int64_t context_doorbell_page(struct file *file, struct call *call);
+/* Empties the doorbell page's queue. */
 int context_drain(struct file *file, struct call *call);
 /* The program is to write the doorbells of that enum doorbell_kind by itself. */
 int context_raw_queue(struct file *file, struct call *call, uint32_t kind, uint32_t handle);

@@ -180,7 +180,7 @@ int context_posting(struct file *file, struct call *call, uint64_t verb)
 	nic = cmd.dev->nic;
 	err = check_fault_rules(&cmd);
 	if (cmd.uctx->allocated)
-		cmd.uctx->bells->faulty = fault_watches_calls(nic, "post_");
+		cmd.uctx->doorbell_page->faulty = fault_watches_calls(nic, "post_");
 	command_end(&cmd);
 	return err;
 }

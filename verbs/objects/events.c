@@ -46,7 +46,7 @@ static void on_call_rule(struct device *dev)
 	struct ucontext *uctx;
 
 	LIST_FOREACH(uctx, &dev->contexts, link)
-		uctx->bells->faulty = true;
+		uctx->doorbell_page->faulty = true;
 }
 
 /* The cookie of a queue is its object, and the kernel's own queues have none. */
@@ -75,10 +75,10 @@ static void on_event(void *dev, const struct nic_event *event)
 		on_call_rule(dev);
 		break;
 	case NIC_EVENT_FLUSH_START:
-		object->uctx->bells->flushing++;
+		object->uctx->doorbell_page->flushing++;
 		break;
 	case NIC_EVENT_FLUSH_END:
-		object->uctx->bells->flushing--;
+		object->uctx->doorbell_page->flushing--;
 		break;
 	}
 }

@@ -7,7 +7,7 @@
 #include "verbs/file.h"
 #include "verbs/mem/record.h"
 #include "verbs/mem/umem.h"
-#include "verbs/preload/bell_page.h"
+#include "verbs/preload/doorbell_page.h"
 
 struct command;
 struct event_file;
@@ -28,7 +28,7 @@ enum object_type {
 /* The driver describes the registers; the rest is verbs/doorbell.c's. */
 struct context_doorbells {
 	struct doorbell_register registers[DOORBELL_KINDS];
-	uint32_t consumed; /* of the bell page's queue */
+	uint32_t consumed; /* of the doorbell page's queue */
 	/* The send registers that the program writes by itself. */
 	struct swept_register {
 		uint32_t offset;
@@ -57,8 +57,8 @@ struct ucontext {
 	LIST_ENTRY(ucontext) link;
 	struct id_table objects[OBJECT_TYPES];
 	struct event_file *async;
-	int bell_fd;
-	struct bell_page *bells;
+	int doorbell_fd;
+	struct doorbell_page *doorbell_page;
 	uint8_t *uar;	     /* driver.uar_pages pages, which the application writes at any time */
 	uint32_t uar_number; /* the NIC's, to which its doorbells are passed on */
 	struct context_doorbells doorbells;

@@ -1,5 +1,5 @@
 librnicemu_preload_la_SOURCES += \
-	verbs/preload/bell_page.h \
+	verbs/preload/doorbell_page.h \
 	verbs/preload/connection.c \
 	verbs/preload/environment.c \
 	verbs/preload/errands.c \

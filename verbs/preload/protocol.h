@@ -48,18 +48,19 @@ enum request_op {
 	REQUEST_IOCTL,	 /* address: the argument; errand; attempt_id, or 0 */
 	REQUEST_WRITE,	 /* address, length. -EAGAIN: wait for a byte from the file, and repeat */
 	REQUEST_MMAP,	 /* address: the offset; length. Gives a memfd; result: the offset in it */
-	REQUEST_BELLS,	 /* gives the memfd of the context's bell page and UAR; result: its size */
-	REQUEST_RAW_QUEUE, /* kind; address: a QP's handle. The program rings it by itself */
-	REQUEST_DRAIN,	   /* the context's queue of bells is full */
-	REQUEST_CLOSED,	   /* a descriptor of the file has been closed */
-	REQUEST_FAILED,	   /* address: a struct failed_verb */
-	REQUEST_POSTING,   /* verb: a VERB_POST_*. Fails if a fault rule fails that call */
-	REQUEST_NOTES,	   /* only collects explaining lines */
-	REQUEST_SYSFS,	   /* text: a path under the root, whose content is about to be read */
-	REQUEST_WATCH,	   /* carries a userfaultfd; or length: the errno of making one */
-	REQUEST_YIELD,	   /* address, length: the program's own userfaultfd wants this range */
-	REQUEST_RECLAIM,   /* address, length: it has let go of it */
-	REQUEST_ALIAS,	   /* address, length: shared pages, which are mapped at `alias` too */
+	REQUEST_DOORBELL_PAGE, /* gives the memfd of the context's doorbell page and UAR; result:
+				  its size */
+	REQUEST_RAW_QUEUE,     /* kind; address: a QP's handle. The program rings it by itself */
+	REQUEST_DRAIN,	       /* the context's queue of reports is full */
+	REQUEST_CLOSED,	       /* a descriptor of the file has been closed */
+	REQUEST_FAILED,	       /* address: a struct failed_verb */
+	REQUEST_POSTING,       /* verb: a VERB_POST_*. Fails if a fault rule fails that call */
+	REQUEST_NOTES,	       /* only collects explaining lines */
+	REQUEST_SYSFS,	       /* text: a path under the root, whose content is about to be read */
+	REQUEST_WATCH,	       /* carries a userfaultfd; or length: the errno of making one */
+	REQUEST_YIELD,	       /* address, length: the program's own userfaultfd wants this range */
+	REQUEST_RECLAIM,       /* address, length: it has let go of it */
+	REQUEST_ALIAS,	       /* address, length: shared pages, which are mapped at `alias` too */
 	/*
 	 * These two take address, length and fate, and give how many bytes they have dealt with.
 	 * 0: fault in the first UNMAP_PIECE, and repeat with `populated`.

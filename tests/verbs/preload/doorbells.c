@@ -10,7 +10,7 @@
 
 #include "tests/hw/mlx5/raw.h"
 #include "tests/support/topology.h"
-#include "verbs/preload/bell_page.h"
+#include "verbs/preload/doorbell_page.h"
 
 #define THREADS 4
 #define ROUNDS 400
@@ -257,32 +257,32 @@ START_TEST(threads_that_share_a_register_lose_and_invent_nothing)
 END_TEST
 
 /* The preload's mapping is the only one from the start of that file. */
-static struct bell_page *find_bell_page(void)
+static struct doorbell_page *find_doorbell_page(void)
 {
 	char *start =
 		emu_shell(NULL, "grep 'rw-s 00000000.*rnicemu-doorbells' /proc/%d/maps", getpid());
 
-	return (struct bell_page *)strtoul(start, NULL, 16);
+	return (struct doorbell_page *)strtoul(start, NULL, 16);
 }
 
-START_TEST(garbage_in_the_bell_page_harms_no_other_context)
+START_TEST(garbage_in_the_doorbell_page_harms_no_other_context)
 {
 	struct rig_config config = rig_defaults(IBV_QPT_RC);
 	uint64_t seed = 1;
 
 	emu_start("--nic %s", chips[_i]);
 	struct rig_pair spoilt = pair_with_channel(rig_open(NULL));
-	struct bell_page *page = find_bell_page();
+	struct doorbell_page *page = find_doorbell_page();
 	struct rig_dev *dev = rig_open(NULL);
 	struct rig_pair pair = rig_pair(dev, dev, &config);
 
 	for (int round = 0; round < 20; round++) {
 		rig_fill(page->queue, sizeof(page->queue), round);
-		for (struct bell *bell = page->queue; bell < page->queue + BELL_QUEUE_SIZE;
-		     bell += 2) {
-			bell->kind %= BELL_RECEIVES + 1;
-			bell->overwritten %= 2;
-			bell->handle %= 4;
+		for (struct doorbell_report *report = page->queue;
+		     report < page->queue + REPORT_QUEUE_SIZE; report += 2) {
+			report->kind %= REPORT_RECEIVES + 1;
+			report->overwritten %= 2;
+			report->handle %= 4;
 		}
 		page->produced = random_next(&seed);
 		rig_state(spoilt.a);
@@ -326,7 +326,7 @@ Suite *test_suite(void)
 	ADD_TEST(suite, a_raw_wqe_waits_for_its_doorbell_while_other_qps_are_rung);
 	ADD_TEST(suite, raw_and_wrapped_qps_can_share_a_register);
 	ADD_ROWS(suite, threads_that_share_a_register_lose_and_invent_nothing, chips);
-	ADD_ROWS(suite, garbage_in_the_bell_page_harms_no_other_context, chips);
+	ADD_ROWS(suite, garbage_in_the_doorbell_page_harms_no_other_context, chips);
 	ADD_TEST(suite, more_doorbells_than_the_preload_can_queue_all_arrive);
 	return suite;
 }

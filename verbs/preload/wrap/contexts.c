@@ -40,12 +40,12 @@ static int query_rt_values(struct ibv_context *context, struct ibv_values_ex *va
 	int err = w->ex.query_rt_values(context, values);
 	struct timespec now;
 
-	if (err != EOPNOTSUPP || asked != IBV_VALUES_MASK_RAW_CLOCK || !w->bells->clock_khz)
+	if (err != EOPNOTSUPP || asked != IBV_VALUES_MASK_RAW_CLOCK || !w->doorbell_page->clock_khz)
 		return conclude_error(&attempt, err);
 	clock_gettime(CLOCK_MONOTONIC, &now);
 	values->raw_clock.tv_sec = 0;
-	values->raw_clock.tv_nsec = now.tv_sec * 1000 * w->bells->clock_khz +
-				    now.tv_nsec * w->bells->clock_khz / 1000000;
+	values->raw_clock.tv_nsec = now.tv_sec * 1000 * w->doorbell_page->clock_khz +
+				    now.tv_nsec * w->doorbell_page->clock_khz / 1000000;
 	values->comp_mask = asked;
 	return 0;
 }
@@ -69,8 +69,8 @@ static struct wrapped *take_slot(void)
 
 static void release_slot(struct wrapped *w)
 {
-	if (w->bells)
-		syscall(SYS_munmap, w->bells, w->bells_size);
+	if (w->doorbell_page)
+		syscall(SYS_munmap, w->doorbell_page, w->doorbell_page_size);
 	if (w->objects != MAP_FAILED)
 		syscall(SYS_munmap, w->objects, sizeof(*w->objects));
 	w->taken = false;
@@ -80,7 +80,7 @@ static void release_slot(struct wrapped *w)
 static struct ibv_context *wrap_context(struct ibv_context *context)
 {
 	struct verbs_context *extended = context ? verbs_get_ctx(context) : NULL;
-	struct request request = { .op = REQUEST_BELLS };
+	struct request request = { .op = REQUEST_DOORBELL_PAGE };
 	struct wrapped *w;
 	int64_t size;
 	int fd;
@@ -89,11 +89,11 @@ static struct ibv_context *wrap_context(struct ibv_context *context)
 	    !(w = take_slot()))
 		return context;
 	size = daemon_call(request, NULL, &fd);
-	w->bells = size < 0 ? NULL : map_shared(fd, size);
-	w->bells_size = size;
+	w->doorbell_page = size < 0 ? NULL : map_shared(fd, size);
+	w->doorbell_page_size = size;
 	w->objects = (void *)syscall(SYS_mmap, NULL, sizeof(*w->objects), PROT_READ | PROT_WRITE,
 				     MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-	if (!w->bells || w->objects == MAP_FAILED) {
+	if (!w->doorbell_page || w->objects == MAP_FAILED) {
 		release_slot(w);
 		return context;
 	}
@@ -107,7 +107,7 @@ static struct ibv_context *wrap_context(struct ibv_context *context)
 	wrap_refusals(w, extended);
 	wrap_objects(w, extended);
 	WRAP_EX(query_rt_values)
-	w->bells->wrapped = true;
+	w->doorbell_page->wrapped = true;
 	return context;
 }
 

@@ -16,7 +16,7 @@ static int refusal(const struct wrapped *w, enum verb verb)
 
 	if (w->dead)
 		return EIO;
-	return w->bells->faulty ? (int)-daemon_call(request, NULL, NULL) : 0;
+	return w->doorbell_page->faulty ? (int)-daemon_call(request, NULL, NULL) : 0;
 }
 
 static struct failed_verb failed_post(enum verb verb, int err, uint32_t handle)
@@ -105,7 +105,7 @@ static int post_recv(struct ibv_qp *qp, struct ibv_recv_wr *wr, struct ibv_recv_
 	err = w->ops.post_recv(qp, wr, bad_wr);
 	/* The daemon sets `flushing` and then reads the record; we do the opposite. */
 	atomic_thread_fence(memory_order_seq_cst);
-	if (w->bells->flushing)
+	if (w->doorbell_page->flushing)
 		announce_receives(w, qp_handle(w, qp));
 	if (err)
 		report_recv(w, failed_post(VERB_POST_RECV, err, qp_handle(w, qp)), wr, *bad_wr);
@@ -122,7 +122,7 @@ static int post_srq_recv(struct ibv_srq *srq, struct ibv_recv_wr *wr, struct ibv
 		*bad_wr = wr;
 		return err;
 	}
-	if (w->bells->registers[DOORBELL_SRQ].exists) {
+	if (w->doorbell_page->registers[DOORBELL_SRQ].exists) {
 		struct doorbell_watch watch = watch_register(w, DOORBELL_SRQ, handle);
 
 		err = w->ops.post_srq_recv(srq, wr, bad_wr);

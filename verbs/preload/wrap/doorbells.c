@@ -21,8 +21,8 @@ static void wake_worker(const struct wrapped *w, bool streaming)
 {
 	struct wake_page *wake = w->wake;
 	uint32_t cpu = (uint32_t)sched_getcpu() % WAKE_CPUS;
-	uint32_t bits = WORKER_NIC << w->bells->nic_index;
-	uint32_t busy = wake->busy_cpu[w->bells->nic_index];
+	uint32_t bits = WORKER_NIC << w->doorbell_page->nic_index;
+	uint32_t busy = wake->busy_cpu[w->doorbell_page->nic_index];
 
 	if (streaming)
 		bits |= WORKER_STREAM;
@@ -44,21 +44,21 @@ static void wake_for_post(const struct wrapped *w)
 	wake_worker(w, ++posts_since_poll >= STREAM_POSTS);
 }
 
-/* A process that died with it has left nothing half done: one store publishes a bell. */
+/* A process that died with it has left nothing half done: one store publishes a report. */
 static void lock_shared(pthread_mutex_t *mutex)
 {
 	if (pthread_mutex_lock(mutex) == EOWNERDEAD)
 		pthread_mutex_consistent(mutex);
 }
 
-/* Locks the queue once it has room for a bell. False, and unlocked, if the daemon is gone. */
+/* Locks the queue once it has room for a report. False, and unlocked, if the daemon is gone. */
 static bool lock_queue(const struct wrapped *w)
 {
-	struct bell_page *page = w->bells;
+	struct doorbell_page *page = w->doorbell_page;
 
 	for (;;) {
 		lock_shared(&page->queueing);
-		if (page->produced - page->consumed < BELL_QUEUE_SIZE)
+		if (page->produced - page->consumed < REPORT_QUEUE_SIZE)
 			return true;
 		pthread_mutex_unlock(&page->queueing);
 		if (daemon_call((struct request){ .op = REQUEST_DRAIN, .inode = w->inode }, NULL,
@@ -67,20 +67,20 @@ static bool lock_queue(const struct wrapped *w)
 	}
 }
 
-static void push_and_unlock(struct bell_page *page, const struct bell *bell)
+static void push_and_unlock(struct doorbell_page *page, const struct doorbell_report *report)
 {
 	uint32_t produced = page->produced;
 
-	page->queue[produced % BELL_QUEUE_SIZE] = *bell;
+	page->queue[produced % REPORT_QUEUE_SIZE] = *report;
 	/* Pairs with the daemon's load in drain_queue(). */
 	atomic_store_explicit(&page->produced, produced + 1, memory_order_release);
 	pthread_mutex_unlock(&page->queueing);
 }
 
-static void push(const struct wrapped *w, const struct bell *bell)
+static void push(const struct wrapped *w, const struct doorbell_report *report)
 {
 	if (lock_queue(w))
-		push_and_unlock(w->bells, bell);
+		push_and_unlock(w->doorbell_page, report);
 }
 
 static bool is_of_format(uint64_t value, const struct doorbell_register *format)
@@ -91,7 +91,7 @@ static bool is_of_format(uint64_t value, const struct doorbell_register *format)
 struct doorbell_watch watch_register(const struct wrapped *w, enum doorbell_kind kind,
 				     uint32_t handle)
 {
-	struct bell_page *page = w->bells;
+	struct doorbell_page *page = w->doorbell_page;
 	struct doorbell_watch watch = { .w = w,
 					.format = &page->registers[kind],
 					.handle = handle };
@@ -107,50 +107,53 @@ static void end_watch(const struct doorbell_watch *watch)
 	atomic_fetch_sub(watch->calls, CALL_UNDER_WAY);
 }
 
-static struct bell take_doorbells(const struct doorbell_watch *watch, enum bell_kind kind)
+static struct doorbell_report take_doorbells(const struct doorbell_watch *watch,
+					     enum report_kind kind)
 {
-	struct bell bell = take_register(watch->w->bells, watch->offset, watch->format->alternate);
+	struct doorbell_report report =
+		take_register(watch->w->doorbell_page, watch->offset, watch->format->alternate);
 
-	bell.kind = kind;
-	bell.handle = watch->handle;
-	return bell;
+	report.kind = kind;
+	report.handle = watch->handle;
+	return report;
 }
 
-static bool may_be_overwritten(const struct doorbell_watch *watch, const struct bell *bell)
+static bool may_be_overwritten(const struct doorbell_watch *watch,
+			       const struct doorbell_report *report)
 {
 	bool others_were_under_way = watch->calls_before % CALL_BEGUN != 0;
 	bool others_came = *watch->calls != watch->calls_before + CALL_BEGUN + CALL_UNDER_WAY;
 	bool holds_other_kind =
-		bell->values[0] != NO_DOORBELL && !is_of_format(bell->values[0], watch->format);
+		report->values[0] != NO_DOORBELL && !is_of_format(report->values[0], watch->format);
 
 	return others_were_under_way || others_came || holds_other_kind;
 }
 
 /* The verdict is reached under the lock, so that no doorbell is queued behind a later one. */
-static void forward(const struct doorbell_watch *watch, struct bell *bell)
+static void forward(const struct doorbell_watch *watch, struct doorbell_report *report)
 {
 	if (lock_queue(watch->w)) {
-		bell->overwritten = may_be_overwritten(watch, bell);
-		push_and_unlock(watch->w->bells, bell);
+		report->overwritten = may_be_overwritten(watch, report);
+		push_and_unlock(watch->w->doorbell_page, report);
 	}
 	end_watch(watch);
 }
 
 void forward_send_doorbell(const struct doorbell_watch *watch)
 {
-	struct bell bell = take_doorbells(watch, BELL_SEND);
+	struct doorbell_report report = take_doorbells(watch, REPORT_SEND);
 
-	forward(watch, &bell);
+	forward(watch, &report);
 	wake_for_post(watch->w);
 }
 
 /* The daemon looks for these when it needs a receive, so it is not woken. */
 void forward_srq_doorbell(const struct doorbell_watch *watch, uint32_t receives)
 {
-	struct bell bell = take_doorbells(watch, BELL_SRQ);
+	struct doorbell_report report = take_doorbells(watch, REPORT_SRQ);
 
-	bell.receives = receives;
-	forward(watch, &bell);
+	report.receives = receives;
+	forward(watch, &report);
 }
 
 /*
@@ -161,22 +164,22 @@ void forward_srq_doorbell(const struct doorbell_watch *watch, uint32_t receives)
 int arm_and_forward(const struct wrapped *w, struct ibv_cq *cq, int solicited_only)
 {
 	bool is_known = false;
-	struct bell bell;
+	struct doorbell_report report;
 	int err;
 
-	lock_shared(&w->bells->arming);
+	lock_shared(&w->doorbell_page->arming);
 	for (int attempt = 0; !is_known && attempt < ARM_ATTEMPTS; attempt++) {
 		struct doorbell_watch watch = watch_register(w, DOORBELL_ARM, 0);
 
 		err = w->ops.req_notify_cq(cq, solicited_only);
-		bell = take_doorbells(&watch, BELL_OTHER);
-		is_known = err || is_of_format(bell.values[0], watch.format) ||
-			   !may_be_overwritten(&watch, &bell);
+		report = take_doorbells(&watch, REPORT_OTHER);
+		is_known = err || is_of_format(report.values[0], watch.format) ||
+			   !may_be_overwritten(&watch, &report);
 		end_watch(&watch);
 	}
-	bell.overwritten = !is_known;
-	push(w, &bell);
-	pthread_mutex_unlock(&w->bells->arming);
+	report.overwritten = !is_known;
+	push(w, &report);
+	pthread_mutex_unlock(&w->doorbell_page->arming);
 	wake_worker(w, false);
 	return err;
 }
@@ -184,7 +187,7 @@ int arm_and_forward(const struct wrapped *w, struct ibv_cq *cq, int solicited_on
 /* It stays in the register, where it tells a call under way that its own is overwritten. */
 void forward_stray_doorbell(const struct wrapped *w)
 {
-	struct bell_page *page = w->bells;
+	struct doorbell_page *page = w->doorbell_page;
 	uint32_t offset = page->registers[DOORBELL_ARM].offset;
 	uint64_t value = *doorbell_word(page, offset);
 	bool is_stray = value != NO_DOORBELL;
@@ -192,13 +195,13 @@ void forward_stray_doorbell(const struct wrapped *w)
 	for (int kind = 0; kind < DOORBELL_KINDS; kind++)
 		is_stray &= !is_of_format(value, &page->registers[kind]);
 	if (is_stray)
-		push(w, &(struct bell){ .kind = BELL_OTHER,
-					.offset = offset,
-					.values = { value, NO_DOORBELL } });
+		push(w, &(struct doorbell_report){ .kind = REPORT_OTHER,
+						   .offset = offset,
+						   .values = { value, NO_DOORBELL } });
 }
 
 void announce_receives(const struct wrapped *w, uint32_t handle)
 {
-	push(w, &(struct bell){ .kind = BELL_RECEIVES, .handle = handle });
+	push(w, &(struct doorbell_report){ .kind = REPORT_RECEIVES, .handle = handle });
 	wake_for_post(w);
 }

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "verbs/preload/bell_page.h"
+#include "verbs/preload/doorbell_page.h"
 
 struct handle_table {
 	_Atomic uint32_t end; /* past the highest handle so far */

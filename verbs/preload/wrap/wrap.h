@@ -8,7 +8,7 @@
 
 #include <infiniband/verbs.h>
 
-#include "verbs/preload/bell_page.h"
+#include "verbs/preload/doorbell_page.h"
 #include "verbs/preload/failed_verb.h"
 #include "verbs/preload/wrap/handles.h"
 
@@ -41,8 +41,8 @@ struct wrapped {
 	_Atomic bool dead;
 	uint64_t inode;
 	int fd;
-	struct bell_page *bells; /* and after it the UAR */
-	size_t bells_size;
+	struct doorbell_page *doorbell_page; /* and after it the UAR */
+	size_t doorbell_page_size;
 	struct wake_page *wake;
 	struct wrapped_objects *objects;
 	struct ibv_context_ops ops;

@@ -1,7 +1,7 @@
 /*
  * The memory through which the preload passes a context's doorbells to the daemon. A store to the
  * UAR is a store to plain memory, so the preload takes it from there when the provider returns.
- * One such report is a bell. The daemon trusts nothing here.
+ * The daemon trusts nothing here.
  */
 #pragma once
 
@@ -32,16 +32,16 @@ struct doorbell_register {
 	uint64_t mask, match;
 };
 
-enum bell_kind {
-	BELL_SEND,
-	BELL_SRQ,
-	BELL_OTHER,
-	BELL_RECEIVES, /* posted while some QP flushes; they have no doorbell */
+enum report_kind {
+	REPORT_SEND,
+	REPORT_SRQ,
+	REPORT_OTHER,
+	REPORT_RECEIVES, /* posted while some QP flushes; they have no doorbell */
 };
 
 /* What one call left in a register. */
-struct bell {
-	uint32_t kind; /* an enum bell_kind */
+struct doorbell_report {
+	uint32_t kind; /* an enum report_kind */
 	/* Another thread used the register meanwhile, so the call's own doorbell is unknown. */
 	uint32_t overwritten;
 	uint32_t handle;   /* of the QP or the SRQ */
@@ -50,14 +50,14 @@ struct bell {
 	uint64_t values[2]; /* at the offset and at its alternate; or NO_DOORBELL */
 };
 
-#define BELL_QUEUE_SIZE 1024
+#define REPORT_QUEUE_SIZE 1024
 #define CALL_COUNTERS 8192
 
 /* One for each context, and sparse. The context's UAR follows it in the same memfd. */
-struct bell_page {
+struct doorbell_page {
 	/* The preload sets this once it has wrapped the context; until then the daemon sweeps. */
 	_Atomic uint32_t wrapped;
-	_Atomic uint32_t flushing; /* QPs for which a posted receive needs a bell */
+	_Atomic uint32_t flushing; /* QPs for which a posted receive needs a report */
 	_Atomic uint32_t faulty;   /* a fault rule may fail posting verbs, so ask before each */
 	uint32_t nic_index;
 	uint32_t clock_khz; /* of the device clock, which follows CLOCK_MONOTONIC; 0 if none */
@@ -69,35 +69,36 @@ struct bell_page {
 
 	_Alignas(64) _Atomic uint32_t produced;
 	_Alignas(64) _Atomic uint32_t consumed;
-	_Alignas(64) struct bell queue[BELL_QUEUE_SIZE];
+	_Alignas(64) struct doorbell_report queue[REPORT_QUEUE_SIZE];
 
 	/* The clients' too: the calls that have begun on a register, and those still under way. */
 	_Atomic uint64_t calls[CALL_COUNTERS];
 	uint32_t send_offsets[HANDLE_LIMIT]; /* by the QP's handle */
 };
 
-/* Past the bell page, and aligned for any page size. */
-#define UAR_BASE ((sizeof(struct bell_page) + 0xffff) & ~(size_t)0xffff)
+/* Past the doorbell page, and aligned for any page size. */
+#define UAR_BASE ((sizeof(struct doorbell_page) + 0xffff) & ~(size_t)0xffff)
 
-static inline _Atomic uint64_t *doorbell_word(struct bell_page *page, uint32_t offset)
+static inline _Atomic uint64_t *doorbell_word(struct doorbell_page *page, uint32_t offset)
 {
 	return (void *)((char *)page + UAR_BASE + offset);
 }
 
 /* It reads before it writes, so that an idle register stays in every cache. */
-static inline uint64_t take_doorbell(struct bell_page *page, uint32_t offset)
+static inline uint64_t take_doorbell(struct doorbell_page *page, uint32_t offset)
 {
 	_Atomic uint64_t *word = doorbell_word(page, offset);
 
 	return *word == NO_DOORBELL ? NO_DOORBELL : atomic_exchange(word, NO_DOORBELL);
 }
 
-static inline struct bell take_register(struct bell_page *page, uint32_t offset, uint32_t alternate)
+static inline struct doorbell_report take_register(struct doorbell_page *page, uint32_t offset,
+						   uint32_t alternate)
 {
-	struct bell bell = { .offset = offset,
-			     .values = { take_doorbell(page, offset), NO_DOORBELL } };
+	struct doorbell_report report = { .offset = offset,
+					  .values = { take_doorbell(page, offset), NO_DOORBELL } };
 
 	if (alternate)
-		bell.values[1] = take_doorbell(page, offset + alternate);
-	return bell;
+		report.values[1] = take_doorbell(page, offset + alternate);
+	return report;
 }
