@@ -17,7 +17,7 @@
 #define PIN_PIECE (32 * MiB)
 
 /* A pin in the making. */
-struct pinning {
+struct umem_pinning {
 	struct umem umem;
 	unsigned int flags;
 	uint64_t next, end;    /* the pages that are left */
@@ -93,13 +93,13 @@ static uint64_t locked_pages(uint64_t address, uint64_t length)
 }
 
 /* The checks come in the kernel's order. */
-static int start_pinning(struct command *cmd, struct pinning *pinning, uint64_t address,
+static int start_pinning(struct command *cmd, struct umem_pinning *pinning, uint64_t address,
 			 uint64_t length, unsigned int flags, const char *what, struct refusal *why)
 {
 	struct umem *umem = &pinning->umem;
 	int err = 0;
 
-	*pinning = (struct pinning){ .flags = flags };
+	*pinning = (struct umem_pinning){ .flags = flags };
 	if (address + length < address || address + length > UINT64_MAX - system_page_size() + 1)
 		return refuse(why, "range-wraps", EINVAL,
 			      "the range wraps around the address space");
@@ -122,10 +122,10 @@ static int start_pinning(struct command *cmd, struct pinning *pinning, uint64_t 
 
 static void discard_pinning(void *pinning)
 {
-	umem_release(&((struct pinning *)pinning)->umem);
+	umem_release(&((struct umem_pinning *)pinning)->umem);
 }
 
-static bool resume_pinning(struct command *cmd, struct pinning *pinning, uint64_t address,
+static bool resume_pinning(struct command *cmd, struct umem_pinning *pinning, uint64_t address,
 			   uint64_t length, unsigned int flags)
 {
 	if (!progress_restore(cmd, PROGRESS_PIN, pinning, sizeof(*pinning), discard_pinning))
@@ -167,7 +167,7 @@ static int check_errand(struct errand *errand, struct refusal *why)
  * Linux faults in all that it pins. Plain memory is spared that, and stays uncommitted. Other
  * mappings that have no file are the kernel's own or read-only, and one page tells which.
  */
-static struct errand errand_for(const struct pinning *pinning)
+static struct errand errand_for(const struct umem_pinning *pinning)
 {
 	const struct survey *mapping = &pinning->mapping;
 	bool write = pinning->flags & UMEM_WRITABLE || !mapping->readable;
@@ -182,7 +182,7 @@ static struct errand errand_for(const struct pinning *pinning)
 	return errand;
 }
 
-static int survey_next(struct pinning *pinning, bool onward, struct refusal *why)
+static int survey_next(struct umem_pinning *pinning, bool onward, struct refusal *why)
 {
 	struct umem *umem = &pinning->umem;
 	struct phys_mem *phys = umem->dev->phys;
@@ -197,7 +197,7 @@ static int survey_next(struct pinning *pinning, bool onward, struct refusal *why
 	return err;
 }
 
-static int pin_piece(struct pinning *pinning, struct refusal *why)
+static int pin_piece(struct umem_pinning *pinning, struct refusal *why)
 {
 	struct umem *umem = &pinning->umem;
 	struct phys_mem *phys = umem->dev->phys;
@@ -211,7 +211,7 @@ static int pin_piece(struct pinning *pinning, struct refusal *why)
 }
 
 /* With `again`, an earlier attempt has been through all this, and this one must not stop. */
-static int continue_pinning(struct command *cmd, struct pinning *pinning, bool again,
+static int continue_pinning(struct command *cmd, struct umem_pinning *pinning, bool again,
 			    struct refusal *why)
 {
 	struct progress *progress = cmd->progress;
@@ -245,7 +245,7 @@ int umem_pin(struct command *cmd, struct umem *umem, uint64_t address, uint64_t 
 	struct progress *progress = cmd->progress;
 	bool locked = flags & UMEM_LOCKED;
 	bool again = locked && progress->pins_begun < progress->pins_done;
-	struct pinning pinning;
+	struct umem_pinning pinning;
 	struct refusal why;
 	int err = 0;
 

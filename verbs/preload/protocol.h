@@ -172,3 +172,7 @@ struct client_page {
 		_Atomic uint64_t address, length;
 	} spent_aliases[SPENT_ALIASES_MAX];
 };
+
+_Static_assert(sizeof(struct request) == 32, "no padding goes over the socket");
+_Static_assert(sizeof(struct errand) == 32, "no padding goes over the socket");
+_Static_assert(sizeof(struct reply) == 24, "no padding goes over the socket");
