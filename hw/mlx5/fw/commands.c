@@ -189,6 +189,9 @@ int fw_resolve_buffer(const struct fw_command *command, const struct fw_buffer *
 			      "there are no pages of 2^%u bytes", reference.page_shift);
 	reference.first =
 		buffer->page_offset * ((UINT64_C(1) << reference.page_shift) / PAGE_OFFSET_UNITS);
+	/* The list runs to the end of the input, and what the buffer does not need is not kept. */
+	reference.count = MIN(reference.count,
+			      ((reference.first + buffer->length - 1) >> reference.page_shift) + 1);
 	err = command->caller->resolve(command->caller, &reference, mtt, command->why);
 	if (!err)
 		err = mtt_check(mtt, command->why);

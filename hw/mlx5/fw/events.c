@@ -104,7 +104,8 @@ void fw_poll_flushing_qps(struct timer *timer)
 	struct firmware *fw = container_of(timer, struct firmware, flush_timer);
 	struct fw_qp *first = TAILQ_FIRST(&fw->flushing), *qp = first;
 
-	if (!first)
+	/* A driver frees the rings of a device that has failed without telling it. */
+	if (!first || fw->nic->dead)
 		return;
 	for (int i = 0; i < FLUSH_BATCH; i++) {
 		nic_poll_qp(fw->nic, qp->object.number);

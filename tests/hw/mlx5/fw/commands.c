@@ -338,10 +338,12 @@ END_TEST
 
 START_TEST(a_driver_recovers_from_a_fatal_event)
 {
+	struct queue cq, qp;
 	uint32_t heartbeat;
 
 	boot();
-	card_create_looped_qp(card, card_create_cq(card).number);
+	cq = card_create_cq(card);
+	qp = card_create_looped_qp(card, cq.number);
 	heartbeat = card_read(card, 0x1010);
 	ck_assert_uint_ne(card_read(card, 0x1010), heartbeat);
 	card_fault(card, "fatal=device");
@@ -349,6 +351,10 @@ START_TEST(a_driver_recovers_from_a_fatal_event)
 	ck_assert_uint_ne(card_read(card, 0x23c) >> 16 & 0xff, 0);
 	card_begin(card, OP_ALLOC_PD);
 	assert_refused(STATUS_INTERNAL_ERROR, "device-failed");
+	card_post_receive(card, &qp, card_page(card), PAGE);
+	card_wait(card, SEC);
+	ck_assert_ptr_null(card_poll_cq(card, &cq));
+	ck_assert_uint_eq(card->host.deadline, NEVER);
 
 	card_boot(card);
 	ck_assert_uint_eq(card_read(card, BAR_QUEUE_LOW) >> 8 & 7, 0);

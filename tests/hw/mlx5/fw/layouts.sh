@@ -4,14 +4,16 @@
 . "$(dirname "$0")/../../../support/tap.sh"
 
 source_tree=$(realpath "$(dirname "$0")/../../../..")
+# Later releases rename fields, and widen some into reserved bits.
+release=linux-source-6.1
 
 layouts_are_linuxs() {
-	local archives=(/usr/src/linux-source-*.tar.xz) name
+	local archive=/usr/src/$release.tar.xz name=$release/include/linux/mlx5
 
-	[[ -f ${archives[0]} ]] || skip 'the package linux-source is not installed'
+	[[ -f $archive ]] || skip "the package $release is not installed"
 	need cc xz
-	name=$(basename "${archives[0]}" .tar.xz)/include/linux/mlx5
-	xz -T0 -dc "${archives[0]}" |
+	# xz gets a SIGPIPE when tar has found both files.
+	xz -T0 -dc "$archive" |
 		tar -x --occurrence --strip-components=4 "$name"/mlx5_ifc{,_fpga}.h || [[ -s mlx5_ifc.h ]]
 	cat >compare.c <<-'END'
 		#include <linux/types.h>
