@@ -5,6 +5,7 @@
 
 #include "emu/config/rule.h"
 
+#define LIST_ROOM 256
 #define TOKEN 0x5a
 #define MAILBOX_SPACING 1024
 #define EQE_SIZE 64
@@ -115,17 +116,32 @@ static void put64(uint8_t *at, uint64_t value)
 
 uint8_t *card_begin(struct card *card, uint16_t opcode)
 {
+	static const struct {
+		uint16_t opcode, in_bits, out_bits;
+	} layouts[] = {
+#define COMMAND(name, opcode, layout, handler, stage) \
+	{ opcode, IFC_BITS_##layout##_in, IFC_BITS_##layout##_out },
+#include "hw/mlx5/fw/commands.def"
+#undef COMMAND
+	};
+
 	memset(card->in, 0, sizeof(card->in));
 	memset(card->out, 0, sizeof(card->out));
-	card->in_size = card->out_size = MESSAGE_MAX;
+	card->in_size = card->out_size = LIST_ROOM;
+	for (size_t i = 0; i < ARRAY_SIZE(layouts); i++) {
+		if (layouts[i].opcode == opcode) {
+			card->in_size += layouts[i].in_bits / 8;
+			card->out_size += layouts[i].out_bits / 8;
+		}
+	}
 	IFC_SET(nop_in, card->in, opcode, opcode);
 	return card->in;
 }
 
 /* The offsets here are those of Linux's mlx5_cmd_layout and mlx5_cmd_prot_block. */
-static void lay_out_chain(struct card *card, uint64_t first, const uint8_t *message)
+static void lay_out_chain(struct card *card, uint64_t first, const uint8_t *message, size_t size)
 {
-	for (size_t i = 0; i < (MESSAGE_MAX - 16) / 512; i++) {
+	for (size_t i = 0; 16 + i * 512 < size; i++) {
 		uint8_t *mailbox = card->memory + first + i * MAILBOX_SPACING;
 
 		memcpy(mailbox, message + 16 + i * 512, 512);
@@ -147,8 +163,8 @@ void card_lay_out(struct card *card)
 	put32(slot + 56, card->out_size);
 	slot[60] = TOKEN;
 	slot[63] = 1;
-	lay_out_chain(card, IN_MAILBOXES, card->in);
-	lay_out_chain(card, OUT_MAILBOXES, card->out);
+	lay_out_chain(card, IN_MAILBOXES, card->in, card->in_size);
+	lay_out_chain(card, OUT_MAILBOXES, card->out, card->out_size);
 }
 
 int card_ring(struct card *card)
@@ -157,7 +173,7 @@ int card_ring(struct card *card)
 
 	card_write(card, BAR_DOORBELL, 1);
 	memcpy(card->out, slot + 32, 16);
-	for (size_t i = 0; i < (MESSAGE_MAX - 16) / 512; i++)
+	for (size_t i = 0; 16 + i * 512 < card->out_size; i++)
 		memcpy(card->out + 16 + i * 512, card->memory + OUT_MAILBOXES + i * MAILBOX_SPACING,
 		       512);
 	return slot[63] & 1 ? -1 : slot[63] >> 1;

@@ -68,7 +68,7 @@ void card_fault(struct card *card, const char *rule);
 /* The bus address of a zeroed page. */
 uint64_t card_page(struct card *card);
 
-/* Clears `in` and `out` for a command, at their full sizes. Returns `in`. */
+/* Clears `in` and `out` for a command, with room for a short list in each. Returns `in`. */
 uint8_t *card_begin(struct card *card, uint16_t opcode);
 /* The two halves of card_try(). The second gives the status of the delivery. */
 void card_lay_out(struct card *card);

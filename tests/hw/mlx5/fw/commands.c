@@ -131,6 +131,7 @@ START_TEST(a_command_that_is_not_delivered_does_not_run)
 {
 	boot();
 	card_begin_cq(card);
+	card->in_size = MESSAGE_MAX;
 	card_lay_out(card);
 	card->memory[spoilt_deliveries[_i].address] = spoilt_deliveries[_i].byte;
 	ck_assert_int_eq(card_ring(card), spoilt_deliveries[_i].status);

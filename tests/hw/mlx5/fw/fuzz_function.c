@@ -58,9 +58,9 @@ static void edit(struct input *input, uint8_t *bytes, size_t size)
 
 static void send_command(struct card *card, struct input *input)
 {
-	edit(input, card->in, 1024);
-	card->in_size -= (size_t)take(input) * 18;
-	card->out_size -= (size_t)take(input) * 18;
+	edit(input, card->in, card->in_size);
+	card->in_size -= (size_t)take(input) * 2 % card->in_size;
+	card->out_size -= (size_t)take(input) * 2 % card->out_size;
 	card_try(card);
 }
 
