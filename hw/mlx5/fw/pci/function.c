@@ -86,8 +86,8 @@ static uint32_t read_register(struct connectx *card, uint64_t offset)
 	case CLOCK_LOW:
 		return mlx5_cycles(nic->model, nic->now);
 	case HEALTH_COUNTER:
-		card->heartbeat += !nic->dead;
-		return card->heartbeat & 0xffffff;
+		/* It goes on after a fatal event, since the driver waits for that to recover. */
+		return ++card->heartbeat & 0xffffff;
 	default:
 		return 0;
 	}

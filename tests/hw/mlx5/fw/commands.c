@@ -345,9 +345,9 @@ START_TEST(a_driver_recovers_from_a_fatal_event)
 	boot();
 	cq = card_create_cq(card);
 	qp = card_create_looped_qp(card, cq.number);
+	card_fault(card, "fatal=device");
 	heartbeat = card_read(card, 0x1010);
 	ck_assert_uint_ne(card_read(card, 0x1010), heartbeat);
-	card_fault(card, "fatal=device");
 	ck_assert_uint_eq(card_read(card, BAR_QUEUE_LOW) >> 8 & 7, 1);
 	ck_assert_uint_ne(card_read(card, 0x23c) >> 16 & 0xff, 0);
 	card_begin(card, OP_ALLOC_PD);
