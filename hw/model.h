@@ -10,6 +10,8 @@ struct engine;
 /* How many QPs, and how many CQs, a driver may make past the model's limit. */
 #define RESERVED_QUEUES 8
 
+#define FW_VERSION(major, minor, patch) ((uint64_t)(major) << 32 | (minor) << 16 | (patch))
+
 enum model_feature {
 	FEATURE_UC = 1 << 0,
 	FEATURE_UD = 1 << 1,

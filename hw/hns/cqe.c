@@ -46,6 +46,13 @@ static enum hns_recv_opcode recv_opcode(enum wr_opcode opcode)
 	}
 }
 
+static enum hns_packet_type packet_type(const struct completion *completion)
+{
+	if (completion->from.roce_v1)
+		return HNS_PACKET_ROCE_V1;
+	return gid_is_ipv4(&completion->from.gid) ? HNS_PACKET_IPV4 : HNS_PACKET_IPV6;
+}
+
 static void encode_recv(uint8_t *cqe, const struct completion *completion)
 {
 	field_set_le(cqe, cqe_is_recv, 1);
@@ -56,9 +63,7 @@ static void encode_recv(uint8_t *cqe, const struct completion *completion)
 	if (completion->qp->transport->datagram) {
 		field_set_le(cqe, cqe_grh, 1);
 		field_set_le(cqe, cqe_src_qpn, completion->from.qpn);
-		field_set_le(cqe, cqe_packet_type,
-			     gid_is_ipv4(&completion->from.gid) ? HNS_PACKET_IPV4 :
-								  HNS_PACKET_IPV6);
+		field_set_le(cqe, cqe_packet_type, packet_type(completion));
 	}
 }
 

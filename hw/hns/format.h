@@ -190,7 +190,8 @@ enum hns_cqe_status {
 };
 
 enum hns_packet_type {
-	HNS_PACKET_IPV4 = 1,
+	HNS_PACKET_ROCE_V1,
+	HNS_PACKET_IPV4,
 	HNS_PACKET_IPV6,
 };
 

@@ -104,17 +104,20 @@ static int check_room_for_key(const struct nic *nic, const struct mkey_config *c
 	const struct mkeys *mkeys = nic->mkeys;
 	bool window = config->flags & MKEY_WINDOW;
 	uint32_t used = window ? mkeys->windows : mkeys->table.count - mkeys->windows;
+	/* A driver may have windows and advertise none. It then has as many as it has regions. */
+	bool advertises_windows = model->max_mw || model->device_cap_flags & IBV_DEVICE_MEM_WINDOW;
+	bool by_max_mw = window && advertises_windows;
 	int err = check_pool(nic, entries_held(config->flags, config->room, &config->mtt), 0, why);
 
 	if (!err)
 		err = check_list_memory(nic, &config->mtt, 0, why);
 	if (!err && window)
 		err = model_require(model, FEATURE_WINDOWS, "memory windows", why);
-	if (!err && used >= (window ? model->max_mw : model->max_mr))
+	if (!err && used >= (by_max_mw ? model->max_mw : model->max_mr))
 		err = refuse(why, "limit-reached", ENOMEM,
 			     "%u %s exist, and %s allows no more (%s)", used,
 			     window ? "windows" : "regions", model->title,
-			     window ? "max_mw" : "max_mr");
+			     by_max_mw ? "max_mw" : "max_mr");
 	return err;
 }
 

@@ -4,8 +4,6 @@
 #include "hw/engine/vendors.h"
 #include "hw/mlx5/rings.h"
 
-#define FW_VERSION(major, minor, patch) ((uint64_t)(major) << 32 | (minor) << 16 | (patch))
-
 /*
  * From public ibv_devinfo listings and the kernel driver. Of the real capability flags, those for
  * features that are not modelled are left out: raw packet offloads, flow steering, path migration.

@@ -40,6 +40,6 @@ under_asan() {
 
 for tool in gdb valgrind asan; do
 	check "a program runs under $tool on mlx5" "under_$tool" mlx5 3
-	check "a program runs under $tool on hns" "under_$tool" hns 1
+	check "a program runs under $tool on hns" "under_$tool" hns 3
 done
 finish

@@ -51,7 +51,7 @@ perftest_runs_over_ipv6() {
 	need "$1"
 	start_host east --nic mlx5,addr=2001:db8::1
 	start_host west --nic hns,addr=2001:db8::2
-	between east west tcp "$1" -F -n 200 -x 3 -- "$1" -F -n 200 -x 1 192.0.2.1
+	between east west tcp "$1" -F -n 200 -x 3 -- "$1" -F -n 200 -x 3 192.0.2.1
 	contains "$client_output" '^ *65536 +200 '
 	none_of east port_rcv_errors port_xmit_discards
 	none_of west port_rcv_errors port_xmit_discards

@@ -33,5 +33,5 @@ suite_passes() {
 
 exec 3>&1
 check 'the suite passes on mlx5' suite_passes mlx5 3 126
-check 'the suite passes on hip09' suite_passes hip09 1 80
+check 'the suite passes on hip09' suite_passes hip09 3 80
 finish

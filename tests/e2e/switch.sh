@@ -42,11 +42,6 @@ lost_nothing() {
 	lacks "$client_output"$'\n'"$server_output" '^rnicemu:|invalid data'
 }
 
-# gid_index NIC: of its address, for RoCE v2.
-gid_index() {
-	[[ $1 == mlx5 ]] && echo 3 || echo 1
-}
-
 # meet SERVER_GID CLIENT_GID GID_OPTION PROGRAM OPTION...: the two exchange addresses over TCP.
 meet() {
 	local port command=("${@:4}")
@@ -73,7 +68,7 @@ connect() {
 # verbs_program TOPOLOGY PREFIX GID_OPTION PROGRAM OPTION...
 verbs_program() {
 	start "$1" "$2"
-	meet "$(gid_index "${1%[+/]*}")" "$(gid_index "${1#*[+/]}")" "${@:3}"
+	meet 3 3 "${@:3}"
 	contains "$client_output" '^ *[0-9]+ +[0-9]+ +[0-9.]+ |^[0-9]+ iters'
 	lost_nothing
 }

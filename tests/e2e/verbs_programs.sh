@@ -94,7 +94,7 @@ shows() {
 	done
 }
 
-# From published ibv_devinfo output of a ConnectX-5, and from the hns kernel driver.
+# From published ibv_devinfo output of a ConnectX-5, the hns driver and HiSilicon's RoCE guides.
 check 'ibv_devinfo shows a ConnectX-5' shows mlx5 vendor_id=0x02c9 vendor_part_id=4119 \
 	fw_ver=16.27.1016 board_id=MT_0000000080 max_mr_size=0xffffffffffffffff \
 	page_size_cap=0xfffffffffffff000 max_qp=262144 max_qp_wr=32768 max_sge=30 max_sge_rd=30 \
@@ -103,6 +103,8 @@ check 'ibv_devinfo shows a ConnectX-5' shows mlx5 vendor_id=0x02c9 vendor_part_i
 	max_msg_sz=0x40000000 gid_tbl_len=255 'GID\[  0\]=fe80:.*RoCE v1' \
 	'GID\[  3\]=::ffff:127\..*RoCE v2'
 check 'ibv_devinfo shows a HIP08' shows hip08 vendor_id=0x19e5 vendor_part_id=41506 hw_ver=0x100 \
-	page_size_cap=0xffff000 max_qp_wr=32768 max_qp_rd_atom=128 link_layer=Ethernet
-check 'ibv_devinfo shows a HIP09' shows hip09 vendor_id=0x19e5 vendor_part_id=41512 hw_ver=0x130
+	page_size_cap=0xffff000 max_qp_wr=32768 max_qp_rd_atom=128 link_layer=Ethernet \
+	max_qp=1048576 max_cqe=8388608 max_mw=0 'GID\[  3\]=::ffff:127\..*RoCE v2'
+check 'ibv_devinfo shows a HIP09' shows hip09 vendor_id=0x19e5 vendor_part_id=41512 hw_ver=0x130 \
+	fw_ver=0.778.2068 'GID\[  0\]=fe80:.*RoCE v1' 'GID\[  3\]=::ffff:127\..*RoCE v2'
 finish

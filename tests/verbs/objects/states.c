@@ -206,9 +206,9 @@ START_TEST(on_the_switch_both_ends_need_one_roce_version)
 	struct rig_dev *from, *to;
 	struct rig_pair pair;
 
-	emu_start("--nic mlx5,net=192.0.2.1/24 --nic mlx5,net=192.0.2.2/24");
+	emu_start("--nic mlx5,net=192.0.2.1/24 --nic hns,net=192.0.2.2/24");
 	from = rig_open("mlx5_0");
-	to = rig_open("mlx5_1");
+	to = rig_open("hns_0");
 	from->gid_index = versions[_i].from;
 	to->gid_index = versions[_i].to;
 	if (versions[_i].status)
@@ -217,7 +217,7 @@ START_TEST(on_the_switch_both_ends_need_one_roce_version)
 	rig_post_op(pair.a, IBV_WR_RDMA_WRITE, 8);
 	rig_expect(pair.a->cq, versions[_i].status);
 	if (versions[_i].status)
-		emu_expect_log("mlx5_1*it is RoCE v%d, and this QP's GID is not",
+		emu_expect_log("hns_0*it is RoCE v%d, and this QP's GID is not",
 			       versions[_i].from - 1);
 }
 END_TEST

@@ -104,12 +104,12 @@ START_TEST(an_interface_carries_each_address)
 }
 END_TEST
 
-START_TEST(hns_makes_address_handles_for_both_its_gids)
+START_TEST(hns_makes_address_handles_for_all_its_gids)
 {
 	emu_start("--nic hip09");
 	struct rig_dev *dev = rig_open(NULL);
 
-	for (int index = 0; index < 2; index++) {
+	for (int index = 0; index < 4; index++) {
 		struct ibv_ah_attr attr = rig_path(dev, dev);
 
 		attr.grh.sgid_index = index;
@@ -142,7 +142,7 @@ Suite *test_suite(void)
 	ADD_TEST(suite, a_resolved_path_can_be_used_again);
 	ADD_TEST(suite, an_open_counter_is_read_afresh_from_its_start);
 	ADD_TEST(suite, an_interface_carries_each_address);
-	ADD_TEST(suite, hns_makes_address_handles_for_both_its_gids);
+	ADD_TEST(suite, hns_makes_address_handles_for_all_its_gids);
 	ADD_TEST(suite, other_calls_keep_their_mode_and_errno);
 	return suite;
 }
