@@ -56,6 +56,8 @@ static const struct {
 	[IBV_WC_REM_ABORT_ERR] = { MLX5_CQE_SYNDROME_REMOTE_ABORTED_ERR, 0 },
 };
 
+#define VENDOR_RECV_PROTECTION 0x32
+
 static void encode_error(const struct completion *completion, struct mlx5_err_cqe *cqe)
 {
 	/* The provider shows a syndrome that it does not know, such as 0, as a general error. */
@@ -63,6 +65,8 @@ static void encode_error(const struct completion *completion, struct mlx5_err_cq
 		cqe->syndrome = errors[completion->status].syndrome;
 		cqe->vendor_err_synd = errors[completion->status].vendor;
 	}
+	if (completion->is_recv && completion->status == IBV_WC_LOC_PROT_ERR)
+		cqe->vendor_err_synd = VENDOR_RECV_PROTECTION;
 	cqe->op_own = (completion->is_recv ? MLX5_CQE_RESP_ERR : MLX5_CQE_REQ_ERR)
 			      << CQE_OPCODE_SHIFT |
 		      CQE_SOLICITED;

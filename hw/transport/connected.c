@@ -30,6 +30,14 @@ static void fail_receive(struct qp *qp, struct request_packet *request)
 	qp_set_state(qp, IBV_QPS_ERR);
 }
 
+/* Only the packet that has the immediate data shows that a WRITE takes a receive. */
+static bool take_receive_of_write(struct qp *qp, const struct request_packet *request)
+{
+	if (!(request->opcode->flags & MSG_WRITE) || !(request->opcode->headers & HDR_IMM))
+		return false;
+	return qp->resp.recv || receive_try_take(qp);
+}
+
 /* The responder's errors, and the NAK and the event for each, are those of IBA 9.9.3. */
 static void rc_fail_request(struct qp *qp, struct request_packet *request)
 {
@@ -45,6 +53,11 @@ static void rc_fail_request(struct qp *qp, struct request_packet *request)
 		return;
 	}
 	response_nak(qp, denied ? NAK_REMOTE_ACCESS : NAK_INVALID_REQUEST);
+	if (denied && take_receive_of_write(qp, request)) {
+		request->receive_status = IBV_WC_LOC_ACCESS_ERR;
+		fail_receive(qp, request);
+		return;
+	}
 	refusal_prefix(request->why, "refused %s from QP %#x at %s: ", request->opcode->name,
 		       qp->attr.dest_qpn, gid_format(&qp->attr.route.dst).text);
 	qp_fail(qp, denied ? IBV_EVENT_QP_ACCESS_ERR : IBV_EVENT_QP_REQ_ERR, request->why);

@@ -32,13 +32,21 @@ static struct recv_wr *take_own(struct qp *qp)
 	return wr;
 }
 
+bool receive_try_take(struct qp *qp)
+{
+	struct responder *resp = &qp->resp;
+
+	resp->recv = resp->srq ? srq_take(resp->srq) : take_own(qp);
+	return resp->recv;
+}
+
 bool receive_take(struct qp *qp)
 {
 	struct responder *resp = &qp->resp;
 	bool withheld = unlikely(qp->nic->faults) && fault_rnr(qp);
 
 	if (!withheld)
-		resp->recv = resp->srq ? srq_take(resp->srq) : take_own(qp);
+		receive_try_take(qp);
 	resp->not_ready = !resp->recv;
 	if (!resp->recv)
 		nic_count(qp->nic, COUNTER_out_of_buffer);

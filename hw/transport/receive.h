@@ -7,6 +7,8 @@
 
 /* Sets resp.recv and resp.capacity, from resp.srq if that is set. False if none is posted. */
 bool receive_take(struct qp *qp);
+/* The same, where finding none is no RNR condition. */
+bool receive_try_take(struct qp *qp);
 struct sgl receive_sgl(struct qp *qp);
 /* Checks a receive that has just been taken. If it is bad, fills in `why`. */
 enum ibv_wc_status receive_check(struct qp *qp, struct refusal *why);

@@ -69,6 +69,8 @@ START_TEST(error_cqe_has_the_bytes_of_a_real_one)
 	wc = rig_expect(pair.a->cq, errors[_i].status);
 	ck_assert_uint_eq(wc.vendor_err, errors[_i].syndromes >> 8);
 	ck_assert_uint_eq(rig_expect(pair.a->cq, IBV_WC_WR_FLUSH_ERR).vendor_err, 0xf9);
+	if (errors[_i].mistake == BAD_RECEIVE)
+		ck_assert_uint_eq(rig_expect(pair.b->cq, IBV_WC_LOC_PROT_ERR).vendor_err, 0x32);
 	expected[13] = htobe32(errors[_i].syndromes);
 	expected[14] = htobe32((uint32_t)errors[_i].wqe_opcode << 24 | pair.a->qp->qp_num);
 	expected[15] = htobe32(0xd2);

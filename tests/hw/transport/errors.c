@@ -100,6 +100,27 @@ START_TEST(a_key_that_does_not_allow_it_is_a_remote_access_error)
 }
 END_TEST
 
+START_TEST(a_denied_write_with_immediate_data_fails_its_receive)
+{
+	struct rig_pair pair = topology_pair(&rows[_i], IBV_QPT_RC);
+	struct rig_buf target = rig_buf(pair.b->dev, 4096, IBV_ACCESS_LOCAL_WRITE);
+
+	rig_fill(pair.a->buf.data, 8, 1);
+	rig_post_recv(pair.b, 7, 0, 8);
+	rig_post_recv(pair.b, 8, 0, 8);
+	post(pair.a, IBV_WR_RDMA_WRITE_WITH_IMM, rig_sge(&pair.a->buf, 0, 8), &target, 0);
+	expect_failure(pair.a, IBV_WC_REM_ACCESS_ERR);
+	ck_assert_uint_eq(rig_expect(pair.b->cq, IBV_WC_LOC_ACCESS_ERR).wr_id, 7);
+	ck_assert_uint_eq(rig_expect(pair.b->cq, IBV_WC_WR_FLUSH_ERR).wr_id, 8);
+	rig_check_zero(target.data, target.size);
+
+	pair = rig_pair(pair.a->dev, pair.b->dev, &pair.a->config);
+	post(pair.a, IBV_WR_RDMA_WRITE_WITH_IMM, rig_sge(&pair.a->buf, 0, 8), &target, 0);
+	expect_failure(pair.a, IBV_WC_REM_ACCESS_ERR);
+	rig_expect_event(pair.b->dev, IBV_EVENT_QP_ACCESS_ERR);
+}
+END_TEST
+
 START_TEST(an_empty_write_needs_no_key)
 {
 	struct rig_pair pair = topology_pair(&rows[_i], IBV_QPT_RC);
@@ -412,6 +433,7 @@ Suite *test_suite(void)
 	ADD_ROWS(suite, a_send_past_its_region_is_a_local_protection_error, rows);
 	ADD_ROWS(suite, a_read_into_a_read_only_region_is_a_local_protection_error, rows);
 	ADD_ROWS(suite, a_key_that_does_not_allow_it_is_a_remote_access_error, rows);
+	ADD_ROWS(suite, a_denied_write_with_immediate_data_fails_its_receive, rows);
 	ADD_ROWS(suite, an_empty_write_needs_no_key, rows);
 	ADD_ROWS(suite, a_message_longer_than_its_receive_is_a_length_error, rows);
 	ADD_ROWS(suite, a_receive_with_a_bad_key_is_a_remote_operation_error, rows);

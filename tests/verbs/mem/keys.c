@@ -130,6 +130,16 @@ START_TEST(window_cannot_grant_more_than_its_region)
 }
 END_TEST
 
+/* libmlx5 posts it as an invalidation, which only the QP that has bound the window may do. */
+START_TEST(type_2_window_cannot_be_bound_with_no_length)
+{
+	struct rig_pair pair = start_pair("mlx5");
+
+	bind_window(pair, register_memory(pair, fresh_pages(PAGE), PAGE, BINDABLE), 0, 0,
+		    IBV_WC_MW_BIND_ERR);
+}
+END_TEST
+
 START_TEST(window_needs_its_qp_and_its_region)
 {
 	struct rig_pair pair = start_pair("mlx5"), doomed = another_pair(pair);
@@ -161,6 +171,7 @@ Suite *test_suite(void)
 	ADD_TEST(suite, hns_has_no_on_demand_paging);
 	ADD_ROWS(suite, prefetch_answers_as_the_mlx5_driver, prefetches);
 	ADD_ROWS(suite, window_cannot_grant_more_than_its_region, bad_binds);
+	ADD_TEST(suite, type_2_window_cannot_be_bound_with_no_length);
 	ADD_TEST(suite, window_needs_its_qp_and_its_region);
 	return suite;
 }
