@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <malloc.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
@@ -86,9 +87,12 @@ int control_socket_pair(int ends[2], struct refusal *why)
 static json_t *control_daemon(struct daemon *daemon, json_t *request, struct refusal *why)
 {
 	struct log_alerts alerts = log_alerts();
+	struct mallinfo2 heap = mallinfo2();
+	size_t heap_bytes = heap.uordblks + heap.hblkhd;
 
-	return json_pack("{si ss sI so}", "pid", getpid(), "version", PACKAGE_VERSION, "findings",
-			 (json_int_t)daemon->findings, "alerts",
+	return json_pack("{si ss sI sI so}", "pid", getpid(), "version", PACKAGE_VERSION,
+			 "findings", (json_int_t)daemon->findings, "heap_bytes",
+			 (json_int_t)heap_bytes, "alerts",
 			 json_text(alerts.text[0] ? alerts.text : NULL));
 }
 
