@@ -259,8 +259,10 @@ static void progress(struct qp *qp, const struct send_wr *wr, uint32_t count)
 	if (wr_packet_index(wr, req->unacked_psn) == wr->psn_count)
 		requester_retire(qp);
 	/* Responses to an earlier try can overtake a retry. */
-	if (requester_in_flight(req) > psn_offset(req->unacked_psn, req->fresh_psn))
+	if (requester_in_flight(req) > psn_offset(req->unacked_psn, req->fresh_psn)) {
 		go_back(qp);
+		qp_schedule(qp);
+	}
 }
 
 bool requester_acknowledge(struct qp *qp, uint32_t psn)

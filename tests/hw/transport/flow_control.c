@@ -219,6 +219,48 @@ START_TEST(a_long_read_survives_a_hidden_socket_that_overflows)
 }
 END_TEST
 
+static void inject_response(const struct sim_qp *qp, enum operation operation, uint32_t psn)
+{
+	struct packet packet = {
+		.opcode = opcode_of(SERVICE_RC, operation),
+		.dest_qpn = qp->qp.qpn,
+		.psn = psn,
+		.pkey = 0xffff,
+		.payload = far->memory,
+		.length = qp->qp.attr.mtu,
+	};
+
+	sim_inject(near, &far->nic->port->addr, &packet);
+	sim_run(near, NULL, sim_now);
+}
+
+/* While the retry waits nothing is in flight, so no timeout would rescue the QP. */
+START_TEST(a_late_response_does_not_cancel_a_retry_that_waits_for_the_window)
+{
+	const uint32_t packets = 8;
+	struct sim_qp *reader, *writer;
+	uint32_t psn;
+
+	start(false);
+	sim_fault(far, "drop,opcode=read_response,count=%u", packets);
+	reader = connected_qp();
+	writer = connected_qp();
+	psn = reader->qp.req.next_psn;
+	post(reader, WR_READ, packets * reader->qp.attr.mtu);
+	sim_run(near, NULL, sim_now);
+	post(writer, WR_WRITE, LONG_MESSAGE);
+	sim_run(near, NULL, sim_now);
+	inject_response(reader, OP_READ_RESPONSE_FIRST, psn);
+	inject_response(reader, OP_READ_RESPONSE_MIDDLE, psn_add(psn, 2));
+	ck_assert(reader->qp.share.window_wait.queued);
+	inject_response(reader, OP_READ_RESPONSE_MIDDLE, psn_add(psn, 1));
+	sim_run(near, far, NEVER);
+	expect_successes(writer, 1);
+	expect_successes(reader, 1);
+	stop();
+}
+END_TEST
+
 START_TEST(sqd_finishes_started_work_and_holds_the_rest)
 {
 	const struct qp_attr attr = { .notify_drained = true };
@@ -280,6 +322,7 @@ Suite *test_suite(void)
 	ADD_ROWS(suite, long_reads_are_one_request_each_and_overflow_no_socket, hidden);
 	ADD_TEST(suite, a_long_response_waits_for_a_requester_that_is_not_reading);
 	ADD_TEST(suite, a_long_read_survives_a_hidden_socket_that_overflows);
+	ADD_TEST(suite, a_late_response_does_not_cancel_a_retry_that_waits_for_the_window);
 	ADD_TEST(suite, sqd_finishes_started_work_and_holds_the_rest);
 	ADD_TEST(suite, a_path_that_is_changed_in_sqd_gets_its_peers_window);
 	return suite;
