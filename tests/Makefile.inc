@@ -32,3 +32,4 @@ include tests/pci/Makefile.inc
 include tests/emu/Makefile.inc
 include tests/tools/Makefile.inc
 include tests/e2e/Makefile.inc
+include tests/soak/Makefile.inc
