@@ -45,7 +45,7 @@ static void reap(pid_t pid)
 		rig_fail("a child ended with wait status 0x%x", status);
 }
 
-static void fork_and_exit(struct lane *lane)
+static void fork_and_exit(struct worker *worker)
 {
 	pid_t pid = fork();
 
@@ -54,7 +54,7 @@ static void fork_and_exit(struct lane *lane)
 	reap(pid);
 }
 
-static void fork_and_exec(struct lane *lane)
+static void fork_and_exec(struct worker *worker)
 {
 	pid_t pid = fork();
 
@@ -65,9 +65,9 @@ static void fork_and_exec(struct lane *lane)
 	reap(pid);
 }
 
-static void vfork_and_exec(struct lane *lane)
+static void vfork_and_exec(struct worker *worker)
 {
-	char *path = xasprintf("/sys/class/infiniband/%s/ports/1/state", lane->from);
+	char *path = xasprintf("/sys/class/infiniband/%s/ports/1/state", worker->from);
 	pid_t pid = vfork(); // NOLINT(*vfork*)
 
 	if (!pid) {
@@ -79,7 +79,7 @@ static void vfork_and_exec(struct lane *lane)
 	free(path);
 }
 
-static void spawn(struct lane *lane)
+static void spawn(struct worker *worker)
 {
 	pid_t pid;
 
@@ -112,9 +112,9 @@ static void exec_raw(struct rig_end *end, int socket)
 }
 
 /* The new image inherits the socket, which therefore becomes readable when that has ended. */
-static void write_through_exec(struct lane *lane, void (*child)(struct rig_end *, int))
+static void write_through_exec(struct worker *worker, void (*child)(struct rig_end *, int))
 {
-	struct peer peer = stream_start(lane, dev, child);
+	struct peer peer = stream_start(worker, dev, child);
 	int status;
 
 	stream_run(peer.end, peer.socket, rig_patience);
@@ -124,19 +124,19 @@ static void write_through_exec(struct lane *lane, void (*child)(struct rig_end *
 	stream_stop(peer.end);
 }
 
-static void write_through_libc_exec(struct lane *lane)
+static void write_through_libc_exec(struct worker *worker)
 {
-	write_through_exec(lane, exec_by_libc);
+	write_through_exec(worker, exec_by_libc);
 }
 
-static void write_through_raw_exec(struct lane *lane)
+static void write_through_raw_exec(struct worker *worker)
 {
-	write_through_exec(lane, exec_raw);
+	write_through_exec(worker, exec_raw);
 }
 
 static const struct {
 	const char *name;
-	void (*run)(struct lane *lane);
+	void (*run)(struct worker *worker);
 } kinds[] = {
 	{ "fork and exit", fork_and_exit },
 	{ "fork and exec", fork_and_exec },
@@ -146,17 +146,17 @@ static const struct {
 	{ "raw exec under a stream of WRITEs", write_through_raw_exec },
 };
 
-static void open_forks(struct lane *lane)
+static void open_forks(struct worker *worker)
 {
-	dev = rig_open(lane->from);
+	dev = rig_open(worker->from);
 }
 
-static uint64_t fork_one(struct lane *lane)
+static uint64_t fork_one(struct worker *worker)
 {
-	size_t kind = lane->done % ARRAY_SIZE(kinds);
+	size_t kind = worker->done % ARRAY_SIZE(kinds);
 
-	kinds[kind].run(lane);
-	lane->tallies[kind]++;
+	kinds[kind].run(worker);
+	worker->tallies[kind]++;
 	return 1;
 }
 

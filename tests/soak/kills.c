@@ -54,7 +54,7 @@ static void send_some(struct rig_pair pair)
 		rig_expect(pair.a->cq, IBV_WC_SUCCESS);
 }
 
-static void live_once(struct lane *lane, const struct victim *victim, struct rig_config config)
+static void live_once(struct worker *worker, const struct victim *victim, struct rig_config config)
 {
 	static const struct rig_kind *const kinds[] = { &rig_kinds[RIG_PD], &rig_kinds[RIG_MR],
 							&rig_kinds[RIG_CQ], &rig_kinds[RIG_SRQ] };
@@ -63,8 +63,8 @@ static void live_once(struct lane *lane, const struct victim *victim, struct rig
 	struct rig_pair pair;
 
 	enter(victim, OPENING);
-	from = rig_open(lane->from);
-	to = rig_open(lane->to);
+	from = rig_open(worker->from);
+	to = rig_open(worker->to);
 	enter(victim, CREATING);
 	RIG_NEW(ibv_create_comp_channel(from->context));
 	for (size_t i = 0; i < ARRAY_SIZE(kinds); i++)
@@ -94,26 +94,26 @@ static void kill_and_reap(const struct peer *peer)
 		rig_fail("a client ended by itself, with wait status 0x%x", status);
 }
 
-static void kill_alone(struct lane *lane, enum stage fatal, uint64_t delay)
+static void kill_alone(struct worker *worker, enum stage fatal, uint64_t delay)
 {
 	struct rig_config config = rig_defaults(IBV_QPT_RC);
 	struct peer peer;
 	int ends[2];
 
-	lane_tune(lane, &config.attr);
+	worker_tune(worker, &config.attr);
 	RIG_OK(socketpair(AF_UNIX, SOCK_STREAM, 0, ends));
 	peer = (struct peer){ .pid = fork(), .socket = ends[0] };
 	RIG_OK(peer.pid < 0 ? -1 : 0);
 	if (!peer.pid) {
 		prctl(PR_SET_PDEATHSIG, SIGKILL);
-		live_once(lane, &(struct victim){ ends[1], fatal }, config);
+		live_once(worker, &(struct victim){ ends[1], fatal }, config);
 		pause();
 	}
 	close(ends[1]);
 	peer_await(peer.socket);
 	usleep(delay / USEC);
 	kill_and_reap(&peer);
-	lane->tallies[*stage]++;
+	worker->tallies[*stage]++;
 }
 
 static void stream_for_ever(struct rig_end *end, int socket)
@@ -122,33 +122,33 @@ static void stream_for_ever(struct rig_end *end, int socket)
 	stream_run(end, -1, NEVER);
 }
 
-static void kill_connected(struct lane *lane, uint64_t delay)
+static void kill_connected(struct worker *worker, uint64_t delay)
 {
-	struct peer peer = stream_start(lane, dev, stream_for_ever);
+	struct peer peer = stream_start(worker, dev, stream_for_ever);
 
 	stream_run(peer.end, -1, delay);
 	kill_and_reap(&peer);
 	stream_stop(peer.end);
-	lane->tallies[STREAMING]++;
+	worker->tallies[STREAMING]++;
 }
 
-static void open_kills(struct lane *lane)
+static void open_kills(struct worker *worker)
 {
-	dev = rig_open(lane->from);
+	dev = rig_open(worker->from);
 	stage = mmap(NULL, sizeof(*stage), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1,
 		     0);
 	ck_assert_ptr_ne(stage, MAP_FAILED);
 }
 
-static uint64_t kill_one(struct lane *lane)
+static uint64_t kill_one(struct worker *worker)
 {
 	/* Short delays are the likelier, as some stages are short. */
-	uint64_t delay = lane_random(lane, MAX_DELAY >> lane_random(lane, 4));
+	uint64_t delay = worker_random(worker, MAX_DELAY >> worker_random(worker, 4));
 
-	if (lane_random(lane, 3))
-		kill_alone(lane, lane_random(lane, ALONE_STAGES), delay);
+	if (worker_random(worker, 3))
+		kill_alone(worker, worker_random(worker, ALONE_STAGES), delay);
 	else
-		kill_connected(lane, delay);
+		kill_connected(worker, delay);
 	return 1;
 }
 

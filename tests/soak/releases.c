@@ -7,7 +7,7 @@
 
 /* The trial that is under way. */
 static struct {
-	struct lane *lane;
+	struct worker *worker;
 	struct rig_pair pair;
 	unsigned int way;
 	struct ibv_mr *mr;
@@ -20,7 +20,7 @@ static void post_writes(const struct ibv_mr *mr)
 {
 	struct rig_end *end = now.pair.a;
 
-	rig_fill(end->buf.data, AREA_SIZE, random_next(&now.lane->random));
+	rig_fill(end->buf.data, AREA_SIZE, random_next(&now.worker->random));
 	for (; now.in_flight < WRITES_IN_FLIGHT; now.in_flight++) {
 		struct ibv_sge sge = rig_sge(&end->buf, now.in_flight * PIECE, PIECE);
 		struct ibv_send_wr wr = rig_wr(end, IBV_WR_RDMA_WRITE, &sge, 1);
@@ -80,7 +80,7 @@ static void replaced(uint8_t *data)
 	struct ibv_mr *fresh;
 
 	expect_bytes("new pages", data, zeros);
-	rig_fill(owners_bytes, AREA_SIZE, random_next(&now.lane->random));
+	rig_fill(owners_bytes, AREA_SIZE, random_next(&now.worker->random));
 	memcpy(data, owners_bytes, AREA_SIZE);
 	await_writes();
 	fresh = register_area(data);
@@ -90,7 +90,7 @@ static void replaced(uint8_t *data)
 	end_trial();
 	expect_writes_to_land("the new owner's region", fresh);
 	RIG_OK(ibv_dereg_mr(fresh));
-	now.lane->tallies[now.way]++;
+	now.worker->tallies[now.way]++;
 }
 
 static void kept(uint8_t *data)
@@ -99,30 +99,30 @@ static void kept(uint8_t *data)
 	expect_bytes("WRITEs during the call", data, now.pair.a->buf.data);
 	expect_writes_to_land("WRITEs after the call", now.mr);
 	end_trial();
-	now.lane->tallies[now.way]++;
+	now.worker->tallies[now.way]++;
 }
 
-static void open_releases(struct lane *lane)
+static void open_releases(struct worker *worker)
 {
 	struct rig_config config = rig_defaults(IBV_QPT_RC);
 
 	ways_prepare();
 	config.buf_size = AREA_SIZE;
-	lane_tune(lane, &config.attr);
-	now.lane = lane;
-	now.pair = rig_pair(rig_open(lane->from), rig_open(lane->to), &config);
+	worker_tune(worker, &config.attr);
+	now.worker = worker;
+	now.pair = rig_pair(rig_open(worker->from), rig_open(worker->to), &config);
 }
 
 /* A trial that is abandoned does not count. */
-static uint64_t release_one(struct lane *lane)
+static uint64_t release_one(struct worker *worker)
 {
 	static const struct trial trial = { before, replaced, kept, end_trial };
 	uint64_t tally;
 
 	now.way = (now.way + 1) % way_count;
-	tally = lane->tallies[now.way];
+	tally = worker->tallies[now.way];
 	ways[now.way].run(&ways[now.way], &trial);
-	return lane->tallies[now.way] - tally;
+	return worker->tallies[now.way] - tally;
 }
 
 static const char *tally_name(unsigned int index)

@@ -21,13 +21,13 @@
 #define DIRECTIONS 2
 /* A kill is mostly waiting, so several go on at a time. */
 #define KILLERS 8
-#define LANES (KILLS * DIRECTIONS + KILLERS)
+#define WORKERS (KILLS * DIRECTIONS + KILLERS)
 
 /* Progress is counted in slices of a quota. The warm-up is one round more. */
 #define ROUNDS 10
 #define ROUND_SLICES UINT64_C(100)
 #define SLICES (ROUNDS * ROUND_SLICES)
-/* No lane gets further ahead of the slowest, so all of them are at work until the end. */
+/* No worker gets further ahead of the slowest, so all of them are at work until the end. */
 #define MAX_LEAD 25
 #define PAUSE (10 * MSEC)
 #define MAX_STALL (120 * SEC)
@@ -49,7 +49,7 @@ static const struct activity *const activities[ACTIVITIES] = {
 
 static struct board {
 	_Atomic uint64_t allowed_slices;
-	struct lane lanes[LANES]; /* by activity, and then in alternating directions */
+	struct worker workers[WORKERS]; /* by activity, and then in alternating directions */
 } * board;
 
 /* The killers, and for each direction a survivor that does all else. */
@@ -57,20 +57,20 @@ static pid_t processes[DIRECTIONS + KILLERS];
 
 static uint8_t ack_timeout;
 
-static int lane_count(int activity)
+static int worker_count(int activity)
 {
 	return activity == KILLS ? KILLERS : DIRECTIONS;
 }
 
-static struct lane *lane_of(int activity, int index)
+static struct worker *worker_of(int activity, int index)
 {
-	return &board->lanes[activity * DIRECTIONS + index];
+	return &board->workers[activity * DIRECTIONS + index];
 }
 
-void lane_tune(struct lane *lane, struct ibv_qp_attr *attr)
+void worker_tune(struct worker *worker, struct ibv_qp_attr *attr)
 {
 	attr->timeout = ack_timeout;
-	attr->sq_psn = attr->rq_psn = lane_random(lane, 1 << 24);
+	attr->sq_psn = attr->rq_psn = worker_random(worker, 1 << 24);
 }
 
 static uint64_t setting(const char *variable, uint64_t fallback)
@@ -88,30 +88,30 @@ static void pause_briefly(void)
 	usleep(PAUSE / USEC);
 }
 
-static uint64_t slices_done(const struct lane *lane)
+static uint64_t slices_done(const struct worker *worker)
 {
-	return lane->done * SLICES / lane->quota;
+	return worker->done * SLICES / worker->quota;
 }
 
-static void take_step(const struct activity *activity, struct lane *lane)
+static void take_step(const struct activity *activity, struct worker *worker)
 {
-	uint64_t done = lane->done + activity->step(lane);
-	bool is_last = done * SLICES / lane->quota >= ROUND_SLICES + SLICES;
+	uint64_t done = worker->done + activity->step(worker);
+	bool is_last = done * SLICES / worker->quota >= ROUND_SLICES + SLICES;
 
 	if (is_last && activity->finish)
-		activity->finish(lane);
-	lane->done = done;
+		activity->finish(worker);
+	worker->done = done;
 }
 
-static _Noreturn void run_lane(int activity, int index)
+static _Noreturn void run_worker(int activity, int index)
 {
-	struct lane *lane = lane_of(activity, index);
+	struct worker *worker = worker_of(activity, index);
 
-	activities[activity]->open(lane);
-	lane->ready = true;
+	activities[activity]->open(worker);
+	worker->ready = true;
 	for (;;) {
-		if (slices_done(lane) < board->allowed_slices)
-			take_step(activities[activity], lane);
+		if (slices_done(worker) < board->allowed_slices)
+			take_step(activities[activity], worker);
 		else
 			pause_briefly();
 	}
@@ -119,12 +119,12 @@ static _Noreturn void run_lane(int activity, int index)
 
 static void *run_traffic(void *direction)
 {
-	run_lane(TRAFFIC, *(int *)direction);
+	run_worker(TRAFFIC, *(int *)direction);
 }
 
 static void *run_forks(void *direction)
 {
-	run_lane(FORKS, *(int *)direction);
+	run_worker(FORKS, *(int *)direction);
 }
 
 /* The releases get the main thread, whose heap is the one that brk() moves. */
@@ -134,13 +134,13 @@ static void run_survivor(int direction)
 
 	RIG_OK(pthread_create(&thread, NULL, run_traffic, &direction));
 	RIG_OK(pthread_create(&thread, NULL, run_forks, &direction));
-	run_lane(RELEASES, direction);
+	run_worker(RELEASES, direction);
 }
 
 /* This process stays small, so that its many forks are cheap. */
 static void run_killer(int index)
 {
-	run_lane(KILLS, index);
+	run_worker(KILLS, index);
 }
 
 static pid_t start_process(void (*run)(int index), int index)
@@ -165,12 +165,12 @@ static void start_lanes(uint64_t seed)
 	for (int i = 0; i < ACTIVITIES; i++) {
 		uint64_t count = setting(activities[i]->variable, activities[i]->count);
 
-		for (int j = 0; j < lane_count(i); j++)
-			*lane_of(i, j) = (struct lane){
+		for (int j = 0; j < worker_count(i); j++)
+			*worker_of(i, j) = (struct worker){
 				.from = nics[j % DIRECTIONS],
 				.to = nics[(j + 1) % DIRECTIONS],
 				.random = random_next(&seed),
-				.quota = howmany(count, lane_count(i)),
+				.quota = howmany(count, worker_count(i)),
 			};
 	}
 	for (int i = 0; i < DIRECTIONS; i++)
@@ -181,7 +181,7 @@ static void start_lanes(uint64_t seed)
 
 struct progress {
 	bool ready;
-	uint64_t slices; /* of the slowest lane */
+	uint64_t slices; /* of the slowest worker */
 	const char *slowest;
 };
 
@@ -190,11 +190,11 @@ static struct progress read_progress(void)
 	struct progress progress = { .ready = true, .slices = UINT64_MAX };
 
 	for (int i = 0; i < ACTIVITIES; i++) {
-		for (int j = 0; j < lane_count(i); j++) {
-			const struct lane *lane = lane_of(i, j);
-			uint64_t slices = slices_done(lane);
+		for (int j = 0; j < worker_count(i); j++) {
+			const struct worker *worker = worker_of(i, j);
+			uint64_t slices = slices_done(worker);
 
-			progress.ready &= lane->ready;
+			progress.ready &= worker->ready;
 			if (slices < progress.slices) {
 				progress.slices = slices;
 				progress.slowest = activities[i]->name;
@@ -204,7 +204,7 @@ static struct progress read_progress(void)
 	return progress;
 }
 
-/* Returns with every lane at rest. */
+/* Returns with every worker at rest. */
 static void run_until(uint64_t slices)
 {
 	uint64_t last_advance = monotonic_now();
@@ -236,10 +236,10 @@ static void report_activity(int index)
 	uint64_t done = 0, tallies[MAX_TALLIES] = {};
 	const char *name;
 
-	for (int i = 0; i < lane_count(index); i++) {
-		done += lane_of(index, i)->done;
+	for (int i = 0; i < worker_count(index); i++) {
+		done += worker_of(index, i)->done;
 		for (int j = 0; j < MAX_TALLIES; j++)
-			tallies[j] += lane_of(index, i)->tallies[j];
+			tallies[j] += worker_of(index, i)->tallies[j];
 	}
 	printf("# %" PRIu64 " %s, the warm-up included\n", done, activity->name);
 	for (unsigned int i = 0; (name = activity->tally_name(i)); i++) {

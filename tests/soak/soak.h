@@ -9,7 +9,7 @@
 #define MAX_TALLIES 32
 
 /* One activity in one direction. It is in memory that all the processes share. */
-struct lane {
+struct worker {
 	const char *from, *to; /* the NICs */
 	uint64_t random;
 	uint64_t quota;
@@ -23,21 +23,21 @@ struct activity {
 	const char *name;
 	const char *variable; /* of the environment, which replaces `count` */
 	uint64_t count;
-	void (*open)(struct lane *lane);
+	void (*open)(struct worker *worker);
 	/* Does some work, leaves none in flight, and returns how much counts towards the quota. */
-	uint64_t (*step)(struct lane *lane);
+	uint64_t (*step)(struct worker *worker);
 	/* If set, makes the last checks. */
-	void (*finish)(struct lane *lane);
+	void (*finish)(struct worker *worker);
 	/* NULL past the last. */
 	const char *(*tally_name)(unsigned int index);
 };
 
 extern const struct activity traffic, releases, forks, kills;
 
-static inline uint64_t lane_random(struct lane *lane, uint64_t bound)
+static inline uint64_t worker_random(struct worker *worker, uint64_t bound)
 {
-	return random_next(&lane->random) % bound;
+	return random_next(&worker->random) % bound;
 }
 
 /* An RC QP that recovers from a loss soon, and takes no late packet of an earlier connection. */
-void lane_tune(struct lane *lane, struct ibv_qp_attr *attr);
+void worker_tune(struct worker *worker, struct ibv_qp_attr *attr);

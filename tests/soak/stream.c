@@ -27,15 +27,15 @@ void stream_join(struct rig_end *end, int socket)
 	peer_await(socket);
 }
 
-struct peer stream_start(struct lane *lane, struct rig_dev *dev,
+struct peer stream_start(struct worker *worker, struct rig_dev *dev,
 			 void (*child)(struct rig_end *end, int socket))
 {
 	struct rig_config config = rig_defaults(IBV_QPT_RC);
 	struct peer peer;
 
 	config.buf_size = STREAM_BUFFER;
-	lane_tune(lane, &config.attr);
-	peer = peer_start(dev, lane->to, &config, child);
+	worker_tune(worker, &config.attr);
+	peer = peer_start(dev, worker->to, &config, child);
 	stream_join(peer.end, peer.socket);
 	return peer;
 }

@@ -6,8 +6,8 @@
 
 #define STREAM_BUFFER (64 * KiB)
 
-/* Connects a child on the lane's second NIC to a new QP of `dev`, and runs `child` in it. */
-struct peer stream_start(struct lane *lane, struct rig_dev *dev,
+/* Connects a child on the worker's second NIC to a new QP of `dev`, and runs `child` in it. */
+struct peer stream_start(struct worker *worker, struct rig_dev *dev,
 			 void (*child)(struct rig_end *end, int socket));
 /* The child calls this first. It returns once both buffers are ready. */
 void stream_join(struct rig_end *end, int socket);

@@ -29,14 +29,14 @@ enum {
 static struct flow *flows[FLOWS], *long_flow;
 static uint64_t long_count;
 
-static struct flow *open_flow(struct lane *lane, struct rig_dev *from, struct rig_dev *to,
+static struct flow *open_flow(struct worker *worker, struct rig_dev *from, struct rig_dev *to,
 			      const struct setup *setup)
 {
 	struct flow *flow = flow_open(from, to, setup);
 
-	flow->random = random_next(&lane->random);
+	flow->random = random_next(&worker->random);
 	flow->batch = DEPTH;
-	lane_tune(lane, &flow->from->end->config.attr);
+	worker_tune(worker, &flow->from->end->config.attr);
 	flow->to->end->config.attr = flow->from->end->config.attr;
 	flow_reset(flow);
 	return flow;
@@ -60,9 +60,9 @@ static void post_from_every_cpu(void)
 	RIG_OK(sched_setaffinity(0, sizeof(allowed), &allowed));
 }
 
-static void open_traffic(struct lane *lane)
+static void open_traffic(struct worker *worker)
 {
-	struct rig_dev *from = rig_open(lane->from), *to = rig_open(lane->to);
+	struct rig_dev *from = rig_open(worker->from), *to = rig_open(worker->to);
 	struct setup setup = setup_defaults(IBV_QPT_RC, POST_SEND);
 
 	setup.cap.max_send_wr = setup.cap.max_recv_wr = DEPTH;
@@ -71,11 +71,11 @@ static void open_traffic(struct lane *lane)
 	for (int i = 0; i < FLOWS; i++) {
 		setup.mtu = i % 2 ? IBV_MTU_1024 : IBV_MTU_256;
 		setup.srq = i % 3 == 0;
-		flows[i] = open_flow(lane, from, to, &setup);
+		flows[i] = open_flow(worker, from, to, &setup);
 	}
 	setup = setup_defaults(IBV_QPT_RC, POST_SEND);
 	setup.memory = LONG_MAX_LENGTH + 64 * KiB;
-	long_flow = open_flow(lane, from, to, &setup);
+	long_flow = open_flow(worker, from, to, &setup);
 	post_from_every_cpu();
 }
 
@@ -89,7 +89,7 @@ static int tally_of(enum ibv_wr_opcode opcode)
 }
 
 /* The source gets new bytes, so that a transfer which did nothing cannot look right. */
-static void add(struct lane *lane, struct flow *flow, struct request request)
+static void add(struct worker *worker, struct flow *flow, struct flow_request request)
 {
 	struct job *job = flow_add(flow, request);
 
@@ -99,28 +99,28 @@ static void add(struct lane *lane, struct flow *flow, struct request request)
 		for (int i = 0; i < job->wr.num_sge; i++)
 			arena_scribble(&flow->from->arena, &job->wr.sg_list[i]);
 	}
-	lane->tallies[tally_of(request.opcode)]++;
-	lane->tallies[BYTES] += request.length;
+	worker->tallies[tally_of(request.opcode)]++;
+	worker->tallies[BYTES] += request.length;
 }
 
 /* Packets of one size share a system call, so runs of like requests make the soak far cheaper. */
-static void add_runs(struct lane *lane, struct flow *flow, uint32_t count)
+static void add_runs(struct worker *worker, struct flow *flow, uint32_t count)
 {
 	while (count) {
-		struct request request = flow_any(flow, NULL);
+		struct flow_request request = flow_any(flow, NULL);
 		uint32_t longest = request.length > flow_mtu(flow) / 2 ? 2 : MAX_RUN;
 		uint32_t run = flow_random(flow, 1, longest);
 
 		for (; run && count; run--, count--) {
-			add(lane, flow, request);
+			add(worker, flow, request);
 			request.flags &= ~IBV_SEND_FENCE;
 		}
 	}
 }
 
-static void post_long(struct lane *lane)
+static void post_long(struct worker *worker)
 {
-	static const struct operation kinds[LONG_KINDS] = {
+	static const struct flow_operation kinds[LONG_KINDS] = {
 		{ .opcode = IBV_WR_SEND },
 		{ .opcode = IBV_WR_RDMA_WRITE },
 		{ .opcode = IBV_WR_RDMA_READ },
@@ -128,9 +128,9 @@ static void post_long(struct lane *lane)
 	size_t kind = long_count++ % LONG_KINDS;
 	uint32_t length = flow_random(long_flow, LONG_MIN_LENGTH, LONG_MAX_LENGTH);
 
-	add(lane, long_flow, flow_largest(long_flow, &kinds[kind], length));
+	add(worker, long_flow, flow_largest(long_flow, &kinds[kind], length));
 	flow_post(long_flow);
-	lane->tallies[LONG_SENDS + kind]++;
+	worker->tallies[LONG_SENDS + kind]++;
 }
 
 static void check_all_memory(struct flow *flow)
@@ -150,19 +150,19 @@ static void make_room(struct flow *flow)
 }
 
 /* Every flow has a batch in flight before the first is waited for. */
-static uint64_t run_batches(struct lane *lane)
+static uint64_t run_batches(struct worker *worker)
 {
 	uint64_t count = 0;
 
-	if (long_count < LONG_KINDS || lane->done >= long_count * LONG_EVERY) {
-		post_long(lane);
+	if (long_count < LONG_KINDS || worker->done >= long_count * LONG_EVERY) {
+		post_long(worker);
 		count++;
 	}
 	for (int i = 0; i < FLOWS; i++) {
 		uint32_t batch = flow_random(flows[i], DEPTH / 2, DEPTH);
 
 		make_room(flows[i]);
-		add_runs(lane, flows[i], batch);
+		add_runs(worker, flows[i], batch);
 		flow_post(flows[i]);
 		count += batch;
 	}
@@ -172,7 +172,7 @@ static uint64_t run_batches(struct lane *lane)
 	return count;
 }
 
-static void finish_traffic(struct lane *lane)
+static void finish_traffic(struct worker *worker)
 {
 	for (int i = 0; i < FLOWS; i++)
 		check_all_memory(flows[i]);
