@@ -22,7 +22,9 @@ EXTRA_DIST += \
 	tests/support/cm.sh \
 	tests/support/fuzz-seeds.txt \
 	tests/support/fuzz.sh \
+	tests/support/guests.sh \
 	tests/support/hosts.sh \
+	tests/support/relay.py \
 	tests/support/tap.sh
 
 # `make check-fuzz` builds the libFuzzer targets with clang in a tree of their own, and gives each

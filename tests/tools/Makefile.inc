@@ -21,11 +21,7 @@ examples_scattered_io_LDFLAGS = -no-install
 # The example includes the header by its installed name.
 examples/scattered_io.c.tidy: AM_CPPFLAGS += -I$(top_srcdir)/tools/lib
 
-# It takes minutes, and fetches QEMU and kernels.
-EXTRA_DIST += tests/tools/vm.sh tests/tools/vm_setup.sh
-.PHONY: check-vm
-check-vm: all
-	@$(MAKE) $(AM_MAKEFLAGS) check-TESTS check_PROGRAMS= TESTS='tests/tools/vm_setup.sh tests/tools/vm.sh'
+VM_TESTS += tests/tools/vm.sh tests/tools/vm_setup.sh
 
 # Minutes long, so not part of `make check`.
 EXTRA_DIST += \
