@@ -78,8 +78,16 @@ guest_check() {
 }
 
 then_cancel() {
-	trap 'verdict=$?; set +e; request cancel || verdict=1; (exit $verdict); tap_end_check' EXIT
+	trap end_guest_check EXIT
 	"$@"
+}
+
+end_guest_check() {
+	local verdict=$?
+	set +e
+	request cancel || verdict=1
+	(exit "$verdict")
+	tap_end_check
 }
 
 # shut_down STATUS: a check that `rnicemu vm` ends with that status, which rules out a kernel warning.

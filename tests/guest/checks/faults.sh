@@ -40,7 +40,7 @@ guest_check "faults: qp=1 drops a message of the guest's CM" with_rules cm_repea
 writer_fails() {
 	start_writer
 	rnicemu fault "$1,nic=mlx5_0,qp=$qp"
-	! wait $writer_pid || fail 'the writer did not fail'
+	! wait "$writer_pid" || fail 'the writer did not fail'
 	contains "$(<writer.out)" "$2"
 }
 guest_check 'faults: status= fails a request' with_rules writer_fails status=rem_access_err \

@@ -44,7 +44,7 @@ driver_recovers() {
 	start_writer
 	rnicemu fault fatal=device,nic=mlx5_0
 	guest 1 wait_until has_logged 'health recovery succeeded'
-	! wait $writer_pid || fail 'the writer did not fail'
+	! wait "$writer_pid" || fail 'the writer did not fail'
 	guest 1 bring_up
 	rping_between 2 1 192.0.2.2
 }
