@@ -10,7 +10,7 @@
 #include "tools/cli/commands/mem.h"
 #include "tools/cli/environment.h"
 #include "tools/cli/launch.h"
-#include "tools/regress/regress.h"
+#include "tools/regress/runner/regress.h"
 
 #define SERVICE_HELP                                                                           \
 	"  --vxlan LOCAL,PEER[,PEER]   join the switch to others; each end is IP[:PORT]\n"     \

@@ -30,12 +30,4 @@ rnicemu_regress_SOURCES = \
 	tools/regress/cases/windows.c
 rnicemu_regress_LDADD = librig.a libnic.a $(VERBS_LIBS)
 
-rnicemu_SOURCES += \
-	tools/regress/subcommand.c \
-	tools/regress/compare.c \
-	tools/regress/execute.c \
-	tools/regress/junit.c \
-	tools/regress/known.c \
-	tools/regress/protocol.h \
-	tools/regress/regress.h \
-	tools/regress/tap.c
+include tools/regress/runner/Makefile.inc

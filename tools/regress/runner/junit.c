@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "emu/control/control.h"
-#include "tools/regress/regress.h"
+#include "tools/regress/runner/regress.h"
 
 /* In UTF-8. Beside surrogates, which are not UTF-8, XML forbids these two and most controls. */
 static bool starts_with_noncharacter(const char *text)

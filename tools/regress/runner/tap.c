@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "tools/regress/protocol.h"
-#include "tools/regress/regress.h"
+#include "tools/regress/runner/regress.h"
 
 #define MAX_DETAIL_LINES 48
 #define CLEAR_LINE "\r\033[K"

@@ -11,7 +11,7 @@
 
 #include "emu/notes.h"
 #include "tools/regress/protocol.h"
-#include "tools/regress/regress.h"
+#include "tools/regress/runner/regress.h"
 #include "verbs/preload/protocol.h"
 
 /* The suite notices a stall by itself. This many timeouts end a case that is past noticing. */

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "tools/regress/protocol.h"
-#include "tools/regress/regress.h"
+#include "tools/regress/runner/regress.h"
 
 #define OBSERVED "# " TAG_OBSERVED
 

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "tools/regress/regress.h"
+#include "tools/regress/runner/regress.h"
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define BLANKS " \t"

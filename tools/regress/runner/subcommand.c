@@ -8,7 +8,7 @@
 #include "emu/config/spec.h"
 #include "tools/cli/environment.h"
 #include "tools/regress/protocol.h"
-#include "tools/regress/regress.h"
+#include "tools/regress/runner/regress.h"
 
 #define MAX_JOBS 256
 #define MAX_TIMEOUT 3600
