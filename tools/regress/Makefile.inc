@@ -28,6 +28,7 @@ rnicemu_regress_SOURCES = \
 	tools/regress/cases/teardown.c \
 	tools/regress/cases/variants.c \
 	tools/regress/cases/windows.c
+rnicemu_regress_LDFLAGS = -Wl,--export-dynamic-symbol=__asan_default_options
 rnicemu_regress_LDADD = librig.a libnic.a $(VERBS_LIBS)
 
 include tools/regress/runner/Makefile.inc

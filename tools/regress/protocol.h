@@ -14,6 +14,9 @@
 /* The case that only opens the device, and so shows why `list` failed. */
 #define OPEN_CASE "open"
 
+/* Tells a case that --strict has found work with no doorbell, so that it need not wait for it. */
+#define SIGNAL_NEVER_RUNG SIGUSR1
+
 #define TAG_LIBRARY "library: "	  /* the path of libibverbs or a provider, as loaded */
 #define TAG_CASE "case: "	  /* a name, then a space and --nic keys if it needs any */
 #define TAG_OBSERVED "observed: " /* something on which devices may rightly differ */

@@ -174,6 +174,8 @@ void rig_post_recv(struct rig_end *end, uint64_t wr_id, size_t offset, uint32_t 
 
 /* How long the waits below last before they fail: 20 s unless changed. */
 extern uint64_t rig_patience;
+/* Once set, as by a signal handler, any wait that pauses fails with this text. */
+extern const char *_Atomic rig_futile;
 
 /* Whether a completion came within `limit` nanoseconds. */
 bool rig_poll(struct ibv_cq *cq, struct ibv_wc *wc, uint64_t limit);

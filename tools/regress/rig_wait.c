@@ -9,6 +9,7 @@
 #define LONGEST_PAUSE (5 * MSEC)
 
 uint64_t rig_patience = 20 * SEC;
+const char *_Atomic rig_futile;
 
 struct rig_timer rig_timer(uint64_t limit)
 {
@@ -21,6 +22,8 @@ bool rig_tick(struct rig_timer *timer)
 
 	if (waited >= timer->limit)
 		return false;
+	if (rig_futile)
+		rig_fail("%s", rig_futile);
 	if (waited > SPIN_TIME)
 		nanosleep(&(struct timespec){ .tv_nsec = MIN(waited / 4, LONGEST_PAUSE) }, NULL);
 	return true;

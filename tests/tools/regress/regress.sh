@@ -50,11 +50,10 @@ check 'a failure exits 1, with its cause and a line that reruns it' failure_can_
 
 # The provider's refusals come first, and each has a line. See rdma-core-65.known for the bug.
 finding_is_the_reason() {
-	output=$(rnicemu regress --nic mlx5 --filter refusal/xrc/post/inline) &&
-		skip 'this libmlx5 is sound'
-	contains "$output" '^# failed: .*the doorbell rang.* \[strict\]$'
+	output=$(regress --nic mlx5 --filter refusal/xrc/post/inline) && skip 'this libmlx5 is sound'
+	contains "$output" '^# failed: .* has no doorbell, after: .*the doorbell rang.* \[strict\]$'
 }
-check 'a finding is the reason given, not a line before it' finding_is_the_reason
+check 'work with no doorbell ends its case at once, and the finding is the reason' finding_is_the_reason
 
 stops_early() {
 	exits 1 regress --nic "$starved" --filter mix --stop

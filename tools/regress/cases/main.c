@@ -5,6 +5,7 @@
 #include <malloc.h>
 #include <signal.h>
 #include <stdarg.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -42,17 +43,38 @@ const struct variant variants[] = {
 static struct test_case *cases;
 static size_t case_count;
 
-/* These end with _exit(): the provider's state may be too broken for its destructors. */
+/* Read by ASan, if it is loaded. Cases leave their own memory to the end of the process. */
+const char *__asan_default_options(void); /* NOLINT: the name is ASan's */
+const char *__asan_default_options(void)  /* NOLINT */
+{
+	return "detect_leaks=0";
+}
+
+/* A coverage build writes its counts in exit(), which only one thread may call. */
+static _Noreturn void end_case(int status)
+{
+	static atomic_flag ending = ATOMIC_FLAG_INIT;
+
+	while (atomic_flag_test_and_set(&ending))
+		pause();
+	exit(status);
+}
+
 void rig_fail(const char *format, ...)
 {
 	PRINT_TAGGED(TAG_FAILED, format);
-	_exit(EXIT_FAILURE);
+	end_case(EXIT_FAILURE);
 }
 
 void suite_skip(const char *format, ...)
 {
 	PRINT_TAGGED(TAG_SKIPPED, format);
-	_exit(EXIT_SUCCESS);
+	end_case(EXIT_SUCCESS);
+}
+
+static void stop_waiting(int signal)
+{
+	rig_futile = "the work that is awaited has no doorbell";
 }
 
 void suite_observe(const char *format, ...)
@@ -158,6 +180,7 @@ int main(int argc, char **argv)
 	setvbuf(stdout, NULL, _IOLBF, 0);
 	device = *argv[2] ? argv[2] : NULL;
 	rig_patience = seconds * SEC;
+	signal(SIGNAL_NEVER_RUNG, stop_waiting);
 	flow_progress = suite_progress;
 	suite_progress();
 
@@ -175,5 +198,5 @@ int main(int argc, char **argv)
 		list_cases(device);
 	else
 		run_case(device, find_case(argv[4]));
-	_exit(EXIT_SUCCESS);
+	end_case(EXIT_SUCCESS);
 }

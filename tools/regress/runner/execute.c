@@ -16,40 +16,23 @@
 
 /* The suite notices a stall by itself. This many timeouts end a case that is past noticing. */
 #define TIMEOUTS_PER_CASE 30
-#define MAX_OUTPUT (64 * KiB)
+#define MAX_OUTPUT (4 * MiB)
+#define WATCH_PERIOD (50 * MSEC)
+/* After this finding a case waits for work that the NIC will never start. */
+#define NEVER_RUNG "[doorbell-missing]" FINDING_MARK
 
 struct case_slot {
 	struct result *result;
 	pid_t pid; /* 0 while the slot is free */
 	int output;
 	uint64_t start;
+	off_t watched; /* the length of the output when it was last searched */
 };
-
-char *next_tagged(const char **text, const char *tag)
-{
-	while (**text) {
-		const char *line = *text, *end = strchrnul(line, '\n');
-
-		*text = *end ? end + 1 : end;
-		if (starts_with(line, tag))
-			return xasprintf("%.*s", (int)(end - line - strlen(tag)),
-					 line + strlen(tag));
-	}
-	return NULL;
-}
-
-void result_free(struct result *result)
-{
-	free(result->name);
-	free(result->nic_keys);
-	free(result->reason);
-	free(result->output);
-}
 
 static _Noreturn void exec_case(const struct regress_options *options, const struct result *result)
 {
 	const struct target *target = result->target;
-	const char *argv[20], **next = argv, *keys = result->nic_keys ?: "";
+	const char *argv[24], **next = argv, *keys = result->nic_keys ?: "";
 
 	/* A device by name is a running daemon's if the environment points at one. */
 	if (target->model || getenv(SOCKET_ENV)) {
@@ -64,6 +47,13 @@ static _Noreturn void exec_case(const struct regress_options *options, const str
 			*next++ = xasprintf("--lib-dir=%s", options->lib_dir);
 		*next++ = "--";
 	}
+	/* Here, so that the daemon runs without it. */
+	if (options->sanitizer) {
+		*next++ = "/bin/sh";
+		*next++ = "-c";
+		*next++ = "LD_PRELOAD=$0:$LD_PRELOAD exec \"$@\"";
+		*next++ = options->sanitizer;
+	}
 	*next++ = options->suite;
 	*next++ = result->name ? "run" : "list";
 	*next++ = target->model ? "" : target->label;
@@ -75,34 +65,33 @@ static _Noreturn void exec_case(const struct regress_options *options, const str
 	_exit(EXIT_UNTESTABLE);
 }
 
-static void start(const struct regress_options *options, struct case_slot *slot,
-		  struct result *result)
+/* Forks. The child writes both of its streams to *output. */
+static pid_t fork_captured(int *output)
 {
-	*slot = (struct case_slot){ .result = result,
-				    .output = memfd_create("output", MFD_CLOEXEC),
-				    .start = monotonic_now() };
+	sigset_t none;
+	pid_t pid;
+
+	*output = memfd_create("output", MFD_CLOEXEC);
 	/* Several processes write to it. */
-	if (slot->output < 0 || fcntl(slot->output, F_SETFL, O_APPEND) ||
-	    (slot->pid = fork()) < 0) {
+	if (*output < 0 || fcntl(*output, F_SETFL, O_APPEND) || (pid = fork()) < 0) {
 		complain("cannot start a case: %s", strerror(errno));
 		exit(EXIT_UNTESTABLE);
 	}
-	if (!slot->pid) {
-		sigset_t none;
-
-		sigemptyset(&none);
-		sigprocmask(SIG_SETMASK, &none, NULL);
-		prctl(PR_SET_PDEATHSIG, SIGKILL);
-		dup2(slot->output, STDOUT_FILENO);
-		dup2(slot->output, STDERR_FILENO);
-		unsetenv(QUIET_ENV);
-		exec_case(options, result);
-	}
+	if (pid)
+		return pid;
+	sigemptyset(&none);
+	sigprocmask(SIG_SETMASK, &none, NULL);
+	/* It may come when the case has ended, and only its daemon is left. */
+	signal(SIGNAL_NEVER_RUNG, SIG_IGN);
+	prctl(PR_SET_PDEATHSIG, SIGKILL);
+	dup2(*output, STDOUT_FILENO);
+	dup2(*output, STDERR_FILENO);
+	return 0;
 }
 
-static char *read_output(int fd, bool whole)
+static char *read_output(int fd)
 {
-	size_t size = MIN((size_t)lseek(fd, 0, SEEK_END), whole ? SIZE_MAX : MAX_OUTPUT);
+	size_t size = MIN((size_t)lseek(fd, 0, SEEK_END), MAX_OUTPUT);
 	char *text = xzalloc(size + 1);
 
 	if (pread(fd, text, size, 0) < 0)
@@ -110,50 +99,40 @@ static char *read_output(int fd, bool whole)
 	return text;
 }
 
-static char *first_tagged(const char *text, const char *tag)
+char *output_of(const char *const *argv)
 {
-	return next_tagged(&text, tag);
-}
+	int output;
+	pid_t pid = fork_captured(&output);
+	char *text;
 
-/* Lines before it are of less interest. */
-static const char *from_first_finding(const char *output)
-{
-	const char *mark = strstr(output, FINDING_MARK);
-	const char *before = mark ? memrchr(output, '\n', mark - output) : NULL;
-
-	return before ? before + 1 : output;
-}
-
-static char *explain_failure(const struct result *result, int status)
-{
-	char *reason = first_tagged(result->output, TAG_FAILED);
-
-	if (reason && strstr(result->details, FINDING_MARK)) {
-		char *finding = first_tagged(result->details, "rnicemu: ");
-		char *both = xasprintf("%s, after: %s", reason, finding);
-
-		free(finding);
-		free(reason);
-		return both;
+	if (!pid) {
+		execv(argv[0], (char **)argv);
+		_exit(EXIT_NOT_FOUND);
 	}
-	if (reason)
-		return reason;
-	if (WIFSIGNALED(status) && (WTERMSIG(status) == SIGALRM || WTERMSIG(status) == SIGKILL))
-		return xasprintf("hung");
-	if (WIFSIGNALED(status))
-		return xasprintf("crashed: %s", strsignal(WTERMSIG(status)));
-	return first_tagged(result->details, "rnicemu: ") ?:
-		       xasprintf("exited with %d", WEXITSTATUS(status));
+	waitpid(pid, NULL, 0);
+	text = read_output(output);
+	close(output);
+	return text;
 }
 
-static void judge(struct case_slot *slot, int status)
+static void start(const struct regress_options *options, struct case_slot *slot,
+		  struct result *result)
+{
+	*slot = (struct case_slot){ .result = result, .start = monotonic_now() };
+	slot->pid = fork_captured(&slot->output);
+	if (!slot->pid) {
+		unsetenv(QUIET_ENV);
+		exec_case(options, result);
+	}
+}
+
+static void finish(struct case_slot *slot, int status)
 {
 	struct result *result = slot->result;
 	int code = WIFEXITED(status) ? WEXITSTATUS(status) : -1;
 
 	result->duration = monotonic_now() - slot->start;
-	result->output = read_output(slot->output, !result->name);
-	result->details = from_first_finding(result->output);
+	result->output = read_output(slot->output);
 	close(slot->output);
 	slot->pid = 0;
 	/* No daemon, or a library that the loader refuses: no verdict on the provider's work. */
@@ -162,13 +141,21 @@ static void judge(struct case_slot *slot, int status)
 		complain("%s: the suite cannot run:\n%s", result->target->label, result->output);
 		exit(EXIT_UNTESTABLE);
 	}
-	if (code) {
-		result->verdict = VERDICT_FAILED;
-		result->reason = explain_failure(result, status);
-	} else {
-		result->reason = first_tagged(result->output, TAG_SKIPPED);
-		result->verdict = result->reason ? VERDICT_SKIPPED : VERDICT_PASSED;
-	}
+	judge(result, status);
+}
+
+static void end_futile_wait(struct case_slot *slot)
+{
+	off_t length = lseek(slot->output, 0, SEEK_END);
+	char *text;
+
+	if (length == slot->watched)
+		return;
+	slot->watched = length;
+	text = read_output(slot->output);
+	if (strstr(text, NEVER_RUNG))
+		kill(slot->pid, SIGNAL_NEVER_RUNG);
+	free(text);
 }
 
 static void tend(const struct regress_options *options, struct case_slot *slot)
@@ -176,9 +163,11 @@ static void tend(const struct regress_options *options, struct case_slot *slot)
 	int status;
 
 	if (waitpid(slot->pid, &status, WNOHANG) == slot->pid)
-		judge(slot, status);
+		finish(slot, status);
 	else if (monotonic_now() - slot->start > SEC * TIMEOUTS_PER_CASE * options->timeout)
 		kill(slot->pid, SIGKILL);
+	else
+		end_futile_wait(slot);
 }
 
 void execute_all(const struct regress_options *options, struct result *results, size_t count,
@@ -197,7 +186,7 @@ void execute_all(const struct regress_options *options, struct result *results, 
 		for (struct case_slot *slot = slots; slot < end && started < count; slot++)
 			if (!slot->pid)
 				start(options, slot, &results[started++]);
-		sigtimedwait(&children, NULL, &(struct timespec){ .tv_sec = 1 });
+		sigtimedwait(&children, NULL, &(struct timespec){ .tv_nsec = WATCH_PERIOD });
 		for (struct case_slot *slot = slots; slot < end; slot++)
 			if (slot->pid)
 				tend(options, slot);

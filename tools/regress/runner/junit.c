@@ -44,15 +44,16 @@ static void put_attribute(FILE *file, const char *name, const char *value)
 static void put_failure(FILE *file, const struct regress_options *options,
 			const struct result *result)
 {
-	char *rerun = rerun_command(options, result);
+	char *rerun = rerun_command(options, result), *reason = result_reason(result);
 
 	fputs("<failure", file);
-	put_attribute(file, "message", result->reason);
+	put_attribute(file, "message", reason);
 	fputc('>', file);
 	put_text(file, result->output);
 	fputs("rerun: ", file);
 	put_text(file, rerun);
 	fputs("</failure>", file);
+	free(reason);
 	free(rerun);
 }
 
@@ -66,7 +67,7 @@ static void put_case(FILE *file, const struct regress_options *options, const st
 		put_failure(file, options, result);
 	} else if (result->verdict != VERDICT_PASSED) {
 		fputs(result->excuse ? "<skipped type=\"known failure\"" : "<skipped", file);
-		put_attribute(file, "message", result->excuse ?: result->reason);
+		put_attribute(file, "message", result->excuse ?: result->skip_reason);
 		fputs("/>", file);
 	}
 	fputs("</testcase>\n", file);

@@ -13,8 +13,9 @@
 subcommand regress_main;
 
 struct regress_options {
-	const char *lib_dir; /* or NULL */
-	const char *suite;   /* the program's path */
+	const char *lib_dir;   /* or NULL */
+	const char *suite;     /* the program's path */
+	const char *sanitizer; /* the path of the runtime that the build needs, or NULL */
 	unsigned int jobs, timeout;
 	bool stop_early;
 };
@@ -34,15 +35,22 @@ enum verdict {
 	VERDICT_COUNT,
 };
 
+/* A case goes on after a finding or a report of UBSan, so it can fail in several ways. */
+struct failure {
+	char *text; /* one line */
+	bool ends_case, excused;
+};
+
 struct result {
 	const struct target *target;
 	char *name; /* NULL: not a case, but the listing of them */
 	char *nic_keys;
 	enum verdict verdict;
-	char *reason; /* one line, unless it passed */
+	char *skip_reason;
+	struct failure *failures;
+	size_t failure_count;
 	char *output;
-	const char *details; /* the part of the output that bears on a failure */
-	const char *excuse;  /* of VERDICT_KNOWN */
+	const char *excuse; /* of VERDICT_KNOWN */
 	uint64_t duration;
 };
 
@@ -56,9 +64,24 @@ static inline bool starts_with(const char *text, const char *prefix)
 /* Calls `done` for each result in order, until it returns false. */
 void execute_all(const struct regress_options *options, struct result *results, size_t count,
 		 bool (*done)(struct result *result, void *context), void *context);
+/* Runs a program to its end, and returns all that it printed, to free. */
+char *output_of(const char *const *argv);
+
+/* judge.c */
+
+/* Sets the verdict, from the output and the wait status. */
+void judge(struct result *result, int status);
+/* Adds a failure, and takes over `text`. */
+void result_fail(struct result *result, char *text, bool ends_case);
+/* Of a case that failed: why, in one line, to free; and the output from the cause on. */
+char *result_reason(const struct result *result);
+const char *result_details(const struct result *result);
+void result_free(struct result *result);
 /* Finds the next line that starts with `tag`. Returns the rest of it, to free, or NULL. */
 char *next_tagged(const char **text, const char *tag);
-void result_free(struct result *result);
+
+/* sanitizer.c: the path of the sanitizer's runtime that a build links, to free, or NULL. */
+char *sanitizer_runtime(const char *lib_dir);
 
 /* known.c */
 

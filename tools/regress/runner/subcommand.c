@@ -110,6 +110,7 @@ static void check_lib_dir(struct regress *regress)
 	regress->lib_root = realpath(dir, NULL);
 	if (!regress->lib_root || access(path, R_OK))
 		untestable(dir, "--lib-dir needs the folder that holds libibverbs.so.1");
+	regress->options.sanitizer = sanitizer_runtime(regress->lib_root);
 	free(path);
 }
 
@@ -217,8 +218,8 @@ static bool take_listing(struct result *listing, void *context)
 
 	if (listing->verdict == VERDICT_SKIPPED ||
 	    (!genuine && listing->verdict == VERDICT_PASSED)) {
-		const char *why =
-			target->model ? "this rdma-core has no provider for it" : listing->reason;
+		const char *why = target->model ? "this rdma-core has no provider for it" :
+						  listing->skip_reason;
 
 		if (target->asked_for)
 			untestable(target->label, why);

@@ -67,7 +67,7 @@ static void print_failure(const struct report *report, const struct result *resu
 	char *rerun = rerun_command(report->options, result);
 	char *line = xasprintf("rerun: %s", rerun);
 
-	print_details(result->details, MAX_DETAIL_LINES);
+	print_details(result_details(result), MAX_DETAIL_LINES);
 	print_details(line, UINT32_MAX);
 	free(line);
 	free(rerun);
@@ -84,13 +84,17 @@ void tap_result(struct report *report, const struct result *result)
 	print_escaped(result->target->label);
 	printf(" %s", result->name);
 	if (result->verdict == VERDICT_SKIPPED)
-		printf(" # SKIP %s", result->reason);
+		printf(" # SKIP %s", result->skip_reason);
 	if (result->verdict == VERDICT_KNOWN)
 		printf(" # TODO %s", result->excuse);
 	putchar('\n');
 	print_observations(result->output);
-	if (failed)
-		printf("# " TAG_FAILED "%s\n", result->reason);
+	if (failed) {
+		char *reason = result_reason(result);
+
+		printf("# " TAG_FAILED "%s\n", reason);
+		free(reason);
+	}
 	if (result->verdict == VERDICT_FAILED)
 		print_failure(report, result);
 	fflush(stdout);
