@@ -20,8 +20,11 @@ void nic_number_uars(struct nic *nic, uint32_t first, uint32_t count);
 /* Whether only the stock provider writes the WQEs of its queues, which --strict holds to more. */
 void nic_set_uar_stock(struct nic *nic, uint32_t uar, bool stock);
 
-/* A store of 64 bits to a register, with its bytes as they lie in memory. */
-void nic_write_uar(struct nic *nic, uint32_t uar, uint32_t offset, uint64_t value);
+/*
+ * One write to a register: a store of 8 bytes, or whole lines of 64 that the CPU has combined.
+ * `data` must not change during the call.
+ */
+void nic_write_uar(struct nic *nic, uint32_t uar, uint32_t offset, const void *data, size_t size);
 
 /*
  * For a front end that reads the registers from memory, where one doorbell may overwrite another.

@@ -20,10 +20,15 @@ static struct uqp *ringable_qp(struct uobject *object)
 }
 
 /* A register is 0 until its first use, and no send doorbell is. */
-static void prepare_word(struct ucontext *uctx, uint32_t offset)
+static void prepare_register(struct ucontext *uctx, enum doorbell_kind kind, uint32_t offset)
 {
-	atomic_compare_exchange_strong(doorbell_word(uctx->doorbell_page, offset), &(uint64_t){ 0 },
-				       NO_DOORBELL);
+	struct doorbell_page *page = uctx->doorbell_page;
+
+	if (!atomic_compare_exchange_strong(doorbell_word(page, offset), &(uint64_t){ 0 },
+					    NO_DOORBELL))
+		return;
+	for (uint32_t i = 0; i < uctx->doorbells.registers[kind].lines; i++)
+		*line_end(page, offset, i) = UNWRITTEN_LINE;
 }
 
 void doorbells_init(struct ucontext *uctx)
@@ -33,9 +38,9 @@ void doorbells_init(struct ucontext *uctx)
 	pthread_mutexattr_t shared;
 
 	memcpy(page->registers, registers, sizeof(page->registers));
-	prepare_word(uctx, registers[DOORBELL_ARM].offset);
+	prepare_register(uctx, DOORBELL_ARM, registers[DOORBELL_ARM].offset);
 	if (registers[DOORBELL_SRQ].exists)
-		prepare_word(uctx, registers[DOORBELL_SRQ].offset);
+		prepare_register(uctx, DOORBELL_SRQ, registers[DOORBELL_SRQ].offset);
 	pthread_mutexattr_init(&shared);
 	pthread_mutexattr_setpshared(&shared, PTHREAD_PROCESS_SHARED);
 	pthread_mutexattr_setrobust(&shared, PTHREAD_MUTEX_ROBUST);
@@ -84,9 +89,9 @@ int doorbells_add_qp(struct uqp *qp, struct refusal *why)
 
 	if (!qp->send_cq)
 		return 0;
-	prepare_word(uctx, qp->doorbell.offset);
-	prepare_word(uctx,
-		     qp->doorbell.offset + uctx->doorbells.registers[DOORBELL_SEND].alternate);
+	prepare_register(uctx, DOORBELL_SEND, qp->doorbell.offset);
+	prepare_register(uctx, DOORBELL_SEND,
+			 qp->doorbell.offset + uctx->doorbells.registers[DOORBELL_SEND].alternate);
 	uctx->doorbell_page->send_offsets[qp->base.handle] = qp->doorbell.offset;
 	return uctx->doorbell_page->wrapped ? 0 : start_sweeping(qp, why);
 }
@@ -107,7 +112,8 @@ static bool write_register(const struct ucontext *uctx, uint32_t offset, uint64_
 {
 	if (value == NO_DOORBELL)
 		return false;
-	nic_write_uar(uctx->dev->nic, uctx->uar_number, offset % getpagesize(), value);
+	nic_write_uar(uctx->dev->nic, uctx->uar_number, offset % getpagesize(), &value,
+		      sizeof(value));
 	return true;
 }
 
@@ -152,14 +158,33 @@ static bool write_values(const struct ucontext *uctx, const struct doorbell_repo
 	return first || second;
 }
 
-static void answer_send(const struct ucontext *uctx, const struct doorbell_report *report)
+/* The preload had taken the first word, which is the doorbell, before it took the lines. */
+static void write_copy(const struct ucontext *uctx, const struct doorbell_report *report,
+		       const union report_slot *lines)
+{
+	bool half = report->values[0] == NO_DOORBELL;
+	uint32_t offset =
+		report->offset + half * uctx->doorbells.registers[DOORBELL_SEND].alternate;
+	uint8_t copy[MAX_DOORBELL_LINES * COMBINED_LINE];
+	size_t size = report->lines * sizeof(*lines);
+
+	memcpy(copy, lines, size);
+	memcpy(copy, &report->values[half], sizeof(*report->values));
+	nic_write_uar(uctx->dev->nic, uctx->uar_number, offset % getpagesize(), copy, size);
+}
+
+static void answer_send(const struct ucontext *uctx, const struct doorbell_report *report,
+			const union report_slot *lines)
 {
 	struct uqp *qp = qp_by_handle(uctx, report->handle);
 
 	if (!qp)
 		return;
+	/* A program that writes to the register by itself may have left some of the lines. */
 	if (report->overwritten)
 		nic_assume_qp_rung(uctx->dev->nic, qp->qpn);
+	else if (report->lines && !find_swept(&uctx->doorbells, report->offset))
+		write_copy(uctx, report, lines);
 	else
 		write_values(uctx, report);
 	qp->doorbell.has_posted = true;
@@ -178,13 +203,14 @@ static void answer_srq(const struct ucontext *uctx, const struct doorbell_report
 		write_values(uctx, report);
 }
 
-static void answer(struct ucontext *uctx, const struct doorbell_report *report)
+static void answer(struct ucontext *uctx, const struct doorbell_report *report,
+		   const union report_slot *lines)
 {
 	const struct uqp *qp;
 
 	switch (report->kind) {
 	case REPORT_SEND:
-		answer_send(uctx, report);
+		answer_send(uctx, report, lines);
 		break;
 	case REPORT_SRQ:
 		answer_srq(uctx, report);
@@ -216,9 +242,13 @@ static bool drain_queue(struct ucontext *uctx)
 	if (produced - *consumed > REPORT_QUEUE_SIZE)
 		*consumed = produced - REPORT_QUEUE_SIZE;
 	while (*consumed != produced) {
-		struct doorbell_report report = page->queue[(*consumed)++ % REPORT_QUEUE_SIZE];
+		const union report_slot *slot = &page->queue[(*consumed)++ % REPORT_QUEUE_SIZE];
+		struct doorbell_report report = slot->report;
 
-		answer(uctx, &report);
+		if (report.lines > MIN(MAX_DOORBELL_LINES, produced - *consumed))
+			report.lines = 0;
+		*consumed += report.lines;
+		answer(uctx, &report, slot + 1);
 	}
 	atomic_store_explicit(&page->consumed, produced, memory_order_release);
 	return true;

@@ -76,6 +76,8 @@ void qp_fail(struct qp *qp, enum ibv_event_type event, const struct refusal *why
  */
 void qp_lose_queue(struct qp *qp);
 void qp_raise(struct qp *qp, enum ibv_event_type event);
+/* For engines: whether a WQE that came with its doorbell can be queued at once. */
+bool qp_takes_pushed_send(const struct qp *qp);
 /* For engines: takes over `wr`. */
 void qp_queue_send(struct qp *qp, struct send_wr *wr);
 /* The depth that a QP context, which holds a logarithm, has for max_rd_atomic and its like. */

@@ -108,12 +108,12 @@ struct srq *uar_find_srq(const struct uar *uar, uint32_t srqn)
 	return srq && reaches(uar, srq->uar, "SRQ", srqn) ? srq : NULL;
 }
 
-void nic_write_uar(struct nic *nic, uint32_t number, uint32_t offset, uint64_t value)
+void nic_write_uar(struct nic *nic, uint32_t number, uint32_t offset, const void *data, size_t size)
 {
 	const struct uar *uar = id_table_get(&nic->uars, number);
 
-	if (uar)
-		nic->engine->write_uar(uar, offset, value);
+	if (uar && size >= sizeof(uint64_t))
+		nic->engine->write_uar(uar, offset, data, size);
 }
 
 void nic_assume_qp_rung(struct nic *nic, uint32_t qpn)

@@ -31,8 +31,8 @@ struct engine {
 	/* Optional. The QP is about to be destroyed. */
 	void (*retire_qp)(struct qp *qp);
 
-	/* Decodes a doorbell, and passes it on to qp_ring() or cq_arm(). */
-	void (*write_uar)(const struct uar *uar, uint32_t offset, uint64_t value);
+	/* Decodes a doorbell of at least 8 bytes, and passes it on to qp_ring() or cq_arm(). */
+	void (*write_uar)(const struct uar *uar, uint32_t offset, const void *data, size_t size);
 	/* Optional. A doorbell may have been missed, so the arm record counts. */
 	void (*assume_cq_rung)(struct cq *cq);
 

@@ -133,15 +133,17 @@ static void ring_srq(struct srq *srq, uint64_t doorbell)
 }
 
 /* Every queue here has a record, which the chip reads in place of an RQ's doorbell. */
-void hns_write_uar(const struct uar *uar, uint32_t offset, uint64_t doorbell)
+void hns_write_uar(const struct uar *uar, uint32_t offset, const void *data, size_t size)
 {
-	uint32_t number = field_get_le(&doorbell, db_tag);
+	uint32_t number = field_get_le(data, db_tag);
+	uint64_t doorbell;
 	struct srq *srq;
 	struct qp *qp;
 	struct cq *cq;
 
 	if (offset != HNS_DOORBELL_OFFSET)
 		return;
+	memcpy(&doorbell, data, sizeof(doorbell));
 	switch (field_get_le(&doorbell, db_command)) {
 	case HNS_DB_SQ:
 		qp = uar_find_qp(uar, number);

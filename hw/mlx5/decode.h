@@ -67,7 +67,7 @@ int mlx5_set_up_qp(struct qp *qp, const struct qp_config *config, const void *ve
 int mlx5_set_up_srq(struct srq *srq, const struct srq_config *config, const void *vendor,
 		    struct refusal *why);
 int mlx5_set_up_cq(struct cq *cq, struct refusal *why);
-void mlx5_write_uar(const struct uar *uar, uint32_t offset, uint64_t value);
+void mlx5_write_uar(const struct uar *uar, uint32_t offset, const void *data, size_t size);
 int mlx5_fetch_recv(struct qp *qp, struct recv_list *list, unsigned int max, struct refusal *why);
 int mlx5_fetch_srq(struct srq *srq, struct recv_wr **wr, struct refusal *why);
 int mlx5_write_cqe(struct cq *cq, const struct completion *completion);
@@ -84,6 +84,8 @@ void mlx5_check_recv(struct qp *qp, struct mlx5_wqe *wqe);
 /* No entry of a new ring may look like a completion. */
 void mlx5_check_empty_ring(struct cq *cq);
 void mlx5_check_record(struct qp *qp, const struct mlx5_doorbells *doorbells);
+/* Against the ring, unless the WQE has been fetched and its place may have been used again. */
+void mlx5_check_blueflame(struct qp *qp, const uint8_t *copy, size_t size);
 /* Against the WQE that starts at sq.fetched. */
 void mlx5_check_doorbells(struct qp *qp, const struct mlx5_doorbells *doorbells,
 			  const uint8_t *ctrl, uint32_t blocks);

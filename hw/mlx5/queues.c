@@ -1,8 +1,7 @@
-/* What a ConnectX asks of a new queue, and the doorbells that it takes for one. */
+/* What a ConnectX asks of a new queue. */
 #include "hw/core/cq.h"
 #include "hw/core/objects.h"
 #include "hw/core/srq.h"
-#include "hw/core/uar.h"
 #include "hw/mlx5/decode.h"
 
 /* `header` says that each WQE starts with a segment that is no SGE. */
@@ -100,38 +99,4 @@ int mlx5_set_up_cq(struct cq *cq, struct refusal *why)
 	if (cq->nic->config.strict)
 		mlx5_check_empty_ring(cq);
 	return 0;
-}
-
-static void ring_send_queue(const struct uar *uar, uint64_t ctrl)
-{
-	struct qp *qp = uar_find_qp(uar, field_get_be(&ctrl, ctrl_qpn));
-	struct mlx5_doorbells *doorbells;
-
-	if (!qp)
-		return;
-	doorbells = &((struct mlx5_qp_rings *)qp->rings)->doorbells;
-	if (uar->nic->config.strict && doorbells->count < ARRAY_SIZE(doorbells->values))
-		doorbells->values[doorbells->count++] = ctrl;
-	qp_ring(qp, RUNG_BY_DOORBELL);
-}
-
-/* The doorbell is the word of the arm record, and then the CQ's number. */
-static void ring_cq(const struct uar *uar, uint64_t doorbell)
-{
-	static const struct field cqn = { "cqn", 1, 23, 0 };
-	struct cq *cq = uar_find_cq(uar, field_get_be(&doorbell, cqn));
-
-	if (cq)
-		mlx5_arm_cq(cq, load_dword(&doorbell, 0));
-}
-
-/* What follows the start of a BlueFlame buffer is a copy of the WQE, which the ring holds too. */
-void mlx5_write_uar(const struct uar *uar, uint32_t offset, uint64_t value)
-{
-	bool starts_blueflame = offset >= MLX5_BFREG_OFFSET && offset % (MLX5_BFREG_SIZE / 2) == 0;
-
-	if (starts_blueflame)
-		ring_send_queue(uar, value);
-	else if (offset == MLX5_CQ_DOORBELL)
-		ring_cq(uar, value);
 }

@@ -22,9 +22,11 @@
 /* A UAR page has two BlueFlame registers, and doorbells alternate between the halves of each. */
 #define MLX5_BFREG_OFFSET 0x800
 #define MLX5_BFREG_SIZE 512
+/* A provider uses the two halves of a register by turns. */
+#define MLX5_BF_BUFFER (MLX5_BFREG_SIZE / 2)
 #define MLX5_BFREGS_PER_UAR 2
 #define MLX5_DOORBELL_SLOTS (2 * MLX5_BFREGS_PER_UAR)
-#define MLX5_DOORBELL_SLOT(slot) (MLX5_BFREG_OFFSET + (slot) * (MLX5_BFREG_SIZE / 2))
+#define MLX5_DOORBELL_SLOT(slot) (MLX5_BFREG_OFFSET + (slot)*MLX5_BF_BUFFER)
 
 /* Every doorbell record is two big-endian words. A CQ's ring_config names the first. */
 #define MLX5_RECORD_SIZE 8

@@ -159,3 +159,31 @@ void mlx5_check_doorbells(struct qp *qp, const struct mlx5_doorbells *doorbells,
 				   be32toh(load_dword(ctrl, 1)));
 	}
 }
+
+void mlx5_check_blueflame(struct qp *qp, const uint8_t *copy, size_t size)
+{
+	const struct wqe_ring *sq = &((struct mlx5_qp_rings *)qp->rings)->sq;
+	uint16_t index = field_get_be(copy, ctrl_index);
+	uint32_t length = field_get_be(copy, ctrl_ds) * MLX5_DS, blocks = mlx5_wqe_blocks(length);
+	bool is_unfetched = (uint16_t)(index - sq->fetched) + blocks <= sq->depth;
+	uint8_t wqe[MLX5_BF_BUFFER];
+
+	if (size != (size_t)blocks * MLX5_SEND_WQE_BB) {
+		qp_explain(qp, NOTE_FINDING, "blueflame-size",
+			   "the BlueFlame copy of send WQE %u has %zu bytes; the WQE takes %u",
+			   index, size, blocks * MLX5_SEND_WQE_BB);
+		return;
+	}
+	if (!is_unfetched || ring_read(qp->nic, sq, index, blocks, wqe, NULL))
+		return;
+	/* The first two words are the doorbell, which mlx5_check_doorbells() compares. */
+	for (uint32_t i = 2; i < length / sizeof(__be32); i++) {
+		if (load_dword(copy, i) == load_dword(wqe, i))
+			continue;
+		qp_explain(
+			qp, NOTE_FINDING, "blueflame-wqe-mismatch",
+			"the BlueFlame copy of send WQE %u has %08x in word %u, where the ring has %08x",
+			index, be32toh(load_dword(copy, i)), i, be32toh(load_dword(wqe, i)));
+		return;
+	}
+}

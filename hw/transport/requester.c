@@ -125,6 +125,12 @@ static void apply_faults(struct qp *qp, struct send_wr *wr)
 		wr->not_before = qp->nic->now + delay;
 }
 
+bool qp_takes_pushed_send(const struct qp *qp)
+{
+	return qp->state == IBV_QPS_RTS && !qp->suspended && qp->rung == NOT_RUNG &&
+	       qp->req.queued < FETCH_BATCH;
+}
+
 void qp_queue_send(struct qp *qp, struct send_wr *wr)
 {
 	struct requester *req = &qp->req;

@@ -38,6 +38,10 @@ C_TESTS += tests/hw/commands
 tests_hw_commands_SOURCES = tests/hw/commands.c tests/hw/driver.c tests/hw/driver.h
 tests_hw_commands_LDADD = libsim.a $(TEST_LIBS)
 
+C_TESTS += tests/hw/mlx5/blueflame
+tests_hw_mlx5_blueflame_SOURCES = tests/hw/mlx5/blueflame.c tests/hw/driver.c
+tests_hw_mlx5_blueflame_LDADD = libsim.a $(TEST_LIBS)
+
 C_TESTS += tests/hw/engine/shortage
 tests_hw_engine_shortage_SOURCES = tests/hw/engine/shortage.c tests/hw/driver.c
 tests_hw_engine_shortage_LDADD = libsim.a $(TEST_LIBS)

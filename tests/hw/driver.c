@@ -241,7 +241,8 @@ void driver_ring(struct driver_qp *qp, uint32_t uar)
 	struct nic *nic = qp->driver->nic;
 
 	nic_lock(nic);
-	nic_write_uar(nic, uar, qp->driver->is_mlx5 ? 0x800 : 0x230, qp->doorbell);
+	nic_write_uar(nic, uar, qp->driver->is_mlx5 ? 0x800 : 0x230, &qp->doorbell,
+		      sizeof(qp->doorbell));
 	nic_unlock(nic);
 }
 

@@ -71,6 +71,6 @@ int hns_post_key_request(struct command *cmd, struct key_queue *queue,
 	field_set_le(&doorbell, db_command, HNS_DB_SQ);
 	field_set_le(&doorbell, db_tag, queue->qpn);
 	field_set_le(&doorbell, db_producer, 1);
-	nic_write_uar(cmd->dev->nic, queue->uar, HNS_DOORBELL_OFFSET, doorbell);
+	nic_write_uar(cmd->dev->nic, queue->uar, HNS_DOORBELL_OFFSET, &doorbell, sizeof(doorbell));
 	return 0;
 }

@@ -108,8 +108,9 @@ static uint32_t srq_size_limit(const struct model *model)
 /* An SRQ has only its record. */
 static void describe_registers(struct doorbell_register *registers)
 {
-	registers[DOORBELL_SEND] =
-		(struct doorbell_register){ .exists = true, .alternate = MLX5_BFREG_SIZE / 2 };
+	registers[DOORBELL_SEND] = (struct doorbell_register){
+		.exists = true, .alternate = MLX5_BF_BUFFER, .lines = MLX5_BF_BUFFER / COMBINED_LINE
+	};
 	registers[DOORBELL_ARM] =
 		(struct doorbell_register){ .exists = true, .offset = MLX5_CQ_DOORBELL };
 }

@@ -106,6 +106,6 @@ int mlx5_post_key_request(struct command *cmd, struct key_queue *queue,
 	field_set_be(wqe, ctrl_imm, request->key);
 	queue->memory->qp_record[MLX5_SND_DBR] = htobe32(howmany(size, MLX5_SEND_WQE_BB));
 	memcpy(&doorbell, wqe, sizeof(doorbell));
-	nic_write_uar(cmd->dev->nic, queue->uar, MLX5_BFREG_OFFSET, doorbell);
+	nic_write_uar(cmd->dev->nic, queue->uar, MLX5_BFREG_OFFSET, &doorbell, sizeof(doorbell));
 	return 0;
 }

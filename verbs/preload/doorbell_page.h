@@ -16,6 +16,12 @@
 /* What a register holds once its doorbell has been taken. No provider writes this. */
 #define NO_DOORBELL UINT64_MAX
 
+/* A CPU combines stores to a device into lines of this size. A doorbell may be up to so many. */
+#define COMBINED_LINE 64
+#define MAX_DOORBELL_LINES 4
+/* What the last word of a line holds once it has been taken. A WQE could, but only by intent. */
+#define UNWRITTEN_LINE UINT64_C(0x9d3f6c1be4a7f285)
+
 enum doorbell_kind {
 	DOORBELL_SEND,
 	DOORBELL_ARM,
@@ -28,6 +34,7 @@ struct doorbell_register {
 	bool exists;
 	uint32_t offset;    /* in the context's UAR; each send queue has its own instead */
 	uint32_t alternate; /* if not 0, every other doorbell goes this much further */
+	uint32_t lines;	    /* if not 0, a copy of the WQE in up to this many may stand for it */
 	/* Where kinds share a register, this kind has `match` under `mask`. */
 	uint64_t mask, match;
 };
@@ -47,7 +54,13 @@ struct doorbell_report {
 	uint32_t handle;   /* of the QP or the SRQ */
 	uint32_t receives; /* that the call posted to the SRQ */
 	uint32_t offset;
+	uint32_t lines;	    /* of the one doorbell, if it is a copy; they follow in the queue */
 	uint64_t values[2]; /* at the offset and at its alternate; or NO_DOORBELL */
+};
+
+union report_slot {
+	struct doorbell_report report;
+	uint8_t line[COMBINED_LINE];
 };
 
 #define REPORT_QUEUE_SIZE 1024
@@ -65,11 +78,13 @@ struct doorbell_page {
 
 	/* These are the clients' alone, and are here because a fork child shares the UAR. */
 	_Alignas(64) pthread_mutex_t queueing;
+	uint32_t seen_consumed; /* spares most posts a look at the daemon's cache line */
 	pthread_mutex_t arming;
 
 	_Alignas(64) _Atomic uint32_t produced;
 	_Alignas(64) _Atomic uint32_t consumed;
-	_Alignas(64) struct doorbell_report queue[REPORT_QUEUE_SIZE];
+	/* A report's lines do not wrap, but run on past the end. */
+	_Alignas(64) union report_slot queue[REPORT_QUEUE_SIZE + MAX_DOORBELL_LINES];
 
 	/* The clients' too: the calls that have begun on a register, and those still under way. */
 	_Atomic uint64_t calls[CALL_COUNTERS];
@@ -82,6 +97,11 @@ struct doorbell_page {
 static inline _Atomic uint64_t *doorbell_word(struct doorbell_page *page, uint32_t offset)
 {
 	return (void *)((char *)page + UAR_BASE + offset);
+}
+
+static inline _Atomic uint64_t *line_end(struct doorbell_page *page, uint32_t offset, uint32_t line)
+{
+	return doorbell_word(page, offset + (line + 1) * COMBINED_LINE - sizeof(uint64_t));
 }
 
 /* It reads before it writes, so that an idle register stays in every cache. */

@@ -57,7 +57,7 @@ void fw_free(struct firmware *fw)
 
 void fw_write_uar(struct firmware *fw, uint32_t uar, uint32_t offset, const void *data, size_t size)
 {
-	bool starts_blueflame = offset >= MLX5_BFREG_OFFSET && offset % (MLX5_BFREG_SIZE / 2) == 0;
+	bool starts_blueflame = offset >= MLX5_BFREG_OFFSET && offset % MLX5_BF_BUFFER == 0;
 	uint64_t value;
 
 	if (fw->nic->dead)
@@ -69,7 +69,7 @@ void fw_write_uar(struct firmware *fw, uint32_t uar, uint32_t offset, const void
 	if (size == sizeof(value)) {
 		memcpy(&value, data, sizeof(value));
 		if (!starts_blueflame || !fw_ring_sq(fw, uar, value))
-			nic_write_uar(fw->nic, uar, offset, value);
+			nic_write_uar(fw->nic, uar, offset, data, size);
 	} else if (starts_blueflame || offset == MLX5_CQ_DOORBELL) {
 		nic_explain(
 			fw->nic, 0, NOTE_NOT_MODELLED, "doorbell-in-halves",

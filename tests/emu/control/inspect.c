@@ -237,6 +237,7 @@ START_TEST(trace_follows_a_request)
 		ck_assert_msg(at, "no %s step in its place in:\n%.3000s", steps[i], output);
 	}
 	expect_lines(output, 2, " tx ");
+	expect_lines(output, !strcmp(models[_i], "mlx5"), "BlueFlame copy");
 	expect_lines(output, 0, " b pid ");
 }
 END_TEST

@@ -30,7 +30,9 @@ static void start(const char *model, enum qp_type type, bool strict)
 
 static void ring(uint32_t qpn, uint32_t parameter)
 {
-	nic_write_uar(board->nic, board->uar, 0x230, htole64((uint64_t)parameter << 32 | qpn));
+	uint64_t doorbell = htole64((uint64_t)parameter << 32 | qpn);
+
+	nic_write_uar(board->nic, board->uar, 0x230, &doorbell, sizeof(doorbell));
 }
 
 static void write_wqe(const uint32_t words[16])

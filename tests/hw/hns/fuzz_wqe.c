@@ -48,7 +48,7 @@ static struct board *set_up(const struct input *input)
 
 	memcpy(&doorbell, input->doorbell, sizeof(doorbell));
 	nic_assume_qp_rung(board->nic, board->qp->qpn);
-	nic_write_uar(board->nic, board->uar, HNS_DOORBELL_OFFSET, doorbell);
+	nic_write_uar(board->nic, board->uar, HNS_DOORBELL_OFFSET, &doorbell, sizeof(doorbell));
 	board->memory.sq_record = start + input->records[0];
 	board->memory.rq_record = start + input->records[1];
 	board->memory.srq_record = start + input->records[2];

@@ -256,6 +256,59 @@ START_TEST(threads_that_share_a_register_lose_and_invent_nothing)
 }
 END_TEST
 
+#define MAX_INLINE 300
+
+/* One request is rung with a copy of one to four lines, if it fits. A list is rung with none. */
+static void *write_inline(void *arg)
+{
+	struct rig_end *end = arg;
+	struct rig_buf *to = &end->peer->buf;
+
+	for (uint32_t round = 0; round < ROUNDS; round++) {
+		uint32_t length = 1 + round * 37 % MAX_INLINE, seed = end->qp->qp_num + round;
+		struct ibv_sge sge = { (uintptr_t)end->buf.data, length, end->buf.mr->lkey };
+		struct ibv_send_wr *bad, first,
+			last = {
+				.sg_list = &sge,
+				.num_sge = 1,
+				.opcode = IBV_WR_RDMA_WRITE,
+				.send_flags = IBV_SEND_INLINE | IBV_SEND_SIGNALED,
+				.wr.rdma = { (uintptr_t)to->data, to->mr->rkey },
+			};
+
+		first = last;
+		first.num_sge = 0;
+		first.send_flags = 0;
+		first.next = &last;
+		rig_fill(end->buf.data, length, seed);
+		RIG_OK(ibv_post_send(end->qp, round % 3 ? &last : &first, &bad));
+		rig_expect(end->cq, IBV_WC_SUCCESS);
+		rig_check_fill(to->data, length, seed);
+	}
+	return NULL;
+}
+
+START_TEST(blueflame_copies_that_share_a_register_are_not_mixed)
+{
+	struct rig_config config = rig_defaults(IBV_QPT_RC);
+	pthread_t threads[THREADS];
+
+	/* The first register takes no copies, and the last is the only other. */
+	setenv("MLX5_TOTAL_UUARS", "2", true);
+	setenv("MLX5_NUM_LOW_LAT_UUARS", "0", true);
+	emu_start("--nic mlx5 %s", _i ? "--strict" : "");
+	struct rig_dev *dev = rig_open(NULL);
+
+	config.init.cap.max_inline_data = MAX_INLINE;
+	for (int i = 0; i < THREADS; i++)
+		RIG_OK(pthread_create(&threads[i], NULL, write_inline,
+				      rig_pair(dev, dev, &config).a));
+	for (int i = 0; i < THREADS; i++)
+		RIG_OK(pthread_join(threads[i], NULL));
+	emu_expect_silence();
+}
+END_TEST
+
 /* The preload's mapping is the only one from the start of that file. */
 static struct doorbell_page *find_doorbell_page(void)
 {
@@ -278,8 +331,10 @@ START_TEST(garbage_in_the_doorbell_page_harms_no_other_context)
 
 	for (int round = 0; round < 20; round++) {
 		rig_fill(page->queue, sizeof(page->queue), round);
-		for (struct doorbell_report *report = page->queue;
-		     report < page->queue + REPORT_QUEUE_SIZE; report += 2) {
+		for (int i = 0; i < REPORT_QUEUE_SIZE; i += 2) {
+			struct doorbell_report *report = &page->queue[i].report;
+
+			report->lines %= MAX_DOORBELL_LINES + 2;
 			report->kind %= REPORT_RECEIVES + 1;
 			report->overwritten %= 2;
 			report->handle %= 4;
@@ -326,6 +381,7 @@ Suite *test_suite(void)
 	ADD_TEST(suite, a_raw_wqe_waits_for_its_doorbell_while_other_qps_are_rung);
 	ADD_TEST(suite, raw_and_wrapped_qps_can_share_a_register);
 	ADD_ROWS(suite, threads_that_share_a_register_lose_and_invent_nothing, chips);
+	test_add(suite, blueflame_copies_that_share_a_register_are_not_mixed, 2);
 	ADD_ROWS(suite, garbage_in_the_doorbell_page_harms_no_other_context, chips);
 	ADD_TEST(suite, more_doorbells_than_the_preload_can_queue_all_arrive);
 	return suite;

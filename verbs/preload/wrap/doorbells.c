@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <sched.h>
+#include <string.h>
 
 /* This many posts with no poll between them are a stream, best served from another CPU. */
 #define STREAM_POSTS 4
@@ -51,6 +52,11 @@ static void lock_shared(pthread_mutex_t *mutex)
 		pthread_mutex_consistent(mutex);
 }
 
+static bool has_room(const struct doorbell_page *page)
+{
+	return page->produced - page->seen_consumed < REPORT_QUEUE_SIZE - 2 * MAX_DOORBELL_LINES;
+}
+
 /* Locks the queue once it has room for a report. False, and unlocked, if the daemon is gone. */
 static bool lock_queue(const struct wrapped *w)
 {
@@ -58,7 +64,9 @@ static bool lock_queue(const struct wrapped *w)
 
 	for (;;) {
 		lock_shared(&page->queueing);
-		if (page->produced - page->consumed < REPORT_QUEUE_SIZE)
+		if (!has_room(page))
+			page->seen_consumed = page->consumed;
+		if (has_room(page))
 			return true;
 		pthread_mutex_unlock(&page->queueing);
 		if (daemon_call((struct request){ .op = REQUEST_DRAIN, .inode = w->inode }, NULL,
@@ -67,20 +75,25 @@ static bool lock_queue(const struct wrapped *w)
 	}
 }
 
-static void push_and_unlock(struct doorbell_page *page, const struct doorbell_report *report)
+/* `copy` holds the report's lines. */
+static void push_and_unlock(struct doorbell_page *page, const struct doorbell_report *report,
+			    const void *copy)
 {
 	uint32_t produced = page->produced;
+	union report_slot *slot = &page->queue[produced % REPORT_QUEUE_SIZE];
 
-	page->queue[produced % REPORT_QUEUE_SIZE] = *report;
+	slot->report = *report;
+	if (copy)
+		memcpy(slot + 1, copy, report->lines * sizeof(*slot));
 	/* Pairs with the daemon's load in drain_queue(). */
-	atomic_store_explicit(&page->produced, produced + 1, memory_order_release);
+	atomic_store_explicit(&page->produced, produced + 1 + report->lines, memory_order_release);
 	pthread_mutex_unlock(&page->queueing);
 }
 
 static void push(const struct wrapped *w, const struct doorbell_report *report)
 {
 	if (lock_queue(w))
-		push_and_unlock(w->doorbell_page, report);
+		push_and_unlock(w->doorbell_page, report, NULL);
 }
 
 static bool is_of_format(uint64_t value, const struct doorbell_register *format)
@@ -130,20 +143,58 @@ static bool may_be_overwritten(const struct doorbell_watch *watch,
 }
 
 /* The verdict is reached under the lock, so that no doorbell is queued behind a later one. */
-static void forward(const struct doorbell_watch *watch, struct doorbell_report *report)
+static void forward(const struct doorbell_watch *watch, struct doorbell_report *report,
+		    const void *copy)
 {
 	if (lock_queue(watch->w)) {
 		report->overwritten = may_be_overwritten(watch, report);
-		push_and_unlock(watch->w->doorbell_page, report);
+		push_and_unlock(watch->w->doorbell_page, report, copy);
 	}
 	end_watch(watch);
+}
+
+/* Takes the lines that have been written at `offset`, and returns how many lead unbroken. */
+static uint32_t take_lines(const struct doorbell_watch *watch, uint32_t offset, void *copy)
+{
+	struct doorbell_page *page = watch->w->doorbell_page;
+	uint32_t count = 0;
+
+	while (count < watch->format->lines && *line_end(page, offset, count) != UNWRITTEN_LINE)
+		count++;
+	if (copy)
+		memcpy(copy, (void *)doorbell_word(page, offset), (size_t)count * COMBINED_LINE);
+	for (uint32_t i = 0; i < watch->format->lines; i++)
+		atomic_store_explicit(line_end(page, offset, i), UNWRITTEN_LINE,
+				      memory_order_relaxed);
+	return count;
+}
+
+/*
+ * Lines are taken even where no doorbell is found. Another thread may have taken that, and they
+ * must not pass for a part of the next.
+ */
+static void take_copy(const struct doorbell_watch *watch, struct doorbell_report *report,
+		      void *copy)
+{
+	for (int half = 0; half < 2; half++) {
+		bool is_alone =
+			report->values[half] != NO_DOORBELL && report->values[!half] == NO_DOORBELL;
+		uint32_t lines = take_lines(watch, watch->offset + half * watch->format->alternate,
+					    is_alone ? copy : NULL);
+
+		if (is_alone)
+			report->lines = lines;
+	}
 }
 
 void forward_send_doorbell(const struct doorbell_watch *watch)
 {
 	struct doorbell_report report = take_doorbells(watch, REPORT_SEND);
+	uint8_t copy[MAX_DOORBELL_LINES][COMBINED_LINE];
 
-	forward(watch, &report);
+	if (watch->format->lines)
+		take_copy(watch, &report, copy);
+	forward(watch, &report, copy);
 	wake_for_post(watch->w);
 }
 
@@ -153,7 +204,7 @@ void forward_srq_doorbell(const struct doorbell_watch *watch, uint32_t receives)
 	struct doorbell_report report = take_doorbells(watch, REPORT_SRQ);
 
 	report.receives = receives;
-	forward(watch, &report);
+	forward(watch, &report, NULL);
 }
 
 /*
