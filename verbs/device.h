@@ -33,6 +33,7 @@ struct device {
 	LIST_HEAD(, xrcd) shared_xrcds;
 	uint32_t ah_count;
 	LIST_HEAD(, ucontext) contexts;
+	LIST_HEAD(, event_file) async_files;
 	LIST_HEAD(, progress) unfinished_calls;
 	uint32_t last_attempt_id;
 };

@@ -31,12 +31,18 @@ static void prepare_register(struct ucontext *uctx, enum doorbell_kind kind, uin
 		*line_end(page, offset, i) = UNWRITTEN_LINE;
 }
 
-void doorbells_init(struct ucontext *uctx)
+int doorbells_init(struct ucontext *uctx, struct refusal *why)
 {
 	const struct doorbell_register *registers = uctx->doorbells.registers;
 	struct doorbell_page *page = uctx->doorbell_page;
+	size_t pages = uctx->dev->driver->uar_pages;
 	pthread_mutexattr_t shared;
 
+	uctx->doorbells.page_uars = calloc(pages, sizeof(uint32_t));
+	if (!uctx->doorbells.page_uars)
+		return refuse_memory(why, "a context");
+	for (size_t i = 0; i < pages; i++)
+		uctx->doorbells.page_uars[i] = uctx->uar_number;
 	memcpy(page->registers, registers, sizeof(page->registers));
 	prepare_register(uctx, DOORBELL_ARM, registers[DOORBELL_ARM].offset);
 	if (registers[DOORBELL_SRQ].exists)
@@ -47,11 +53,38 @@ void doorbells_init(struct ucontext *uctx)
 	pthread_mutex_init(&page->queueing, &shared);
 	pthread_mutex_init(&page->arming, &shared);
 	pthread_mutexattr_destroy(&shared);
+	return 0;
 }
 
 void doorbells_fini(struct ucontext *uctx)
 {
 	free(uctx->doorbells.swept);
+	free(uctx->doorbells.page_uars);
+}
+
+int doorbells_alloc_page(struct ucontext *uctx, owner_t owner, uint32_t page, uint32_t *number,
+			 struct refusal *why)
+{
+	int err = nic_alloc_uar(uctx->dev->nic, owner, number, why);
+
+	if (err)
+		return err;
+	nic_set_uar_stock(uctx->dev->nic, *number, uctx->doorbells.is_stock);
+	uctx->doorbells.page_uars[page] = *number;
+	return 0;
+}
+
+void doorbells_free_page(struct ucontext *uctx, uint32_t page)
+{
+	nic_retire_uar(uctx->dev->nic, uctx->doorbells.page_uars[page], NULL);
+	uctx->doorbells.page_uars[page] = uctx->uar_number;
+}
+
+void doorbells_set_stock(struct ucontext *uctx, bool is_stock)
+{
+	uctx->doorbells.is_stock = is_stock;
+	for (size_t i = 0; i < uctx->dev->driver->uar_pages; i++)
+		nic_set_uar_stock(uctx->dev->nic, uctx->doorbells.page_uars[i], is_stock);
 }
 
 static bool sweeps_arms(const struct ucontext *uctx)
@@ -86,12 +119,12 @@ static int start_sweeping(struct uqp *qp, struct refusal *why)
 int doorbells_add_qp(struct uqp *qp, struct refusal *why)
 {
 	struct ucontext *uctx = qp->base.uctx;
+	const struct doorbell_register *format = &uctx->doorbells.registers[DOORBELL_SEND];
 
 	if (!qp->send_cq)
 		return 0;
-	prepare_register(uctx, DOORBELL_SEND, qp->doorbell.offset);
-	prepare_register(uctx, DOORBELL_SEND,
-			 qp->doorbell.offset + uctx->doorbells.registers[DOORBELL_SEND].alternate);
+	for (uint32_t slot = 0; slot <= format->more_slots; slot++)
+		prepare_register(uctx, DOORBELL_SEND, qp->doorbell.offset + slot * format->stride);
 	uctx->doorbell_page->send_offsets[qp->base.handle] = qp->doorbell.offset;
 	return uctx->doorbell_page->wrapped ? 0 : start_sweeping(qp, why);
 }
@@ -101,19 +134,27 @@ int doorbells_take_over(struct ucontext *uctx, enum doorbell_kind kind, uint32_t
 {
 	struct uqp *qp = ringable_qp(id_table_get(&uctx->objects[OBJECT_QP], handle));
 
-	nic_set_uar_stock(uctx->dev->nic, uctx->uar_number, false);
+	doorbells_set_stock(uctx, false);
 	if (kind == DOORBELL_ARM)
 		uctx->doorbells.has_raw_cqs = true;
 	return kind == DOORBELL_SEND && qp ? start_sweeping(qp, why) : 0;
 }
 
-/* All the pages of a context are one UAR to the NIC. True if there was a doorbell. */
+static void write_page(const struct ucontext *uctx, uint32_t offset, const void *data, size_t size)
+{
+	uint32_t page_size = getpagesize(), page = offset / page_size;
+
+	if (page < uctx->dev->driver->uar_pages)
+		nic_write_uar(uctx->dev->nic, uctx->doorbells.page_uars[page], offset % page_size,
+			      data, size);
+}
+
+/* True if there was a doorbell. */
 static bool write_register(const struct ucontext *uctx, uint32_t offset, uint64_t value)
 {
 	if (value == NO_DOORBELL)
 		return false;
-	nic_write_uar(uctx->dev->nic, uctx->uar_number, offset % getpagesize(), &value,
-		      sizeof(value));
+	write_page(uctx, offset, &value, sizeof(value));
 	return true;
 }
 
@@ -151,26 +192,35 @@ static void mark_written(struct context_doorbells *doorbells, uint32_t offset)
 
 static bool write_values(const struct ucontext *uctx, const struct doorbell_report *report)
 {
-	uint32_t alternate = uctx->doorbells.registers[DOORBELL_SEND].alternate;
-	bool first = write_register(uctx, report->offset, report->values[0]);
-	bool second = write_register(uctx, report->offset + alternate, report->values[1]);
+	uint32_t stride = uctx->doorbells.registers[DOORBELL_SEND].stride;
+	bool any = false;
 
-	return first || second;
+	for (uint32_t slot = 0; slot < DOORBELL_SLOTS; slot++)
+		any |= write_register(uctx, report->offset + slot * stride, report->values[slot]);
+	return any;
+}
+
+static bool has_values(const struct doorbell_report *report)
+{
+	for (uint32_t slot = 0; slot < DOORBELL_SLOTS; slot++)
+		if (report->values[slot] != NO_DOORBELL)
+			return true;
+	return false;
 }
 
 /* The preload had taken the first word, which is the doorbell, before it took the lines. */
 static void write_copy(const struct ucontext *uctx, const struct doorbell_report *report,
 		       const union report_slot *lines)
 {
-	bool half = report->values[0] == NO_DOORBELL;
-	uint32_t offset =
-		report->offset + half * uctx->doorbells.registers[DOORBELL_SEND].alternate;
+	uint32_t slot = only_slot(report), stride = uctx->doorbells.registers[DOORBELL_SEND].stride;
 	uint8_t copy[MAX_DOORBELL_LINES * COMBINED_LINE];
 	size_t size = report->lines * sizeof(*lines);
 
+	if (slot == DOORBELL_SLOTS)
+		return;
 	memcpy(copy, lines, size);
-	memcpy(copy, &report->values[half], sizeof(*report->values));
-	nic_write_uar(uctx->dev->nic, uctx->uar_number, offset % getpagesize(), copy, size);
+	memcpy(copy, &report->values[slot], sizeof(*report->values));
+	write_page(uctx, report->offset + slot * stride, copy, size);
 }
 
 static void answer_send(const struct ucontext *uctx, const struct doorbell_report *report,
@@ -225,8 +275,7 @@ static void answer(struct ucontext *uctx, const struct doorbell_report *report,
 			nic_poll_qp(uctx->dev->nic, qp->qpn);
 		return;
 	}
-	if (report->overwritten || report->values[0] != NO_DOORBELL ||
-	    report->values[1] != NO_DOORBELL)
+	if (report->overwritten || has_values(report))
 		mark_written(&uctx->doorbells, report->offset);
 }
 
@@ -254,9 +303,10 @@ static bool drain_queue(struct ucontext *uctx)
 	return true;
 }
 
-static void read_register(struct ucontext *uctx, uint32_t offset, uint32_t alternate)
+static void read_register(struct ucontext *uctx, uint32_t offset, enum doorbell_kind kind)
 {
-	struct doorbell_report report = take_register(uctx->doorbell_page, offset, alternate);
+	struct doorbell_report report =
+		take_register(uctx->doorbell_page, offset, &uctx->doorbells.registers[kind]);
 
 	if (write_values(uctx, &report))
 		mark_written(&uctx->doorbells, offset);
@@ -278,11 +328,11 @@ static bool sweep(struct ucontext *uctx)
 	bool any = false;
 
 	if (sweeps_arms(uctx))
-		read_register(uctx, doorbells->registers[DOORBELL_ARM].offset, 0);
+		read_register(uctx, doorbells->registers[DOORBELL_ARM].offset, DOORBELL_ARM);
 	for (size_t i = 0; i < doorbells->swept_count; i++) {
 		struct swept_register *swept = &doorbells->swept[i];
 
-		read_register(uctx, swept->offset, doorbells->registers[DOORBELL_SEND].alternate);
+		read_register(uctx, swept->offset, DOORBELL_SEND);
 		if (swept->was_written)
 			assume_qps_rung(uctx, swept->offset);
 		any |= swept->was_written;
@@ -340,6 +390,16 @@ static void check_rung(struct nic *nic, struct uqp *qp)
 		doorbell->has_posted = false;
 }
 
+static void assume_uars_rung(const struct ucontext *uctx)
+{
+	const uint32_t *page_uars = uctx->doorbells.page_uars;
+
+	nic_assume_uar_rung(uctx->dev->nic, uctx->uar_number);
+	for (size_t i = 0; i < uctx->dev->driver->uar_pages; i++)
+		if (page_uars[i] != uctx->uar_number)
+			nic_assume_uar_rung(uctx->dev->nic, page_uars[i]);
+}
+
 static void check_context(struct ucontext *uctx, bool strict)
 {
 	struct nic *nic = uctx->dev->nic;
@@ -347,7 +407,7 @@ static void check_context(struct ucontext *uctx, bool strict)
 
 	/* A provider may write the record after the doorbell, and the sweep have come between. */
 	if (uctx->doorbells.rang_unwrapped)
-		nic_assume_uar_rung(nic, uctx->uar_number);
+		assume_uars_rung(uctx);
 	uctx->doorbells.rang_unwrapped = false;
 	if (!strict && !uctx->doorbells.swept_count)
 		return;

@@ -7,8 +7,14 @@
 #include "verbs/objects/objects.h"
 
 /* The driver has described the context's registers. */
-void doorbells_init(struct ucontext *uctx);
+int doorbells_init(struct ucontext *uctx, struct refusal *why);
 void doorbells_fini(struct ucontext *uctx);
+/* Gives one page of the context a UAR of its own on the NIC, and takes that away again. */
+int doorbells_alloc_page(struct ucontext *uctx, owner_t owner, uint32_t page, uint32_t *number,
+			 struct refusal *why);
+void doorbells_free_page(struct ucontext *uctx, uint32_t page);
+/* As nic_set_uar_stock(), for all the context's UARs. */
+void doorbells_set_stock(struct ucontext *uctx, bool is_stock);
 /* The driver has chosen the register of a new QP. */
 int doorbells_add_qp(struct uqp *qp, struct refusal *why);
 /* The program has the raw rings of a QP, by its handle, or of a CQ. */

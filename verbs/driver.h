@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "verbs/abi/command.h"
+#include "verbs/abi/method.h"
 
 struct key_queue;
 struct key_request;
@@ -13,9 +13,10 @@ struct key_request;
 struct driver {
 	const char *vendor;
 	const char *module; /* the PCI driver's name in sysfs */
+	uint32_t id;	    /* an enum rdma_driver_id */
 	uint32_t abi_version;
-	size_t uar_pages;	      /* for each context */
-	const struct method *methods; /* optional */
+	size_t uar_pages;		     /* for each context */
+	const struct method *const *methods; /* optional: tables, up to a NULL */
 
 	/* Refuses limits that the provider cannot express, before anything starts. */
 	int (*check_model)(const struct model *model, struct refusal *why);

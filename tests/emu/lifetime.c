@@ -223,6 +223,7 @@ START_TEST(a_context_lasts_until_its_last_descriptor_is_closed)
 	int copy;
 
 	emu_start("--nic mlx5");
+	emu_share_uars();
 	dev = rig_open(NULL);
 	local_pair(dev);
 	copy = dup(dev->context->cmd_fd);

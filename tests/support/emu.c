@@ -259,6 +259,11 @@ json_t *emu_json(const char *arguments, ...)
 	return json;
 }
 
+void emu_share_uars(void)
+{
+	setenv("MLX5_SHUT_UP_BF", "1", true);
+}
+
 void emu_setup(void)
 {
 	if (!mkdtemp(root))

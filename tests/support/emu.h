@@ -50,6 +50,12 @@ char *emu_shell(int *status, const char *command, ...) PRINTF(2, 3);
 char *emu_command(const char *arguments, ...) PRINTF(1, 2);
 json_t *emu_json(const char *arguments, ...) PRINTF(1, 2);
 
+/*
+ * libmlx5 never unmaps a UAR that a live QP has to itself, which keeps the context open after
+ * ibv_close_device(), on Linux too. In contexts that are opened after this call, QPs share one.
+ */
+void emu_share_uars(void);
+
 /* For main(), before and after the tests. */
 void emu_setup(void);
 void emu_cleanup(void);

@@ -1,6 +1,9 @@
 FUZZERS += tests/verbs/abi/fuzz_uverbs
 tests_verbs_abi_fuzz_uverbs_LDADD = libsim.a $(NIC_LIBS)
 
+C_TESTS += tests/verbs/abi/methods
+tests_verbs_abi_methods_LDADD = $(VERBS_TEST_LIBS) $(MLX5_LIBS)
+
 C_TESTS += tests/verbs/objects/events
 tests_verbs_objects_events_LDADD = $(VERBS_TEST_LIBS)
 

@@ -37,13 +37,20 @@ int attributes_load(struct command *cmd, uint64_t argument)
 	if (header.num_attrs > ATTRIBUTES_MAX ||
 	    header.length != sizeof(header) + header.num_attrs * sizeof(attrs->list[0]))
 		return refuse(&cmd->why, "malformed-command", EINVAL,
-			      "a command of %u bytes cannot hold %u attributes (at most %u)",
+			      "a command of %u bytes cannot hold %u attributes (at most %zu)",
 			      header.length, header.num_attrs, ATTRIBUTES_MAX);
+	if (header.reserved1 || header.reserved2)
+		return refuse_as(&cmd->why, NOTE_ROUTINE, "no-such-method", EPROTONOSUPPORT,
+				 "the command has a reserved field set");
 	attrs->object = header.object_id;
-	attrs->method = header.method_id;
+	attrs->method_id = header.method_id;
+	attrs->driver_id = header.driver_id;
 	attrs->count = header.num_attrs;
 	attrs->address = argument + sizeof(header);
 	attrs->changed = false;
+	attrs->created = NULL;
+	for (unsigned int i = 0; i < attrs->count; i++)
+		attrs->specs[i] = NULL;
 	return command_read(cmd, attrs->address, attrs->list, header.length - sizeof(header));
 }
 
@@ -57,12 +64,20 @@ int attributes_store(struct command *cmd)
 			     attrs->count * sizeof(attrs->list[0]));
 }
 
+void attributes_undo(struct command *cmd)
+{
+	const struct attr_spec *spec = cmd->attributes->created;
+
+	if (spec)
+		uobject_destroy(cmd, spec->object, attr_value(cmd, spec->id));
+}
+
 struct ib_uverbs_attr *attr_find(const struct command *cmd, uint16_t id)
 {
 	struct attributes *attrs = cmd->attributes;
 
 	for (unsigned int i = 0; i < attrs->count; i++)
-		if (attrs->list[i].attr_id == id)
+		if (attrs->specs[i] && attrs->specs[i]->id == id)
 			return &attrs->list[i];
 	return NULL;
 }
@@ -70,6 +85,18 @@ struct ib_uverbs_attr *attr_find(const struct command *cmd, uint16_t id)
 bool attr_present(const struct command *cmd, uint16_t id)
 {
 	return attr_find(cmd, id);
+}
+
+size_t attr_length(const struct command *cmd, uint16_t id)
+{
+	const struct ib_uverbs_attr *attr = attr_find(cmd, id);
+
+	return attr ? attr->len : 0;
+}
+
+static const struct attr_spec *spec_of(const struct command *cmd, const struct ib_uverbs_attr *attr)
+{
+	return cmd->attributes->specs[attr - cmd->attributes->list];
 }
 
 static struct ib_uverbs_attr *require(struct command *cmd, uint16_t id)
@@ -85,19 +112,21 @@ static struct ib_uverbs_attr *require(struct command *cmd, uint16_t id)
 int attr_read(struct command *cmd, uint16_t id, void *buf, size_t size)
 {
 	const struct ib_uverbs_attr *attr = require(cmd, id);
+	size_t length;
 
 	if (!attr)
 		return -EINVAL;
-	if (attr->len > size)
+	length = MIN(attr->len, spec_of(cmd, attr)->max_length);
+	if (length > size)
 		return refuse(&cmd->why, "attribute-too-long", EINVAL,
 			      "attribute %#x has %u bytes; at most %zu are known", id, attr->len,
 			      size);
 	memset(buf, 0, size);
 	if (attr->len <= sizeof(attr->data))
-		memcpy(buf, &attr->data, attr->len);
-	else if (command_read(cmd, attr->data, buf, attr->len))
+		memcpy(buf, &attr->data, length);
+	else if (command_read(cmd, attr->data, buf, length))
 		return -EFAULT;
-	return attr->len;
+	return (int)length;
 }
 
 int attr_write(struct command *cmd, uint16_t id, const void *buf, size_t size)
@@ -119,25 +148,60 @@ int attr_write(struct command *cmd, uint16_t id, const void *buf, size_t size)
 	return 0;
 }
 
-int attr_value(struct command *cmd, uint16_t id, uint64_t *value)
+uint64_t attr_value(const struct command *cmd, uint16_t id)
 {
-	const struct ib_uverbs_attr *attr = require(cmd, id);
+	const struct ib_uverbs_attr *attr = attr_find(cmd, id);
 	uint32_t narrow;
 
 	if (!attr)
-		return -EINVAL;
+		return 0;
 	memcpy(&narrow, &attr->data, sizeof(narrow));
-	*value = attr->len == sizeof(narrow) ? narrow : attr->data;
+	return attr->len == sizeof(narrow) ? narrow : attr->data;
+}
+
+void *attr_object(const struct command *cmd, uint16_t id)
+{
+	const struct ib_uverbs_attr *attr = attr_find(cmd, id);
+
+	return attr ? id_table_get(&cmd->uctx->objects[spec_of(cmd, attr)->object], attr->data) :
+		      NULL;
+}
+
+int attr_flags(struct command *cmd, uint16_t id, uint32_t known, uint32_t *flags)
+{
+	uint64_t value = attr_value(cmd, id);
+
+	*flags = value;
+	if (attr_length(cmd, id) % sizeof(uint32_t))
+		return refuse(&cmd->why, "attribute-length", EINVAL,
+			      "attribute %#x has %zu bytes; flags have 4 or 8", id,
+			      attr_length(cmd, id));
+	if (value & ~(uint64_t)known)
+		return refuse(&cmd->why, "unknown-flags", EINVAL, "flags %#llx are unknown",
+			      (unsigned long long)(value & ~(uint64_t)known));
 	return 0;
 }
 
-int attr_set_value(struct command *cmd, uint16_t id, uint64_t value)
+void attr_set_handle(struct command *cmd, uint16_t id, uint32_t handle)
 {
-	struct ib_uverbs_attr *attr = require(cmd, id);
+	struct ib_uverbs_attr *attr = attr_find(cmd, id);
 
-	if (!attr)
-		return -EINVAL;
-	attr->data = value;
+	attr->data = handle;
 	cmd->attributes->changed = true;
-	return 0;
+	cmd->attributes->created = spec_of(cmd, attr);
+}
+
+uint64_t attr_address(const struct command *cmd, uint16_t id)
+{
+	const struct attributes *attrs = cmd->attributes;
+
+	return attrs->address + (attr_find(cmd, id) - attrs->list) * sizeof(attrs->list[0]) +
+	       offsetof(struct ib_uverbs_attr, data);
+}
+
+int method_destroy(struct command *cmd)
+{
+	const struct attr_spec *handle = &cmd->attributes->method->attrs[0];
+
+	return uobject_destroy(cmd, handle->object, attr_value(cmd, handle->id));
 }

@@ -29,16 +29,9 @@ struct command {
 	const char *library, *verb; /* together, the function called: "ibv_" and "reg_mr" */
 	struct udata core, driver;
 	struct attributes *attributes;
+	struct event_file *async;  /* for the events of a new object; NULL for the context's own */
 	struct progress *progress; /* of an ioctl */
 	struct refusal why; /* if it has a name when the command ends, the caller is shown it */
-};
-
-/* A native ioctl method. A table of them ends with a NULL handler. */
-struct method {
-	uint16_t object, id;
-	const char *function; /* that the application called */
-	int (*handler)(struct command *cmd);
-	bool destroys; /* so it works on a dead device */
 };
 
 /* Shows a line at once, after the names of the NIC and the verb: for a call that goes on. */
@@ -60,14 +53,3 @@ int check_port(struct command *cmd, unsigned int port);
 /* The caller's memory, which may be slow: the NIC is unlocked meanwhile. -EFAULT is explained. */
 int command_read(struct command *cmd, uint64_t address, void *buf, size_t length);
 int command_write(struct command *cmd, uint64_t address, const void *buf, size_t length);
-
-/* For native methods. A missing attribute gives an explained -EINVAL. */
-bool attr_present(const struct command *cmd, uint16_t id);
-/* Returns the attribute's length, which may not exceed `size`; the rest of `buf` is zeroed. */
-int attr_read(struct command *cmd, uint16_t id, void *buf, size_t size);
-/* Cut or zero-padded to the caller's length. */
-int attr_write(struct command *cmd, uint16_t id, const void *buf, size_t size);
-/* An object handle, a descriptor or a constant. */
-int attr_value(struct command *cmd, uint16_t id, uint64_t *value);
-/* The handle of a new object. */
-int attr_set_value(struct command *cmd, uint16_t id, uint64_t value);

@@ -1,6 +1,7 @@
 #include "verbs/abi/context.h"
 
 #include <fcntl.h>
+#include <rdma/ib_user_ioctl_verbs.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 
@@ -57,7 +58,6 @@ static void free_shared(struct ucontext *uctx)
 
 static int allocate_context(struct command *cmd)
 {
-	struct ib_uverbs_get_context_resp *resp = cmd->core.out;
 	struct ucontext *uctx = cmd->uctx;
 	struct device *dev = cmd->dev;
 	int err;
@@ -80,20 +80,14 @@ static int allocate_context(struct command *cmd)
 	err = dev->driver->alloc_context(cmd);
 	if (err)
 		goto free_uar;
-	err = event_file_new(cmd, FILE_ASYNC_EVENTS,
-			     cmd->core.out_address +
-				     offsetof(struct ib_uverbs_get_context_resp, async_fd),
-			     &uctx->async);
+	err = doorbells_init(uctx, &cmd->why);
 	if (err)
 		goto free_driver;
-	event_file_get(uctx->async);
 	uctx->doorbells.opener = cmd->call->process->id;
-	doorbells_init(uctx);
 	for (int type = 0; type < OBJECT_TYPES; type++)
 		id_table_init(&uctx->objects[type], 0, HANDLE_LIMIT);
 	LIST_INSERT_HEAD(&dev->contexts, uctx, link);
 	uctx->allocated = true;
-	resp->num_comp_vectors = COMP_VECTORS;
 	return 0;
 
 free_driver:
@@ -106,7 +100,7 @@ unmap:
 	return err;
 }
 
-int cmd_get_context(struct command *cmd)
+static int get_context(struct command *cmd)
 {
 	int err;
 
@@ -118,6 +112,101 @@ int cmd_get_context(struct command *cmd)
 		cmd->uctx->shortage = -err;
 	return err;
 }
+
+/* The first such file gets the events of objects that name none. */
+static void adopt_async_file(struct ucontext *uctx, struct event_file *events)
+{
+	if (!uctx->async)
+		uctx->async = event_file_get(events);
+	uctx->async_files++;
+}
+
+int cmd_get_context(struct command *cmd)
+{
+	struct ib_uverbs_get_context_resp *resp = cmd->core.out;
+	struct event_file *events;
+	int err = event_file_new(cmd, FILE_ASYNC_EVENTS,
+				 cmd->core.out_address +
+					 offsetof(struct ib_uverbs_get_context_resp, async_fd),
+				 sizeof(resp->async_fd), &events);
+
+	if (!err)
+		err = get_context(cmd);
+	if (!err)
+		adopt_async_file(cmd->uctx, events);
+	resp->num_comp_vectors = COMP_VECTORS;
+	return err;
+}
+
+static int method_get_context(struct command *cmd)
+{
+	const uint64_t support = IB_UVERBS_CORE_SUPPORT_OPTIONAL_MR_ACCESS;
+	const uint32_t vectors = COMP_VECTORS;
+	int err = 0;
+
+	if (attr_present(cmd, UVERBS_ATTR_GET_CONTEXT_NUM_COMP_VECTORS))
+		err = attr_write(cmd, UVERBS_ATTR_GET_CONTEXT_NUM_COMP_VECTORS, &vectors,
+				 sizeof(vectors));
+	if (!err && attr_present(cmd, UVERBS_ATTR_GET_CONTEXT_CORE_SUPPORT))
+		err = attr_write(cmd, UVERBS_ATTR_GET_CONTEXT_CORE_SUPPORT, &support,
+				 sizeof(support));
+	return err ? err : get_context(cmd);
+}
+
+static int alloc_async_file(struct command *cmd)
+{
+	struct event_file *events;
+	int err = event_file_new(cmd, FILE_ASYNC_EVENTS,
+				 attr_address(cmd, UVERBS_ATTR_ASYNC_EVENT_ALLOC_FD_HANDLE),
+				 sizeof(uint64_t), &events);
+
+	if (!err)
+		adopt_async_file(cmd->uctx, events);
+	return err;
+}
+
+static int list_handles(struct command *cmd)
+{
+	static const uint16_t ids[] = {
+		[OBJECT_AH] = UVERBS_OBJECT_AH,	    [OBJECT_MW] = UVERBS_OBJECT_MW,
+		[OBJECT_QP] = UVERBS_OBJECT_QP,	    [OBJECT_SRQ] = UVERBS_OBJECT_SRQ,
+		[OBJECT_MR] = UVERBS_OBJECT_MR,	    [OBJECT_CQ] = UVERBS_OBJECT_CQ,
+		[OBJECT_XRCD] = UVERBS_OBJECT_XRCD, [OBJECT_PD] = UVERBS_OBJECT_PD,
+	};
+	uint64_t id = attr_value(cmd, UVERBS_ATTR_INFO_OBJECT_ID);
+	size_t room = attr_length(cmd, UVERBS_ATTR_INFO_HANDLES_LIST), type = 0;
+	uint32_t handles[UINT16_MAX / sizeof(uint32_t)], count = 0;
+	const struct uobject *object;
+	int err;
+
+	while (type < ARRAY_SIZE(ids) && (!id || ids[type] != id))
+		type++;
+	if (!room || room % sizeof(*handles) || type == ARRAY_SIZE(ids))
+		return refuse(&cmd->why, "handle-list-arguments", EINVAL,
+			      "cannot list objects of type %llu in %zu bytes",
+			      (unsigned long long)id, room);
+	ID_TABLE_FOREACH(object, &cmd->uctx->objects[type])
+		if (count < room / sizeof(*handles))
+			handles[count++] = object->handle;
+	err = attr_write(cmd, UVERBS_ATTR_INFO_HANDLES_LIST, handles, count * sizeof(*handles));
+	return err ? err : attr_write(cmd, UVERBS_ATTR_INFO_TOTAL_HANDLES, &count, sizeof(count));
+}
+
+const struct method context_methods[] = {
+	{ UVERBS_OBJECT_DEVICE, UVERBS_METHOD_GET_CONTEXT, "ibv_open_device", method_get_context,
+	  ATTRS(ATTR_OUT(UVERBS_ATTR_GET_CONTEXT_NUM_COMP_VECTORS, uint32_t, OPTIONAL),
+		ATTR_OUT(UVERBS_ATTR_GET_CONTEXT_CORE_SUPPORT, uint64_t, OPTIONAL),
+		ATTR_DRIVER_DATA),
+	  METHOD_NEEDS_NO_CONTEXT },
+	{ UVERBS_OBJECT_ASYNC_EVENT, UVERBS_METHOD_ASYNC_EVENT_ALLOC, "ibv_cmd_alloc_async_fd",
+	  alloc_async_file, ATTRS(ATTR_FD(UVERBS_ATTR_ASYNC_EVENT_ALLOC_FD_HANDLE, MANDATORY)), 0 },
+	{ UVERBS_OBJECT_DEVICE, UVERBS_METHOD_INFO_HANDLES, "INFO_HANDLES", list_handles,
+	  ATTRS(ATTR_CONST(UVERBS_ATTR_INFO_OBJECT_ID, MANDATORY),
+		ATTR_OUT(UVERBS_ATTR_INFO_TOTAL_HANDLES, uint32_t, OPTIONAL),
+		ATTR_OUT_BUFFER(UVERBS_ATTR_INFO_HANDLES_LIST, sizeof(uint32_t), OPTIONAL)),
+	  0 },
+	{ 0 },
+};
 
 int64_t context_doorbell_page(struct file *file, struct call *call)
 {
@@ -131,7 +220,7 @@ int64_t context_doorbell_page(struct file *file, struct call *call)
 		return refuse_descriptor(&call->why, errno);
 	call_give_fd(call, fd, 0, 0);
 	nic_lock(uctx->dev->nic);
-	nic_set_uar_stock(uctx->dev->nic, uctx->uar_number, true);
+	doorbells_set_stock(uctx, true);
 	nic_unlock(uctx->dev->nic);
 	return (int64_t)shared_size(uctx);
 }
@@ -205,7 +294,8 @@ static void release(struct file *file)
 		nic_free_uar(dev->nic, uctx->uar_number, NULL);
 		doorbells_fini(uctx);
 		LIST_REMOVE(uctx, link);
-		event_file_put(uctx->async);
+		if (uctx->async)
+			event_file_put(uctx->async);
 		nic_unlock(dev->nic);
 		free_shared(uctx);
 	}

@@ -1,6 +1,6 @@
 /*
- * The uverbs ioctl. Most commands arrive in their write() form inside INVOKE_WRITE: libibverbs
- * falls back to that for every native method that gets EPROTONOSUPPORT.
+ * The uverbs ioctl, with the methods of Linux 6.12. A verb that has no native method there arrives
+ * in its write() form, inside INVOKE_WRITE.
  */
 #include <rdma/ib_user_ioctl_cmds.h>
 
@@ -16,7 +16,7 @@ struct write_command {
 	const char *verb;
 	int (*handler)(struct command *cmd); /* NULL: `verb` is not modelled */
 	uint16_t min_in, min_out;
-	bool destroys; /* so it works on a dead device */
+	unsigned int flags; /* enum method_flags */
 };
 
 #define SIZE(name) sizeof(struct ib_uverbs_##name)
@@ -26,57 +26,58 @@ struct write_command {
 
 static const struct write_command write_commands[] = {
 	{ IB_USER_VERBS_CMD_GET_CONTEXT, "open_device", cmd_get_context, SIZE(get_context),
-	  SIZE(get_context_resp), false },
-	{ PLAIN(QUERY_DEVICE, query_device), false },
-	{ PLAIN(QUERY_PORT, query_port), false },
-	{ PLAIN(ALLOC_PD, alloc_pd), false },
-	{ NO_RESPONSE(DEALLOC_PD, dealloc_pd), true },
-	{ PLAIN(CREATE_AH, create_ah), false },
-	{ NO_RESPONSE(DESTROY_AH, destroy_ah), true },
-	{ PLAIN(REG_MR, reg_mr), false },
-	{ PLAIN(REREG_MR, rereg_mr), false },
-	{ NO_RESPONSE(DEREG_MR, dereg_mr), true },
-	{ PLAIN(ALLOC_MW, alloc_mw), false },
-	{ NO_RESPONSE(DEALLOC_MW, dealloc_mw), true },
-	{ PLAIN(CREATE_COMP_CHANNEL, create_comp_channel), false },
-	{ PLAIN(CREATE_CQ, create_cq), false },
-	{ PLAIN(RESIZE_CQ, resize_cq), false },
-	{ PLAIN(DESTROY_CQ, destroy_cq), true },
-	{ PLAIN(CREATE_QP, create_qp), false },
-	{ PLAIN(QUERY_QP, query_qp), false },
-	{ NO_RESPONSE(MODIFY_QP, modify_qp), false },
-	{ PLAIN(DESTROY_QP, destroy_qp), true },
-	{ NO_RESPONSE(ATTACH_MCAST, attach_mcast), false },
-	{ NO_RESPONSE(DETACH_MCAST, detach_mcast), true },
-	{ PLAIN(CREATE_SRQ, create_srq), false },
-	{ NO_RESPONSE(MODIFY_SRQ, modify_srq), false },
-	{ PLAIN(QUERY_SRQ, query_srq), false },
-	{ PLAIN(DESTROY_SRQ, destroy_srq), true },
-	{ PLAIN(OPEN_XRCD, open_xrcd), false },
-	{ NO_RESPONSE(CLOSE_XRCD, close_xrcd), true },
+	  SIZE(get_context_resp), METHOD_NEEDS_NO_CONTEXT },
+	{ PLAIN(QUERY_DEVICE, query_device), 0 },
+	{ PLAIN(QUERY_PORT, query_port), 0 },
+	{ PLAIN(ALLOC_PD, alloc_pd), 0 },
+	{ NO_RESPONSE(DEALLOC_PD, dealloc_pd), METHOD_DESTROYS },
+	{ PLAIN(CREATE_AH, create_ah), 0 },
+	{ NO_RESPONSE(DESTROY_AH, destroy_ah), METHOD_DESTROYS },
+	{ PLAIN(REG_MR, reg_mr), 0 },
+	{ PLAIN(REREG_MR, rereg_mr), 0 },
+	{ NO_RESPONSE(DEREG_MR, dereg_mr), METHOD_DESTROYS },
+	{ PLAIN(ALLOC_MW, alloc_mw), 0 },
+	{ NO_RESPONSE(DEALLOC_MW, dealloc_mw), METHOD_DESTROYS },
+	{ PLAIN(CREATE_COMP_CHANNEL, create_comp_channel), 0 },
+	{ PLAIN(CREATE_CQ, create_cq), 0 },
+	{ PLAIN(RESIZE_CQ, resize_cq), 0 },
+	{ PLAIN(DESTROY_CQ, destroy_cq), METHOD_DESTROYS },
+	{ PLAIN(CREATE_QP, create_qp), 0 },
+	{ PLAIN(QUERY_QP, query_qp), 0 },
+	{ NO_RESPONSE(MODIFY_QP, modify_qp), 0 },
+	{ PLAIN(DESTROY_QP, destroy_qp), METHOD_DESTROYS },
+	{ NO_RESPONSE(ATTACH_MCAST, attach_mcast), 0 },
+	{ NO_RESPONSE(DETACH_MCAST, detach_mcast), METHOD_DESTROYS },
+	{ PLAIN(CREATE_SRQ, create_srq), 0 },
+	{ NO_RESPONSE(MODIFY_SRQ, modify_srq), 0 },
+	{ PLAIN(QUERY_SRQ, query_srq), 0 },
+	{ PLAIN(DESTROY_SRQ, destroy_srq), METHOD_DESTROYS },
+	{ PLAIN(OPEN_XRCD, open_xrcd), 0 },
+	{ NO_RESPONSE(CLOSE_XRCD, close_xrcd), METHOD_DESTROYS },
 	{ IB_USER_VERBS_CMD_CREATE_XSRQ, "create_srq", cmd_create_xsrq, SIZE(create_xsrq),
-	  SIZE(create_srq_resp), false },
+	  SIZE(create_srq_resp), 0 },
 	{ IB_USER_VERBS_CMD_OPEN_QP, "open_qp", cmd_open_qp, SIZE(open_qp), SIZE(create_qp_resp),
-	  false },
+	  0 },
 	{ EX(QUERY_DEVICE), "query_device", cmd_query_device_ex, SIZE(ex_query_device),
-	  offsetof(struct ib_uverbs_ex_query_device_resp, odp_caps), false },
+	  offsetof(struct ib_uverbs_ex_query_device_resp, odp_caps), 0 },
 	{ EX(CREATE_CQ), "create_cq", cmd_create_cq_ex,
-	  offsetof(struct ib_uverbs_ex_create_cq, flags), SIZE(ex_create_cq_resp), false },
+	  offsetof(struct ib_uverbs_ex_create_cq, flags), SIZE(ex_create_cq_resp), 0 },
 	{ EX(CREATE_QP), "create_qp", cmd_create_qp_ex,
-	  offsetof(struct ib_uverbs_ex_create_qp, create_flags), SIZE(ex_create_qp_resp), false },
-	{ EX(MODIFY_QP), "modify_qp", cmd_modify_qp_ex, SIZE(modify_qp), 0, false },
+	  offsetof(struct ib_uverbs_ex_create_qp, create_flags), SIZE(ex_create_qp_resp), 0 },
+	{ EX(MODIFY_QP), "modify_qp", cmd_modify_qp_ex, SIZE(modify_qp), 0, 0 },
 	{ .number = EX(CREATE_FLOW), .verb = "create_flow" },
 	{ .number = EX(CREATE_WQ), .verb = "create_wq" },
 	{ .number = EX(CREATE_RWQ_IND_TBL), .verb = "create_rwq_ind_table" },
 	{ .number = EX(MODIFY_CQ), .verb = "modify_cq" },
 };
 
-/* Native methods that have no write() form to fall back to. */
+/* A driver that serves one of these takes precedence. */
 static const struct {
 	uint16_t object, id;
 	const char *verb, *what;
 } unmodelled_methods[] = {
 	{ UVERBS_OBJECT_DM, UVERBS_METHOD_DM_ALLOC, "alloc_dm", "device memory" },
+	{ UVERBS_OBJECT_WQ, UVERBS_METHOD_WQ_CREATE, "create_wq", "receive-side scaling" },
 	{ UVERBS_OBJECT_COUNTERS, UVERBS_METHOD_COUNTERS_CREATE, "create_counters",
 	  "flow counting" },
 	{ UVERBS_OBJECT_FLOW_ACTION, UVERBS_METHOD_FLOW_ACTION_ESP_CREATE, "create_flow_action_esp",
@@ -86,17 +87,25 @@ static const struct {
 	  "importing a context" },
 };
 
-static int run(struct command *cmd, int (*handler)(struct command *), bool destroys)
+static int run(struct command *cmd, int (*handler)(struct command *), unsigned int flags)
 {
 	int err;
 
-	if (!cmd->uctx->allocated && handler != cmd_get_context)
+	if (flags & METHOD_CARRIES_COMMAND)
+		return handler(cmd);
+	if (!cmd->uctx->allocated && !(flags & METHOD_NEEDS_NO_CONTEXT))
 		return refuse(&cmd->why, "no-context", EINVAL, "the file has no context yet");
-	if (nic_query(cmd->dev->nic).dead && !destroys)
+	if (nic_query(cmd->dev->nic).dead && !(flags & METHOD_DESTROYS))
 		return refuse(&cmd->why, "device-failed", EIO, "the device has failed");
 	/* A rule counts calls, not attempts. */
 	err = cmd->progress->id ? 0 : check_fault_rules(cmd);
 	return err ? err : handler(cmd);
+}
+
+int run_write_form(struct command *cmd, int (*handler)(struct command *cmd), struct udata core)
+{
+	cmd->core = core;
+	return handler(cmd);
 }
 
 struct buffers {
@@ -128,12 +137,10 @@ static int store(struct command *cmd, const struct udata *udata, uint16_t out_id
 static int invoke_write(struct command *cmd)
 {
 	const struct write_command *command = write_commands;
-	struct buffers core = { 0 }, driver = { 0 };
-	uint64_t number;
-	int err = attr_value(cmd, UVERBS_ATTR_WRITE_CMD, &number);
+	uint64_t number = attr_value(cmd, UVERBS_ATTR_WRITE_CMD);
+	struct buffers core = { 0 };
+	int err;
 
-	if (err)
-		return err;
 	while (command->number != number)
 		if (++command == write_commands + ARRAY_SIZE(write_commands))
 			return refuse_as(&cmd->why, NOTE_NOT_MODELLED, "command-not-modelled",
@@ -143,43 +150,104 @@ static int invoke_write(struct command *cmd)
 	if (!command->handler)
 		return not_modelled(cmd, "this verb");
 	err = load(cmd, &cmd->core, &core, UVERBS_ATTR_CORE_IN, UVERBS_ATTR_CORE_OUT);
-	if (!err)
-		err = load(cmd, &cmd->driver, &driver, UVERBS_ATTR_UHW_IN, UVERBS_ATTR_UHW_OUT);
 	if (err)
 		return err;
 	/* Not explained: libibverbs provokes this to learn that INVOKE_WRITE exists. */
 	if (cmd->core.in_length < command->min_in || cmd->core.out_length < command->min_out)
 		return -ENOSPC;
-	err = run(cmd, command->handler, command->destroys);
-	if (!err)
-		err = store(cmd, &cmd->core, UVERBS_ATTR_CORE_OUT);
-	return err ? err : store(cmd, &cmd->driver, UVERBS_ATTR_UHW_OUT);
+	err = run(cmd, command->handler, command->flags);
+	return err ? err : store(cmd, &cmd->core, UVERBS_ATTR_CORE_OUT);
 }
 
-static int invoke_method(struct command *cmd)
-{
-	const struct method *const tables[] = { query_methods, memory_methods, fault_methods,
-						cmd->dev->driver->methods };
-	uint16_t object = cmd->attributes->object, id = cmd->attributes->method;
+static const struct method write_methods[] = {
+	{ UVERBS_OBJECT_DEVICE, UVERBS_METHOD_INVOKE_WRITE, "ibv_cmd", invoke_write,
+	  ATTRS(ATTR_CONST(UVERBS_ATTR_WRITE_CMD, MANDATORY),
+		ATTR_IN_BUFFER(UVERBS_ATTR_CORE_IN, sizeof(uint32_t), OPTIONAL),
+		ATTR_OUT_BUFFER(UVERBS_ATTR_CORE_OUT, 0, OPTIONAL), ATTR_DRIVER_DATA),
+	  METHOD_CARRIES_COMMAND },
+	{ 0 },
+};
 
-	if (object == UVERBS_OBJECT_DEVICE && id == UVERBS_METHOD_INVOKE_WRITE)
-		return invoke_write(cmd);
-	for (size_t i = 0; i < ARRAY_SIZE(tables); i++) {
-		for (const struct method *method = tables[i]; method && method->handler; method++) {
-			if (method->object == object && method->id == id) {
-				cmd->library = "";
-				cmd->verb = method->function;
-				return run(cmd, method->handler, method->destroys);
-			}
-		}
-	}
+static const struct method *const core_methods[] = {
+	write_methods, object_methods, context_methods, query_methods, memory_methods,
+	fault_methods, NULL,
+};
+
+static const struct method *find_method(const struct method *const *tables,
+					const struct attributes *attrs)
+{
+	for (; tables && *tables; tables++)
+		for (const struct method *method = *tables; method->function; method++)
+			if (method->object == attrs->object && method->id == attrs->method_id)
+				return method;
+	return NULL;
+}
+
+static int refuse_method(struct command *cmd)
+{
+	uint16_t object = cmd->attributes->object, id = cmd->attributes->method_id;
+
 	for (size_t i = 0; i < ARRAY_SIZE(unmodelled_methods); i++) {
 		if (unmodelled_methods[i].object == object && unmodelled_methods[i].id == id) {
 			cmd->verb = unmodelled_methods[i].verb;
 			return not_modelled(cmd, unmodelled_methods[i].what);
 		}
 	}
-	return -EPROTONOSUPPORT;
+	return refuse_as(&cmd->why, NOTE_ROUTINE, "no-such-method", EPROTONOSUPPORT,
+			 "object %#x has no method %#x", object, id);
+}
+
+/* Fault rules know a verb of libibverbs by its bare name. */
+static void name_command(struct command *cmd, const char *function)
+{
+	size_t length = strlen(cmd->library);
+
+	if (strncmp(function, cmd->library, length) == 0)
+		function += length;
+	else
+		cmd->library = "";
+	cmd->verb = function;
+}
+
+/* The driver's own attributes may have the same ids as its data. */
+static bool takes_driver_data(const struct method *method)
+{
+	for (const struct attr_spec *spec = method->attrs; spec && spec->type != ATTR_END; spec++)
+		if (spec->is_driver_data)
+			return true;
+	return false;
+}
+
+static int run_with_driver_data(struct command *cmd, const struct method *method)
+{
+	struct buffers driver = { 0 };
+	int err = load(cmd, &cmd->driver, &driver, UVERBS_ATTR_UHW_IN, UVERBS_ATTR_UHW_OUT);
+
+	if (!err)
+		err = run(cmd, method->handler, method->flags);
+	return err ? err : store(cmd, &cmd->driver, UVERBS_ATTR_UHW_OUT);
+}
+
+static int invoke_method(struct command *cmd)
+{
+	const struct attributes *attrs = cmd->attributes;
+	const struct driver *driver = cmd->dev->driver;
+	const struct method *own = find_method(driver->methods, attrs);
+	const struct method *method = own && own->handler ? own : find_method(core_methods, attrs);
+	int err;
+
+	if (attrs->object < FIRST_OWN_OBJECT && attrs->driver_id != driver->id)
+		return refuse(&cmd->why, "wrong-driver", EINVAL,
+			      "the command is for driver %u, and %s is driver %u", attrs->driver_id,
+			      driver->vendor, driver->id);
+	if (!method)
+		return refuse_method(cmd);
+	name_command(cmd, method->function);
+	err = attributes_check(cmd, method, own && own != method ? own->attrs : NULL);
+	if (err)
+		return err;
+	return takes_driver_data(method) ? run_with_driver_data(cmd, method) :
+					   run(cmd, method->handler, method->flags);
 }
 
 int context_ioctl(struct file *file, struct call *call, uint64_t argument)
@@ -198,6 +266,8 @@ int context_ioctl(struct file *file, struct call *call, uint64_t argument)
 		/* Some methods have outputs when they fail, too. */
 		err = attributes_store(&cmd);
 		err = result ? result : err;
+		if (err)
+			attributes_undo(&cmd);
 	}
 	err = progress_end(&cmd, err);
 	command_end(&cmd);

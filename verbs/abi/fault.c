@@ -25,7 +25,9 @@ static int method_clear(struct command *cmd)
 }
 
 const struct method fault_methods[] = {
-	{ FAULT_OBJECT, FAULT_METHOD_ADD, "rnicemu_fault", method_add, false },
-	{ FAULT_OBJECT, FAULT_METHOD_CLEAR, "rnicemu_fault_clear", method_clear, true },
+	{ FAULT_OBJECT, FAULT_METHOD_ADD, "rnicemu_fault", method_add,
+	  ATTRS(ATTR_IN_BUFFER(FAULT_ATTR_RULE, 0, MANDATORY)), 0 },
+	{ FAULT_OBJECT, FAULT_METHOD_CLEAR, "rnicemu_fault_clear", method_clear, NULL,
+	  METHOD_DESTROYS },
 	{ 0 },
 };

@@ -3,12 +3,14 @@
 
 #include <rdma/ib_user_verbs.h>
 
-#include "verbs/abi/command.h"
+#include "verbs/abi/method.h"
 
 /* As many as a small host's mlx5 has. They all behave alike. */
 #define COMP_VECTORS 8
 
 int cmd_get_context(struct command *cmd);
+extern const struct method context_methods[];
+
 int cmd_query_device(struct command *cmd);
 int cmd_query_device_ex(struct command *cmd);
 int cmd_query_port(struct command *cmd);
@@ -45,6 +47,14 @@ int cmd_detach_mcast(struct command *cmd);
 int cmd_modify_qp(struct command *cmd);
 int cmd_modify_qp_ex(struct command *cmd);
 int cmd_query_qp(struct command *cmd);
+
+extern const struct method object_methods[];
+
+/* Runs a handler for a native method, with the request and the response of its newest form. */
+int run_write_form(struct command *cmd, int (*handler)(struct command *cmd), struct udata core);
+#define RUN_WRITE_FORM(cmd, handler, req, resp) \
+	run_write_form(cmd, handler,            \
+		       (struct udata){ &(req), &(resp), sizeof(req), sizeof(resp), 0 })
 
 /* What an extended command says it has filled in, of a response of `size` bytes. */
 static inline uint32_t response_length(const struct command *cmd, size_t size)

@@ -3,7 +3,6 @@
 #include <rdma/ib_user_ioctl_verbs.h>
 
 #include "hw/port.h"
-#include "verbs/abi/attributes.h"
 #include "verbs/abi/handlers.h"
 #include "verbs/driver.h"
 #include "verbs/host/sysfs.h"
@@ -111,6 +110,24 @@ int cmd_query_port(struct command *cmd)
 	return check_port(cmd, req->port_num);
 }
 
+/* Older headers lack the speed. */
+struct port_response {
+	struct ib_uverbs_query_port_resp base;
+	uint16_t port_cap_flags2, active_speed_ex;
+	uint32_t reserved;
+};
+
+static int query_port(struct command *cmd)
+{
+	uint64_t port = attr_value(cmd, UVERBS_ATTR_QUERY_PORT_PORT_NUM);
+	struct ib_uverbs_query_port req = { .port_num = MIN(port, UINT8_MAX) };
+	struct port_response resp = { 0 };
+	int err = RUN_WRITE_FORM(cmd, cmd_query_port, req, resp.base);
+
+	resp.active_speed_ex = resp.base.active_speed;
+	return err ? err : attr_write(cmd, UVERBS_ATTR_QUERY_PORT_RESP, &resp, sizeof(resp));
+}
+
 static bool describe_gid(const struct device *dev, uint32_t index, struct ib_uverbs_gid_entry *out)
 {
 	struct gid_entry entry;
@@ -127,23 +144,15 @@ static bool describe_gid(const struct device *dev, uint32_t index, struct ib_uve
 	return true;
 }
 
-static int check_no_flags(struct command *cmd, uint16_t id)
-{
-	uint64_t flags = 0;
-
-	if (attr_present(cmd, id))
-		attr_value(cmd, id, &flags);
-	return flags ? refuse(&cmd->why, "unknown-flags", EINVAL, "flags must be 0") : 0;
-}
-
 static int query_gid_entry(struct command *cmd)
 {
 	struct ib_uverbs_gid_entry entry;
-	uint64_t port, index;
+	uint64_t port = attr_value(cmd, UVERBS_ATTR_QUERY_GID_ENTRY_PORT);
+	uint64_t index = attr_value(cmd, UVERBS_ATTR_QUERY_GID_ENTRY_GID_INDEX);
+	uint32_t flags;
 
-	if (attr_value(cmd, UVERBS_ATTR_QUERY_GID_ENTRY_PORT, &port) ||
-	    attr_value(cmd, UVERBS_ATTR_QUERY_GID_ENTRY_GID_INDEX, &index) ||
-	    check_port(cmd, port) || check_no_flags(cmd, UVERBS_ATTR_QUERY_GID_ENTRY_FLAGS))
+	if (attr_flags(cmd, UVERBS_ATTR_QUERY_GID_ENTRY_FLAGS, 0, &flags) ||
+	    check_port(cmd, MIN(port, UINT32_MAX)))
 		return -EINVAL;
 	if (index >= cmd->model->gid_tbl_len)
 		return refuse(&cmd->why, "gid-index-range", EINVAL,
@@ -156,18 +165,21 @@ static int query_gid_entry(struct command *cmd)
 
 static int query_gid_table(struct command *cmd)
 {
-	const struct ib_uverbs_attr *room =
-		attr_find(cmd, UVERBS_ATTR_QUERY_GID_TABLE_RESP_ENTRIES);
+	size_t room = attr_length(cmd, UVERBS_ATTR_QUERY_GID_TABLE_RESP_ENTRIES);
+	uint64_t size = attr_value(cmd, UVERBS_ATTR_QUERY_GID_TABLE_ENTRY_SIZE), count = 0;
 	uint8_t table[UDATA_MAX] = { 0 };
 	struct ib_uverbs_gid_entry entry;
-	uint64_t size, count = 0;
+	uint32_t flags;
 	int err;
 
-	if (attr_value(cmd, UVERBS_ATTR_QUERY_GID_TABLE_ENTRY_SIZE, &size) ||
-	    check_no_flags(cmd, UVERBS_ATTR_QUERY_GID_TABLE_FLAGS))
+	if (attr_flags(cmd, UVERBS_ATTR_QUERY_GID_TABLE_FLAGS, 0, &flags))
 		return -EINVAL;
+	if (!size || !room || room % size)
+		return refuse(&cmd->why, "gid-table-size", EINVAL,
+			      "%zu bytes are no whole number of entries of %llu", room,
+			      (unsigned long long)size);
 	for (; describe_gid(cmd->dev, count, &entry); count++) {
-		if (!room || !size || size > MIN(room->len, sizeof(table)) / (count + 1))
+		if (size > MIN(room, sizeof(table)) / (count + 1))
 			return refuse(&cmd->why, "gid-table-too-long", EINVAL,
 				      "the table has more than the %u entries asked for",
 				      (uint32_t)count);
@@ -180,9 +192,26 @@ static int query_gid_table(struct command *cmd)
 }
 
 const struct method query_methods[] = {
+	{ UVERBS_OBJECT_DEVICE, UVERBS_METHOD_QUERY_PORT, "ibv_query_port", query_port,
+	  ATTRS(ATTR_CONST(UVERBS_ATTR_QUERY_PORT_PORT_NUM, MANDATORY),
+		ATTR_STRUCT(ATTR_OUTPUT, UVERBS_ATTR_QUERY_PORT_RESP,
+			    offsetof(struct port_response, reserved), struct port_response,
+			    MANDATORY)),
+	  0 },
 	{ UVERBS_OBJECT_DEVICE, UVERBS_METHOD_QUERY_GID_ENTRY, "ibv_query_gid", query_gid_entry,
-	  false },
+	  ATTRS(ATTR_CONST(UVERBS_ATTR_QUERY_GID_ENTRY_PORT, MANDATORY),
+		ATTR_CONST(UVERBS_ATTR_QUERY_GID_ENTRY_GID_INDEX, MANDATORY),
+		ATTR_FLAGS(UVERBS_ATTR_QUERY_GID_ENTRY_FLAGS, MANDATORY),
+		ATTR_STRUCT(ATTR_OUTPUT, UVERBS_ATTR_QUERY_GID_ENTRY_RESP_ENTRY,
+			    sizeof(struct ib_uverbs_gid_entry), struct ib_uverbs_gid_entry,
+			    MANDATORY)),
+	  0 },
 	{ UVERBS_OBJECT_DEVICE, UVERBS_METHOD_QUERY_GID_TABLE, "ibv_query_gid_table",
-	  query_gid_table, false },
+	  query_gid_table,
+	  ATTRS(ATTR_CONST(UVERBS_ATTR_QUERY_GID_TABLE_ENTRY_SIZE, MANDATORY),
+		ATTR_FLAGS(UVERBS_ATTR_QUERY_GID_TABLE_FLAGS, OPTIONAL),
+		ATTR_OUT_BUFFER(UVERBS_ATTR_QUERY_GID_TABLE_RESP_ENTRIES, 0, MANDATORY),
+		ATTR_OUT(UVERBS_ATTR_QUERY_GID_TABLE_RESP_NUM_ENTRIES, uint64_t, MANDATORY)),
+	  0 },
 	{ 0 },
 };

@@ -2,6 +2,7 @@ libnic_a_SOURCES += \
 	verbs/cm/address.c verbs/cm/address.h \
 	verbs/cm/cm.c verbs/cm/cm.h \
 	verbs/cm/connection.c verbs/cm/connection.h \
+	verbs/cm/describe.c verbs/cm/describe.h \
 	verbs/cm/early.c verbs/cm/early.h \
 	verbs/cm/id.c verbs/cm/id.h \
 	verbs/cm/mad.c verbs/cm/mad.h \

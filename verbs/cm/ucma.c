@@ -5,10 +5,9 @@
 #include "util/shortage.h"
 #include "verbs/cm/address.h"
 #include "verbs/cm/connection.h"
+#include "verbs/cm/describe.h"
 #include "verbs/cm/early.h"
 #include "verbs/cm/multicast.h"
-
-#define PATH_SELECTOR_EXACTLY 2
 
 struct ucma_call {
 	struct call *call;
@@ -24,6 +23,8 @@ struct ucma_call {
 		struct rdma_ucm_destroy_id destroy_id;
 		struct rdma_ucm_bind_ip bind_ip;
 		struct rdma_ucm_resolve_ip resolve_ip;
+		struct rdma_ucm_bind bind;
+		struct rdma_ucm_resolve_addr resolve_addr;
 		struct rdma_ucm_query query;
 		struct rdma_ucm_connect connect;
 		struct rdma_ucm_listen listen;
@@ -34,6 +35,7 @@ struct ucma_call {
 		struct rdma_ucm_set_option set_option;
 		struct rdma_ucm_notify notify;
 		struct rdma_ucm_join_ip_mcast join_ip_mcast;
+		struct rdma_ucm_join_mcast join_mcast;
 		struct rdma_ucm_migrate_id migrate_id;
 	};
 };
@@ -62,13 +64,34 @@ static int find_id(struct ucma_call *c, const struct channel *channel, uint32_t 
 	return 0;
 }
 
-static int read_endpoint(struct ucma_call *c, const struct sockaddr_in6 *addr,
-			 struct endpoint *endpoint)
+static int refuse_af_ib(struct ucma_call *c)
 {
+	return refuse_as(c->why, NOTE_NOT_MODELLED, "cm-af-ib", EAFNOSUPPORT,
+			 "AF_IB addresses are not modelled; use AF_INET or AF_INET6");
+}
+
+static int read_endpoint(struct ucma_call *c, const void *address, struct endpoint *endpoint)
+{
+	const struct sockaddr_in6 *addr = address;
+
 	if (endpoint_from_sockaddr(addr, endpoint))
 		return 0;
+	if (addr->sin6_family == AF_IB)
+		return refuse_af_ib(c);
 	return refuse(c->why, "cm-address-family", EINVAL,
 		      "address family %u is not AF_INET or AF_INET6", addr->sin6_family);
+}
+
+/* The commands that take any family give each address with its size. */
+static int check_size(struct ucma_call *c, const struct __kernel_sockaddr_storage *addr,
+		      uint16_t size, uint32_t reserved)
+{
+	if (reserved)
+		return refuse(c->why, "reserved-field", EINVAL, "a reserved field is set");
+	if (!size || size != sockaddr_size(addr->ss_family))
+		return refuse(c->why, "cm-address-size", EINVAL,
+			      "no address of family %u has %u bytes", addr->ss_family, size);
+	return 0;
 }
 
 static int create_id(struct ucma_call *c)
@@ -112,21 +135,56 @@ static int bind_ip(struct ucma_call *c)
 	return err ? err : id_bind(c->id, &addr, c->why);
 }
 
-/* The library binds an AF_IB address as it starts, and on failure keeps to the IP commands. */
-static int bind_any_family(struct ucma_call *c)
+/* The wildcard of AF_IB needs no NIC. The id that has it can go no further. */
+static int bind_ib(struct ucma_call *c, const struct sockaddr_ib *ib)
 {
-	return refuse_as(c->why, NOTE_ROUTINE, "cm-af-ib", EAFNOSUPPORT,
-			 "AF_IB addresses are not modelled");
+	const struct endpoint any = { .family = AF_IB,
+				      .port = be64toh(ib->service_id & ib->service_mask) };
+
+	return gid_is_zero(&ib->addr) ? id_bind(c->id, &any, c->why) : refuse_af_ib(c);
+}
+
+static int bind_addr(struct ucma_call *c)
+{
+	const struct rdma_ucm_bind *cmd = &c->bind;
+	struct sockaddr_ib ib;
+	struct endpoint addr;
+	int err = check_size(c, &cmd->addr, cmd->addr_size, cmd->reserved);
+
+	if (err)
+		return err;
+	memcpy(&ib, &cmd->addr, sizeof(ib));
+	if (ib.family == AF_IB)
+		return bind_ib(c, &ib);
+	err = read_endpoint(c, &cmd->addr, &addr);
+	return err ? err : id_bind(c->id, &addr, c->why);
+}
+
+static int resolve(struct ucma_call *c, const void *src_addr, const void *dst_addr)
+{
+	struct endpoint src = {}, dst;
+	int err = read_endpoint(c, dst_addr, &dst);
+
+	if (!err && ((const struct sockaddr *)src_addr)->sa_family)
+		err = read_endpoint(c, src_addr, &src);
+	if (!err && c->id->src.family == AF_IB)
+		err = refuse_af_ib(c);
+	return err ? err : id_resolve_addr(c->id, &src, &dst, c->why);
 }
 
 static int resolve_ip(struct ucma_call *c)
 {
-	struct endpoint src = {}, dst;
-	int err = read_endpoint(c, &c->resolve_ip.dst_addr, &dst);
+	return resolve(c, &c->resolve_ip.src_addr, &c->resolve_ip.dst_addr);
+}
 
-	if (!err && c->resolve_ip.src_addr.sin6_family)
-		err = read_endpoint(c, &c->resolve_ip.src_addr, &src);
-	return err ? err : id_resolve_addr(c->id, &src, &dst, c->why);
+static int resolve_addr(struct ucma_call *c)
+{
+	const struct rdma_ucm_resolve_addr *cmd = &c->resolve_addr;
+	int err = check_size(c, &cmd->dst_addr, cmd->dst_size, cmd->reserved);
+
+	if (!err && cmd->src_size)
+		err = check_size(c, &cmd->src_addr, cmd->src_size, 0);
+	return err ? err : resolve(c, &cmd->src_addr, &cmd->dst_addr);
 }
 
 static int resolve_route(struct ucma_call *c)
@@ -134,40 +192,59 @@ static int resolve_route(struct ucma_call *c)
 	return id_resolve_route(c->id, c->why);
 }
 
-static void describe_path(const struct cm_path *path, struct ib_user_path_rec *record)
-{
-	record->flow_label = htobe32(path->route.flow_label);
-	record->hop_limit = path->route.hop_limit;
-	record->traffic_class = path->route.traffic_class;
-	record->reversible = 1;
-	record->mtu = path->mtu;
-	record->packet_life_time = path->packet_life;
-	record->mtu_selector = PATH_SELECTOR_EXACTLY;
-	record->rate_selector = PATH_SELECTOR_EXACTLY;
-	record->packet_life_time_selector = PATH_SELECTOR_EXACTLY;
-}
-
 static int query_route(struct ucma_call *c)
 {
-	struct rdma_ucm_query_route_resp response = {};
-	struct ib_user_path_rec *record = &response.ib_route[0];
-	const struct cm_id *id = c->id;
+	struct rdma_ucm_query_route_resp response;
 
-	endpoint_to_sockaddr(&id->src, &response.src_addr);
-	endpoint_to_sockaddr(&id->dst, &response.dst_addr);
-	if (id->dev) {
-		response.node_guid = htobe64(id->dev->guid);
-		response.ibdev_index = id->dev->index;
-		response.port_num = 1;
-		memcpy(record->sgid, &id->path.sgid, sizeof(record->sgid));
-		memcpy(record->dgid, &id->path.dgid, sizeof(record->dgid));
-		record->pkey = htobe16(PKEY_DEFAULT);
-	}
-	if (id->state >= ID_ROUTE_RESOLVED) {
-		response.num_paths = 1;
-		describe_path(&id->path, record);
-	}
+	describe_route(c->id, &response);
 	return respond(c, c->query.response, &response, sizeof(response));
+}
+
+static int require_room(struct ucma_call *c, size_t size)
+{
+	if (c->out_length >= size)
+		return 0;
+	return refuse(c->why, "cm-command-size", ENOSPC,
+		      "the query has room for %u bytes; it needs %zu", c->out_length, size);
+}
+
+static int query_addresses(struct ucma_call *c, bool as_gids)
+{
+	struct rdma_ucm_query_addr_resp response;
+	int err = require_room(c, offsetof(struct rdma_ucm_query_addr_resp, ibdev_index));
+
+	describe_addresses(c->id, as_gids, &response);
+	return err ? err : respond(c, c->query.response, &response, sizeof(response));
+}
+
+static int query_path(struct ucma_call *c)
+{
+	struct {
+		uint32_t num_paths, reserved;
+		struct ib_path_rec_data path;
+	} response = {};
+	size_t size = sizeof(struct rdma_ucm_query_path_resp);
+	int err = require_room(c, size);
+
+	response.num_paths = describe_path_data(c->id, &response.path);
+	if (response.num_paths && c->out_length >= sizeof(response))
+		size = sizeof(response);
+	return err ? err : respond(c, c->query.response, &response, size);
+}
+
+static int query(struct ucma_call *c)
+{
+	switch (c->query.option) {
+	case RDMA_USER_CM_QUERY_ADDR:
+		return query_addresses(c, false);
+	case RDMA_USER_CM_QUERY_GID:
+		return query_addresses(c, true);
+	case RDMA_USER_CM_QUERY_PATH:
+		return query_path(c);
+	default:
+		return refuse(c->why, "cm-no-such-query", ENOSYS, "there is no query %u",
+			      c->query.option);
+	}
 }
 
 static int connect_id(struct ucma_call *c)
@@ -179,7 +256,8 @@ static int connect_id(struct ucma_call *c)
 
 static int listen_id(struct ucma_call *c)
 {
-	int err = id_listen(c->id, c->listen.backlog, c->why);
+	int err = c->id->src.family == AF_IB ? refuse_af_ib(c) :
+					       id_listen(c->id, c->listen.backlog, c->why);
 
 	if (!err)
 		early_release(c->cm, c->id->port_space, c->id->src.port);
@@ -304,23 +382,41 @@ static int notify(struct ucma_call *c)
 	return connection_notify(c->id, c->why);
 }
 
-static int join_group(struct ucma_call *c)
+static int join(struct ucma_call *c, const void *addr, uint64_t uid, uint64_t response)
 {
-	const struct rdma_ucm_join_ip_mcast *cmd = &c->join_ip_mcast;
 	struct membership *membership;
 	struct endpoint group;
-	int err = read_endpoint(c, &cmd->addr, &group);
+	int err = read_endpoint(c, addr, &group);
 
 	if (!err)
-		err = multicast_join(c->id, &group, cmd->uid, &membership, c->why);
+		err = multicast_join(c->id, &group, uid, &membership, c->why);
 	if (err)
 		return err;
-	err = respond_number(c, cmd->response, membership->handle);
+	err = respond_number(c, response, membership->handle);
 	if (err) {
 		multicast_leave(membership);
 		channel_update_readiness(c->channel);
 	}
 	return err;
+}
+
+static int join_ip_group(struct ucma_call *c)
+{
+	const struct rdma_ucm_join_ip_mcast *cmd = &c->join_ip_mcast;
+
+	return join(c, &cmd->addr, cmd->uid, cmd->response);
+}
+
+/* On RoCE, a full member differs from one that only sends in that the library attaches its QP. */
+static int join_group(struct ucma_call *c)
+{
+	const struct rdma_ucm_join_mcast *cmd = &c->join_mcast;
+	int err = check_size(c, &cmd->addr, cmd->addr_size, 0);
+
+	if (!err && cmd->join_flags >= RDMA_MC_JOIN_FLAG_RESERVED)
+		err = refuse(c->why, "cm-join-flags", EINVAL, "join_flags %u are unknown",
+			     cmd->join_flags);
+	return err ? err : join(c, &cmd->addr, cmd->uid, cmd->response);
 }
 
 static int leave_group(struct ucma_call *c)
@@ -386,11 +482,14 @@ static const struct command_desc {
 					 offsetof(struct rdma_ucm_event_resp, reserved) },
 	[RDMA_USER_CM_CMD_SET_OPTION] = { set_option, TAKES_ID(set_option), 0 },
 	[RDMA_USER_CM_CMD_NOTIFY] = { notify, TAKES_ID(notify), 0 },
-	[RDMA_USER_CM_CMD_JOIN_IP_MCAST] = { join_group, TAKES_ID(join_ip_mcast),
+	[RDMA_USER_CM_CMD_JOIN_IP_MCAST] = { join_ip_group, TAKES_ID(join_ip_mcast),
 					     sizeof(uint32_t) },
 	[RDMA_USER_CM_CMD_LEAVE_MCAST] = { leave_group, TAKES(destroy_id), sizeof(uint32_t) },
 	[RDMA_USER_CM_CMD_MIGRATE_ID] = { migrate_id, TAKES(migrate_id), sizeof(uint32_t) },
-	[RDMA_USER_CM_CMD_BIND] = { bind_any_family, TAKES_ID(bind), 0 },
+	[RDMA_USER_CM_CMD_QUERY] = { query, TAKES_ID(query), 0 },
+	[RDMA_USER_CM_CMD_BIND] = { bind_addr, TAKES_ID(bind), 0 },
+	[RDMA_USER_CM_CMD_RESOLVE_ADDR] = { resolve_addr, TAKES_ID(resolve_addr), 0 },
+	[RDMA_USER_CM_CMD_JOIN_MCAST] = { join_group, TAKES_ID(join_mcast), sizeof(uint32_t) },
 };
 
 static int dispatch(struct ucma_call *c, const struct rdma_ucm_cmd_hdr *header, uint64_t body)

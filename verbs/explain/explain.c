@@ -43,7 +43,7 @@ static const struct verb_info {
 				    .what = "receive-side scaling" },
 	[VERB_CREATE_WQ] = { .name = "create_wq", .what = "receive-side scaling" },
 	[VERB_IMPORT_MR] = { .name = "import_mr" },
-	[VERB_IMPORT_PD] = { .name = "import_pd", .what = "importing a PD" },
+	[VERB_IMPORT_PD] = { .name = "import_pd" },
 	[VERB_OPEN_QP] = { .name = "open_qp", .what = "XRC", .feature = FEATURE_XRC },
 	[VERB_OPEN_XRCD] = { .name = "open_xrcd", .what = "XRC", .feature = FEATURE_XRC },
 	[VERB_RATE_LIMIT] = { .name = "modify_qp_rate_limit", .what = "rate limiting" },

@@ -1,5 +1,6 @@
 /* The hns kernel driver: its models, contexts, protection domains and address handles. */
 #include <inttypes.h>
+#include <rdma/ib_user_ioctl_verbs.h>
 #include <rdma/ib_user_verbs.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -149,6 +150,7 @@ static int create_ah(struct command *cmd, const struct route *route)
 const struct driver hns_driver = {
 	.vendor = "hns",
 	.module = "hns3",
+	.id = RDMA_DRIVER_HNS,
 	.abi_version = 1,
 	.uar_pages = 1,
 	.check_model = check_model,

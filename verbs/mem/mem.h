@@ -1,7 +1,7 @@
 /* Regions, windows and fast registration, as the rest of the kernel half sees them. */
 #pragma once
 
-#include "verbs/abi/command.h"
+#include "verbs/abi/method.h"
 
 void device_memory_init(struct device *dev);
 void device_memory_fini(struct device *dev);

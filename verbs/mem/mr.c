@@ -156,12 +156,9 @@ int method_query_mr(struct command *cmd)
 {
 	const struct region *region;
 	struct mkey_status key;
-	uint64_t handle;
-	int err = attr_value(cmd, UVERBS_ATTR_QUERY_MR_HANDLE, &handle);
+	int err;
 
-	if (err)
-		return err;
-	region = find_user_region(cmd, handle);
+	region = find_user_region(cmd, attr_value(cmd, UVERBS_ATTR_QUERY_MR_HANDLE));
 	if (!region)
 		return -EINVAL;
 	key = region_status(region);
@@ -226,29 +223,24 @@ static int prefetch(struct command *cmd, const struct upd *pd, const struct ib_u
 int method_advise_mr(struct command *cmd)
 {
 	struct ib_uverbs_sge sges[ADVICE_MAX];
-	uint64_t handle, advice, flags = 0;
-	const struct upd *pd;
+	const struct upd *pd = attr_object(cmd, UVERBS_ATTR_ADVISE_MR_PD_HANDLE);
+	uint64_t advice = attr_value(cmd, UVERBS_ATTR_ADVISE_MR_ADVICE);
+	uint32_t flags;
 	int err = require_feature(cmd, FEATURE_ODP, "on-demand paging"), size;
 
 	if (err)
 		return err;
-	if (attr_value(cmd, UVERBS_ATTR_ADVISE_MR_PD_HANDLE, &handle) ||
-	    attr_value(cmd, UVERBS_ATTR_ADVISE_MR_ADVICE, &advice) ||
-	    attr_read(cmd, UVERBS_ATTR_ADVISE_MR_FLAGS, &flags, sizeof(flags)) < 0)
+	if (attr_flags(cmd, UVERBS_ATTR_ADVISE_MR_FLAGS, IB_UVERBS_ADVISE_MR_FLAG_FLUSH, &flags))
 		return -EINVAL;
 	size = attr_read(cmd, UVERBS_ATTR_ADVISE_MR_SGE_LIST, sges, sizeof(sges));
 	if (size < 0)
 		return size;
-	pd = uobject_find(cmd, OBJECT_PD, handle);
-	if (!pd)
-		return -EINVAL;
 	if (advice > IB_UVERBS_ADVISE_MR_ADVICE_PREFETCH_NO_FAULT)
 		return refuse(&cmd->why, "unknown-advice", EOPNOTSUPP,
 			      "advice %" PRIu64 " is unknown", advice);
-	if (flags & ~IB_UVERBS_ADVISE_MR_FLAG_FLUSH || !size || size % sizeof(*sges))
+	if (size % sizeof(*sges))
 		return refuse(&cmd->why, "advise-arguments", EINVAL,
-			      "flags %#" PRIx64 " or the list of %d bytes make no sense", flags,
-			      size);
+			      "a list of %d bytes is no whole number of SGEs", size);
 	for (size_t i = 0; !err && i < size / sizeof(*sges); i++)
 		err = prefetch(cmd, pd, &sges[i], advice, flags);
 	return err;

@@ -154,18 +154,37 @@ struct region *region_find(struct command *cmd, uint32_t handle, enum region_kin
 	return NULL;
 }
 
+static const struct attr_spec fastreg_attrs[] = {
+	ATTR_IN(FASTREG_ATTR_REQUEST, struct fastreg_request, OPTIONAL),
+	ATTR_OUT_BUFFER(FASTREG_ATTR_RESPONSE, 0, OPTIONAL),
+	{ .type = ATTR_END },
+};
+
+#define FASTREG(id, name, handler) \
+	FASTREG_OBJECT, FASTREG_##id, "rnicemu_" name, handler, fastreg_attrs
+
 const struct method memory_methods[] = {
-	{ UVERBS_OBJECT_MR, UVERBS_METHOD_ADVISE_MR, "ibv_advise_mr", method_advise_mr, false },
-	{ UVERBS_OBJECT_MR, UVERBS_METHOD_QUERY_MR, "ibv_import_mr", method_query_mr, false },
-	{ FASTREG_OBJECT, FASTREG_QUERY, "rnicemu_query_fastreg", method_query_fastreg, false },
-	{ FASTREG_OBJECT, FASTREG_ALLOC_MR, "rnicemu_alloc_mr", method_alloc_fast_mr, false },
-	{ FASTREG_OBJECT, FASTREG_MAP_SG, "rnicemu_map_mr_sg", method_map_mr_sg, false },
-	{ FASTREG_OBJECT, FASTREG_REGISTER, "rnicemu_reg_mr", method_register_fast_mr, false },
-	{ FASTREG_OBJECT, FASTREG_INVALIDATE, "rnicemu_invalidate_mr", method_invalidate_fast_mr,
-	  false },
-	{ FASTREG_OBJECT, FASTREG_ALLOC_FMR, "rnicemu_alloc_fmr", method_alloc_fmr, false },
-	{ FASTREG_OBJECT, FASTREG_MAP_FMR, "rnicemu_map_fmr", method_map_fmr, false },
-	{ FASTREG_OBJECT, FASTREG_UNMAP_FMR, "rnicemu_unmap_fmr", method_unmap_fmr, false },
-	{ FASTREG_OBJECT, FASTREG_FREE, "rnicemu_dereg_mr", method_free_key, true },
+	{ UVERBS_OBJECT_MR, UVERBS_METHOD_ADVISE_MR, "ibv_advise_mr", method_advise_mr,
+	  ATTRS(ATTR_OBJECT(UVERBS_ATTR_ADVISE_MR_PD_HANDLE, OBJECT_PD, MANDATORY),
+		ATTR_CONST(UVERBS_ATTR_ADVISE_MR_ADVICE, MANDATORY),
+		ATTR_FLAGS(UVERBS_ATTR_ADVISE_MR_FLAGS, MANDATORY),
+		ATTR_IN_BUFFER(UVERBS_ATTR_ADVISE_MR_SGE_LIST, sizeof(struct ibv_sge), MANDATORY)),
+	  0 },
+	{ UVERBS_OBJECT_MR, UVERBS_METHOD_QUERY_MR, "ibv_import_mr", method_query_mr,
+	  ATTRS(ATTR_OBJECT(UVERBS_ATTR_QUERY_MR_HANDLE, OBJECT_MR, MANDATORY),
+		ATTR_OUT(UVERBS_ATTR_QUERY_MR_RESP_RKEY, uint32_t, MANDATORY),
+		ATTR_OUT(UVERBS_ATTR_QUERY_MR_RESP_LKEY, uint32_t, MANDATORY),
+		ATTR_OUT(UVERBS_ATTR_QUERY_MR_RESP_LENGTH, uint64_t, MANDATORY),
+		ATTR_OUT(UVERBS_ATTR_QUERY_MR_RESP_IOVA, uint64_t, OPTIONAL)),
+	  0 },
+	{ FASTREG(QUERY, "query_fastreg", method_query_fastreg), 0 },
+	{ FASTREG(ALLOC_MR, "alloc_mr", method_alloc_fast_mr), 0 },
+	{ FASTREG(MAP_SG, "map_mr_sg", method_map_mr_sg), 0 },
+	{ FASTREG(REGISTER, "reg_mr", method_register_fast_mr), 0 },
+	{ FASTREG(INVALIDATE, "invalidate_mr", method_invalidate_fast_mr), 0 },
+	{ FASTREG(ALLOC_FMR, "alloc_fmr", method_alloc_fmr), 0 },
+	{ FASTREG(MAP_FMR, "map_fmr", method_map_fmr), 0 },
+	{ FASTREG(UNMAP_FMR, "unmap_fmr", method_unmap_fmr), 0 },
+	{ FASTREG(FREE, "dereg_mr", method_free_key), METHOD_DESTROYS },
 	{ 0 },
 };

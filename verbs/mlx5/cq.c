@@ -39,6 +39,29 @@ static int check_request(struct command *cmd, const struct mlx5_ib_create_cq *re
 	return 0;
 }
 
+static int assign_uar(struct command *cmd, const struct mlx5_ib_create_cq *req,
+		      struct cq_config *config)
+{
+	const struct mlx5_context *context = cmd->uctx->driver_data;
+	const struct mlx5_uar *uar;
+
+	if (attr_present(cmd, MLX5_ATTR_CQ_UAR))
+		uar = mlx5_find_uar(cmd, attr_value(cmd, MLX5_ATTR_CQ_UAR));
+	else if (req->flags & MLX5_IB_CREATE_CQ_FLAGS_UAR_PAGE_INDEX)
+		uar = mlx5_find_uar(cmd, req->uar_page_index);
+	else if (context->has_uar_objects)
+		return refuse(&cmd->why, "uar-not-named", EINVAL,
+			      "the context has no static UARs, so a CQ must name one");
+	else
+		return 0;
+	if (!uar)
+		return -EINVAL;
+	if (uar->page)
+		return not_modelled(cmd, "a CQ on any UAR but the context's first");
+	config->uar = uar->number;
+	return 0;
+}
+
 static int mark_never_armed(struct command *cmd, uint64_t record)
 {
 	const uint32_t marker = MLX5_NEVER_ARMED;
@@ -56,6 +79,8 @@ int mlx5_create_cq(struct command *cmd, struct ucq *cq, struct cq_config *config
 	struct queue_memory *memory = &cq->memory;
 	int depth, err = check_request(cmd, req);
 
+	if (!err)
+		err = assign_uar(cmd, req, config);
 	if (err)
 		return err;
 	depth = pin_ring(cmd, req->buf_addr, cq->cqe, req->cqe_size, &memory->buffer);

@@ -8,7 +8,7 @@
 #define CMD_QUERY_HCA_CAP 0x100
 #define CMD_CREATE_MKEY 0x200
 #define CREATE_MKEY_IN_SIZE 272
-#define CMD_OUT_HEADER_SIZE 16
+#define CMD_HEADER_SIZE 16
 #define CREATE_MKEY_CONTEXT_AT 16
 #define ACCESS_MODE_KLM 2
 
@@ -49,7 +49,7 @@ static int create_mkey(struct command *cmd, const uint8_t *mkc)
 {
 	struct mlx5_context *context = cmd->uctx->driver_data;
 	struct upd *pd = find_pd(cmd, field_get_be(mkc, mkc_pd));
-	uint8_t out[CMD_OUT_HEADER_SIZE] = { 0 };
+	uint8_t out[CMD_HEADER_SIZE] = { 0 };
 	uint32_t handle, key;
 	int err;
 
@@ -65,12 +65,8 @@ static int create_mkey(struct command *cmd, const uint8_t *mkc)
 		return err;
 	context->has_indirect_keys = true;
 	field_set_be(out, out_mkey_index, key >> 8);
-	err = attr_write(cmd, MLX5_IB_ATTR_DEVX_OBJ_CREATE_CMD_OUT, out, sizeof(out));
-	if (!err)
-		err = attr_set_value(cmd, MLX5_IB_ATTR_DEVX_OBJ_CREATE_HANDLE, handle);
-	if (err)
-		uobject_destroy(cmd, OBJECT_MR, handle);
-	return err;
+	attr_set_handle(cmd, MLX5_IB_ATTR_DEVX_OBJ_CREATE_HANDLE, handle);
+	return attr_write(cmd, MLX5_IB_ATTR_DEVX_OBJ_CREATE_CMD_OUT, out, sizeof(out));
 }
 
 static int create_object(struct command *cmd)
@@ -91,7 +87,7 @@ static int create_object(struct command *cmd)
 
 static int general_command(struct command *cmd)
 {
-	uint8_t in[UINT16_MAX], out[CMD_OUT_HEADER_SIZE] = { 0 };
+	uint8_t in[UINT16_MAX], out[CMD_HEADER_SIZE] = { 0 };
 	int length = attr_read(cmd, MLX5_IB_ATTR_DEVX_OTHER_CMD_IN, in, sizeof(in));
 	uint32_t group;
 
@@ -115,26 +111,29 @@ static int refuse_object(struct command *cmd)
 	return not_modelled(cmd, "this kind of object");
 }
 
-static int destroy_object(struct command *cmd)
-{
-	uint64_t handle;
-	int err = attr_value(cmd, MLX5_IB_ATTR_DEVX_OBJ_DESTROY_HANDLE, &handle);
-
-	return err ? err : uobject_destroy(cmd, OBJECT_MR, MIN(handle, UINT32_MAX));
-}
-
-#define METHOD(object, method, name, handler)                                                    \
-	{                                                                                        \
-		MLX5_IB_OBJECT_##object, MLX5_IB_METHOD_##method, "mlx5dv_" name, handler, false \
+#define METHOD(object, method, name, handler)                                                      \
+	{                                                                                          \
+		MLX5_IB_OBJECT_##object, MLX5_IB_METHOD_##method, "mlx5dv_" name, handler, NULL, 0 \
 	}
 
-const struct method mlx5_methods[] = {
-	METHOD(DEVX_OBJ, DEVX_OBJ_CREATE, "devx_obj_create", create_object),
+const struct method mlx5_devx_methods[] = {
+	{ MLX5_IB_OBJECT_DEVX_OBJ, MLX5_IB_METHOD_DEVX_OBJ_CREATE, "mlx5dv_devx_obj_create",
+	  create_object,
+	  ATTRS(ATTR_NEW(MLX5_IB_ATTR_DEVX_OBJ_CREATE_HANDLE, OBJECT_MR),
+		ATTR_IN_BUFFER(MLX5_IB_ATTR_DEVX_OBJ_CREATE_CMD_IN, CMD_HEADER_SIZE, MANDATORY),
+		ATTR_OUT_BUFFER(MLX5_IB_ATTR_DEVX_OBJ_CREATE_CMD_OUT, CMD_HEADER_SIZE, MANDATORY)),
+	  0 },
 	{ MLX5_IB_OBJECT_DEVX_OBJ, MLX5_IB_METHOD_DEVX_OBJ_DESTROY, "mlx5dv_devx_obj_destroy",
-	  destroy_object, true },
+	  method_destroy,
+	  ATTRS(ATTR_OBJECT(MLX5_IB_ATTR_DEVX_OBJ_DESTROY_HANDLE, OBJECT_MR, MANDATORY)),
+	  METHOD_DESTROYS },
+	{ MLX5_IB_OBJECT_DEVX, MLX5_IB_METHOD_DEVX_OTHER, "mlx5dv_devx_general_cmd",
+	  general_command,
+	  ATTRS(ATTR_IN_BUFFER(MLX5_IB_ATTR_DEVX_OTHER_CMD_IN, CMD_HEADER_SIZE, MANDATORY),
+		ATTR_OUT_BUFFER(MLX5_IB_ATTR_DEVX_OTHER_CMD_OUT, CMD_HEADER_SIZE, MANDATORY)),
+	  0 },
 	METHOD(DEVX_OBJ, DEVX_OBJ_MODIFY, "devx_obj_modify", refuse_probe),
 	METHOD(DEVX_OBJ, DEVX_OBJ_QUERY, "devx_obj_query", refuse_probe),
-	METHOD(DEVX, DEVX_OTHER, "devx_general_cmd", general_command),
 	METHOD(DEVX, DEVX_QUERY_UAR, "devx_alloc_uar", refuse_probe),
 	METHOD(DEVX, DEVX_QUERY_EQN, "devx_query_eqn", refuse_probe),
 	METHOD(DEVX_UMEM, DEVX_UMEM_REG, "devx_umem_reg", refuse_probe),

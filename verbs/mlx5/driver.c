@@ -1,5 +1,6 @@
 /* The mlx5 driver: contexts and the pages that they map, protection domains, address handles. */
 #include <event2/event.h>
+#include <rdma/ib_user_ioctl_verbs.h>
 #include <stdlib.h>
 #include <time.h>
 #include <unistd.h>
@@ -11,13 +12,15 @@
 #define MAX_STATIC_BFREGS 512
 #define DYNAMIC_BFREGS 1024
 
-/* The pages that a context can map. */
+/* The pages that a context can map. UAR objects take the place of the first two kinds. */
 enum {
 	FIRST_STATIC_PAGE,
 	FIRST_DYNAMIC_PAGE = MAX_STATIC_BFREGS / MLX5_BFREGS_PER_UAR,
 	CLOCK_PAGE = FIRST_DYNAMIC_PAGE + DYNAMIC_BFREGS / MLX5_BFREGS_PER_UAR,
 	UAR_PAGES,
 };
+
+_Static_assert(CLOCK_PAGE == MLX5_DOORBELL_PAGES, "any page before the clock's may be a UAR");
 
 /* The provider's numbering leaves room for two more registers in each page. */
 #define BFREG_NUMBERS_PER_UAR 4
@@ -71,6 +74,11 @@ static int start_clock(struct command *cmd, struct mlx5_context *context)
 	return 0;
 }
 
+static uint32_t dynamic_bfregs(const struct mlx5_context *context)
+{
+	return context->has_uar_objects ? 0 : DYNAMIC_BFREGS;
+}
+
 static bool has_clock(const struct model *model)
 {
 	return model->features & FEATURE_TIMESTAMPS && model->hca_core_clock;
@@ -82,7 +90,7 @@ static int check_context(struct command *cmd, const struct mlx5_ib_alloc_ucontex
 	    req->reserved1 || req->reserved2)
 		return refuse(&cmd->why, "unknown-flags", EOPNOTSUPP,
 			      "unknown flags %#x, or a reserved field is set", req->flags);
-	if (req->total_num_bfregs > MAX_STATIC_BFREGS)
+	if (!(req->lib_caps & MLX5_LIB_CAP_DYN_UAR) && req->total_num_bfregs > MAX_STATIC_BFREGS)
 		return refuse(&cmd->why, "blueflame-limit", ENOMEM,
 			      "%u BlueFlame registers; %s allows %u (MLX5_TOTAL_UUARS)",
 			      req->total_num_bfregs, cmd->model->title, MAX_STATIC_BFREGS);
@@ -105,11 +113,17 @@ static uint32_t srq_size_limit(const struct model *model)
 	return is_pow2(model->max_srq_wr + 1) ? model->max_srq_wr + 1 : model->max_srq_wr;
 }
 
-/* An SRQ has only its record. */
-static void describe_registers(struct doorbell_register *registers)
+/*
+ * A QP names a UAR object, and not the register in it, so its doorbell may be in either. Arms go to
+ * the context's first page. An SRQ has only its record.
+ */
+static void describe_registers(struct doorbell_register *registers, bool has_uar_objects)
 {
 	registers[DOORBELL_SEND] = (struct doorbell_register){
-		.exists = true, .alternate = MLX5_BF_BUFFER, .lines = MLX5_BF_BUFFER / COMBINED_LINE
+		.exists = true,
+		.more_slots = has_uar_objects ? MLX5_DOORBELL_SLOTS - 1 : 1,
+		.stride = MLX5_BF_BUFFER,
+		.lines = MLX5_BF_BUFFER / COMBINED_LINE,
 	};
 	registers[DOORBELL_ARM] =
 		(struct doorbell_register){ .exists = true, .offset = MLX5_CQ_DOORBELL };
@@ -129,10 +143,13 @@ static int alloc_context(struct command *cmd)
 	if (!context)
 		return refuse_memory(&cmd->why, "a context");
 	context->uctx = cmd->uctx;
-	context->static_bfregs = align_up(req->total_num_bfregs, MLX5_BFREGS_PER_UAR);
-	context->low_latency_bfregs = req->num_low_latency_bfregs;
+	context->has_uar_objects = req->lib_caps & MLX5_LIB_CAP_DYN_UAR;
+	if (!context->has_uar_objects) {
+		context->static_bfregs = align_up(req->total_num_bfregs, MLX5_BFREGS_PER_UAR);
+		context->low_latency_bfregs = req->num_low_latency_bfregs;
+	}
 	cmd->uctx->driver_data = context;
-	describe_registers(cmd->uctx->doorbells.registers);
+	describe_registers(cmd->uctx->doorbells.registers, context->has_uar_objects);
 
 	*resp = (struct mlx5_ib_alloc_ucontext_resp){
 		.qp_tab_size = roundup_pow2(model->max_qp),
@@ -153,7 +170,7 @@ static int alloc_context(struct command *cmd)
 		.clock_info_versions = has_clock(model) << MLX5_IB_CLOCK_INFO_V1,
 		.log_uar_size = ilog2(getpagesize()),
 		.num_uars_per_page = 1,
-		.num_dyn_bfregs = DYNAMIC_BFREGS,
+		.num_dyn_bfregs = dynamic_bfregs(context),
 	};
 	return 0;
 }
@@ -165,6 +182,11 @@ static void free_context(struct ucontext *uctx)
 	if (context->clock_timer)
 		event_free(context->clock_timer);
 	free(context);
+}
+
+uint64_t mlx5_mmap_offset(uint8_t command, uint16_t index)
+{
+	return (uint64_t)((index >> 8) << 16 | command << 8 | (index & 0xff)) * getpagesize();
 }
 
 static int64_t map_page(struct command *cmd, uint64_t offset, uint64_t length)
@@ -181,7 +203,7 @@ static int64_t map_page(struct command *cmd, uint64_t offset, uint64_t length)
 			      (unsigned long long)length);
 	switch (command) {
 	case MLX5_IB_MMAP_ALLOC_WC:
-		bfregs = DYNAMIC_BFREGS;
+		bfregs = dynamic_bfregs(context);
 		first_page = FIRST_DYNAMIC_PAGE;
 		/* fall through */
 	case MLX5_IB_MMAP_REGULAR_PAGE:
@@ -193,6 +215,12 @@ static int64_t map_page(struct command *cmd, uint64_t offset, uint64_t length)
 				"UAR page %u; a context has %u, for %u BlueFlame registers or thread domains",
 				index, bfregs / MLX5_BFREGS_PER_UAR, bfregs);
 		return page_offset(first_page + index);
+	case MLX5_MMAP_UAR_OBJECT:
+		if (index >= MLX5_DOORBELL_PAGES || !context->uars[index])
+			return refuse(&cmd->why, "uar-mapping", EINVAL,
+				      "no UAR of this context has the offset %#llx",
+				      (unsigned long long)offset);
+		return page_offset(index);
 	case MLX5_IB_MMAP_CLOCK_INFO:
 		if (!has_clock(cmd->model) || index != MLX5_IB_CLOCK_INFO_V1)
 			return not_modelled(cmd, "this clock page");
@@ -211,27 +239,43 @@ static uint32_t bfreg_offset(uint32_t first_page, uint32_t bfreg)
 	       bfreg % MLX5_BFREGS_PER_UAR * MLX5_BFREG_SIZE;
 }
 
-uint32_t mlx5_assign_bfreg(struct uqp *qp, const struct mlx5_ib_create_qp *req)
+/* Returns the register's number, as the provider counts. */
+static uint32_t assign_shared_bfreg(struct mlx5_context *context, struct uqp *qp)
 {
-	struct mlx5_context *context = qp->base.uctx->driver_data;
 	/* Register 0 has no BlueFlame, and the provider takes no lock for the low-latency ones. */
-	uint32_t shared = context->static_bfregs - context->low_latency_bfregs - 1, bfreg;
+	uint32_t shared = context->static_bfregs - context->low_latency_bfregs - 1;
+	uint32_t bfreg = shared ? 1 + context->next_bfreg++ % shared : 0;
 
-	if (req->flags & MLX5_QP_FLAG_BFREG_INDEX) {
-		qp->doorbell.offset = bfreg_offset(FIRST_DYNAMIC_PAGE, req->bfreg_index);
-		return NO_BFREG;
-	}
-	bfreg = shared ? 1 + context->next_bfreg++ % shared : 0;
 	qp->doorbell.offset = bfreg_offset(FIRST_STATIC_PAGE, bfreg);
 	return bfreg / MLX5_BFREGS_PER_UAR * BFREG_NUMBERS_PER_UAR + bfreg % MLX5_BFREGS_PER_UAR;
 }
 
-int mlx5_check_dynamic_bfreg(struct command *cmd, uint32_t index)
+int mlx5_assign_register(struct command *cmd, struct uqp *qp, struct qp_config *config)
 {
-	if (index >= DYNAMIC_BFREGS)
-		return refuse(&cmd->why, "blueflame-index", EINVAL,
-			      "BlueFlame register %u; a context has %u for thread domains", index,
-			      DYNAMIC_BFREGS);
+	const struct mlx5_ib_create_qp *req = cmd->driver.in;
+	struct mlx5_ib_create_qp_resp *resp = cmd->driver.out;
+	struct mlx5_context *context = cmd->uctx->driver_data;
+
+	resp->bfreg_index = NO_BFREG;
+	if (req->flags & MLX5_QP_FLAG_UAR_PAGE_INDEX) {
+		const struct mlx5_uar *uar = mlx5_find_uar(cmd, req->bfreg_index);
+
+		if (!uar)
+			return -EINVAL;
+		config->uar = uar->number;
+		qp->doorbell.offset = bfreg_offset(uar->page, 0);
+	} else if (context->has_uar_objects) {
+		return refuse(&cmd->why, "uar-not-named", EINVAL,
+			      "the context has no static UARs, so a QP must name one");
+	} else if (req->flags & MLX5_QP_FLAG_BFREG_INDEX) {
+		if (req->bfreg_index >= DYNAMIC_BFREGS)
+			return refuse(&cmd->why, "blueflame-index", EINVAL,
+				      "BlueFlame register %u; a context has %u for thread domains",
+				      req->bfreg_index, DYNAMIC_BFREGS);
+		qp->doorbell.offset = bfreg_offset(FIRST_DYNAMIC_PAGE, req->bfreg_index);
+	} else {
+		resp->bfreg_index = assign_shared_bfreg(context, qp);
+	}
 	return 0;
 }
 
@@ -272,6 +316,7 @@ static int create_ah(struct command *cmd, const struct route *route)
 const struct driver mlx5_driver = {
 	.vendor = "mlx5",
 	.module = "mlx5_core",
+	.id = RDMA_DRIVER_MLX5,
 	.abi_version = MLX5_IB_UVERBS_ABI_VERSION,
 	.uar_pages = UAR_PAGES,
 	.methods = mlx5_methods,

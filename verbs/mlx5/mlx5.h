@@ -9,8 +9,24 @@
 
 #define MLX5_INLINE_HEADER sizeof(struct mlx5_wqe_inl_data_seg)
 
+/* The pages of a context that may have doorbells. */
+#define MLX5_DOORBELL_PAGES 768
+/* The first of the mmap commands whose offsets the kernel hands out. */
+#define MLX5_MMAP_UAR_OBJECT 9
+/* MLX5_IB_ATTR_CREATE_CQ_UAR_INDEX, which older headers lack, comes after the driver's data. */
+#define MLX5_ATTR_CQ_UAR (UVERBS_ATTR_UHW_OUT + 1)
+
+/* An OBJECT_UAR. */
+struct mlx5_uar {
+	struct uobject base;
+	uint32_t number; /* on the NIC; the provider's page_id */
+	uint32_t page;	 /* of the context */
+};
+
 struct mlx5_context {
 	struct ucontext *uctx;
+	bool has_uar_objects; /* in place of static UARs */
+	struct mlx5_uar *uars[MLX5_DOORBELL_PAGES];
 	uint32_t static_bfregs, low_latency_bfregs;
 	uint32_t next_bfreg;
 	struct event *clock_timer; /* once the clock's page is mapped */
@@ -22,10 +38,12 @@ struct mlx5_context {
 
 /* The number that the provider wants in the CQEs of a QP or an XRC SRQ. */
 int mlx5_check_uidx(struct command *cmd, uint32_t uidx);
-/* Checks the BlueFlame register that a thread domain chose. */
-int mlx5_check_dynamic_bfreg(struct command *cmd, uint32_t index);
-/* Gives the QP the register of its thread domain, or a shared one. Returns what the reply names. */
-uint32_t mlx5_assign_bfreg(struct uqp *qp, const struct mlx5_ib_create_qp *req);
+/* What an application passes to mmap for that command and index. */
+uint64_t mlx5_mmap_offset(uint8_t command, uint16_t index);
+/* NULL, with an explaining line, unless the context has a UAR object with that number. */
+struct mlx5_uar *mlx5_find_uar(struct command *cmd, uint32_t number);
+/* Gives the QP the UAR or the register that it names, or a shared one, and says so in the reply. */
+int mlx5_assign_register(struct command *cmd, struct uqp *qp, struct qp_config *config);
 
 int mlx5_create_cq(struct command *cmd, struct ucq *cq, struct cq_config *config);
 int mlx5_resize_cq(struct command *cmd, struct ucq *cq, uint32_t cqe);
@@ -37,7 +55,8 @@ void mlx5_describe_key_queue(struct key_queue *queue, struct cq_config *cq, stru
 int mlx5_post_key_request(struct command *cmd, struct key_queue *queue,
 			  const struct key_request *request);
 int mlx5_check_model(const struct model *model, struct refusal *why);
-extern const struct method mlx5_methods[];
+extern const struct method mlx5_devx_methods[], mlx5_uar_methods[];
+extern const struct method *const mlx5_methods[];
 
 /* The stride of a receive queue, as the provider and the kernel must both work it out. */
 static inline uint64_t mlx5_recv_stride(uint64_t sges, bool has_header)

@@ -28,11 +28,6 @@ static int check_flags(struct command *cmd, const struct mlx5_ib_create_qp *req)
 	if ((req->flags & UAR_FLAGS) == UAR_FLAGS)
 		return refuse(&cmd->why, "uar-named-twice", EINVAL,
 			      "both a BlueFlame register and a UAR page are named");
-	if (req->flags & MLX5_QP_FLAG_UAR_PAGE_INDEX)
-		return not_modelled(cmd, "a UAR that is an object of its own");
-	if (req->flags & MLX5_QP_FLAG_BFREG_INDEX &&
-	    mlx5_check_dynamic_bfreg(cmd, req->bfreg_index))
-		return -EINVAL;
 	return mlx5_check_uidx(cmd, req->uidx);
 }
 
@@ -174,7 +169,6 @@ static struct mlx5_qp_config describe_qp(const struct mlx5_ib_create_qp *req, co
 int mlx5_create_qp(struct command *cmd, struct uqp *qp, struct qp_config *config)
 {
 	const struct mlx5_ib_create_qp *req = cmd->driver.in;
-	struct mlx5_ib_create_qp_resp *resp = cmd->driver.out;
 	const struct mlx5_qp_config mlx5 = describe_qp(req, qp);
 	struct ibv_qp_cap asked;
 	int error;
@@ -190,6 +184,8 @@ int mlx5_create_qp(struct command *cmd, struct uqp *qp, struct qp_config *config
 		error = check_lowered_limits(cmd, &qp->cap);
 	asked = qp->cap;
 	if (!error)
+		error = mlx5_assign_register(cmd, qp, config);
+	if (!error)
 		error = map_queues(cmd, req, qp, config);
 	if (!error)
 		error = nic_create_qp(cmd->dev->nic, config, &mlx5, &qp->qpn, &cmd->why);
@@ -197,7 +193,6 @@ int mlx5_create_qp(struct command *cmd, struct uqp *qp, struct qp_config *config
 		return error;
 	if (cmd->dev->config.nic.strict)
 		check_geometry(cmd, qp, &asked);
-	resp->bfreg_index = mlx5_assign_bfreg(qp, req);
 	return 0;
 }
 

@@ -12,7 +12,8 @@ int cmd_create_comp_channel(struct command *cmd)
 {
 	struct event_file *channel;
 
-	return event_file_new(cmd, FILE_COMP_CHANNEL, cmd->core.out_address, &channel);
+	return event_file_new(cmd, FILE_COMP_CHANNEL, cmd->core.out_address, sizeof(uint32_t),
+			      &channel);
 }
 
 static void destroy_cq(struct uobject *object)
@@ -64,7 +65,8 @@ static int create_cq(struct command *cmd, const struct ib_uverbs_ex_create_cq *r
 	if (req->flags & IB_UVERBS_CQ_FLAGS_TIMESTAMP_COMPLETION &&
 	    require_feature(cmd, FEATURE_TIMESTAMPS, "completion timestamps"))
 		return -EOPNOTSUPP;
-	if (req->comp_channel >= 0 && !(channel = comp_channel_find(cmd, req->comp_channel)))
+	if (req->comp_channel >= 0 &&
+	    !(channel = event_file_find(cmd, req->comp_channel, FILE_COMP_CHANNEL)))
 		return refuse(&cmd->why, "not-a-channel", EBADF,
 			      "descriptor %d is not a completion channel of this device",
 			      req->comp_channel);

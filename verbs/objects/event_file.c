@@ -35,6 +35,7 @@ _Static_assert(offsetof(struct ib_uverbs_async_event_desc, element) == 0 &&
 struct event_file {
 	struct file file;
 	struct device *dev;
+	LIST_ENTRY(event_file) link; /* while a file of asynchronous events is open */
 	unsigned int refs;
 	size_t record_size;
 	TAILQ_HEAD(backlog, waiting_event) backlog;
@@ -130,6 +131,14 @@ bool event_file_post(struct event_file *events, struct uobject *object, uint64_t
 	return false;
 }
 
+void event_files_broadcast(struct device *dev, uint64_t element, enum ibv_event_type type)
+{
+	struct event_file *events;
+
+	LIST_FOREACH(events, &dev->async_files, link)
+		event_file_post(events, NULL, element, type);
+}
+
 void uobject_drop_backlog(struct uobject *object)
 {
 	for (struct waiting_event *next, *waiting = LIST_FIRST(&object->waiting_events); waiting;
@@ -194,6 +203,8 @@ static void release(struct file *file)
 	uint64_t since = monotonic_now();
 
 	nic_lock(nic);
+	if (file->kind == FILE_ASYNC_EVENTS)
+		LIST_REMOVE(events, link);
 	event_free(events->writable);
 	file_fini(file);
 	for (struct waiting_event *next, *waiting = TAILQ_FIRST(&events->backlog); waiting;
@@ -206,7 +217,7 @@ static void release(struct file *file)
 	nic_unlock(nic);
 }
 
-int event_file_new(struct command *cmd, enum file_kind kind, uint64_t address,
+int event_file_new(struct command *cmd, enum file_kind kind, uint64_t address, uint32_t width,
 		   struct event_file **out)
 {
 	static const struct file_ops ops = { .release = release };
@@ -232,7 +243,9 @@ int event_file_new(struct command *cmd, enum file_kind kind, uint64_t address,
 	events->record_size = kind == FILE_COMP_CHANNEL ? sizeof(struct ib_uverbs_comp_event_desc) :
 							  sizeof(struct ib_uverbs_async_event_desc);
 	TAILQ_INIT(&events->backlog);
-	call_give_fd(cmd->call, fd, address, sizeof(uint32_t));
+	if (kind == FILE_ASYNC_EVENTS)
+		LIST_INSERT_HEAD(&cmd->dev->async_files, events, link);
+	call_give_fd(cmd->call, fd, address, width);
 	*out = events;
 	return 0;
 
@@ -241,9 +254,9 @@ free_events:
 	return fd;
 }
 
-struct event_file *comp_channel_find(struct command *cmd, int fd)
+struct event_file *event_file_find(struct command *cmd, int fd, enum file_kind kind)
 {
-	struct file *file = call_file(cmd->call, fd, FILE_COMP_CHANNEL);
+	struct file *file = call_file(cmd->call, fd, kind);
 	struct event_file *events = file ? container_of(file, struct event_file, file) : NULL;
 
 	return events && events->dev == cmd->dev ? events : NULL;

@@ -3,13 +3,15 @@
 
 #include "verbs/abi/command.h"
 
-/* Gives the call the file, whose number goes to `address`. The file holds one reference. */
-int event_file_new(struct command *cmd, enum file_kind kind, uint64_t address,
+/* Gives the call the file, and its number as call_give_fd() does. The file holds one reference. */
+int event_file_new(struct command *cmd, enum file_kind kind, uint64_t address, uint32_t width,
 		   struct event_file **events);
 struct event_file *event_file_get(struct event_file *events);
 void event_file_put(struct event_file *events);
-/* NULL unless the caller's descriptor is a completion channel of this device. */
-struct event_file *comp_channel_find(struct command *cmd, int fd);
+/* NULL unless the caller's descriptor is a file of that kind, and of this device. */
+struct event_file *event_file_find(struct command *cmd, int fd, enum file_kind kind);
+/* Posts an event of the device or its port to every file of asynchronous events. */
+void event_files_broadcast(struct device *dev, uint64_t element, enum ibv_event_type type);
 
 /*
  * `element` is the user's handle of `object`, or the port's number for NULL. A completion channel

@@ -10,9 +10,9 @@
 
 static void post_async(struct uobject *object, enum ibv_event_type type)
 {
-	if (!object->removed)
+	if (object->async)
 		object->async_events +=
-			event_file_post(object->uctx->async, object, object->user_handle, type);
+			event_file_post(object->async, object, object->user_handle, type);
 }
 
 static void on_completion(struct ucq *cq)
@@ -33,11 +33,7 @@ static void on_qp_event(struct uqp *qp, enum ibv_event_type type)
 
 static void on_device_event(struct device *dev, enum ibv_event_type type)
 {
-	uint64_t element = type == IBV_EVENT_DEVICE_FATAL ? 0 : PORT_NUMBER;
-	struct ucontext *uctx;
-
-	LIST_FOREACH(uctx, &dev->contexts, link)
-		event_file_post(uctx->async, NULL, element, type);
+	event_files_broadcast(dev, type == IBV_EVENT_DEVICE_FATAL ? 0 : PORT_NUMBER, type);
 }
 
 /* Posting verbs reach the daemon only if the preload is told to ask. */

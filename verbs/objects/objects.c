@@ -13,6 +13,7 @@ static const char *const type_names[OBJECT_TYPES] = {
 	[OBJECT_CQ] = "CQ",
 	[OBJECT_XRCD] = "XRC domain",
 	[OBJECT_PD] = "PD",
+	[OBJECT_UAR] = "UAR",
 };
 
 int uobject_add(struct command *cmd, struct uobject *object, enum object_type type)
@@ -27,6 +28,9 @@ int uobject_add(struct command *cmd, struct uobject *object, enum object_type ty
 			HANDLE_LIMIT);
 	if (id_table_add(&cmd->uctx->objects[type], object, &object->handle))
 		return refuse_memory(&cmd->why, "one more handle");
+	object->async = cmd->async ?: cmd->uctx->async;
+	if (object->async)
+		event_file_get(object->async);
 	return 0;
 }
 
@@ -34,6 +38,9 @@ void uobject_remove(struct uobject *object)
 {
 	id_table_remove(&object->uctx->objects[object->type], object->handle);
 	uobject_drop_backlog(object);
+	if (object->async)
+		event_file_put(object->async);
+	object->async = NULL;
 	object->removed = true;
 }
 
@@ -52,8 +59,7 @@ static void forget_unread_events(struct uobject *object)
 {
 	uobject_drop_backlog(object);
 	if (object->async_events)
-		object->async_events -=
-			event_file_take_back(object->uctx->async, object->user_handle);
+		object->async_events -= event_file_take_back(object->async, object->user_handle);
 	if (object->comp_events)
 		object->comp_events -= event_file_take_back(
 			container_of(object, struct ucq, base)->channel, object->user_handle);

@@ -22,13 +22,16 @@ enum object_type {
 	OBJECT_CQ,
 	OBJECT_XRCD,
 	OBJECT_PD,
+	OBJECT_UAR,
 	OBJECT_TYPES,
 };
 
 /* The driver describes the registers; the rest is verbs/doorbell.c's. */
 struct context_doorbells {
 	struct doorbell_register registers[DOORBELL_KINDS];
-	uint32_t consumed; /* of the doorbell page's queue */
+	uint32_t *page_uars; /* for each page, the UAR to which its doorbells are passed on */
+	bool is_stock;	     /* the preload reports every doorbell */
+	uint32_t consumed;   /* of the doorbell page's queue */
 	/* The send registers that the program writes by itself. */
 	struct swept_register {
 		uint32_t offset;
@@ -56,11 +59,12 @@ struct ucontext {
 	bool allocated; /* by GET_CONTEXT; what follows is valid from then on */
 	LIST_ENTRY(ucontext) link;
 	struct id_table objects[OBJECT_TYPES];
-	struct event_file *async;
+	struct event_file *async; /* the first file of asynchronous events, or NULL */
+	uint64_t async_files;	  /* made so far */
 	int doorbell_fd;
 	struct doorbell_page *doorbell_page;
 	uint8_t *uar;	     /* driver.uar_pages pages, which the application writes at any time */
-	uint32_t uar_number; /* the NIC's, to which its doorbells are passed on */
+	uint32_t uar_number; /* the NIC's, for the pages that have none of their own */
 	struct context_doorbells doorbells;
 	void *record_pages; /* a tsearch() tree */
 	void *driver_data;
@@ -75,6 +79,7 @@ struct uobject {
 	owner_t owner;
 	uint32_t users; /* other objects that need it: it cannot be destroyed before them */
 	uint64_t user_handle;
+	struct event_file *async;		   /* NULL if nobody hears of its events */
 	uint32_t async_events, comp_events;	   /* reported */
 	LIST_HEAD(, waiting_event) waiting_events; /* those of them that are in a backlog */
 	/* Lets go of what the object holds, and frees it. */

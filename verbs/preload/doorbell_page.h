@@ -29,12 +29,14 @@ enum doorbell_kind {
 	DOORBELL_KINDS,
 };
 
+#define DOORBELL_SLOTS 4
+
 /* How a provider writes one kind of doorbell: as 64 bits, in the order in which they lie. */
 struct doorbell_register {
 	bool exists;
-	uint32_t offset;    /* in the context's UAR; each send queue has its own instead */
-	uint32_t alternate; /* if not 0, every other doorbell goes this much further */
-	uint32_t lines;	    /* if not 0, a copy of the WQE in up to this many may stand for it */
+	uint32_t offset;	     /* in the context's UAR; each send queue has its own instead */
+	uint32_t more_slots, stride; /* further places, that far apart, where a doorbell may go */
+	uint32_t lines; /* if not 0, a copy of the WQE in up to this many may stand for it */
 	/* Where kinds share a register, this kind has `match` under `mask`. */
 	uint64_t mask, match;
 };
@@ -54,8 +56,8 @@ struct doorbell_report {
 	uint32_t handle;   /* of the QP or the SRQ */
 	uint32_t receives; /* that the call posted to the SRQ */
 	uint32_t offset;
-	uint32_t lines;	    /* of the one doorbell, if it is a copy; they follow in the queue */
-	uint64_t values[2]; /* at the offset and at its alternate; or NO_DOORBELL */
+	uint32_t lines; /* of the one doorbell, if it is a copy; they follow in the queue */
+	uint64_t values[DOORBELL_SLOTS]; /* in each slot from the offset on; or NO_DOORBELL */
 };
 
 union report_slot {
@@ -112,13 +114,35 @@ static inline uint64_t take_doorbell(struct doorbell_page *page, uint32_t offset
 	return *word == NO_DOORBELL ? NO_DOORBELL : atomic_exchange(word, NO_DOORBELL);
 }
 
-static inline struct doorbell_report take_register(struct doorbell_page *page, uint32_t offset,
-						   uint32_t alternate)
+static inline struct doorbell_report empty_report(uint32_t offset)
 {
-	struct doorbell_report report = { .offset = offset,
-					  .values = { take_doorbell(page, offset), NO_DOORBELL } };
+	struct doorbell_report report = { .offset = offset };
 
-	if (alternate)
-		report.values[1] = take_doorbell(page, offset + alternate);
+	for (uint32_t slot = 0; slot < DOORBELL_SLOTS; slot++)
+		report.values[slot] = NO_DOORBELL;
 	return report;
+}
+
+static inline struct doorbell_report take_register(struct doorbell_page *page, uint32_t offset,
+						   const struct doorbell_register *format)
+{
+	struct doorbell_report report = empty_report(offset);
+
+	for (uint32_t slot = 0; slot <= format->more_slots && slot < DOORBELL_SLOTS; slot++)
+		report.values[slot] = take_doorbell(page, offset + slot * format->stride);
+	return report;
+}
+
+/* The slot of the report's only doorbell; DOORBELL_SLOTS if it has none, or several. */
+static inline uint32_t only_slot(const struct doorbell_report *report)
+{
+	uint32_t count = 0, last = 0;
+
+	for (uint32_t slot = 0; slot < DOORBELL_SLOTS; slot++) {
+		if (report->values[slot] != NO_DOORBELL) {
+			count++;
+			last = slot;
+		}
+	}
+	return count == 1 ? last : DOORBELL_SLOTS;
 }

@@ -15,13 +15,17 @@
 #include "tests/support/host.h"
 #include "util/shm.h"
 #include "verbs/abi/context.h"
+#include "verbs/abi/handlers.h"
 #include "verbs/doorbell.h"
+#include "verbs/driver.h"
 #include "verbs/kernel.h"
+#include "verbs/mem/mem.h"
 #include "verbs/mem/phys.h"
 
 #define MEMORY_SIZE (256 * KiB)
 #define BODY_SIZE 256
 #define MAX_RECORDS 48
+#define RAW_ATTRS 8
 
 enum {
 	WRITE_COMMAND,
@@ -30,13 +34,14 @@ enum {
 	FAILED_VERB,
 	POKE,
 	RING,
+	DESCRIBED_METHOD,
 	KINDS
 };
 
 /* At address 0 of the client's memory. */
 struct frame {
 	_Alignas(uint64_t) uint8_t header[sizeof(struct ib_uverbs_ioctl_hdr)];
-	struct ib_uverbs_attr attrs[8];
+	struct ib_uverbs_attr attrs[18];
 	uint8_t body[BODY_SIZE];
 	uint8_t response[2][512];
 };
@@ -150,8 +155,54 @@ static void frame_write_command(struct frame *frame, uint32_t number, uint8_t sh
 static void frame_method(struct frame *frame, uint8_t count)
 {
 	memcpy(&header_of(frame)->object_id, frame->body, 2 * sizeof(uint16_t));
-	header_of(frame)->num_attrs = count % ARRAY_SIZE(frame->attrs);
-	memcpy(frame->attrs, frame->body + 8, sizeof(frame->attrs));
+	header_of(frame)->num_attrs = count % RAW_ATTRS;
+	memcpy(frame->attrs, frame->body + 8, RAW_ATTRS * sizeof(*frame->attrs));
+}
+
+/* The method with that index among all that have a description, or NULL. */
+static const struct method *described_method(const struct driver *driver, unsigned int index)
+{
+	static const struct method *const core[] = { context_methods, object_methods, query_methods,
+						     memory_methods, NULL };
+	const struct method *const *const lists[] = { core, driver->methods };
+
+	for (size_t i = 0; i < ARRAY_SIZE(lists); i++)
+		for (const struct method *const *table = lists[i]; table && *table; table++)
+			for (const struct method *method = *table; method->function; method++)
+				if (method->attrs && !index--)
+					return method;
+	return NULL;
+}
+
+/*
+ * Attributes of the right shape, so that the handler is reached. The body has a 32-bit mask of the
+ * optional ones to give, then a 32-bit value for each, and in its second half the driver's request.
+ * Of a long input, the value is its place in the body and its extra length.
+ */
+static void frame_described_method(struct frame *frame, const struct method *method)
+{
+	struct ib_uverbs_ioctl_hdr *header = header_of(frame);
+	uint32_t words[ARRAY_SIZE(frame->attrs) + 1];
+
+	memcpy(words, frame->body, sizeof(words));
+	header->object_id = method->object;
+	header->method_id = method->id;
+	for (size_t i = 0; i < ARRAY_SIZE(frame->attrs) && method->attrs[i].type != ATTR_END; i++) {
+		const struct attr_spec *spec = &method->attrs[i];
+		uint32_t value = words[1 + i];
+		uint16_t length = MIN(spec->max_length, spec->min_length + (value >> 8 & 0x1ff));
+		struct ib_uverbs_attr attr = { .attr_id = spec->id, .len = length };
+
+		attr.data = value;
+		if (spec->is_driver_data)
+			attr = input(spec->id, frame->body + BODY_SIZE / 2, BODY_SIZE / 2);
+		else if (spec->type == ATTR_OUTPUT)
+			attr = pointer(spec->id, frame->response[0], length);
+		else if (spec->type == ATTR_INPUT && length > sizeof(attr.data))
+			attr = pointer(spec->id, frame->body + (uint8_t)value, length);
+		if (spec->need == MANDATORY || words[0] >> i & 1)
+			frame->attrs[header->num_attrs++] = attr;
+	}
 }
 
 static void run_nic(struct ucontext *uctx, uint8_t argument)
@@ -170,18 +221,24 @@ static void play(struct kernel *kernel, struct file *file, const uint8_t *record
 	struct call call = { .kernel = kernel, .process = &process, .fd = -1 };
 	struct frame *frame = memset(memory, 0, sizeof(*frame));
 	uint8_t kind = record[0] % KINDS, argument = record[1];
+	const struct driver *driver = container_of(file, struct ucontext, file)->dev->driver;
+	const struct method *method =
+		kind == DESCRIBED_METHOD ? described_method(driver, argument % 64) : NULL;
 	uint8_t *body = kind == POKE ? memory + (size_t)argument * KiB : frame->body;
 
 	for (const uint8_t *pair = record + 3; pair < record + 3 + 2 * (size_t)record[2]; pair += 2)
 		body[pair[0]] = pair[1];
-	if (kind == NATIVE_METHOD)
+	header_of(frame)->driver_id = driver->id;
+	if (method)
+		frame_described_method(frame, method);
+	else if (kind == NATIVE_METHOD)
 		frame_method(frame, argument);
 	else if (kind <= EXTENDED_COMMAND)
 		frame_write_command(frame, kind * IB_USER_VERBS_CMD_FLAG_EXTENDED | argument % 64,
 				    frame->body[BODY_SIZE - 1]);
 	header_of(frame)->length =
 		sizeof(frame->header) + header_of(frame)->num_attrs * sizeof(*frame->attrs);
-	if (kind <= NATIVE_METHOD)
+	if (kind <= NATIVE_METHOD || method)
 		file->ops->ioctl(file, &call, 0);
 	else if (kind == FAILED_VERB && argument % 2)
 		context_explain(file, &call, frame->body - memory);

@@ -1,5 +1,6 @@
 /* Stock librdmacm at both ends. The expected numbers are those of Linux and of rdma_cm(7). */
 #include <fcntl.h>
+#include <infiniband/ib.h>
 #include <pthread.h>
 #include <rdma/rdma_verbs.h>
 #include <signal.h>
@@ -460,6 +461,36 @@ START_TEST(waiting_threads_get_one_event_each_and_can_be_cancelled)
 }
 END_TEST
 
+/* librdmacm passes AF_IB on only if it has chosen the commands that Linux has had since 3.11. */
+START_TEST(the_library_takes_no_fallback)
+{
+	struct sockaddr_ib ib = { .sib_family = AF_IB };
+	const struct ibv_sa_path_rec *sent, *received;
+	struct rdma_cm_id *id;
+	struct ends ends;
+
+	emu_start(NICS);
+	id = new_id(RDMA_PS_IB);
+	CM_OK(rdma_bind_addr(id, (struct sockaddr *)&ib));
+	ck_assert_int_eq(rdma_get_local_addr(id)->sa_family, AF_IB);
+	CM_FAILS(rdma_listen(id, 1), EAFNOSUPPORT);
+	emu_expect_line("AF_IB addresses are not modelled");
+
+	ends = connect_ends(NULL, nic_address("hns_0"));
+	sent = ends.client->route.path_rec;
+	received = ends.server->route.path_rec;
+	ck_assert_int_eq(ends.client->route.num_paths, 1);
+	ck_assert_int_eq(ends.server->route.num_paths, 1);
+	ck_assert_mem_eq(&sent->dgid, &rig_open("hns_0")->gid, sizeof(sent->dgid));
+	ck_assert_mem_eq(&received->sgid, &sent->dgid, sizeof(sent->dgid));
+	ck_assert_mem_eq(&ends.server->route.addr.addr.ibaddr.dgid, &sent->sgid,
+			 sizeof(sent->sgid));
+	ck_assert_uint_eq(sent->mtu, rig_open("hns_0")->port.active_mtu);
+	ck_assert_uint_eq(sent->hop_limit, 64);
+	ck_assert_uint_eq(sent->pkey, 0xffff);
+}
+END_TEST
+
 Suite *test_suite(void)
 {
 	Suite *suite = suite_create("rdma_cm");
@@ -478,5 +509,6 @@ Suite *test_suite(void)
 	ADD_TEST(suite, a_channel_is_readable_while_events_wait);
 	ADD_TEST(suite, a_signal_interrupts_the_wait);
 	ADD_TEST(suite, waiting_threads_get_one_event_each_and_can_be_cancelled);
+	ADD_TEST(suite, the_library_takes_no_fallback);
 	return suite;
 }

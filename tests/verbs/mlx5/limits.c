@@ -350,16 +350,17 @@ START_TEST(query_reports_the_receive_queue_as_rounded)
 }
 END_TEST
 
-START_TEST(context_has_1024_thread_domains)
+START_TEST(context_has_1534_thread_domains)
 {
 	struct rig_dev *dev = open_chip(_i);
 	struct ibv_td_init_attr init = { 0 };
 
-	for (int i = 0; i < 1024; i++)
+	/* The first UAR is for the CQs. */
+	for (int i = 0; i < 2 * 767; i++)
 		RIG_NEW(ibv_alloc_td(dev->context, &init));
 	ck_assert_ptr_null(ibv_alloc_td(dev->context, &init));
-	ck_assert_int_eq(errno, EINVAL);
-	emu_expect_line("1024*thread domains");
+	ck_assert_int_eq(errno, ENOMEM);
+	emu_expect_line("768 UARs*thread domains");
 }
 END_TEST
 
@@ -401,7 +402,7 @@ Suite *test_suite(void)
 	ADD_TEST(suite, address_handle_without_a_gid_is_explained);
 	ADD_TEST(suite, operation_that_the_qp_type_lacks_is_named);
 	ADD_TEST(suite, query_reports_the_receive_queue_as_rounded);
-	ADD_ROWS(suite, context_has_1024_thread_domains, chips);
+	ADD_ROWS(suite, context_has_1534_thread_domains, chips);
 	ADD_TEST(suite, dc_is_refused_as_not_modelled);
 	return suite;
 }

@@ -306,6 +306,7 @@ START_TEST(an_xrc_target_lives_until_its_last_handle_goes)
 	struct ibv_qp *opened;
 
 	emu_start("--nic mlx5");
+	emu_share_uars();
 	first = rig_open(NULL);
 	second = rig_open(NULL);
 	ck_assert_ptr_null(open_domain(first, fd, 0));
@@ -339,7 +340,7 @@ START_TEST(what_is_not_built_says_so)
 	wq.cq = rig_cq(dev, 1);
 	ck_assert_ptr_null(ibv_create_wq(dev->context, &wq));
 	ck_assert_int_eq(errno, EOPNOTSUPP);
-	emu_expect_line("ibv_create_wq: this verb is not modelled");
+	emu_expect_line("ibv_create_wq: receive-side scaling is not modelled");
 }
 END_TEST
 

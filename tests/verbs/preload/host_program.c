@@ -130,6 +130,7 @@ END_TEST
 /* Linux keeps the file open for as long as the provider has its UAR mapped. */
 START_TEST(a_context_outlives_its_descriptor_until_its_uar_is_unmapped)
 {
+	emu_share_uars();
 	struct rig_pair pair = start_on(chips[_i]);
 	struct ibv_context *context = pair.a->dev->context;
 	struct ibv_wc wc;

@@ -124,7 +124,7 @@ static struct doorbell_report take_doorbells(const struct doorbell_watch *watch,
 					     enum report_kind kind)
 {
 	struct doorbell_report report =
-		take_register(watch->w->doorbell_page, watch->offset, watch->format->alternate);
+		take_register(watch->w->doorbell_page, watch->offset, watch->format);
 
 	report.kind = kind;
 	report.handle = watch->handle;
@@ -176,13 +176,13 @@ static uint32_t take_lines(const struct doorbell_watch *watch, uint32_t offset, 
 static void take_copy(const struct doorbell_watch *watch, struct doorbell_report *report,
 		      void *copy)
 {
-	for (int half = 0; half < 2; half++) {
-		bool is_alone =
-			report->values[half] != NO_DOORBELL && report->values[!half] == NO_DOORBELL;
-		uint32_t lines = take_lines(watch, watch->offset + half * watch->format->alternate,
-					    is_alone ? copy : NULL);
+	uint32_t own = only_slot(report);
 
-		if (is_alone)
+	for (uint32_t slot = 0; slot <= watch->format->more_slots; slot++) {
+		uint32_t lines = take_lines(watch, watch->offset + slot * watch->format->stride,
+					    slot == own ? copy : NULL);
+
+		if (slot == own)
 			report->lines = lines;
 	}
 }
@@ -241,14 +241,15 @@ void forward_stray_doorbell(const struct wrapped *w)
 	struct doorbell_page *page = w->doorbell_page;
 	uint32_t offset = page->registers[DOORBELL_ARM].offset;
 	uint64_t value = *doorbell_word(page, offset);
+	struct doorbell_report report = empty_report(offset);
 	bool is_stray = value != NO_DOORBELL;
 
 	for (int kind = 0; kind < DOORBELL_KINDS; kind++)
 		is_stray &= !is_of_format(value, &page->registers[kind]);
+	report.kind = REPORT_OTHER;
+	report.values[0] = value;
 	if (is_stray)
-		push(w, &(struct doorbell_report){ .kind = REPORT_OTHER,
-						   .offset = offset,
-						   .values = { value, NO_DOORBELL } });
+		push(w, &report);
 }
 
 void announce_receives(const struct wrapped *w, uint32_t handle)
