@@ -170,6 +170,10 @@ struct send_offloads {
 	bool ip_checksum; /* IPv4's header */
 	bool l4_checksum; /* TCP or UDP, over IPv4 or IPv6 */
 	uint16_t mss; /* unless 0: cut TCP or UDP into payloads of this size, with all checksums */
+	/* Unless NULL, it gets each finished frame that is for a group or for this port itself. */
+	void (*loop_back)(void *sender, const uint8_t *frame, size_t size,
+			  const struct frame_checks *checks);
+	void *sender;
 };
 
 struct frames_sent {
@@ -179,7 +183,7 @@ struct frames_sent {
 
 /*
  * Sends a frame that has its Ethernet header and any VLAN tag, and no FCS. It may write checksums
- * into `frame`. It never waits, and never loops back. A frame that is too short, too long for the
+ * into `frame`. It never waits. A frame that is too short, too long for the
  * MTU or impossible to segment goes to link_ops.dropped. Impairments apply to RoCE alone.
  */
 struct frames_sent link_send_frame(struct link *link, uint8_t *frame, size_t size,

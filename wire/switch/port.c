@@ -212,7 +212,28 @@ static bool fits_mtu(struct link *link, const struct frame_layout *layout, size_
 	return false;
 }
 
-static struct frames_sent send_segments(struct link *link, struct segmenter *segmenter)
+static void emit_frames(struct link *link, const struct send_offloads *offloads,
+			const uint8_t dmac[ETH_ALEN], const struct iovec *frames,
+			unsigned int count)
+{
+	bool loops = offloads->loop_back &&
+		     (mac_is_multicast(dmac) ||
+		      switch_port_has(link->config.ethernet_switch, link->port, dmac));
+
+	port_transmit_frames(link, 0, frames, count);
+	for (const struct iovec *frame = frames; loops && frame < frames + count; frame++) {
+		struct frame_layout layout;
+		struct frame_checks checks;
+
+		if (!frame_parse(frame->iov_base, frame->iov_len, &layout))
+			continue;
+		checks = offload_check(frame->iov_base, &layout);
+		offloads->loop_back(offloads->sender, frame->iov_base, frame->iov_len, &checks);
+	}
+}
+
+static struct frames_sent send_segments(struct link *link, const struct send_offloads *offloads,
+					struct segmenter *segmenter)
 {
 	struct frames_sent sent = { .frames = segmenter->count };
 	struct iovec frames[GSO_MAX_SEGMENTS];
@@ -228,7 +249,7 @@ static struct frames_sent send_segments(struct link *link, struct segmenter *seg
 			segmenter_next(segmenter, data + used);
 			used += frames[count++].iov_len;
 		}
-		port_transmit_frames(link, 0, frames, count);
+		emit_frames(link, offloads, segmenter->frame, frames, count);
 		sent.bytes += used;
 	}
 	return sent;
@@ -250,7 +271,7 @@ struct frames_sent link_send_frame(struct link *link, uint8_t *frame, size_t siz
 		if (!fits_mtu(link, &layout, size))
 			return nothing;
 		offload_checksums(frame, &layout, offloads);
-		port_transmit_frames(link, 0, &(struct iovec){ frame, size }, 1);
+		emit_frames(link, offloads, frame, &(struct iovec){ frame, size }, 1);
 		return (struct frames_sent){ 1, size };
 	}
 	if (!segmenter_init(&segmenter, frame, size, &layout, offloads->mss)) {
@@ -262,7 +283,7 @@ struct frames_sent link_send_frame(struct link *link, uint8_t *frame, size_t siz
 	}
 	if (!fits_mtu(link, &layout, segmenter_size(&segmenter)))
 		return nothing;
-	return send_segments(link, &segmenter);
+	return send_segments(link, offloads, &segmenter);
 }
 
 /* A LINK_NET has one MAC, and is in no VLAN. A tag with an ID of 0 only gives a priority. */

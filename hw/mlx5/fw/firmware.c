@@ -82,14 +82,14 @@ static void take_frame(void *context, const uint8_t *frame, size_t size,
 		       const struct frame_checks *checks)
 {
 	struct nic *nic = context;
+	struct firmware *fw = nic->front_end;
 
 	if (nic->port_down || nic->dead) {
 		nic_count(nic, COUNTER_port_down_drops);
 		return;
 	}
-	fw_steer_frame(nic->front_end, frame, size, checks);
-	/* The queued writes point into the frame. */
-	nic_sync(nic);
+	count_frames(fw->port.received, frame, 1, size);
+	fw_steer_frame(fw, &(struct arrival){ .bytes = frame, .size = size, .checks = checks });
 }
 
 void fw_attach(struct firmware *fw)

@@ -83,7 +83,8 @@ struct arrival {
 	const uint8_t *bytes;
 	size_t size;
 	const struct frame_checks *checks;
-	uint8_t headers[MATCH_SIZE]; /* as flow entries match them */
+	const struct fw_object *domain; /* its sender's transport domain, if it has looped back */
+	uint8_t headers[MATCH_SIZE];	/* as flow entries match them */
 	uint32_t flow_tag;
 	uint32_t hash;
 	uint8_t hash_type; /* as a CQE has it */
@@ -96,8 +97,8 @@ void sq_run(struct work_queue *sq);
 void rq_receive(struct work_queue *rq, const struct arrival *arrival);
 void rq_flush(struct work_queue *rq);
 
-void fw_steer_frame(struct firmware *fw, const uint8_t *frame, size_t size,
-		    const struct frame_checks *checks);
+/* The caller sets the frame's bytes, size, checks and domain. */
+void fw_steer_frame(struct firmware *fw, struct arrival *arrival);
 /* Sets the arrival's hash, as the TIR asks. */
 void rss_hash(const struct tir *tir, struct arrival *arrival);
 

@@ -100,7 +100,6 @@ static void copy_hash(uint8_t *to, const uint8_t *from)
 	       TOEPLITZ_KEY_SIZE);
 }
 
-/* No frame loops back, so blocking those that do changes nothing. */
 int fw_modify_tir(const struct fw_command *command)
 {
 	struct tir *tir =
@@ -114,6 +113,8 @@ int fw_modify_tir(const struct fw_command *command)
 		return fw_refused(command);
 	if (IFC_GET(modify_tir_bitmask, changes, hash))
 		copy_hash(tir->context, wanted);
+	if (IFC_GET(modify_tir_bitmask, changes, self_lb_en))
+		IFC_SET(tirc, tir->context, self_lb_block, IFC_GET(tirc, wanted, self_lb_block));
 	return 0;
 }
 

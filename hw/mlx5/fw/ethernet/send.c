@@ -90,13 +90,28 @@ static int gather_frame(struct gather *gather, struct refusal *why)
 	return err;
 }
 
-static void transmit(struct firmware *fw, const uint8_t *ethernet, bool segments, size_t length)
+static void loop_back(void *sender, const uint8_t *frame, size_t size,
+		      const struct frame_checks *checks)
 {
+	const struct work_queue *sq = sender;
+	const struct fw_object *tis = sq->object.uses[1];
+	struct arrival arrival = {
+		.bytes = frame, .size = size, .checks = checks, .domain = tis->uses[0]
+	};
+
+	fw_steer_frame(sq->fw, &arrival);
+}
+
+static void transmit(struct work_queue *sq, const uint8_t *ethernet, bool segments, size_t length)
+{
+	struct firmware *fw = sq->fw;
 	uint32_t checksums = field_get_be(ethernet, eth_checksums);
 	const struct send_offloads offloads = {
 		.ip_checksum = checksums & MLX5_ETH_WQE_L3_CSUM,
 		.l4_checksum = checksums & MLX5_ETH_WQE_L4_CSUM,
 		.mss = segments ? field_get_be(ethernet, eth_mss) : 0,
+		.loop_back = loop_back,
+		.sender = sq,
 	};
 	struct frames_sent sent;
 
@@ -128,7 +143,7 @@ static int execute(struct work_queue *sq, const uint8_t *wqe, size_t size, struc
 	err = gather_frame(&gather, why);
 	if (err)
 		return err;
-	transmit(sq->fw, wqe + sizeof(struct mlx5_wqe_ctrl_seg), opcode == MLX5_OPCODE_TSO,
+	transmit(sq, wqe + sizeof(struct mlx5_wqe_ctrl_seg), opcode == MLX5_OPCODE_TSO,
 		 gather.length);
 	return (int)gather.length;
 }

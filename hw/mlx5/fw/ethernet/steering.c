@@ -8,6 +8,11 @@
 /* One for each level. Entries that ignore levels can lead a frame round in a circle. */
 #define MAX_HOPS 256
 
+enum {
+	SELF_LOOPBACK_UNICAST = 1 << 0,
+	SELF_LOOPBACK_MULTICAST = 1 << 1,
+};
+
 static void describe_tag(struct arrival *arrival, uint16_t tag)
 {
 	HEADER(first_prio, tag >> 13);
@@ -80,13 +85,23 @@ static const struct flow_entry *first_match(const struct flow_table *table,
 	return entry;
 }
 
+/* Despite the field's name, a bit that is set lets in the frames of the TIR's own domain. */
+static bool hears(const struct tir *tir, const struct arrival *arrival)
+{
+	uint32_t kind =
+		mac_is_multicast(arrival->bytes) ? SELF_LOOPBACK_MULTICAST : SELF_LOOPBACK_UNICAST;
+
+	return arrival->domain != tir->object.uses[0] ||
+	       IFC_GET(tirc, tir->context, self_lb_block) & kind;
+}
+
 static void dispatch(struct firmware *fw, uint32_t tirn, struct arrival *arrival)
 {
 	const struct tir *tir = fw_object_get(fw, FW_TIR, tirn);
 	struct work_queue *rq;
 	uint32_t rqn;
 
-	if (!tir)
+	if (!tir || !hears(tir, arrival))
 		return;
 	rss_hash(tir, arrival);
 	if (tir->object.uses[1]) {
@@ -101,29 +116,28 @@ static void dispatch(struct firmware *fw, uint32_t tirn, struct arrival *arrival
 		rq_receive(rq, arrival);
 }
 
-void fw_steer_frame(struct firmware *fw, const uint8_t *frame, size_t size,
-		    const struct frame_checks *checks)
+void fw_steer_frame(struct firmware *fw, struct arrival *arrival)
 {
-	struct arrival arrival = { .bytes = frame, .size = size, .checks = checks };
 	const struct fw_object *next = fw_object_get(fw, FW_FLOW_TABLE, fw->root_flow_table);
 	struct frame_layout layout;
 
-	if (!frame_parse(frame, size, &layout))
+	if (!frame_parse(arrival->bytes, arrival->size, &layout))
 		return;
-	count_frames(fw->port.received, frame, 1, size);
-	describe(&arrival, &layout);
+	describe(arrival, &layout);
 	for (int hops = 0; next && hops < MAX_HOPS; hops++) {
 		const struct flow_entry *entry =
-			first_match(container_of(next, struct flow_table, object), &arrival);
+			first_match(container_of(next, struct flow_table, object), arrival);
 
 		if (!entry) {
 			next = next->uses[0];
 			continue;
 		}
 		if (entry->tag)
-			arrival.flow_tag = entry->tag;
+			arrival->flow_tag = entry->tag;
 		for (uint32_t i = 0; i < entry->tir_count; i++)
-			dispatch(fw, entry->tirs[i], &arrival);
+			dispatch(fw, entry->tirs[i], arrival);
 		next = entry->object.uses[1];
 	}
+	/* The queued writes point into the frame. */
+	nic_sync(fw->nic);
 }

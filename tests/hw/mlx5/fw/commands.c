@@ -287,7 +287,7 @@ START_TEST(an_srq_raises_its_limit_event)
 	IFC_SET(qpc, IFC_AT(create_qp_in, card->in, qpc), rq_type, 1);
 	IFC_SET(qpc, IFC_AT(create_qp_in, card->in, qpc), srqn_rmpn_xrqn, srq.number);
 	qp.number = card_do(card);
-	for (uint16_t opcode = OP_RST2INIT_QP; opcode <= OP_RTR2RTS_QP; opcode++) {
+	for (int opcode = OP_RST2INIT_QP; opcode <= OP_RTR2RTS_QP; opcode++) {
 		card_begin_transition(card, opcode, qp.number);
 		card_do(card);
 	}

@@ -197,6 +197,35 @@ START_TEST(frames_with_no_entry_or_no_buffer_are_dropped)
 }
 END_TEST
 
+/* mlx5e sets bit 0 for its self-test. Bit 1 is for multicast. */
+static const struct {
+	uint8_t self_lb_block;
+	bool heard;
+} loopbacks[] = { { 0, false }, { 1, true }, { 2, false } };
+
+START_TEST(a_domain_hears_itself_only_where_its_tir_asks)
+{
+	uint8_t *in;
+	size_t size;
+
+	connect_cards();
+	in = card_begin(sender.card, OP_MODIFY_TIR);
+	IFC_SET(modify_tir_in, in, tirn, sender.netdev.tir);
+	IFC_SET(modify_tir_bitmask, IFC_AT(modify_tir_in, in, bitmask), self_lb_en, 1);
+	IFC_SET(tirc, IFC_AT(modify_tir_in, in, ctx), self_lb_block, loopbacks[_i].self_lb_block);
+	card_do(sender.card);
+	card_post_receive(sender.card, &sender.netdev.rq, card_page(sender.card), PAGE);
+	size = build_frame(0, IPPROTO_TCP, 10);
+	memcpy(sender.card->memory + frame, link_info(sender.card->host.link)->mac, ETH_ALEN);
+	send_frame(size, 0, sender.card->lkey);
+	if (loopbacks[_i].heard)
+		ck_assert_uint_eq(be32toh(next_cqe(&sender, MLX5_CQE_RESP_SEND)->byte_cnt), size);
+	next_cqe(&sender, MLX5_CQE_REQ);
+	ck_assert_ptr_null(card_poll_cq(sender.card, &sender.netdev.cq));
+	disconnect_cards();
+}
+END_TEST
+
 START_TEST(a_bad_wqe_fails_its_queue)
 {
 	const uint8_t *buffer;
@@ -247,6 +276,7 @@ Suite *test_suite(void)
 	ADD_TEST(suite, a_vlan_tag_moves_into_the_cqe);
 	ADD_ROWS(suite, the_hash_is_the_specifications, hashes);
 	ADD_TEST(suite, frames_with_no_entry_or_no_buffer_are_dropped);
+	ADD_ROWS(suite, a_domain_hears_itself_only_where_its_tir_asks, loopbacks);
 	ADD_TEST(suite, a_bad_wqe_fails_its_queue);
 	ADD_TEST(suite, flow_tables_cannot_form_a_circle);
 	return suite;
