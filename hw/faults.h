@@ -84,9 +84,8 @@ struct fault_status fault_query(const struct nic *nic, unsigned int index);
 void faults_clear(struct nic *nic);
 void faults_forget(struct nic *nic, owner_t owner);
 
-/* Counts one call of that name. Returns the value of the first FAULT_CALL rule that hits it, or 0.
- */
-int fault_call(struct nic *nic, owner_t owner, const char *name);
+/* Counts one call of that name. A FAULT_CALL rule that hits it refuses with its value. */
+int fault_call(struct nic *nic, owner_t owner, const char *name, struct refusal *why);
 /* Whether any rule is for a call whose name starts like this. */
 bool fault_watches_calls(const struct nic *nic, const char *prefix);
 /* The value of the newest FAULT_SETTING rule of that name that is in force, or 0. */

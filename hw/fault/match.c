@@ -81,7 +81,7 @@ static uint64_t delay_of(struct qp *qp, enum fault_kind kind)
 	return fault ? draw_delay(fault) : 0;
 }
 
-int fault_call(struct nic *nic, owner_t owner, const char *name)
+int fault_call(struct nic *nic, owner_t owner, const char *name, struct refusal *why)
 {
 	struct fault *fault, *first = NULL;
 
@@ -97,7 +97,10 @@ int fault_call(struct nic *nic, owner_t owner, const char *name)
 		if (hit && !first)
 			first = fault;
 	}
-	return first ? first->rule.value : 0;
+	if (!first)
+		return 0;
+	return refuse(why, "fault-rule", first->rule.value, "a fault rule fails this call with %s",
+		      strerrorname_np(first->rule.value));
 }
 
 bool fault_watches_calls(const struct nic *nic, const char *prefix)

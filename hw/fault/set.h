@@ -1,6 +1,7 @@
 /* The rules in force on one NIC. */
 #pragma once
 
+#include "hw/core/qp.h"
 #include "hw/fault/match.h"
 #include "hw/faults.h"
 
@@ -34,6 +35,11 @@ link_judge fault_judge;
 /* Whether it watches what this client does with this QP. `qpn` is 0 where there is none. */
 static inline bool fault_watches(const struct fault *fault, owner_t owner, uint32_t qpn)
 {
+	const struct qp *qp1 = fault->nic->qp1;
+
+	/* A guest's QP1 has an ordinary number too. */
+	if (fault->rule.qpn == QPN_GSI && qp1)
+		return qp1->qpn == qpn;
 	if (fault->rule.qpn)
 		return fault->rule.qpn == qpn;
 	return !fault->owner || fault->owner == owner;

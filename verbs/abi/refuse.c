@@ -38,9 +38,5 @@ int check_port(struct command *cmd, unsigned int port)
 
 int check_fault_rules(struct command *cmd)
 {
-	int err = fault_call(cmd->dev->nic, cmd->call->process->id, cmd->verb);
-
-	return err ? refuse(&cmd->why, "fault-rule", err, "a fault rule fails this call with %s",
-			    strerrorname_np(err)) :
-		     0;
+	return fault_call(cmd->dev->nic, cmd->call->process->id, cmd->verb, &cmd->why);
 }

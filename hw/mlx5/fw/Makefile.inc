@@ -7,6 +7,7 @@ libnic_a_SOURCES += \
 	hw/mlx5/fw/domains.c \
 	hw/mlx5/fw/eq.c \
 	hw/mlx5/fw/events.c \
+	hw/mlx5/fw/faults.c \
 	hw/mlx5/fw/firmware.c \
 	hw/mlx5/fw/firmware.h \
 	hw/mlx5/fw/hca.c \

@@ -95,6 +95,8 @@ static int run(const struct command_kind *kind, const struct fw_command *command
 		return refuse(why, "command-output-length", EINVAL,
 			      "its output has room for %zu bytes, and needs %u", command->out_size,
 			      kind->out_size);
+	if (fw_check_fault_rules(command))
+		return fw_refused(command);
 	return kind->handler(command);
 }
 

@@ -17,6 +17,12 @@ struct fw_command {
 	struct refusal *why;
 };
 
+/* The op_mod of MODIFY_CQ. */
+enum {
+	MODIFY_CQ_FIELDS,
+	MODIFY_CQ_RESIZE,
+};
+
 typedef int fw_handler(const struct fw_command *command);
 
 fw_handler fw_enable_hca, fw_disable_hca, fw_nop, fw_query_issi, fw_set_issi, fw_query_pages,
@@ -54,6 +60,7 @@ int fw_not_modelled(const struct fw_command *command, const char *format, ...) P
 int fw_check_unmodelled(const struct fw_command *command, const uint8_t *context,
 			const struct field *fields);
 int fw_refuse_op_mod(const struct fw_command *command);
+int fw_check_fault_rules(const struct fw_command *command);
 /* Refuses unless the input goes on to hold `count` entries of `size` bytes at `list`. */
 int fw_check_list(const struct fw_command *command, const uint8_t *list, uint64_t count,
 		  size_t size);

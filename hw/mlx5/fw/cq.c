@@ -9,11 +9,6 @@ enum {
 };
 
 enum {
-	MODIFY_FIELDS,
-	MODIFY_RESIZE,
-};
-
-enum {
 	SELECT_PERIOD = 1 << 0,
 	SELECT_COUNT = 1 << 1,
 };
@@ -164,9 +159,9 @@ int fw_modify_cq(const struct fw_command *command)
 	if (!cq)
 		return fw_refused(command);
 	switch (command->op_mod) {
-	case MODIFY_FIELDS:
+	case MODIFY_CQ_FIELDS:
 		return moderate(command, cq, wanted);
-	case MODIFY_RESIZE:
+	case MODIFY_CQ_RESIZE:
 		return resize(command, cq, wanted);
 	default:
 		return fw_refuse_op_mod(command);

@@ -337,6 +337,21 @@ START_TEST(a_port_that_goes_down_is_an_event)
 }
 END_TEST
 
+START_TEST(a_rule_fails_the_command_of_its_verb)
+{
+	boot();
+	card_fault(card, "fail=alloc_pd,nth=2");
+	card_begin(card, OP_ALLOC_PD);
+	card_do(card);
+	card_begin(card, OP_ALLOC_XRCD);
+	card_do(card);
+	card_begin(card, OP_ALLOC_PD);
+	assert_refused(STATUS_LIMIT_EXCEEDED, "fault-rule");
+	card_do(card);
+	unplug();
+}
+END_TEST
+
 START_TEST(a_driver_recovers_from_a_fatal_event)
 {
 	struct queue cq, qp;
@@ -405,6 +420,7 @@ Suite *test_suite(void)
 	ADD_TEST(suite, an_srq_raises_its_limit_event);
 	ADD_TEST(suite, a_uar_may_be_freed_before_its_cq);
 	ADD_TEST(suite, a_port_that_goes_down_is_an_event);
+	ADD_TEST(suite, a_rule_fails_the_command_of_its_verb);
 	ADD_TEST(suite, a_driver_recovers_from_a_fatal_event);
 	ADD_TEST(suite, a_reset_leaves_nothing);
 	return suite;
