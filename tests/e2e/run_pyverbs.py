@@ -2,10 +2,12 @@
 
 Usage: run_pyverbs.py FOLDER DEVICE GID_INDEX
 
-Prints a line for each test: pass, skip or fail, its name and the reason, between tabs.
+Prints a line for each test: pass, skip or fail, its name and the reason, between tabs. With
+PYVERBS_FILTER in the environment, only tests whose names match that regular expression run.
 """
 
 import os
+import re
 import signal
 import sys
 import unittest
@@ -46,7 +48,7 @@ def main():
     package = __import__("tests")
     package.parser.parse_args()
     for test in flatten(unittest.defaultTestLoader.loadTestsFromModule(package)):
-        if os.environ.get("PYVERBS_FILTER", "") not in test.id():
+        if not re.search(os.environ.get("PYVERBS_FILTER", ""), test.id()):
             continue
         child = os.fork()
         if child == 0:

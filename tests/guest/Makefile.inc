@@ -1,17 +1,17 @@
 # These take minutes, and fetch QEMU and kernels. `make check-vm` runs them.
-VM_TESTS += tests/guest/drivers.sh tests/guest/own_qemu.sh tests/guest/vxlan.sh
+VM_TESTS += tests/guest/drivers.sh tests/guest/suites.sh tests/guest/own_qemu.sh tests/guest/vxlan.sh
 
 EXTRA_DIST += \
 	tests/guest/bench.sh \
 	tests/guest/checks/faults.sh \
 	tests/guest/checks/inspect.sh \
 	tests/guest/checks/lifetime.sh \
+	tests/guest/checks/multicast.sh \
 	tests/guest/checks/netdev.sh \
 	tests/guest/checks/probe.sh \
 	tests/guest/checks/processes.sh \
 	tests/guest/checks/programs.sh \
 	tests/guest/checks/silence.sh \
-	tests/guest/checks/suites.sh \
 	tests/guest/stream.py \
 	tests/guest/udp_pipe.py
 

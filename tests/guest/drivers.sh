@@ -11,7 +11,7 @@ for kernel in "${kernels[@]}"; do
 		--nic hip09,name=process_hns,net=198.51.100.101/24 \
 		--nic hns,name=process_ipv6,net=2001:db8::101/64
 	# What is meant to be silent comes before what provokes errors.
-	for part in probe netdev programs processes inspect silence suites faults lifetime; do
+	for part in probe netdev programs processes inspect silence multicast faults lifetime; do
 		# shellcheck source=/dev/null
 		. "$here/checks/$part.sh"
 	done

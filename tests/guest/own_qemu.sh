@@ -7,39 +7,57 @@ here=$(realpath "$(dirname "$0")")
 
 patience=${TEST_PATIENCE:-300}
 
-# It takes the place of the agent: it keeps a QP busy, and reboots when a line comes.
+# It takes the place of the agent: it keeps a QP busy, and runs a line that comes from the console.
 write_first_process() {
 	cat >first <<-END
 		#!/bin/bash
-		${build@Q}/tests/guest/client hold | sed -u 's/^/holding /' &
-		read -r
-		echo b >/proc/sysrq-trigger
+		${build@Q}/tests/guest/client hold 2>&1 | sed -u 's/^/client: /' &
+		read -r line
+		eval "\$line"
 	END
 }
 
+# start_qemu NUMBER: the guest has mlx5_(NUMBER - 1), and the files keysNUMBER and consoleNUMBER.
 start_qemu() {
-	: >console
+	[[ -p keys$1 ]] || mkfifo "keys$1"
+	: >"console$1"
 	"${qemu[@]}" -machine q35,memory-backend=ram -m 1G -nodefaults -display none -serial stdio \
 		-object memory-backend-memfd,id=ram,size=1G,share=on \
-		-device '{"driver":"vfio-user-pci","socket":{"type":"unix","path":"'"$scratch/nic"'"}}' \
+		-device '{"driver":"vfio-user-pci","socket":{"type":"unix","path":"'"$scratch/nic$1"'"}}' \
 		-virtfs local,path=/,mount_tag=host,readonly=on,security_model=none,multidevs=remap \
-		-device virtio-serial-pci -device virtserialport,name=rnicemu -initrd initramfs \
-		-append 'console=ttyS0 quiet cryptomgr.notests no_timer_check RNICEMU_GUEST=1 RNICEMU_NICS=1' \
-		<keys >>console 2>&1 &
-	qemu_pid=$!
+		-device virtio-serial-pci -device virtserialport,name=rnicemu -initrd initramfs -append \
+		"console=ttyS0 quiet panic=-1 cryptomgr.notests no_timer_check RNICEMU_GUEST=$1 RNICEMU_NICS=1" \
+		<>"keys$1" >>"console$1" 2>&1 &
+	qemu_pid[$1]=$!
 }
 
+# has_booted NUMBER TIMES
 has_booted() {
-	kill -0 "$qemu_pid" || fail "QEMU has ended: $(<console)"
-	[[ $(grep -c holding console) == "$1" ]] || { sleep 0.2 && false; }
+	kill -0 "${qemu_pid[$1]}" || fail "QEMU has ended: $(<"console$1")"
+	[[ $(grep -c 'client: ' "console$1") == "$2" ]] || { sleep 0.2 && false; }
+}
+
+has_written() {
+	(($(counter "$1" rx_write_requests) > $2))
+}
+
+# is_at_work NUMBER TIMES_BOOTED
+is_at_work() {
+	local nic=mlx5_$(($1 - 1))
+	wait_until has_booted "$1" "$2"
+	equal "$(rnicemu show qps | grep -Ec "^$nic .* RC +RTS ")" 2
+	wait_until has_written $nic "$(counter $nic rx_write_requests)"
 }
 
 is_empty() {
-	[[ $(objects mlx5_0) == '0 0 0' ]]
+	[[ $(objects "$1") == '0 0 0' ]] || { sleep 0.2 && false; }
 }
 
-has_two_connected_qps() {
-	equal "$(rnicemu show qps | grep -Ec ' RC +RTS ')" 2
+# comes_back_from LINE TIMES_BOOTED
+comes_back_from() {
+	echo "$1" >keys1
+	wait_until is_empty mlx5_0
+	is_at_work 1 "$2"
 }
 
 descriptors() {
@@ -55,32 +73,33 @@ nothing_is_left_behind() {
 	write_first_process
 	setsid -w bash "$build/guest/prepare.sh" "$1" '' first initramfs >words
 	mapfile -d '' qemu <words
-	mkfifo keys
-	exec 3<>keys
-	start_daemon --nic "mlx5,pci=$scratch/nic" --strict
+	start_daemon --nic "mlx5,pci=$scratch/nic1" --nic "mlx5,pci=$scratch/nic2" --strict
 	idle=$(descriptors)
-	start_qemu
-	wait_until has_booted 1
-	has_two_connected_qps
+	start_qemu 1
+	start_qemu 2
+	is_at_work 1 1
+	is_at_work 2 1
 	grep -q memfd:memory-backend "/proc/$daemon_pid/maps"
 
-	echo >&3
-	wait_until is_empty
-	wait_until has_booted 2
-	has_two_connected_qps
+	comes_back_from 'echo c >/proc/sysrq-trigger' 2
+	[[ ! ${TEST_FULL:-} ]] || comes_back_from '/run/rnicemu/busybox reboot -f' 3
+	kill -KILL "${qemu_pid[1]}"
+	wait_until is_empty mlx5_0
+	if [[ ${TEST_FULL:-} ]]; then
+		start_qemu 1
+		is_at_work 1 1
+		kill -KILL "${qemu_pid[1]}"
+	fi
 
-	kill -KILL "$qemu_pid"
-	wait_until is_empty
+	is_at_work 2 1
+	kill -KILL "${qemu_pid[2]}"
+	wait_until is_empty mlx5_1
 	wait_until has_let_go "$idle"
-	[[ ${TEST_FULL:-} ]] || return 0
-	start_qemu
-	wait_until has_booted 1
-	has_two_connected_qps
 }
 
 [[ ${TEST_FULL:-} ]] || kernels=("${kernels[-1]}")
 for kernel in "${kernels[@]}"; do
-	check "$kernel: a guest that reboots or is killed at work leaves nothing" \
+	check "$kernel: a guest that crashes or is killed at work leaves nothing, and harms no other" \
 		nothing_is_left_behind "$kernel"
 done
 finish

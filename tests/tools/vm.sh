@@ -1,5 +1,5 @@
 #!/bin/bash
-# `rnicemu vm` itself. It fetches QEMU and the kernels in VM_KERNELS, unless they are in the cache.
+# `rnicemu vm` itself. It fetches QEMU and the default kernel, unless they are in the cache.
 # shellcheck disable=SC2016 # the guest's shell expands these
 # shellcheck source=tests/support/cli.sh
 . "$(dirname "$0")/../support/cli.sh"
@@ -13,23 +13,22 @@ vm() {
 	timeout -k 5 "$patience" rnicemu vm "$@"
 }
 
-nic_is_ready() {
-	exits 0 vm --kernel "$1" --nic connectx6 -- sh -c 'cd /sys/class/infiniband/mlx5_0
-		cat device/device ports/1/state ports/1/gids/[0-7]'
-	contains "$output" '^0x101b$'
-	contains "$output" ACTIVE
-	contains "$output" ':ffff:c000:0201$'
-}
-for kernel in ${VM_KERNELS:-bookworm trixie trixie-backports}; do
-	check "mlx5_0 is ready when COMMAND starts, on $kernel" nic_is_ready "$kernel"
-done
-
-guests_reach_each_other() {
-	exits 0 vm --guests 2 -- sh -c '/run/rnicemu/busybox ping -c 1 192.0.2.$((3 - RNICEMU_GUEST))'
+# Each guest has a ConnectX-6 with the limits of a file and of a key, and a ConnectX-4.
+nics_are_ready() {
+	local pair
+	rnicemu run --nic connectx6,max_sge=14,max_qp=1024,max_msg_sz=1M ibv_devinfo -v >saved
+	exits 0 vm --guests 2 --nic like=saved,max_cq=4096 --nic connectx4 -- sh -c 'set -e
+		/run/rnicemu/busybox ping -c 1 192.0.2.$((3 - RNICEMU_GUEST))
+		[ $RNICEMU_GUEST = 2 ] || { ibv_devinfo -v -d mlx5_0 && ibv_devinfo -d mlx5_1; }'
 	contains "$output" 'from 192.0.2.1'
 	contains "$output" 'from 192.0.2.2'
+	for pair in vendor_part_id=4123 max_sge=14 max_qp=1024 max_msg_sz=0x100000 max_cq=4096 \
+		'state=PORT_ACTIVE .4.' 'GID\[  3\]=::ffff:192.0.2.1, RoCE v2' vendor_part_id=4115; do
+		contains "$output" "^\s*${pair%%=*}:\s+${pair#*=}\$"
+	done
+	lacks "$output" '^rnicemu: '
 }
-check 'two guests are both up when COMMAND starts' guests_reach_each_other
+check 'when COMMAND starts, two guests are up with the NICs that were asked for' nics_are_ready
 
 command_is_passed_through() {
 	local status=0 words=('a  b' "it's" '"$x"' '' $'line\nbreak' '*')

@@ -20,10 +20,10 @@ hw_counter() {
 
 bad_link_changes_no_data() {
 	local before
-	before=$(guest 2 hw_counter out_of_sequence)
+	before=$(guest 1 hw_counter out_of_sequence)
 	rnicemu fault drop,every=97 duplicate,every=89 reorder,every=83 corrupt,every=79
 	rping_between 2 1 192.0.2.2
-	(($(guest 2 hw_counter out_of_sequence) > before)) || fail 'the guest counted no lost packet'
+	(($(guest 1 hw_counter out_of_sequence) > before)) || fail 'the guest counted no lost packet'
 	(($(counter mlx5_1 rx_icrc_encapsulated) > 0)) || fail 'no packet was corrupt'
 }
 guest_check 'faults: RC survives loss, duplicates, reordering and corruption' \

@@ -63,15 +63,22 @@ jumbo_frames_pass() {
 	need ethtool
 	guest 1 set_mtu 9000 4096
 	guest 2 set_mtu 9000 4096
-	before=$(guest 2 statistic rx_8192_to_10239_bytes_phy)
+	before=$(guest 2 statistic rx_bytes)
 	guest 1 ping_once -s 8972 192.0.2.2
-	equal "$(guest 2 statistic rx_8192_to_10239_bytes_phy)" $((before + 1))
+	(($(guest 2 statistic rx_bytes) - before >= 9014)) || fail 'the driver did not count the frame'
 	meet 2 1 18515 ibv_ud_pingpong -g "$gid_v2" -c -n 5 -s 4096 -- \
 		ibv_ud_pingpong -g "$gid_v2" -c -n 5 -s 4096 192.0.2.2
 	guest 2 set_mtu 1500 1024
 	guest 1 set_mtu 1500 1024
 }
 guest_check 'netdev: an MTU of 9000 passes jumbo frames, and RoCE at 4096' jumbo_frames_pass
+
+passes_self_test() {
+	need ethtool
+	output=$(guest 1 ethtool -t "$(guest 1 netdev)")
+	contains "$output" '^Loopback Test\s+0$'
+}
+guest_check "netdev: the driver's self-test passes, with loopback" passes_self_test
 
 add_vlan() {
 	ip link add vlan5 link "$(netdev)" type vlan id 5

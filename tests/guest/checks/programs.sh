@@ -87,23 +87,4 @@ guest_check 'programs: rping -V over IPv6' rping_between 2 1 2001:db8::2
 guest_check 'programs: rstream verifies 14 MB between two' both 2 cm '^custom' -s \
 	rstream -S 700000 -C 5 -I 2 -T v -T b
 
-has_joined() {
-	grep -qs 'joined dgid' mckey.out
-}
-
-join_group() {
-	stdbuf -oL mckey -m 239.1.2.3 -b 192.0.2.2 >mckey.out
-	cat mckey.out
-}
-
-multicast_is_heard() {
-	guest 2 join_group >server.out &
-	server_pid=$!
-	await_server guest 2 has_joined
-	guest 1 mckey -m 239.1.2.3 -b 192.0.2.1 -s
-	wait $server_pid
-	contains "$(<server.out)" 'data transfers complete'
-}
-guest_check 'programs: mckey between two' multicast_is_heard
-
 guest_check 'programs: data reaches both ends of a region of 5 GiB' guest 1 "$build/tests/guest/client" large

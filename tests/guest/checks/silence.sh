@@ -10,6 +10,6 @@ guest_check 'silence: no warning, refusal or finding so far' nobody_complained
 
 strict_finds_a_mistake() {
 	guest 1 "$build/tests/guest/client" sloppy
-	wait_until grep -q 'mlx5_0 .*arm-reserved-bits.*strict' "$session/errors"
+	wait_until grep -q 'mlx5_0: .*arm-reserved-bits.*strict' "$session/errors"
 }
 TEST_FILTER='' guest_check "silence: --strict finds a guest's mistake" strict_finds_a_mistake

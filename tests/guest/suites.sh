@@ -1,5 +1,10 @@
-# shellcheck shell=bash disable=SC2154 # drivers.sh sources this
-# `rnicemu regress` and rdma-core's pyverbs suite, over the kernel's own driver.
+#!/bin/bash
+# `rnicemu regress` and rdma-core's pyverbs suite, over the kernel's own driver. Without TEST_FULL it
+# is a part of each, since a guest may have no KVM.
+# shellcheck source=tests/support/guests.sh
+. "$(dirname "$0")/../support/guests.sh"
+
+here=$(realpath "$(dirname "$0")")
 
 regress_passes() {
 	local release known filter filters=()
@@ -22,26 +27,35 @@ run_pyverbs() {
 	mkdir -p pyverbs && cp -r /usr/share/doc/rdma-core/tests pyverbs
 	find pyverbs -name '*.gz' -exec gunzip -f {} +
 	echo 16 >/proc/sys/vm/nr_hugepages
-	/usr/bin/python3 -B "$1" "$PWD/pyverbs/tests" mlx5_0 "$gid_v2"
+	PYVERBS_FILTER=$2 /usr/bin/python3 -B "$1" "$PWD/pyverbs/tests" mlx5_0 "$gid_v2"
 	echo 0 >/proc/sys/vm/nr_hugepages
 }
 
+# pyverbs_passes FILTER PASSES
 pyverbs_passes() {
 	local log=$build/pyverbs-guest-$kernel.log outcome counts=''
 	[[ -d /usr/share/doc/rdma-core/tests ]] || skip 'python3-pyverbs is not installed'
-	patience=3600 guest 1 run_pyverbs "$here/../e2e/run_pyverbs.py" >"$log"
+	patience=3600 guest 1 run_pyverbs "$here/../e2e/run_pyverbs.py" "$1" >"$log"
 	for outcome in pass skip fail; do
 		counts+=" $(grep -c "^$outcome"$'\t' "$log" || true) $outcome"
 	done
 	echo "# $kernel: pyverbs:$counts" >&3
 	equal "$(grep $'^fail\t' "$log")" ''
-	(($(grep -c $'^pass\t' "$log") >= 100)) || fail 'fewer than 100 tests pass'
+	(($(grep -c $'^pass\t' "$log") >= $2)) || fail "fewer than $2 tests pass"
 }
 
-if [[ ${TEST_FULL:-} ]]; then
-	guest_check 'suites: every case of regress' regress_passes 3>&1
-else
-	guest_check 'suites: a part of regress' regress_passes 'mix/*/post/batched' lengths/rc/post \
-		windows/rc/post flush events srq/mix 3>&1
-fi
-guest_check 'suites: pyverbs' pyverbs_passes 3>&1
+exec 3>&1
+for kernel in "${kernels[@]}"; do
+	boot "$kernel"
+	if [[ ${TEST_FULL:-} ]]; then
+		guest_check 'every case of regress' regress_passes
+		guest_check 'all of pyverbs' pyverbs_passes '' 143
+	else
+		guest_check 'a part of regress' regress_passes 'mix/*/post/batched' lengths/rc/post \
+			windows/rc/post flush events srq/mix
+		guest_check 'a part of pyverbs' pyverbs_passes \
+			'tcp_spec_flow|rss_traffic|MRTest|test_mw_type2$|xrc_send$|raw_traffic|test_resize_cq' 10
+	fi
+	shut_down 0
+done
+finish
