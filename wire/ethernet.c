@@ -9,6 +9,13 @@
 #define ETHERTYPE_OFFSET offsetof(struct ether_header, ether_type)
 #define IPV6_OPTIONS_UNIT 8
 
+static void set_length(struct frame_layout *layout, size_t length, size_t room)
+{
+	layout->truncated = length > room;
+	layout->routed = !layout->truncated;
+	layout->end = layout->network + MIN(length, room);
+}
+
 static void parse_ipv4(const uint8_t *frame, size_t size, struct frame_layout *layout)
 {
 	size_t room = size - layout->network, header_size, length;
@@ -20,18 +27,16 @@ static void parse_ipv4(const uint8_t *frame, size_t size, struct frame_layout *l
 	header_size = (size_t)ip.ihl * 4;
 	/* A driver may leave the length 0 in a frame that is to be segmented. */
 	length = ip.tot_len ? ntohs(ip.tot_len) : room;
-	if (ip.version != IPVERSION || header_size < sizeof(ip) || length < header_size ||
-	    length > room)
+	if (ip.version != IPVERSION || header_size < sizeof(ip) || MIN(length, room) < header_size)
 		return;
 	layout->route.src = gid_from_ipv4(&ip.saddr);
 	layout->route.dst = gid_from_ipv4(&ip.daddr);
 	layout->route.traffic_class = ip.tos;
 	layout->route.hop_limit = ip.ttl;
-	layout->routed = true;
+	set_length(layout, length, room);
 	layout->fragment = ntohs(ip.frag_off) & (IP_MF | IP_OFFMASK);
 	layout->protocol = ip.protocol;
 	layout->transport = layout->network + header_size;
-	layout->end = layout->network + length;
 }
 
 static void skip_ipv6_options(const uint8_t *frame, struct frame_layout *layout)
@@ -59,17 +64,16 @@ static void parse_ipv6(const uint8_t *frame, size_t size, struct frame_layout *l
 	memcpy(&ip, frame + layout->network, sizeof(ip));
 	flow = ntohl(ip.ip6_flow);
 	length = ip.ip6_plen ? sizeof(ip) + ntohs(ip.ip6_plen) : room;
-	if (flow >> 28 != 6 || length > room)
+	if (flow >> 28 != 6)
 		return;
 	memcpy(&layout->route.src, &ip.ip6_src, sizeof(struct gid));
 	memcpy(&layout->route.dst, &ip.ip6_dst, sizeof(struct gid));
 	layout->route.traffic_class = flow >> 20;
 	layout->route.flow_label = flow & FLOW_LABEL_MASK;
 	layout->route.hop_limit = ip.ip6_hlim;
-	layout->routed = true;
+	set_length(layout, length, room);
 	layout->protocol = ip.ip6_nxt;
 	layout->transport = layout->network + sizeof(ip);
-	layout->end = layout->network + length;
 	skip_ipv6_options(frame, layout);
 	layout->fragment = layout->protocol == IPPROTO_FRAGMENT;
 }

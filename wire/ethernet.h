@@ -18,8 +18,9 @@ struct frame_layout {
 	uint16_t ethertype; /* after the VLAN tag */
 	size_t network;	    /* the offset of what the Ethertype names */
 
-	/* The rest is set only for a whole IPv4 or IPv6 packet, or one with a GRH. */
-	bool routed;
+	/* The rest is set only with an IPv4 or IPv6 header, or a GRH. */
+	bool routed;	/* the frame holds the whole packet */
+	bool truncated; /* it holds less than the header's length says */
 	bool fragment;
 	uint8_t protocol;
 	size_t transport, end; /* the offsets of its payload, and of any padding after that */

@@ -10,7 +10,7 @@
 
 static bool is_ip(const struct frame_layout *layout)
 {
-	return layout->routed && !layout->route.roce_v1;
+	return (layout->routed || layout->truncated) && !layout->route.roce_v1;
 }
 
 static bool carries(const struct frame_layout *layout, uint8_t protocol, size_t header_size)
@@ -49,9 +49,12 @@ struct frame_checks offload_check(const uint8_t *frame, const struct frame_layou
 	checks.ipv6 = !checks.ipv4;
 	checks.tcp = is_tcp(layout);
 	checks.udp = is_udp(layout);
+	checks.sum = ntohs(checksum_add(0, ip, layout->end - layout->network));
+	/* A card still steers it by its headers. */
+	if (layout->truncated)
+		return checks;
 	checks.ip_ok = checks.ipv6 ||
 		       checksum_add(0, ip, layout->transport - layout->network) == UINT16_MAX;
-	checks.sum = ntohs(checksum_add(0, ip, layout->end - layout->network));
 	if (checks.udp && !load_be16(frame + layout->transport + offsetof(struct udphdr, check)))
 		checks.l4_ok = checks.ipv4;
 	else if (checks.tcp || checks.udp)
@@ -79,7 +82,7 @@ bool segmenter_init(struct segmenter *segmenter, const uint8_t *frame, size_t si
 {
 	size_t header_size = payload_offset(frame, layout);
 
-	if (!header_size)
+	if (!header_size || layout->truncated)
 		return false;
 	*segmenter = (struct segmenter){
 		.frame = frame,

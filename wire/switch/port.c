@@ -319,7 +319,9 @@ static void take_frame(struct link *link, const uint8_t *frame, size_t size)
 		if (wants_roce(link, &envelope.route))
 			receive_datagram(link, &envelope, frame + bth, layout.end - bth);
 	} else if (link->config.kind == LINK_NET) {
-		if (!link->down && net_hears(link, &layout.route) && fits_mtu(link, &layout, size))
+		bool heard = !link->down && net_hears(link, &layout.route);
+
+		if (heard && !layout.truncated && fits_mtu(link, &layout, size))
 			discovery_receive(link, frame, size, &layout);
 	} else if (link->ops->frame && fits_mtu(link, &layout, size)) {
 		struct frame_checks checks = offload_check(frame, &layout);

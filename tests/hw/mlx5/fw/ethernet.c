@@ -142,6 +142,21 @@ START_TEST(a_vlan_tag_moves_into_the_cqe)
 }
 END_TEST
 
+/* rdma-core's own tests send such frames to a card, and steer them by their ports. */
+START_TEST(a_packet_shorter_than_its_length_is_still_classified)
+{
+	const struct mlx5_cqe64 *cqe;
+
+	connect_cards();
+	post_buffer(PAGE);
+	send_frame(build_frame(0, IPPROTO_TCP, 50) - 40, 0, sender.card->lkey);
+	cqe = next_cqe(&receiver, MLX5_CQE_RESP_SEND);
+	ck_assert_uint_eq(cqe->l4_hdr_type_etc, 1 << 4 | MLX5_CQE_L3_HDR_TYPE_IPV4 << 2);
+	ck_assert_uint_eq(cqe->hds_ip_ext, MLX5_CQE_L2_OK);
+	disconnect_cards();
+}
+END_TEST
+
 static const struct {
 	uint32_t fields, hash;
 } hashes[] = { { 0x3, 0x323e8fc2 }, { 0xf, 0x51ccc178 } };
@@ -274,6 +289,7 @@ Suite *test_suite(void)
 
 	ADD_ROWS(suite, a_large_send_arrives_in_segments_with_checksums, segmented);
 	ADD_TEST(suite, a_vlan_tag_moves_into_the_cqe);
+	ADD_TEST(suite, a_packet_shorter_than_its_length_is_still_classified);
 	ADD_ROWS(suite, the_hash_is_the_specifications, hashes);
 	ADD_TEST(suite, frames_with_no_entry_or_no_buffer_are_dropped);
 	ADD_ROWS(suite, a_domain_hears_itself_only_where_its_tir_asks, loopbacks);
