@@ -4,7 +4,8 @@ rnicemu_SOURCES += \
 	tools/vm/guest.c tools/vm/guest.h \
 	tools/vm/protocol.h \
 	tools/vm/qemu.c tools/vm/qemu.h \
-	tools/vm/supervise.c tools/vm/supervise.h
+	tools/vm/supervise.c tools/vm/supervise.h \
+	tools/vm/tsc.c tools/vm/tsc.h
 
 # It is a guest's first process, where a sanitizer's runtime would cost seconds.
 noinst_PROGRAMS += rnicemu-agent

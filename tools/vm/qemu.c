@@ -14,6 +14,7 @@
 #include <unistd.h>
 
 #include "tools/cli/cli.h"
+#include "tools/vm/tsc.h"
 
 /*
  * The console shows warnings and worse. An oops or a hung task ends the guest, and so does any
@@ -170,8 +171,10 @@ struct qemu qemu_start(const struct boot *boot, unsigned int number, const struc
 	for (size_t i = 0; i < sockets->count; i++)
 		add_nic(&words, sockets->list[i]);
 	words_add(&words, "-append");
-	words_add(&words, KERNEL_PARAMETERS " RNICEMU_GUEST=%u RNICEMU_NICS=%zu %s", number,
-		  sockets->count, boot->append);
+	words_add(&words,
+		  KERNEL_PARAMETERS " tsc_early_khz=%" PRIu64
+				    " RNICEMU_GUEST=%u RNICEMU_NICS=%zu %s",
+		  tsc_khz(), number, sockets->count, boot->append);
 	pid = spawn(&(struct child){
 		words.list, console[1], console[1], { channel[1], boot->initramfs }, SIGKILL });
 	words_free(&words);

@@ -15,6 +15,15 @@ probe_is_clean() {
 }
 guest_check 'probe: no warning from the drivers, and no line from the device' probe_is_clean
 
+clock_is_right() {
+	local start=$SECONDS before after
+	before=$(guest 1 date +%s)
+	after=$(guest 1 bash -c 'sleep 1; date +%s')
+	((after > before && after - before <= SECONDS - start + 2)) ||
+		fail "the guest counted $((after - before)) s in $((SECONDS - start)) s"
+}
+guest_check "probe: the guest's clock runs at the host's rate" clock_is_right
+
 # From published ibv_devinfo output of a ConnectX-5.
 looks_like_a_connectx5() {
 	local pair
