@@ -86,7 +86,7 @@ include tests/Makefile.inc
 install-exec-local: $(guest_files) $(noinst_PROGRAMS) $(noinst_LTLIBRARIES)
 	$(MKDIR_P) '$(DESTDIR)$(bindir)' '$(DESTDIR)$(pkglibdir)' '$(DESTDIR)$(pkglibexecdir)'
 	$(INSTALL_PROGRAM) rnicemu '$(DESTDIR)$(bindir)'
-	$(INSTALL_PROGRAM) rnicemu-agent rnicemu-regress '$(DESTDIR)$(pkglibexecdir)'
+	$(INSTALL_PROGRAM) rnicemu-agent rnicemu-regress rnicemu-regress-guest '$(DESTDIR)$(pkglibexecdir)'
 	$(INSTALL_DATA) $(guest_files) '$(DESTDIR)$(pkglibexecdir)'
 	$(INSTALL_PROGRAM) .libs/librnicemu-preload.so '$(DESTDIR)$(pkglibdir)'
 	cp -P --remove-destination .libs/librnicemu.so* '$(DESTDIR)$(libdir)'
@@ -104,7 +104,7 @@ uninstall-local:
 	rm -f '$(DESTDIR)$(bindir)/rnicemu' '$(DESTDIR)$(pkglibexecdir)/rnicemu-regress' \
 		'$(DESTDIR)$(pkglibdir)/librnicemu-preload.so' '$(DESTDIR)$(libdir)'/librnicemu.so* \
 		'$(DESTDIR)$(userunitdir)/rnicemu.service' \
-		$(patsubst %,'$(DESTDIR)$(pkglibexecdir)/%',rnicemu-agent $(notdir $(guest_files)))
+		$(patsubst %,'$(DESTDIR)$(pkglibexecdir)/%',rnicemu-agent rnicemu-regress-guest $(notdir $(guest_files)))
 
 # `make lint` checks every source that is distributed; `make FILE.c.tidy` checks one.
 OUR_FILES = $(DIST_SOURCES) $(EXTRA_DIST) $(HEADERS)

@@ -33,3 +33,8 @@ EXTRA_DIST += \
 .PHONY: check-regress
 check-regress: all
 	$(AM_TESTS_ENVIRONMENT) bash $(top_srcdir)/tests/tools/regress/providers.sh
+
+EXTRA_DIST += tests/tools/regress/kernel.sh
+.PHONY: check-kernel
+check-kernel: all
+	@$(MAKE) $(AM_MAKEFLAGS) check-TESTS check_PROGRAMS= TESTS=tests/tools/regress/kernel.sh

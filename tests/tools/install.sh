@@ -23,6 +23,7 @@ moved_installation_works() {
 	contains "$client_output" '^ 65536 +50 '
 
 	contains "$(rnicemu regress --list)" .
+	contains "$(rnicemu regress --kernel trixie --list)" nvme/
 
 	unit=$(find "$1" -name rnicemu.service)
 	contains "$(<"$unit")" "^ExecStart=\"${installed#"$scratch/$1"}\" daemon --detach"

@@ -108,17 +108,19 @@ static const struct subcommand_row {
 	  "  late_completion=1ms  late_read=1ms  late_placement=50us  pgsz=2019\n"
 	  "The keys: nic qp cq srq opcode queue nth every count chance after for jitter by errno\n" },
 	{ "regress", regress_main, "[OPTIONS]",
-	  "test an rdma-core build's providers, and print TAP",
+	  "test an rdma-core build's providers, or a kernel, and print TAP",
 	  "  --nic SPEC         test this NIC; the default is every model\n"
 	  "  --device NAME      test a real device, or with RNICEMU_SOCKET set a NIC of that daemon\n"
 	  "  --lib-dir DIR      use the rdma-core build that has DIR/libibverbs.so.1\n"
+	  "  --kernel KERNEL    test this Debian suite's kernel, build tree or bzImage, in guests\n"
+	  "  --modules DIR      lay the .ko files under DIR over that kernel's\n"
 	  "  --filter PATTERN   run only these cases, as in slots/rc or '*/inline-*'\n"
 	  "  --list             print the cases' names\n"
 	  "  --known FILE       expect the failures that FILE lists\n"
 	  "  --junit FILE       write JUnit XML too\n"
 	  "  --stop             end at the first failure\n"
 	  "  --jobs N           cases at once; the default is one for each processor\n"
-	  "  --timeout SECONDS  how long a completion may take; the default is 5\n"
+	  "  --timeout SECONDS  how long a completion may take: 5, or 30 in a guest\n"
 	  "  --compare A B      print where two saved runs differ, and run nothing\n"
 	  "\nIt exits with 0, with 1 if a case failed, or with 125 if the build cannot be tested.\n" },
 };

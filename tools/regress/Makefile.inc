@@ -31,4 +31,5 @@ rnicemu_regress_SOURCES = \
 rnicemu_regress_LDFLAGS = -Wl,--export-dynamic-symbol=__asan_default_options
 rnicemu_regress_LDADD = librig.a libnic.a $(VERBS_LIBS)
 
+include tools/regress/kernel/Makefile.inc
 include tools/regress/runner/Makefile.inc

@@ -14,7 +14,7 @@ static const char *const bug_starts[] = {
 	"INFO: task ",	 "rcu: INFO: ", "NETDEV WATCHDOG: ",
 };
 
-static bool starts_bug(const char *line)
+bool console_starts_bug(const char *line)
 {
 	/* The time, and perhaps the caller, come first. */
 	while (line[0] == '[' && strchr(line, ']'))
@@ -42,7 +42,7 @@ void console_add(struct console *console, const char *bytes, size_t length)
 		line[console->length] = '\0';
 		if (bytes[i] != '\n')
 			continue;
-		if (!console->has_bug && starts_bug(line)) {
+		if (!console->has_bug && console_starts_bug(line)) {
 			console->has_bug = true;
 			console->first_relevant =
 				console->count - MIN(console->count, LINES_BEFORE_BUG);

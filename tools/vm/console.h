@@ -15,6 +15,8 @@ struct console {
 	uint64_t first_relevant; /* with a bug, this line is never overwritten */
 };
 
+/* Whether a line of the kernel's log starts the report of a warning, an oops or a hang. */
+bool console_starts_bug(const char *line);
 void console_add(struct console *console, const char *bytes, size_t length);
 /* Prints the bug's report, or else the last lines, on standard error. */
 void console_print(const struct console *console);

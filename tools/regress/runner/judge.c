@@ -4,8 +4,9 @@
 #include <sys/wait.h>
 
 #include "emu/notes.h"
-#include "tools/regress/protocol.h"
+#include "tools/regress/kernel/protocol.h"
 #include "tools/regress/runner/regress.h"
+#include "tools/vm/console.h"
 
 #define EMULATOR_TAG "rnicemu: "
 #define SUMMARY_TAG "SUMMARY: "
@@ -43,6 +44,8 @@ static void take_line(struct result *result, const char *line)
 		result_fail(result, xasprintf("%s", line + strlen(TAG_FAILED)), true);
 	else if (starts_with(line, EMULATOR_TAG) && strstr(line, FINDING_MARK))
 		result_fail(result, xasprintf("%s", line + strlen(EMULATOR_TAG)), false);
+	else if (starts_with(line, TAG_KERNEL) && console_starts_bug(line + strlen(TAG_KERNEL)))
+		result_fail(result, xasprintf("%s", line), false);
 	else if (strstr(line, ": runtime error: "))
 		result_fail(result, xasprintf("%s", line), false);
 	/* Where UBSan has a summary, it only repeats that line. */

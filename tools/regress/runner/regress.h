@@ -16,6 +16,7 @@ struct regress_options {
 	const char *lib_dir;   /* or NULL */
 	const char *suite;     /* the program's path */
 	const char *sanitizer; /* the path of the runtime that the build needs, or NULL */
+	const char *kernel, *modules, *guest_program; /* NULL without --kernel */
 	unsigned int jobs, timeout;
 	bool stop_early;
 };
@@ -45,6 +46,8 @@ struct result {
 	const struct target *target;
 	char *name; /* NULL: not a case, but the listing of them */
 	char *nic_keys;
+	bool needs_kernel;	  /* a case of tools/regress/kernel/ */
+	const char *kernel_words; /* for its command line, or NULL */
 	enum verdict verdict;
 	char *skip_reason;
 	struct failure *failures;
@@ -66,6 +69,10 @@ void execute_all(const struct regress_options *options, struct result *results, 
 		 bool (*done)(struct result *result, void *context), void *context);
 /* Runs a program to its end, and returns all that it printed, to free. */
 char *output_of(const char *const *argv);
+
+/* kernel.c: as execute_all(), in guests that run options->kernel. */
+void execute_in_guests(const struct regress_options *options, struct result *results, size_t count,
+		       bool (*done)(struct result *result, void *context), void *context);
 
 /* judge.c */
 

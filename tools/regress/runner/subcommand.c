@@ -7,11 +7,16 @@
 
 #include "emu/config/spec.h"
 #include "tools/cli/environment.h"
-#include "tools/regress/protocol.h"
+#include "tools/regress/kernel/protocol.h"
 #include "tools/regress/runner/regress.h"
 
 #define MAX_JOBS 256
 #define MAX_TIMEOUT 3600
+#define DEFAULT_TIMEOUT 5
+/* Without KVM a guest is slow, and each takes gigabytes. */
+#define GUEST_TIMEOUT 30
+#define DEFAULT_MAX_GUESTS 4
+#define GUEST_NIC "connectx5"
 
 struct regress {
 	struct regress_options options;
@@ -69,6 +74,12 @@ static void take_option(struct regress *regress, int option)
 	case 'l':
 		regress->options.lib_dir = optarg;
 		break;
+	case 'K':
+		regress->options.kernel = optarg;
+		break;
+	case 'M':
+		regress->options.modules = optarg;
+		break;
 	case 'f':
 		regress->filters[regress->filter_count++] = optarg;
 		break;
@@ -114,11 +125,36 @@ static void check_lib_dir(struct regress *regress)
 	free(path);
 }
 
+static unsigned int processor_count(void)
+{
+	cpu_set_t cpus;
+
+	return sched_getaffinity(0, sizeof(cpus), &cpus) ? 1 : CPU_COUNT(&cpus);
+}
+
+static void complete_kernel_options(struct regress *regress)
+{
+	struct regress_options *options = &regress->options;
+
+	if (!regress->target_count)
+		add_nic(regress, GUEST_NIC);
+	for (size_t i = 0; i < regress->target_count; i++)
+		if (!regress->targets[i].model)
+			usage_error("--kernel runs on an emulated NIC, so it takes no --device");
+	options->guest_program = own_file(GUEST_PROGRAM, PKGLIBEXEC_FROM_BIN);
+	options->timeout = options->timeout ?: GUEST_TIMEOUT;
+	options->jobs = options->jobs ?: MIN(processor_count(), DEFAULT_MAX_GUESTS);
+}
+
 static void complete_options(struct regress *regress)
 {
 	size_t devices = 0;
-	cpu_set_t cpus;
 
+	if (regress->options.kernel)
+		complete_kernel_options(regress);
+	else if (regress->options.modules)
+		usage_error("--modules needs --kernel");
+	regress->options.timeout = regress->options.timeout ?: DEFAULT_TIMEOUT;
 	for (size_t i = 0; i < regress->target_count; i++)
 		devices += !regress->targets[i].model;
 	if (!regress->target_count)
@@ -131,8 +167,7 @@ static void complete_options(struct regress *regress)
 		environment_add_rdma_core(regress->options.lib_dir);
 	/* Cases on one device would share its limits. */
 	if (!regress->options.jobs)
-		regress->options.jobs =
-			devices || sched_getaffinity(0, sizeof(cpus), &cpus) ? 1 : CPU_COUNT(&cpus);
+		regress->options.jobs = devices ? 1 : processor_count();
 }
 
 static void show_library(const struct target *target, const char *path)
@@ -200,7 +235,8 @@ static void add_cases(struct regress *regress, const struct result *listing)
 	for (char *line; (line = next_tagged(&text, TAG_CASE));) {
 		char *keys = line, *name = strsep(&keys, " ");
 
-		if (is_wanted(regress, name))
+		/* In a guest the kernel lays out the pages, and has objects of its own. */
+		if (is_wanted(regress, name) && !(regress->options.kernel && keys && *keys))
 			add_result(regress,
 				   (struct result){ .target = listing->target,
 						    .name = name,
@@ -208,6 +244,28 @@ static void add_cases(struct regress *regress, const struct result *listing)
 		else
 			free(line);
 	}
+}
+
+static void add_kernel_cases(struct regress *regress, const struct target *target)
+{
+	char *listing = output_of((const char *[]){ regress->options.guest_program, "list", NULL });
+	const char *text = listing;
+
+	if (!starts_with(listing, TAG_CASE))
+		untestable(regress->options.guest_program, listing);
+	for (char *line; (line = next_tagged(&text, TAG_CASE));) {
+		char *rest = line, *name = strsep(&rest, " "), *keys = strsep(&rest, " ");
+
+		if (is_wanted(regress, name))
+			add_result(regress, (struct result){ .target = target,
+							     .name = name,
+							     .nic_keys = xasprintf("%s", keys),
+							     .needs_kernel = true,
+							     .kernel_words = rest });
+		else
+			free(line);
+	}
+	free(listing);
 }
 
 static bool take_listing(struct result *listing, void *context)
@@ -232,6 +290,8 @@ static bool take_listing(struct result *listing, void *context)
 	else
 		add_result(regress,
 			   (struct result){ .target = target, .name = xasprintf(OPEN_CASE) });
+	if (regress->options.kernel)
+		add_kernel_cases(regress, target);
 	return true;
 }
 
@@ -271,7 +331,8 @@ static int run_cases(struct regress *regress)
 		usage_error("--junit %s: %s", regress->junit, strerror(errno));
 	report->options = &regress->options;
 	report->progress = isatty(STDERR_FILENO);
-	execute_all(&regress->options, regress->results, report->total, take_result, regress);
+	(regress->options.kernel ? execute_in_guests : execute_all)(
+		&regress->options, regress->results, report->total, take_result, regress);
 	tap_finish(report, monotonic_now() - start);
 	if (report->done == report->total)
 		known_print_stale(&regress->known);
@@ -289,6 +350,8 @@ int regress_main(int argc, char **argv)
 		{ "nic", required_argument, NULL, 'n' },
 		{ "device", required_argument, NULL, 'd' },
 		{ "lib-dir", required_argument, NULL, 'l' },
+		{ "kernel", required_argument, NULL, 'K' },
+		{ "modules", required_argument, NULL, 'M' },
 		{ "filter", required_argument, NULL, 'f' },
 		{ "known", required_argument, NULL, 'k' },
 		{ "junit", required_argument, NULL, 'x' },
@@ -299,7 +362,7 @@ int regress_main(int argc, char **argv)
 		{ "compare", no_argument, NULL, 'c' },
 		{ 0 },
 	};
-	static struct regress regress = { .options.timeout = 5 };
+	static struct regress regress;
 
 	regress.filters = xzalloc(argc * sizeof(*regress.filters));
 	for (int option; (option = next_option(argc, argv, options)) != -1;)

@@ -31,6 +31,10 @@ char *rerun_command(const struct regress_options *options, const struct result *
 
 	fputs("rnicemu regress", out);
 	print_argument(out, result->target->model ? "--nic" : "--device", result->target->label);
+	if (options->kernel)
+		print_argument(out, "--kernel", options->kernel);
+	if (options->modules)
+		print_argument(out, "--modules", options->modules);
 	if (options->lib_dir)
 		print_argument(out, "--lib-dir", options->lib_dir);
 	print_argument(out, "--filter", result->name);
