@@ -226,7 +226,7 @@ void journal_sync(struct nic *nic)
 	nic->journal->count = 0;
 }
 
-/* The errors are those of a packet whose key leads nowhere. An ended process answers nothing. */
+/* The errors are those of a packet whose key leads nowhere. A QP whose owner is gone is silent. */
 static void fail_responder(struct qp *qp, const struct lost_write *lost)
 {
 	if (qp->transport->reliable) {

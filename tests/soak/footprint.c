@@ -13,8 +13,7 @@ static const struct {
 	const char *name;
 	uint64_t slack;
 } rows[FIGURES] = {
-	/* The allocator keeps the pages of the busiest moment so far, and tables keep their size.
-	 */
+	/* The allocator keeps the pages of its busiest moment, and tables keep their size. */
 	[RESIDENT_KIB] = { "resident-KiB", 2048 },
 	[HEAP_KIB] = { "heap-KiB", 64 },
 	[DESCRIPTORS] = { "descriptors", 0 },

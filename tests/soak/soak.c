@@ -155,7 +155,7 @@ static pid_t start_process(void (*run)(int index), int index)
 	return pid;
 }
 
-static void start_lanes(uint64_t seed)
+static void start_workers(uint64_t seed)
 {
 	static const char *const nics[DIRECTIONS] = { "mlx5_0", "hns_0" };
 
@@ -265,7 +265,7 @@ static void report_faults(void)
 	}
 }
 
-static void stop_lanes(void)
+static void stop_workers(void)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(processes); i++) {
 		int status;
@@ -289,7 +289,7 @@ START_TEST(no_byte_is_wrong_and_the_daemon_does_not_grow)
 	emu_start(NICS " --quiet --log soak.log --seed %" PRIu64 " %s", seed, BAD_LINK);
 	unsetenv("GLIBC_TUNABLES");
 	ack_timeout = MIN(setting("SOAK_ACK_TIMEOUT", 14), 31);
-	start_lanes(seed);
+	start_workers(seed);
 	run_until(ROUND_SLICES);
 	warm = footprint_at_rest();
 	footprint_print_heading();
@@ -303,7 +303,7 @@ START_TEST(no_byte_is_wrong_and_the_daemon_does_not_grow)
 		report_activity(i);
 	report_faults();
 	footprint_expect_no_growth(&warm, &now);
-	stop_lanes();
+	stop_workers();
 }
 END_TEST
 

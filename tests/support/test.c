@@ -1,8 +1,16 @@
 #include "tests/support/test.h"
 
+#include <malloc.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+
+/* A sanitizer's takes no options. This one is set to its default. */
+void test_need_glibc_allocator(void)
+{
+	if (!mallopt(M_MMAP_MAX, 65536))
+		test_skip("a sanitizer has replaced glibc's allocator");
+}
 
 TCase *test_add(Suite *suite, const TTest *test, int rows)
 {

@@ -28,6 +28,7 @@ TCase *test_add(Suite *suite, const TTest *test, int rows);
 /* Ends a test that cannot run here, and reports it as skipped. */
 #define test_skip(...) ck_abort_msg(TEST_SKIP_MARK __VA_ARGS__)
 #define TEST_SKIP_MARK "SKIP "
+void test_need_glibc_allocator(void);
 
 /* For main(): runs test_suite(), prints TAP and returns the exit status. */
 int test_run(void);

@@ -229,6 +229,7 @@ END_TEST
 
 START_TEST(nic_keeps_pages_that_are_freed)
 {
+	test_need_glibc_allocator();
 	check_orphaned(start_pair("mlx5"), &by_allocator[_i]);
 }
 END_TEST
@@ -287,6 +288,7 @@ END_TEST
 
 START_TEST(chunk_that_stays_in_the_heap_stays_shared_until_it_is_trimmed)
 {
+	test_need_glibc_allocator();
 	struct rig_pair pair = start_pair("mlx5");
 	uint8_t *data = get_heap_chunk(), *volatile above = get_heap_chunk();
 	uintptr_t address = (uintptr_t)data;
@@ -307,6 +309,7 @@ END_TEST
 
 START_TEST(chunk_that_shrinks_in_place_loses_only_its_tail)
 {
+	test_need_glibc_allocator();
 	struct rig_pair pair = start_pair("mlx5");
 	uint8_t *data = get_mapped_chunk();
 	uintptr_t address = (uintptr_t)data;
@@ -601,12 +604,9 @@ Suite *test_suite(void)
 	Suite *suite = suite_create("stale");
 
 	ADD_ROWS(suite, nic_keeps_pages_that_are_unmapped, by_system_call);
-	/* A sanitizer has an allocator of its own, which takes no options. */
-	if (mallopt(M_MMAP_MAX, 65536)) {
-		ADD_ROWS(suite, nic_keeps_pages_that_are_freed, by_allocator);
-		ADD_TEST(suite, chunk_that_shrinks_in_place_loses_only_its_tail);
-		ADD_TEST(suite, chunk_that_stays_in_the_heap_stays_shared_until_it_is_trimmed);
-	}
+	ADD_ROWS(suite, nic_keeps_pages_that_are_freed, by_allocator);
+	ADD_TEST(suite, chunk_that_shrinks_in_place_loses_only_its_tail);
+	ADD_TEST(suite, chunk_that_stays_in_the_heap_stays_shared_until_it_is_trimmed);
 	ADD_ROWS(suite, sandbox_without_userfaultfd_keeps_the_wrappers_and_is_told_once,
 		 by_system_call);
 	test_add(suite, vfork_child_leaves_its_parents_tracking_alone, 2);

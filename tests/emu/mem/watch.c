@@ -187,12 +187,6 @@ static uint8_t *page_within(uint8_t *bytes)
 	return (uint8_t *)align_up((uintptr_t)bytes + 1, PAGE);
 }
 
-static void need_glibc_allocator(void)
-{
-	if (!mallopt(M_MMAP_MAX, 65536))
-		test_skip("a sanitizer has replaced glibc's allocator");
-}
-
 static void run_thread(void *(*function)(void *), void *arg, void **result)
 {
 	pthread_t thread;
@@ -223,7 +217,7 @@ static void *shrink_own_heap(void *unused)
 
 START_TEST(heap_of_another_thread_parts_a_region_when_it_shrinks)
 {
-	need_glibc_allocator();
+	test_need_glibc_allocator();
 	start();
 	run_thread(shrink_own_heap, NULL, NULL);
 }
@@ -234,7 +228,7 @@ START_TEST(trimming_inside_the_heap_parts_a_region)
 	void *volatile chunk, *volatile above;
 	struct ibv_mr *mr;
 
-	need_glibc_allocator();
+	test_need_glibc_allocator();
 	start();
 	chunk = malloc(SIZE + 3 * PAGE);
 	above = malloc(SIZE + 3 * PAGE);
