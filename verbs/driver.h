@@ -10,6 +10,19 @@
 struct key_queue;
 struct key_request;
 
+/* What a provider can be told of one limit. */
+struct limit_bounds {
+	const char *name; /* as a key of --nic; NULL after the last */
+	uint32_t least, most;
+	const char *cause;
+	bool is_power_of_two;
+};
+
+struct provider_bounds {
+	const char *library;
+	struct limit_bounds limits[16];
+};
+
 struct driver {
 	const char *vendor;
 	const char *module; /* the PCI driver's name in sysfs */
@@ -18,8 +31,7 @@ struct driver {
 	size_t uar_pages;		     /* for each context */
 	const struct method *const *methods; /* optional: tables, up to a NULL */
 
-	/* Refuses limits that the provider cannot express, before anything starts. */
-	int (*check_model)(const struct model *model, struct refusal *why);
+	struct provider_bounds (*bounds)(const struct model *model);
 
 	/* It describes uctx->doorbells.registers too. */
 	int (*alloc_context)(struct command *cmd);

@@ -1,13 +1,16 @@
 /*
- * Reads a saved `ibv_devinfo -v`. Pasting loses indentation and line ends, and adds prompts, quote
+ * Reads a saved `ibv_devinfo`. Pasting loses indentation and line ends, and adds prompts, quote
  * marks and time stamps, so only `name: value` is relied on, wherever it stands.
  */
+#include "emu/config/devinfo.h"
+
+#include <assert.h>
 #include <ctype.h>
 #include <errno.h>
+#include <inttypes.h>
 #include <stdio.h>
 
-#include "emu/config/keys.h"
-#include "emu/config/spec.h"
+#include "emu/config/bounds.h"
 #include "util/text.h"
 
 #define DEFAULT_ENGINE "mlx5"
@@ -102,7 +105,13 @@ static bool has_limits(const struct section *section)
 	return false;
 }
 
-/* Moves to the next device that has limits. Text before the first hca_id is one with no name. */
+/* Without -v, a listing still names the part and the MTU. */
+static bool describes_device(const struct section *section)
+{
+	return has_limits(section) || section_value(section, "vendor_part_id");
+}
+
+/* Moves to the next device. Text before the first hca_id is one with no name. */
 static bool next_section(struct section *section, const char *text_end)
 {
 	while (section->end < text_end) {
@@ -113,7 +122,7 @@ static bool next_section(struct section *section, const char *text_end)
 		strcpy(section->hca, "the device");
 		if (section->start != section->text)
 			memcpy(section->hca, word_at(section->start).text, sizeof(section->hca));
-		if (has_limits(section)) {
+		if (describes_device(section)) {
 			section->row = closest_row(section);
 			return true;
 		}
@@ -146,9 +155,8 @@ static int choose_section(const char *text, const char *hca, const struct model 
 		text_append(names, sizeof(names), "%s%s", count ? ", " : "", section.hca);
 	}
 	if (!count)
-		return refuse(
-			why, "like-no-limits", EINVAL,
-			"no limits were found; save the output of `ibv_devinfo -v`, with the -v");
+		return refuse(why, "like-no-device", EINVAL,
+			      "no device was found; save the output of `ibv_devinfo -v`");
 	if (!best)
 		return refuse(why, "like-no-such-device", EINVAL,
 			      "there is no device '%.64s', only %s", hca, names);
@@ -164,10 +172,28 @@ static int refuse_line(const struct section *section, const char *value, struct 
 	return refusal_prefix(why, "line %u: ", line);
 }
 
-static int take_limits(const struct section *section, struct device_config *config,
-		       struct refusal *remark, struct refusal *why)
+static const char *separator(const char *text, const char *between)
 {
-	const char *first_missing = NULL;
+	return *text ? between : "";
+}
+
+static int list_value(const struct key *key, const char *word, struct devinfo *devinfo,
+		      struct device_config *config, struct refusal *why)
+{
+	uint64_t value;
+
+	/* The key's own parser words the refusal of what is no number. */
+	if (!(key->flags & KEY_LIMIT) || !parse_size(word, &value))
+		return key_set(key, config, word, why);
+	assert(devinfo->count < MAX_LISTED_LIMITS);
+	devinfo->limits[devinfo->count++] = (struct listed_limit){ .key = key, .value = value };
+	return 0;
+}
+
+static int list_values(const struct section *section, struct devinfo *devinfo,
+		       struct device_config *config, struct refusal *remark, struct refusal *why)
+{
+	const char *first_missing = NULL, *title = config->nic.model.title;
 	unsigned int missing = 0;
 
 	for (const struct key *key = config_keys; key->name; key++) {
@@ -176,7 +202,7 @@ static int take_limits(const struct section *section, struct device_config *conf
 		if (!(key->flags & KEY_DEVINFO))
 			continue;
 		value = section_value(section, key->name);
-		if (value && key_set(key, config, word_at(value).text, why))
+		if (value && list_value(key, word_at(value).text, devinfo, config, why))
 			return refuse_line(section, value, why);
 		if (value || key->flags & KEY_OPTIONAL)
 			continue;
@@ -184,12 +210,31 @@ static int take_limits(const struct section *section, struct device_config *conf
 			first_missing = key->name;
 		missing++;
 	}
-	if (missing)
+	if (!devinfo->count)
+		refusal_append(remark, "%sthe file was made without -v, so the limits are the %s's",
+			       separator(remark->text, "; "), title);
+	else if (missing)
 		refusal_append(remark,
 			       "%sthe file lacks %u of the limits, first %s, so those are the %s's",
-			       *remark->text ? "; " : "", missing, first_missing,
-			       config->nic.model.title);
+			       separator(remark->text, "; "), missing, first_missing, title);
 	return 0;
+}
+
+/* Every model has these, whatever the file says. */
+static void list_other_features(const struct section *section, struct devinfo *devinfo)
+{
+	static const struct {
+		const char *name, *ours;
+	} features[] = { { "link_layer", "Ethernet" }, { "atomic_cap", "ATOMIC_HCA" } };
+
+	for (size_t i = 0; i < ARRAY_SIZE(features); i++) {
+		const char *value = section_value(section, features[i].name);
+
+		if (value && strcmp(word_at(value).text, features[i].ours) != 0)
+			text_append(devinfo->not_taken, sizeof(devinfo->not_taken),
+				    "%s%s %.16s (it is %s)", separator(devinfo->not_taken, ", "),
+				    features[i].name, word_at(value).text, features[i].ours);
+	}
 }
 
 static const char *describe_vendor(const struct section *section)
@@ -200,7 +245,7 @@ static const char *describe_vendor(const struct section *section)
 						     "has no vendor_id";
 }
 
-int devinfo_parse(const char *text, const char *hca, const char *model,
+int devinfo_parse(const char *text, const char *hca, const char *model, struct devinfo *devinfo,
 		  struct device_config *config, struct refusal *remark, struct refusal *why)
 {
 	const struct model *row = model ? model_find(model) : NULL;
@@ -221,8 +266,45 @@ int devinfo_parse(const char *text, const char *hca, const char *model,
 	if (count > 1 && !hca)
 		refusal_append(remark,
 			       "%s%s was taken of the %d devices, and hca=NAME takes another",
-			       *remark->text ? "; " : "", section.hca, count);
-	err = take_limits(&section, config, remark, why);
-	config->nic.model.title = "the like= device";
+			       separator(remark->text, "; "), section.hca, count);
+	list_other_features(&section, devinfo);
+	err = list_values(&section, devinfo, config, remark, why);
+	if (devinfo->count)
+		config->nic.model.title = "the like= device";
 	return err;
+}
+
+/* The value that the model can have in place of the listed one. */
+static uint64_t fit_limit(const struct listed_limit *limit, const struct device_config *config)
+{
+	const struct key *key = limit->key;
+	const struct model *model = &config->nic.model;
+	bool is_unreported = !limit->value && (key->min || key->flags & KEY_ZERO_UNREPORTED);
+	bool lacks_gids =
+		!strcmp(key->name, "gid_tbl_len") && limit->value < bounds_least_gids(model);
+
+	if (is_unreported || lacks_gids)
+		return key_get(key, config);
+	return MIN(MAX(limit->value, key->min), bounds_most(key, model));
+}
+
+void devinfo_take_limits(struct devinfo *devinfo, struct device_config *config,
+			 struct refusal *remark)
+{
+	for (unsigned int i = 0; i < devinfo->count; i++) {
+		const struct listed_limit *limit = &devinfo->limits[i];
+		uint64_t value = fit_limit(limit, config);
+
+		if (limit->is_overridden)
+			continue;
+		key_store(limit->key, value, (char *)config + limit->key->offset);
+		if (value != limit->value)
+			text_append(devinfo->not_taken, sizeof(devinfo->not_taken),
+				    "%s%s %" PRIu64 " (it is %" PRIu64 ")",
+				    separator(devinfo->not_taken, ", "), limit->key->name,
+				    limit->value, value);
+	}
+	if (*devinfo->not_taken)
+		refusal_append(remark, "%snot taken: %s", separator(remark->text, "; "),
+			       devinfo->not_taken);
 }

@@ -9,17 +9,17 @@ struct key;
 typedef bool key_parser(const struct key *key, const char *value, void *field);
 
 enum key_flag {
-	/* Where it may stand. The first two set a struct device_config, and the others a
-	 * fault_rule. */
+	/* Where it may stand. The first two set a device_config, and the others a fault_rule. */
 	KEY_NIC = 1 << 0,
 	KEY_DEVINFO = 1 << 1,
 	KEY_FAULT = 1 << 2, /* the first word of a fault rule */
 	KEY_RULE = 1 << 3,  /* a later word of one */
 
-	KEY_LIMIT = 1 << 4,	   /* a number that `rnicemu models` lists */
-	KEY_HEX = 1 << 5,	   /* and that it lists in hexadecimal */
-	KEY_OPTIONAL = 1 << 6,	   /* ibv_devinfo does not show it for every device */
-	KEY_PICKS_PACKET = 1 << 7, /* it makes a rule that is an event wait for a packet */
+	KEY_LIMIT = 1 << 4,	      /* a number that `rnicemu models` lists */
+	KEY_HEX = 1 << 5,	      /* and that it lists in hexadecimal */
+	KEY_OPTIONAL = 1 << 6,	      /* ibv_devinfo does not show it for every device */
+	KEY_PICKS_PACKET = 1 << 7,    /* it makes a rule that is an event wait for a packet */
+	KEY_ZERO_UNREPORTED = 1 << 8, /* some drivers give 0 for it, and have no such limit */
 };
 
 struct key {

@@ -4,9 +4,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "emu/config/keys.h"
+#include "emu/config/bounds.h"
+#include "emu/config/devinfo.h"
 #include "hw/pci_function.h"
-#include "verbs/driver.h"
 
 #define MAX_SETTINGS 64
 #define SGE_SIZE 16
@@ -107,8 +107,8 @@ static int refuse_model(const char *name, struct refusal *why)
 	return -EINVAL;
 }
 
-static int choose_model(const struct settings *settings, struct device_config *config,
-			struct refusal *remark, struct refusal *why)
+static int choose_model(const struct settings *settings, struct devinfo *devinfo,
+			struct device_config *config, struct refusal *remark, struct refusal *why)
 {
 	const char *like = find_setting(settings, "like"), *hca = find_setting(settings, "hca");
 	const struct model *row = settings->model ? model_find(settings->model) : NULL;
@@ -124,16 +124,16 @@ static int choose_model(const struct settings *settings, struct device_config *c
 	text = xzalloc(MAX_DEVINFO_SIZE + 1);
 	err = read_devinfo(like, text, why);
 	if (!err)
-		err = devinfo_parse(text, hca, settings->model, config, remark, why);
+		err = devinfo_parse(text, hca, settings->model, devinfo, config, remark, why);
 	free(text);
 	return err;
 }
 
-/* Makes the limits that depend on others follow them, and checks the whole. */
+/* Makes the limits that depend on others follow them, and checks that they agree. */
 static int derive_limits(const struct settings *settings, struct model *model, struct refusal *why)
 {
 	const struct model *row = model_find(model->name);
-	unsigned int gids = model->features & FEATURE_ROCE_V1 ? 4 : 2;
+	unsigned int gids = bounds_least_gids(model);
 
 	if (find_setting(settings, "max_sge") && !find_setting(settings, "max_sge_rd"))
 		model->max_sge_rd = MIN(model->max_sge_rd, model->max_sge);
@@ -154,7 +154,7 @@ static int derive_limits(const struct settings *settings, struct model *model, s
 		return refuse(why, "gid-table-too-small", EINVAL,
 			      "gid_tbl_len is %u, but the port has %u GIDs", model->gid_tbl_len,
 			      gids);
-	return driver_find(model)->check_model(model, why);
+	return 0;
 }
 
 static int check_attachment(const struct settings *settings, struct refusal *why)
@@ -195,7 +195,8 @@ static int check_guest_nic(const struct settings *settings, const struct device_
 static int apply_settings(const struct settings *settings, struct device_config *config,
 			  struct refusal *remark, struct refusal *why)
 {
-	int err = choose_model(settings, config, remark, why);
+	struct devinfo devinfo = { 0 };
+	int err = choose_model(settings, &devinfo, config, remark, why);
 
 	for (unsigned int i = 0; !err && i < settings->count; i++)
 		err = spec_set(config, settings->items[i].key, settings->items[i].value, why);
@@ -207,7 +208,13 @@ static int apply_settings(const struct settings *settings, struct device_config 
 		err = check_attachment(settings, why);
 	if (err)
 		return err;
+	for (unsigned int i = 0; i < devinfo.count; i++)
+		devinfo.limits[i].is_overridden =
+			find_setting(settings, devinfo.limits[i].key->name);
+	devinfo_take_limits(&devinfo, config, remark);
 	err = derive_limits(settings, &config->nic.model, why);
+	if (!err)
+		err = bounds_check(config, why);
 	if (err && find_setting(settings, "like"))
 		refusal_append(why, "; a key beside like= overrides the file");
 	return err;

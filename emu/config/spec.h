@@ -14,11 +14,3 @@ int spec_set(struct device_config *config, const char *name, const char *value,
 	     struct refusal *why);
 /* Names the NICs that have no name, and refuses two of one name or one address. */
 int spec_complete(struct device_config *configs, unsigned int count, struct refusal *why);
-
-/*
- * Takes the model and the MTU from `text`, a saved `ibv_devinfo -v`. `hca` names the device, or is
- * NULL. `model` names the row that supplies the engine and whatever the text does not say; if it
- * is NULL or only a vendor, the device's PCI ids choose.
- */
-int devinfo_parse(const char *text, const char *hca, const char *model,
-		  struct device_config *config, struct refusal *remark, struct refusal *why);

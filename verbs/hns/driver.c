@@ -12,44 +12,30 @@
 /* libhns spreads QP and SRQ numbers over this many tables. */
 #define LIBRARY_TABLES 256U
 
-static int check_model(const struct model *model, struct refusal *why)
+static struct provider_bounds bounds(const struct model *model)
 {
-	const struct {
-		const char *name;
-		uint32_t value, min, max;
-		bool pow2;
-		const char *cause;
-	} limits[] = {
-		{ "max_qp_wr", model->max_qp_wr, 1, 1U << 15, false,
-		  "its ring indexes have 16 bits" },
-		{ "max_srq_wr", model->max_srq_wr, 0, 1U << 15, false,
-		  "its ring indexes have 16 bits" },
-		{ "max_cqe", model->max_cqe, 1, 1U << 23, false, "its consumer index has 24 bits" },
-		{ "max_sge", model->max_sge, 1, HNS_RECV_SGES_MAX - 1, false,
-		  "a WQE counts its SGEs in 8 bits" },
-		{ "max_srq_sge", model->max_srq_sge, 0, HNS_RECV_SGES_MAX - 1, false,
-		  "a WQE counts its SGEs in 8 bits" },
-		{ "max_inline_data", model->max_inline_data, HNS_RC_INLINE, 2048, true,
-		  "it rounds inline sizes up, and counts their 16-byte units in 8 bits" },
-		{ "cqe_size", model->cqe_size, HNS_CQE_SIZE_MIN, HNS_CQE_SIZE_MAX, true,
-		  "it knows no other CQE" },
-		{ "min_ext_sge", model->min_ext_sge, 1, HNS_PAGE_SIZE / HNS_SGE_SIZE, true,
-		  "the smallest extended SGE ring fits one page" },
-		{ "max_send_wqe", model->max_send_wqe, HNS_WQE_SIZE, HNS_WQE_SIZE, false,
-		  "every send WQE has that size" },
-		{ "gid_tbl_len", model->gid_tbl_len, 1, 256, false, "a GID index has 8 bits" },
-	};
-
-	for (size_t i = 0; i < ARRAY_SIZE(limits); i++) {
-		const typeof(limits[0]) *l = &limits[i];
-
-		if (l->value < l->min || l->value > l->max || (l->pow2 && !is_pow2(l->value)))
-			return refuse(why, "inexpressible-limit", EINVAL,
-				      "%s=%u: libhns needs %s from %u to %u: %s", l->name, l->value,
-				      l->pow2 ? "a power of two" : "a value", l->min, l->max,
-				      l->cause);
-	}
-	return 0;
+	/* clang-format off */
+	return (struct provider_bounds){ "libhns", {
+		{ "max_qp_wr", 1, 1U << 15, .cause = "its ring indexes have 16 bits" },
+		{ "max_srq_wr", 0, 1U << 15, .cause = "its ring indexes have 16 bits" },
+		{ "max_cqe", 1, 1U << 23, .cause = "its consumer index has 24 bits" },
+		{ "max_sge", 1, HNS_RECV_SGES_MAX - 1, .cause = "a WQE counts its SGEs in 8 bits" },
+		{ "max_srq_sge", 0, HNS_RECV_SGES_MAX - 1,
+		  .cause = "a WQE counts its SGEs in 8 bits" },
+		{ "max_inline_data", HNS_RC_INLINE, 2048,
+		  .cause = "it rounds inline sizes up, and counts their 16-byte units in 8 bits",
+		  .is_power_of_two = true },
+		{ "cqe_size", HNS_CQE_SIZE_MIN, HNS_CQE_SIZE_MAX,
+		  .cause = "it knows no other CQE",
+		  .is_power_of_two = true },
+		{ "min_ext_sge", 1, HNS_PAGE_SIZE / HNS_SGE_SIZE,
+		  .cause = "the smallest extended SGE ring fits one page",
+		  .is_power_of_two = true },
+		{ "max_send_wqe", HNS_WQE_SIZE, HNS_WQE_SIZE,
+		  .cause = "every send WQE has that size" },
+		{ "gid_tbl_len", 1, 256, .cause = "a GID index has 8 bits" },
+	} };
+	/* clang-format on */
 }
 
 static uint32_t table_size(uint32_t numbers)
@@ -153,7 +139,7 @@ const struct driver hns_driver = {
 	.id = RDMA_DRIVER_HNS,
 	.abi_version = 1,
 	.uar_pages = 1,
-	.check_model = check_model,
+	.bounds = bounds,
 	.alloc_context = alloc_context,
 	.free_context = free_context,
 	.mmap = map_uar,

@@ -54,9 +54,9 @@ int mlx5_modify_qp(struct command *cmd, struct uqp *qp, struct ibv_qp_attr *attr
 void mlx5_describe_key_queue(struct key_queue *queue, struct cq_config *cq, struct qp_config *qp);
 int mlx5_post_key_request(struct command *cmd, struct key_queue *queue,
 			  const struct key_request *request);
-int mlx5_check_model(const struct model *model, struct refusal *why);
 extern const struct method mlx5_devx_methods[], mlx5_uar_methods[];
 extern const struct method *const mlx5_methods[];
+struct provider_bounds mlx5_bounds(const struct model *model);
 
 /* The stride of a receive queue, as the provider and the kernel must both work it out. */
 static inline uint64_t mlx5_recv_stride(uint64_t sges, bool has_header)

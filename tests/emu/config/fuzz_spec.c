@@ -1,7 +1,7 @@
 /* libFuzzer target: the first line is the text after --nic, and the whole is a like= file. */
 #include <stdlib.h>
 
-#include "emu/config/keys.h"
+#include "emu/config/devinfo.h"
 #include "emu/config/spec.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
@@ -22,10 +22,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	char *text = memcpy(xzalloc(size + 1), data, size);
 	struct refusal remark = { 0 }, why = { 0 };
 	struct device_config config = { 0 };
+	struct devinfo devinfo = { 0 };
 	int err;
 
 	err = devinfo_parse(text, size % 3 ? NULL : "mlx5_1", engines[size % ARRAY_SIZE(engines)],
-			    &config, &remark, &why);
+			    &devinfo, &config, &remark, &why);
+	if (!err)
+		devinfo_take_limits(&devinfo, &config, &remark);
 	check(err, &config, &why);
 
 	text[strcspn(text, "\n")] = '\0';

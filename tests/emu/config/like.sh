@@ -79,6 +79,60 @@ missing_limits_are_reported() {
 }
 check 'an excerpt is read, and what it lacks is reported' missing_limits_are_reported
 
+brief_listing_picks_the_model() {
+	rnicemu run --nic hip08,mtu=2048 ibv_devinfo >brief
+	exits 0 rnicemu run --nic like=brief ibv_devinfo
+	contains "$output" "made without -v, so the limits are the HIP08's"
+	contains "$output" 'active_mtu:.2048'
+	reads_as hip08 like=brief
+}
+check 'a listing without -v gives the model and the MTU' brief_listing_picks_the_model
+
+# with NAME=VALUE...: the first device of the saved listing, changed.
+with() {
+	local change edits=()
+
+	for change; do
+		edits+=(-e "s/\\b${change%=*}:.*/${change%=*}: ${change#*=}/")
+	done
+	sed -e '/hns_0/,$d' "${edits[@]}" "$saved"
+}
+
+# fits_as KEYS NOT_TAKEN NAME=VALUE...
+fits_as() {
+	with "${@:3}" >odd
+	exits 0 rnicemu run --nic like=odd true
+	equal "$output" "rnicemu: --nic like=odd: not taken: $2"
+	reads_as "$first$1" like=odd
+}
+check 'a limit above what the provider can express is lowered' fits_as ,max_sge=32,gid_tbl_len=256 \
+	'max_sge 1000 (it is 32), gid_tbl_len 1024 (it is 256)' max_sge=1000 gid_tbl_len=1024
+check 'a limit above what the wire can carry is lowered' fits_as ,max_msg_sz=2G \
+	'max_msg_sz 4294967295 (it is 2147483648)' max_msg_sz=0xffffffff
+check 'a 0 that means "not reported" leaves the limit alone' fits_as ,max_sge_rd=30,max_qp=262144 \
+	'max_qp 0 (it is 262144), max_sge_rd 0 (it is 30), max_ah 0 (it is 2147483647)' \
+	max_qp=0 max_sge_rd=0 max_ah=0
+check "a GID table that is too small for the port stays the model's" fits_as '' \
+	'gid_tbl_len 1 (it is 255)' gid_tbl_len=1
+check 'the link layer and atomics are said not to be taken' fits_as '' \
+	'link_layer InfiniBand (it is Ethernet), atomic_cap ATOMIC_NONE (it is ATOMIC_HCA)' \
+	link_layer=InfiniBand atomic_cap=ATOMIC_NONE
+
+zero_can_mean_none() {
+	with max_srq=0 max_mcast_grp=0 >none
+	reads_as "$first,max_srq=0,max_mcast_grp=0" like=none
+}
+check 'a 0 that means "none" is taken' zero_can_mean_none
+
+key_overrides_what_would_be_lowered() {
+	with max_msg_sz=0xffffffff max_sge=60 >large
+	exits 0 rnicemu run --nic like=large,max_msg_sz=1G,max_recv_wqe=1024 true
+	equal "$output" ''
+	reads_as "$first,max_msg_sz=1G,max_recv_wqe=1024,max_sge=60" \
+		like=large,max_msg_sz=1G,max_recv_wqe=1024
+}
+check 'a key overrides a limit, or makes room for it' key_overrides_what_would_be_lowered
+
 paths_stay_text() {
 	cp "$saved" 'a,b=c d'
 	reads_as "$first" 'like=a,,b=c d'
@@ -93,15 +147,12 @@ file_is_refused() {
 	contains "$output" "$1"
 	[[ ! -e ran ]]
 }
-check 'output without -v is refused' file_is_refused 'with the -v' grep -v -e max_ -e _cap -e _len -e _delay
-check 'an empty file is refused' file_is_refused 'no limits were found' true
+check 'an empty file is refused' file_is_refused 'no device was found' true
 check 'UTF-16 is refused' file_is_refused UTF-16 iconv -t UTF-16
 check 'a huge file is refused' file_is_refused 'smaller than 4 MiB' head -c 5M /dev/zero
 check 'a bad number is refused by line' file_is_refused "line [0-9]+: max_qp is '1,024'" \
 	sed '/max_qp:/s/1024/1,024/'
 check 'a number in groups is refused' file_is_refused "max_qp is '1 024'" sed '/max_qp:/s/1024/1 024/'
-check 'a limit that the provider cannot express is refused' file_is_refused 'max_sge.*overrides' \
-	sed '/max_sge:/s/9/1000/'
 
 unreadable_is_refused() {
 	exits 2 rnicemu models --nic like=nowhere

@@ -443,14 +443,16 @@ static const char *const inexpressible[] = {
 
 START_TEST(a_limit_that_libhns_cannot_express_is_refused)
 {
+	const char *option = inexpressible[_i];
+	char *pattern = xasprintf("%.*s is %s, but libhns can express only",
+				  (int)strcspn(option, "="), option, strchr(option, '=') + 1);
 	int status;
 	char *output;
 
 	emu_start("--nic hns");
-	output = emu_shell(&status, "rnicemu run --nic hip09,%s true 2>&1", inexpressible[_i]);
+	output = emu_shell(&status, "rnicemu run --nic hip09,%s true 2>&1", option);
 	ck_assert_int_ne(status, 0);
-	ck_assert_int_eq(emu_count_lines(output, xasprintf("%s: libhns needs", inexpressible[_i])),
-			 1);
+	ck_assert_int_eq(emu_count_lines(output, pattern), 1);
 }
 END_TEST
 
