@@ -102,7 +102,7 @@ multicast_reaches_the_member() {
 
 faults_apply() {
 	start "$1" 192.0.2. --seed 1 --fault corrupt,every=50,nic=client --fault drop,every=70,nic=client
-	meet 3 1 -g ibv_rc_pingpong -c -n 10 -s 30000
+	meet 3 3 -g ibv_rc_pingpong -c -n 10 -s 30000
 	lacks "$client_output$server_output" 'invalid data'
 	(($(total rx_icrc_encapsulated) > 0 && $(total fault_drops) > 0)) || fail 'no fault applied'
 }
