@@ -236,6 +236,7 @@ static void on_resume(evutil_socket_t fd, short what, void *arg)
 		struct exchange exchange = { .reply_fds = { -1 } };
 
 		/* A request that is left unread would make the close reset the connection. */
+		shutdown(clients->unwelcome_fd, SHUT_RD);
 		recv(clients->unwelcome_fd, NULL, 0, 0);
 		exchange_refuse(&exchange, &clients->unwelcome_why);
 		send_reply(clients->unwelcome_fd, &exchange);

@@ -23,7 +23,8 @@ static inline int daemon_exchange(int socket, const struct request *request, con
 				 { (void *)text, text ? strnlen(text, MESSAGE_TEXT_MAX) : 0 } };
 	ssize_t length = message_send(socket, parts, 2, &fd, fd >= 0);
 
-	if (length >= 0)
+	/* A daemon that turns a client away may have replied, and left, before it was asked. */
+	if (length >= 0 || errno == EPIPE)
 		length = message_receive(socket, answer, sizeof(answer->reply) + MESSAGE_TEXT_MAX,
 					 answer->fds, MESSAGE_FDS_MAX);
 	if (length < (ssize_t)sizeof(answer->reply))
