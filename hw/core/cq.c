@@ -63,13 +63,16 @@ static void mark_written(struct cq *cq)
 	}
 }
 
-bool cq_begin_entry(struct cq *cq)
+bool cq_begin_entry(struct cq *cq, const struct qp *qp)
 {
 	struct refusal why;
 
-	if (!cq->overrun && take_room(cq, &why))
-		cq_fail(cq, &why);
-	return !cq->overrun;
+	if (cq->overrun || !take_room(cq, &why))
+		return !cq->overrun;
+	if (cq->nic->config.strict && qp && qp_is_guest_kernels(qp))
+		why.kind = NOTE_FINDING;
+	cq_fail(cq, &why);
+	return false;
 }
 
 void cq_end_entry(struct cq *cq, int err, bool solicited)
@@ -94,7 +97,7 @@ void cq_write_entry(struct cq *cq, const struct completion *c)
 	struct nic *nic = cq->nic;
 	int err;
 
-	if (!cq_begin_entry(cq))
+	if (!cq_begin_entry(cq, c->qp))
 		return;
 	if (unlikely(nic->tracing))
 		trace_emit(c->qp,

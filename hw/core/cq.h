@@ -50,9 +50,9 @@ void cq_write_entry(struct cq *cq, const struct completion *completion);
 void cq_take_back_entry(struct cq *cq);
 /*
  * A queue that is no QP writes entry cq->producer itself, between these two. The first gives false
- * if the CQ has failed, and the second takes the result of the write.
+ * if the CQ has failed, and the second takes the result of the write. Its `qp` is NULL.
  */
-bool cq_begin_entry(struct cq *cq);
+bool cq_begin_entry(struct cq *cq, const struct qp *qp);
 void cq_end_entry(struct cq *cq, int err, bool solicited);
 /* Raises IBV_EVENT_CQ_ERR, and fails the QPs that complete into it. */
 void cq_fail(struct cq *cq, const struct refusal *why);

@@ -68,6 +68,12 @@ static inline void nic_raise(struct nic *nic, struct nic_event event)
 void nic_vexplain(struct nic *nic, owner_t owner, enum note_kind kind, const char *name,
 		  const char *object, const char *format, va_list args) PRINTF(6, 0);
 
+/* Whether --strict applies to a guest's kernel, which gives the device its lists itself. */
+static inline bool nic_checks_guest(const struct nic *nic)
+{
+	return nic->config.strict && nic->port->kind == LINK_GUEST;
+}
+
 static inline void nic_count(struct nic *nic, enum counter counter)
 {
 	nic->counters[counter]++;

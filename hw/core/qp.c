@@ -256,6 +256,26 @@ void qp_report(struct qp *qp, const struct refusal *why)
 	nic_report(qp->nic, qp->owner, name_of(qp).text, why);
 }
 
+/* A datagram's address vector can lose its GID at any time, by no fault of the sender. */
+static bool is_posters_fault(const struct qp *qp, enum ibv_wc_status status,
+			     const struct refusal *why)
+{
+	if (why->kind != NOTE_MISTAKE || !strcmp(why->name, "fault-rule"))
+		return false;
+	return status == IBV_WC_LOC_PROT_ERR || status == IBV_WC_MW_BIND_ERR ||
+	       (status == IBV_WC_LOC_QP_OP_ERR && !qp->transport->datagram);
+}
+
+/* A kernel's consumers reconnect and try again, so their users may never notice the error. */
+void qp_report_request(struct qp *qp, enum ibv_wc_status status, const struct refusal *why)
+{
+	struct refusal shown = *why;
+
+	if (qp->nic->config.strict && qp_is_guest_kernels(qp) && is_posters_fault(qp, status, why))
+		shown.kind = NOTE_FINDING;
+	qp_report(qp, &shown);
+}
+
 static PRINTF(4, 0) void vexplain(struct qp *qp, enum note_kind kind, const char *name,
 				  const char *format, va_list args)
 {

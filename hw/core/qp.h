@@ -85,14 +85,21 @@ uint8_t qp_round_read_depth(uint8_t depth, uint32_t limit);
 /* In SQD with started requests still outstanding. */
 bool qp_draining(const struct qp *qp);
 
-/* Both start the line with the names of the NIC and the QP. A mistake becomes `last_error`. */
+/* These start the line with the names of the NIC and the QP. A mistake becomes `last_error`. */
 void qp_report(struct qp *qp, const struct refusal *why);
+/* For a request that ends with `status`. Under --strict, a kernel's own fault is a finding. */
+void qp_report_request(struct qp *qp, enum ibv_wc_status status, const struct refusal *why);
 void qp_explain(struct qp *qp, enum note_kind kind, const char *name, const char *format, ...)
 	PRINTF(4, 5);
 
 /* Counts a packet that it discards without an answer, and explains why. */
 void qp_drop(struct qp *qp, enum counter counter, enum note_kind kind, const char *name,
 	     const char *format, ...) PRINTF(5, 6);
+
+static inline bool qp_is_guest_kernels(const struct qp *qp)
+{
+	return qp->privileged && qp->nic->port->kind == LINK_GUEST;
+}
 
 /* For engines: whether they may look for new sends, which each doorbell allows once. */
 static inline enum rung qp_take_doorbell(struct qp *qp)

@@ -5,5 +5,6 @@ libnic_a_SOURCES += \
 	hw/mem/mkey.c hw/mem/mkey.h \
 	hw/mem/mkey_commands.c \
 	hw/mem/mkey_table.c \
+	hw/mem/page_checks.c hw/mem/page_checks.h \
 	hw/mem/sgl.c hw/mem/sgl.h \
 	hw/mem/words.c hw/mem/words.h

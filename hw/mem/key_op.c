@@ -6,10 +6,13 @@
 #include "hw/core/objects.h"
 #include "hw/core/qp.h"
 #include "hw/mem/mkey.h"
+#include "hw/mem/page_checks.h"
 #include "util/shortage.h"
 
 /* Loading this many entries takes about as long as a burst of packets. */
 #define ENTRIES_PER_TURN 4096
+/* Linux rounds the room of a fast MR, and the length of a list of extents, up to this many. */
+#define FAST_REG_ROOM_UNIT 4
 
 /* A request under way. Every check looks at `next`, the key as it would be but for its list. */
 struct change {
@@ -293,6 +296,23 @@ static int check_pages(const struct change *change, struct refusal *why)
 		      count, next->mtt.shift, next->length, next->iova);
 }
 
+/* The driver's own QP loads users' regions, whose lists have no such limit. */
+static int check_fast_registration(const struct change *change, struct refusal *why)
+{
+	const struct model *model = change->qp->nic->model;
+	const struct mkey *next = &change->next;
+	uint64_t count;
+
+	if (!qp_is_guest_kernels(change->qp) || change->qp->manages_keys || !change->has_list)
+		return 0;
+	count = next->mode == MKEY_MTT ? mkey_pages_needed(next) : change->list.count;
+	if (count <= align_up(model->page_list, FAST_REG_ROOM_UNIT))
+		return 0;
+	return refuse(why, "fast-reg-too-long", EINVAL,
+		      "a fast registration of %" PRIu64 " entries; %s allows %u (page_list)", count,
+		      model->title, model->page_list);
+}
+
 static int check_translation(const struct change *change, struct refusal *why)
 {
 	const struct mkey *next = &change->next;
@@ -344,6 +364,7 @@ static int apply_with(struct change *change, const struct key_list *list, struct
 {
 	struct mkey *mkey = change->mkey;
 	uint64_t old_extents = mkey->extent_count, old_pages = mkey->mtt.count;
+	bool was_valid = mkey->valid;
 
 	if (list) {
 		change->has_list = true;
@@ -351,12 +372,15 @@ static int apply_with(struct change *change, const struct key_list *list, struct
 		change->next.privileged = extents_stay_privileged(change);
 	}
 	if (check_privilege(change, why) || (list && fit_list(change, why)) ||
-	    check_translation(change, why) ||
+	    check_fast_registration(change, why) || check_translation(change, why) ||
 	    (list && key_list_reserve(change->qp->nic, mkey, &change->list, why)))
 		return -EINVAL;
 	commit(change);
 	if (!list)
 		return 0;
+	if (!was_valid)
+		check_key_pages(change->qp->nic, mkey, list->first + list->count,
+				change->qp->manages_keys ? LIST_END_EXACT : LIST_END_UNKNOWN);
 	/* A part moves the extents behind it, and fills the gap before it. */
 	return list->count > ENTRIES_PER_TURN || mkey->mtt.count > old_pages + ENTRIES_PER_TURN ||
 	       MAX(mkey->extent_count, old_extents) > ENTRIES_PER_TURN;

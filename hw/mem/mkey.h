@@ -64,6 +64,15 @@ static inline bool mkey_is_window(const struct mkey *mkey)
 	return mkey->flags & MKEY_WINDOW;
 }
 
+/* The pages that the range of an MKEY_MTT key touches. */
+static inline uint64_t mkey_pages_needed(const struct mkey *mkey)
+{
+	uint64_t mask = mtt_page_size(&mkey->mtt) - 1;
+	uint64_t partial = (mkey->iova & mask) + (mkey->length & mask);
+
+	return (mkey->length >> mkey->mtt.shift) + (partial > 0) + (partial > mask + 1);
+}
+
 struct mkeys *mkeys_new(void);
 void mkeys_free(struct mkeys *mkeys);
 /* Gives it an index. */

@@ -3,6 +3,7 @@ libnic_a_SOURCES += \
 	hw/mlx5/decode.h \
 	hw/mlx5/doorbells.c \
 	hw/mlx5/engine.c \
+	hw/mlx5/fences.c \
 	hw/mlx5/models.c \
 	hw/mlx5/queues.c hw/mlx5/queues.h \
 	hw/mlx5/recv.c \

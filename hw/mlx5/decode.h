@@ -79,6 +79,7 @@ void mlx5_arm_cq_by_record(struct cq *cq);
 
 /* The checks of --strict that decoding has no need of. */
 void mlx5_check_send(struct qp *qp, struct mlx5_wqe *wqe, const struct send_wr *wr);
+void mlx5_check_fence(struct qp *qp, struct mlx5_wqe *wqe, const struct send_wr *wr);
 void mlx5_check_recv(struct qp *qp, struct mlx5_wqe *wqe);
 
 /* No entry of a new ring may look like a completion. */

@@ -110,6 +110,7 @@ static void reset_qp(struct qp *qp)
 	ring_reset(&rings->sq);
 	ring_reset(&rings->rq);
 	rings->retired = 0;
+	rings->unfenced_umr.exists = false;
 	rings->doorbells.count = 0;
 }
 

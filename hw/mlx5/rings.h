@@ -12,6 +12,13 @@ struct mlx5_doorbells {
 	unsigned int count;
 };
 
+/* The latest UMR that no later WQE has waited for. */
+struct mlx5_unfenced_umr {
+	bool exists, invalidates;
+	uint16_t index;
+	uint32_t key;
+};
+
 struct mlx5_qp_rings {
 	struct wqe_ring sq, rq;
 	uint32_t uidx;
@@ -22,6 +29,7 @@ struct mlx5_qp_rings {
 	uint32_t max_send_sge, max_inline_data;
 	struct mlx5_doorbells doorbells; /* since the record was last read */
 	uint16_t retired;		 /* send blocks that a CQE has given back */
+	struct mlx5_unfenced_umr unfenced_umr;
 };
 
 struct mlx5_srq_rings {

@@ -295,6 +295,7 @@ struct send_wr *mlx5_decode_send(struct qp *qp, uint16_t index, const uint8_t *b
 		decode_body(qp, &wqe, wr);
 	if (unlikely(qp->nic->config.strict)) {
 		mlx5_check_send(qp, &wqe, wr);
+		mlx5_check_fence(qp, &wqe, wr);
 		wqe_report(&wqe.base);
 	}
 	if (unlikely(qp->nic->tracing))

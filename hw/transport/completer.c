@@ -70,7 +70,7 @@ void requester_retire(struct qp *qp)
 	enum ibv_wc_status status = wr->status;
 
 	if (status)
-		qp_report(qp, wr->why);
+		qp_report_request(qp, status, wr->why);
 	complete_oldest(qp, status);
 	if (status)
 		qp_set_state(qp, qp->transport->send_error_state);

@@ -24,7 +24,7 @@ static void fail_receive(struct qp *qp, struct request_packet *request)
 
 	refusal_prefix(request->why,
 		       "the receive for its peer's %s fails: ", wr_opcode_name(completion.opcode));
-	qp_report(qp, request->why);
+	qp_report_request(qp, request->receive_status, request->why);
 	completion.status = request->receive_status;
 	receive_complete(qp, &completion);
 	qp_set_state(qp, IBV_QPS_ERR);

@@ -86,7 +86,7 @@ static void complete_datagram(struct qp *qp, const struct route *route, const st
 	}
 	if (completion.status) {
 		refusal_prefix(&why, "the receive for a %u-byte datagram fails: ", packet->length);
-		qp_report(qp, &why);
+		qp_report_request(qp, completion.status, &why);
 	}
 	receive_complete(qp, &completion);
 	if (completion.status && completion.status != IBV_WC_GENERAL_ERR)

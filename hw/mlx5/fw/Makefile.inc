@@ -13,6 +13,7 @@ libnic_a_SOURCES += \
 	hw/mlx5/fw/hca.c \
 	hw/mlx5/fw/ifc.h \
 	hw/mlx5/fw/layouts.def \
+	hw/mlx5/fw/leaks.c \
 	hw/mlx5/fw/mkey.c \
 	hw/mlx5/fw/objects.c \
 	hw/mlx5/fw/objects.h \

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "hw/mem/dma.h"
+#include "hw/mem/page_checks.h"
 
 #define PAGE_OFFSET_UNITS 64
 
@@ -200,6 +201,8 @@ int fw_resolve_buffer(const struct fw_command *command, const struct fw_buffer *
 	if (err) {
 		free(mtt->pages);
 		mtt->pages = NULL;
+		return err;
 	}
-	return err;
+	check_page_alignment(command->nic, find_kind(command->opcode)->name, mtt);
+	return 0;
 }

@@ -63,7 +63,8 @@ static void hold_back(struct firmware *fw, struct eq *eq, const struct eqe *eqe)
 		eq->waiting_count < MAX_WAITING ? malloc(sizeof(*waiting)) : NULL;
 
 	if (!waiting) {
-		nic_explain(fw->nic, eq->object.owner, NOTE_MISTAKE, "eq-overrun",
+		nic_explain(fw->nic, eq->object.owner,
+			    fw->nic->config.strict ? NOTE_FINDING : NOTE_MISTAKE, "eq-overrun",
 			    "EQ %#x: an event is lost: all %u entries are unread, and %u more wait",
 			    eq->object.number, eq->depth, eq->waiting_count);
 		return;

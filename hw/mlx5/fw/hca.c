@@ -110,6 +110,7 @@ int fw_teardown_hca(const struct fw_command *command)
 
 	if (profile)
 		return fw_not_modelled(command, "a forced or fast teardown (profile %u)", profile);
+	fw_check_leaks(command->fw);
 	fw_tear_down(command->fw);
 	return 0;
 }

@@ -2,7 +2,7 @@
 #include <infiniband/mlx5dv.h>
 #include <stdlib.h>
 
-#include "hw/keys.h"
+#include "hw/mem/page_checks.h"
 #include "hw/mlx5/fw/commands.h"
 #include "util/shortage.h"
 
@@ -101,6 +101,9 @@ static int create_paged(const struct fw_command *command, const uint8_t *context
 		err = nic_create_mkey(command->nic, config, key, command->why);
 	if (err)
 		free(config->mtt.pages);
+	else if (reference.count)
+		check_key_pages(command->nic, mkey_entry(command->nic, *key, NULL), reference.count,
+				LIST_END_EXACT);
 	return err;
 }
 

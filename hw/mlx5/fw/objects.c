@@ -31,6 +31,11 @@ static const struct {
 	[FW_QP] = { .name = "QP" },
 };
 
+const char *fw_kind_name(enum fw_kind kind)
+{
+	return kinds[kind].name;
+}
+
 void fw_objects_init(struct firmware *fw)
 {
 	for (enum fw_kind kind = 0; kind < FW_OWN_KINDS; kind++)

@@ -48,6 +48,7 @@ struct fw_object {
 
 struct fw_command;
 
+const char *fw_kind_name(enum fw_kind kind);
 void fw_objects_init(struct firmware *fw);
 /* Frees every record, whatever uses it. */
 void fw_objects_clear(struct firmware *fw);

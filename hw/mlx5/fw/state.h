@@ -92,6 +92,7 @@ struct firmware {
 };
 
 void fw_caps_reset(struct firmware *fw);
+void fw_check_leaks(struct firmware *fw);
 /* Destroys every object, as TEARDOWN_HCA does. */
 void fw_tear_down(struct firmware *fw);
 

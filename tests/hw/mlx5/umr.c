@@ -1,4 +1,7 @@
 /* UMR WQEs from stock libmlx5: windows, local invalidation and indirect keys. */
+#include <signal.h>
+#include <sys/wait.h>
+
 #include "tests/hw/mlx5/raw.h"
 
 #define ALL_KEY_OPS                                                     \
@@ -245,6 +248,36 @@ START_TEST(other_devx_commands_are_refused_quietly)
 }
 END_TEST
 
+/* The bind is not signalled. Row 0 posts through libmlx5, and row 1 by hand, with no fence. */
+START_TEST(request_behind_a_bind_needs_its_fence)
+{
+	struct rig_dev *dev = start();
+	struct rig_config config = rig_defaults(IBV_QPT_RC);
+	struct rig_pair pair = rig_pair(dev, dev, &config);
+	struct ibv_mw *mw = RIG_NEW(ibv_alloc_mw(dev->pd, IBV_MW_TYPE_1));
+	struct rig_buf buf = rig_buf(dev, 64, IBV_ACCESS_MW_BIND);
+	struct ibv_mw_bind bind = { .bind_info = { buf.mr, (uintptr_t)buf.data, 64,
+						   IBV_ACCESS_REMOTE_READ } };
+	struct raw_sq sq;
+	union raw_wqe wqe;
+
+	RIG_OK(ibv_bind_mw(pair.a->qp, mw, &bind));
+	if (!_i) {
+		write_through(pair.a, pair.b->buf.mr->rkey, (uintptr_t)pair.b->buf.data, 8,
+			      IBV_WC_SUCCESS);
+		emu_expect_silence();
+		return;
+	}
+	sq = raw_open(pair.a);
+	sq.producer = be32toh(sq.dv.dbrec[MLX5_SND_DBR]);
+	wqe = raw_write(pair.a, sq.producer, 8);
+	raw_post(&sq, &wqe, 1);
+	rig_expect(pair.a->cq, IBV_WC_SUCCESS);
+	emu_expect_line("RDMA WRITE*has no fence*the UMR that sets up key*fence-missing");
+	ck_assert_int_eq(WEXITSTATUS(emu_kill(SIGTERM)), 3);
+}
+END_TEST
+
 Suite *test_suite(void)
 {
 	Suite *suite = suite_create("mlx5 UMR");
@@ -254,6 +287,7 @@ Suite *test_suite(void)
 	ADD_TEST(suite, interleaved_key_repeats_its_pattern);
 	ADD_TEST(suite, configuring_one_part_of_a_key_keeps_the_other);
 	ADD_ROWS(suite, layout_that_the_provider_refuses_is_explained, refused_layouts);
+	test_add(suite, request_behind_a_bind_needs_its_fence, 2);
 	ADD_TEST(suite, other_devx_commands_are_refused_quietly);
 	return suite;
 }

@@ -33,9 +33,10 @@ static int read_record(const struct work_queue *wq, uint16_t *posted, struct ref
 		return refuse(why, "ring-unreadable", EFAULT, "its doorbell record cannot be read");
 	*posted = be32toh(record);
 	if ((uint16_t)(*posted - wq->fetched) > wq->depth)
-		return refuse(why, "ring-overrun", EOVERFLOW,
-			      "the doorbell record went from %u to %u, in a ring of %u entries",
-			      wq->fetched, *posted, wq->depth);
+		return refuse_as(why, wq->fw->nic->config.strict ? NOTE_FINDING : NOTE_MISTAKE,
+				 "ring-overrun", EOVERFLOW,
+				 "the doorbell record went from %u to %u, in a ring of %u entries",
+				 wq->fetched, *posted, wq->depth);
 	return 0;
 }
 
@@ -71,7 +72,7 @@ static void post(const struct work_queue *wq, struct mlx5_cqe64 *cqe, uint8_t op
 	uint64_t end = (uint64_t)((cq->producer & (cq->depth - 1)) + 1) * cq->cqe_size;
 	int err;
 
-	if (!cq_begin_entry(cq))
+	if (!cq_begin_entry(cq, NULL))
 		return;
 	cqe->srqn_uidx = htobe32(wq->uidx);
 	cqe->wqe_counter = htobe16(wq->fetched);

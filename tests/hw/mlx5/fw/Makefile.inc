@@ -8,6 +8,10 @@ C_TESTS += tests/hw/mlx5/fw/ethernet
 tests_hw_mlx5_fw_ethernet_SOURCES = tests/hw/mlx5/fw/ethernet.c $(TEST_CARD)
 tests_hw_mlx5_fw_ethernet_LDADD = libsim.a $(TEST_LIBS)
 
+C_TESTS += tests/hw/mlx5/fw/strict
+tests_hw_mlx5_fw_strict_SOURCES = tests/hw/mlx5/fw/strict.c $(TEST_CARD)
+tests_hw_mlx5_fw_strict_LDADD = libsim.a $(TEST_LIBS)
+
 FUZZERS += tests/hw/mlx5/fw/fuzz_function
 tests_hw_mlx5_fw_fuzz_function_SOURCES = tests/hw/mlx5/fw/fuzz_function.c $(TEST_CARD)
 tests_hw_mlx5_fw_fuzz_function_LDADD = libsim.a $(NIC_LIBS)

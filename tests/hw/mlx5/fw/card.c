@@ -16,7 +16,7 @@ static void count_interrupt(struct pci_slot *slot, unsigned int vector)
 	container_of(slot, struct card, slot)->interrupts += vector == CARD_VECTOR;
 }
 
-struct card *card_new(const struct model *model, struct ethernet_switch *sw)
+struct card *card_new_as(const struct nic_config *config, struct ethernet_switch *sw)
 {
 	struct card *card = xzalloc(sizeof(*card));
 	struct refusal why;
@@ -24,11 +24,16 @@ struct card *card_new(const struct model *model, struct ethernet_switch *sw)
 	card->host.memory = card->memory = xzalloc(CARD_MEMORY);
 	card->host.size = CARD_MEMORY;
 	card->slot.raise = count_interrupt;
-	test_host_start(&card->host, &(struct nic_config){ .name = "mlx5_0", .model = *model },
+	test_host_start(&card->host, config,
 			&(struct link_config){ .kind = LINK_GUEST, .ethernet_switch = sw });
-	if (pci_function_find(model)(card->host.nic, &card->slot, &card->function, &why))
+	if (pci_function_find(&config->model)(card->host.nic, &card->slot, &card->function, &why))
 		errx(1, "%s", why.text);
 	return card;
+}
+
+struct card *card_new(const struct model *model, struct ethernet_switch *sw)
+{
+	return card_new_as(&(struct nic_config){ .name = "mlx5_0", .model = *model }, sw);
 }
 
 void card_reset(struct card *card)

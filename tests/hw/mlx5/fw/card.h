@@ -53,6 +53,7 @@ struct netdev {
 };
 
 struct card *card_new(const struct model *model, struct ethernet_switch *sw);
+struct card *card_new_as(const struct nic_config *config, struct ethernet_switch *sw);
 void card_free(struct card *card);
 void card_reset(struct card *card);
 /* From any state to ENABLE_HCA; and on past INIT_HCA. */
