@@ -83,7 +83,7 @@ brief_listing_picks_the_model() {
 	rnicemu run --nic hip08,mtu=2048 ibv_devinfo >brief
 	exits 0 rnicemu run --nic like=brief ibv_devinfo
 	contains "$output" "made without -v, so the limits are the HIP08's"
-	contains "$output" 'active_mtu:.2048'
+	contains "$output" 'active_mtu:\s+2048'
 	reads_as hip08 like=brief
 }
 check 'a listing without -v gives the model and the MTU' brief_listing_picks_the_model
