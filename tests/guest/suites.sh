@@ -31,6 +31,10 @@ run_pyverbs() {
 	echo 0 >/proc/sys/vm/nr_hugepages
 }
 
+# This test asks for on-demand paging, which is not advertised, and skips only on EOPNOTSUPP. The
+# ib_check_mr_access() of Linux 6.1 gives EINVAL.
+odp_on_linux_6_1='test_odp_dc_traffic.*Failed to register a MR.*Errno: 22'
+
 # pyverbs_passes FILTER PASSES
 pyverbs_passes() {
 	local log=$build/pyverbs-guest-$kernel.log outcome counts=''
@@ -40,11 +44,12 @@ pyverbs_passes() {
 		counts+=" $(grep -c "^$outcome"$'\t' "$log" || true) $outcome"
 	done
 	echo "# $kernel: pyverbs:$counts" >&3
-	equal "$(grep $'^fail\t' "$log")" ''
+	equal "$(grep $'^fail\t' "$log" | grep -Ev "$odp_on_linux_6_1")" ''
 	(($(grep -c $'^pass\t' "$log") >= $2)) || fail "fewer than $2 tests pass"
 }
 
 exec 3>&1
+[[ ${TEST_FULL:-} ]] || kernels=("${kernels[-1]}")
 for kernel in "${kernels[@]}"; do
 	boot "$kernel"
 	if [[ ${TEST_FULL:-} ]]; then
@@ -54,7 +59,7 @@ for kernel in "${kernels[@]}"; do
 		guest_check 'a part of regress' regress_passes 'mix/*/post/batched' lengths/rc/post \
 			windows/rc/post flush events srq/mix
 		guest_check 'a part of pyverbs' pyverbs_passes \
-			'tcp_spec_flow|rss_traffic|MRTest|test_mw_type2$|xrc_send$|raw_traffic|test_resize_cq' 10
+			'test_flow|smac_matcher|rss_traffic|raw_traffic|rereg_addr|rereg_pd|test_mw_type2$|xrc_send$' 15
 	fi
 	shut_down 0
 done

@@ -42,7 +42,7 @@ boot() {
 deliver_replies() {
 	local number reply
 	while read -r number reply; do
-		echo "$reply" 1<>"$session/reply$number" &
+		echo "  $reply" 1<>"$session/reply$number" &
 	done
 }
 
@@ -52,13 +52,12 @@ request() (
 	mkfifo "$session/reply$number"
 	exec <>"$session/reply$number"
 	[[ -e $session/status ]] || { flock 3 && echo "$number $*" >&3; } 3<>"$session/requests"
-	# A byte comes alone first, since a read that times out would lose a part of the line.
-	until read -r -t 1 -N 1 first; do
+	# A read that times out may lose a byte, so the reply starts with two spaces.
+	until read -r -t 1 -N 1; do
 		[[ ! -e $session/status ]] || fail "the guests have ended:"$'\n'"$(<"$session/errors")"
 		((SECONDS < deadline)) || fail "a guest did not answer within $patience s"
 	done
-	IFS= read -r rest
-	read -r status text <<<"$first$rest"
+	read -r status text
 	base64 -d <<<"$text"
 	exit "$status"
 )
@@ -114,6 +113,18 @@ cm_listens() {
 	[[ $(rdma resource show cm_id) == *LISTEN* ]]
 }
 
+# soon_listens PORT: it waits a little, and starts no process, as each is dear without KVM.
+soon_listens() {
+	local entry tries
+	printf -v entry ':%04X [0:]+ 0A ' "$1"
+	exec <> <(:)
+	for ((tries = 0; tries < 60; tries++)); do
+		[[ ! $(</proc/net/tcp)$(</proc/net/tcp6) =~ $entry ]] || return 0
+		read -rt 0.05 || true
+	done
+	return 1
+}
+
 port_is() {
 	grep -qs "$1" "$port/state"
 }
@@ -145,7 +156,7 @@ meet() {
 	elif [[ $place == cm ]]; then
 		await_server guest "$server" cm_listens
 	else
-		await_server guest "$server" listening "$place"
+		await_server guest "$server" soon_listens "$place"
 	fi
 	client_output=$(run_on "$client" "$@" 2>&1) ||
 		fail "the client exited with $?: $client_output"$'\n'"server: $(request cancel; cat server.out)"

@@ -47,6 +47,17 @@ guest_check 'faults: status= fails a request' with_rules writer_fails status=rem
 	'remote access error'
 guest_check 'faults: fatal=qp flushes a QP' with_rules writer_fails fatal=qp 'Flushed'
 
+has_logged() {
+	[[ $(dmesg) == *"$1"* ]]
+}
+
+driver_hears_of_a_failed_cq() {
+	start_writer
+	rnicemu fault "fatal=cq,nic=mlx5_0,qp=$qp"
+	guest 1 wait_until has_logged 'CQ error on CQN'
+}
+guest_check 'faults: fatal=cq is an event for the driver' with_rules driver_hears_of_a_failed_cq
+
 verb_fails() {
 	rnicemu fault fail=create_qp,nic=mlx5_0,errno=ENOMEM
 	exits 1 guest 1 "$build/tests/guest/client" hold

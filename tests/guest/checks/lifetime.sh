@@ -36,10 +36,6 @@ guest_check 'lifetime: unbind leaves nothing, and bind works' unbind_and_bind
 guest_check 'lifetime: rmmod leaves nothing, and modprobe works' leaves_and_returns \
 	'rmmod mlx5_ib; modprobe -qr mlx5_fwctl || true; modprobe -r mlx5_core' 'modprobe -a mlx5_core mlx5_ib'
 
-has_logged() {
-	[[ $(dmesg) == *"$1"* ]]
-}
-
 driver_recovers() {
 	start_writer
 	rnicemu fault fatal=device,nic=mlx5_0

@@ -21,13 +21,20 @@ both() {
 	lacks "$client_output$server_output" 'invalid data|verification failed'
 }
 
+# perftest keeps an XRC domain under a fixed name in /tmp, where the host may be using it too.
+with_own_tmp() {
+	unshare --mount sh -c 'mount -t tmpfs tmp /tmp && exec "$@"' - "$@"
+}
+
 # measures SERVER_GUEST TEST OPTION...: ib_TEST prints a row, or with -a one for each size.
 measures() {
 	local server=$1 test=$2 place=18515 iterations=20 rows=1 row='^ *[0-9]+\s+[1-9][0-9]*\s'
+	local command=("ib_$test")
 	shift 2
-	[[ " $* " != *' -a '* ]] || iterations=5 rows=23
+	[[ " $* " != *' XRC '* ]] || command=(with_own_tmp "ib_$test")
+	[[ " $* " != *' -a '* ]] || iterations=5 rows=23 patience=$((5 * patience))
 	[[ " $* " != *' -R '* ]] || place=cm
-	both "$server" $place "$row" '' "ib_$test" -F -n $iterations "$@"
+	both "$server" $place "$row" '' "${command[@]}" -F -n $iterations "$@"
 	equal "$(grep -Ec "$row" <<<"$client_output")" $rows
 }
 
