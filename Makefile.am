@@ -3,7 +3,8 @@ ACLOCAL_AMFLAGS = -I m4
 # The command finds its other files relative to itself, so that an installation can be moved.
 from_bin = $(shell realpath -ms --relative-to='$(bindir)' '$(1)')
 RELATIVE_DIRS := -DPKGLIB_FROM_BIN='"$(call from_bin,$(pkglibdir))"' \
-	-DPKGLIBEXEC_FROM_BIN='"$(call from_bin,$(pkglibexecdir))"'
+	-DPKGLIBEXEC_FROM_BIN='"$(call from_bin,$(pkglibexecdir))"' \
+	-DPKGDATA_FROM_BIN='"$(call from_bin,$(pkgdatadir))"'
 
 AM_CPPFLAGS = -D_GNU_SOURCE -I$(top_srcdir) $(RELATIVE_DIRS) $(DAEMON_CFLAGS) $(VERBS_CFLAGS)
 COMMON_CFLAGS = -std=gnu11 -pthread -Wall -Wextra -Wno-unused-parameter -Wshadow -Wformat=2 \

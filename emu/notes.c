@@ -90,11 +90,30 @@ void notes_close(struct notes *notes, const struct process *process)
 	free(mailbox);
 }
 
-/* FNV-1a of the text's first line. */
+/* FNV-1a. */
+static uint64_t hash_bytes(uint64_t hash, const char *bytes, size_t size)
+{
+	while (size--)
+		hash = (hash ^ (unsigned char)*bytes++) * 0x100000001b3;
+	return hash;
+}
+
+/* Of the text's first line. */
 static uint64_t hash_line(uint64_t hash, const char *line)
 {
-	for (; *line && *line != '\n'; line++)
-		hash = (hash ^ (unsigned char)*line) * 0x100000001b3;
+	return hash_bytes(hash, line, strcspn(line, "\n"));
+}
+
+/* The same without the words that have a digit, which leaves what the line says is wrong. */
+static uint64_t hash_wording(uint64_t hash, const char *line)
+{
+	while (*line && *line != '\n') {
+		size_t length = strcspn(line, " \n");
+
+		if (strcspn(line, "0123456789") >= length)
+			hash = hash_bytes(hash, line, length);
+		line += length + (line[length] == ' ');
+	}
 	return hash;
 }
 
@@ -106,7 +125,9 @@ static uint64_t fold(struct notes *notes, owner_t owner, enum note_kind kind, co
 		     const char *line)
 {
 	/* The kind counts, or a routine line could hide one that the client should see. */
-	uint64_t key = hash_line(((uint64_t)owner + 1) << 8 | kind, name);
+	uint64_t named = hash_line(((uint64_t)owner + 1) << 8 | kind, name);
+	/* Each finding fails a run, so one that repeats must not hide another of its name. */
+	uint64_t key = kind == NOTE_FINDING ? hash_wording(named, line) : named;
 	uint64_t variant = hash_line(key, line), now = monotonic_now();
 	struct series *series = &notes->series[(key >> 32) % SERIES_COUNT];
 	unsigned int i = 0;

@@ -12,13 +12,14 @@ enum {
 
 static void check_owner(struct hns_wqe *wqe, const struct hns_qp *rings)
 {
-	uint32_t depth = rings->sq.depth;
+	uint32_t depth = rings->sq.depth, slot = wqe->base.index & (depth - 1);
 	bool expected = hns_owner_bit(wqe->base.index, depth);
 
 	if (hns_wqe_get(wqe, wqe_owner) != expected)
 		wqe_finding(&wqe->base, wqe->base.bytes, &wqe_owner,
-			    "the owner bit is %u in slot %u of %u; this lap needs %u", !expected,
-			    wqe->base.index & (depth - 1), depth, expected);
+			    "the owner bit is %u in slot %u of %u; this lap needs %u%s", !expected,
+			    slot, depth, expected,
+			    slot == depth - 1 ? ", up to its last slot" : "");
 }
 
 static void check_zero(struct hns_wqe *wqe, const struct field *field)

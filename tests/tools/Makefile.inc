@@ -3,6 +3,7 @@ SCRIPT_TESTS += \
 	tests/tools/install.sh \
 	tests/tools/memory.sh \
 	tests/tools/regress/instrumented.sh \
+	tests/tools/regress/known.sh \
 	tests/tools/regress/regress.sh \
 	tests/tools/run.sh \
 	tests/tools/scripts.sh \
@@ -27,9 +28,7 @@ VM_TESTS += tests/tools/vm.sh tests/tools/vm_setup.sh
 # Minutes long, so not part of `make check`.
 EXTRA_DIST += \
 	tests/tools/regress/faulty.c \
-	tests/tools/regress/providers.sh \
-	tests/tools/regress/rdma-core-44.known \
-	tests/tools/regress/rdma-core-65.known
+	tests/tools/regress/providers.sh
 .PHONY: check-regress
 check-regress: all
 	$(AM_TESTS_ENVIRONMENT) bash $(top_srcdir)/tests/tools/regress/providers.sh

@@ -46,7 +46,7 @@ uint32_t random_seed(void);
 const char *self_path(void);
 /*
  * Finds one of our files relative to this program: at `built` in the build tree, or else as its
- * last component under `installed`, which is PKGLIB_FROM_BIN or PKGLIBEXEC_FROM_BIN. Returns a
+ * last component under `installed`, which is PKGLIB_FROM_BIN or one of its like. Returns a
  * path to free, or dies.
  */
 char *own_file(const char *built, const char *installed);

@@ -116,7 +116,7 @@ static const struct subcommand_row {
 	  "  --modules DIR      lay the .ko files under DIR over that kernel's\n"
 	  "  --filter PATTERN   run only these cases, as in slots/rc or '*/inline-*'\n"
 	  "  --list             print the cases' names\n"
-	  "  --known FILE       expect the failures that FILE lists\n"
+	  "  --known FILE       expect the failures that FILE lists, in place of upstream's\n"
 	  "  --junit FILE       write JUnit XML too\n"
 	  "  --stop             end at the first failure\n"
 	  "  --jobs N           cases at once; the default is one for each processor\n"

@@ -11,7 +11,7 @@
 #pragma once
 
 #define SUITE_PROGRAM "rnicemu-regress"
-/* The case that only opens the device, and so shows why `list` failed. */
+/* The case that only opens the device. A `list` that fails is reported under its name. */
 #define OPEN_CASE "open"
 
 /* Tells a case that --strict has found work with no doorbell, so that it need not wait for it. */

@@ -13,6 +13,8 @@ __attribute__((destructor)) static void commit_fault(void)
 {
 	const char *fault = getenv("FAULT") ?: "";
 
+	if (!strcmp(fault, "abort"))
+		abort();
 	block = malloc(8);
 	if (!strcmp(fault, "overflow"))
 		largest++;

@@ -41,9 +41,11 @@ check 'a coverage build writes its counts, whether a case passes or fails' count
 report_counts() {
 	build_provider -fsanitize="$1"
 	exits 0 regress --nic hip09
-	FAULT=$2 exits 1 regress --nic hip09
+	echo '* * a line with no "fails:" excuses no report and no crash' >known
+	FAULT=$2 exits 1 regress --nic hip09 --known known
 	contains "$output" "^# failed: .*$3"
 }
 check "ASan's report is a failure" report_counts address freed 'heap-use-after-free .*faulty\.c'
 check "UBSan's report is a failure" report_counts undefined overflow 'faulty\.c.*integer overflow'
+check 'so is a crash' report_counts undefined abort 'crashed: Abort'
 finish

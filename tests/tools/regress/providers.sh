@@ -3,20 +3,11 @@
 # shellcheck source=tests/support/tap.sh
 . "$(dirname "$0")/../../support/tap.sh"
 
-here=$(realpath "$(dirname "$0")")
 unset RNICEMU_SOCKET
 
-regress() {
-	rnicemu regress ${RNICEMU_TEST_LIB_DIR:+--lib-dir "$RNICEMU_TEST_LIB_DIR"} --timeout 20 "$@"
-}
-
 finds_the_known_bugs() {
-	local release known
-	release=$(regress --nic "$1" --filter open | sed -n 's/.*libibverbs\.so\.1\.[0-9]*\.\([0-9]*\).*/\1/p')
-	known=$here/rdma-core-$release.known
-	[[ -f $known ]] ||
-		fail "the bugs of rdma-core '$release' are not listed: run rnicemu regress, and write $known"
-	regress --nic "$1" --known "$known" >out || fail "$(grep -v '^ok\|^# observed' out)"
+	rnicemu regress ${RNICEMU_TEST_LIB_DIR:+--lib-dir "$RNICEMU_TEST_LIB_DIR"} --timeout 20 \
+		--nic "$1" >out || fail "$(sed -n '/^1\.\./,$p' out)"
 	lacks "$(grep '^# ' out)" '^# no longer failing'
 }
 

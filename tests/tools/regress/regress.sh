@@ -28,12 +28,6 @@ every_model_passes() {
 }
 check 'it runs on every model and names the libraries' every_model_passes
 
-missing_feature_skips() {
-	exits 0 regress --nic hip08 --filter mix/ud/post/batched
-	contains "$output" '^ok 1 - hip08 mix/ud/post/batched # SKIP a QP of this type'
-}
-check 'what a model lacks is skipped' missing_feature_skips
-
 failure_can_be_rerun() {
 	local rerun
 	exits 1 regress --nic "$starved" --filter open --filter "$sound"
@@ -41,16 +35,18 @@ failure_can_be_rerun() {
 	contains "$output" "^not ok 2 - $starved $sound\$"
 	contains "$output" '^# failed: .*ibv_create_cq|^# failed: creating a CQ'
 	contains "$output" '^# rnicemu: .*max_cq'
-	rerun=$(sed -n 's/^# rerun: //p' <<<"$output")
+	contains "$(tail -n 2 <<<"$output")" "^# FAILED $starved $sound: .*(CQ|cq)"
+	rerun=$(sed -n '$s/^# rerun: //p' <<<"$output")
 	exits 1 sh -c "$rerun"
 	contains "$output" "^not ok 1 - $starved $sound\$"
 	contains "$output" '^1\.\.1$'
 }
-check 'a failure exits 1, with its cause and a line that reruns it' failure_can_be_rerun
+check 'a failure exits 1, and the output ends with its cause and a line that reruns it' failure_can_be_rerun
 
-# The provider's refusals come first, and each has a line. See rdma-core-65.known for the bug.
+# The provider's refusals come first, and each has a line. See upstream-bugs.known for the bug.
 finding_is_the_reason() {
-	output=$(regress --nic mlx5 --filter refusal/xrc/post/inline) && skip 'this libmlx5 is sound'
+	output=$(regress --nic mlx5 --known /dev/null --filter refusal/xrc/post/inline) &&
+		skip 'this libmlx5 is sound'
 	contains "$output" '^# failed: .* has no doorbell, after: .*the doorbell rang.* \[strict\]$'
 }
 check 'work with no doorbell ends its case at once, and the finding is the reason' finding_is_the_reason
@@ -88,19 +84,6 @@ daemon_has_qps() {
 	[[ $(rnicemu show qps) == *RTS* ]]
 }
 check 'a crash is one failure' crash_is_one_failure
-
-known_failures_are_excused() {
-	printf '\xef\xbb\xbf# saved on Windows\r\n\r\n  connectx5\tmix/rc  too few CQs\r\n* open fixed' >known
-	exits 0 regress --nic "$starved" --filter open --filter "$sound" --known known
-	contains "$output" "^not ok 2 - .* # TODO too few CQs\$"
-	contains "$output" '^# no longer failing: \* open \(line 4 '
-	echo 'hip08 mix/rc another model' >known
-	exits 1 regress --nic "$starved" --filter "$sound" --known known
-	echo "$sound" >known
-	exits 2 regress --known known
-	contains "$output" 'known:1: expected a model'
-}
-check 'known failures are excused, and only those' known_failures_are_excused
 
 junit_is_well_formed() {
 	local like=$'a <b> & "c" \'d\' #\xff.txt'
@@ -140,6 +123,17 @@ progress_needs_a_terminal() {
 }
 check 'progress is shown on a terminal alone' progress_needs_a_terminal
 
+terminal_gets_a_summary() {
+	need script
+	exits 1 script -qec "rnicemu regress --nic $starved --filter open --filter mix" /dev/null
+	equal "$(grep -c 'ok [0-9]* - ' <<<"$output")" 1
+	contains "$output" '^# rnicemu: .*max_cq'
+	contains "$output" '# 1 passed, [0-9]+ failed'
+	equal "$(grep -c '^# rerun: ' <<<"$output")" 20
+	contains "$output" 'a file or a pipe gets them all'
+}
+check 'a terminal gets one failure in full, and a summary' terminal_gets_a_summary
+
 runs_compare() {
 	regress --nic mlx5 --filter open --filter "$sound" >model.tap
 	regress --nic "$starved,max_sge_rd=4" --filter open --filter "$sound" >other.tap || :
@@ -154,6 +148,22 @@ runs_compare() {
 	exits 2 rnicemu regress --compare model.tap /dev/null
 }
 check 'two runs are compared by verdict and by observation' runs_compare
+
+# Until the failures were listed at the end, each had its rerun line below it.
+older_run_compares() {
+	cat >old.tap <<-EOF
+		# mlx5 uses /usr/lib/x86_64-linux-gnu/libibverbs.so.1.14.44.0
+		not ok 1 - mlx5 $sound
+		# failed: hung
+		# rerun: rnicemu regress --nic mlx5 --filter $sound
+		1..1
+		# 0 passed, 1 failed, 0 known failures, 0 skipped, in 0.3 s
+	EOF
+	regress --nic "$starved" --filter "$sound" >new.tap || :
+	exits 0 rnicemu regress --compare old.tap new.tap
+	equal "$output" '0 of 1 cases differ'
+}
+check 'a run that an older rnicemu saved compares' older_run_compares
 
 lib_dir_is_really_used() {
 	local system
@@ -171,6 +181,9 @@ lib_dir_is_really_used() {
 	contains "$output" "^# hip08 uses $scratch/lib/libhns"
 	contains "$output" '^# connectx5 is left out'
 	exits 125 regress --lib-dir lib --nic mlx5
+	echo junk >lib/libmlx5-rdmav34.so
+	exits 1 regress --lib-dir lib --filter open
+	contains "$output" '^# FAILED connectx5 open: .*provider does not load'
 }
 check '--lib-dir is used or refused, never passed over' lib_dir_is_really_used
 

@@ -35,13 +35,18 @@ static void require_address_handles(struct rig_dev *dev)
 /* Each step adds one feature to a modest QP, so that only the lack of that feature can skip. */
 void require(struct rig_dev *dev, const struct setup *setup)
 {
+	static const char *const qp_names[] = {
+		[IBV_QPT_UC] = "a UC QP",
+		[IBV_QPT_UD] = "a UD QP",
+		[IBV_QPT_XRC_SEND] = "an XRC QP",
+	};
 	struct rig_config config = rig_defaults(IBV_QPT_RC);
 
 	config.buf_size = 0;
 	rig_end_destroy(rig_end(dev, &config));
 	config.init.qp_type = setup->type;
 	if (setup->type != IBV_QPT_RC)
-		require_end(dev, &config, "a QP of this type");
+		require_end(dev, &config, qp_names[setup->type]);
 	if (setup->type == IBV_QPT_UD)
 		require_address_handles(dev);
 	if (setup->interface != POST_SEND) {

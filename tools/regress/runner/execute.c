@@ -184,8 +184,8 @@ void execute_all(const struct regress_options *options, struct result *results, 
 	sigprocmask(SIG_BLOCK, &children, NULL);
 	while (reported < count) {
 		for (struct case_slot *slot = slots; slot < end && started < count; slot++)
-			if (!slot->pid)
-				start(options, slot, &results[started++]);
+			if (!slot->pid && results[started++].verdict == VERDICT_PENDING)
+				start(options, slot, &results[started - 1]);
 		sigtimedwait(&children, NULL, &(struct timespec){ .tv_nsec = WATCH_PERIOD });
 		for (struct case_slot *slot = slots; slot < end; slot++)
 			if (slot->pid)

@@ -29,28 +29,32 @@ static char *first_tagged(const char *text, const char *tag)
 	return next_tagged(&text, tag);
 }
 
-void result_fail(struct result *result, char *text, bool ends_case)
+void result_fail(struct result *result, char *text, enum failure_kind kind)
 {
 	result->failures = xreallocarray(result->failures, result->failure_count + 1,
 					 sizeof(*result->failures));
-	result->failures[result->failure_count++] =
-		(struct failure){ .text = text, .ends_case = ends_case };
+	result->failures[result->failure_count++] = (struct failure){ .text = text, .kind = kind };
 	result->verdict = VERDICT_FAILED;
 }
 
 static void take_line(struct result *result, const char *line)
 {
 	if (starts_with(line, TAG_FAILED))
-		result_fail(result, xasprintf("%s", line + strlen(TAG_FAILED)), true);
+		result_fail(result, xasprintf("%s", line + strlen(TAG_FAILED)), FAILURE_CHECK);
 	else if (starts_with(line, EMULATOR_TAG) && strstr(line, FINDING_MARK))
-		result_fail(result, xasprintf("%s", line + strlen(EMULATOR_TAG)), false);
+		result_fail(result, xasprintf("%s", line + strlen(EMULATOR_TAG)), FAILURE_FINDING);
 	else if (starts_with(line, TAG_KERNEL) && console_starts_bug(line + strlen(TAG_KERNEL)))
-		result_fail(result, xasprintf("%s", line), false);
+		result_fail(result, xasprintf("%s", line), FAILURE_REPORT);
 	else if (strstr(line, ": runtime error: "))
-		result_fail(result, xasprintf("%s", line), false);
+		result_fail(result, xasprintf("%s", line), FAILURE_REPORT);
 	/* Where UBSan has a summary, it only repeats that line. */
 	else if (starts_with(line, SUMMARY_TAG) && !strstr(line, "undefined-behavior"))
-		result_fail(result, xasprintf("%s", line + strlen(SUMMARY_TAG)), true);
+		result_fail(result, xasprintf("%s", line + strlen(SUMMARY_TAG)), FAILURE_ABORT);
+}
+
+static bool is_final(const struct failure *failure)
+{
+	return failure->kind == FAILURE_CHECK || failure->kind == FAILURE_ABORT;
 }
 
 static void take_status(struct result *result, int status)
@@ -58,11 +62,12 @@ static void take_status(struct result *result, int status)
 	bool explained = WEXITSTATUS(status) == EXIT_FINDINGS && result->failure_count;
 
 	for (size_t i = 0; i < result->failure_count; i++)
-		explained |= result->failures[i].ends_case;
+		explained |= is_final(&result->failures[i]);
 	if (WIFSIGNALED(status) && (WTERMSIG(status) == SIGALRM || WTERMSIG(status) == SIGKILL))
-		result_fail(result, xasprintf("hung"), true);
+		result_fail(result, xasprintf("hung"), FAILURE_ABORT);
 	else if (WIFSIGNALED(status))
-		result_fail(result, xasprintf("crashed: %s", strsignal(WTERMSIG(status))), true);
+		result_fail(result, xasprintf("crashed: %s", strsignal(WTERMSIG(status))),
+			    FAILURE_ABORT);
 	else if (WEXITSTATUS(status) && !explained)
 		result_fail(
 			result,
@@ -76,7 +81,8 @@ void judge(struct result *result, int status)
 	const char *text = result->output;
 
 	result->skip_reason = first_tagged(text, TAG_SKIPPED);
-	result->verdict = result->skip_reason ? VERDICT_SKIPPED : VERDICT_PASSED;
+	if (!result->failure_count)
+		result->verdict = result->skip_reason ? VERDICT_SKIPPED : VERDICT_PASSED;
 	/* A listing that ends well is whole. Any report in it comes again in the cases. */
 	if (!result->name && !status)
 		return;
@@ -91,7 +97,7 @@ static const struct failure *first_failure(const struct result *result, bool end
 	for (size_t i = 0; i < result->failure_count; i++) {
 		const struct failure *failure = &result->failures[i];
 
-		if (failure->ends_case == ends_case &&
+		if (is_final(failure) == ends_case &&
 		    (!failure->excused || result->verdict == VERDICT_KNOWN))
 			return failure;
 	}
@@ -100,11 +106,11 @@ static const struct failure *first_failure(const struct result *result, bool end
 
 char *result_reason(const struct result *result)
 {
-	const struct failure *end = first_failure(result, true);
+	const struct failure *end = first_failure(result, FAILURE_ABORT);
 	const struct failure *before = first_failure(result, false);
 
 	if (end && before)
-		return xasprintf("%s, after: %s", end->text, before->text);
+		return xasprintf("%s" FAILURE_JOINT "%s", end->text, before->text);
 	return xasprintf("%s", (end ?: before)->text);
 }
 

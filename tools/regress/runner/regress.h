@@ -6,6 +6,7 @@
 
 #include "hw/model.h"
 #include "tools/cli/cli.h"
+#include "tools/regress/runner/known.h"
 
 /* What `git bisect run` takes for "this revision cannot be tested". */
 #define EXIT_UNTESTABLE 125
@@ -17,6 +18,7 @@ struct regress_options {
 	const char *suite;     /* the program's path */
 	const char *sanitizer; /* the path of the runtime that the build needs, or NULL */
 	const char *kernel, *modules, *guest_program; /* NULL without --kernel */
+	const char **known_paths; /* those of --known, and then NULL */
 	unsigned int jobs, timeout;
 	bool stop_early;
 };
@@ -32,15 +34,26 @@ enum verdict {
 	VERDICT_PASSED,
 	VERDICT_SKIPPED,
 	VERDICT_FAILED,
-	VERDICT_KNOWN, /* failed, as the known-failures file says it does */
+	VERDICT_KNOWN, /* failed, and only in known ways */
 	VERDICT_COUNT,
 };
 
-/* A case goes on after a finding or a report of UBSan, so it can fail in several ways. */
+/* A case goes on after the first two, so it can fail in several ways. */
+enum failure_kind {
+	FAILURE_FINDING, /* of --strict */
+	FAILURE_REPORT,	 /* of UBSan, or of a bug in the kernel */
+	FAILURE_CHECK,	 /* the case's own */
+	FAILURE_ABORT,	 /* any other end, such as a crash, a hang or a skip that is not expected */
+};
+
 struct failure {
 	char *text; /* one line */
-	bool ends_case, excused;
+	enum failure_kind kind;
+	bool excused;
 };
+
+/* Between the failure that ended a case and the first one before it. */
+#define FAILURE_JOINT ", after: "
 
 struct result {
 	const struct target *target;
@@ -64,7 +77,8 @@ static inline bool starts_with(const char *text, const char *prefix)
 
 /* execute.c */
 
-/* Calls `done` for each result in order, until it returns false. */
+/* Runs those that have no verdict yet. Calls `done` for each result in order, until it returns
+ * false. */
 void execute_all(const struct regress_options *options, struct result *results, size_t count,
 		 bool (*done)(struct result *result, void *context), void *context);
 /* Runs a program to its end, and returns all that it printed, to free. */
@@ -79,7 +93,7 @@ void execute_in_guests(const struct regress_options *options, struct result *res
 /* Sets the verdict, from the output and the wait status. */
 void judge(struct result *result, int status);
 /* Adds a failure, and takes over `text`. */
-void result_fail(struct result *result, char *text, bool ends_case);
+void result_fail(struct result *result, char *text, enum failure_kind kind);
 /* Of a case that failed: why, in one line, to free; and the output from the cause on. */
 char *result_reason(const struct result *result);
 const char *result_details(const struct result *result);
@@ -90,28 +104,8 @@ char *next_tagged(const char **text, const char *tag);
 /* sanitizer.c: the path of the sanitizer's runtime that a build links, to free, or NULL. */
 char *sanitizer_runtime(const char *lib_dir);
 
-/* known.c */
-
-struct known_failure {
-	char *target, *cases, *reason;
-	unsigned int line, ran, failed;
-};
-
-struct known_failures {
-	const char *path;
-	struct known_failure *rows;
-	size_t count;
-};
-
-/* Whether a pattern names the case, or a group that it is in. */
-bool case_matches(const char *pattern, const char *name);
-/* Reads a line without its byte order mark and surrounding space. NULL at the end. */
+/* known_file.c: a line without its byte order mark and surrounding space. NULL at the end. */
 char *read_trimmed(FILE *file, char **buffer, size_t *size);
-void known_read(struct known_failures *known, const char *path);
-/* Turns a listed failure into VERDICT_KNOWN. */
-void known_apply(struct known_failures *known, struct result *result);
-/* Points out the rows whose cases ran and did not fail. */
-void known_print_stale(const struct known_failures *known);
 
 /* tap.c and junit.c */
 
@@ -119,10 +113,15 @@ struct report {
 	const struct regress_options *options;
 	size_t total, done, counts[VERDICT_COUNT];
 	bool progress; /* on standard error */
+	bool is_brief; /* standard output is a terminal, which gets no line for each case */
 };
 
+/* A comment on standard output, on as many lines as the text has. */
+void print_comment(const char *format, ...) PRINTF(1, 2);
 void tap_result(struct report *report, const struct result *result);
-void tap_finish(struct report *report, uint64_t duration);
+/* Prints the plan, what was excused, the counts and the failures. Returns the exit status. */
+int tap_finish(const struct report *report, const struct known *known, const struct result *results,
+	       uint64_t duration);
 /* The command that runs this case alone, quoted for a shell. To free. */
 char *rerun_command(const struct regress_options *options, const struct result *result);
 void junit_write(FILE *file, const struct regress_options *options, const struct result *results,

@@ -1,5 +1,7 @@
 /* rnicemu regress: its options, and which cases run on which targets. */
+#include <dirent.h>
 #include <errno.h>
+#include <fnmatch.h>
 #include <sched.h>
 #include <stdlib.h>
 #include <string.h>
@@ -29,7 +31,8 @@ struct regress {
 	char *lib_root; /* --lib-dir, resolved */
 
 	bool testable; /* some target has a provider */
-	struct known_failures known;
+	struct known known;
+	size_t known_path_count;
 	struct result *results;
 	struct report report;
 };
@@ -84,6 +87,7 @@ static void take_option(struct regress *regress, int option)
 		regress->filters[regress->filter_count++] = optarg;
 		break;
 	case 'k':
+		regress->options.known_paths[regress->known_path_count++] = optarg;
 		known_read(&regress->known, optarg);
 		break;
 	case 'x':
@@ -141,6 +145,7 @@ static void complete_kernel_options(struct regress *regress)
 	for (size_t i = 0; i < regress->target_count; i++)
 		if (!regress->targets[i].model)
 			usage_error("--kernel runs on an emulated NIC, so it takes no --device");
+	regress->known.allows_any_skip = true;
 	options->guest_program = own_file(GUEST_PROGRAM, PKGLIBEXEC_FROM_BIN);
 	options->timeout = options->timeout ?: GUEST_TIMEOUT;
 	options->jobs = options->jobs ?: MIN(processor_count(), DEFAULT_MAX_GUESTS);
@@ -168,6 +173,32 @@ static void complete_options(struct regress *regress)
 	/* Cases on one device would share its limits. */
 	if (!regress->options.jobs)
 		regress->options.jobs = devices ? 1 : processor_count();
+}
+
+static void read_installed_lists(struct regress *regress)
+{
+	known_read(&regress->known, own_file("known/unsupported.known", PKGDATA_FROM_BIN));
+	if (!regress->known_path_count)
+		known_read(&regress->known,
+			   own_file("known/upstream-bugs.known", PKGDATA_FROM_BIN));
+}
+
+/* Every target has the same libibverbs. */
+static void find_release(struct regress *regress, const struct result *listing)
+{
+	const char *text = listing->output;
+	char *path, *real;
+
+	while ((path = next_tagged(&text, TAG_LIBRARY)) && !strstr(basename(path), "libibverbs"))
+		free(path);
+	real = path ? realpath(path, NULL) : NULL;
+	if (real && !regress->known.release.major &&
+	    !release_of_library(real, &regress->known.release)) {
+		regress->known.release = NEWEST_RELEASE;
+		printf("# the name of libibverbs has no release, so it counts as the newest\n");
+	}
+	free(real);
+	free(path);
 }
 
 static void show_library(const struct target *target, const char *path)
@@ -234,9 +265,12 @@ static void add_cases(struct regress *regress, const struct result *listing)
 
 	for (char *line; (line = next_tagged(&text, TAG_CASE));) {
 		char *keys = line, *name = strsep(&keys, " ");
-
 		/* In a guest the kernel lays out the pages, and has objects of its own. */
-		if (is_wanted(regress, name) && !(regress->options.kernel && keys && *keys))
+		bool suits = !(regress->options.kernel && keys && *keys);
+
+		if (!is_wanted(regress, name) || !suits)
+			known_leave_out(&regress->known, listing->target, name);
+		if (is_wanted(regress, name) && suits)
 			add_result(regress,
 				   (struct result){ .target = listing->target,
 						    .name = name,
@@ -256,6 +290,8 @@ static void add_kernel_cases(struct regress *regress, const struct target *targe
 	for (char *line; (line = next_tagged(&text, TAG_CASE));) {
 		char *rest = line, *name = strsep(&rest, " "), *keys = strsep(&rest, " ");
 
+		if (!is_wanted(regress, name))
+			known_leave_out(&regress->known, target, name);
 		if (is_wanted(regress, name))
 			add_result(regress, (struct result){ .target = target,
 							     .name = name,
@@ -268,14 +304,49 @@ static void add_kernel_cases(struct regress *regress, const struct target *targe
 	free(listing);
 }
 
+/* It stands for all the cases of its target, which are not known. */
+static void add_failed_listing(struct regress *regress, struct result *listing)
+{
+	listing->name = xasprintf(OPEN_CASE);
+	add_result(regress, *listing);
+	*listing = (struct result){ .target = listing->target };
+}
+
+static bool has_provider_file(const struct regress *regress, const struct model *model)
+{
+	static const char *const folders[] = { ".", "libibverbs" };
+	char *pattern = xasprintf("lib%s-rdmav*.so", model->vendor);
+	bool found = false;
+
+	for (size_t i = 0; regress->lib_root && i < ARRAY_SIZE(folders); i++) {
+		char *folder = xasprintf("%s/%s", regress->lib_root, folders[i]);
+		DIR *dir = opendir(folder);
+
+		for (struct dirent *entry; dir && (entry = readdir(dir));)
+			found |= !fnmatch(pattern, entry->d_name, 0);
+		if (dir)
+			closedir(dir);
+		free(folder);
+	}
+	free(pattern);
+	return found;
+}
+
 static bool take_listing(struct result *listing, void *context)
 {
 	struct regress *regress = context;
 	const struct target *target = listing->target;
 	bool genuine = show_libraries(regress, listing);
+	bool is_absent = listing->verdict == VERDICT_SKIPPED ||
+			 (!genuine && listing->verdict == VERDICT_PASSED);
 
-	if (listing->verdict == VERDICT_SKIPPED ||
-	    (!genuine && listing->verdict == VERDICT_PASSED)) {
+	find_release(regress, listing);
+	if (is_absent && !target->asked_for && has_provider_file(regress, target->model)) {
+		free(listing->skip_reason);
+		listing->skip_reason =
+			xasprintf("the build's provider does not load, or does not take this NIC");
+		listing->verdict = VERDICT_SKIPPED;
+	} else if (is_absent) {
 		const char *why = target->model ? "this rdma-core has no provider for it" :
 						  listing->skip_reason;
 
@@ -288,8 +359,7 @@ static bool take_listing(struct result *listing, void *context)
 	if (listing->verdict == VERDICT_PASSED)
 		add_cases(regress, listing);
 	else
-		add_result(regress,
-			   (struct result){ .target = target, .name = xasprintf(OPEN_CASE) });
+		add_failed_listing(regress, listing);
 	if (regress->options.kernel)
 		add_kernel_cases(regress, target);
 	return true;
@@ -326,22 +396,22 @@ static int run_cases(struct regress *regress)
 	FILE *junit = regress->junit ? fopen(regress->junit, "we") : NULL;
 	struct report *report = &regress->report;
 	uint64_t start = monotonic_now();
+	int status;
 
 	if (regress->junit && !junit)
 		usage_error("--junit %s: %s", regress->junit, strerror(errno));
 	report->options = &regress->options;
 	report->progress = isatty(STDERR_FILENO);
+	report->is_brief = isatty(STDOUT_FILENO);
 	(regress->options.kernel ? execute_in_guests : execute_all)(
 		&regress->options, regress->results, report->total, take_result, regress);
-	tap_finish(report, monotonic_now() - start);
-	if (report->done == report->total)
-		known_print_stale(&regress->known);
+	status = tap_finish(report, &regress->known, regress->results, monotonic_now() - start);
 	if (junit) {
 		junit_write(junit, &regress->options, regress->results, report->done);
 		if (ferror(junit) | fclose(junit))
 			untestable(regress->junit, strerror(errno));
 	}
-	return report->counts[VERDICT_FAILED] ? EXIT_FAILURE : EXIT_SUCCESS;
+	return status;
 }
 
 int regress_main(int argc, char **argv)
@@ -364,6 +434,7 @@ int regress_main(int argc, char **argv)
 	};
 	static struct regress regress;
 
+	regress.options.known_paths = xzalloc(argc * sizeof(*regress.options.known_paths));
 	regress.filters = xzalloc(argc * sizeof(*regress.filters));
 	for (int option; (option = next_option(argc, argv, options)) != -1;)
 		take_option(&regress, option);
@@ -374,6 +445,7 @@ int regress_main(int argc, char **argv)
 	no_more_operands(argc, argv);
 	complete_options(&regress);
 	regress.options.suite = own_file(SUITE_PROGRAM, PKGLIBEXEC_FROM_BIN);
+	read_installed_lists(&regress);
 	plan(&regress);
 	if (!regress.list_only)
 		return run_cases(&regress);

@@ -1,4 +1,5 @@
-/* Results as TAP on standard output, and progress on a terminal. */
+/* Results as TAP on standard output. A terminal gets progress and the summary instead. */
+#include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -6,6 +7,7 @@
 #include "tools/regress/runner/regress.h"
 
 #define MAX_DETAIL_LINES 48
+#define MAX_BRIEF_FAILURES 20
 #define CLEAR_LINE "\r\033[K"
 #define SHELL_SAFE "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=,./:"
 
@@ -37,6 +39,8 @@ char *rerun_command(const struct regress_options *options, const struct result *
 		print_argument(out, "--modules", options->modules);
 	if (options->lib_dir)
 		print_argument(out, "--lib-dir", options->lib_dir);
+	for (const char **path = options->known_paths; *path; path++)
+		print_argument(out, "--known", *path);
 	print_argument(out, "--filter", result->name);
 	fclose(out);
 	return command;
@@ -66,25 +70,25 @@ static void print_details(const char *text, unsigned int most)
 			printf("# %s\n", --most ? line : "...");
 }
 
-static void print_failure(const struct report *report, const struct result *result)
+void print_comment(const char *format, ...)
 {
-	char *rerun = rerun_command(report->options, result);
-	char *line = xasprintf("rerun: %s", rerun);
+	va_list args;
+	char *text;
 
-	print_details(result_details(result), MAX_DETAIL_LINES);
-	print_details(line, UINT32_MAX);
-	free(line);
-	free(rerun);
+	va_start(args, format);
+	if (vasprintf(&text, format, args) < 0)
+		die("out of memory");
+	va_end(args);
+	for (char *rest = text, *line; (line = strsep(&rest, "\n"));)
+		printf("# %s\n", line);
+	free(text);
 }
 
-void tap_result(struct report *report, const struct result *result)
+static void print_test(const struct report *report, const struct result *result)
 {
 	bool failed = result->verdict == VERDICT_FAILED || result->verdict == VERDICT_KNOWN;
 
-	report->counts[result->verdict]++;
-	if (report->progress)
-		fputs(CLEAR_LINE, stderr);
-	printf("%s %zu - ", failed ? "not ok" : "ok", ++report->done);
+	printf("%s %zu - ", failed ? "not ok" : "ok", report->done);
 	print_escaped(result->target->label);
 	printf(" %s", result->name);
 	if (result->verdict == VERDICT_SKIPPED)
@@ -100,21 +104,68 @@ void tap_result(struct report *report, const struct result *result)
 		free(reason);
 	}
 	if (result->verdict == VERDICT_FAILED)
-		print_failure(report, result);
+		print_details(result_details(result), MAX_DETAIL_LINES);
+}
+
+void tap_result(struct report *report, const struct result *result)
+{
+	bool is_first_failure =
+		result->verdict == VERDICT_FAILED && !report->counts[VERDICT_FAILED];
+
+	report->done++;
+	report->counts[result->verdict]++;
+	if (report->progress)
+		fputs(CLEAR_LINE, stderr);
+	if (!report->is_brief || is_first_failure || report->total == 1)
+		print_test(report, result);
 	fflush(stdout);
 	if (report->progress)
 		fprintf(stderr, "%zu of %zu cases, %zu failed", report->done, report->total,
 			report->counts[VERDICT_FAILED]);
 }
 
-void tap_finish(struct report *report, uint64_t duration)
+static void print_failure(const struct regress_options *options, const struct result *result)
+{
+	char *reason = result_reason(result), *rerun = rerun_command(options, result);
+
+	print_comment("FAILED %s %s: %s", result->target->label, result->name, reason);
+	print_comment("rerun: %s", rerun);
+	free(reason);
+	free(rerun);
+}
+
+static void print_failures(const struct report *report, const struct result *results)
+{
+	size_t left = report->counts[VERDICT_FAILED];
+
+	if (report->is_brief && left > MAX_BRIEF_FAILURES) {
+		left = MAX_BRIEF_FAILURES;
+		printf("# the first %zu failures follow; a file or a pipe gets them all\n", left);
+	}
+	for (const struct result *result = results; left; result++) {
+		if (result->verdict == VERDICT_FAILED) {
+			print_failure(report->options, result);
+			left--;
+		}
+	}
+}
+
+int tap_finish(const struct report *report, const struct known *known, const struct result *results,
+	       uint64_t duration)
 {
 	const size_t *counts = report->counts;
+	bool nothing_ran = counts[VERDICT_SKIPPED] == report->done;
 
 	if (report->progress)
 		fputs(CLEAR_LINE, stderr);
-	printf("1..%zu\n", report->done);
+	if (!report->is_brief)
+		printf("1..%zu\n", report->done);
+	known_print(known, report->done == report->total);
 	printf("# %zu passed, %zu failed, %zu known failures, %zu skipped, in %.1f s\n",
 	       counts[VERDICT_PASSED], counts[VERDICT_FAILED], counts[VERDICT_KNOWN],
 	       counts[VERDICT_SKIPPED], (double)duration / SEC);
+	print_failures(report, results);
+	if (nothing_ran)
+		printf("# FAILED: every case was skipped, so nothing was tested\n");
+	return counts[VERDICT_FAILED] || nothing_ran ? EXIT_FAILURE : EXIT_SUCCESS;
 }
