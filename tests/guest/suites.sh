@@ -7,20 +7,13 @@
 here=$(realpath "$(dirname "$0")")
 
 regress_passes() {
-	local release known filter filters=()
-	release=$(guest 1 rnicemu regress --device mlx5_0 --filter open |
-		sed -n 's/.*libibverbs\.so\.1\.[0-9]*\.\([0-9]*\).*/\1/p')
-	known=$(sed -n 's/^connectx\*/mlx5_0/p' "$here/../tools/regress/rdma-core-$release.known")
+	local filter filters=()
 	for filter; do
 		filters+=(--filter "$filter")
 	done
-	patience=3600 guest 1 regress_with "$known" "${filters[@]}" >out ||
+	patience=3600 guest 1 rnicemu regress --device mlx5_0 --timeout 30 "${filters[@]}" >out ||
 		fail "$(grep -v '^ok\|^# observed' out)"
 	echo "# $kernel: $(tail -n 1 out | cut -c 3-)" >&3
-}
-
-regress_with() {
-	rnicemu regress --device mlx5_0 --timeout 30 --known <(echo "$1") "${@:2}"
 }
 
 run_pyverbs() {

@@ -57,20 +57,20 @@ cases_pass() {
 # The finding is of a bug in libmlx5 that no release has fixed.
 reports_fail_their_case() {
 	fake_iscsid 'echo "<4>WARNING: CPU: 0 PID: 1 at made/up.c:7" >/dev/kmsg'
-	exits 1 regress --jobs 1 --filter MLX5_QP_SIGNATURE=1/cq/rc/post/short-send \
+	exits 1 regress --jobs 1 --known /dev/null --filter MLX5_QP_SIGNATURE=1/cq/rc/post/short-send \
 		--filter regions/hugetlb --filter iser/gaps --filter nfs/metadata
 	contains "$output" '^not ok 1 - connectx5 MLX5_QP_SIGNATURE=1/'
 	contains "$output" '^# failed: .*its signature is .*\[strict\]$'
 	contains "$output" '^ok 2 - connectx5 regions/hugetlb$'
 	contains "$output" '^not ok 3 - connectx5 iser/gaps$'
 	contains "$output" '^# failed: kernel: WARNING: CPU: 0 PID: 1 at made/up.c:7$'
-	contains "$output" '^# rerun: rnicemu regress --nic connectx5 --kernel trixie --filter iser/gaps$'
+	contains "$output" '^# rerun: rnicemu regress --nic connectx5 --kernel trixie --known /dev/null --filter iser/gaps$'
 	contains "$output" '^ok 4 - connectx5 nfs/metadata$'
 }
 
 a_panic_can_be_known() {
 	fake_iscsid 'echo c >/proc/sysrq-trigger'
-	echo 'connectx5 iser/gaps on purpose' >known
+	printf '%s\n' 'connectx5 iser/gaps on purpose' 'fails: Kernel panic' 'fails: the guest stopped' >known
 	exits 0 regress --known known --filter iser/gaps
 	contains "$output" '^not ok 1 - connectx5 iser/gaps # TODO on purpose$'
 	contains "$output" '^# failed: .*kernel: Kernel panic - not syncing: sysrq'

@@ -18,7 +18,7 @@ struct regress_options {
 	const char *suite;     /* the program's path */
 	const char *sanitizer; /* the path of the runtime that the build needs, or NULL */
 	const char *kernel, *modules, *guest_program; /* NULL without --kernel */
-	const char **known_paths; /* those of --known, and then NULL */
+	const char **known_paths;		      /* those of --known, and then NULL */
 	unsigned int jobs, timeout;
 	bool stop_early;
 };
