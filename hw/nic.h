@@ -24,9 +24,16 @@ struct nic;
 struct nic_config {
 	char name[NIC_NAME_SIZE];
 	struct model model; /* a row of the table, with the user's overrides */
+	/* What drivers are told, if that is not `model`, which is enforced. Else it has no name. */
+	struct model advertised;
 	uint64_t seed;
 	bool strict;
 };
+
+static inline const struct model *advertised_model(const struct nic_config *config)
+{
+	return config->advertised.name ? &config->advertised : &config->model;
+}
 
 enum nic_event_kind {
 	NIC_EVENT_COMPLETION, /* an armed CQ has a new entry */

@@ -13,6 +13,7 @@
 /* Past this the driver refuses max_sge_rd itself, rather than the WQE that follows from it. */
 #define MORE_SGES_MAX 32
 #define MAX_DEVINFO_SIZE (4 * MiB)
+#define ADVERTISED "advertised_"
 
 struct settings {
 	const char *model; /* NULL if the text starts with a key */
@@ -192,6 +193,79 @@ static int check_guest_nic(const struct settings *settings, const struct device_
 	return 0;
 }
 
+/* The limits that the device enforces, and that a query reports. */
+static const struct advertisable {
+	const char *name;
+	bool reaches_guests; /* by the firmware's capabilities, and not by the driver's constants */
+} advertisable[] = {
+	{ "max_qp", true },
+	{ "max_qp_wr", true },
+	{ "max_sge", false },
+	{ "max_sge_rd", false },
+	{ "max_cq", true },
+	{ "max_cqe", true },
+	{ "max_mr", true },
+	{ "max_mr_size", false },
+	{ "max_mw", false },
+	{ "max_pd", true },
+	{ "max_ah", false },
+	{ "max_qp_rd_atom", true },
+	{ "max_qp_init_rd_atom", true },
+	{ "max_srq", true },
+	{ "max_srq_wr", true },
+	{ "max_srq_sge", false },
+	{ "max_mcast_grp", true },
+	{ "max_mcast_qp_attach", true },
+	{ "max_msg_sz", true },
+	{ "page_list", true },
+};
+
+/* The limit that a key such as advertised_max_sge is about, or NULL for any other key. */
+static const char *advertised_limit(const char *key)
+{
+	return strncmp(key, ADVERTISED, strlen(ADVERTISED)) ? NULL : key + strlen(ADVERTISED);
+}
+
+static int check_advertisable(const char *name, bool to_guest, struct refusal *why)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(advertisable); i++) {
+		if (strcmp(advertisable[i].name, name) != 0)
+			continue;
+		if (!to_guest || advertisable[i].reaches_guests)
+			return 0;
+		return refuse(why, "conflicting-keys", EINVAL,
+			      ADVERTISED
+			      "%s= is for a NIC of processes; a guest's own driver decides that",
+			      name);
+	}
+	refuse(why, "unknown-key", EINVAL,
+	       "unknown key '" ADVERTISED "%.40s'; after " ADVERTISED " comes one of", name);
+	for (size_t i = 0; i < ARRAY_SIZE(advertisable); i++)
+		refusal_append(why, " %s", advertisable[i].name);
+	return -EINVAL;
+}
+
+/* It starts from the limits that are enforced, so those must be final. */
+static int set_advertised(const struct settings *settings, struct device_config *config,
+			  struct refusal *why)
+{
+	struct device_config told = *config;
+
+	for (unsigned int i = 0; i < settings->count; i++) {
+		const char *name = advertised_limit(settings->items[i].key);
+
+		if (!name)
+			continue;
+		if (check_advertisable(name, config->pci_socket[0], why))
+			return -EINVAL;
+		if (spec_set(&told, name, settings->items[i].value, why))
+			return refusal_prefix(why, ADVERTISED);
+		config->nic.advertised = told.nic.model;
+		config->nic.advertised.features = config->nic.model.features;
+	}
+	return 0;
+}
+
 static int apply_settings(const struct settings *settings, struct device_config *config,
 			  struct refusal *remark, struct refusal *why)
 {
@@ -199,7 +273,9 @@ static int apply_settings(const struct settings *settings, struct device_config 
 	int err = choose_model(settings, &devinfo, config, remark, why);
 
 	for (unsigned int i = 0; !err && i < settings->count; i++)
-		err = spec_set(config, settings->items[i].key, settings->items[i].value, why);
+		if (!advertised_limit(settings->items[i].key))
+			err = spec_set(config, settings->items[i].key, settings->items[i].value,
+				       why);
 	if (!err && config->pci_socket[0]) {
 		err = check_guest_nic(settings, config, why);
 		config->link.kind = LINK_GUEST;
@@ -217,7 +293,7 @@ static int apply_settings(const struct settings *settings, struct device_config 
 		err = bounds_check(config, why);
 	if (err && find_setting(settings, "like"))
 		refusal_append(why, "; a key beside like= overrides the file");
-	return err;
+	return err ?: set_advertised(settings, config, why);
 }
 
 int spec_parse(const char *spec, struct device_config *config, struct refusal *remark,

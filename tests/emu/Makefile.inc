@@ -10,6 +10,7 @@ tests_emu_shortage_LDADD = $(VERBS_TEST_LIBS) $(RDMACM_LIBS) librnicemu.la
 
 SCRIPT_TESTS += tests/emu/outputs.sh
 
+SCRIPT_TESTS += tests/emu/config/advertised.sh
 SCRIPT_TESTS += tests/emu/config/like.sh
 
 C_TESTS += tests/emu/config/odd_limits

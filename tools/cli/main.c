@@ -27,6 +27,7 @@
 #define NIC_HELP                                                                          \
 	"\nMODEL is connectx4, connectx5 (= mlx5), connectx6, hip08 (= hns) or hip09.\n"  \
 	"KEY is a limit that `rnicemu models` lists, as in max_sge_rd=4, or one of:\n"    \
+	"  advertised_LIMIT=N, to report another value than the one that is enforced\n"   \
 	"  name=NAME  addr=IP  mtu=256..4096  udp_port=N  socket_buffer=SIZE  gso=off\n"  \
 	"  net=IP/PREFIX, for an address on the switch in place of a UDP socket\n"        \
 	"  pages=scattered|contiguous|random|64K|2M|1G  max_segment=SIZE\n"               \

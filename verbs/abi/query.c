@@ -16,7 +16,7 @@ enum {
 
 static void describe_device(const struct command *cmd, struct ib_uverbs_query_device_resp *resp)
 {
-	const struct model *model = cmd->model;
+	const struct model *model = advertised_model(nic_config(cmd->dev->nic));
 
 	*resp = (struct ib_uverbs_query_device_resp){
 		.fw_ver = model->fw_ver,
@@ -93,7 +93,7 @@ int cmd_query_port(struct command *cmd)
 
 	*resp = (struct ib_uverbs_query_port_resp){
 		.port_cap_flags = IBV_PORT_CM_SUP | IBV_PORT_IP_BASED_GIDS,
-		.max_msg_sz = cmd->model->max_msg_sz,
+		.max_msg_sz = advertised_model(nic_config(nic))->max_msg_sz,
 		.bad_pkey_cntr = nic_counter(nic, COUNTER_rx_bad_pkey),
 		.qkey_viol_cntr = nic_counter(nic, COUNTER_rx_bad_qkey),
 		.gid_tbl_len = cmd->model->gid_tbl_len,

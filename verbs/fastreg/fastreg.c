@@ -100,7 +100,7 @@ uint32_t max_map_per_fmr(const struct device *dev)
 
 int method_query_fastreg(struct command *cmd)
 {
-	const struct model *model = cmd->model;
+	const struct model *model = advertised_model(nic_config(cmd->dev->nic));
 	struct fastreg_limits limits = {
 		.page_sizes = page_sizes(model),
 		.page_list = model->features & FEATURE_FAST_REG ? model->page_list : 0,

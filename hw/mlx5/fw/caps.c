@@ -202,7 +202,7 @@ static void describe_flow_tables(uint8_t *caps)
 
 void fw_caps_reset(struct firmware *fw)
 {
-	const struct model *model = fw->nic->model;
+	const struct model *model = advertised_model(&fw->nic->config);
 
 	describe_queues(model, fw->max_caps[CAP_GENERAL]);
 	IFC_SET(cmd_hca_cap, fw->max_caps[CAP_GENERAL], log_max_xrcd, log_of(fw->nic->xrcds.limit));

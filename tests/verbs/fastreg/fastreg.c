@@ -206,6 +206,18 @@ static const struct {
 	{ "mlx5,page_list=usnic", 0, 0, 0 },
 };
 
+START_TEST(page_list_can_be_overstated)
+{
+	struct ibv_pd *pd = start_pair("mlx5,page_list=16,advertised_page_list=256").b->dev->pd;
+	struct rnicemu_fastreg_attr attr;
+
+	RIG_OK(rnicemu_query_fastreg(pd->context, &attr));
+	ck_assert_uint_eq(attr.max_fast_reg_page_list_len, 256);
+	ck_assert_ptr_nonnull(rnicemu_alloc_mr(pd, RNICEMU_MR_TYPE_MEM_REG, 16));
+	ck_assert_ptr_null(rnicemu_alloc_mr(pd, RNICEMU_MR_TYPE_MEM_REG, 17));
+}
+END_TEST
+
 START_TEST(page_list_limit_is_reported_reached_and_enforced)
 {
 	struct rig_pair pair = start_pair(limits[_i].nic);
@@ -334,6 +346,7 @@ Suite *test_suite(void)
 	ADD_ROWS(suite, map_takes_what_fits_and_says_where_to_go_on, maps);
 	ADD_TEST(suite, gaps_mr_maps_pieces_of_any_alignment);
 	ADD_TEST(suite, bad_lists_are_refused);
+	ADD_TEST(suite, page_list_can_be_overstated);
 	ADD_ROWS(suite, page_list_limit_is_reported_reached_and_enforced, limits);
 	test_add(suite, fmr_has_64_pages_and_a_remap_count, 2);
 	ADD_ROWS(suite, registration_takes_none_of_the_users_qps, two_qps);

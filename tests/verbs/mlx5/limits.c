@@ -144,6 +144,24 @@ START_TEST(max_sge_rd_can_be_moved_either_way)
 }
 END_TEST
 
+static const char *const overstatements[] = { "advertised_max_sge_rd=32",
+					      "max_sge_rd=32,max_read_wqe=512" };
+
+START_TEST(a_nic_can_advertise_32_read_sges_and_take_30)
+{
+	struct rig_pair pair;
+
+	emu_start("--nic mlx5,%s", overstatements[_i]);
+	pair = pair_with_sges(rig_open("mlx5_0"), 40);
+	ck_assert_int_eq(pair.a->dev->attr.max_sge_rd, 32);
+	RIG_OK(post_read(pair.a, 30));
+	rig_expect(pair.a->cq, IBV_WC_SUCCESS);
+	RIG_OK(post_read(pair.a, 31));
+	rig_expect(pair.a->cq, IBV_WC_LOC_QP_OP_ERR);
+	emu_expect_line("READ with 31 SGEs is a 528-byte WQE*allows 512");
+}
+END_TEST
+
 START_TEST(largest_wqe_carries_its_inline_data)
 {
 	struct rig_dev *dev = open_chip(_i);
@@ -391,6 +409,7 @@ Suite *test_suite(void)
 	ADD_ROWS(suite, read_of_31_sges_posts_and_then_fails, chips);
 	ADD_ROWS(suite, more_sges_than_the_qp_has_are_refused_by_the_provider, chips);
 	ADD_ROWS(suite, max_sge_rd_can_be_moved_either_way, read_overrides);
+	ADD_ROWS(suite, a_nic_can_advertise_32_read_sges_and_take_30, overstatements);
 	ADD_ROWS(suite, largest_wqe_carries_its_inline_data, chips);
 	ADD_ROWS(suite, max_recv_wr_is_checked_even_with_an_srq, chips);
 	ADD_ROWS(suite, srq_is_made_at_each_limit_and_refused_past_it, chips);

@@ -69,6 +69,26 @@ START_TEST(the_function_is_the_models)
 }
 END_TEST
 
+START_TEST(it_may_advertise_more_than_it_takes)
+{
+	struct nic_config config = { .name = "mlx5_0", .model = *model_find("connectx5") };
+
+	config.advertised = config.model;
+	config.model.max_pd = 1;
+	ck_assert(!switch_open(&(struct vxlan_config){ 0 }, NULL, &sw, NULL));
+	card = card_new_as(&config, sw);
+	card_boot(card);
+	card_begin(card, OP_QUERY_HCA_CAP);
+	card_do(card);
+	ck_assert_uint_eq(
+		IFC_GET(cmd_hca_cap, IFC_AT(query_hca_cap_out, card->out, capability), log_max_pd),
+		24);
+	card_begin(card, OP_ALLOC_PD);
+	assert_refused(STATUS_LIMIT_EXCEEDED, "limit-reached");
+	unplug();
+}
+END_TEST
+
 START_TEST(commands_wait_for_their_stage)
 {
 	plug_in(model_find("connectx5"));
@@ -410,6 +430,7 @@ Suite *test_suite(void)
 	Suite *suite = suite_create("firmware commands");
 
 	ADD_TEST(suite, the_function_is_the_models);
+	ADD_TEST(suite, it_may_advertise_more_than_it_takes);
 	ADD_TEST(suite, commands_wait_for_their_stage);
 	ADD_ROWS(suite, a_bad_command_gets_a_status_and_a_line, bad_commands);
 	ADD_ROWS(suite, a_command_that_is_not_delivered_does_not_run, spoilt_deliveries);
