@@ -27,7 +27,7 @@ struct pci_server {
 	bool started;
 
 	/* These belong to the acceptor. */
-	int connection; /* -1 before the first guest */
+	int connection; /* -1 while there is no guest */
 	pthread_t guest;
 };
 
@@ -82,6 +82,18 @@ static int admit(struct pci_server *server, int connection, struct refusal *why)
 			 "cannot start a thread for a guest: %s", strerror(err));
 }
 
+/* Meanwhile it clears up after a guest that leaves. */
+static void await_caller(struct pci_server *server)
+{
+	struct pollfd fds[] = { { .fd = server->listener, .events = POLLIN }, { 0 } };
+
+	while (!fds[0].revents) {
+		fds[1] = (struct pollfd){ .fd = server->connection };
+		if (poll(fds, ARRAY_SIZE(fds), -1) > 0 && fds[1].revents)
+			drop_guest(server);
+	}
+}
+
 static void *accept_guests(void *arg)
 {
 	struct pci_server *server = arg;
@@ -89,9 +101,11 @@ static void *accept_guests(void *arg)
 
 	prctl(PR_SET_NAME, "pci-accept");
 	for (;;) {
-		int connection = accept4(server->listener, NULL, NULL, SOCK_CLOEXEC);
 		struct refusal why;
+		int connection;
 
+		await_caller(server);
+		connection = accept4(server->listener, NULL, NULL, SOCK_CLOEXEC);
 		/* That is how accept() says that the listener has been shut down. */
 		if (connection < 0 && errno == EINVAL)
 			break;
