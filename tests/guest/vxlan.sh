@@ -85,8 +85,9 @@ for kernel in "${kernels[@]}"; do
 	capture=$tap_root/$kernel.pcap
 	# shellcheck disable=SC2094 # it is a FIFO
 	RNICEMU_SOCKET='' rnicemu vm --kernel "$kernel" --append modprobe.blacklist=mlx5_core -- \
-		bash "$here/vxlan.sh" --inside <"$tap_root/wire" \
-		> >(exec "${python[@]}" "$here/udp_pipe.py" "$ends.2" "$ends.1" >"$tap_root/wire") &
+		bash "$here/vxlan.sh" --inside \
+		> >(exec "${python[@]}" "$here/udp_pipe.py" "$ends.2" "$ends.1" >"$tap_root/wire") \
+		<"$tap_root/wire" &
 	far_pid=$!
 	trap 'kill $far_pid; rm -rf "$tap_root"' EXIT
 	boot "$kernel" --strict --vxlan "$ends.1,$ends.2" --pcap "$capture"
