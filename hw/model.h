@@ -42,6 +42,10 @@ enum model_quirk {
 	QUIRK_PIN_FAILS_ENOMEM = 1 << 4,
 	/* The chip cannot count the longest ACK timeouts, and the driver ignores them. */
 	QUIRK_SHORT_ACK_TIMEOUT = 1 << 5,
+	/* The driver ignores min_rnr_timer, and always sets the shortest. */
+	QUIRK_FIXED_RNR_TIMER = 1 << 6,
+	/* A bind does not look at its region's range and rights. Accesses through the window do. */
+	QUIRK_UNCHECKED_BINDS = 1 << 7,
 };
 
 struct model {

@@ -145,6 +145,12 @@ static int check_conditions(const struct change *change, struct refusal *why)
 	if (mkey->valid && (conditions & KEY_IF_FREE || binds_type_2))
 		return refuse(why, "key-still-valid", EINVAL,
 			      "%s %#x is still valid; invalidate it first", mkey->title, mkey->key);
+	/* libmlx5 posts a bind of no bytes as an invalidation. */
+	if (is_type_2(mkey) && !mkey->valid && conditions & KEY_IF_OWN_QP)
+		return refuse(
+			why, "window-not-bound", EINVAL,
+			"%s %#x is not bound, so it can be neither invalidated nor bound with a length of 0",
+			mkey->title, mkey->key);
 	if (!mkey->valid && conditions & KEY_IF_VALID)
 		return refuse(why, "key-not-valid", EINVAL,
 			      "%s %#x is not valid, and the request is only for one that is",
@@ -238,14 +244,11 @@ static int fit_list(struct change *change, struct refusal *why)
 	return 0;
 }
 
-static int check_bind_target(const struct change *change, const struct key_extent *target,
-			     struct refusal *why)
+static int check_region_allows(const struct change *change, const struct mkey *mr, uint64_t addr,
+			       struct refusal *why)
 {
-	const struct mkey *mr = mkey_find(change->qp->nic, target->key, why);
-	struct key_access range = { .addr = target->addr, .length = change->next.length };
+	struct key_access range = { .addr = addr, .length = change->next.length };
 
-	if (!mr || check_pd(change->qp, mr, why))
-		return -EINVAL;
 	if (mkey_is_window(mr) || !(mr->access & IBV_ACCESS_MW_BIND))
 		return refuse(why, "bind-without-right", EINVAL,
 			      "a window needs a region with MW_BIND, and %s %#x has %s", mr->title,
@@ -258,6 +261,23 @@ static int check_bind_target(const struct change *change, const struct key_exten
 	return mkey_check_range(mr, &range, why);
 }
 
+static int check_bind_target(const struct change *change, const struct key_extent *target,
+			     struct refusal *why)
+{
+	struct qp *qp = change->qp;
+	const struct mkey *mr = mkey_find(qp->nic, target->key, why);
+
+	if (!mr || check_pd(qp, mr, why))
+		return -EINVAL;
+	if (!check_region_allows(change, mr, target->addr, why))
+		return 0;
+	if (mkey_is_window(mr) || !(qp->nic->model->quirks & QUIRK_UNCHECKED_BINDS))
+		return -EINVAL;
+	qp_explain(qp, NOTE_MISTAKE, why->name, "%s binds window %#x, though others would not: %s",
+		   qp->nic->model->title, change->next.key, why->text);
+	return 0;
+}
+
 static int check_window(const struct change *change, struct refusal *why)
 {
 	const struct mkey *next = &change->next;
@@ -266,6 +286,9 @@ static int check_window(const struct change *change, struct refusal *why)
 	if (next->valid && names_qp != is_type_2(next))
 		return refuse_kind(change->mkey, names_qp ? "a type 2 window" : "a type 1 window",
 				   why);
+	if (next->valid && !next->length && is_type_2(next))
+		return refuse(why, "bind-arguments", EINVAL,
+			      "a type 2 window cannot be bound with a length of 0");
 	if (!next->length || (!next->valid && !change->has_list))
 		return 0;
 	if (!change->has_list || !change->list.count || change->list.first)

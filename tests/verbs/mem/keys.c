@@ -110,19 +110,43 @@ static uint32_t bind_window(struct rig_pair pair, struct ibv_mr *mr, size_t offs
 	return wr.bind_mw.rkey;
 }
 
+/* The status is that of a WRITE to the window's last byte. */
 static const struct {
 	unsigned int access;
 	size_t length;
 	const char *line;
+	enum ibv_wc_status status;
 } bad_binds[] = {
-	{ IBV_ACCESS_LOCAL_WRITE, PAGE, "needs a region with MW_BIND" },
-	{ IBV_ACCESS_MW_BIND, PAGE, "a writable window needs LOCAL_WRITE" },
-	{ BINDABLE, PAGE + 1, "+ 4097 is outside key" },
+	{ IBV_ACCESS_LOCAL_WRITE, PAGE, "needs a region with MW_BIND", IBV_WC_SUCCESS },
+	{ IBV_ACCESS_MW_BIND, PAGE, "a writable window needs LOCAL_WRITE", IBV_WC_REM_ACCESS_ERR },
+	{ BINDABLE, PAGE + 1, "+ 4097 is outside key", IBV_WC_REM_ACCESS_ERR },
 };
 
-START_TEST(window_cannot_grant_more_than_its_region)
+START_TEST(connectx_checks_a_windows_region_only_when_it_is_used)
 {
 	struct rig_pair pair = start_pair("mlx5");
+	uint8_t *data = fresh_pages(2 * PAGE);
+	uint32_t key = bind_window(pair, register_memory(pair, data, PAGE, bad_binds[_i].access), 0,
+				   bad_binds[_i].length, IBV_WC_SUCCESS);
+
+	emu_expect_line("binds window %#x, though*%s", key, bad_binds[_i].line);
+	rdma(pair, IBV_WR_RDMA_WRITE, key, (uintptr_t)data + bad_binds[_i].length - 1, 1,
+	     bad_binds[_i].status);
+}
+END_TEST
+
+static struct rig_pair start_hns_with_windows(void)
+{
+	struct rig_pair pair = start_pair("hip09");
+
+	if (!ibv_alloc_mw(pair.b->dev->pd, IBV_MW_TYPE_2))
+		test_skip("this libhns has no windows");
+	return pair;
+}
+
+START_TEST(hns_refuses_a_window_that_grants_more_than_its_region)
+{
+	struct rig_pair pair = start_hns_with_windows();
 
 	bind_window(pair, register_memory(pair, fresh_pages(PAGE), PAGE, bad_binds[_i].access), 0,
 		    bad_binds[_i].length, IBV_WC_MW_BIND_ERR);
@@ -130,13 +154,32 @@ START_TEST(window_cannot_grant_more_than_its_region)
 }
 END_TEST
 
-/* libmlx5 posts it as an invalidation, which only the QP that has bound the window may do. */
+START_TEST(another_qp_cannot_invalidate_a_type_2_window)
+{
+	struct rig_pair pair = start_pair("mlx5"), other = another_pair(pair);
+	uint8_t *data = fresh_pages(PAGE);
+	struct ibv_send_wr wr = {
+		.opcode = IBV_WR_LOCAL_INV,
+		.send_flags = IBV_SEND_SIGNALED,
+		.invalidate_rkey = bind_window(pair, register_memory(pair, data, PAGE, BINDABLE), 0,
+					       PAGE, IBV_WC_SUCCESS),
+	};
+
+	rig_post(other.b, &wr);
+	rig_expect(other.b->cq, IBV_WC_MW_BIND_ERR);
+	write_fill(pair, wr.invalidate_rkey, (uintptr_t)data, PAGE, 1);
+	rig_post(pair.b, &wr);
+	rig_expect(pair.b->cq, IBV_WC_SUCCESS);
+}
+END_TEST
+
 START_TEST(type_2_window_cannot_be_bound_with_no_length)
 {
-	struct rig_pair pair = start_pair("mlx5");
+	struct rig_pair pair = _i ? start_hns_with_windows() : start_pair("mlx5");
 
 	bind_window(pair, register_memory(pair, fresh_pages(PAGE), PAGE, BINDABLE), 0, 0,
 		    IBV_WC_MW_BIND_ERR);
+	emu_expect_line("a length of 0");
 }
 END_TEST
 
@@ -170,8 +213,10 @@ Suite *test_suite(void)
 	ADD_TEST(suite, on_demand_lkey_fails_locally_on_a_hole);
 	ADD_TEST(suite, hns_has_no_on_demand_paging);
 	ADD_ROWS(suite, prefetch_answers_as_the_mlx5_driver, prefetches);
-	ADD_ROWS(suite, window_cannot_grant_more_than_its_region, bad_binds);
-	ADD_TEST(suite, type_2_window_cannot_be_bound_with_no_length);
+	ADD_ROWS(suite, connectx_checks_a_windows_region_only_when_it_is_used, bad_binds);
+	ADD_ROWS(suite, hns_refuses_a_window_that_grants_more_than_its_region, bad_binds);
+	ADD_TEST(suite, another_qp_cannot_invalidate_a_type_2_window);
+	test_add(suite, type_2_window_cannot_be_bound_with_no_length, 2);
 	ADD_TEST(suite, window_needs_its_qp_and_its_region);
 	return suite;
 }
