@@ -60,6 +60,7 @@ struct model {
 	uint32_t vendor_id, vendor_part_id, hw_ver;
 	uint64_t fw_ver;
 	uint64_t device_cap_flags;
+	uint32_t port_cap_flags;
 	unsigned int features, quirks;
 
 	/* Limits, under their ibv_devinfo names. */

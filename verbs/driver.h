@@ -7,6 +7,7 @@
 
 #include "verbs/abi/method.h"
 
+struct ib_uverbs_query_qp_resp;
 struct key_queue;
 struct key_request;
 
@@ -28,6 +29,7 @@ struct driver {
 	const char *module; /* the PCI driver's name in sysfs */
 	uint32_t id;	    /* an enum rdma_driver_id */
 	uint32_t abi_version;
+	int srq_resize_error;
 	size_t uar_pages;		     /* for each context */
 	const struct method *const *methods; /* optional: tables, up to a NULL */
 
@@ -54,6 +56,8 @@ struct driver {
 	void (*destroy_qp)(struct uqp *qp);				     /* optional */
 	/* Optional. Before anything changes; it may adjust `attr`. attr->qp_state is always set. */
 	int (*modify_qp)(struct command *cmd, struct uqp *qp, struct ibv_qp_attr *attr, int mask);
+	/* Optional. Changes what the driver does not report as it was set. */
+	void (*query_qp)(const struct uqp *qp, struct ib_uverbs_query_qp_resp *resp);
 
 	/* Completes the configurations of the kernel's own queues. */
 	void (*describe_key_queue)(struct key_queue *queue, struct cq_config *cq,

@@ -18,7 +18,7 @@
 	.features = FEATURE_UC | FEATURE_UD | FEATURE_XRC | FEATURE_SQD | FEATURE_MULTICAST |      \
 		    FEATURE_RESIZE_CQ | FEATURE_TIMESTAMPS | FEATURE_ODP | FEATURE_WINDOWS |       \
 		    FEATURE_FAST_REG | FEATURE_SG_GAPS | FEATURE_ROCE_V1,                          \
-	.quirks = QUIRK_UNCHECKED_BINDS, \
+	.port_cap_flags = IBV_PORT_CM_SUP | IBV_PORT_IP_BASED_GIDS, .quirks = QUIRK_UNCHECKED_BINDS, \
 	.max_mr_size = UINT64_MAX, .page_size_cap = 0xfffffffffffff000, .max_qp = 1 << 18,         \
 	.max_qp_wr = 32768, .max_sge = 30, .max_sge_rd = 30, .max_cq = 1 << 24,                    \
 	.max_cqe = (1 << 22) - 1, .max_mr = 1 << 24, .max_mw = 1 << 24, .max_pd = 1 << 24,         \

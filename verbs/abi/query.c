@@ -92,7 +92,7 @@ int cmd_query_port(struct command *cmd)
 	bool down = nic_query(nic).port_down;
 
 	*resp = (struct ib_uverbs_query_port_resp){
-		.port_cap_flags = IBV_PORT_CM_SUP | IBV_PORT_IP_BASED_GIDS,
+		.port_cap_flags = cmd->model->port_cap_flags,
 		.max_msg_sz = advertised_model(nic_config(nic))->max_msg_sz,
 		.bad_pkey_cntr = nic_counter(nic, COUNTER_rx_bad_pkey),
 		.qkey_viol_cntr = nic_counter(nic, COUNTER_rx_bad_qkey),

@@ -11,6 +11,7 @@
 
 #define HNS_CONFIG_INLINE_SIZES_EXT 1U /* HNS_ROCE_EXSGE_FLAGS */
 #define HNS_SRQ_RECORD 1U	       /* HNS_ROCE_SRQ_CAP_RECORD_DB */
+#define HNS_QP_NAMES_CONGESTION 1U /* HNS_ROCE_CREATE_QP_MASK_CONGEST_TYPE */
 
 struct hns_context_request {
 	uint32_t config;

@@ -138,6 +138,7 @@ const struct driver hns_driver = {
 	.module = "hns3",
 	.id = RDMA_DRIVER_HNS,
 	.abi_version = 1,
+	.srq_resize_error = EOPNOTSUPP,
 	.uar_pages = 1,
 	.bounds = bounds,
 	.alloc_context = alloc_context,
@@ -150,6 +151,7 @@ const struct driver hns_driver = {
 	.create_srq = hns_create_srq,
 	.create_qp = hns_create_qp,
 	.modify_qp = hns_modify_qp,
+	.query_qp = hns_query_qp,
 	.describe_key_queue = hns_describe_key_queue,
 	.post_key_request = hns_post_key_request,
 };

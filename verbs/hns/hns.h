@@ -1,6 +1,8 @@
 /* The parts of the hns kernel driver. */
 #pragma once
 
+#include <rdma/ib_user_verbs.h>
+
 #include "hw/hns/queues.h"
 #include "verbs/driver.h"
 #include "verbs/hns/releases.h"
@@ -37,6 +39,7 @@ uint64_t hns_srq_doorbell(const struct usrq *srq);
 
 int hns_create_qp(struct command *cmd, struct uqp *qp, struct qp_config *config);
 int hns_modify_qp(struct command *cmd, struct uqp *qp, struct ibv_qp_attr *attr, int mask);
+void hns_query_qp(const struct uqp *qp, struct ib_uverbs_query_qp_resp *resp);
 
 int hns_check_ah(struct command *cmd);
 int hns_check_sl(struct command *cmd, unsigned int sl);

@@ -9,7 +9,9 @@
 #include "verbs/hns/abi.h"
 #include "verbs/hns/hns.h"
 
+#define TIMEOUT_MAX 31
 #define SHORT_TIMEOUT_MAX 20
+#define SHORTEST_RNR_TIMER 1
 
 struct hns_send_limits hns_send_limits(const struct uqp *qp)
 {
@@ -177,7 +179,7 @@ int hns_create_qp(struct command *cmd, struct uqp *qp, struct qp_config *config)
 	if (qp->create_flags)
 		return refuse(&cmd->why, "unknown-flags", EOPNOTSUPP,
 			      "create_flags %#x; %s has none", qp->create_flags, cmd->model->title);
-	if (req->comp_mask)
+	if (req->comp_mask & HNS_QP_NAMES_CONGESTION)
 		return not_modelled(cmd, "choosing a congestion control algorithm");
 	qp->driver_data = calloc(1, sizeof(struct hns_send_limits));
 	if (!qp->driver_data)
@@ -191,6 +193,8 @@ int hns_create_qp(struct command *cmd, struct uqp *qp, struct qp_config *config)
 int hns_modify_qp(struct command *cmd, struct uqp *qp, struct ibv_qp_attr *attr, int mask)
 {
 	const struct model *model = cmd->model;
+	const struct ib_uverbs_modify_qp *req = cmd->core.in;
+	uint8_t longest = model->quirks & QUIRK_SHORT_ACK_TIMEOUT ? SHORT_TIMEOUT_MAX : TIMEOUT_MAX;
 
 	/* libhns makes this call by itself after each failed completion. */
 	if (mask & IBV_QP_STATE && attr->qp_state == IBV_QPS_ERR && qp->type == IBV_QPT_XRC_RECV)
@@ -201,13 +205,29 @@ int hns_modify_qp(struct command *cmd, struct uqp *qp, struct ibv_qp_attr *attr,
 			"the hns driver cannot move an XRC receive QP to ERR, having no SQ doorbell record to flush by; move it to RESET");
 	if (mask & IBV_QP_AV && hns_check_sl(cmd, attr->ah_attr.sl))
 		return -EINVAL;
-	if (mask & IBV_QP_TIMEOUT && model->quirks & QUIRK_SHORT_ACK_TIMEOUT &&
-	    attr->timeout > SHORT_TIMEOUT_MAX) {
+	if (mask & IBV_QP_TIMEOUT && req->timeout > longest) {
 		nic_explain(cmd->dev->nic, qp->base.owner, NOTE_MISTAKE, "timeout-ignored",
 			    "QP %#x: timeout %u is ignored, and stays %u; %s takes 0 to %u",
-			    qp->qpn, attr->timeout, qp->attr.timeout, model->title,
-			    SHORT_TIMEOUT_MAX);
+			    qp->qpn, req->timeout, qp->attr.timeout, model->title,
+			    longest);
 		attr->timeout = qp->attr.timeout;
 	}
+	if (mask & IBV_QP_MIN_RNR_TIMER && model->quirks & QUIRK_FIXED_RNR_TIMER)
+		attr->min_rnr_timer = SHORTEST_RNR_TIMER;
 	return 0;
+}
+
+/* The driver reads the chip's context back, which has the depths as logarithms. */
+void hns_query_qp(const struct uqp *qp, struct ib_uverbs_query_qp_resp *resp)
+{
+	uint32_t rights = IBV_ACCESS_REMOTE_WRITE;
+
+	if (resp->qp_state == IBV_QPS_RESET)
+		return;
+	if (qp->attr.max_dest_rd_atomic)
+		rights |= IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_ATOMIC;
+	resp->qp_access_flags &= rights;
+	resp->path_mig_state = IBV_MIG_ARMED;
+	resp->max_rd_atomic = MAX(resp->max_rd_atomic, 1);
+	resp->max_dest_rd_atomic = MAX(resp->max_dest_rd_atomic, 1);
 }

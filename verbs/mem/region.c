@@ -56,7 +56,7 @@ int check_access_flags(struct command *cmd, unsigned int access)
 		return refuse(&cmd->why, "unknown-flags", EINVAL,
 			      "access flags %#x are unknown to %s", unknown, cmd->model->title);
 	if (access & IBV_ACCESS_ON_DEMAND && !(cmd->model->features & FEATURE_ODP))
-		return refuse(&cmd->why, "model-lacks-feature", EINVAL,
+		return refuse(&cmd->why, "model-lacks-feature", EOPNOTSUPP,
 			      "%s has no on-demand paging (IBV_ACCESS_ON_DEMAND)",
 			      cmd->model->title);
 	return 0;

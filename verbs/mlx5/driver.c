@@ -318,6 +318,7 @@ const struct driver mlx5_driver = {
 	.module = "mlx5_core",
 	.id = RDMA_DRIVER_MLX5,
 	.abi_version = MLX5_IB_UVERBS_ABI_VERSION,
+	.srq_resize_error = EINVAL,
 	.uar_pages = UAR_PAGES,
 	.methods = mlx5_methods,
 	.bounds = mlx5_bounds,

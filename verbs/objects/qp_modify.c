@@ -222,5 +222,7 @@ int cmd_query_qp(struct command *cmd)
 	};
 	PATH_FIELDS(GIVE_PATH)
 	memcpy(resp->dest.dgid, &qp->attr.ah_attr.grh.dgid, sizeof(resp->dest.dgid));
+	if (cmd->dev->driver->query_qp)
+		cmd->dev->driver->query_qp(qp, resp);
 	return 0;
 }

@@ -347,7 +347,7 @@ END_TEST
 static const struct {
 	const char *chip;
 	uint8_t asked, kept;
-} timeout_cases[] = { { "hip08", 20, 20 }, { "hip08", 21, 0 }, { "hip09", 31, 31 } };
+} timeout_cases[] = { { "hip08", 20, 20 }, { "hip08", 21, 0 }, { "hip09", 31, 31 }, { "hip09", 33, 0 } };
 
 START_TEST(the_qp_context_keeps_what_it_can_hold)
 {
@@ -363,7 +363,41 @@ START_TEST(the_qp_context_keeps_what_it_can_hold)
 	ck_assert_uint_eq(attr.timeout, timeout_cases[_i].kept);
 	ck_assert_uint_eq(attr.max_rd_atomic, 8);
 	if (timeout_cases[_i].kept != timeout_cases[_i].asked)
-		emu_expect_line("timeout 21 is ignored*HIP08 takes 0 to 20");
+		emu_expect_line("timeout %u is ignored*HIP0? takes 0 to", timeout_cases[_i].asked);
+}
+END_TEST
+
+START_TEST(query_reads_the_context_back)
+{
+	struct rig_end *end = self_connecting_end(open_nic(chips[_i]));
+	struct ibv_qp_init_attr init;
+	struct ibv_qp_attr attr;
+
+	end->config.attr.min_rnr_timer = 20;
+	end->config.attr.max_rd_atomic = end->config.attr.max_dest_rd_atomic = 0;
+	rig_move(end, IBV_QPS_RTR);
+	rig_move(end, IBV_QPS_RTS);
+	RIG_OK(ibv_query_qp(end->qp, &attr, IBV_QP_MIN_RNR_TIMER, &init));
+	ck_assert_uint_eq(attr.min_rnr_timer, _i ? 20 : 1);
+	ck_assert_uint_eq(attr.max_rd_atomic, 1);
+	ck_assert_uint_eq(attr.max_dest_rd_atomic, 1);
+	ck_assert_uint_eq(attr.qp_access_flags, IBV_ACCESS_REMOTE_WRITE);
+	ck_assert_int_eq(attr.path_mig_state, IBV_MIG_ARMED);
+}
+END_TEST
+
+START_TEST(the_driver_reports_what_linux_does)
+{
+	struct rig_dev *dev = open_nic(chips[_i]);
+	struct rig_config config = rig_defaults(IBV_QPT_RC);
+
+	ck_assert_uint_eq(dev->port.port_cap_flags, 0x950000);
+	ck_assert_int_eq(dev->attr.max_mw, 0);
+	ck_assert_int_eq(dev->attr.max_ah, INT32_MAX);
+	ck_assert_uint_eq(rig_end(dev, &config)->qp->qp_num, _i ? 2 : 8);
+	ck_assert_int_eq(ibv_modify_srq(rig_srq(dev, 64, 1), &(struct ibv_srq_attr){ .max_wr = 128 },
+					IBV_SRQ_MAX_WR),
+			 EOPNOTSUPP);
 }
 END_TEST
 
@@ -475,6 +509,8 @@ Suite *test_suite(void)
 	ADD_ROWS(suite, path_mtu_ends_at_the_active_mtu, chips);
 	ADD_ROWS(suite, service_levels_end_at_7, chips);
 	ADD_ROWS(suite, the_qp_context_keeps_what_it_can_hold, timeout_cases);
+	ADD_ROWS(suite, query_reads_the_context_back, chips);
+	ADD_ROWS(suite, the_driver_reports_what_linux_does, chips);
 	ADD_CHIP_ROWS(suite, wrong_shifts_get_check_sq_size_error, shift_cases);
 	ADD_ROWS(suite, a_limit_that_libhns_cannot_express_is_refused, inexpressible);
 	return suite;

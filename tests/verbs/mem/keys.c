@@ -55,7 +55,7 @@ END_TEST
 
 START_TEST(hns_has_no_on_demand_paging)
 {
-	expect_reg_error(start_pair("hns"), fresh_pages(PAGE), PAGE, ON_DEMAND, EINVAL);
+	expect_reg_error(start_pair("hns"), fresh_pages(PAGE), PAGE, ON_DEMAND, EOPNOTSUPP);
 	emu_expect_line("HIP08 has no on-demand paging");
 }
 END_TEST
