@@ -25,7 +25,7 @@ struct route {
 	uint16_t src_port; /* a sender may leave it 0, and a socket always uses its own */
 	uint8_t traffic_class, hop_limit;
 
-	/* The rest counts only on the switch. */
+	/* Of the rest, a socket heeds only `roce_v1`. */
 	uint8_t smac[ETH_ALEN]; /* a sender may leave it 0, for the link's own */
 	uint8_t dmac[ETH_ALEN]; /* the link finds it for a LINK_NET, and for a group if it is 0 */
 	uint16_t vlan;		/* the priority, DEI and ID of the 802.1Q tag; 0 if not `tagged` */

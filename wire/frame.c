@@ -133,7 +133,7 @@ size_t datagram_build(const struct envelope *envelope, const struct packet *pack
 {
 	size_t size = packet_header_size(packet->opcode);
 
-	packet_build_headers(packet, out);
+	datagram_headers(envelope, packet, out);
 	if (packet->length)
 		memcpy(out + size, packet->payload, packet->length);
 	size += packet->length;

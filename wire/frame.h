@@ -12,6 +12,10 @@
 #define ROCE_OVERHEAD (MAX_ENVELOPE + MAX_HEADERS + ICRC_SIZE)
 #define MIN_MTU 256
 
+/* The first of the seven reserved bits that follow AckReq. The ICRC covers it. */
+#define V1_MARK_BYTE 8
+#define V1_MARK 0x40
+
 struct envelope {
 	struct route route;
 	uint16_t dst_port;
@@ -19,7 +23,16 @@ struct envelope {
 	uint16_t id;
 	bool may_fragment;
 	bool id_known; /* those two are not a guess */
+	bool stands_for_v1; /* a socket has only UDP, so a reserved bit of the BTH says so */
 };
+
+static inline void datagram_headers(const struct envelope *envelope, const struct packet *packet,
+				    uint8_t *out)
+{
+	packet_build_headers(packet, out);
+	if (unlikely(envelope->stands_for_v1))
+		out[V1_MARK_BYTE] |= V1_MARK;
+}
 
 /* Writes the IP header or the GRH for `size` bytes of another protocol. Returns where they go. */
 uint8_t *ip_build(const struct route *route, uint8_t protocol, size_t size, uint8_t *out);

@@ -189,6 +189,11 @@ struct envelope link_envelope(const struct link *link, const struct route *route
 		envelope.id_known = true;
 	} else {
 		envelope.route.src_port = link->config.udp_port;
+		envelope.route.roce_v1 = false;
+		envelope.stands_for_v1 = route->roce_v1;
+		/* No router forwards RoCE v1. */
+		if (route->roce_v1)
+			envelope.route.hop_limit = 1;
 	}
 	return envelope;
 }
@@ -271,7 +276,7 @@ void link_emit_corrupt(struct link *link, const struct route *route, uint32_t sr
 	else
 		capture_datagram(link, &envelope, data, size);
 	if (ways & WAY_SOCKET)
-		transmit_datagram(link, route, src_qpn, data, size);
+		transmit_datagram(link, &envelope.route, src_qpn, data, size);
 	if (ways & WAY_LOOP)
 		link_inject(link, &envelope.route, data, size);
 }

@@ -119,6 +119,11 @@ void receive_datagram(struct link *link, struct envelope *envelope, const uint8_
 		link_drop(link, LINK_DROP_MALFORMED, packet.dest_qpn,
 			  "a packet of %zu bytes from %s, opcode %#x, is malformed: %s", size,
 			  gid_format(&route->src).text, packet.opcode, defect);
+	} else if (unlikely(data[V1_MARK_BYTE] & V1_MARK) && !link->queue) {
+		struct route v1 = *route;
+
+		v1.roce_v1 = true;
+		receive_packet(link, &v1, &packet);
 	} else {
 		receive_packet(link, route, &packet);
 	}

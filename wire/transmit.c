@@ -99,7 +99,7 @@ static void add_packet(struct link *link, struct msghdr *message, struct outbox_
 		{ trailer, 0 },
 	};
 
-	packet_build_headers(packet, headers);
+	datagram_headers(envelope, packet, headers);
 	pieces[2].iov_len = datagram_trailer(envelope, packet, headers, trailer);
 	at->framing = trailer + pieces[2].iov_len;
 	for (size_t i = 0; i < ARRAY_SIZE(pieces); i++)
@@ -146,7 +146,7 @@ static unsigned int transmit_burst(struct link *link, const struct route *route,
 	unsigned int messages = 0;
 
 	while (count) {
-		struct msghdr *message = start_message(link, messages, route);
+		struct msghdr *message = start_message(link, messages, &envelope.route);
 		unsigned int taken = link->config.no_gso ? 1 : count_segments(packets, count);
 		uint16_t size = packet_size(packets);
 

@@ -96,8 +96,8 @@ int nic_route(struct nic *nic, uint32_t sgid_index, const struct gid *dgid, stru
 		return refuse_empty_gid(nic, sgid_index, why);
 	route->src = source.gid;
 	route->dst = *dgid;
+	route->roce_v1 = !source.roce_v2;
 	if (kind != LINK_SOCKET) {
-		route->roce_v1 = !source.roce_v2;
 		route->tagged = source.tagged;
 		route->vlan = source.tagged ? source.vlan_id & VLAN_ID_MASK : 0;
 		memcpy(route->smac, source.mac, ETH_ALEN);

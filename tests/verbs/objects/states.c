@@ -194,19 +194,20 @@ END_TEST
 static const struct {
 	int from, to;
 	enum ibv_wc_status status;
+	bool on_switch;
 } versions[] = {
-	{ 2, 2, IBV_WC_SUCCESS },
-	{ 2, 3, IBV_WC_RETRY_EXC_ERR },
-	{ 3, 2, IBV_WC_RETRY_EXC_ERR },
+	{ 2, 2, IBV_WC_SUCCESS, true }, { 2, 3, IBV_WC_RETRY_EXC_ERR, true }, { 3, 2, IBV_WC_RETRY_EXC_ERR, true },
+	{ 2, 2, IBV_WC_SUCCESS, false }, { 2, 3, IBV_WC_RETRY_EXC_ERR, false }, { 3, 2, IBV_WC_RETRY_EXC_ERR, false },
 };
 
-START_TEST(on_the_switch_both_ends_need_one_roce_version)
+START_TEST(both_ends_need_one_roce_version)
 {
 	struct rig_config config = rig_defaults(IBV_QPT_RC);
 	struct rig_dev *from, *to;
 	struct rig_pair pair;
 
-	emu_start("--nic mlx5,net=192.0.2.1/24 --nic hns,net=192.0.2.2/24");
+	emu_start(versions[_i].on_switch ? "--nic mlx5,net=192.0.2.1/24 --nic hns,net=192.0.2.2/24" :
+					   "--nic mlx5 --nic hns");
 	from = rig_open("mlx5_0");
 	to = rig_open("hns_0");
 	from->gid_index = versions[_i].from;
@@ -355,7 +356,7 @@ Suite *test_suite(void)
 		 bad_gids);
 	ADD_ROWS(suite, an_undefined_static_rate_is_refused_on_mlx5, static_rates);
 	ADD_TEST(suite, a_controlled_qkey_needs_cap_net_raw);
-	ADD_ROWS(suite, on_the_switch_both_ends_need_one_roce_version, versions);
+	ADD_ROWS(suite, both_ends_need_one_roce_version, versions);
 	ADD_TEST(suite, link_local_gids_join_two_nics);
 	ADD_ROWS(suite, a_query_gives_what_was_set_and_the_moving_psns, vendors);
 	ADD_ROWS(suite, an_object_in_use_is_not_destroyed, vendors);
