@@ -22,7 +22,7 @@ struct envelope {
 	/* IPv4 only. A UDP socket shows neither, though the ICRC covers both. */
 	uint16_t id;
 	bool may_fragment;
-	bool id_known; /* those two are not a guess */
+	bool id_known;	    /* those two are not a guess */
 	bool stands_for_v1; /* a socket has only UDP, so a reserved bit of the BTH says so */
 };
 

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
+#include <sys/sysmacros.h>
 #include <unistd.h>
 
 #include "emu/mem/layout.h"
@@ -52,6 +53,14 @@ void mappings_rewind(struct mappings *mappings)
 	mappings->unread = true;
 }
 
+/* "major:minor", and moves past it. */
+static dev_t parse_device(char **at, int base)
+{
+	unsigned int major = strtoul(*at, at, base);
+
+	return makedev(major, **at == ':' ? strtoul(*at + 1, at, base) : 0);
+}
+
 /* "start-end perms offset device inode name" */
 static bool parse_mapping(char *line, struct mapping *mapping)
 {
@@ -64,8 +73,10 @@ static bool parse_mapping(char *line, struct mapping *mapping)
 	mapping->readable = at[1] == 'r';
 	mapping->writable = at[2] == 'w';
 	mapping->shared = at[4] == 's';
-	for (int field = 0; at && field < 3; field++)
+	for (int field = 0; at && field < 2; field++)
 		at = strchr(at + 1, ' ');
+	if (at)
+		mapping->device = parse_device(&at, 16);
 	mapping->anonymous = at && !strtoull(at, NULL, 10);
 	mapping->page_size = system_page_size();
 	return true;
@@ -127,6 +138,7 @@ static void query(struct mappings *mappings, uint64_t address)
 			.start = vma.start,
 			.end = vma.end,
 			.page_size = vma.page_size,
+			.device = makedev(vma.dev_major, vma.dev_minor),
 			.readable = vma.flags & VMA_READABLE,
 			.writable = vma.flags & VMA_WRITABLE,
 			.shared = vma.flags & VMA_SHARED,
@@ -170,6 +182,42 @@ const struct mapping *mappings_at(struct mappings *mappings, uint64_t address)
 	const struct mapping *mapping = mappings_from(mappings, address);
 
 	return mapping && mapping->start <= address ? mapping : NULL;
+}
+
+static bool is_memory_file_system(const char *type)
+{
+	static const char *const types[] = { "tmpfs ", "hugetlbfs ", "ramfs ", "devtmpfs ",
+					     "rootfs " };
+
+	for (size_t i = 0; i < ARRAY_SIZE(types); i++)
+		if (!strncmp(type, types[i], strlen(types[i])))
+			return true;
+	return false;
+}
+
+/* A line is "id parent major:minor ... - type ...". The kernel's own mounts, all memory, have none.
+ */
+bool mapping_is_written_back(const struct process *process, const struct mapping *mapping)
+{
+	bool is_written_back = major(mapping->device);
+	FILE *mounts = is_written_back ? NULL : open_proc(process, "mountinfo");
+	char *line = NULL;
+	size_t size = 0;
+
+	if (!mounts)
+		return is_written_back;
+	while (getline(&line, &size, mounts) > 0) {
+		char *at = strchr(line, ' '), *type = strstr(line, " - ");
+
+		at = at ? strchr(at + 1, ' ') : NULL;
+		if (at && type && parse_device(&at, 10) == mapping->device) {
+			is_written_back = !is_memory_file_system(type + strlen(" - "));
+			break;
+		}
+	}
+	free(line);
+	fclose(mounts);
+	return is_written_back;
 }
 
 bool mappings_exceed(const struct process *process, uint64_t count)

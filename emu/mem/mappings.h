@@ -8,6 +8,7 @@
 struct mapping {
 	uint64_t start, end;
 	uint64_t page_size;
+	dev_t device; /* of its file */
 	bool readable, writable, shared, anonymous;
 	bool guessed; /* /proc showed nothing, so these are not its real bounds */
 };
@@ -28,6 +29,8 @@ void mappings_rewind(struct mappings *mappings);
 const struct mapping *mappings_at(struct mappings *mappings, uint64_t address);
 /* Likewise, or else the next one above it. */
 const struct mapping *mappings_from(struct mappings *mappings, uint64_t address);
+/* Whether a mapping's file is on a file system that writes its pages back. */
+bool mapping_is_written_back(const struct process *process, const struct mapping *mapping);
 /* Whether the process has more mappings than that. */
 bool mappings_exceed(const struct process *process, uint64_t count);
 

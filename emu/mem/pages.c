@@ -309,6 +309,13 @@ int pages_survey(struct pin *pin, uint64_t address, unsigned int flags, struct s
 	mapping = mapping_for_dma(&space->mappings, address, flags & SURVEY_WRITABLE, why);
 	if (!mapping)
 		return -EFAULT;
+	if (flags & SURVEY_FOR_PIN && flags & SURVEY_WRITABLE && mapping->shared &&
+	    mapping_is_written_back(space->target.process, mapping))
+		return refuse(
+			why, "disk-file-not-pinnable", EFAULT,
+			"the mapping at %#" PRIx64
+			" is a shared one of a file on disk, which Linux has not pinned for writing since 6.5; put the file in /dev/shm, or register it on demand",
+			address);
 	if (watch && flags & SURVEY_FOR_PIN)
 		watch_add(watch, mapping, space->pages->host);
 	*survey = (struct survey){

@@ -15,9 +15,9 @@
 	.max_cqe = 1 << 23, .max_mr = 1 << 20, .max_pd = 1 << 24, .max_qp_rd_atom = 128,        \
 	.max_qp_init_rd_atom = 128, .max_srq = 1 << 20, .max_srq_wr = 32768, .max_srq_sge = 64, \
 	.max_pkeys = 1, .max_msg_sz = 1U << 31, .gid_tbl_len = 16, .max_send_wqe = 64,          \
-	.min_ext_sge = 256, .max_ah = INT_MAX, .page_list = 512, .mr_page_sizes = 0xffff000,       \
-	.mtt_table_size = 16384, .fast_reg_align = 128, \
-	.port_cap_flags = IBV_PORT_CM_SUP | IBV_PORT_REINIT_SUP | IBV_PORT_VENDOR_CLASS_SUP | \
+	.min_ext_sge = 256, .max_ah = INT_MAX, .page_list = 512, .mr_page_sizes = 0xffff000,    \
+	.mtt_table_size = 16384, .fast_reg_align = 128,                                         \
+	.port_cap_flags = IBV_PORT_CM_SUP | IBV_PORT_REINIT_SUP | IBV_PORT_VENDOR_CLASS_SUP |   \
 			  IBV_PORT_BOOT_MGMT_SUP
 
 #define HISILICON_QUIRKS                                                             \
@@ -35,7 +35,8 @@ const struct model hns_models[] = {
 		.hw_ver = 0x100,
 		.device_cap_flags = IBV_DEVICE_PORT_ACTIVE_EVENT | IBV_DEVICE_RC_RNR_NAK_GEN,
 		.features = FEATURE_WINDOWS | FEATURE_ROCE_V1,
-		.quirks = HISILICON_QUIRKS | QUIRK_SPARE_RECV_SGE | QUIRK_SHORT_ACK_TIMEOUT | QUIRK_FIXED_RNR_TIMER,
+		.quirks = HISILICON_QUIRKS | QUIRK_SPARE_RECV_SGE | QUIRK_SHORT_ACK_TIMEOUT |
+			  QUIRK_FIXED_RNR_TIMER,
 		.first_qpn = 8,
 		.max_inline_data = 32,
 		.cqe_size = 32,

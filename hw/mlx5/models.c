@@ -18,17 +18,17 @@
 	.features = FEATURE_UC | FEATURE_UD | FEATURE_XRC | FEATURE_SQD | FEATURE_MULTICAST |      \
 		    FEATURE_RESIZE_CQ | FEATURE_TIMESTAMPS | FEATURE_ODP | FEATURE_WINDOWS |       \
 		    FEATURE_FAST_REG | FEATURE_SG_GAPS | FEATURE_ROCE_V1,                          \
-	.port_cap_flags = IBV_PORT_CM_SUP | IBV_PORT_IP_BASED_GIDS, .quirks = QUIRK_UNCHECKED_BINDS, \
-	.max_mr_size = UINT64_MAX, .page_size_cap = 0xfffffffffffff000, .max_qp = 1 << 18,         \
-	.max_qp_wr = 32768, .max_sge = 30, .max_sge_rd = 30, .max_cq = 1 << 24,                    \
-	.max_cqe = (1 << 22) - 1, .max_mr = 1 << 24, .max_mw = 1 << 24, .max_pd = 1 << 24,         \
-	.max_ah = INT_MAX, .max_qp_rd_atom = 16, .max_qp_init_rd_atom = 16,                        \
-	.max_res_rd_atom = 1 << 22, .max_srq = 1 << 23, .max_srq_wr = 32767, .max_srq_sge = 31,    \
-	.max_mcast_grp = 1 << 21, .max_mcast_qp_attach = 240,                                      \
-	.max_total_mcast_qp_attach = 240 << 21, .max_pkeys = 128, .local_ca_ack_delay = 16,        \
-	.max_msg_sz = 1 << 30, .gid_tbl_len = 255, .hca_core_clock = 156250, .max_send_wqe = 1024, \
-	.max_recv_wqe = 512, .max_read_wqe = 512, .first_qpn = 0x100, .page_list = 65536,          \
-	.mr_page_sizes = 0xfffff000
+	.port_cap_flags = IBV_PORT_CM_SUP | IBV_PORT_IP_BASED_GIDS,                                \
+	.quirks = QUIRK_UNCHECKED_BINDS, .max_mr_size = UINT64_MAX,                                \
+	.page_size_cap = 0xfffffffffffff000, .max_qp = 1 << 18, .max_qp_wr = 32768, .max_sge = 30, \
+	.max_sge_rd = 30, .max_cq = 1 << 24, .max_cqe = (1 << 22) - 1, .max_mr = 1 << 24,          \
+	.max_mw = 1 << 24, .max_pd = 1 << 24, .max_ah = INT_MAX, .max_qp_rd_atom = 16,             \
+	.max_qp_init_rd_atom = 16, .max_res_rd_atom = 1 << 22, .max_srq = 1 << 23,                 \
+	.max_srq_wr = 32767, .max_srq_sge = 31, .max_mcast_grp = 1 << 21,                          \
+	.max_mcast_qp_attach = 240, .max_total_mcast_qp_attach = 240 << 21, .max_pkeys = 128,      \
+	.local_ca_ack_delay = 16, .max_msg_sz = 1 << 30, .gid_tbl_len = 255,                       \
+	.hca_core_clock = 156250, .max_send_wqe = 1024, .max_recv_wqe = 512, .max_read_wqe = 512,  \
+	.first_qpn = 0x100, .page_list = 65536, .mr_page_sizes = 0xfffff000
 
 const struct model mlx5_models[] = {
 	{

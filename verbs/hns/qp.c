@@ -208,8 +208,7 @@ int hns_modify_qp(struct command *cmd, struct uqp *qp, struct ibv_qp_attr *attr,
 	if (mask & IBV_QP_TIMEOUT && req->timeout > longest) {
 		nic_explain(cmd->dev->nic, qp->base.owner, NOTE_MISTAKE, "timeout-ignored",
 			    "QP %#x: timeout %u is ignored, and stays %u; %s takes 0 to %u",
-			    qp->qpn, req->timeout, qp->attr.timeout, model->title,
-			    longest);
+			    qp->qpn, req->timeout, qp->attr.timeout, model->title, longest);
 		attr->timeout = qp->attr.timeout;
 	}
 	if (mask & IBV_QP_MIN_RNR_TIMER && model->quirks & QUIRK_FIXED_RNR_TIMER)

@@ -180,7 +180,8 @@ static void write_port(struct folder ibdev, struct device *dev)
 
 	folder_print(port, "link_layer", "Ethernet");
 	folder_print(port, "rate", "100 Gb/sec (4X EDR)");
-	folder_print(port, "cap_mask", "0x%08x", dev->model->port_cap_flags & ~IBV_PORT_IP_BASED_GIDS);
+	folder_print(port, "cap_mask", "0x%08x",
+		     dev->model->port_cap_flags & ~IBV_PORT_IP_BASED_GIDS);
 	folder_print(port, "lid", "0x0");
 	folder_print(port, "sm_lid", "0x0");
 	folder_print(port, "sm_sl", "0");

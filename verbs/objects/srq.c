@@ -116,8 +116,8 @@ int cmd_modify_srq(struct command *cmd)
 	if (!srq)
 		return -EINVAL;
 	if (req->attr_mask & IBV_SRQ_MAX_WR)
-		return refuse(&cmd->why, "srq-resize", cmd->dev->driver->srq_resize_error, "%s cannot resize an SRQ",
-			      cmd->model->title);
+		return refuse(&cmd->why, "srq-resize", cmd->dev->driver->srq_resize_error,
+			      "%s cannot resize an SRQ", cmd->model->title);
 	if (!(req->attr_mask & IBV_SRQ_LIMIT))
 		return 0;
 	if (req->srq_limit > srq->max_wr)

@@ -347,7 +347,9 @@ END_TEST
 static const struct {
 	const char *chip;
 	uint8_t asked, kept;
-} timeout_cases[] = { { "hip08", 20, 20 }, { "hip08", 21, 0 }, { "hip09", 31, 31 }, { "hip09", 33, 0 } };
+} timeout_cases[] = {
+	{ "hip08", 20, 20 }, { "hip08", 21, 0 }, { "hip09", 31, 31 }, { "hip09", 33, 0 }
+};
 
 START_TEST(the_qp_context_keeps_what_it_can_hold)
 {
@@ -395,8 +397,8 @@ START_TEST(the_driver_reports_what_linux_does)
 	ck_assert_int_eq(dev->attr.max_mw, 0);
 	ck_assert_int_eq(dev->attr.max_ah, INT32_MAX);
 	ck_assert_uint_eq(rig_end(dev, &config)->qp->qp_num, _i ? 2 : 8);
-	ck_assert_int_eq(ibv_modify_srq(rig_srq(dev, 64, 1), &(struct ibv_srq_attr){ .max_wr = 128 },
-					IBV_SRQ_MAX_WR),
+	ck_assert_int_eq(ibv_modify_srq(rig_srq(dev, 64, 1),
+					&(struct ibv_srq_attr){ .max_wr = 128 }, IBV_SRQ_MAX_WR),
 			 EOPNOTSUPP);
 }
 END_TEST

@@ -1,10 +1,13 @@
 /* Registration through the stock providers: layouts, limits and refusals. */
+#include <fcntl.h>
 #include <inttypes.h>
 #include <linux/capability.h>
+#include <linux/magic.h>
 #include <stdlib.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
+#include <sys/vfs.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -381,6 +384,39 @@ START_TEST(fork_protection_takes_whole_pages_from_the_child)
 }
 END_TEST
 
+/* Linux's writable_file_mapping_allowed(). */
+static const struct {
+	int sharing;
+	unsigned int access;
+	int error;
+} disk_mappings[] = {
+	{ MAP_SHARED, RIG_ACCESS, EFAULT },
+	{ MAP_SHARED, IBV_ACCESS_REMOTE_READ, 0 },
+	{ MAP_SHARED, RIG_ACCESS | IBV_ACCESS_ON_DEMAND, 0 },
+	{ MAP_PRIVATE, RIG_ACCESS, 0 },
+};
+
+START_TEST(a_file_on_disk_is_not_pinned_for_shared_writing)
+{
+	struct rig_pair pair = start_pair("mlx5");
+	int fd = open(xasprintf("%s/file", emu_dir()), O_CREAT | O_RDWR, 0600);
+	struct statfs where;
+	void *data;
+
+	RIG_OK(fstatfs(fd, &where));
+	if (where.f_type == TMPFS_MAGIC)
+		test_skip("the folder for temporary files is in memory");
+	RIG_OK(ftruncate(fd, PAGE));
+	data = mmap(NULL, PAGE, PROT_READ | PROT_WRITE, disk_mappings[_i].sharing, fd, 0);
+	if (!disk_mappings[_i].error) {
+		register_memory(pair, data, PAGE, disk_mappings[_i].access);
+		return;
+	}
+	expect_reg_error(pair, data, PAGE, disk_mappings[_i].access, disk_mappings[_i].error);
+	emu_expect_line("a file on disk");
+}
+END_TEST
+
 Suite *test_suite(void)
 {
 	Suite *suite = suite_create("regions");
@@ -401,5 +437,6 @@ Suite *test_suite(void)
 	ADD_TEST(suite, memlock_is_only_reported_by_default_and_once);
 	ADD_TEST(suite, undumpable_process_can_still_register);
 	ADD_TEST(suite, fork_protection_takes_whole_pages_from_the_child);
+	ADD_ROWS(suite, a_file_on_disk_is_not_pinned_for_shared_writing, disk_mappings);
 	return suite;
 }

@@ -196,8 +196,9 @@ static const struct {
 	enum ibv_wc_status status;
 	bool on_switch;
 } versions[] = {
-	{ 2, 2, IBV_WC_SUCCESS, true }, { 2, 3, IBV_WC_RETRY_EXC_ERR, true }, { 3, 2, IBV_WC_RETRY_EXC_ERR, true },
-	{ 2, 2, IBV_WC_SUCCESS, false }, { 2, 3, IBV_WC_RETRY_EXC_ERR, false }, { 3, 2, IBV_WC_RETRY_EXC_ERR, false },
+	{ 2, 2, IBV_WC_SUCCESS, true },	       { 2, 3, IBV_WC_RETRY_EXC_ERR, true },
+	{ 3, 2, IBV_WC_RETRY_EXC_ERR, true },  { 2, 2, IBV_WC_SUCCESS, false },
+	{ 2, 3, IBV_WC_RETRY_EXC_ERR, false }, { 3, 2, IBV_WC_RETRY_EXC_ERR, false },
 };
 
 START_TEST(both_ends_need_one_roce_version)
@@ -206,8 +207,9 @@ START_TEST(both_ends_need_one_roce_version)
 	struct rig_dev *from, *to;
 	struct rig_pair pair;
 
-	emu_start(versions[_i].on_switch ? "--nic mlx5,net=192.0.2.1/24 --nic hns,net=192.0.2.2/24" :
-					   "--nic mlx5 --nic hns");
+	emu_start(versions[_i].on_switch ?
+			  "--nic mlx5,net=192.0.2.1/24 --nic hns,net=192.0.2.2/24" :
+			  "--nic mlx5 --nic hns");
 	from = rig_open("mlx5_0");
 	to = rig_open("hns_0");
 	from->gid_index = versions[_i].from;
