@@ -17,6 +17,17 @@ void describe_pgsz(json_t *row, const struct pgsz *pgsz, const struct model *mod
 		row_set_count(row, "run", pgsz->run);
 }
 
+/* The counters have the names that `rdma stat show mr` gives them. */
+static void describe_paging(json_t *row, const struct region *region)
+{
+	struct phys_mem *phys = region->umem.dev->phys;
+
+	row_set_count(row, "page_size", HOST_PAGE);
+	row_set_count(row, "page_faults", region->page_faults);
+	row_set_count(row, "page_invalidations", phys->ops->invalidations(phys, region->umem.pin));
+	row_set_count(row, "page_prefetch", region->page_prefetches);
+}
+
 static void describe_region(json_t *row, const struct mkey_status *key, const struct model *model)
 {
 	const struct region *region = key->cookie;
@@ -28,7 +39,7 @@ static void describe_region(json_t *row, const struct mkey_status *key, const st
 		row_set_count(row, "sg_entries", region->pgsz.sg_entries);
 	}
 	if (key->mode == MKEY_ON_DEMAND)
-		row_set_count(row, "page_size", HOST_PAGE);
+		describe_paging(row, region);
 }
 
 static void describe_tables(json_t *row, const struct translation_step *step,

@@ -57,6 +57,13 @@ struct dma_origin {
 	uint32_t step; /* rises from one packet or completion to the next */
 };
 
+/* An access to on-demand memory. */
+struct page_request {
+	uint64_t address, length;
+	uint64_t ahead; /* bytes that follow in the same buffer, and are likely to be next */
+	bool write;
+};
+
 /* Queued writes that were not done. */
 struct dma_loss {
 	uint32_t step;

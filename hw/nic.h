@@ -67,11 +67,12 @@ struct front_end_ops {
 	 */
 	void (*flush_doorbells)(void *front_end, void *srq_cookie);
 	/*
-	 * For an MKEY_ON_DEMAND key: makes the range present, and contiguous at `*bus`. It must not
-	 * wait: after -EAGAIN the NIC serves its other QPs, and asks again later.
+	 * For an MKEY_ON_DEMAND key: makes the range, whose address counts from the key's start,
+	 * present and contiguous at `*bus`. Returns 1 if that took a fault, and 0 if it was mapped.
+	 * It must not wait: after -EAGAIN the NIC serves its other QPs, and asks again later.
 	 */
-	int (*page_fault)(void *front_end, void *key_cookie, uint64_t offset, uint64_t length,
-			  bool write, uint64_t *bus, struct refusal *why);
+	int (*page_fault)(void *front_end, void *key_cookie, const struct page_request *request,
+			  uint64_t *bus, struct refusal *why);
 };
 
 /* `host` and `link` must outlive the NIC. */

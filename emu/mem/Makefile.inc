@@ -6,6 +6,7 @@ libnic_a_SOURCES += \
 	emu/mem/layout.c emu/mem/layout.h \
 	emu/mem/mappings.c emu/mem/mappings.h \
 	emu/mem/page_faults.c emu/mem/page_faults.h \
+	emu/mem/page_table.c emu/mem/page_table.h \
 	emu/mem/pages.c emu/mem/pages.h \
 	emu/mem/stale.c emu/mem/stale.h \
 	emu/mem/watch.c emu/mem/watch.h

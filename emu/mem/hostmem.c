@@ -9,6 +9,8 @@
 
 /* The bytes of the latest page fault appear on the bus at their address plus this. */
 #define FAULT_WINDOW (UINT64_C(1) << 63)
+/* Linux's mlx5 driver maps as much of the rest of a message along with the page that faults. */
+#define FAULT_AHEAD_MAX (4 * MiB)
 
 struct hostmem {
 	struct phys_mem phys;
@@ -68,58 +70,85 @@ static bool phys_unpin(struct phys_mem *phys, struct pin *pin)
 	return pages_unpin(pin);
 }
 
-/* The bytes from `start` up to `end` lie in the mapping at hand, which has a file. */
-static int fault_in_file(struct space *space, uint64_t start, uint64_t end, struct refusal *why)
+/* NULL if memory is short. */
+static struct page_table *table_of(struct pin *pin, struct refusal *why)
 {
-	enum page_presence presence[BLOCK_PAGES];
+	struct space *space = pin->space;
 
-	for (uint64_t at = align_down(start, HOST_PAGE); at < end; at += BLOCK_BYTES) {
-		unsigned int count = howmany(MIN(end - at, BLOCK_BYTES), HOST_PAGE);
-
-		mappings_presence(&space->fault_mappings, at, count, presence);
-		for (unsigned int i = 0; i < count; i++)
-			if (presence[i] == PRESENCE_ABSENT)
-				return page_faults_serve(&space->faults, space->target.process,
-							 at + i * HOST_PAGE, end, why);
+	if (!space->fault_mappings.process) {
+		mappings_open(&space->fault_mappings, space->target.process);
+		mappings_rewind(&space->fault_mappings);
 	}
-	return 0;
+	if (!pin->table)
+		pin->table = page_table_new(why);
+	return pin->table;
 }
 
-static int phys_fault(struct phys_mem *phys, struct pin *pin, uint64_t address, uint64_t length,
-		      bool writable, uint64_t *bus, struct refusal *why)
+/* The mapping in which the access ends, or NULL if DMA may not use all of it. */
+static const struct mapping *check_mappings(struct hostmem *mem, struct space *space,
+					    const struct page_request *request, struct refusal *why)
+{
+	struct mappings *mappings = &space->fault_mappings;
+	const struct mapping *mapping;
+	uint64_t at = request->address;
+
+	if (space->fault_epoch != mem->epoch || at < mappings->current.start)
+		mappings_rewind(mappings);
+	space->fault_epoch = mem->epoch;
+	while ((mapping = mapping_for_dma(mappings, at, request->write, why)) &&
+	       mapping->end - request->address < request->length)
+		at = mapping->end;
+	return mapping;
+}
+
+static int64_t phys_fault(struct phys_mem *phys, struct pin *pin,
+			  const struct page_request *request, uint64_t *bus, struct refusal *why)
 {
 	struct hostmem *mem = hostmem_of(phys);
 	struct space *space = pin->space;
-	struct mappings *mappings = &space->fault_mappings;
-	bool first = !mappings->process;
-	const struct mapping *mapping;
+	struct page_table *table = table_of(pin, why);
+	const struct mapping *last = table ? check_mappings(mem, space, request, why) : NULL;
+	uint64_t end = request->address + request->length, limit;
+	struct page_gaps gaps;
 
-	if (first)
-		mappings_open(mappings, space->target.process);
-	if (first || space->fault_epoch != mem->epoch || address < mappings->current.start)
-		mappings_rewind(mappings);
-	space->fault_epoch = mem->epoch;
-	for (uint64_t at = address; at - address < length; at = mapping->end) {
-		int err = 0;
-
-		mapping = mapping_for_dma(mappings, at, writable, why);
-		if (!mapping)
-			return -EFAULT;
-		if (!mapping->anonymous && !mapping->guessed)
-			err = fault_in_file(space, at, MIN(mapping->end, address + length), why);
-		if (err)
-			return err;
-	}
+	if (!last)
+		return -why->code;
 	mem->fault.space = space;
-	mem->fault.length = length;
-	*bus = mem->fault.bus = FAULT_WINDOW + address;
-	return 0;
+	mem->fault.length = request->length;
+	*bus = mem->fault.bus = FAULT_WINDOW + request->address;
+	gaps = page_table_gaps(table, &space->fault_mappings, request->address, end);
+	if (gaps.unmapped == end)
+		return 0;
+	limit = MIN(last->end, end + MIN(request->ahead, FAULT_AHEAD_MAX));
+	if (gaps.absent != end &&
+	    page_faults_serve(&space->faults, space->target.process, gaps.absent, end, limit, why))
+		return -why->code;
+	return page_table_fill(table, &space->fault_mappings, gaps.unmapped, limit, why);
+}
+
+static int64_t phys_map(struct phys_mem *phys, struct pin *pin, uint64_t address, uint64_t length,
+			struct refusal *why)
+{
+	struct page_table *table = table_of(pin, why);
+	struct mappings *mappings = &pin->space->fault_mappings;
+
+	if (address >= ADDRESS_LIMIT)
+		return 0;
+	return table ? page_table_fill(table, mappings, address, address + length, why) : -ENOMEM;
+}
+
+static uint64_t phys_invalidations(struct phys_mem *phys, struct pin *pin)
+{
+	if (!pin->table)
+		return 0;
+	page_table_sweep(pin->table, &pin->space->fault_mappings);
+	return pin->table->invalidations;
 }
 
 struct hostmem *hostmem_new(const struct device_config *config, struct host *host)
 {
-	static const struct phys_ops ops = { phys_open, phys_survey, phys_pin, phys_unpin,
-					     phys_fault };
+	static const struct phys_ops ops = { phys_open,	 phys_survey, phys_pin,		 phys_unpin,
+					     phys_fault, phys_map,    phys_invalidations };
 	struct hostmem *mem = xzalloc(sizeof(*mem));
 
 	mem->phys.ops = &ops;

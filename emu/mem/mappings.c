@@ -44,7 +44,9 @@ void mappings_close(struct mappings *mappings)
 {
 	if (mappings->maps)
 		fclose(mappings->maps);
-	mappings->maps = NULL;
+	if (mappings->pagemap)
+		fclose(mappings->pagemap);
+	mappings->maps = mappings->pagemap = NULL;
 }
 
 void mappings_rewind(struct mappings *mappings)
@@ -246,19 +248,42 @@ static enum page_presence presence_of(const struct mapping *mapping, const uint6
 								   PRESENCE_ABSENT;
 }
 
+/* Gives an entry for each HOST_PAGE. False if /proc keeps them from us. */
+static bool read_pagemap(FILE *pagemap, uint64_t address, unsigned int count, uint64_t *entries)
+{
+	uint64_t system_page = system_page_size(), first = address / system_page;
+	ssize_t size = pages_spanned(address, count * HOST_PAGE, system_page) * sizeof(*entries);
+
+	if (!pagemap || pread(fileno(pagemap), entries, size, first * sizeof(*entries)) != size)
+		return false;
+	while (count--)
+		entries[count] = entries[(address + count * HOST_PAGE) / system_page - first];
+	return true;
+}
+
 void mappings_presence(struct mappings *mappings, uint64_t address, unsigned int count,
 		       enum page_presence *presence)
 {
-	uint64_t system_page = system_page_size(), first = address / system_page;
 	uint64_t entries[BLOCK_PAGES];
-	ssize_t size = pages_spanned(address, count * HOST_PAGE, system_page) * sizeof(*entries);
 	FILE *pagemap = open_proc(mappings->process, "pagemap");
-	bool known =
-		pagemap && pread(fileno(pagemap), entries, size, first * sizeof(*entries)) == size;
+	bool known = read_pagemap(pagemap, address, count, entries);
 
 	for (unsigned int i = 0; i < count; i++, address += HOST_PAGE)
-		presence[i] = presence_of(mappings_at(mappings, address),
-					  known ? &entries[address / system_page - first] : NULL);
+		presence[i] =
+			presence_of(mappings_at(mappings, address), known ? &entries[i] : NULL);
 	if (pagemap)
 		fclose(pagemap);
+}
+
+void mappings_resident(struct mappings *mappings, uint64_t address, unsigned int count,
+		       bool *resident)
+{
+	uint64_t entries[BLOCK_PAGES];
+	bool known;
+
+	if (!mappings->pagemap)
+		mappings->pagemap = open_proc(mappings->process, "pagemap");
+	known = read_pagemap(mappings->pagemap, address, count, entries);
+	for (unsigned int i = 0; i < count; i++)
+		resident[i] = !known || entries[i] & PAGEMAP_PRESENT;
 }

@@ -15,7 +15,8 @@ struct mapping {
 
 struct mappings {
 	const struct process *process;
-	FILE *maps; /* NULL if /proc keeps them from us */
+	FILE *maps;    /* NULL if /proc keeps them from us */
+	FILE *pagemap; /* once mappings_resident() has opened it */
 	bool text_only;
 	bool unread; /* no line has come since the rewind */
 	struct mapping current;
@@ -43,3 +44,6 @@ enum page_presence {
 /* Part of a walk, for up to 512 pages. */
 void mappings_presence(struct mappings *mappings, uint64_t address, unsigned int count,
 		       enum page_presence *presence);
+/* Whether each of up to 512 pages is in memory, or is not known to be out of it. Needs no walk. */
+void mappings_resident(struct mappings *mappings, uint64_t address, unsigned int count,
+		       bool *resident);

@@ -10,7 +10,8 @@
 #include "util/shortage.h"
 #include "verbs/mem/phys.h"
 
-/* The NIC waits this long for a fault. Most take microseconds, and are not worth an RNR NAK. */
+/* The NIC waits this long for a fault. Most take microseconds, and then cost one RNR NAK at most.
+ */
 #define PATIENCE (5 * MSEC)
 #define FAULTS_MAX 64
 
@@ -142,7 +143,7 @@ static struct page_fault *find_fault(struct page_faults *faults, uint64_t addres
 }
 
 int page_faults_serve(struct page_faults *faults, struct process *process, uint64_t address,
-		      uint64_t end, struct refusal *why)
+		      uint64_t end, uint64_t limit, struct refusal *why)
 {
 	unsigned int running = 0;
 	struct page_fault *fault = find_fault(faults, address, end, &running);
@@ -152,7 +153,7 @@ int page_faults_serve(struct page_faults *faults, struct process *process, uint6
 	if (fault) {
 		state = await(fault, 0);
 	} else if (running < FAULTS_MAX) {
-		fault = start_fault(process, address, end);
+		fault = start_fault(process, address, limit);
 		if (!fault)
 			return refuse_memory(why, "a thread to serve it");
 		LIST_INSERT_HEAD(&faults->list, fault, link);
@@ -163,7 +164,7 @@ int page_faults_serve(struct page_faults *faults, struct process *process, uint6
 	if (state == FAULT_RUNNING || (state == FAULT_SERVED && fault->end < end))
 		return refuse(why, "page-fault-pending", EAGAIN,
 			      "the page at %#" PRIx64 " is being read in", address);
-	if (state == FAULT_FAILED)
+	if (state == FAULT_FAILED && fault->failed_at < end)
 		err = refuse(why, "no-page", EFAULT,
 			     "the mapping at %#" PRIx64 " has no page: it is past the end of its "
 			     "file, the file system is full or failing, or it is device memory",

@@ -11,10 +11,10 @@ struct page_faults {
 };
 
 /*
- * Has the pages from `address`, which is absent, up to `end` faulted in. -EAGAIN while that goes
- * on, and -EFAULT once it has failed.
+ * Has the pages from `address`, which is absent, up to `end` faulted in, and those from there up to
+ * `limit` if they can be. -EAGAIN while that goes on, and -EFAULT once it has failed.
  */
 int page_faults_serve(struct page_faults *faults, struct process *process, uint64_t address,
-		      uint64_t end, struct refusal *why);
+		      uint64_t end, uint64_t limit, struct refusal *why);
 /* Threads that still wait end by themselves. */
 void page_faults_abandon(struct page_faults *faults);

@@ -12,8 +12,6 @@
 
 /* One step of an unpin lets go of this many, which takes some 100 us. */
 #define UNPIN_SPANS 64
-/* No machine has user addresses beyond this. */
-#define ADDRESS_LIMIT (UINT64_C(1) << 57)
 
 _Static_assert(BLOCK_SHIFT == FILTER_BLOCK_SHIFT, "a span lies in one block of the pin filter");
 
@@ -386,6 +384,8 @@ bool pages_unpin(struct pin *pin)
 	}
 	if (pin->span_count)
 		return false;
+	if (pin->table)
+		page_table_free(pin->table);
 	space_put(pin->space);
 	free(pin);
 	return true;

@@ -7,8 +7,11 @@
 #include "emu/mem/layout.h"
 #include "emu/mem/mappings.h"
 #include "emu/mem/page_faults.h"
+#include "emu/mem/page_table.h"
 
 #define FRAME_CACHE_SIZE 256
+/* No machine has user addresses beyond this. */
+#define ADDRESS_LIMIT (UINT64_C(1) << 57)
 
 /* The address space of a client, or with no process, of the daemon. It lasts while it has pins. */
 struct space {
@@ -49,6 +52,7 @@ struct bus_frame {
 struct pin {
 	struct space *space;
 	uint64_t seed;
+	struct page_table *table; /* of an on-demand region, which has no spans; or NULL */
 	uint32_t span_count, capacity;
 	struct span {
 		struct bus_frame *frame;

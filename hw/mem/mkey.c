@@ -8,6 +8,7 @@
 #include "hw/core/qp.h"
 #include "hw/core/trace.h"
 #include "hw/mem/dma.h"
+#include "hw/transport/transport.h"
 
 #define ACCESS_REMOTE (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_ATOMIC)
 
@@ -185,14 +186,27 @@ void mkey_follow(const struct mkey *mkey, uint64_t offset, struct key_access *ne
 	next->key = at->extent.key;
 	next->addr = at->extent.addr + repeat * at->extent.stride + offset;
 	next->length = MIN(next->length, at->extent.length - offset);
+	next->ahead = MIN(next->ahead, at->extent.length - offset - next->length);
 }
 
-int mkey_page_fault(struct nic *nic, const struct mkey *mkey, uint64_t offset, uint64_t length,
+/* A card does not hold a packet during a fault, so a QP that can try again has to. */
+int mkey_page_fault(struct nic *nic, const struct mkey *mkey, const struct key_access *access,
 		    bool write, uint64_t *bus, struct refusal *why)
 {
-	if (!nic->front_end_ops->page_fault(nic->front_end, mkey->cookie, offset, length, write,
-					    bus, why))
+	uint64_t offset = access->addr - mkey->iova;
+	struct page_request request = { offset, access->length,
+					MIN(access->ahead, mkey->length - offset - access->length),
+					write };
+	int result =
+		nic->front_end_ops->page_fault(nic->front_end, mkey->cookie, &request, bus, why);
+	bool tries_again = access->qp && access->qp->transport->reliable;
+
+	if (!result || (result > 0 && !tries_again))
 		return 0;
+	if (result > 0)
+		refuse(why, "page-fault", EAGAIN,
+		       "%#" PRIx64 " was not mapped yet; ibv_advise_mr can prefetch it",
+		       access->addr);
 	return refusal_prefix(why, "page fault in %s %#x: ", mkey->title, mkey->key);
 }
 
@@ -298,8 +312,7 @@ static int move(struct nic *nic, const struct mkey *mkey, const struct key_acces
 		return move_extents(nic, mkey, access, transfer, depth, why);
 	if (mkey->mode == MKEY_PHYSICAL)
 		return move_contiguous(nic, access, transfer, access->addr, why);
-	err = mkey_page_fault(nic, mkey, access->addr - mkey->iova, access->length, transfer->write,
-			      &bus, why);
+	err = mkey_page_fault(nic, mkey, access, transfer->write, &bus, why);
 	return err ? err : move_contiguous(nic, access, transfer, bus, why);
 }
 

@@ -16,6 +16,7 @@ struct key_access {
 	unsigned int rights; /* one ibv_access_flags bit, or 0 for a local read */
 	uint64_t addr;
 	uint64_t length;
+	uint64_t ahead; /* as in struct page_request */
 };
 
 /* Where an extent starts, counted from the start of one repeat. */
@@ -88,8 +89,8 @@ int mkey_check_qp(const struct mkey *mkey, const struct qp *qp, struct refusal *
 int mkey_check_span(uint64_t length, uint64_t span, struct refusal *why);
 /* Whether the key covers the bytes, whatever their PD and rights. */
 int mkey_check_range(const struct mkey *mkey, const struct key_access *access, struct refusal *why);
-/* For MKEY_ON_DEMAND. */
-int mkey_page_fault(struct nic *nic, const struct mkey *mkey, uint64_t offset, uint64_t length,
+/* For MKEY_ON_DEMAND. The access is within the key. */
+int mkey_page_fault(struct nic *nic, const struct mkey *mkey, const struct key_access *access,
 		    bool write, uint64_t *bus, struct refusal *why);
 
 /* The extent that holds byte `offset` of one repeat. */

@@ -338,7 +338,7 @@ int nic_translate(struct nic *nic, uint32_t key, uint64_t address, struct transl
 		offset = at.addr - mkey->iova;
 		*step = (struct translation_step){ .key = status_of(mkey), .address = at.addr };
 		if (mkey->mode == MKEY_ON_DEMAND)
-			return mkey_page_fault(nic, mkey, offset, 1, false, &translation->bus, why);
+			return mkey_page_fault(nic, mkey, &at, false, &translation->bus, why);
 		if (mkey->mode == MKEY_PHYSICAL) {
 			translation->bus = at.addr;
 			return 0;

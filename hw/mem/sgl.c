@@ -41,6 +41,7 @@ static bool next_piece(struct cursor *c)
 	c->piece.length = MIN(c->left, c->sge->length - c->skip);
 	c->skip += c->piece.length;
 	c->left -= c->piece.length;
+	c->piece.ahead = c->sge->length - c->skip;
 	return true;
 }
 

@@ -16,6 +16,9 @@ tests_verbs_objects_states_LDADD = $(VERBS_TEST_LIBS)
 C_TESTS += tests/verbs/mem/keys
 tests_verbs_mem_keys_LDADD = $(VERBS_TEST_LIBS)
 
+C_TESTS += tests/verbs/mem/on_demand
+tests_verbs_mem_on_demand_LDADD = $(VERBS_TEST_LIBS)
+
 C_TESTS += tests/verbs/mem/regions
 tests_verbs_mem_regions_LDADD = $(VERBS_TEST_LIBS)
 

@@ -75,7 +75,7 @@ int cmd_query_device_ex(struct command *cmd)
 		resp->odp_caps.general_caps = IBV_ODP_SUPPORT | IBV_ODP_SUPPORT_IMPLICIT;
 		resp->odp_caps.per_transport_caps.rc_odp_caps = odp_all;
 		resp->odp_caps.per_transport_caps.ud_odp_caps = IBV_ODP_SUPPORT_SEND;
-		resp->xrc_odp_caps = odp_all;
+		resp->xrc_odp_caps = odp_all & ~IBV_ODP_SUPPORT_RECV;
 	}
 	if (model->features & FEATURE_TIMESTAMPS) {
 		resp->timestamp_mask = INT64_MAX;

@@ -3,6 +3,7 @@ libnic_a_SOURCES += \
 	verbs/mem/config.h \
 	verbs/mem/mem.h \
 	verbs/mem/mr.c \
+	verbs/mem/on_demand.c \
 	verbs/mem/pgsz.c verbs/mem/pgsz.h \
 	verbs/mem/phys.h \
 	verbs/mem/reclaim.c verbs/mem/reclaim.h \

@@ -10,6 +10,8 @@
 
 /* Pages or entries that are dealt with between two looks at the clock. */
 #define STEP_ENTRIES (1U << 16)
+/* Past this much of an on-demand region, even pages that are in memory fault at first. */
+#define SNAPSHOT_MAX (64 * GiB)
 
 /* From a pinned list of host pages to the MTT. */
 struct mtt_build {
@@ -146,18 +148,59 @@ static int prepare_pinned(struct command *cmd, const struct registration *reg,
 	return 0;
 }
 
-static int prepare_on_demand(struct command *cmd, const struct registration *reg, struct umem *umem)
+/* As in Linux, an explicit on-demand region starts with the pages that are in memory. */
+struct snapshot {
+	struct umem umem;
+	uint64_t done, pages;
+};
+
+static void discard_snapshot(void *snapshot)
+{
+	umem_release(&((struct snapshot *)snapshot)->umem);
+}
+
+static int start_snapshot(struct command *cmd, uint64_t address, struct snapshot *snapshot)
 {
 	struct phys_mem *phys = cmd->dev->phys;
 	struct process *process = cmd->call->process;
+
+	if (progress_restore(cmd, PROGRESS_VERB, snapshot, sizeof(*snapshot), discard_snapshot)) {
+		if (snapshot->umem.address == address)
+			return 0;
+		discard_snapshot(snapshot);
+	}
+	*snapshot = (struct snapshot){
+		.umem = { .dev = cmd->dev, .process = process, .address = address }
+	};
+	return phys->ops->open(phys, process, &snapshot->umem.pin, &cmd->why);
+}
+
+static int prepare_on_demand(struct command *cmd, const struct registration *reg, struct umem *umem)
+{
+	bool is_implicit = reg->length == UINT64_MAX;
+	struct snapshot snapshot;
+	int err;
 
 	if (!reg->length || reg->address + reg->length < reg->address)
 		return refuse(&cmd->why, "odp-range", EINVAL,
 			      "%" PRIu64 " bytes at %#" PRIx64
 			      " are empty or wrap; an implicit region is SIZE_MAX bytes at 0",
 			      reg->length, reg->address);
-	*umem = (struct umem){ .dev = cmd->dev, .process = process, .address = reg->address };
-	return phys->ops->open(phys, process, &umem->pin, &cmd->why);
+	err = start_snapshot(cmd, reg->address, &snapshot);
+	if (err)
+		return err;
+	if (!is_implicit)
+		err = on_demand_map(cmd, &snapshot.umem, reg->address,
+				    MIN(reg->length, SNAPSHOT_MAX), &snapshot.done,
+				    &snapshot.pages);
+	if (err == -ERESTART)
+		return progress_save(cmd, PROGRESS_VERB, &snapshot, sizeof(snapshot),
+				     discard_snapshot);
+	if (err)
+		discard_snapshot(&snapshot);
+	else
+		*umem = snapshot.umem;
+	return err;
 }
 
 static int check_range(struct command *cmd, const struct registration *reg)

@@ -14,7 +14,7 @@ int cmd_dealloc_mw(struct command *cmd);
 extern const struct method memory_methods[];
 
 /* For front_end_ops. */
-int region_page_fault(void *front_end, void *region, uint64_t offset, uint64_t length, bool write,
+int region_page_fault(void *front_end, void *cookie, const struct page_request *request,
 		      uint64_t *bus, struct refusal *why);
 
 /* A free key that a UMR can give up to `max_extents` pieces. It is an OBJECT_MR. */

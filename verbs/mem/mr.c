@@ -1,5 +1,4 @@
 /* Memory regions, pinned and on demand. */
-#include <inttypes.h>
 #include <rdma/ib_user_ioctl_cmds.h>
 #include <rdma/ib_user_verbs.h>
 #include <stdlib.h>
@@ -8,24 +7,13 @@
 #include "verbs/mem/backing.h"
 #include "verbs/mem/reclaim.h"
 
-/* The most SGEs that one ioctl attribute can carry. */
-#define ADVICE_MAX (UINT16_MAX / sizeof(struct ib_uverbs_sge))
-
-int region_page_fault(void *front_end, void *region, uint64_t offset, uint64_t length, bool write,
-		      uint64_t *bus, struct refusal *why)
-{
-	const struct umem *umem = &((const struct region *)region)->umem;
-	struct phys_mem *phys = umem->dev->phys;
-
-	return phys->ops->fault(phys, umem->pin, umem->address + offset, length, write, bus, why);
-}
-
 static void adopt_backing(struct region *region, const struct backing *backing)
 {
 	umem_release(&region->umem);
 	region->kind = backing->kind;
 	region->umem = backing->umem;
 	region->pgsz = backing->pgsz;
+	region->page_faults = region->page_prefetches = 0;
 }
 
 int cmd_reg_mr(struct command *cmd)
@@ -170,78 +158,5 @@ int method_query_mr(struct command *cmd)
 				 sizeof(key.length));
 	if (!err && attr_present(cmd, UVERBS_ATTR_QUERY_MR_RESP_IOVA))
 		err = attr_write(cmd, UVERBS_ATTR_QUERY_MR_RESP_IOVA, &key.iova, sizeof(key.iova));
-	return err;
-}
-
-static int check_mappings(const struct umem *umem, uint64_t offset, uint64_t length, bool write,
-			  struct refusal *why)
-{
-	struct phys_mem *phys = umem->dev->phys;
-	unsigned int flags = write ? SURVEY_WRITABLE : 0;
-	uint64_t start = umem->address + offset;
-	struct survey mapping = { .end = start };
-	int err = 0;
-
-	nic_unlock(umem->dev->nic);
-	for (; !err && mapping.end - start < length; flags |= SURVEY_ONWARD)
-		err = phys->ops->survey(phys, umem->pin, mapping.end, flags, &mapping, why);
-	nic_lock(umem->dev->nic);
-	return err;
-}
-
-/* Only a caller that waits for the prefetch hears that its pages are not there. */
-static int prefetch(struct command *cmd, const struct upd *pd, const struct ib_uverbs_sge *sge,
-		    uint64_t advice, bool wait)
-{
-	struct nic *nic = cmd->dev->nic;
-	bool write = advice == IB_UVERBS_ADVISE_MR_ADVICE_PREFETCH_WRITE;
-	struct mkey_status key;
-
-	if (nic_query_mkey(nic, sge->lkey, &key, NULL) || key.key != sge->lkey ||
-	    key.mode != MKEY_ON_DEMAND)
-		return refuse(&cmd->why, "advise-not-odp", ENOENT,
-			      "lkey %#x is not that of an on-demand region", sge->lkey);
-	if (key.pd != pd->pdn)
-		return refuse(&cmd->why, "key-other-pd", EPERM, "lkey %#x is in PD %u, not %u",
-			      sge->lkey, key.pd, pd->pdn);
-	if (write && !(key.access & ACCESS_WRITES))
-		return refuse(&cmd->why, "key-lacks-rights", EPERM, "lkey %#x is not writable",
-			      sge->lkey);
-	if (!wait || !sge->length)
-		return 0;
-	if (nic_check_range(nic, pd->pdn, sge->lkey, sge->addr, sge->length, &cmd->why)) {
-		cmd->why.code = EFAULT;
-		return -EFAULT;
-	}
-	if (advice == IB_UVERBS_ADVISE_MR_ADVICE_PREFETCH_NO_FAULT ||
-	    !check_mappings(&((const struct region *)key.cookie)->umem, sge->addr - key.iova,
-			    sge->length, write, &cmd->why))
-		return 0;
-	return refusal_prefix(&cmd->why, "page fault in %s %#x: ", key.title, key.key);
-}
-
-int method_advise_mr(struct command *cmd)
-{
-	struct ib_uverbs_sge sges[ADVICE_MAX];
-	const struct upd *pd = attr_object(cmd, UVERBS_ATTR_ADVISE_MR_PD_HANDLE);
-	uint64_t advice = attr_value(cmd, UVERBS_ATTR_ADVISE_MR_ADVICE);
-	uint32_t flags;
-	int err = require_feature(cmd, FEATURE_ODP, "on-demand paging"), size;
-
-	if (err)
-		return err;
-	if (attr_flags(cmd, UVERBS_ATTR_ADVISE_MR_FLAGS, IB_UVERBS_ADVISE_MR_FLAG_FLUSH, &flags))
-		return -EINVAL;
-	size = attr_read(cmd, UVERBS_ATTR_ADVISE_MR_SGE_LIST, sges, sizeof(sges));
-	if (size < 0)
-		return size;
-	if (advice > IB_UVERBS_ADVISE_MR_ADVICE_PREFETCH_NO_FAULT)
-		return refuse(&cmd->why, "unknown-advice", EOPNOTSUPP,
-			      "advice %" PRIu64 " is unknown", advice);
-	if (size % sizeof(*sges))
-		return refuse(&cmd->why, "advise-arguments", EINVAL,
-			      "a list of %d bytes is no whole number of SGEs", size);
-	for (size_t i = 0; !err && i < size / sizeof(*sges); i++)
-		err = prefetch(cmd, pd, &sges[i], advice, flags);
 	return err;
 }

@@ -3,6 +3,7 @@
 
 #include <unistd.h>
 
+#include "hw/host.h"
 #include "util/parse.h"
 
 struct phys_mem;
@@ -54,11 +55,17 @@ struct phys_ops {
 	/* Lets go of a bounded number of pages. True once the pin is gone. */
 	bool (*unpin)(struct phys_mem *phys, struct pin *pin);
 	/*
-	 * Makes bytes of the pin's process reachable at `*bus` until the next fault. -EAGAIN while
-	 * they are being read in, and otherwise -EFAULT.
+	 * The rest is for on-demand regions. This makes bytes of the pin's process reachable at
+	 * `*bus` until the next call, and returns how many pages the NIC had to map for that.
+	 * -EAGAIN while they are being read in.
 	 */
-	int (*fault)(struct phys_mem *phys, struct pin *pin, uint64_t address, uint64_t length,
-		     bool writable, uint64_t *bus, struct refusal *why);
+	int64_t (*fault)(struct phys_mem *phys, struct pin *pin, const struct page_request *request,
+			 uint64_t *bus, struct refusal *why);
+	/* Maps those pages of the range that are in memory, and returns how many are new. */
+	int64_t (*map)(struct phys_mem *phys, struct pin *pin, uint64_t address, uint64_t length,
+		       struct refusal *why);
+	/* How many mapped pages the process has been found to have lost. */
+	uint64_t (*invalidations)(struct phys_mem *phys, struct pin *pin);
 };
 
 struct phys_mem {

@@ -34,6 +34,8 @@ struct region {
 	struct umem
 		umem; /* REGION_PINNED, whose list the NIC has; on demand, only address and pin */
 	struct pgsz pgsz; /* REGION_PINNED; for fast MRs and FMRs only sg_entries */
+	uint64_t page_faults,
+		page_prefetches; /* REGION_ON_DEMAND: the pages that each has mapped */
 };
 
 /* Bounds the daemon's own memory: -ENOMEM when the NIC holds more pages than a machine has. */
@@ -56,6 +58,13 @@ int region_add(struct command *cmd, struct region *region, struct upd *pd,
 void region_destroy(struct uobject *object);
 /* NULL, with an explaining line, unless the handle names an OBJECT_MR of that kind. */
 struct region *region_find(struct command *cmd, uint32_t handle, enum region_kind kind);
+
+/*
+ * Maps the pages of an on-demand range that are in memory, and adds the new ones to `pages`. It
+ * goes on from `done` bytes, and gives -ERESTART when the verb has had its time.
+ */
+int on_demand_map(struct command *cmd, const struct umem *umem, uint64_t start, uint64_t length,
+		  uint64_t *done, uint64_t *pages);
 
 int method_query_mr(struct command *cmd);
 int method_advise_mr(struct command *cmd);

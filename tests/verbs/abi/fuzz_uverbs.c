@@ -108,11 +108,17 @@ static bool unpin(struct phys_mem *phys, struct pin *pinned)
 	return true;
 }
 
-static int fault(struct phys_mem *phys, struct pin *pinned, uint64_t address, uint64_t length,
-		 bool writable, uint64_t *bus, struct refusal *why)
+static int64_t fault(struct phys_mem *phys, struct pin *pinned, const struct page_request *request,
+		     uint64_t *bus, struct refusal *why)
 {
-	*bus = address;
-	return check_mapped(address, length, why);
+	*bus = request->address;
+	return check_mapped(request->address, request->length, why);
+}
+
+static int64_t map(struct phys_mem *phys, struct pin *pinned, uint64_t address, uint64_t length,
+		   struct refusal *why)
+{
+	return 0;
 }
 
 static struct ib_uverbs_ioctl_hdr *header_of(struct frame *frame)
@@ -252,7 +258,7 @@ static void play(struct kernel *kernel, struct file *file, const uint8_t *record
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-	static const struct phys_ops phys_ops = { open_pin, survey, pin, unpin, fault };
+	static const struct phys_ops phys_ops = { open_pin, survey, pin, unpin, fault, map, NULL };
 	static struct event_base *base;
 	struct device_config config = { .nic = { .name = "nic" } };
 	struct phys_mem phys = { &phys_ops };
