@@ -20,15 +20,18 @@
 		    FEATURE_FAST_REG | FEATURE_SG_GAPS | FEATURE_ROCE_V1,                          \
 	.port_cap_flags = IBV_PORT_CM_SUP | IBV_PORT_IP_BASED_GIDS,                                \
 	.quirks = QUIRK_UNCHECKED_BINDS, .max_mr_size = UINT64_MAX,                                \
-	.page_size_cap = 0xfffffffffffff000, .max_qp = 1 << 18, .max_qp_wr = 32768, .max_sge = 30, \
-	.max_sge_rd = 30, .max_cq = 1 << 24, .max_cqe = (1 << 22) - 1, .max_mr = 1 << 24,          \
-	.max_mw = 1 << 24, .max_pd = 1 << 24, .max_ah = INT_MAX, .max_qp_rd_atom = 16,             \
-	.max_qp_init_rd_atom = 16, .max_res_rd_atom = 1 << 22, .max_srq = 1 << 23,                 \
+	.page_size_cap = 0xfffffffffffff000, .max_qp_wr = 32768, .max_sge = 30, .max_sge_rd = 30,  \
+	.max_cq = 1 << 24, .max_cqe = (1 << 22) - 1, .max_mr = 1 << 24, .max_mw = 1 << 24,         \
+	.max_ah = INT_MAX, .max_qp_rd_atom = 16, .max_qp_init_rd_atom = 16, .max_srq = 1 << 23,    \
 	.max_srq_wr = 32767, .max_srq_sge = 31, .max_mcast_grp = 1 << 21,                          \
 	.max_mcast_qp_attach = 240, .max_total_mcast_qp_attach = 240 << 21, .max_pkeys = 128,      \
-	.local_ca_ack_delay = 16, .max_msg_sz = 1 << 30, .gid_tbl_len = 255,                       \
-	.hca_core_clock = 156250, .max_send_wqe = 1024, .max_recv_wqe = 512, .max_read_wqe = 512,  \
-	.first_qpn = 0x100, .page_list = 65536, .mr_page_sizes = 0xfffff000
+	.local_ca_ack_delay = 16, .max_msg_sz = 1 << 30, .gid_tbl_len = 255, .max_send_wqe = 1024, \
+	.max_recv_wqe = 512, .max_read_wqe = 512, .first_qpn = 0x100, .page_list = 65536,          \
+	.mr_page_sizes = 0xfffff000
+
+/* These go more with the firmware's version than with the chip. */
+#define LIMITS(log_qps, log_pds) \
+	.max_qp = 1 << (log_qps), .max_res_rd_atom = 16 << (log_qps), .max_pd = 1 << (log_pds)
 
 const struct model mlx5_models[] = {
 	{
@@ -38,6 +41,8 @@ const struct model mlx5_models[] = {
 		.vendor_part_id = 4115,
 		.fw_ver = FW_VERSION(12, 28, 2006),
 		.board_id = "MT_2180110032",
+		LIMITS(18, 24),
+		.hca_core_clock = 156250,
 	},
 	{
 		CONNECTX,
@@ -47,6 +52,8 @@ const struct model mlx5_models[] = {
 		.vendor_part_id = 4119,
 		.fw_ver = FW_VERSION(16, 27, 1016),
 		.board_id = "MT_0000000080",
+		LIMITS(18, 24),
+		.hca_core_clock = 156250,
 	},
 	{
 		CONNECTX,
@@ -55,6 +62,29 @@ const struct model mlx5_models[] = {
 		.vendor_part_id = 4123,
 		.fw_ver = FW_VERSION(20, 31, 1014),
 		.board_id = "MT_0000000223",
+		LIMITS(18, 23),
+		.hca_core_clock = 156250,
+	},
+	{
+		CONNECTX,
+		.name = "connectx6dx",
+		.title = "ConnectX-6 Dx",
+		.vendor_part_id = 4125,
+		.fw_ver = FW_VERSION(22, 36, 1010),
+		.board_id = "MT_0000000359",
+		LIMITS(17, 23),
+		.hca_core_clock = 1000000,
+	},
+	{
+		/* No listing shows its limits or its clock, which are taken from the 6 Dx. */
+		CONNECTX,
+		.name = "connectx7",
+		.title = "ConnectX-7",
+		.vendor_part_id = 4129,
+		.fw_ver = FW_VERSION(28, 43, 3608),
+		.board_id = "MT_0000000838",
+		LIMITS(17, 23),
+		.hca_core_clock = 1000000,
 	},
 	{ 0 },
 };

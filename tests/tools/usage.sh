@@ -104,8 +104,9 @@ check 'output that cannot be written is a failure' failed_output_fails
 
 models_are_side_by_side() {
 	output=$(rnicemu models)
-	contains "$output" '^MODEL +connectx4 +connectx5 +connectx6 +hip08 +hip09$'
-	contains "$output" '^vendor_part_id +4115 +4119 +4123 '
+	contains "$output" '^MODEL +connectx4 +connectx5 +connectx6 +connectx6dx +connectx7 +hip08 +hip09$'
+	contains "$output" '^vendor_part_id +4115 +4119 +4123 +4125 +4129 '
+	contains "$output" '^max_qp +262144 +262144 +262144 +131072 +131072 '
 	contains "$output" '^max_sge_rd +30 +30 +30 '
 }
 check 'models lists the models side by side' models_are_side_by_side

@@ -25,7 +25,8 @@
 	"  --nic MODEL[,KEY=VALUE]...  add a NIC; the default is --nic mlx5 --nic hns\n" SERVICE_HELP
 
 #define NIC_HELP                                                                          \
-	"\nMODEL is connectx4, connectx5 (= mlx5), connectx6, hip08 (= hns) or hip09.\n"  \
+	"\nMODEL is connectx4, connectx5 (= mlx5), connectx6, connectx6dx, connectx7,\n"  \
+	"hip08 (= hns) or hip09.\n"                                                       \
 	"KEY is a limit that `rnicemu models` lists, as in max_sge_rd=4, or one of:\n"    \
 	"  advertised_LIMIT=N, to report another value than the one that is enforced\n"   \
 	"  name=NAME  addr=IP  mtu=256..4096  udp_port=N  socket_buffer=SIZE  gso=off\n"  \

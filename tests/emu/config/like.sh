@@ -58,8 +58,8 @@ keys_override_the_file() {
 check 'a key overrides the file wherever it stands' keys_override_the_file
 
 newer_chip_gets_the_nearest_model() {
-	sed 's/4123$/4129/' "$saved" >connectx7
-	reads_as "$first" like=connectx7
+	sed 's/4123$/4131/' "$saved" >connectx8
+	reads_as "${first/connectx6/connectx7},max_res_rd_atom=4M" like=connectx8
 }
 check 'a newer chip gets the nearest model' newer_chip_gets_the_nearest_model
 
@@ -67,7 +67,7 @@ foreign_vendor_goes_on_mlx5() {
 	sed '/hns_0/,$d; s/mlx5_0/bnxt_re0/; s/0x02c9/0x14e4/' "$saved" >foreign
 	exits 0 rnicemu models --nic like=foreign
 	contains "$output" 'bnxt_re0 is of a vendor with no engine, so its limits go on the mlx5 engine'
-	reads_as "${first/connectx6/mlx5}" like=foreign
+	reads_as "${first/connectx6/mlx5},max_pd=8M" like=foreign
 }
 check "another vendor's limits go on the mlx5 engine" foreign_vendor_goes_on_mlx5
 

@@ -19,8 +19,8 @@ system_lib_dir() {
 every_model_passes() {
 	local model
 	exits 0 regress --filter "$sound"
-	for model in connectx4 connectx5 connectx6 hip08 hip09; do
-		contains "$output" "^ok [1-5] - $model $sound\$"
+	for model in connectx4 connectx5 connectx6 connectx6dx connectx7 hip08 hip09; do
+		contains "$output" "^ok [1-7] - $model $sound\$"
 		contains "$output" "^# $model uses /.*/libibverbs\.so"
 	done
 	contains "$output" '^# hip09 uses /.*/libhns'

@@ -8,7 +8,8 @@ static const struct {
 } chips[] = {
 	{ "connectx4", 16, 255, 1U << 30 }, { "connectx5", 16, 255, 1U << 30 },
 	{ "connectx6", 16, 255, 1U << 30 }, { "hip08", 128, 16, 1U << 31 },
-	{ "hip09", 128, 16, 1U << 31 },
+	{ "hip09", 128, 16, 1U << 31 },	    { "connectx6dx", 16, 255, 1U << 30 },
+	{ "connectx7", 16, 255, 1U << 30 },
 };
 
 static struct rig_dev *open_chip(int row, const char *overrides)
