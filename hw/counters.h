@@ -36,6 +36,10 @@
 	X(req_transport_retries_exceeded) \
 	X(req_rnr_retries_exceeded)       \
 	X(rx_icrc_encapsulated)           \
+	X(np_ecn_marked_roce_packets)     \
+	X(np_cnp_sent)                    \
+	X(rp_cnp_handled)                 \
+	X(rp_cnp_ignored)                 \
 	X(retransmitted_packets)          \
 	X(rx_malformed)                   \
 	X(rx_bad_source_port)             \

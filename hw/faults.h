@@ -13,6 +13,7 @@ enum fault_kind {
 	FAULT_DUPLICATE,
 	FAULT_REORDER,
 	FAULT_CORRUPT,
+	FAULT_ECN,
 	FAULT_DELAY,
 	FAULT_RATE,
 	/* Events, which a packet may set off. */

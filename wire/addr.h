@@ -35,6 +35,16 @@ struct route {
 
 _Static_assert(sizeof(struct route) == 56, "a route has no padding, so memcmp() can compare two");
 
+/* The low bits of a traffic class (RFC 3168). RoCE v1 has none. */
+#define ECN_BITS 2
+#define ECN_CAPABLE 0x2
+#define ECN_CONGESTED 0x3
+
+static inline bool route_is_marked(const struct route *route)
+{
+	return (route->traffic_class & ECN_CONGESTED) == ECN_CONGESTED && !route->roce_v1;
+}
+
 struct udp_endpoint {
 	struct gid addr;
 	uint16_t port;

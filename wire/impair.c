@@ -45,6 +45,13 @@ static void flush(struct link *link)
 static void release(struct link *link, const struct route *route, uint32_t src_qpn,
 		    const struct packet *packet, const struct impairment *impairment)
 {
+	struct route marked;
+
+	if (impairment->mark && !route->roce_v1) {
+		marked = *route;
+		marked.traffic_class |= ECN_CONGESTED;
+		route = &marked;
+	}
 	for (int copies = impairment->duplicate ? 2 : 1; copies; copies--) {
 		if (impairment->corrupt || src_qpn != link->released_qpn ||
 		    !batch_takes(&link->released, route, packet))

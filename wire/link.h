@@ -142,6 +142,7 @@ uint64_t link_deadline(const struct link *link);
 /* What becomes of one packet on its way out. All zeros leaves it alone. */
 struct impairment {
 	bool drop, duplicate, corrupt;
+	bool mark;	      /* as a congested switch does */
 	uint32_t corrupt_bit; /* any number: it is taken modulo the size of the packet */
 	uint64_t due;	      /* when it leaves; 0 for at once */
 };

@@ -61,6 +61,7 @@ const struct opcode_desc opcodes[256] = {
 	CONNECTED_ROWS(UC, 0),
 	SEND_ONLY_ROWS(UD, HDR_DETH),
 	RELIABLE_ROWS(XRC, HDR_XRCETH),
+	[OPCODE_CNP] = { "CNP", HDR_PAYLOAD, 0 },
 };
 
 /* In the order of the bits of enum header. */
@@ -74,6 +75,7 @@ static const struct field bth_migrated = { "M", 0, 22, 22 };
 static const struct field bth_padding = { "PadCnt", 0, 21, 20 };
 static const struct field bth_version = { "TVer", 0, 19, 16 };
 static const struct field bth_pkey = { "P_Key", 0, 15, 0 };
+static const struct field bth_becn = { "BECN", 1, 30, 30 };
 static const struct field bth_dest_qpn = { "DestQP", 1, 23, 0 };
 static const struct field bth_ack_request = { "A", 2, 31, 31 };
 static const struct field bth_psn = { "PSN", 2, 23, 0 };
@@ -162,6 +164,7 @@ void packet_build_headers(const struct packet *packet, uint8_t *out)
 	field_set_be(bth, bth_migrated, packet->migrated);
 	field_set_be(bth, bth_padding, packet_padding(packet));
 	field_set_be(bth, bth_pkey, packet->pkey);
+	field_set_be(bth, bth_becn, packet->opcode == OPCODE_CNP);
 	field_set_be(bth, bth_dest_qpn, packet->dest_qpn);
 	field_set_be(bth, bth_ack_request, packet->ack_request);
 	field_set_be(bth, bth_psn, packet->psn);

@@ -12,6 +12,8 @@
 #define BTH_SIZE 12
 #define MAX_HEADERS 44 /* BTH, XRCETH and AtomicETH */
 #define ICRC_SIZE 4
+/* UDP, IPv4, Ethernet, and the preamble and gap between frames. */
+#define FRAME_OVERHEAD (8 + 20 + 18 + 20)
 
 _Static_assert(GRH_SIZE == 8 + 2 * sizeof(struct gid), "a GRH ends with two GIDs");
 
@@ -49,6 +51,9 @@ enum operation {
 	OP_SEND_LAST_INV = 0x16,
 	OP_SEND_ONLY_INV,
 };
+
+/* A congestion notification is of no service. Its payload is reserved. */
+#define OPCODE_CNP 0x81
 
 /* What follows the BTH, in wire order. */
 enum header {

@@ -122,6 +122,7 @@ const struct key config_keys[] = {
 	{ "duplicate", KEY_FAULT, CHANCE, KIND(DUPLICATE) },
 	{ "reorder", KEY_FAULT, CHANCE, KIND(REORDER) },
 	{ "corrupt", KEY_FAULT, CHANCE, KIND(CORRUPT) },
+	{ "ecn", KEY_FAULT, CHANCE, KIND(ECN) },
 	{ "delay", KEY_FAULT, DURATION(delay), KIND(DELAY) },
 	{ "rate", KEY_FAULT, parse_rate, RULE(rate), "a rate from 1kbit to 1000Gbit, such as 100Mbit",
 	  BOUNDS(1000, UINT64_C(1000000000000)), KIND(RATE) },

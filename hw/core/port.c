@@ -126,6 +126,14 @@ static uint64_t payload_bytes(const struct packet *packets, unsigned int count)
 void port_send(struct nic *nic, const struct route *route, struct qp *qp,
 	       const struct packet *packets, unsigned int count)
 {
+	struct route unmarked;
+
+	/* Only a switch may report congestion, whatever traffic class the sender has asked for. */
+	if (unlikely(route_is_marked(route))) {
+		unmarked = *route;
+		unmarked.traffic_class ^= ECN_CONGESTED ^ ECN_CAPABLE;
+		route = &unmarked;
+	}
 	if (unlikely(nic->port_down || nic->dead)) {
 		nic->counters[COUNTER_port_down_drops] += count;
 		nic->counters[COUNTER_port_xmit_discards] += count;
@@ -193,6 +201,8 @@ unsigned int port_deliver(struct qp *qp, const struct route *route, const struct
 			gid_format(&route->src).text, packet->pkey, PKEY_DEFAULT);
 	else
 		taken = transport->receive(qp, route, packet, count);
+	if (unlikely(route_is_marked(route)) && can_receive)
+		congestion_marked(qp, taken);
 	qp->rx_packets += taken;
 	qp->rx_bytes += (uint64_t)taken * packet->length;
 	return taken;
@@ -224,6 +234,21 @@ static struct qp *find_qp(const struct nic *nic, uint32_t dest_qpn)
 	return qp == nic->qp1 ? NULL : qp;
 }
 
+static void receive_cnp(struct nic *nic, struct qp *qp, const struct route *route,
+			const struct packet *packet)
+{
+	bool can_send = qp && qp->state >= IBV_QPS_RTR && qp->state != IBV_QPS_ERR;
+
+	if (!can_send ||
+	    !(qp->transport->datagram || gid_equal(&route->src, &qp->attr.route.dst))) {
+		nic_count(nic, COUNTER_rp_cnp_ignored);
+		return;
+	}
+	if (unlikely(nic->tracing))
+		trace_packet(qp, TRACE_RX, packet);
+	congestion_take_cnp(qp);
+}
+
 static void receive(void *context, const struct route *route, const struct packet *packets,
 		    unsigned int count)
 {
@@ -247,7 +272,9 @@ static void receive(void *context, const struct route *route, const struct packe
 	for (const struct packet *packet = packets; packet < packets + count; packet++) {
 		struct qp *qp = find_qp(nic, packet->dest_qpn);
 
-		if (qp) {
+		if (unlikely(packet->opcode == OPCODE_CNP)) {
+			receive_cnp(nic, qp, route, packet);
+		} else if (qp) {
 			packet += port_deliver(qp, route, packet, packets + count - packet) - 1;
 		} else if (packet->dest_qpn == QPN_MULTICAST) {
 			group_receive(nic, route, packet);

@@ -70,6 +70,7 @@ static void discard_work(struct qp *qp)
 			if (srq->cq)
 				cq_forget_qp(srq->cq, qp);
 	fair_queue_remove(&qp->nic->runnable, &qp->runnable);
+	qp->congestion = (struct congestion){ 0 };
 	qp->rung = NOT_RUNG;
 	qp->established = false;
 	qp->lost_queue = false;
@@ -184,21 +185,27 @@ static bool send_burst(struct qp *qp)
 	return more;
 }
 
-static bool send_burst_under_faults(struct qp *qp)
+static bool send_paced_burst(struct qp *qp)
 {
 	struct nic *nic = qp->nic;
-	uint64_t sent_before = qp->tx_packets, next_burst;
+	uint64_t packets = qp->tx_packets, bytes = qp->tx_bytes, next_burst;
 	bool more;
 
-	nic->burst->limit = fault_burst_limit(qp);
+	nic->burst->limit = congestion_burst_limit(qp);
+	if (nic->faults)
+		nic->burst->limit = MIN(nic->burst->limit, fault_burst_limit(qp));
 	more = send_burst(qp);
-	next_burst = qp->tx_packets != sent_before ? fault_next_burst(qp) : 0;
+	if (qp->tx_packets == packets)
+		return more;
+	next_burst = congestion_next_burst(qp, qp->tx_packets - packets, qp->tx_bytes - bytes);
+	if (nic->faults)
+		next_burst = MAX(next_burst, fault_next_burst(qp));
 	if (next_burst > nic->now)
 		timer_start(&nic->timers, &qp->pace, next_burst);
 	return more;
 }
 
-static bool is_held_by_fault_rule(const struct qp *qp)
+static bool is_pausing(const struct qp *qp)
 {
 	bool flushes = qp->state == IBV_QPS_SQE || qp->state == IBV_QPS_ERR;
 
@@ -209,14 +216,16 @@ bool qp_serve(struct qp *qp)
 {
 	if (unlikely(qp->lost_queue))
 		fail_with_queue(qp);
-	if (qp->suspended || is_held_by_fault_rule(qp)) {
+	if (unlikely(qp->congestion.owes_cnp))
+		congestion_send_cnp(qp);
+	if (qp->suspended || is_pausing(qp)) {
 		/* Those that wait behind it for its peer must not wait for this too. */
 		window_end_turn(qp, false, false);
 		pacing_withdraw(qp);
 		return false;
 	}
-	if (unlikely(qp->nic->faults))
-		return send_burst_under_faults(qp);
+	if (unlikely(qp->nic->faults || qp->congestion.rate))
+		return send_paced_burst(qp);
 	qp->nic->burst->limit = BURST_BYTES;
 	return send_burst(qp);
 }

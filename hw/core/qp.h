@@ -3,6 +3,7 @@
 
 #include "hw/core/nic.h"
 #include "hw/core/work.h"
+#include "hw/transport/congestion.h"
 #include "hw/transport/peer.h"
 #include "hw/transport/requester.h"
 #include "hw/transport/responder.h"
@@ -48,10 +49,12 @@ struct qp {
 	uint32_t groups; /* multicast groups that it is attached to */
 	LIST_HEAD(, mkey) bound_keys;
 	struct fair_entry runnable;
-	struct timer pace; /* runs while a fault rule keeps it from sending */
+	struct timer pace; /* runs while a fault rule or congestion keeps it from sending */
 	struct peer_share share;
 	struct requester req;
 	struct responder resp;
+
+	struct congestion congestion;
 
 	struct refusal *last_error;
 	uint64_t tx_packets, tx_bytes, rx_packets, rx_bytes;

@@ -4,8 +4,6 @@
 #include "hw/core/qp.h"
 #include "hw/fault/set.h"
 
-/* UDP, IPv4, Ethernet, and the preamble and gap between frames. */
-#define FRAME_OVERHEAD (8 + 20 + 18 + 20)
 /* Under a rate cap a burst lasts this long, and a late one may catch up by as much. */
 #define RATE_SLICE MSEC
 
@@ -205,6 +203,9 @@ static void impair(struct fault *fault, uint32_t qpn, const struct packet *packe
 		impairment->corrupt = true;
 		impairment->corrupt_bit = random_next(&fault->random);
 		break;
+	case FAULT_ECN:
+		impairment->mark = true;
+		break;
 	case FAULT_REORDER:
 		impairment->due = due + fault->rule.delay;
 		break;
@@ -230,6 +231,8 @@ static bool watches_packet(const struct fault *fault, const struct qp *qp, uint3
 	const struct fault_rule *rule = &fault->rule;
 
 	if (rule->kind > FAULT_RATE && !(fault_rule_is_event(rule) && rule->on_packet))
+		return false;
+	if (rule->kind == FAULT_ECN && packet->opcode == OPCODE_CNP)
 		return false;
 	return in_force(fault) && fault_watches(fault, qp ? qp->owner : 0, qpn) &&
 	       isclr(rule->spared_opcodes, packet->opcode);

@@ -8,7 +8,6 @@
 
 /* An extended atomic has a power of two of bytes, up to this. */
 #define EXTENDED_ATOMIC_MAX 64
-#define ECN_BITS 2
 
 static const struct hns_opcode_row {
 	enum hns_wqe_form form;

@@ -1,6 +1,7 @@
 libnic_a_SOURCES += \
 	hw/transport/burst.c hw/transport/burst.h \
 	hw/transport/completer.c \
+	hw/transport/congestion.c hw/transport/congestion.h \
 	hw/transport/connected.c hw/transport/connected.h \
 	hw/transport/datagram.c hw/transport/datagram.h \
 	hw/transport/execute.c hw/transport/execute.h \

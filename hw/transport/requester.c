@@ -453,6 +453,8 @@ const char *requester_waiting(const struct qp *qp)
 		return "it waits for a page fault in an on-demand region";
 	if (req->resume_at)
 		return "it is paused, because its peer's socket is full";
+	if (qp->congestion.rate && timer_running(&qp->pace))
+		return "CNPs have lowered its rate";
 	if (req->timeouts || req->gaps)
 		return "its peer does not answer, and it is retrying";
 	if (qp->share.window_wait.queued)

@@ -49,6 +49,18 @@ every_packet_decodes() {
 	done
 }
 
+# A CNP has opcode 0x81, DSCP 48, and 16 reserved bytes between its BTH and its ICRC.
+marks_and_cnps_decode() {
+	local marked
+	need tshark ibv_rc_pingpong
+	start_daemon --nic mlx5,name=one --nic hip09,name=two --pcap out.pcap --fault ecn,nic=one,count=1
+	pair one two ibv_rc_pingpong -g 3 -n 2 -c
+	stop_daemon
+	marked=$(decode -Y 'ip.dsfield.ecn == 3' -T fields -e ip.src)
+	equal "$(decode -Y 'infiniband.bth.opcode == 129 && !_ws.malformed' -T fields \
+		-e ip.dst -e ip.dsfield.dscp -e udp.length)" "$marked"$'\t48\t40'
+}
+
 bandwidth_run_loses_nothing() {
 	local sent
 	need capinfos ib_write_bw
@@ -70,6 +82,7 @@ full_disk_is_reported_once_and_traffic_goes_on() {
 
 check 'tshark decodes a capture of one NIC' every_packet_decodes one
 check 'tshark decodes a capture of two NICs, with each packet once' every_packet_decodes two
+check 'tshark decodes an ECN mark and the CNP that answers it' marks_and_cnps_decode
 check 'a capture keeps up with a bandwidth run' bandwidth_run_loses_nothing
 check 'a full disk is reported once, and traffic goes on' full_disk_is_reported_once_and_traffic_goes_on
 finish

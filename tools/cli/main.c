@@ -105,7 +105,7 @@ static const struct subcommand_row {
 	  "  --clear  remove every rule, and bring ports up again\n"
 	  "  --json   print the rules as JSON\n"
 	  "\nRULE is FAULT[=VALUE][,KEY=VALUE]..., as in drop=1%,nic=hns_0. The faults:\n"
-	  "  drop=1%  duplicate=1%  reorder=1%  corrupt=1%  delay=2ms  rate=100Mbit\n"
+	  "  drop=1%  duplicate=1%  reorder=1%  corrupt=1%  ecn=1%  delay=2ms  rate=100Mbit\n"
 	  "  port=down|up  fatal=qp|cq|srq|device  fail=VERB  status=STATUS  rnr\n"
 	  "  late_completion=1ms  late_read=1ms  late_placement=50us  pgsz=2019\n"
 	  "The keys: nic qp cq srq opcode queue nth every count chance after for jitter by errno\n" },

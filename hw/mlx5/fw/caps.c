@@ -105,6 +105,7 @@ static void describe_port(const struct model *model, uint8_t *caps)
 	GENERAL(device_frequency_mhz, model->hca_core_clock / 1000);
 	GENERAL(vport_counters, 1);
 	GENERAL(max_qp_cnt, MAX_COUNTER_SETS);
+	GENERAL(cc_query_allowed, 1);
 	GENERAL(out_of_seq_cnt, 1);
 	GENERAL(retransmission_q_counters, 1);
 	GENERAL(enhanced_error_q_counters, 1);

@@ -39,7 +39,8 @@ fw_handler fw_create_rmp, fw_modify_rmp, fw_destroy_rmp, fw_query_rmp, fw_create
 fw_handler fw_access_register;
 fw_handler fw_query_vport_state, fw_query_vport, fw_modify_vport, fw_set_roce_address,
 	fw_query_pkey;
-fw_handler fw_query_vport_counter, fw_alloc_q_counter, fw_dealloc_q_counter, fw_query_q_counter;
+fw_handler fw_query_vport_counter, fw_alloc_q_counter, fw_dealloc_q_counter, fw_query_q_counter,
+	fw_query_congestion;
 fw_handler fw_alloc_td, fw_dealloc_td, fw_create_tis, fw_modify_tis, fw_destroy_tis, fw_create_tir,
 	fw_modify_tir, fw_destroy_tir, fw_create_rqt, fw_modify_rqt, fw_destroy_rqt;
 fw_handler fw_create_sq, fw_modify_sq, fw_destroy_sq, fw_query_sq, fw_create_rq, fw_modify_rq,

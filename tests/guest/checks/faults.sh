@@ -29,6 +29,15 @@ bad_link_changes_no_data() {
 guest_check 'faults: RC survives loss, duplicates, reordering and corruption' \
 	with_rules bad_link_changes_no_data
 
+marks_bring_cnps() {
+	rnicemu fault ecn
+	rping_between 2 1 192.0.2.2
+	(($(guest 2 hw_counter np_ecn_marked_roce_packets) > 0)) || fail 'the guest counted no mark'
+	(($(guest 2 hw_counter np_cnp_sent) > 0)) || fail 'the guest sent no CNP'
+	(($(guest 1 hw_counter rp_cnp_handled) > 0)) || fail 'its peer handled no CNP'
+}
+guest_check "faults: ecn moves the guests' congestion counters" with_rules marks_bring_cnps
+
 cm_repeats_itself() {
 	rnicemu fault drop,qp=1,count=1,nic=mlx5_0,opcode=send
 	rping_between 2 1 192.0.2.2

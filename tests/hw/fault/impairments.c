@@ -153,6 +153,58 @@ START_TEST(rate_is_kept_and_shared_without_retransmission)
 }
 END_TEST
 
+/* On the virtual clock, a transfer that nothing slows takes no time. */
+START_TEST(marks_slow_the_sender_until_they_stop)
+{
+	const uint64_t *counters;
+	uint64_t recovered;
+
+	start(1, QP_RC, "ecn");
+	counters = sim->nic->counters;
+	transfer(from, directions[_i], 100, 250 * KiB);
+	sim_run(sim, NULL, NEVER);
+	/* 25 MiB take 2 ms at the line's rate, and 22 s at the lowest. */
+	ck_assert_uint_gt(finish_time(from, 100), 100 * MSEC);
+	ck_assert_uint_lt(finish_time(from, 100), 22 * SEC);
+	ck_assert_uint_ge(counters[COUNTER_np_ecn_marked_roce_packets], 25000);
+	ck_assert_uint_gt(counters[COUNTER_np_cnp_sent], 0);
+	ck_assert_uint_eq(counters[COUNTER_rp_cnp_handled], counters[COUNTER_np_cnp_sent]);
+	ck_assert_uint_eq(counters[COUNTER_retransmitted_packets], 0);
+
+	nic_lock(sim->nic);
+	faults_clear(sim->nic);
+	nic_unlock(sim->nic);
+	recovered = sim_now += SEC;
+	transfer(from, directions[_i], 100, 250 * KiB);
+	sim_run(sim, NULL, NEVER);
+	ck_assert_uint_eq(finish_time(from, 200), recovered);
+	sim_free(sim);
+}
+END_TEST
+
+START_TEST(only_the_rule_marks_and_only_the_peer_is_heeded)
+{
+	struct packet cnp = { .opcode = OPCODE_CNP, .pkey = PKEY_DEFAULT };
+	struct gid stranger;
+
+	start(1, QP_RC, "ecn=0%");
+	from->qp.attr.route.traffic_class = 0xff;
+	transfer(from, WR_WRITE, 1, 10000);
+	sim_run(sim, NULL, NEVER);
+	ck_assert_uint_eq(sim->nic->counters[COUNTER_np_ecn_marked_roce_packets], 0);
+
+	stranger = from->qp.attr.route.dst;
+	stranger.raw[15] ^= 1;
+	cnp.dest_qpn = from->qp.qpn;
+	sim_inject(sim, &stranger, &cnp);
+	cnp.dest_qpn = 0xfffff;
+	sim_inject(sim, &from->qp.attr.route.dst, &cnp);
+	ck_assert_uint_eq(sim->nic->counters[COUNTER_rp_cnp_ignored], 2);
+	ck_assert_uint_eq(sim->nic->counters[COUNTER_rp_cnp_handled], 0);
+	sim_free(sim);
+}
+END_TEST
+
 START_TEST(clearing_a_rate_frees_the_sender_at_once)
 {
 	start(1, QP_UC, "rate=1kbit");
@@ -220,6 +272,8 @@ Suite *test_suite(void)
 	ADD_TEST(suite, jitter_stays_within_its_bounds);
 	ADD_TEST(suite, percentage_is_met);
 	ADD_ROWS(suite, rate_is_kept_and_shared_without_retransmission, directions);
+	ADD_ROWS(suite, marks_slow_the_sender_until_they_stop, directions);
+	ADD_TEST(suite, only_the_rule_marks_and_only_the_peer_is_heeded);
 	ADD_TEST(suite, clearing_a_rate_frees_the_sender_at_once);
 	ADD_ROWS(suite, long_delay_slows_the_sender_and_loses_nothing, directions);
 	ADD_TEST(suite, same_seed_gives_the_same_faults);

@@ -111,6 +111,35 @@ int fw_query_q_counter(const struct fw_command *command)
 	return 0;
 }
 
+#define CONGESTION_COUNTER(name)                                                   \
+	{                                                                          \
+		COUNTER_##name, IFC_FIELD(query_cong_statistics_out, name##_high), \
+			IFC_FIELD(query_cong_statistics_out, name##_low)           \
+	}
+
+int fw_query_congestion(const struct fw_command *command)
+{
+	static const struct {
+		enum counter counter;
+		struct field high, low;
+	} counters[] = {
+		CONGESTION_COUNTER(rp_cnp_ignored),
+		CONGESTION_COUNTER(rp_cnp_handled),
+		CONGESTION_COUNTER(np_ecn_marked_roce_packets),
+		CONGESTION_COUNTER(np_cnp_sent),
+	};
+
+	if (IFC_GET(query_cong_statistics_in, command->in, clear))
+		return fw_not_modelled(command, "clearing the congestion counters");
+	for (size_t i = 0; i < ARRAY_SIZE(counters); i++) {
+		uint64_t value = nic_counter(command->nic, counters[i].counter);
+
+		field_set_be(command->out, counters[i].high, value >> 32);
+		field_set_be(command->out, counters[i].low, (uint32_t)value);
+	}
+	return 0;
+}
+
 /* One direction of the port. RoCE's octets are those of payloads, and all count as unicast. */
 struct direction {
 	struct traffic roce[CASTS];
