@@ -370,6 +370,16 @@ void srq_flush_doorbells(void *front_end, void *srq)
 	context_answer_doorbells(((struct usrq *)srq)->base.uctx);
 }
 
+/* A call queues its report before it ends, so the count is read first. */
+static bool may_yet_ring(const struct uqp *qp)
+{
+	const struct ucontext *uctx = qp->base.uctx;
+	struct doorbell_page *page = uctx->doorbell_page;
+
+	return *calls_of_register(page, qp->doorbell.offset) % CALL_BEGUN != 0 ||
+	       page->produced != uctx->doorbells.consumed;
+}
+
 /* A record is ahead of its doorbell for a moment in every post, so this looks twice. */
 static void check_rung(struct nic *nic, struct uqp *qp)
 {
@@ -380,7 +390,7 @@ static void check_rung(struct nic *nic, struct uqp *qp)
 
 	nic_inspect_qp(nic, qp->qpn, &progress, NULL);
 	is_stuck = progress.send_posted && progress.send_posted == doorbell->checked_posted &&
-		   psn == doorbell->checked_psn;
+		   psn == doorbell->checked_psn && !may_yet_ring(qp);
 	if (is_stuck && !doorbell->was_stuck)
 		nic_check_qp_rung(nic, qp->qpn);
 	doorbell->was_stuck = is_stuck;

@@ -67,6 +67,12 @@ union report_slot {
 
 #define REPORT_QUEUE_SIZE 1024
 #define CALL_COUNTERS 8192
+/* Registers that lie closer than this share a counter of calls. */
+#define REGISTER_SPACING 512
+
+/* The halves of a counter of calls. */
+#define CALL_UNDER_WAY UINT64_C(1)
+#define CALL_BEGUN (UINT64_C(1) << 32)
 
 /* One for each context, and sparse. The context's UAR follows it in the same memfd. */
 struct doorbell_page {
@@ -88,7 +94,8 @@ struct doorbell_page {
 	/* A report's lines do not wrap, but run on past the end. */
 	_Alignas(64) union report_slot queue[REPORT_QUEUE_SIZE + MAX_DOORBELL_LINES];
 
-	/* The clients' too: the calls that have begun on a register, and those still under way. */
+	/* The clients write these: the calls that have begun on a register, and those still under
+	 * way. */
 	_Atomic uint64_t calls[CALL_COUNTERS];
 	uint32_t send_offsets[HANDLE_LIMIT]; /* by the QP's handle */
 };
@@ -99,6 +106,11 @@ struct doorbell_page {
 static inline _Atomic uint64_t *doorbell_word(struct doorbell_page *page, uint32_t offset)
 {
 	return (void *)((char *)page + UAR_BASE + offset);
+}
+
+static inline _Atomic uint64_t *calls_of_register(struct doorbell_page *page, uint32_t offset)
+{
+	return &page->calls[offset / REGISTER_SPACING % CALL_COUNTERS];
 }
 
 static inline _Atomic uint64_t *line_end(struct doorbell_page *page, uint32_t offset, uint32_t line)

@@ -62,7 +62,7 @@ START_TEST(an_arm_for_any_completion_survives_one_for_solicited_ones)
 END_TEST
 
 /* The pages that the provider has mapped are the only small mappings of that file. */
-static void disconnect_uar(void)
+static void for_each_uar(void (*visit)(void *start, size_t size))
 {
 	FILE *maps = RIG_NEW(fopen("/proc/self/maps", "re"));
 	char *line = NULL, *rest;
@@ -75,13 +75,23 @@ static void disconnect_uar(void)
 
 		if (!strstr(line, "rnicemu-doorbells") || !is_writable || end - start > MiB)
 			continue;
-		ck_assert_ptr_ne(mmap((void *)start, end - start, PROT_READ | PROT_WRITE,
-				      MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS, -1, 0),
-				 MAP_FAILED);
+		visit((void *)start, end - start);
 		found++;
 	}
 	ck_assert_int_gt(found, 0);
 	fclose(maps);
+}
+
+static void map_over(void *start, size_t size)
+{
+	ck_assert_ptr_ne(mmap(start, size, PROT_READ | PROT_WRITE,
+			      MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS, -1, 0),
+			 MAP_FAILED);
+}
+
+static void disconnect_uar(void)
+{
+	for_each_uar(map_over);
 }
 
 /* The line comes to standard error with a poll, and the request must not complete meanwhile. */
@@ -123,6 +133,43 @@ START_TEST(a_post_without_a_doorbell_hangs_and_strict_says_so)
 	rig_post_op(pair.a, IBV_WR_RDMA_WRITE, 8);
 	expect_unrung(pair.a);
 	expect_failed_run();
+}
+END_TEST
+
+static void write_protect(void *start, size_t size)
+{
+	RIG_OK(mprotect(start, size, PROT_READ));
+}
+
+static volatile sig_atomic_t stalls;
+
+/* It lasts for several of the daemon's checks, as a busy machine can keep a thread waiting. */
+static void stall_doorbell(int signal, siginfo_t *info, void *context)
+{
+	stalls++;
+	sleep(1);
+	mprotect((void *)align_down((uintptr_t)info->si_addr, getpagesize()), getpagesize(),
+		 PROT_READ | PROT_WRITE);
+}
+
+START_TEST(a_post_that_stalls_before_its_doorbell_is_no_finding)
+{
+	struct sigaction action = { .sa_sigaction = stall_doorbell, .sa_flags = SA_SIGINFO };
+	struct rig_config config = rig_defaults(IBV_QPT_RC);
+
+	emu_start("--nic mlx5 --strict");
+	struct rig_dev *dev = rig_open(NULL);
+	struct rig_pair pair = rig_pair(dev, dev, &config);
+
+	RIG_OK(sigaction(SIGSEGV, &action, NULL));
+	/* The daemon checks a QP for as long as it has heard of a recent post. */
+	rig_post_op(pair.a, IBV_WR_RDMA_WRITE, 8);
+	expect_done(pair.a, IBV_WC_RDMA_WRITE);
+	for_each_uar(write_protect);
+	rig_post_op(pair.a, IBV_WR_RDMA_WRITE, 8);
+	expect_done(pair.a, IBV_WC_RDMA_WRITE);
+	ck_assert_int_eq(stalls, 1);
+	emu_expect_silence();
 }
 END_TEST
 
@@ -377,6 +424,7 @@ Suite *test_suite(void)
 
 	ADD_ROWS(suite, an_arm_for_any_completion_survives_one_for_solicited_ones, chips);
 	ADD_ROWS(suite, a_post_without_a_doorbell_hangs_and_strict_says_so, interfaces);
+	ADD_TEST(suite, a_post_that_stalls_before_its_doorbell_is_no_finding);
 	ADD_ROWS(suite, an_arm_without_a_doorbell_gives_no_event, chips);
 	ADD_TEST(suite, a_raw_wqe_waits_for_its_doorbell_while_other_qps_are_rung);
 	ADD_TEST(suite, raw_and_wrapped_qps_can_share_a_register);

@@ -8,12 +8,6 @@
 #define STREAM_POSTS 4
 /* An arm is repeated until its doorbell is seen, but a provider may never write one. */
 #define ARM_ATTEMPTS 1000
-/* Registers that lie closer than this share a counter of calls. */
-#define REGISTER_SPACING 512
-
-/* The halves of a counter of calls. */
-#define CALL_UNDER_WAY UINT64_C(1)
-#define CALL_BEGUN (UINT64_C(1) << 32)
 
 __thread unsigned int posts_since_poll;
 
@@ -110,7 +104,7 @@ struct doorbell_watch watch_register(const struct wrapped *w, enum doorbell_kind
 					.handle = handle };
 
 	watch.offset = kind == DOORBELL_SEND ? page->send_offsets[handle] : watch.format->offset;
-	watch.calls = &page->calls[watch.offset / REGISTER_SPACING % CALL_COUNTERS];
+	watch.calls = calls_of_register(page, watch.offset);
 	watch.calls_before = atomic_fetch_add(watch.calls, CALL_BEGUN + CALL_UNDER_WAY);
 	return watch;
 }
