@@ -116,6 +116,7 @@ const struct key config_keys[] = {
 	  "a number above 0", BOUNDS(1, UINT64_MAX) },
 	{ "page_list", KEY_NIC, parse_page_list, WHOLE,
 	  .expected = "a 32-bit number of pages, or one of" },
+	{ "fmr_pages", KEY_NIC, parse_integer, NIC(memory.fmr_pages), BOUNDS(1, FMR_MOST_PAGES) },
 
 	/* Faults. One whose value is a chance may also stand alone. */
 	{ "drop", KEY_FAULT, CHANCE, KIND(DROP) },

@@ -127,6 +127,7 @@ bool parse_page_list(const struct key *key, const char *value, void *field)
 		return false;
 	}
 	model->page_list = pages;
+	config->memory.has_page_list = true;
 	if (!driver->gaps)
 		model->features &= ~FEATURE_SG_GAPS;
 	if (pages)

@@ -23,6 +23,19 @@ check 'pgsz takes an IOVA' prints 0 '^1 +4 KiB +512 ' \
 	pgsz --iova 0x40001000 0x40000000 2M 0x80000000+2M
 check 'pgsz cuts entries at max_segment' prints 0 '^64 +1 GiB +1 ' \
 	pgsz --page-sizes 4K:2M:1G --max-segment 64K 0x40000000 4M 0x80000000+4M
+
+scatterlist_is_printed() {
+	local layout=(--scatterlist --max-segment 64K 0x40000100 104K 0x80000000:25 0x90019000:2)
+	exits 0 rnicemu pgsz "${layout[@]}"
+	equal "$(head -n 4 <<<"$output" | tr -s ' ')" 'ENTRY RUN IOVA PA LENGTH
+0 0 0x40000100 0x80000100 65280
+1 0 0x40010000 0x80010000 36864
+2 1 0x40019000 0x90019000 4352'
+	contains "$output" '^3 +4 KiB +27 +0$'
+	prints 0 '"pa": "0x90019000"' pgsz --json "${layout[@]}"
+	prints 2 'this one has 524288' pgsz --scatterlist --max-segment 4K 0 2G 0+2G
+}
+check 'pgsz prints the scatterlist' scatterlist_is_printed
 check 'pgsz fails when no size fits' prints 1 'no page size fits' \
 	pgsz --page-sizes 2M 0x40000000 8K 0x10000:1 0x30000:1
 check 'pgsz refuses too few pages' prints 2 'touches 2 pages, and the runs hold 1' \
@@ -33,7 +46,8 @@ check 'pgsz refuses a run with no size' prints 2 "not '0x10000'" pgsz 0 4K 0x100
 check 'pgsz refuses a boundless region' prints 2 "not '100T'" pgsz 0 100T 0+100T
 
 for setting in pages=3M pages=2G max_segment=4095 max_segment=4G page_sizes=4K: page_sizes=2K \
-	page_sizes=0x800 memlock=none mtt_entries=0 page_list=mlx6 page_list=4294967296; do
+	page_sizes=0x800 memlock=none mtt_entries=0 page_list=mlx6 page_list=4294967296 fmr_pages=0 \
+	fmr_pages=1048577; do
 	check "$setting is refused" prints 2 "${setting%=*} (is '${setting#*=}', but must be|needs a value)" run --nic "mlx5,$setting" true
 done
 

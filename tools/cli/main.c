@@ -33,6 +33,7 @@
 	"  net=IP/PREFIX, for an address on the switch in place of a UDP socket\n"        \
 	"  pages=scattered|contiguous|random|64K|2M|1G  max_segment=SIZE\n"               \
 	"  page_sizes=4K:2M:1G  memlock=rlimit|SIZE  mtt_entries=N  page_list=N|DRIVER\n" \
+	"  fmr_pages=N\n"                                                                 \
 	"  like=FILE (a saved `ibv_devinfo -v`)  hca=NAME (a device in that file)\n"      \
 	"  pci=SOCKET (for a QEMU of your own, and not for processes)\n"
 
@@ -95,6 +96,7 @@ static const struct subcommand_row {
 	  "  --nic SPEC          take the page sizes from this NIC; the default is mlx5\n"
 	  "  --page-sizes LIST   4K:2M:1G, or a bitmap\n"
 	  "  --max-segment SIZE  the longest scatterlist entry; the default is 2G\n"
+	  "  --scatterlist       print its entries too\n"
 	  "  --iova ADDRESS      if it is not ADDRESS\n"
 	  "  --form 2019|2020    use an older form of the algorithm\n"
 	  "  --json              print JSON\n"

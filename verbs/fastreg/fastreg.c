@@ -93,6 +93,16 @@ int fastreg_add(struct command *cmd, struct region *region, uint32_t pd_handle, 
 	return err ? err : fastreg_respond(cmd, region, &(struct fastreg_response){ 0 });
 }
 
+uint32_t max_fmr_pages(const struct device *dev)
+{
+	const struct memory_config *memory = &dev->config.memory;
+
+	if (memory->fmr_pages)
+		return memory->fmr_pages;
+	return memory->has_page_list ? MIN(dev->config.nic.model.page_list, FMR_MOST_PAGES) :
+				       FMR_DEFAULT_PAGES;
+}
+
 uint32_t max_map_per_fmr(const struct device *dev)
 {
 	return dev->config.memory.max_map_per_fmr ?: FMR_DEFAULT_MAPS;
@@ -106,8 +116,8 @@ int method_query_fastreg(struct command *cmd)
 		.page_list = model->features & FEATURE_FAST_REG ? model->page_list : 0,
 		.sg_gaps = !!(model->features & FEATURE_SG_GAPS),
 		.sg_offset_align = MAX(model->fast_reg_align, 1),
-		.fmr_pages = model->page_list ? FMR_MAX_PAGES : 0,
-		.fmr_maps = model->page_list ? max_map_per_fmr(cmd->dev) : 0,
+		.fmr_pages = max_fmr_pages(cmd->dev),
+		.fmr_maps = max_fmr_pages(cmd->dev) ? max_map_per_fmr(cmd->dev) : 0,
 	};
 
 	return attr_write(cmd, FASTREG_ATTR_RESPONSE, &limits, sizeof(limits));

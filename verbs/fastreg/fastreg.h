@@ -5,7 +5,7 @@
 #include "verbs/mem/region.h"
 
 /* No device reported this: it was a constant of the NFS client. */
-#define FMR_MAX_PAGES 64
+#define FMR_DEFAULT_PAGES 64
 /* What the kernel's FMR pool assumed of a device that reported no number. */
 #define FMR_DEFAULT_MAPS 32
 
@@ -30,6 +30,8 @@ int fastreg_add(struct command *cmd, struct region *region, uint32_t pd_handle,
 		unsigned int access);
 int fastreg_respond(struct command *cmd, const struct region *region,
 		    struct fastreg_response *resp);
+/* 0: the NIC has no FMRs. */
+uint32_t max_fmr_pages(const struct device *dev);
 uint32_t max_map_per_fmr(const struct device *dev);
 
 int method_query_fastreg(struct command *cmd);

@@ -40,9 +40,10 @@ int method_alloc_fmr(struct command *cmd)
 {
 	struct fastreg_request req;
 	struct fmr *fmr;
+	uint32_t most_pages = max_fmr_pages(cmd->dev);
 	int err = fastreg_request(cmd, &req);
 
-	if (!err && !cmd->model->page_list)
+	if (!err && !most_pages)
 		err = refuse(&cmd->why, "no-fast-registration", EOPNOTSUPP,
 			     "this NIC takes no page lists at all (page_list)");
 	if (!err)
@@ -51,10 +52,10 @@ int method_alloc_fmr(struct command *cmd)
 		err = fastreg_check_page_size(cmd, req.page_size);
 	if (err)
 		return err;
-	if (!req.max_pages || req.max_pages > FMR_MAX_PAGES)
+	if (!req.max_pages || req.max_pages > most_pages)
 		return refuse(&cmd->why, "fmr-page-limit", EINVAL,
-			      "an FMR of %u pages; the limit is 1 to %d", req.max_pages,
-			      FMR_MAX_PAGES);
+			      "an FMR of %u pages; the limit is 1 to %u (fmr_pages)", req.max_pages,
+			      most_pages);
 	if (!req.max_maps || req.max_maps > max_map_per_fmr(cmd->dev))
 		return refuse(&cmd->why, "fmr-map-limit", EINVAL,
 			      "an FMR of %u maps; the limit is 1 to %u (max_map_per_fmr)",

@@ -12,6 +12,9 @@ enum page_layout {
 	PAGES_RANDOM,
 };
 
+/* As many as a fast registration can load. */
+#define FMR_MOST_PAGES (1U << 20)
+
 struct memory_config {
 	enum page_layout pages;
 	uint64_t block_size;
@@ -23,6 +26,8 @@ struct memory_config {
 	} memlock;
 	uint64_t memlock_size;
 	uint32_t max_map_per_fmr;
+	uint32_t fmr_pages;
+	bool has_page_list; /* page_list= was given */
 };
 
 static inline uint64_t max_segment_of(const struct memory_config *config)

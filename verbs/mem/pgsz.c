@@ -3,17 +3,9 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-/* A scatterlist entry. The first starts at the region's first byte. */
-struct segment {
-	uint64_t iova, bus;
-	uint64_t pages;
-	uint64_t run;
-	bool starts_run;
-};
-
 /* No page may be larger than the lowest set bit of `bits`. */
 static void restrict_to(struct pgsz *pgsz, uint64_t bits, enum pgsz_limit limit,
-			const struct segment *segment)
+			const struct pgsz_segment *segment)
 {
 	if (!bits || __builtin_ctzll(bits) >= pgsz->bit)
 		return;
@@ -37,7 +29,7 @@ static void restrict_by_extent(struct pgsz *pgsz, const struct pgsz_query *query
 			    PGSZ_REGION, NULL);
 }
 
-static void restrict_by_segment(struct pgsz *pgsz, const struct segment *segment, bool last)
+static void restrict_by_segment(struct pgsz *pgsz, const struct pgsz_segment *segment, bool last)
 {
 	bool first = pgsz->sg_entries == 0;
 
@@ -63,20 +55,20 @@ struct pgsz_scan pgsz_scan_start(const struct pgsz_query *query)
 }
 
 /* The entry that starts at the scan's next page, of `count` in all. */
-static struct segment next_segment(const struct pgsz_scan *scan, uint64_t count)
+static struct pgsz_segment next_segment(const struct pgsz_scan *scan, uint64_t count)
 {
 	const struct pgsz_query *query = &scan->query;
 	uint64_t first = scan->next_page, skipped = first ? 0 : query->iova % HOST_PAGE;
 	uint64_t longest = MIN(query->max_segment / HOST_PAGE, count - first);
 	const uint64_t *pages = query->pages + first;
-	struct segment segment = {
+	struct pgsz_segment segment = {
 		.iova = align_down(query->iova, HOST_PAGE) + first * HOST_PAGE + skipped,
 		.bus = pages[0] + skipped,
 		.pages = 1,
 		.starts_run = first && pages[0] != pages[-1] + HOST_PAGE,
 	};
 
-	segment.run = scan->run + segment.starts_run;
+	segment.run = scan->latest.run + segment.starts_run;
 	while (segment.pages < longest &&
 	       pages[segment.pages] == pages[0] + segment.pages * HOST_PAGE)
 		segment.pages++;
@@ -101,10 +93,10 @@ bool pgsz_scan_step(struct pgsz_scan *scan, uint64_t pages)
 	uint64_t stop = scan->next_page + MIN(pages, count - scan->next_page);
 
 	while (scan->next_page < stop) {
-		struct segment segment = next_segment(scan, count);
+		struct pgsz_segment segment = next_segment(scan, count);
 
+		scan->latest = segment;
 		scan->next_page += segment.pages;
-		scan->run = segment.run;
 		restrict_by_segment(&scan->pgsz, &segment, scan->next_page == count);
 		scan->pgsz.sg_entries++;
 	}

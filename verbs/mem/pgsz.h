@@ -42,11 +42,20 @@ struct pgsz {
 	uint64_t run, iova, bus; /* the physically contiguous run at fault, counted from 0 */
 };
 
+/* A scatterlist entry. The first starts at the region's first byte. */
+struct pgsz_segment {
+	uint64_t iova, bus;
+	uint64_t pages;
+	uint64_t run;
+	bool starts_run;
+};
+
 /* A choice that is made a little at a time. */
 struct pgsz_scan {
 	struct pgsz_query query;
 	struct pgsz pgsz;
-	uint64_t next_page, run;
+	uint64_t next_page;
+	struct pgsz_segment latest; /* the entry that was taken last */
 };
 
 struct pgsz_reason {

@@ -232,7 +232,7 @@ START_TEST(page_list_limit_is_reported_reached_and_enforced)
 	ck_assert_uint_eq(attr.sg_gaps, limits[_i].gaps);
 	ck_assert_uint_eq(attr.max_map_per_fmr, limits[_i].fmr_maps);
 	ck_assert_int_eq(!!rnicemu_alloc_mr(pd, RNICEMU_MR_TYPE_SG_GAPS, 1), limits[_i].gaps);
-	ck_assert_int_eq(!!rnicemu_alloc_fmr(pd, 0, &(struct rnicemu_fmr_attr){ 64, 1, 12 }),
+	ck_assert_int_eq(!!rnicemu_alloc_fmr(pd, 0, &(struct rnicemu_fmr_attr){ 1, 1, 12 }),
 			 !!limits[_i].fmr_maps);
 	ck_assert(!rnicemu_alloc_mr(pd, RNICEMU_MR_TYPE_MEM_REG, pages + 1) &&
 		  errno == (pages ? EINVAL : EOPNOTSUPP));
@@ -244,6 +244,43 @@ START_TEST(page_list_limit_is_reported_reached_and_enforced)
 	ck_assert_uint_eq(number_in(shown_key(mr->rkey), "mtt_entries"), pages);
 	write_fill(pair, mr->rkey, mr->iova + mr->length - 5000, 5000, 1);
 	rig_check_fill((uint8_t *)sg.iov_base + sg.iov_len - 5000, 5000, 1);
+}
+END_TEST
+
+static const struct {
+	const char *nic;
+	uint32_t pages;
+} fmr_limits[] = {
+	{ "mlx5", 64 },
+	{ "mlx5,page_list=mthca", 512 },
+	{ "hip09,page_list=10", 10 },
+	{ "hip08,fmr_pages=100", 100 },
+	{ "mlx5,fmr_pages=64,page_list=cxgb3", 64 },
+	{ "mlx5,page_list=usnic,fmr_pages=3", 3 },
+};
+
+START_TEST(fmr_limit_is_reported_reached_and_enforced)
+{
+	struct rig_pair pair = start_pair(fmr_limits[_i].nic);
+	struct ibv_pd *pd = pair.b->dev->pd;
+	uint32_t count = fmr_limits[_i].pages;
+	uint8_t *data = fresh_pages(count * PAGE);
+	struct rnicemu_fastreg_attr attr;
+	struct rnicemu_mr *fmr;
+	void *pages[512];
+
+	RIG_OK(rnicemu_query_fastreg(pd->context, &attr));
+	ck_assert_uint_eq(attr.max_fmr_pages, count);
+	ck_assert(!rnicemu_alloc_fmr(pd, 0, &(struct rnicemu_fmr_attr){ count + 1, 1, 12 }) &&
+		  errno == EINVAL);
+	emu_expect_line("the limit is 1 to %u (fmr_pages)", count);
+	fmr = RIG_NEW(
+		rnicemu_alloc_fmr(pd, RIG_ACCESS, &(struct rnicemu_fmr_attr){ count, 1, 12 }));
+	for (uint32_t i = 0; i < count; i++)
+		pages[i] = data + (count - 1 - i) * PAGE;
+	RIG_OK(rnicemu_map_fmr(fmr, pages, count, 0));
+	write_fill(pair, fmr->rkey, (count - 1) * PAGE, PAGE, 1);
+	rig_check_fill(data, PAGE, 1);
 }
 END_TEST
 
@@ -348,6 +385,7 @@ Suite *test_suite(void)
 	ADD_TEST(suite, bad_lists_are_refused);
 	ADD_TEST(suite, page_list_can_be_overstated);
 	ADD_ROWS(suite, page_list_limit_is_reported_reached_and_enforced, limits);
+	ADD_ROWS(suite, fmr_limit_is_reported_reached_and_enforced, fmr_limits);
 	test_add(suite, fmr_has_64_pages_and_a_remap_count, 2);
 	ADD_ROWS(suite, registration_takes_none_of_the_users_qps, two_qps);
 	ADD_TEST(suite, a_umr_that_the_engine_refuses_says_why);

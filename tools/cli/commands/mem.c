@@ -4,12 +4,15 @@
 #include <stdlib.h>
 
 #include "emu/config/spec.h"
+#include "emu/control/keys.h"
 #include "emu/regions.h"
 #include "tools/cli/client.h"
 #include "tools/cli/launch.h"
 
 /* Of a typed layout, which is worked through page by page. */
 #define LAYOUT_MAX (256 * GiB)
+/* They are all held in memory, at some hundreds of bytes each. */
+#define LISTED_ENTRIES_MAX (1 << 18)
 
 const struct column mr_columns[] = {
 	{ "NIC", "nic", CELL_PLAIN },
@@ -88,7 +91,7 @@ struct pgsz_options {
 	struct device_config config;
 	const char *iova;
 	enum pgsz_form form;
-	bool as_json;
+	bool as_json, with_scatterlist;
 };
 
 static enum pgsz_form parse_form(const char *text)
@@ -116,6 +119,7 @@ static void parse_pgsz_options(int argc, char **argv, struct pgsz_options *parse
 		{ "max-segment", required_argument, NULL, 'm' },
 		{ "iova", required_argument, NULL, 'i' },
 		{ "form", required_argument, NULL, 'f' },
+		{ "scatterlist", no_argument, NULL, 's' },
 		{ "json", no_argument, NULL, 'j' },
 		{ 0 },
 	};
@@ -137,6 +141,9 @@ static void parse_pgsz_options(int argc, char **argv, struct pgsz_options *parse
 			break;
 		case 'f':
 			parsed->form = parse_form(optarg);
+			break;
+		case 's':
+			parsed->with_scatterlist = true;
 			break;
 		default:
 			parsed->as_json = true;
@@ -203,6 +210,40 @@ static uint64_t count_misplaced(const struct pgsz_query *query, const struct pgs
 	return misplaced;
 }
 
+static json_t *describe_scatterlist(const struct pgsz_query *query)
+{
+	struct pgsz_scan scan = pgsz_scan_start(query);
+	const struct pgsz_segment *entry = &scan.latest;
+	json_t *entries = json_array();
+
+	for (bool is_last = false; !is_last;) {
+		json_t *row = json_object();
+
+		is_last = pgsz_scan_step(&scan, 1);
+		row_set_count(row, "entry", json_array_size(entries));
+		row_set_count(row, "run", entry->run);
+		row_set_hex(row, "iova", entry->iova);
+		row_set_hex(row, "pa", entry->bus);
+		row_set_count(row, "length",
+			      is_last ? query->iova + query->length - entry->iova :
+					entry->pages * HOST_PAGE - entry->iova % HOST_PAGE);
+		json_array_append_new(entries, row);
+	}
+	return entries;
+}
+
+static void print_scatterlist(const json_t *entries)
+{
+	static const struct column columns[] = {
+		{ "ENTRY", "entry", CELL_PLAIN },   { "RUN", "run", CELL_PLAIN },
+		{ "IOVA", "iova", CELL_PLAIN },	    { "PA", "pa", CELL_PLAIN },
+		{ "LENGTH", "length", CELL_PLAIN }, { 0 },
+	};
+
+	print_table(stdout, columns, entries);
+	putchar('\n');
+}
+
 static void parse_region(char **operands, const char *iova, struct pgsz_query *query)
 {
 	uint64_t address = number_option("ADDRESS", operands[0], UINT64_MAX);
@@ -247,6 +288,13 @@ int pgsz_main(int argc, char **argv)
 	pgsz = pgsz_choose(&query);
 	answer = json_pack("{sI}", "misplaced_pages",
 			   (json_int_t)(pgsz.page_size ? count_misplaced(&query, &pgsz) : 0));
+	if (options.with_scatterlist && pgsz.sg_entries > LISTED_ENTRIES_MAX)
+		usage_error("--scatterlist prints up to %d entries, and this one has %" PRIu64,
+			    LISTED_ENTRIES_MAX, pgsz.sg_entries);
+	if (options.with_scatterlist)
+		json_object_set_new(answer, "scatterlist", describe_scatterlist(&query));
+	if (options.with_scatterlist && !options.as_json)
+		print_scatterlist(json_object_get(answer, "scatterlist"));
 	free(pages);
 	describe_pgsz(answer, &pgsz, &options.config.nic.model);
 	rows = json_pack("[o]", answer);
