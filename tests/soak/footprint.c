@@ -13,9 +13,13 @@ static const struct {
 	const char *name;
 	uint64_t slack;
 } rows[FIGURES] = {
-	/* The allocator keeps the pages of its busiest moment, and tables keep their size. */
+	/* The allocator keeps the pages of its busiest moment. */
 	[RESIDENT_KIB] = { "resident-KiB", 2048 },
-	[HEAP_KIB] = { "heap-KiB", 64 },
+	/*
+	 * Tables of numbers double at each new peak, and keep their size. This is still less than
+	 * the smallest chunk, of 32 bytes, for each of 10,000 kills.
+	 */
+	[HEAP_KIB] = { "heap-KiB", 256 },
 	[DESCRIPTORS] = { "descriptors", 0 },
 	[THREADS] = { "threads", 0 },
 	[MAPPINGS] = { "mappings", 0 },
