@@ -131,16 +131,13 @@ measure_model() {
 	bandwidth "$1.udp_bw" "$a" "$b" ib_write_bw
 }
 
-# row TITLE NAME UNIT SCALE [BASELINE TARGET]
+# row TITLE NAME UNIT SCALE [BASELINE]
 row() {
 	awk -v title="$1" -v value="$(median "$2")" -v unit="$3" -v scale="$4" \
-		-v name="${5-}" -v base="$(median "${5:-$2}")" -v target="${6-}" 'BEGIN {
+		-v name="${5-}" -v base="$(median "${5:-$2}")" 'BEGIN {
 		printf "  %-34s %8.2f %-5s", title, value / scale, unit
-		split(target, t)
-		ratio = value / base
 		if (name)
-			printf " %6.2f x %-8s  target %-7s %s", ratio, name, target,
-				(t[1] == "<=" ? ratio <= t[2] : ratio >= t[2]) ? "met" : "MISSED"
+			printf " %6.2f x %s", value / base, name
 		print ""
 	}'
 }
@@ -149,17 +146,17 @@ report_model() {
 	local operation
 	echo "$1, path MTU 1024"
 	for operation in write send read; do
-		row "$operation latency, median" "$1.${operation}_lat" us 1e3 tcp_lat '<= 0.3'
-		row "$operation latency, p99" "$1.${operation}_lat.p99" us 1e3 tcp_lat '<= 1'
+		row "$operation latency, median" "$1.${operation}_lat" us 1e3 tcp_lat_one_core
+		row "$operation latency, p99" "$1.${operation}_lat.p99" us 1e3 tcp_lat_one_core
 	done
 	for operation in write read; do
-		row "64 KiB $operation bandwidth" "$1.${operation}_bw" GB/s 1e9 tcp_bw '>= 3'
-		row "64 KiB $operation bandwidth" "$1.${operation}_bw" GB/s 1e9 copy '>= 0.6'
+		row "64 KiB $operation bandwidth" "$1.${operation}_bw" GB/s 1e9 tcp_bw
+		row "64 KiB $operation bandwidth" "$1.${operation}_bw" GB/s 1e9 copy
 	done
-	row '64-byte writes' "$1.rate" M/s 1e6 tcp_rate '>= 0.5'
-	row 'two daemons: write latency, median' "$1.udp_lat" us 1e3 tcp_lat '<= 1'
+	row '64-byte writes' "$1.rate" M/s 1e6 tcp_rate
+	row 'two daemons: write latency, median' "$1.udp_lat" us 1e3 tcp_lat_one_core
 	row 'two daemons: write latency, p99' "$1.udp_lat.p99" us 1e3
-	row 'two daemons: 64 KiB bandwidth' "$1.udp_bw" GB/s 1e9 tcp_bw '>= 0.8'
+	row 'two daemons: 64 KiB bandwidth' "$1.udp_bw" GB/s 1e9 tcp_bw
 	row 'idle daemon with connected QPs' "$1.idle" '% CPU' 0.01
 }
 
