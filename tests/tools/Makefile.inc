@@ -1,5 +1,6 @@
 SCRIPT_TESTS += \
 	tests/tools/daemon.sh \
+	tests/tools/getting_started.sh \
 	tests/tools/install.sh \
 	tests/tools/memory.sh \
 	tests/tools/regress/instrumented.sh \
@@ -11,6 +12,8 @@ SCRIPT_TESTS += \
 
 check_PROGRAMS += tests/tools/sloppy
 tests_tools_sloppy_LDADD = librig.a libnic.a $(MLX5_LIBS) $(VERBS_LIBS)
+
+EXTRA_DIST += examples/first_write.c
 
 # It is built as a user would build it, with no sanitizer.
 check_PROGRAMS += examples/scattered_io
