@@ -23,6 +23,9 @@ lists_without_a_kernel() {
 	for consumer in nvme srp iser nfs; do
 		contains "$output" "^connectx5 $consumer/fault/reset$"
 	done
+	contains "$output" '^connectx5 sges/rc/post/read$'
+	lacks "$output" ' slots/'
+	exits 0 rnicemu regress --kernel ./absent --list --filter '*'
 	contains "$output" '^connectx5 slots/rc/wr/write$'
 	lacks "$output" ' pages='
 	exits 0 rnicemu regress --nic mlx5 --list

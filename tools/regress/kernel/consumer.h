@@ -15,7 +15,7 @@ struct consumer {
 	const char *rdma_modules; /* those of them that use the device */
 	const char *program;	  /* that it needs, or NULL */
 	unsigned int least_depth, most_depth;
-	/* Whether its initiator finds a device again that has gone and come back. */
+	/* Whether its initiator is sure to find a device again that has gone and come back. */
 	bool outlives_device;
 	const struct mode *modes;
 

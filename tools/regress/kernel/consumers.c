@@ -8,6 +8,7 @@
 #include "tools/regress/kernel/pages.h"
 #include "tools/regress/kernel/system.h"
 
+#define COUNTERS PORT_FOLDER "/hw_counters"
 /* The packets that carry a consumer's data, whichever way it goes. */
 #define DATA_PACKETS "opcode=write:read_response"
 /* Well inside an exchange_bulk(), which has about a thousand of them each way. */
@@ -62,12 +63,18 @@ static void tear_down(const struct kernel_case *test, struct disk *disk)
 	unload_modules(test->settings.module);
 }
 
-/* The kernel would otherwise give a value that is up to 10 ms old. */
+/*
+ * Flushes are left out, as the last case's QPs may still be draining. The kernel reads all the
+ * counters at once and keeps them for `lifespan` milliseconds, which makes these four consistent.
+ */
 static uint64_t failed_completions(void)
 {
-	set_attributes(PORT_FOLDER "/hw_counters", "lifespan=0");
-	return read_number(PORT_FOLDER "/hw_counters/req_cqe_error") +
-	       read_number(PORT_FOLDER "/hw_counters/resp_cqe_error");
+	write_text(COUNTERS "/lifespan", "0");
+	read_number(COUNTERS "/req_cqe_error");
+	write_text(COUNTERS "/lifespan", "10000");
+	return read_number(COUNTERS "/req_cqe_error") + read_number(COUNTERS "/resp_cqe_error") -
+	       read_number(COUNTERS "/req_cqe_flush_error") -
+	       read_number(COUNTERS "/resp_cqe_flush_error");
 }
 
 static uint64_t bytes_sent(void)
@@ -152,15 +159,16 @@ static void lose_device(const struct kernel_case *test, struct disk *disk, void 
 		meanwhile();
 		_exit(EXIT_SUCCESS);
 	}
-	disk->may_fail = !test->consumer->outlives_device;
+	disk->fault = test->detail;
+	disk->may_fail = true;
 	exchange_bulk(disk);
 	if (!await_process(administrator))
 		rig_fail("the device did not come back");
 	clear_faults();
-	if (disk->may_fail) {
+	disk->may_fail = false;
+	if (!test->consumer->outlives_device) {
 		disconnect_both(test, disk);
 		connect_both(test, disk);
-		disk->may_fail = false;
 	}
 	exchange_bulk(disk);
 	tear_down(test, disk);
@@ -183,7 +191,6 @@ static void run_reset(const struct kernel_case *test)
 
 	set_up(test, &disk);
 	interface_before = interface_index();
-	disk.fault = "fatal=device," MID_TRANSFER;
 	lose_device(test, &disk, await_reset);
 }
 
@@ -192,20 +199,18 @@ static uint64_t sent_before;
 static void reload_driver(void)
 {
 	WAIT_FOR(bytes_sent() > sent_before + 64 * KiB, "the I/O to start");
-	unload_modules("mlx5_ib");
+	unload_modules("mlx5_ib mlx5_core");
 	load_modules("mlx5_ib");
 	restore_network();
 }
 
-/* A slow link keeps the I/O going until the driver goes. */
 static void run_driver_unload(const struct kernel_case *test)
 {
 	struct disk disk;
 
-	require_module("mlx5_ib");
+	require_module("mlx5_core");
 	set_up(test, &disk);
 	sent_before = bytes_sent();
-	disk.fault = "rate=2Mbit,for=3s";
 	lose_device(test, &disk, reload_driver);
 }
 
@@ -243,6 +248,15 @@ static struct kernel_case *add_sweep(const struct consumer *consumer, const char
 	return test;
 }
 
+static void add_fault(const struct consumer *consumer, void (*run)(const struct kernel_case *),
+		      const char *name, const char *rule)
+{
+	struct kernel_case *test = add(consumer, run, name);
+
+	test->detail = rule;
+	test->settings.may_lose_connection = true;
+}
+
 static void add_cases_of(const struct consumer *consumer)
 {
 	add_sweep(consumer, "sizes", sweep_sizes);
@@ -258,12 +272,13 @@ static void add_cases_of(const struct consumer *consumer)
 		add_sweep(consumer, text_of("mode/%s", mode->name), sweep_sample)->settings =
 			mode->settings;
 	add(consumer, run_lossy_link, "fault/lossy-link");
-	add(consumer, run_interruption, "fault/port-flap")->detail =
-		"port=down,for=300ms," MID_TRANSFER;
-	add(consumer, run_interruption, "fault/qp-error")->detail = "fatal=qp," MID_TRANSFER;
-	add(consumer, run_reset, "fault/reset");
+	add_fault(consumer, run_interruption, "fault/port-flap",
+		  "port=down,for=300ms," MID_TRANSFER);
+	add_fault(consumer, run_interruption, "fault/qp-error", "fatal=qp," MID_TRANSFER);
+	add_fault(consumer, run_reset, "fault/reset", "fatal=device," MID_TRANSFER);
 	add(consumer, run_unload, "unload/consumer");
-	add(consumer, run_driver_unload, "unload/driver");
+	/* A slow link keeps the I/O going until the driver goes. */
+	add_fault(consumer, run_driver_unload, "unload/driver", "rate=2Mbit,for=3s");
 }
 
 /* Each row needs a boot of its own, which all the consumers share. */
@@ -271,7 +286,7 @@ static const struct {
 	const char *name, *nic_keys, *kernel_words;
 } limits[] = {
 	{ "page-list", "page_list=32", NULL },
-	{ "sges", "max_sge=6,max_qp_rd_atom=1,max_qp_init_rd_atom=1,max_qp_wr=2048", NULL },
+	{ "queues", "max_qp_rd_atom=1,max_qp_init_rd_atom=1,max_qp_wr=8192", NULL },
 	{ "force-mr", "page_list=64", "ib_core.force_mr=1" },
 };
 

@@ -39,18 +39,20 @@ static void create_file(const char *path, const char *text)
 static void configure(const struct settings *settings)
 {
 	unsigned int depth = settings->depth ?: LEAST_COMMANDS;
+	/* Only a ping tells ib_iser that its QP has failed, but a busy guest can miss one. */
+	unsigned int ping_seconds = settings->may_lose_connection ? 3 : 0;
 
 	mount_once("tmpfs", "/etc/iscsi");
 	mount_once("tmpfs", "/var/lib/iscsi");
 	make_folder("/run/lock/iscsi");
 	create_file("/etc/iscsi/initiatorname.iscsi", "InitiatorName=" IQN "-host\n");
-	/* A guest on a busy machine can miss the usual ping of five seconds. */
 	create_file("/etc/iscsi/iscsid.conf",
-		    text_of("node.conn[0].timeo.noop_out_interval = 0\n"
-			    "node.conn[0].timeo.noop_out_timeout = 0\n"
+		    text_of("node.conn[0].timeo.noop_out_interval = %u\n"
+			    "node.conn[0].timeo.noop_out_timeout = %u\n"
 			    "node.session.iscsi.DefaultTime2Wait = 0\n"
 			    "node.session.cmds_max = %u\n"
 			    "node.session.queue_depth = %u\n",
+			    ping_seconds, ping_seconds,
 			    (unsigned int)roundup_pow2(depth + LEAST_COMMANDS), depth));
 }
 

@@ -9,6 +9,7 @@
 #define LISTENER FABRIC "/discovery_auth/rdma_cm_port"
 #define PORT "5555"
 #define TARGET_ID "/sys/module/ib_srpt/parameters/srpt_service_guid"
+#define ADD_TARGET "/sys/class/infiniband_srp/srp-" DEVICE "-1/add_target"
 #define ACL "/acls/" ADDRESS
 
 static const char *group;
@@ -37,13 +38,17 @@ static const char *connect_initiator(const struct settings *settings)
 {
 	unsigned int depth = settings->depth ?: 16;
 	uint64_t id = read_number(TARGET_ID);
+	const char *options = text_of("id_ext=%016" PRIx64 ",ioc_guid=%016" PRIx64 ",src=" ADDRESS
+				      ",dest=" ADDRESS ":" PORT ",queue_size=%u,max_cmd_per_lun=%u"
+				      ",max_sect=8192,cmd_sg_entries=255,sg_tablesize=1024,%s",
+				      id, id, depth, depth, settings->initiator ?: "");
+	int err;
 
 	set_attributes("/sys/module/ib_srp/parameters", "reconnect_delay=1 fast_io_fail_tmo=off");
-	write_text("/sys/class/infiniband_srp/srp-" DEVICE "-1/add_target",
-		   text_of("id_ext=%016" PRIx64 ",ioc_guid=%016" PRIx64 ",src=" ADDRESS
-			   ",dest=" ADDRESS ":" PORT ",queue_size=%u,max_cmd_per_lun=%u"
-			   ",max_sect=8192,cmd_sg_entries=255,sg_tablesize=1024,%s",
-			   id, id, depth, depth, settings->initiator ?: ""));
+	/* The last case's target port is forgotten a little after its SCSI host has gone. */
+	WAIT_FOR((err = try_write(ADD_TARGET, options)) != EEXIST, "the last connection to go");
+	if (err)
+		rig_fail("the login with %s: %s", options, strerror(err));
 	return scsi_await_disk();
 }
 
@@ -51,8 +56,9 @@ static void disconnect(void)
 {
 	const char *port = first_match("/sys/class/srp_remote_ports/*");
 
+	/* It may be on its way out already. */
 	if (port)
-		write_text(text_of("%s/delete", port), "1");
+		try_write(text_of("%s/delete", port), "1");
 	scsi_await_no_host();
 }
 

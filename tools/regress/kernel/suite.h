@@ -17,6 +17,7 @@ struct disk;
 /* How a case sets up its consumer. What is 0 or NULL has the suite's default. */
 struct settings {
 	unsigned int depth;
+	bool may_lose_connection;
 	const char *initiator;		 /* options, in the consumer's own syntax */
 	const char *target;		 /* for set_attributes() */
 	const char *module, *parameters; /* for a module that takes them only as it loads */

@@ -10,6 +10,8 @@
 
 #define EMULATOR_TAG "rnicemu: "
 #define SUMMARY_TAG "SUMMARY: "
+/* Before them, the log of a kernel has only the setting up of the case. */
+#define LAST_KERNEL_LINES 40
 
 char *next_tagged(const char **text, const char *tag)
 {
@@ -114,6 +116,15 @@ char *result_reason(const struct result *result)
 	return xasprintf("%s", (end ?: before)->text);
 }
 
+static const char *last_lines(const char *text, unsigned int count)
+{
+	const char *at = text + strlen(text);
+
+	while (at > text && (at[-1] != '\n' || count--))
+		at--;
+	return at;
+}
+
 const char *result_details(const struct result *result)
 {
 	const struct failure *first = first_failure(result, false);
@@ -121,6 +132,8 @@ const char *result_details(const struct result *result)
 	const char *at = first ? strstr(output, first->text) : NULL;
 	const char *newline = at ? memrchr(output, '\n', at - output) : NULL;
 
+	if (!first && result->needs_kernel)
+		return last_lines(output, LAST_KERNEL_LINES);
 	return newline ? newline + 1 : output;
 }
 

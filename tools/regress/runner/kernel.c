@@ -49,7 +49,8 @@ struct job {
 
 	/* Of the boot or the case that is under way. */
 	struct evbuffer *output;
-	bool has_bug, has_failure;
+	bool has_bug;	  /* the kernel has reported one */
+	bool has_failure; /* a check has failed, or --strict has a finding */
 };
 
 static bool same_text(const char *a, const char *b)
@@ -88,12 +89,17 @@ static void record(struct job *job, const char *line)
 {
 	bool is_bug =
 		starts_with(line, TAG_KERNEL) && console_starts_bug(line + strlen(TAG_KERNEL));
-	bool is_failure = is_bug || starts_with(line, TAG_FAILED) || strstr(line, FINDING_MARK);
+	bool is_failure = starts_with(line, TAG_FAILED) || strstr(line, FINDING_MARK);
 
 	job->has_bug |= is_bug;
 	job->has_failure |= is_failure;
-	if (is_failure || evbuffer_get_length(job->output) < MAX_OUTPUT)
+	if (is_bug || is_failure || evbuffer_get_length(job->output) < MAX_OUTPUT)
 		evbuffer_add_printf(job->output, "%s\n", line);
+}
+
+static bool is_clean(const struct job *job)
+{
+	return !job->has_bug && !job->has_failure;
 }
 
 static void record_failure(struct job *job, const char *text)
@@ -194,12 +200,12 @@ static void boot(struct job *job, const struct result *result)
 	ready = await_ready(job);
 	if (ready)
 		await_findings(job);
-	if (ready && !job->has_failure) {
+	if (ready && is_clean(job)) {
 		free(take_output(job));
 		return;
 	}
 	stop_guest(job, true);
-	if (job->has_failure) {
+	if (!is_clean(job)) {
 		record_failure(job, "the kernel did not boot cleanly");
 		job->faulty_boot = take_output(job);
 	} else if (!atomic_exchange(&run->abandoned, true)) {
@@ -240,7 +246,7 @@ static bool await_case(struct job *job, const struct result *result, int *status
 		free(line);
 		if (ended)
 			return true;
-		if (job->has_bug || (job->has_failure && result->needs_kernel))
+		if (job->has_failure && result->needs_kernel)
 			deadline = MIN(deadline, monotonic_now() + SETTLING_TIME);
 	}
 	if (!job->has_failure)
@@ -265,7 +271,7 @@ static int run_case(struct job *job, const struct result *result, const struct r
 		int end = stop_guest(job, false);
 		bool only_findings = WIFEXITED(end) && WEXITSTATUS(end) == EXIT_FINDINGS;
 
-		if (end && !only_findings && !job->has_failure)
+		if (end && !only_findings && is_clean(job))
 			record_failure(job, "the guest did not end cleanly");
 	}
 	return status;
@@ -293,6 +299,12 @@ static void *work(void *argument)
 		uint64_t start;
 		int status = 0;
 
+		/* A listing that failed has its verdict already. */
+		if (result->verdict != VERDICT_PENDING) {
+			next = claim(job);
+			finish(job->run, result);
+			continue;
+		}
 		if (!job->guest.pid && !job->faulty_boot)
 			boot(job, result);
 		if (job->run->abandoned)

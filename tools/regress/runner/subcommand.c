@@ -249,6 +249,27 @@ static bool is_wanted(const struct regress *regress, const char *name)
 	return !regress->filter_count;
 }
 
+/*
+ * In a guest the kernel lays out the pages and has objects of its own, so no case gets its --nic
+ * keys. Most others vary only the provider's work, which a guest is slow at, so they need a filter.
+ */
+static bool suits_kernel(const struct regress *regress, const char *name, const char *keys)
+{
+	static const char *const by_default[] = {
+		"@(open|objects|arguments|mr|lifetime/*/cycle)",
+		"@(mix|sges|geometry|lengths|cq|events|srq|windows|flush|reset|destroy)/*/post",
+	};
+
+	if (!regress->options.kernel)
+		return true;
+	if (keys && *keys)
+		return false;
+	for (size_t i = 0; i < ARRAY_SIZE(by_default); i++)
+		if (case_matches(by_default[i], name))
+			return true;
+	return regress->filter_count;
+}
+
 static void add_result(struct regress *regress, struct result result)
 {
 	size_t *count = &regress->report.total;
@@ -265,12 +286,11 @@ static void add_cases(struct regress *regress, const struct result *listing)
 
 	for (char *line; (line = next_tagged(&text, TAG_CASE));) {
 		char *keys = line, *name = strsep(&keys, " ");
-		/* In a guest the kernel lays out the pages, and has objects of its own. */
-		bool suits = !(regress->options.kernel && keys && *keys);
+		bool runs = is_wanted(regress, name) && suits_kernel(regress, name, keys);
 
-		if (!is_wanted(regress, name) || !suits)
+		if (!runs)
 			known_leave_out(&regress->known, listing->target, name);
-		if (is_wanted(regress, name) && suits)
+		if (runs)
 			add_result(regress,
 				   (struct result){ .target = listing->target,
 						    .name = name,
