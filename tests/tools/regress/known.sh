@@ -147,4 +147,6 @@ check 'fails: with no entry is refused' refused 'belongs below' 'fails: x'
 check 'an empty fails: is refused' refused 'needs a value' '* mix x' 'fails:'
 check 'an unknown key is refused' refused "'fail:' is none" '* mix x' 'fail: x'
 check 'a bad release is refused' refused "'v47' is no release" '* mix x' 'before: v47'
+check 'CR alone ends no line' refused 'not with CR alone' $'# comment\r* mix x'
+check 'a no-break space is refused' refused 'no-break space' '* mix x' $'fails: a\xc2\xa0b'
 finish

@@ -6,6 +6,7 @@
 #include "util/text.h"
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
+#define NO_BREAK_SPACE "\xc2\xa0"
 #define BLANKS " \t"
 
 char *read_trimmed(FILE *file, char **buffer, size_t *size)
@@ -59,6 +60,9 @@ static void add_property(struct known_row *row, unsigned int number, char *line)
 	const char *key = strsep(&line, ":");
 	char *value = text_trim(line);
 
+	if (strstr(value, NO_BREAK_SPACE))
+		usage_error("%s:%u: it has a no-break space, which matches nothing", row->path,
+			    number);
 	if (!*value)
 		usage_error("%s:%u: '%s:' needs a value", row->path, number, key);
 	if (!strcmp(key, "fails"))
@@ -88,6 +92,9 @@ void known_read(struct known *known, const char *path)
 
 	for (unsigned int number = 1; file && (line = read_trimmed(file, &buffer, &size));
 	     number++) {
+		if (strchr(line, '\r'))
+			usage_error("%s:%u: lines must end with LF or CRLF, not with CR alone", path,
+				    number);
 		if (!*line || *line == '#')
 			continue;
 		if (!is_property(line))
