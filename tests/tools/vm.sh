@@ -16,13 +16,13 @@ vm() {
 # Each guest has a ConnectX-6 with the limits of a file and of a key, and a ConnectX-4.
 nics_are_ready() {
 	local pair
-	rnicemu run --nic connectx6,max_sge=14,max_qp=1024,max_msg_sz=1M ibv_devinfo -v >saved
+	rnicemu run --nic connectx6,max_sge=8,max_qp=1024,max_msg_sz=1M ibv_devinfo -v >saved
 	exits 0 vm --guests 2 --nic like=saved,max_cq=4096 --nic connectx4 -- sh -c 'set -e
 		/run/rnicemu/busybox ping -c 1 192.0.2.$((3 - RNICEMU_GUEST))
 		[ $RNICEMU_GUEST = 2 ] || { ibv_devinfo -v -d mlx5_0 && ibv_devinfo -d mlx5_1; }'
 	contains "$output" 'from 192.0.2.1'
 	contains "$output" 'from 192.0.2.2'
-	for pair in vendor_part_id=4123 max_sge=14 max_qp=1024 max_msg_sz=0x100000 max_cq=4096 \
+	for pair in vendor_part_id=4123 max_sge=8 max_qp=1024 max_msg_sz=0x100000 max_cq=4096 \
 		'state=PORT_ACTIVE .4.' 'GID\[  3\]=::ffff:192.0.2.1, RoCE v2' vendor_part_id=4115; do
 		contains "$output" "^\s*${pair%%=*}:\s+${pair#*=}\$"
 	done

@@ -18,6 +18,8 @@ check 'too many NICs is a usage error' refused 2 'more NICs than the 16' \
 	vm --guests 9 --nic mlx5 --nic mlx5 true
 check 'vm refuses hns with the reason' refused 2 'HIP09.*PCI' vm --nic hip09 true
 check 'pci= refuses hns with the reason' refused 2 'HIP08.*PCI' daemon --nic hns,pci=nic
+check 'pci= refuses send WQEs too short for mlx5e' refused 1 'max_send_wqe is 512.*needs 1024' \
+	daemon --nic mlx5,max_send_wqe=512,pci=nic
 check 'a missing kernel is named' refused 125 'no/where: there is no such' vm --kernel no/where true
 check 'a folder that is no build tree is named' refused 125 'no arch/x86/boot/bzImage' \
 	vm --kernel . true

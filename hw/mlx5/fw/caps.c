@@ -33,15 +33,18 @@ static bool has(const struct model *model, enum model_feature feature)
 	return model->features & feature;
 }
 
-/* The driver works out max_sge from the sizes of WQEs, less the segments that are no SGE. */
+/*
+ * The driver works out max_sge from the sizes of WQEs, and shows the lesser of the two. Only that
+ * of receives can be lowered, since mlx5e needs the longest send WQE.
+ */
 static void describe_wqes(const struct model *model, uint8_t *caps)
 {
-	bool fewer_sges = model->max_sge < MLX5_CHIP_MAX_SGE;
-	uint32_t send = fewer_sges ? (model->max_sge + 2) * MLX5_DS : model->max_send_wqe;
-	uint32_t recv = (model->max_srq_sge + 1) * MLX5_DS;
+	uint32_t segments = model->max_srq_sge + 1;
 
-	GENERAL(max_wqe_sz_sq, MIN(send, model->max_send_wqe));
-	GENERAL(max_wqe_sz_rq, MIN(recv, model->max_recv_wqe));
+	if (model->max_sge < MLX5_CHIP_MAX_SGE)
+		segments = MIN(segments, 1U << log_of(model->max_sge));
+	GENERAL(max_wqe_sz_sq, model->max_send_wqe);
+	GENERAL(max_wqe_sz_rq, MIN(segments * MLX5_DS, model->max_recv_wqe));
 }
 
 static void describe_queues(const struct model *model, uint8_t *caps)

@@ -185,8 +185,14 @@ int mlx5_pci_function_new(struct nic *nic, struct pci_slot *slot, struct pci_fun
 			  struct refusal *why)
 {
 	const struct model *model = nic->model;
-	struct connectx *card = calloc(1, sizeof(*card));
+	struct connectx *card;
 
+	if (model->max_send_wqe < MLX5_MAX_WQE)
+		return refuse(
+			why, "guest-send-wqe", EINVAL,
+			"max_send_wqe is %u, and a guest's Ethernet driver needs %u; leave it at that",
+			model->max_send_wqe, MLX5_MAX_WQE);
+	card = calloc(1, sizeof(*card));
 	if (card)
 		card->fw = fw_new(nic, slot);
 	if (!card || !card->fw) {

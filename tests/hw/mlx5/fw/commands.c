@@ -59,7 +59,8 @@ START_TEST(the_function_is_the_models)
 	caps = IFC_AT(query_hca_cap_out, card->out, capability);
 	ck_assert_uint_eq(IFC_GET(cmd_hca_cap, caps, log_max_qp_sz), 13);
 	ck_assert_uint_eq(IFC_GET(cmd_hca_cap, caps, log_max_qp), 6);
-	ck_assert_uint_eq(IFC_GET(cmd_hca_cap, caps, max_wqe_sz_sq), 128);
+	ck_assert_uint_eq(IFC_GET(cmd_hca_cap, caps, max_wqe_sz_sq), 1024);
+	ck_assert_uint_eq(IFC_GET(cmd_hca_cap, caps, max_wqe_sz_rq), 64);
 	ck_assert_uint_eq(IFC_GET(cmd_hca_cap, caps, xrc), 0);
 
 	IFC_SET(cmd_hca_cap, IFC_AT(set_hca_cap_in, card_begin(card, OP_SET_HCA_CAP), capability),
