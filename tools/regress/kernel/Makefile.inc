@@ -4,6 +4,7 @@ rnicemu_regress_guest_SOURCES = \
 	tools/regress/kernel/consumers.c \
 	tools/regress/kernel/disk.c \
 	tools/regress/kernel/disk.h \
+	tools/regress/kernel/driver.c \
 	tools/regress/kernel/iser.c \
 	tools/regress/kernel/main.c \
 	tools/regress/kernel/nfs.c \

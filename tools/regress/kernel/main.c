@@ -87,6 +87,7 @@ int main(int argc, char **argv)
 	setvbuf(stdout, NULL, _IOLBF, 0);
 	rig_patience = seconds * SEC;
 	add_region_cases();
+	add_driver_cases();
 	add_consumer_cases();
 	if (listing)
 		list_cases();

@@ -45,6 +45,7 @@ bool run_case(const char *name);
 _Noreturn void skip_case(const char *format, ...) PRINTF(1, 2);
 
 void add_region_cases(void);
+void add_driver_cases(void);
 void add_consumer_cases(void);
 
 /* serve.c */
