@@ -13,23 +13,6 @@ librig_a_SOURCES = \
 	tools/regress/rig_qp.c \
 	tools/regress/rig_wait.c
 
-noinst_PROGRAMS += rnicemu-regress
-rnicemu_regress_SOURCES = \
-	tools/regress/cases/completions.c \
-	tools/regress/cases/lifetimes.c \
-	tools/regress/cases/main.c \
-	tools/regress/cases/objects.c \
-	tools/regress/cases/refusals.c \
-	tools/regress/cases/rings.c \
-	tools/regress/cases/sizes.c \
-	tools/regress/cases/srq.c \
-	tools/regress/cases/suite.h \
-	tools/regress/cases/support.c \
-	tools/regress/cases/teardown.c \
-	tools/regress/cases/variants.c \
-	tools/regress/cases/windows.c
-rnicemu_regress_LDFLAGS = -Wl,--export-dynamic-symbol=__asan_default_options
-rnicemu_regress_LDADD = librig.a libnic.a $(VERBS_LIBS)
-
+include tools/regress/cases/Makefile.inc
 include tools/regress/kernel/Makefile.inc
 include tools/regress/runner/Makefile.inc

@@ -96,6 +96,13 @@ void arena_scribble(struct arena *arena, const struct ibv_sge *piece)
 	memcpy(arena->data + offset, arena->shadow + offset, piece->length);
 }
 
+void arena_adopt(struct arena *arena, const struct ibv_sge *piece)
+{
+	size_t offset = offset_of(arena, piece->addr);
+
+	memcpy(arena->shadow + offset, arena->data + offset, piece->length);
+}
+
 bool arena_matches(const struct arena *arena, const struct ibv_sge *piece)
 {
 	size_t offset = offset_of(arena, piece->addr) - GUARD;

@@ -33,6 +33,8 @@ struct ibv_mr *arena_mr(const struct arena *arena, uint64_t address);
 uint8_t *arena_shadow(const struct arena *arena, uint64_t address);
 /* Gives a piece new contents, in the memory and the shadow. */
 void arena_scribble(struct arena *arena, const struct ibv_sge *piece);
+/* Accepts whatever a piece holds now. */
+void arena_adopt(struct arena *arena, const struct ibv_sge *piece);
 /* Whether a piece and the bytes around it are as in the shadow. The second fails if not. */
 bool arena_matches(const struct arena *arena, const struct ibv_sge *piece);
 void arena_check(const struct arena *arena, const struct ibv_sge *piece, const char *what);

@@ -26,11 +26,12 @@ struct rig_config setup_config(const struct setup *setup)
 	config.init.sq_sig_all = setup->sig_all;
 	config.init.pd = setup->pd;
 	if (setup->interface != POST_SEND)
-		config.init.send_ops_flags = rig_send_ops(setup->type);
+		config.init.send_ops_flags = setup->send_ops ?: rig_send_ops(setup->type);
 	if (setup->interface != POST_SEND && setup->windows)
 		config.init.send_ops_flags |= IBV_QP_EX_WITH_BIND_MW | IBV_QP_EX_WITH_LOCAL_INV |
 					      IBV_QP_EX_WITH_SEND_WITH_INV;
 	config.list_setters = setup->interface == WR_LIST;
+	config.create_qp = setup->create_qp;
 	config.attr.path_mtu = setup->mtu;
 	config.buf_size = 0;
 	return config;
@@ -44,14 +45,16 @@ struct ibv_cq *setup_try_cq(const struct setup *setup, struct rig_dev *dev,
 		.cqe = setup->cqe ?: MIN(ample, dev->attr.max_cqe),
 		.channel = channel,
 		/* A CQ with a context is polled with ibv_start_poll(). */
-		.cq_context = dev,
+		.cq_context = setup->cq_ex ? dev : NULL,
 		.wc_flags = IBV_WC_EX_WITH_BYTE_LEN | IBV_WC_EX_WITH_IMM | IBV_WC_EX_WITH_QP_NUM |
-			    IBV_WC_EX_WITH_SRC_QP,
+			    IBV_WC_EX_WITH_SRC_QP | setup->wc_flags,
+		.comp_mask = setup->cq_flags ? IBV_CQ_INIT_ATTR_MASK_FLAGS : 0,
+		.flags = setup->cq_flags,
 	};
 
-	if (setup->cq_ex)
-		return ibv_cq_ex_to_cq(ibv_create_cq_ex(dev->context, &init));
-	return ibv_create_cq(dev->context, init.cqe, NULL, channel, 0);
+	if (!setup->cq_ex && !setup->create_cq)
+		return ibv_create_cq(dev->context, init.cqe, NULL, channel, 0);
+	return ibv_cq_ex_to_cq((setup->create_cq ?: ibv_create_cq_ex)(dev->context, &init));
 }
 
 static void choose_cqs(const struct flow *flow, int index, struct rig_dev *dev,
@@ -86,13 +89,24 @@ static void open_side(struct flow *flow, int index, struct rig_dev *dev, struct 
 		   RIG_ACCESS | (setup->windows ? IBV_ACCESS_MW_BIND : 0));
 }
 
+static void check_granted(const char *name, uint32_t granted, uint32_t asked)
+{
+	if (granted < asked)
+		rig_fail("%s %u was asked for, and only %u granted", name, asked, granted);
+}
+
 static void choose_limits(struct flow *flow)
 {
+	const struct ibv_qp_cap *asked = &flow->setup.cap;
 	const struct ibv_qp_cap *receiver = &flow->to->end->config.init.cap;
 	struct ibv_qp_cap granted = flow->from->end->config.init.cap;
 
 	granted.max_recv_wr = receiver->max_recv_wr;
 	granted.max_recv_sge = receiver->max_recv_sge;
+	check_granted("max_send_wr", granted.max_send_wr, asked->max_send_wr);
+	check_granted("max_recv_wr", granted.max_recv_wr, asked->max_recv_wr);
+	check_granted("max_send_sge", granted.max_send_sge, asked->max_send_sge);
+	check_granted("max_recv_sge", granted.max_recv_sge, asked->max_recv_sge);
 	flow->cap = flow->setup.to_the_brim ? granted : flow->setup.cap;
 	/* A provider may grant less of this than was asked. */
 	flow->cap.max_inline_data = MIN(flow->cap.max_inline_data, granted.max_inline_data);

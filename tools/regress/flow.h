@@ -26,13 +26,21 @@ struct setup {
 	bool cq_ex;  /* poll with ibv_start_poll() */
 	bool one_cq; /* for both queues of both ends */
 	bool windows;
-	int cqe;	  /* 0: ample */
-	enum ibv_mtu mtu; /* 0: the active MTU */
-	size_t memory;	  /* the size of each region; 0: 128 KiB */
+	uint64_t send_ops;	  /* for ibv_wr_*; 0: all that the type has */
+	uint64_t wc_flags;	  /* of an extended CQ, beyond those that a flow reads */
+	uint32_t cq_flags;	  /* of an extended CQ */
+	unsigned int completions; /* asked for by each poll; 0: a different number each time */
+	int cqe;		  /* 0: ample */
+	enum ibv_mtu mtu;	  /* 0: the active MTU */
+	size_t memory;		  /* the size of each region; 0: 128 KiB */
 	struct ibv_pd *pd;
 	struct ibv_comp_channel *channel; /* for the receiver's receive CQ */
 	const struct flow *cqs_of;	  /* share that flow's CQs */
 	const struct flow *srq_of;	  /* share that flow's SRQ */
+	/* In place of ibv_create_qp_ex() and ibv_create_cq_ex(), if set. */
+	struct ibv_qp *(*create_qp)(struct ibv_context *context, struct ibv_qp_init_attr_ex *init);
+	struct ibv_cq_ex *(*create_cq)(struct ibv_context *context,
+				       struct ibv_cq_init_attr_ex *init);
 };
 
 struct flow_operation {
@@ -60,6 +68,10 @@ struct job {
 	struct ibv_sge remote; /* of RDMA and atomics */
 	/* With any other than success, no receive is posted and no data may move. */
 	enum ibv_wc_status status;
+	/* With any other than success, the receive is posted after all, and fails. */
+	enum ibv_wc_status recv_status;
+	bool recv_is_posted; /* by the case itself */
+	bool dropped;	     /* an unreliable message that succeeds, and never arrives */
 	bool refused;	     /* the provider must not accept it */
 	uint32_t vendor_err; /* once it has completed */
 	STAILQ_ENTRY(job) link;
@@ -77,6 +89,7 @@ struct flow {
 	uint64_t random;
 	/* Jobs to a batch; 0: a different number each time. FLOW_MANUAL leaves it to the case. */
 	unsigned int batch;
+	bool post_send; /* post with ibv_post_send(), though the QP has ibv_wr_* */
 
 	STAILQ_HEAD(, job) jobs;
 	unsigned int job_count, batch_now;
@@ -87,10 +100,13 @@ struct flow {
 };
 
 #define FLOW_MANUAL UINT32_MAX
+#define FLOW_MAX_POLL 64
 
 static inline bool job_is_received(const struct job *job)
 {
-	return job->recv.sg_list && !job->refused && job->status == IBV_WC_SUCCESS;
+	bool arrives = job->status == IBV_WC_SUCCESS || job->recv_status != IBV_WC_SUCCESS;
+
+	return job->recv.sg_list && !job->refused && !job->dropped && arrives;
 }
 
 /* flow.c: the queues */
@@ -123,6 +139,7 @@ bool opcode_takes_receive(enum ibv_wr_opcode opcode);
 /* From `low` to `high`, both included. */
 uint32_t flow_random(struct flow *flow, uint32_t low, uint32_t high);
 uint32_t flow_mtu(const struct flow *flow);
+bool flow_is_reliable(const struct flow *flow);
 /* Jobs that fit both the send and the receive queue. */
 uint32_t flow_depth(const struct flow *flow);
 /* The request of this kind with the most SGEs and inline bytes; otherwise about `length` bytes. */

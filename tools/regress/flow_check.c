@@ -7,7 +7,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#define MAX_POLL 8
+#define USUAL_POLL 8
+#define UNWRITTEN 0xa5a5a5a5
 
 void (*flow_progress)(void);
 
@@ -89,9 +90,7 @@ static int poll_some(struct ibv_cq *cq, int most, struct ibv_wc *wcs)
 	int count;
 
 	/* So that a field which the provider does not fill is wrong, if it has to fill it. */
-	memset(wcs, 0xa5, most * sizeof(*wcs));
-	for (int i = 0; i < most; i++)
-		wcs[i].vendor_err = 0;
+	memset(wcs, (uint8_t)UNWRITTEN, most * sizeof(*wcs));
 	do {
 		count = cq->cq_context ? poll_extended((struct ibv_cq_ex *)cq, most, wcs) :
 					 ibv_poll_cq(cq, most, wcs);
@@ -118,22 +117,37 @@ static void check_field(const struct job *job, const char *queue, const char *fi
 			 field, got, want);
 }
 
-static void check_status(const struct job *job, const char *queue, const struct ibv_wc *wc)
+static void check_status(const struct job *job, const char *queue, const struct ibv_wc *wc,
+			 enum ibv_wc_status want)
 {
-	if (wc->status != job->status)
+	if (wc->status != want)
 		job_fail(job, "the %s completion says '%s' (vendor error 0x%x), expected '%s'",
-			 queue, ibv_wc_status_str(wc->status), wc->vendor_err,
-			 ibv_wc_status_str(job->status));
+			 queue, ibv_wc_status_str(wc->status), wc->status ? wc->vendor_err : 0,
+			 ibv_wc_status_str(want));
+	if (wc->status != IBV_WC_SUCCESS && wc->vendor_err == UNWRITTEN)
+		job_fail(job, "the failed %s completion has no vendor_err", queue);
 }
 
-static void check_send(struct job *job, const struct ibv_wc *wc)
+/* The verbs define no flag here. Providers mark immediate data, and libmlx5 not in extended CQs. */
+static void check_send_flags(const struct flow *flow, const struct job *job,
+			     const struct ibv_wc *wc)
 {
-	check_status(job, "send", wc);
+	unsigned int immediate = opcodes[job->wr.opcode].received_flags & IBV_WC_WITH_IMM;
+	unsigned int optional = IBV_WC_GRH | (flow->setup.cq_ex ? immediate : 0) |
+				(job->wr.opcode == IBV_WR_LOCAL_INV ? IBV_WC_WITH_INV : 0);
+
+	check_field(job, "send", "wc_flags", wc->wc_flags & ~optional, immediate & ~optional);
+}
+
+static void check_send(const struct flow *flow, struct job *job, const struct ibv_wc *wc)
+{
+	check_status(job, "send", wc, job->status);
 	check_field(job, "send", "wr_id", wc->wr_id, job->wr.wr_id);
 	job->vendor_err = wc->vendor_err;
 	if (wc->status != IBV_WC_SUCCESS)
 		return;
 	check_field(job, "send", "opcode", wc->opcode, opcodes[job->wr.opcode].sent);
+	check_send_flags(flow, job, wc);
 	if (job->wr.opcode == IBV_WR_RDMA_READ || opcode_is_atomic(job->wr.opcode))
 		check_field(job, "send", "byte_len", wc->byte_len, job->request.length);
 }
@@ -175,10 +189,15 @@ static void check_receive(struct flow *flow, const struct job *job, const struct
 	const struct opcode_row *row = &opcodes[job->wr.opcode];
 	bool datagram = flow->setup.type == IBV_QPT_UD;
 	/* On a connection, whether IBV_WC_GRH is set is the device's choice. */
-	unsigned int defined = IBV_WC_WITH_IMM | IBV_WC_WITH_INV | (datagram ? IBV_WC_GRH : 0);
+	unsigned int defined = datagram ? ~0U : ~(unsigned int)IBV_WC_GRH;
 
-	check_status(job, "receive", wc);
+	check_status(job, "receive", wc, job->recv_status);
 	check_field(job, "receive", "wr_id", wc->wr_id, job->recv.wr_id);
+	if (wc->status != IBV_WC_SUCCESS) {
+		for (int i = 0; i < job->recv.num_sge; i++)
+			arena_adopt(&flow->to->arena, &job->recv.sg_list[i]);
+		return;
+	}
 	check_field(job, "receive", "opcode", wc->opcode, row->received);
 	check_field(job, "receive", "byte_len", wc->byte_len,
 		    job->request.length + (datagram ? RIG_GRH_SIZE : 0));
@@ -218,7 +237,7 @@ static void check_unsignalled(struct flow *flow, const struct job *due, const st
 
 	STAILQ_FOREACH(job, &flow->jobs, link) {
 		if (job != due && job->wr.wr_id == wc->wr_id) {
-			check_status(job, "send", wc);
+			check_status(job, "send", wc, job->status);
 			job_fail(job, "it completed, though it is unsignalled or out of turn");
 		}
 	}
@@ -240,7 +259,7 @@ static void dispatch(const struct ibv_cq *cq, const struct ibv_wc *wc)
 			 ", '%s'",
 			 wc->qp_num, wc->wr_id, ibv_wc_status_str(wc->status));
 	if (sent) {
-		check_send(job, wc);
+		check_send(flow, job, wc);
 		flow->next_send = STAILQ_NEXT(job, link);
 	} else {
 		check_receive(flow, job, wc);
@@ -256,8 +275,8 @@ static void await(struct flow *flow, struct ibv_cq *cq, struct job *(*due)(struc
 
 	flow_post(flow);
 	for (struct job *job; (job = due(flow));) {
-		struct ibv_wc wcs[MAX_POLL];
-		int count = poll_some(cq, 1 + polls++ % MAX_POLL, wcs);
+		struct ibv_wc wcs[FLOW_MAX_POLL];
+		int count = poll_some(cq, flow->setup.completions ?: 1 + polls++ % USUAL_POLL, wcs);
 
 		if (!count)
 			job_fail(job, "no %s completion within %" PRIu64 " s", queue,

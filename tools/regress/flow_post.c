@@ -200,7 +200,7 @@ static void post_receives(struct flow *flow)
 	struct ibv_recv_wr *list = NULL, **tail = &list, *bad;
 
 	for (struct job *job = flow->unposted; job; job = STAILQ_NEXT(job, link)) {
-		if (job_is_received(job)) {
+		if (job_is_received(job) && !job->recv_is_posted) {
 			*tail = &job->recv;
 			tail = &job->recv.next;
 		}
@@ -228,20 +228,26 @@ static struct job *chain_sends(struct flow *flow)
 	return refused;
 }
 
-static int post_list(struct rig_end *end, struct ibv_send_wr *wr, struct ibv_send_wr **bad)
+static bool uses_post_send(const struct flow *flow)
 {
+	return !flow->from->end->qpx || flow->post_send;
+}
+
+static int post_list(struct flow *flow, struct ibv_send_wr *wr, struct ibv_send_wr **bad)
+{
+	struct rig_end *end = flow->from->end;
 	struct ibv_mw_bind bind = { wr->wr_id, wr->send_flags, wr->bind_mw.bind_info };
 
 	/* A type 1 window has a verb of its own, so such a job is posted alone. */
 	if (wr->opcode == IBV_WR_BIND_MW && wr->bind_mw.mw->type == IBV_MW_TYPE_1)
 		return ibv_bind_mw(end->qp, wr->bind_mw.mw, &bind);
-	return end->qpx ? rig_try_post(end, wr) : ibv_post_send(end->qp, wr, bad);
+	return uses_post_send(flow) ? ibv_post_send(end->qp, wr, bad) : rig_try_post(end, wr);
 }
 
 static void post_sends(struct flow *flow, const struct job *refused)
 {
 	struct ibv_send_wr *bad = NULL;
-	int err = post_list(flow->from->end, &flow->unposted->wr, &bad);
+	int err = post_list(flow, &flow->unposted->wr, &bad);
 
 	if (!refused && err && bad)
 		job_fail(container_of(bad, struct job, wr), "refused: %s", strerror(abs(err)));
@@ -251,8 +257,14 @@ static void post_sends(struct flow *flow, const struct job *refused)
 		job_fail(refused, "accepted, though it is beyond what the QP was granted");
 	if (err < 0)
 		job_fail(refused, "refused with %d, where an error number is positive", err);
-	if (refused && !flow->from->end->qpx && bad != &refused->wr)
+	if (refused && uses_post_send(flow) && bad != &refused->wr)
 		job_fail(refused, "refused, but bad_wr does not point to it");
+}
+
+static bool moves_data(const struct job *job)
+{
+	return !job->refused && !job->dropped && job->status == IBV_WC_SUCCESS &&
+	       job->recv_status == IBV_WC_SUCCESS;
 }
 
 void flow_post(struct flow *flow)
@@ -262,7 +274,7 @@ void flow_post(struct flow *flow)
 	post_receives(flow);
 	post_sends(flow, chain_sends(flow));
 	for (struct job *job = flow->unposted; job; job = STAILQ_NEXT(job, link)) {
-		if (!job->refused && job->status == IBV_WC_SUCCESS)
+		if (moves_data(job))
 			predict(flow, job);
 		/* The provider has copied inline data by now. */
 		for (int i = 0; i < job->wr.num_sge && job->wr.send_flags & IBV_SEND_INLINE; i++)

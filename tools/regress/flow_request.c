@@ -51,6 +51,11 @@ uint32_t flow_mtu(const struct flow *flow)
 	return 128U << (flow->setup.mtu ?: flow->from->end->dev->port.active_mtu);
 }
 
+bool flow_is_reliable(const struct flow *flow)
+{
+	return flow->setup.type == IBV_QPT_RC || flow->setup.type == IBV_QPT_XRC_SEND;
+}
+
 uint32_t flow_depth(const struct flow *flow)
 {
 	return MIN(flow->cap.max_send_wr, flow->cap.max_recv_wr);
@@ -105,7 +110,6 @@ struct flow_request flow_any(struct flow *flow, const struct flow_operation *ope
 	/* Mostly short, around the sizes that fit in a CQE; now and then several packets. */
 	uint32_t longest = flow_random(flow, 0, 7) ? 96 : 3 * flow_mtu(flow);
 	struct flow_request request = flow_largest(flow, operation ?: any_operation(flow), longest);
-	bool reliable = flow->setup.type == IBV_QPT_RC || flow->setup.type == IBV_QPT_XRC_SEND;
 
 	if (!opcode_is_atomic(request.opcode))
 		request.length = flow_random(flow, 1, MAX(request.length, 1));
@@ -113,7 +117,7 @@ struct flow_request flow_any(struct flow *flow, const struct flow_operation *ope
 	request.recv_sges = flow_random(flow, 1, request.recv_sges);
 	if (flow_random(flow, 0, 1))
 		request.flags |= IBV_SEND_SIGNALED;
-	if (reliable && !flow_random(flow, 0, 7))
+	if (flow_is_reliable(flow) && !flow_random(flow, 0, 7))
 		request.flags |= IBV_SEND_FENCE;
 	if (opcode_takes_receive(request.opcode) && !flow_random(flow, 0, 3))
 		request.flags |= IBV_SEND_SOLICITED;

@@ -104,11 +104,14 @@ struct rig_config {
 	 * means the send CQ. With send_ops_flags set, rig_post() goes through ibv_wr_*.
 	 */
 	struct ibv_qp_init_attr_ex init;
-	/* For every transition. The path and the destination QP come from the peer. */
+	/* For every transition. The destination QP, and all of the path but its SL, are the peer's.
+	 */
 	struct ibv_qp_attr attr;
 	size_t buf_size;   /* 0: no buffer */
 	bool own_srq;	   /* of init.cap's receive sizes; implied by XRC_RECV without init.xrcd */
 	bool list_setters; /* ibv_wr_set_*_list even for one SGE */
+	/* In place of ibv_create_qp_ex(), if set. */
+	struct ibv_qp *(*create_qp)(struct ibv_context *context, struct ibv_qp_init_attr_ex *init);
 };
 
 struct rig_end {

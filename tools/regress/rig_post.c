@@ -103,17 +103,20 @@ static void set_data(const struct rig_end *end, const struct ibv_send_wr *wr)
 void rig_build(struct rig_end *end, const struct ibv_send_wr *wr)
 {
 	struct ibv_qp_ex *qpx = end->qpx;
-	bool takes_data;
+	/* Setters may come in either order, and a flow's identifiers are random. */
+	bool data_first = wr->wr_id % 2, takes_data;
 
 	qpx->wr_id = wr->wr_id;
 	/* Here it is the setter that makes data inline. */
 	qpx->wr_flags = wr->send_flags & ~IBV_SEND_INLINE;
 	takes_data = build_operation(qpx, wr);
+	if (takes_data && data_first)
+		set_data(end, wr);
 	if (end->qp->qp_type == IBV_QPT_UD)
 		ibv_wr_set_ud_addr(qpx, wr->wr.ud.ah, wr->wr.ud.remote_qpn, wr->wr.ud.remote_qkey);
-	if (end->qp->qp_type == IBV_QPT_XRC_SEND)
+	if (end->qp->qp_type == IBV_QPT_XRC_SEND && takes_data)
 		ibv_wr_set_xrc_srqn(qpx, wr->qp_type.xrc.remote_srqn);
-	if (takes_data)
+	if (takes_data && !data_first)
 		set_data(end, wr);
 }
 

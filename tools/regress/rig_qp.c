@@ -92,7 +92,7 @@ static struct ibv_qp *create_qp(struct rig_end *end)
 	init.srq = end->srq;
 	if (!has_rq)
 		init.cap.max_recv_wr = init.cap.max_recv_sge = 0;
-	qp = ibv_create_qp_ex(end->dev->context, &init);
+	qp = (end->config.create_qp ?: ibv_create_qp_ex)(end->dev->context, &init);
 	if (!has_rq) {
 		init.cap.max_recv_wr = cap->max_recv_wr;
 		init.cap.max_recv_sge = cap->max_recv_sge;
@@ -203,6 +203,7 @@ int rig_try_move(struct rig_end *end, enum ibv_qp_state state)
 	if (mask & IBV_QP_AV) {
 		attr.dest_qp_num = end->peer->qp->qp_num;
 		attr.ah_attr = rig_path(end->dev, end->peer->dev);
+		attr.ah_attr.sl = end->config.attr.ah_attr.sl;
 	}
 	return ibv_modify_qp(end->qp, &attr, mask | IBV_QP_STATE);
 }

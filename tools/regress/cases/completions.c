@@ -35,7 +35,10 @@ static void full_cq(struct rig_dev *dev, const struct test_case *test)
 		flow = flow_open(dev, dev, &setup);
 		granted = flow->to->end->recv_cq->cqe;
 		suite_observe("%d CQEs asked, %d granted", setup.cqe, granted);
-		flow->batch = MIN((uint32_t)granted, flow_depth(flow));
+		/* Linux's hns driver reports one entry less than the ring holds. */
+		if (granted + (dev->attr.vendor_id == HISILICON) < setup.cqe)
+			rig_fail("%d CQEs were asked for, and only %d granted", setup.cqe, granted);
+		flow->batch = MIN((uint32_t)MAX(granted, setup.cqe), flow_depth(flow));
 		for (unsigned int n = 0; n < 5 * flow->batch + 1; n++)
 			flow_add(flow, plain("send", 8));
 		flow_close(flow);
@@ -81,6 +84,9 @@ static void resize(struct rig_dev *dev, const struct test_case *test)
 		if (!n && (err == EOPNOTSUPP || err == ENOSYS))
 			suite_skip("resizing a CQ: %s", strerror(err));
 		rig_ok(err, "ibv_resize_cq");
+		if (flow->to->end->recv_cq->cqe < entries - 1)
+			rig_fail("a resize to %d entries gave %d", entries - 1,
+				 flow->to->end->recv_cq->cqe);
 		flow_add(flow, plain("write", 8));
 		flow_finish(flow);
 	}
@@ -130,19 +136,13 @@ static void events(struct rig_dev *dev, const struct test_case *test)
 	RIG_OK(ibv_destroy_comp_channel(setup.channel));
 }
 
-/* Keys differ in their low byte from one registration to the next, so this one is stale. */
-static uint32_t spoiled(uint32_t key)
-{
-	return key ^ 0x55;
-}
-
 static void spoil(struct job *job, enum ibv_wc_status status)
 {
 	job->status = status;
 	if (status == IBV_WC_LOC_PROT_ERR)
-		job->wr.sg_list[0].lkey = spoiled(job->wr.sg_list[0].lkey);
+		job->wr.sg_list[0].lkey = stale_key(job->wr.sg_list[0].lkey);
 	else if (status == IBV_WC_REM_ACCESS_ERR)
-		job->wr.wr.rdma.rkey = spoiled(job->wr.wr.rdma.rkey);
+		job->wr.wr.rdma.rkey = stale_key(job->wr.wr.rdma.rkey);
 	else
 		job->wr.wr.atomic.remote_addr += 4;
 }
@@ -193,6 +193,10 @@ static void add_polled(const struct variant *variant, const char *poll, bool cq_
 				 results[i]);
 		test->operation = operation_named(results[i]);
 		test->setup.sig_all = true;
+		/* In a short ring, many of the lists that a provider reads back straddle the end.
+		 */
+		if (test->operation->opcode == IBV_WR_RDMA_READ)
+			test->setup.cap.max_send_wr = 2;
 		test->setup.cq_ex = cq_ex;
 	}
 	test = suite_add(shared_cq, variant, "%s/%s/shared", poll, variant->name);
@@ -201,7 +205,9 @@ static void add_polled(const struct variant *variant, const char *poll, bool cq_
 	if (variant->type != IBV_QPT_RC)
 		return;
 	suite_add(full_cq, variant, "%s/%s/full", poll, variant->name)->setup.cq_ex = cq_ex;
-	suite_add(resize, variant, "%s/%s/resize", poll, variant->name)->setup.cq_ex = cq_ex;
+	test = suite_add(resize, variant, "%s/%s/resize", poll, variant->name);
+	test->setup.cq_ex = cq_ex;
+	test->checks_leaks = true;
 	for (size_t i = 0; i < ARRAY_SIZE(errors); i++) {
 		test = suite_add(error_then_flush, variant, "%s/%s/%s", poll, variant->name,
 				 errors[i].name);

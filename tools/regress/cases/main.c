@@ -10,6 +10,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "tools/regress/cases/vendor/vendor.h"
 #include "tools/regress/protocol.h"
 #include "util/parse.h"
 
@@ -153,17 +154,25 @@ static void list_cases(const char *device)
 
 static void run_case(const char *device, const struct test_case *test)
 {
+	struct ibv_device *found;
 	struct rig_dev *dev;
+	uint64_t mark;
 
-	if (test->environment)
-		putenv(xasprintf("%s", test->environment));
+	for (size_t i = 0; i < ARRAY_SIZE(test->environment) && test->environment[i]; i++)
+		putenv(xasprintf("%s", test->environment[i]));
 	/* A provider that reads fresh or freed heap memory then finds no zeros there. */
 	mallopt(M_PERTURB, 0x5a);
-	dev = rig_open(device);
+	found = rig_find(device);
+	watch_libraries();
+	dev = rig_adopt(RIG_NEW(ibv_open_device(found)));
+	mark = heap_mark();
 	test->run(dev, test);
 	expect_no_error_event(dev);
 	RIG_OK(ibv_dealloc_pd(dev->pd));
 	RIG_OK(ibv_close_device(dev->context));
+	locks_expect_released();
+	if (test->checks_leaks)
+		heap_expect_freed(mark, "once the device is closed");
 }
 
 int main(int argc, char **argv)
@@ -193,6 +202,17 @@ int main(int argc, char **argv)
 	add_window_cases();
 	add_teardown_cases();
 	add_lifetime_cases();
+	add_attribute_cases();
+	add_thread_cases();
+	add_error_cases();
+	add_limit_cases();
+	add_argument_cases();
+	add_polling_cases();
+	add_region_cases();
+	add_mlx5_queue_cases();
+	add_mlx5_key_cases();
+	add_mlx5_context_cases();
+	add_hns_cases();
 	add_variant_cases();
 	if (listing)
 		list_cases(device);

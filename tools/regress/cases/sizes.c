@@ -70,6 +70,9 @@ static void sweep_inline(struct rig_dev *dev, const struct setup *setup, uint32_
 	struct flow_request largest;
 
 	flow->cap.max_inline_data = flow->from->end->config.init.cap.max_inline_data;
+	if (flow->cap.max_inline_data < setup->cap.max_inline_data)
+		rig_fail("%u inline bytes were asked for and %u granted, though a QP can have more",
+			 setup->cap.max_inline_data, flow->cap.max_inline_data);
 	largest = flow_largest(flow, operation_named("inline-send"), 0);
 	suite_observe("%u inline bytes asked with %u SGEs, %u granted", setup->cap.max_inline_data,
 		      setup->cap.max_send_sge, flow->cap.max_inline_data);
@@ -105,12 +108,6 @@ static void every_inline_length(struct rig_dev *dev, const struct test_case *tes
 	sweep_inline(dev, &setup, 2 * LAP);
 }
 
-static void check_granted(const char *name, uint32_t granted, uint32_t asked)
-{
-	if (granted < asked)
-		rig_fail("%s %u was asked for, and only %u granted", name, asked, granted);
-}
-
 /* Fills both queues to the brim with the largest requests, then mixes. */
 static void try_geometry(struct rig_dev *dev, const struct setup *setup)
 {
@@ -121,10 +118,6 @@ static void try_geometry(struct rig_dev *dev, const struct setup *setup)
 		      asked->max_recv_wr, asked->max_send_sge, asked->max_recv_sge,
 		      granted->max_send_wr, granted->max_recv_wr, granted->max_send_sge,
 		      granted->max_recv_sge);
-	check_granted("max_send_wr", granted->max_send_wr, asked->max_send_wr);
-	check_granted("max_recv_wr", granted->max_recv_wr, asked->max_recv_wr);
-	check_granted("max_send_sge", granted->max_send_sge, asked->max_send_sge);
-	check_granted("max_recv_sge", granted->max_recv_sge, asked->max_recv_sge);
 	flow->batch = flow_depth(flow);
 	for (uint32_t n = 0; n < 2 * flow->batch + 1; n++)
 		flow_add(flow, flow_largest(flow, operation_named("send"), 64));

@@ -26,6 +26,33 @@ static void out_of_order(struct rig_dev *dev, const struct test_case *test)
 	flow_close(flows[0]);
 }
 
+/* Entries that stay unpolled leave holes, and all the others are used again and again. */
+static void holes(struct rig_dev *dev, const struct test_case *test)
+{
+	struct setup setup = test->setup;
+	struct flow *slow = open_flow(dev, &setup), *fast;
+	uint32_t granted = slow->to->end->config.init.cap.max_recv_wr;
+
+	setup.srq_of = slow;
+	setup.cap.max_send_wr = granted;
+	fast = flow_open(dev, dev, &setup);
+	slow->batch = fast->batch = FLOW_MANUAL;
+	for (int n = 0; n < LAP / 4; n++) {
+		uint32_t held = 1 + n % 8, count = n % 3 ? flow_random(fast, 1, 9) : granted - held;
+
+		flow_add(slow, plain("send", 80));
+		flow_await_sends(slow);
+		while (count--)
+			flow_add(fast, plain("send", 80));
+		flow_finish(fast);
+		if (held == 8)
+			flow_finish(slow);
+	}
+	flow_close(fast);
+	expect_exact_room(slow);
+	flow_close(slow);
+}
+
 /* The entries of unpolled completions return to the SRQ when their QP goes. */
 static void reclaimed(struct rig_dev *dev, const struct test_case *test)
 {
@@ -93,6 +120,7 @@ void add_srq_cases(void)
 	for (size_t i = 0; i < ARRAY_SIZE(again); i++)
 		suite_copy("srq", again[i])->setup.srq = true;
 	add_shared(out_of_order, "out-of-order");
+	add_shared(holes, "holes");
 	add_shared(reclaimed, "destroyed-qp");
 	add_shared(reclaimed, "reset-qp")->value = true;
 	add_shared(limit_event, "limit");

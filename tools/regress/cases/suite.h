@@ -1,6 +1,7 @@
 /* The regression suite: its cases, and what they share. */
 #pragma once
 
+#include "tools/regress/cases/watch/watch.h"
 #include "tools/regress/flow.h"
 
 /*
@@ -12,6 +13,9 @@
 #define MELLANOX 0x02c9
 #define HISILICON 0x19e5
 
+/* In no mask or set of flags of any release. */
+#define UNKNOWN_BIT (1U << 30)
+
 struct test_case {
 	char *name;
 	void (*run)(struct rig_dev *dev, const struct test_case *test);
@@ -20,9 +24,10 @@ struct test_case {
 	const struct flow_operation *operation;
 	unsigned int value;
 
-	const char *environment; /* NAME=VALUE, or NULL */
-	const char *nic_keys;	 /* what an emulated NIC must be configured with, or NULL */
-	uint32_t vendor_id;	 /* 0: for every device */
+	const char *environment[2]; /* NAME=VALUE, or NULL */
+	const char *nic_keys;	    /* what an emulated NIC must be configured with, or NULL */
+	uint32_t vendor_id;	    /* 0: for every device */
+	bool checks_leaks; /* all that the libraries allocate in it must be freed by its end */
 };
 
 /* A transport and a posting interface, named as in "rc/wr-list". */
@@ -51,6 +56,13 @@ void add_window_cases(void);
 void add_teardown_cases(void);
 void add_object_cases(void);
 void add_lifetime_cases(void);
+void add_thread_cases(void);
+void add_error_cases(void);
+void add_limit_cases(void);
+void add_argument_cases(void);
+void add_attribute_cases(void);
+void add_polling_cases(void);
+void add_region_cases(void);
 void add_variant_cases(void);
 
 /* Ends the case, because the library or the device lacks something. */
@@ -77,3 +89,49 @@ const struct flow_operation *operation_named(const char *name);
 struct flow_request plain(const char *operation, uint32_t length);
 /* A case that runs a few laps of every kind of request. */
 void run_mix(struct rig_dev *dev, const struct test_case *test);
+
+/* A function that the suite cannot link, as some builds lack it. The case is skipped on those. */
+#define LATE(library, name) ((__typeof__(&(name)))require_function(library, #name))
+#define LIBIBVERBS "libibverbs.so.1"
+void *require_function(const char *library, const char *name);
+/* Sets a fault rule for this process, or skips the case if the device is not an emulated one. */
+void require_fault(struct rig_dev *dev, const char *format, ...) PRINTF(2, 3);
+
+/* These fail unless the two are equal. The second is for error numbers. */
+void check_value(const char *what, uint64_t got, uint64_t want);
+void check_error(const char *what, int got, int want);
+
+/* steps.c */
+
+/* Keys differ in their low byte from one registration to the next, and so does this from `key`. */
+uint32_t stale_key(uint32_t key);
+/* Moves both rings on by some amount, and leaves the batching to the caller. */
+void warm_up(struct flow *flow);
+/* SENDs that no receive awaits. On a reliable connection they stay outstanding. */
+void post_doomed(struct flow *flow, unsigned int count);
+/* Receives that no message is meant for, and their completions once the QP has failed. */
+void post_idle_receives(struct flow *flow, unsigned int count);
+void expect_flushed_receives(struct flow *flow, unsigned int count);
+void expect_refused_receive(struct rig_end *end, struct ibv_recv_wr *list,
+			    const struct ibv_recv_wr *refused, const char *what);
+/* Both queues take as many requests as they were granted, and refuse one more. */
+void expect_exact_room(struct flow *flow);
+
+/* Sends a message between two ends that have buffers, checks it and returns its receive's
+ * completion. */
+struct ibv_wc expect_delivery(struct rig_end *sender, uint64_t seed);
+
+struct remote_right {
+	int access;
+	enum ibv_wr_opcode opcode; /* one that needs it */
+};
+
+/* The last has no access. */
+extern const struct remote_right remote_rights[];
+
+/* Works on `remote`, whose key is an rkey and whose bytes are at `memory`, and checks the effect.
+ */
+void expect_access(struct rig_end *end, enum ibv_wr_opcode opcode, struct ibv_sge remote,
+		   uint8_t *memory, enum ibv_wc_status status);
+/* NULL, with errno set, if it is refused. */
+struct ibv_srq *try_xrc_srq(struct ibv_pd *pd, struct ibv_xrcd *xrcd, struct ibv_cq *cq);

@@ -1,6 +1,13 @@
 /* What several files of cases need. */
 #include "tools/regress/cases/suite.h"
 
+#include <dlfcn.h>
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "tools/lib/rnicemu/fault.h"
+
 /* Providers have no one way to say that they lack something. */
 void skip_if_lacking(const void *object, const char *what)
 {
@@ -133,4 +140,42 @@ void run_mix(struct rig_dev *dev, const struct test_case *test)
 
 	flow_mix(flow, test->value ?: 6 * LAP);
 	flow_close(flow);
+}
+
+void *require_function(const char *library, const char *name)
+{
+	void *handle = dlopen(library, RTLD_LAZY | RTLD_NOLOAD);
+	void *function = handle ? dlsym(handle, name) : NULL;
+
+	if (!function)
+		suite_skip("the library lacks %s", name);
+	return function;
+}
+
+void require_fault(struct rig_dev *dev, const char *format, ...)
+{
+	char rule[128];
+	va_list args;
+	int err;
+
+	va_start(args, format);
+	vsnprintf(rule, sizeof(rule), format, args);
+	va_end(args);
+	err = rnicemu_fault(dev->context, rule);
+	if (err == EOPNOTSUPP)
+		suite_skip("the device takes no fault rules");
+	rig_ok(err, rule);
+}
+
+void check_value(const char *what, uint64_t got, uint64_t want)
+{
+	if (got != want)
+		rig_fail("%s is %#" PRIx64 ", expected %#" PRIx64, what, got, want);
+}
+
+void check_error(const char *what, int got, int want)
+{
+	if (got != want)
+		rig_fail("%s gave error %d (%s), expected %d (%s)", what, got, strerror(got), want,
+			 strerror(want));
 }

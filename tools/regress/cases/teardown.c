@@ -1,8 +1,6 @@
 /* Flush, reset and destroy, with work outstanding and completions unpolled. */
 #include "tools/regress/cases/suite.h"
 
-#include <inttypes.h>
-
 #define ROUNDS 16
 
 enum removal {
@@ -10,36 +8,13 @@ enum removal {
 	RESET,
 };
 
-/* Moves the rings on by some amount, and leaves the batching to the caller. */
-static void warm_up(struct flow *flow)
-{
-	flow->batch = 0;
-	flow_mix(flow, flow_random(flow, 1, 80));
-	flow_finish(flow);
-	flow->batch = FLOW_MANUAL;
-}
-
-/* SENDs that no receive awaits. On a reliable connection they stay outstanding. */
-static void post_doomed(struct flow *flow, unsigned int count)
-{
-	while (count--)
-		flow_add(flow, flow_any(flow, operation_named("send")))->status =
-			IBV_WC_WR_FLUSH_ERR;
-	flow_post(flow);
-}
-
-static bool is_reliable(const struct flow *flow)
-{
-	return flow->setup.type == IBV_QPT_RC || flow->setup.type == IBV_QPT_XRC_SEND;
-}
-
 static void flush_sends(struct rig_dev *dev, const struct test_case *test)
 {
 	struct flow *flow = open_flow(dev, &test->setup);
 
 	for (int n = 0; n < ROUNDS; n++) {
 		warm_up(flow);
-		if (is_reliable(flow))
+		if (flow_is_reliable(flow))
 			post_doomed(flow, n);
 		rig_move(flow->from->end, IBV_QPS_ERR);
 		flow_finish(flow);
@@ -50,25 +25,6 @@ static void flush_sends(struct rig_dev *dev, const struct test_case *test)
 	flow_close(flow);
 }
 
-static void expect_flushed(struct rig_end *end, uint64_t wr_id)
-{
-	struct ibv_wc wc = flow_wait(end->recv_cq);
-
-	if (wc.status != IBV_WC_WR_FLUSH_ERR || wc.wr_id != wr_id || wc.qp_num != end->qp->qp_num)
-		rig_fail("receive %" PRIu64 " was to be flushed, but %" PRIu64 " ended with '%s'",
-			 wr_id, wc.wr_id, ibv_wc_status_str(wc.status));
-}
-
-static void post_idle_receives(struct flow *flow, unsigned int count)
-{
-	for (unsigned int i = 0; i < count; i++) {
-		struct ibv_sge sge = arena_take(&flow->to->arena, 0, 1);
-
-		sge.length = 4;
-		rig_post_recv_sges(flow->to->end, i, &sge, 1);
-	}
-}
-
 static void flush_receives(struct rig_dev *dev, const struct test_case *test)
 {
 	struct flow *flow = open_flow(dev, &test->setup);
@@ -77,10 +33,9 @@ static void flush_receives(struct rig_dev *dev, const struct test_case *test)
 		warm_up(flow);
 		post_idle_receives(flow, n);
 		rig_move(flow->to->end, IBV_QPS_ERR);
-		for (int i = 0; i < n; i++)
-			expect_flushed(flow->to->end, i);
+		expect_flushed_receives(flow, n);
 		post_idle_receives(flow, 1);
-		expect_flushed(flow->to->end, 0);
+		expect_flushed_receives(flow, 1);
 		flow_reset(flow);
 	}
 	flow_close(flow);
@@ -93,7 +48,7 @@ static void reset_with_work(struct rig_dev *dev, const struct test_case *test)
 
 	for (int n = 0; n < ROUNDS; n++) {
 		warm_up(flow);
-		if (is_reliable(flow) && (n % 2 || flow->to->end->srq))
+		if (flow_is_reliable(flow) && (n % 2 || flow->to->end->srq))
 			post_doomed(flow, n);
 		else
 			post_idle_receives(flow, n);
@@ -183,9 +138,43 @@ static void destroy_with_work(struct rig_dev *dev, const struct test_case *test)
 	run_mix(dev, test);
 }
 
+/* A QP may have one CQ for both queues, or two in either order, and each is cleaned. */
+static void any_cqs(struct rig_dev *dev, const struct test_case *test)
+{
+	struct ibv_cq *cqs[] = { rig_cq(dev, 16), rig_cq(dev, 16) };
+
+	for (int n = 0; n < 4; n++) {
+		struct rig_config config = rig_defaults(IBV_QPT_RC);
+		struct rig_pair pair = { .b = rig_end(dev, &config) };
+
+		config.init.send_cq = cqs[n / 2];
+		config.init.recv_cq = cqs[n % 2];
+		pair.a = rig_end(dev, &config);
+		rig_connect(pair.a, pair.b);
+		rig_post_recv(pair.b, 0, 0, 8);
+		rig_post_op(pair.a, IBV_WR_SEND, 8);
+		rig_expect(pair.b->cq, IBV_WC_SUCCESS);
+		rig_post_recv(pair.a, 0, 0, 8);
+		rig_post_op(pair.b, IBV_WR_SEND, 8);
+		rig_expect(pair.b->cq, IBV_WC_SUCCESS);
+		if (test->value == RESET)
+			rig_move(pair.a, IBV_QPS_RESET);
+		else
+			rig_end_destroy(pair.a);
+		rig_expect_empty(cqs[0]);
+		rig_expect_empty(cqs[1]);
+		if (test->value == RESET)
+			rig_end_destroy(pair.a);
+		rig_end_destroy(pair.b);
+	}
+	RIG_OK(ibv_destroy_cq(cqs[0]));
+	RIG_OK(ibv_destroy_cq(cqs[1]));
+}
+
 static void add_cleaning_cases(const struct variant *variant, const char *name,
 			       enum removal removal)
 {
+	suite_add(any_cqs, variant, "%s/%s/any-cqs", name, variant->name)->value = removal;
 	suite_add(room_returns, variant, "%s/%s/unpolled", name, variant->name)->value = removal;
 	suite_add(neighbours_survive, variant, "%s/%s/shared-cq", name, variant->name)->value =
 		removal;

@@ -8,8 +8,13 @@ static const char *const posting[] = {
 	NULL,
 };
 static const char *const receiving[] = {
-	"mix/rc/post/sig-all", "mix/rc/wr-list/batched", "mix/ud/post/batched",
-	"sges/rc/post/send",   "cq/rc/post/short-send",	 NULL,
+	"mix/rc/post/sig-all",
+	"mix/rc/wr-list/batched",
+	"mix/ud/post/batched",
+	"sges/rc/post/send",
+	"cq/rc/post/short-send",
+	"mlx5dv/scatter/default",
+	NULL,
 };
 static const char *const signing[] = {
 	"slots/rc/post/write",
@@ -39,26 +44,45 @@ static const char *const completing[] = {
 	"cq/rc/post/bad-rkey",
 	"srq/cq/rc/post/short-send",
 	"destroy/rc/post/shared-cq",
+	"srq/cq-ex/rc/post/short-send",
+	"errors/rc/post/short-receive",
 	NULL,
 };
-static const char *const polling[] = { "mix/rc/post/single", "cq-ex/rc/post/shared", NULL };
+static const char *const polling[] = { "mix/rc/post/single", "cq-ex/rc/post/shared",
+				       "polling/one-by-one", NULL };
+static const char *const failing[] = { "cq/rc/post/bad-rkey", "lifetime/context/cycle", NULL };
+static const char *const allocating[] = { "limits/rc/post/one-queue", NULL };
+static const char *const forking[] = {
+	"lengths/rc/post/pages",
+	"geometry/rc/post/16-sges",
+	"lifetime/qp/cycle",
+	"lifetime/srq/cycle",
+	NULL,
+};
 static const char *const paging[] = { "lengths/rc/post/pages", "geometry/rc/post/16-sges", NULL };
 
 static const struct {
 	const char *setting;
 	uint32_t vendor_id;
 	const char *const *cases;
+	const char *depends_on; /* another setting, without which this one does nothing */
 } switches[] = {
-	{ "MLX5_CQE_SIZE=128", MELLANOX, completing },
-	{ "MLX5_SCATTER_TO_CQE=0", MELLANOX, receiving },
-	{ "MLX5_QP_SIGNATURE=1", MELLANOX, signing },
-	{ "MLX5_SRQ_SIGNATURE=1", MELLANOX, sharing },
-	{ "MLX5_SHUT_UP_BF=1", MELLANOX, posting },
-	{ "MLX5_POST_SEND_PREFER_BF=0", MELLANOX, posting },
-	{ "MLX5_SINGLE_THREADED=1", MELLANOX, posting },
-	{ "MLX5_TOTAL_UUARS=8", MELLANOX, posting },
-	{ "MLX5_STALL_CQ_POLL=1", MELLANOX, polling },
-	{ "RDMAV_FORK_SAFE=1", 0, paging },
+	{ "MLX5_CQE_SIZE=128", MELLANOX, completing, NULL },
+	{ "MLX5_SCATTER_TO_CQE=0", MELLANOX, receiving, NULL },
+	{ "MLX5_QP_SIGNATURE=1", MELLANOX, signing, NULL },
+	{ "MLX5_SRQ_SIGNATURE=1", MELLANOX, sharing, NULL },
+	{ "MLX5_SHUT_UP_BF=1", MELLANOX, posting, NULL },
+	{ "MLX5_POST_SEND_PREFER_BF=0", MELLANOX, posting, NULL },
+	{ "MLX5_SINGLE_THREADED=1", MELLANOX, posting, NULL },
+	{ "MLX5_TOTAL_UUARS=8", MELLANOX, posting, NULL },
+	{ "MLX5_STALL_CQ_POLL=1", MELLANOX, polling, NULL },
+	{ "MLX5_STALL_NUM_LOOP=-1", MELLANOX, polling, "MLX5_STALL_CQ_POLL=1" },
+	{ "MLX_QP_ALLOC_TYPE=ALL", MELLANOX, allocating, NULL },
+	{ "MLX_CQ_ALLOC_TYPE=PREFER_CONTIG", MELLANOX, allocating, NULL },
+	{ "MLX_CQ_ALLOC_TYPE=PREFER_HUGE", MELLANOX, allocating, NULL },
+	{ "MLX_CQ_ALLOC_TYPE=ANON", MELLANOX, allocating, NULL },
+	{ "MLX5_DEBUG_MASK=1", MELLANOX, failing, "MLX5_DEBUG_FILE=/dev/null" },
+	{ "RDMAV_FORK_SAFE=1", 0, forking, NULL },
 };
 
 static const char *const layouts[] = {
@@ -76,7 +100,8 @@ void add_variant_cases(void)
 		for (const char *const *name = switches[i].cases; *name; name++) {
 			struct test_case *test = suite_copy(switches[i].setting, *name);
 
-			test->environment = switches[i].setting;
+			test->environment[0] = switches[i].setting;
+			test->environment[1] = switches[i].depends_on;
 			test->vendor_id = switches[i].vendor_id;
 		}
 	}

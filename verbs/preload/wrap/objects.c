@@ -102,8 +102,12 @@ EXPORT struct ibv_qp *mlx5dv_create_qp(struct ibv_context *context,
 EXPORT struct ibv_qp *hnsdv_create_qp(struct ibv_context *context, struct ibv_qp_init_attr_ex *attr,
 				      struct hnsdv_qp_init_attr *hns_attr)
 {
-	struct attempt attempt = attempt_qp(context, attr);
+	struct attempt attempt;
 
+	/* Unlike the other verbs, this one answers a null pointer with an error. */
+	if (!context || !attr)
+		return REAL(hnsdv_create_qp)(context, attr, hns_attr);
+	attempt = attempt_qp(context, attr);
 	return conclude_qp(&attempt, REAL(hnsdv_create_qp)(context, attr, hns_attr));
 }
 
