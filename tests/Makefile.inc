@@ -36,3 +36,4 @@ include tests/guest/Makefile.inc
 include tests/tools/Makefile.inc
 include tests/e2e/Makefile.inc
 include tests/soak/Makefile.inc
+include tests/oracle/Makefile.inc

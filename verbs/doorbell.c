@@ -8,7 +8,7 @@
 
 static struct uqp *qp_by_handle(const struct ucontext *uctx, uint32_t handle)
 {
-	return uqp_of_object(id_table_get(&uctx->objects[OBJECT_QP], handle));
+	return uqp_of_object(uobject_get(uctx, OBJECT_QP, handle));
 }
 
 /* NULL unless the object is a QP that this context can ring. */
@@ -132,7 +132,7 @@ int doorbells_add_qp(struct uqp *qp, struct refusal *why)
 int doorbells_take_over(struct ucontext *uctx, enum doorbell_kind kind, uint32_t handle,
 			struct refusal *why)
 {
-	struct uqp *qp = ringable_qp(id_table_get(&uctx->objects[OBJECT_QP], handle));
+	struct uqp *qp = ringable_qp(uobject_get(uctx, OBJECT_QP, handle));
 
 	doorbells_set_stock(uctx, false);
 	if (kind == DOORBELL_ARM)
@@ -242,7 +242,7 @@ static void answer_send(const struct ucontext *uctx, const struct doorbell_repor
 
 static void answer_srq(const struct ucontext *uctx, const struct doorbell_report *report)
 {
-	struct usrq *srq = id_table_get(&uctx->objects[OBJECT_SRQ], report->handle);
+	struct usrq *srq = uobject_get(uctx, OBJECT_SRQ, report->handle);
 
 	if (!srq || !uctx->doorbells.registers[DOORBELL_SRQ].exists)
 		return;

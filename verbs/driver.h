@@ -7,7 +7,6 @@
 
 #include "verbs/abi/method.h"
 
-struct ib_uverbs_query_qp_resp;
 struct key_queue;
 struct key_request;
 
@@ -30,6 +29,7 @@ struct driver {
 	uint32_t id;	    /* an enum rdma_driver_id */
 	uint32_t abi_version;
 	int srq_resize_error;
+	bool echoes_receive_caps;	     /* a new QP is told the sizes that it asked for */
 	size_t uar_pages;		     /* for each context */
 	const struct method *const *methods; /* optional: tables, up to a NULL */
 
@@ -58,6 +58,13 @@ struct driver {
 	int (*modify_qp)(struct command *cmd, struct uqp *qp, struct ibv_qp_attr *attr, int mask);
 	/* Optional. Changes what the driver does not report as it was set. */
 	void (*query_qp)(const struct uqp *qp, struct ib_uverbs_query_qp_resp *resp);
+	int (*moderate_cq)(struct command *cmd, uint16_t period); /* optional */
+	int (*alloc_mw)(struct command *cmd);			  /* optional */
+	/*
+	 * Optional. Whether registering again takes a new key, where `changed` access flags differ,
+	 * and the key that was made for `first_entries` of the MTT is to have `entries`.
+	 */
+	bool (*replaces_key)(unsigned int changed, uint64_t first_entries, uint64_t entries);
 
 	/* Completes the configurations of the kernel's own queues. */
 	void (*describe_key_queue)(struct key_queue *queue, struct cq_config *cq,

@@ -73,7 +73,8 @@ int mlx5_set_up_srq(struct srq *srq, const struct srq_config *config, const void
 {
 	const struct mlx5_srq_config *mlx5 = vendor;
 	struct mlx5_srq_rings *rings;
-	int err = check_recv_ring(&config->ring, true, MLX5_MAX_WQE, why);
+	uint32_t max_wqe = roundup_pow2((MAX(srq->nic->model->max_srq_sge, 1) + 1ULL) * MLX5_DS);
+	int err = check_recv_ring(&config->ring, true, max_wqe, why);
 
 	if (err)
 		return err;

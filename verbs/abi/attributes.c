@@ -163,8 +163,7 @@ void *attr_object(const struct command *cmd, uint16_t id)
 {
 	const struct ib_uverbs_attr *attr = attr_find(cmd, id);
 
-	return attr ? id_table_get(&cmd->uctx->objects[spec_of(cmd, attr)->object], attr->data) :
-		      NULL;
+	return attr ? uobject_get(cmd->uctx, spec_of(cmd, attr)->object, attr->data) : NULL;
 }
 
 int attr_flags(struct command *cmd, uint16_t id, uint32_t known, uint32_t *flags)

@@ -35,10 +35,7 @@ static int check_handle(struct command *cmd, const struct attr_spec *spec, int64
 	if (spec->object == OBJECT_TYPES || handle > UINT32_MAX)
 		return refuse(&cmd->why, "no-such-handle", ENOENT,
 			      "this context has no such object with handle %" PRId64, handle);
-	if (uobject_find(cmd, spec->object, handle))
-		return 0;
-	cmd->why.code = ENOENT;
-	return -ENOENT;
+	return uobject_find(cmd, spec->object, handle) ? 0 : -cmd->why.code;
 }
 
 static int check_attribute(struct command *cmd, const struct ib_uverbs_attr *attr,

@@ -21,6 +21,15 @@ struct udata {
 	uint64_t out_address;
 };
 
+/* Whether the request has only zeros past its first `known` bytes. */
+static inline bool udata_is_clear(const struct udata *udata, size_t known)
+{
+	for (size_t i = known; i < udata->in_length; i++)
+		if (((const uint8_t *)udata->in)[i])
+			return false;
+	return true;
+}
+
 struct command {
 	struct call *call;
 	struct ucontext *uctx;

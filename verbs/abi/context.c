@@ -84,6 +84,7 @@ static int allocate_context(struct command *cmd)
 	if (err)
 		goto free_driver;
 	uctx->doorbells.opener = cmd->call->process->id;
+	id_table_init(&uctx->handles, 0, HANDLE_LIMIT);
 	for (int type = 0; type < OBJECT_TYPES; type++)
 		id_table_init(&uctx->objects[type], 0, HANDLE_LIMIT);
 	LIST_INSERT_HEAD(&dev->contexts, uctx, link);
@@ -289,6 +290,7 @@ static void release(struct file *file)
 		uobjects_destroy(uctx, 0);
 		for (int type = 0; type < OBJECT_TYPES; type++)
 			id_table_fini(&uctx->objects[type]);
+		id_table_fini(&uctx->handles);
 		if (dev->driver->free_context)
 			dev->driver->free_context(uctx);
 		nic_free_uar(dev->nic, uctx->uar_number, NULL);

@@ -2,6 +2,7 @@
  * The uverbs ioctl, with the methods of Linux 6.12. A verb that has no native method there arrives
  * in its write() form, inside INVOKE_WRITE.
  */
+#include <inttypes.h>
 #include <rdma/ib_user_ioctl_cmds.h>
 
 #include "verbs/abi/attributes.h"
@@ -15,17 +16,21 @@ struct write_command {
 	uint32_t number;
 	const char *verb;
 	int (*handler)(struct command *cmd); /* NULL: `verb` is not modelled */
-	uint16_t min_in, min_out;
+	uint16_t min_in, known_in, min_out;
 	unsigned int flags; /* enum method_flags */
 };
 
 #define SIZE(name) sizeof(struct ib_uverbs_##name)
-#define PLAIN(NAME, name) IB_USER_VERBS_CMD_##NAME, #name, cmd_##name, SIZE(name), SIZE(name##_resp)
-#define NO_RESPONSE(NAME, name) IB_USER_VERBS_CMD_##NAME, #name, cmd_##name, SIZE(name), 0
+#define WHOLE(name) SIZE(name), SIZE(name)
+#define PLAIN(NAME, name) \
+	IB_USER_VERBS_CMD_##NAME, #name, cmd_##name, WHOLE(name), SIZE(name##_resp)
+#define NO_RESPONSE(NAME, name) IB_USER_VERBS_CMD_##NAME, #name, cmd_##name, WHOLE(name), 0
 #define EX(NAME) (IB_USER_VERBS_CMD_FLAG_EXTENDED | IB_USER_VERBS_EX_CMD_##NAME)
+/* Linux takes the request and the response of an extended command at any length. */
+#define EXTENDED(NAME, name) EX(NAME), #name, cmd_##name##_ex, 0, SIZE(ex_##name), 0
 
 static const struct write_command write_commands[] = {
-	{ IB_USER_VERBS_CMD_GET_CONTEXT, "open_device", cmd_get_context, SIZE(get_context),
+	{ IB_USER_VERBS_CMD_GET_CONTEXT, "open_device", cmd_get_context, WHOLE(get_context),
 	  SIZE(get_context_resp), METHOD_NEEDS_NO_CONTEXT },
 	{ PLAIN(QUERY_DEVICE, query_device), 0 },
 	{ PLAIN(QUERY_PORT, query_port), 0 },
@@ -54,21 +59,18 @@ static const struct write_command write_commands[] = {
 	{ PLAIN(DESTROY_SRQ, destroy_srq), METHOD_DESTROYS },
 	{ PLAIN(OPEN_XRCD, open_xrcd), 0 },
 	{ NO_RESPONSE(CLOSE_XRCD, close_xrcd), METHOD_DESTROYS },
-	{ IB_USER_VERBS_CMD_CREATE_XSRQ, "create_srq", cmd_create_xsrq, SIZE(create_xsrq),
+	{ IB_USER_VERBS_CMD_CREATE_XSRQ, "create_srq", cmd_create_xsrq, WHOLE(create_xsrq),
 	  SIZE(create_srq_resp), 0 },
-	{ IB_USER_VERBS_CMD_OPEN_QP, "open_qp", cmd_open_qp, SIZE(open_qp), SIZE(create_qp_resp),
+	{ IB_USER_VERBS_CMD_OPEN_QP, "open_qp", cmd_open_qp, WHOLE(open_qp), SIZE(create_qp_resp),
 	  0 },
-	{ EX(QUERY_DEVICE), "query_device", cmd_query_device_ex, SIZE(ex_query_device),
-	  offsetof(struct ib_uverbs_ex_query_device_resp, odp_caps), 0 },
-	{ EX(CREATE_CQ), "create_cq", cmd_create_cq_ex,
-	  offsetof(struct ib_uverbs_ex_create_cq, flags), SIZE(ex_create_cq_resp), 0 },
-	{ EX(CREATE_QP), "create_qp", cmd_create_qp_ex,
-	  offsetof(struct ib_uverbs_ex_create_qp, create_flags), SIZE(ex_create_qp_resp), 0 },
-	{ EX(MODIFY_QP), "modify_qp", cmd_modify_qp_ex, SIZE(modify_qp), 0, 0 },
+	{ EXTENDED(QUERY_DEVICE, query_device), 0 },
+	{ EXTENDED(CREATE_CQ, create_cq), 0 },
+	{ EXTENDED(MODIFY_CQ, modify_cq), 0 },
+	{ EXTENDED(CREATE_QP, create_qp), 0 },
+	{ EXTENDED(MODIFY_QP, modify_qp), 0 },
 	{ .number = EX(CREATE_FLOW), .verb = "create_flow" },
 	{ .number = EX(CREATE_WQ), .verb = "create_wq" },
 	{ .number = EX(CREATE_RWQ_IND_TBL), .verb = "create_rwq_ind_table" },
-	{ .number = EX(MODIFY_CQ), .verb = "modify_cq" },
 };
 
 /* A driver that serves one of these takes precedence. */
@@ -141,6 +143,9 @@ static int invoke_write(struct command *cmd)
 	struct buffers core = { 0 };
 	int err;
 
+	if (number & ~(IB_USER_VERBS_CMD_FLAG_EXTENDED | IB_USER_VERBS_CMD_COMMAND_MASK))
+		return refuse(&cmd->why, "unknown-flags", EINVAL,
+			      "command %#" PRIx64 " has unknown flags", number);
 	while (command->number != number)
 		if (++command == write_commands + ARRAY_SIZE(write_commands))
 			return refuse_as(&cmd->why, NOTE_NOT_MODELLED, "command-not-modelled",
@@ -155,6 +160,10 @@ static int invoke_write(struct command *cmd)
 	/* Not explained: libibverbs provokes this to learn that INVOKE_WRITE exists. */
 	if (cmd->core.in_length < command->min_in || cmd->core.out_length < command->min_out)
 		return -ENOSPC;
+	if (!udata_is_clear(&cmd->core, command->known_in))
+		return refuse(&cmd->why, "request-too-new", EOPNOTSUPP,
+			      "the request sets more than the %u bytes that are known",
+			      command->known_in);
 	err = run(cmd, command->handler, command->flags);
 	return err ? err : store(cmd, &cmd->core, UVERBS_ATTR_CORE_OUT);
 }

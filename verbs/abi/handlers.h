@@ -23,13 +23,14 @@ int cmd_close_xrcd(struct command *cmd);
 
 int cmd_create_ah(struct command *cmd);
 int cmd_destroy_ah(struct command *cmd);
-/* Checks an address vector and finds its route. */
-int resolve_path(struct command *cmd, const struct ibv_ah_attr *attr, struct route *route);
+/* Checks an address vector, finds its route, and gives it the hop limit of that. */
+int resolve_path(struct command *cmd, struct ibv_ah_attr *attr, struct route *route);
 
 int cmd_create_comp_channel(struct command *cmd);
 int cmd_create_cq(struct command *cmd);
 int cmd_create_cq_ex(struct command *cmd);
 int cmd_resize_cq(struct command *cmd);
+int cmd_modify_cq_ex(struct command *cmd);
 int cmd_destroy_cq(struct command *cmd);
 
 int cmd_create_srq(struct command *cmd);

@@ -65,9 +65,12 @@ int cmd_query_device_ex(struct command *cmd)
 	const uint32_t odp_all = IBV_ODP_SUPPORT_SEND | IBV_ODP_SUPPORT_RECV |
 				 IBV_ODP_SUPPORT_WRITE | IBV_ODP_SUPPORT_READ |
 				 IBV_ODP_SUPPORT_ATOMIC | IBV_ODP_SUPPORT_SRQ_RECV;
+	const struct ib_uverbs_ex_query_device *req = cmd->core.in;
 	struct ib_uverbs_ex_query_device_resp *resp = cmd->core.out;
 	const struct model *model = cmd->model;
 
+	if (req->comp_mask || req->reserved)
+		return refuse(&cmd->why, "reserved-field", EINVAL, "a reserved field is set");
 	describe_device(cmd, &resp->base);
 	resp->response_length = response_length(cmd, sizeof(*resp));
 	resp->device_cap_flags_ex = model->device_cap_flags;

@@ -9,7 +9,7 @@
 #define FIRST_EPHEMERAL_PORT 32768
 #define EPHEMERAL_PORTS 28232
 #define MAX_BACKLOG 1024
-#define PACKET_LIFE 18
+#define PACKET_LIFE 16
 
 /* Only a resolution that fails can be repeated without reading its events. */
 #define MAX_UNREAD_ERRORS 64
@@ -176,12 +176,15 @@ int id_bind(struct cm_id *id, const struct endpoint *addr, struct refusal *why)
 
 	if (id->state != ID_IDLE)
 		return id_out_of_order(id, "rdma_bind_addr", "a new id", why);
+	/* As in Linux, the id keeps even an address that it could not bind. */
+	id->src = src;
 	if (!dev && !gid_is_zero(&src.addr))
 		return refuse_address(id, &src.addr, why);
-	if (src.port && src.port < IPPORT_RESERVED && geteuid())
+	id->dst.family = src.family;
+	if (src.port && src.port < IPPORT_RESERVED && !src.is_privileged)
 		return refuse(why, "cm-privileged-port", EACCES,
-			      "cannot bind port %u: ports below %u are for root", src.port,
-			      IPPORT_RESERVED);
+			      "cannot bind port %u: ports below %u need CAP_NET_BIND_SERVICE",
+			      src.port, IPPORT_RESERVED);
 	if (!id->af_only_set)
 		id->af_only = src.family == AF_INET;
 	err = src.port ? check_port(id, &src, id->reuse_addr, why) : pick_port(id, &src, why);
@@ -379,6 +382,7 @@ int id_resolve_addr(struct cm_id *id, const struct endpoint *src, const struct e
 
 	if (err)
 		return err;
+	id->dst = *dst;
 	if (id->src.family != dst->family)
 		return refuse(why, "cm-mixed-families", EINVAL,
 			      "cannot resolve %s from %s: one is IPv4 and the other IPv6",
@@ -389,7 +393,6 @@ int id_resolve_addr(struct cm_id *id, const struct endpoint *src, const struct e
 				 id->events_waiting);
 	if (id_reserve_events(id, 1, why))
 		return -ENOMEM;
-	id->dst = *dst;
 	/* As with a socket, the wildcard means this host. */
 	if (gid_is_zero(&dst->addr))
 		gid_parse(dst->family == AF_INET ? "127.0.0.1" : "::1", &id->dst.addr);
@@ -398,9 +401,14 @@ int id_resolve_addr(struct cm_id *id, const struct endpoint *src, const struct e
 	err = attach_towards(id, &cause);
 	if (err) {
 		refusal_prefix(&cause, "cannot resolve %s: ", gid_format(&id->dst.addr).text);
+		/* Without a route Linux fails at once, unless the id names an interface to ask on.
+		 */
+		if (err == -ENETUNREACH && !id->dev) {
+			*why = cause;
+			return err;
+		}
 		cm_report(id->cm, id->dev, id->owner, &cause);
-		id->dst = (struct endpoint){};
-		id_report(id, EVENT_ADDR_ERROR, err);
+		id_report(id, EVENT_ADDR_ERROR, -ETIMEDOUT);
 		return 0;
 	}
 	id->state = ID_ADDR_RESOLVED;

@@ -264,27 +264,45 @@ static void accept_request(struct cm_id *id, const struct rdma_ucm_conn_param *p
 	send_request(id, &rep, ID_REP_SENT);
 }
 
-int connection_accept(struct cm_id *id, const struct rdma_ucm_conn_param *param,
-		      const struct rdma_ucm_ece *ece, struct refusal *why)
+static int establish(struct cm_id *id, struct refusal *why)
 {
 	struct mad rtu = connection_mad(id, MAD_RTU);
 
-	if (!param->valid) {
-		if (id->state != ID_REP_RECEIVED)
-			return id_out_of_order(id, "rdma_establish", "the peer's reply", why);
-		connection_move(id, ID_ESTABLISHED);
-		connection_send(id, &rtu);
-		return 0;
-	}
+	if (id->state != ID_REP_RECEIVED)
+		return id_out_of_order(id, "rdma_establish", "the peer's reply", why);
+	connection_move(id, ID_ESTABLISHED);
+	connection_send(id, &rtu);
+	return 0;
+}
+
+static int try_accept(struct cm_id *id, const struct rdma_ucm_conn_param *param,
+		      const struct rdma_ucm_ece *ece, struct refusal *why)
+{
+	static const struct rdma_ucm_conn_param none;
+
+	if (!param->valid && !id_is_datagram(id))
+		return establish(id, why);
+	if (!param->valid)
+		param = &none;
 	if (id->state != ID_REQ_RECEIVED)
 		return id_out_of_order(id, "rdma_accept", "a connection request", why);
 	if (check_private_data("rdma_accept", id_is_datagram(id) ? MAD_SIDR_REP : MAD_REP,
-			       param->private_data_len, why)) {
-		connection_reject(id, REJECT_CONSUMER, "", 0, why);
+			       param->private_data_len, why))
 		return -EINVAL;
-	}
 	accept_request(id, param, ece);
 	return 0;
+}
+
+/* As in Linux, a failure rejects whatever connection is being made. */
+int connection_accept(struct cm_id *id, const struct rdma_ucm_conn_param *param,
+		      const struct rdma_ucm_ece *ece, struct refusal *why)
+{
+	struct refusal unused;
+	int err = try_accept(id, param, ece, why);
+
+	if (err)
+		connection_reject(id, REJECT_CONSUMER, "", 0, &unused);
+	return err;
 }
 
 int connection_reject(struct cm_id *id, enum reject_reason reason, const void *data, size_t size,
@@ -318,7 +336,8 @@ int connection_disconnect(struct cm_id *id, struct refusal *why)
 {
 	struct mad mad;
 
-	if (id->state < ID_REQ_SENT)
+	/* Linux lets this pass for a listener on one device. */
+	if (id->state < ID_REQ_SENT && !(id->state == ID_LISTENING && id->dev))
 		return refuse_as(why, NOTE_ROUTINE, "cm-not-connected", EINVAL,
 				 "rdma_disconnect of an id that never connected");
 	if (id->state == ID_ESTABLISHED) {

@@ -33,9 +33,28 @@ static void describe_path(const struct cm_path *path, struct ib_user_path_rec *r
 	record->packet_life_time_selector = PATH_SELECTOR_EXACTLY;
 }
 
+/* Until it is resolved, the destination is whatever the id has, such as the wildcard of IPv4. */
+static struct gid destination_gid(const struct cm_id *id)
+{
+	struct gid gid = id->dst.addr;
+
+	if (id->state >= ID_ADDR_RESOLVED)
+		return id->path.dgid;
+	if (id->dst.family == AF_INET)
+		gid.raw[10] = gid.raw[11] = 0xff;
+	return gid;
+}
+
+/* A SIDR request brings no path. */
+static bool has_path(const struct cm_id *id)
+{
+	return id->state >= ID_ROUTE_RESOLVED && !(id_is_datagram(id) && id->is_passive);
+}
+
 void describe_route(const struct cm_id *id, struct rdma_ucm_query_route_resp *response)
 {
 	struct ib_user_path_rec *record = &response->ib_route[0];
+	struct gid dgid = destination_gid(id);
 
 	*response = (struct rdma_ucm_query_route_resp){};
 	endpoint_to_sockaddr(&id->src, &response->src_addr);
@@ -45,10 +64,10 @@ void describe_route(const struct cm_id *id, struct rdma_ucm_query_route_resp *re
 		response->ibdev_index = id->dev->index;
 		response->port_num = 1;
 		memcpy(record->sgid, &id->path.sgid, sizeof(record->sgid));
-		memcpy(record->dgid, &id->path.dgid, sizeof(record->dgid));
+		memcpy(record->dgid, &dgid, sizeof(record->dgid));
 		record->pkey = htobe16(PKEY_DEFAULT);
 	}
-	if (id->state >= ID_ROUTE_RESOLVED) {
+	if (has_path(id)) {
 		response->num_paths = 1;
 		describe_path(&id->path, record);
 	}
@@ -67,26 +86,25 @@ static uint16_t describe_address(const struct cm_id *id, const struct endpoint *
 	*ib = (struct sockaddr_ib){ .family = AF_IB,
 				    .service_id =
 					    htobe64(service_id(id->port_space, endpoint->port)) };
-	if (id->dev) {
-		ib->pkey = htobe16(PKEY_DEFAULT);
+	if (id->dev)
 		ib->addr = *gid;
-	}
 	return sizeof(*ib);
 }
 
+/* The P_Key stays 0: Linux takes it from where IPoIB has it, past the end of a MAC address. */
 void describe_addresses(const struct cm_id *id, bool as_gids,
 			struct rdma_ucm_query_addr_resp *response)
 {
+	struct gid dgid = destination_gid(id);
+
 	*response = (struct rdma_ucm_query_addr_resp){};
 	response->src_size =
 		describe_address(id, &id->src, &id->path.sgid, as_gids, &response->src_addr);
-	response->dst_size =
-		describe_address(id, &id->dst, &id->path.dgid, as_gids, &response->dst_addr);
+	response->dst_size = describe_address(id, &id->dst, &dgid, as_gids, &response->dst_addr);
 	if (id->dev) {
 		response->node_guid = htobe64(id->dev->guid);
 		response->ibdev_index = id->dev->index;
 		response->port_num = 1;
-		response->pkey = htobe16(PKEY_DEFAULT);
 	}
 }
 
@@ -104,7 +122,7 @@ bool describe_path_data(const struct cm_id *id, struct ib_path_rec_data *data)
 		.packetlifetime = exactly | path->packet_life,
 	};
 
-	if (id->state < ID_ROUTE_RESOLVED)
+	if (!has_path(id))
 		return false;
 	memcpy(&record.sgid, &path->sgid, sizeof(record.sgid));
 	memcpy(&record.dgid, &path->dgid, sizeof(record.dgid));

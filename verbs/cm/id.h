@@ -90,7 +90,8 @@ struct endpoint {
 	sa_family_t family;
 	uint16_t port;
 	uint32_t scope;
-	struct gid addr; /* all zeros for any */
+	struct gid addr;    /* all zeros for any */
+	bool is_privileged; /* whoever gave it may bind a port below 1024 */
 };
 
 struct cm_path {
@@ -124,6 +125,7 @@ struct cm_id {
 	uint32_t handle;
 	uint64_t uid;	 /* 0 for a request that is not accepted yet: it gets no events */
 	bool unreported; /* a request that still waits in its listener's event */
+	bool is_passive; /* it was made for a request */
 	owner_t owner;
 	enum id_state state;
 	uint16_t port_space;

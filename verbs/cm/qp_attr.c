@@ -52,6 +52,8 @@ int connection_qp_attr(struct cm_id *id, struct ib_uverbs_qp_attr *attr, struct 
 {
 	if (!id->dev)
 		return id_out_of_order(id, "rdma_init_qp_attr", "an id on one NIC's address", why);
+	if (id->state == ID_LISTENING && !id_is_datagram(id))
+		return id_out_of_order(id, "rdma_init_qp_attr", "an id that does not listen", why);
 	if (id_is_datagram(id) || id->state < ID_REQ_SENT) {
 		fill_init(id, attr);
 		return 0;

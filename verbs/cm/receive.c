@@ -105,14 +105,12 @@ static void describe(struct cm_event *event, const struct mad *mad)
 	struct rdma_ucm_conn_param *conn = &response->param.conn;
 	size_t size = mad_private_size(mad->attribute);
 
-	response->ece = (struct rdma_ucm_ece){ mad->vendor_id, mad->modifier };
 	if (mad->attribute == MAD_SIDR_REQ || mad->attribute == MAD_SIDR_REP) {
-		response->param.ud.qp_num = mad->qpn;
-		response->param.ud.qkey = mad->qkey;
 		response->param.ud.private_data_len = size;
 		memcpy(response->param.ud.private_data, mad->private_data, size);
 		return;
 	}
+	response->ece = (struct rdma_ucm_ece){ mad->vendor_id, mad->modifier };
 	conn->qp_num = mad->qpn;
 	conn->responder_resources = mad->initiator_depth;
 	conn->initiator_depth = mad->responder_resources;
@@ -206,7 +204,7 @@ static int report_request(const struct received *in, struct cm_id *listener,
 		id_destroy(id);
 		return -ENOMEM;
 	}
-	id->unreported = true;
+	id->unreported = id->is_passive = true;
 	id->dev = in->dev;
 	id->src = endpoint_in(req, &req->dst_ip, listener->src.port);
 	id->dst = endpoint_in(req, &req->src_ip, req->src_port);
@@ -382,7 +380,13 @@ static void receive_sidr_rep(const struct received *in)
 	if (!id || id->state != ID_REQ_SENT)
 		return;
 	connection_move(id, ID_CLOSED);
-	event = id_report(id, status == SIDR_VALID ? EVENT_ESTABLISHED : EVENT_UNREACHABLE, status);
+	if (status != SIDR_VALID) {
+		describe(id_report(id, EVENT_UNREACHABLE, status), &in->mad);
+		return;
+	}
+	event = id_report(id, EVENT_ESTABLISHED, 0);
+	event->response.param.ud.qp_num = in->mad.qpn;
+	event->response.param.ud.qkey = in->mad.qkey;
 	describe(event, &in->mad);
 	path_to_ah_attr(&id->path, &event->response.param.ud.ah_attr);
 }

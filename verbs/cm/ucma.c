@@ -1,5 +1,6 @@
 /* /dev/infiniband/rdma_cm: each write() is one command, whose response goes to an address in it. */
 #include <inttypes.h>
+#include <linux/capability.h>
 #include <stdlib.h>
 
 #include "util/shortage.h"
@@ -25,6 +26,7 @@ struct ucma_call {
 		struct rdma_ucm_resolve_ip resolve_ip;
 		struct rdma_ucm_bind bind;
 		struct rdma_ucm_resolve_addr resolve_addr;
+		struct rdma_ucm_resolve_route resolve_route;
 		struct rdma_ucm_query query;
 		struct rdma_ucm_connect connect;
 		struct rdma_ucm_listen listen;
@@ -74,8 +76,12 @@ static int read_endpoint(struct ucma_call *c, const void *address, struct endpoi
 {
 	const struct sockaddr_in6 *addr = address;
 
-	if (endpoint_from_sockaddr(addr, endpoint))
+	if (endpoint_from_sockaddr(addr, endpoint)) {
+		endpoint->is_privileged =
+			endpoint->port && endpoint->port < IPPORT_RESERVED &&
+			process_is_capable(c->call->process, CAP_NET_BIND_SERVICE);
 		return 0;
+	}
 	if (addr->sin6_family == AF_IB)
 		return refuse_af_ib(c);
 	return refuse(c->why, "cm-address-family", EINVAL,
@@ -189,6 +195,9 @@ static int resolve_addr(struct ucma_call *c)
 
 static int resolve_route(struct ucma_call *c)
 {
+	if (!c->resolve_route.timeout_ms)
+		return refuse(c->why, "cm-no-timeout", EINVAL,
+			      "rdma_resolve_route needs a timeout_ms above 0");
 	return id_resolve_route(c->id, c->why);
 }
 
@@ -293,8 +302,12 @@ static int disconnect_id(struct ucma_call *c)
 static int init_qp_attr(struct ucma_call *c)
 {
 	struct ib_uverbs_qp_attr attr = { .qp_state = c->init_qp_attr.qp_state };
-	int err = connection_qp_attr(c->id, &attr, c->why);
+	int err;
 
+	if (attr.qp_state > IBV_QPS_ERR)
+		return refuse(c->why, "cm-qp-state", EINVAL, "there is no QP state %u",
+			      attr.qp_state);
+	err = connection_qp_attr(c->id, &attr, c->why);
 	return err ? err : respond(c, c->init_qp_attr.response, &attr, sizeof(attr));
 }
 
@@ -501,8 +514,9 @@ static int dispatch(struct ucma_call *c, const struct rdma_ucm_cmd_hdr *header, 
 	int err;
 
 	if (header->cmd >= ARRAY_SIZE(commands) || !commands[header->cmd].handler)
-		return refuse_as(c->why, NOTE_NOT_MODELLED, "cm-command-not-modelled", EOPNOTSUPP,
-				 "command %u is not modelled", header->cmd);
+		return refuse_as(c->why, NOTE_NOT_MODELLED, "cm-command-not-modelled",
+				 header->cmd < ARRAY_SIZE(commands) ? ENOSYS : EINVAL,
+				 "Linux 6.12 has no command %u", header->cmd);
 	desc = &commands[header->cmd];
 	if (header->in < desc->min_in || header->out < desc->min_out)
 		return refuse(c->why, "cm-command-size",

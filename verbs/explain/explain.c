@@ -116,7 +116,7 @@ static int explain_post(struct command *cmd, const struct failed_verb *failed, c
 
 static int explain_srq_post(struct command *cmd, const struct failed_verb *failed)
 {
-	const struct usrq *srq = id_table_get(&cmd->uctx->objects[OBJECT_SRQ], failed->post.handle);
+	const struct usrq *srq = uobject_get(cmd->uctx, OBJECT_SRQ, failed->post.handle);
 
 	if (srq && failed->post.num_sge > srq->max_sge)
 		return refuse(&cmd->why, "too-many-sges", EINVAL,
@@ -135,8 +135,7 @@ static void explain(struct command *cmd, const struct failed_verb *failed)
 
 	if (failed->verb == VERB_POST_SEND || failed->verb == VERB_POST_RECV ||
 	    failed->verb == VERB_WR_COMPLETE)
-		qp = uqp_of_object(
-			id_table_get(&cmd->uctx->objects[OBJECT_QP], failed->post.handle));
+		qp = uqp_of_object(uobject_get(cmd->uctx, OBJECT_QP, failed->post.handle));
 	if (explain_missing(cmd, &verbs[failed->verb]) || explain_provider(cmd, failed, qp) ||
 	    (qp && explain_post(cmd, failed, qp)) ||
 	    (failed->verb == VERB_POST_SRQ_RECV && explain_srq_post(cmd, failed)))

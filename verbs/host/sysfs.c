@@ -218,6 +218,7 @@ static void write_ibdev(struct folder sys, struct device *dev)
 	uint64_t wire_guid = htobe64(dev->guid);
 	struct text guid = format_groups((const uint8_t *)&wire_guid, sizeof(wire_guid));
 
+	folder_print(ibdev, "uevent", "NAME=%s", dev->config.nic.name);
 	folder_print(ibdev, "node_type", "%d: CA", IBV_NODE_CA);
 	folder_print(ibdev, "node_guid", "%s", guid.text);
 	folder_print(ibdev, "sys_image_guid", "%s", guid.text);
@@ -240,6 +241,9 @@ static void write_uverbs(struct folder sys, const struct device *dev)
 
 	folder_print(uverbs, "ibdev", "%s", dev->config.nic.name);
 	folder_print(uverbs, "dev", "%d:%d", UVERBS_MAJOR, UVERBS_MINOR);
+	folder_print(uverbs, "uevent",
+		     "MAJOR=%d\nMINOR=%d\nDEVNAME=infiniband/uverbs%u\nDEVMODE=0666", UVERBS_MAJOR,
+		     UVERBS_MINOR, dev->index);
 	folder_print(uverbs, "abi_version", "%u", dev->driver->abi_version);
 	folder_close(uverbs);
 }
@@ -309,6 +313,8 @@ static void write_pci_function(struct folder sys, const struct device *dev)
 		     model->vendor_part_id, slot.text);
 	folder_print(pci, "current_link_speed", "8.0 GT/s PCIe");
 	folder_print(pci, "current_link_width", "16");
+	folder_print(pci, "max_link_speed", "8.0 GT/s PCIe");
+	folder_print(pci, "max_link_width", "16");
 	write_cpus(pci);
 	folder_symlink(pci, "driver", "../../../bus/pci/drivers/%s", dev->driver->module);
 	folder_symlink(pci, "subsystem", "../../../bus/pci");

@@ -4,8 +4,14 @@
 #include <stdlib.h>
 
 #include "util/shortage.h"
+#include "verbs/driver.h"
 #include "verbs/mem/backing.h"
 #include "verbs/mem/reclaim.h"
+
+static bool allows_writes(unsigned int access)
+{
+	return access & (ACCESS_WRITES | IBV_ACCESS_MW_BIND);
+}
 
 static void adopt_backing(struct region *region, const struct backing *backing)
 {
@@ -30,7 +36,7 @@ int cmd_reg_mr(struct command *cmd)
 		return err;
 	pd = uobject_find(cmd, OBJECT_PD, req->pd_handle);
 	if (!pd)
-		return -EINVAL;
+		return -cmd->why.code;
 	region = calloc(1, sizeof(*region));
 	if (!region)
 		return refuse_memory(&cmd->why, "a region");
@@ -41,6 +47,9 @@ int cmd_reg_mr(struct command *cmd)
 	}
 	region->base.destroy = region_destroy;
 	adopt_backing(region, &backing);
+	region->first_entries = backing.pgsz.mtt_entries;
+	region->access = reg.access;
+	region->was_writable = allows_writes(reg.access);
 	backing.config.access = reg.access;
 	backing.config.valid = true;
 	err = region_add(cmd, region, pd, &backing.config);
@@ -60,13 +69,13 @@ static struct region *find_user_region(struct command *cmd, uint32_t handle)
 		       region_find(cmd, handle, REGION_PINNED);
 }
 
-/* Pages that were pinned for reading must be pinned again to be written. */
-static bool needs_new_memory(unsigned int old_access, unsigned int access)
+static bool needs_new_key(const struct command *cmd, const struct region *region,
+			  unsigned int access, uint64_t entries)
 {
-	unsigned int writes = ACCESS_WRITES | IBV_ACCESS_MW_BIND;
+	const struct driver *driver = cmd->dev->driver;
 
-	return (old_access ^ access) & IBV_ACCESS_ON_DEMAND ||
-	       (access & writes && !(old_access & writes));
+	return driver->replaces_key &&
+	       driver->replaces_key(region->access ^ access, region->first_entries, entries);
 }
 
 /* Without `moves`, the key keeps its memory. On failure the region stays as it was. */
@@ -77,10 +86,16 @@ static int reregister(struct command *cmd, struct region *region, struct upd *pd
 		MKEY_CHANGE_PD | MKEY_CHANGE_ACCESS | (moves ? MKEY_CHANGE_TRANSLATION : 0);
 	struct backing backing = { 0 };
 	void *old_list = NULL;
+	uint64_t entries;
 	int err = moves ? backing_prepare(cmd, reg, &backing) : 0;
 
 	if (err)
 		return err;
+	entries = moves ? backing.pgsz.mtt_entries : region->pgsz.mtt_entries;
+	/* To the program, another tag is as good as another key. */
+	if (needs_new_key(cmd, region, reg->access, entries))
+		changes |= MKEY_CHANGE_TAG;
+	backing.config.tag = region->key + 1;
 	backing.config.pd = pd->pdn;
 	backing.config.access = reg->access;
 	err = nic_modify_mkey(cmd->dev->nic, region->key, &backing.config, changes, &old_list,
@@ -90,8 +105,15 @@ static int reregister(struct command *cmd, struct region *region, struct upd *pd
 		return err;
 	}
 	reclaim_list(cmd->dev, old_list);
-	if (moves)
+	if (moves) {
 		adopt_backing(region, &backing);
+		region->was_writable = allows_writes(reg->access);
+	}
+	if (changes & MKEY_CHANGE_TAG) {
+		region->key = (region->key & ~KEY_TAG_MASK) | backing.config.tag;
+		region->first_entries = entries;
+	}
+	region->access = reg->access;
 	region->pd->base.users--;
 	pd->base.users++;
 	region->pd = pd;
@@ -115,22 +137,29 @@ int cmd_rereg_mr(struct command *cmd)
 			      req->flags);
 	region = find_user_region(cmd, req->mr_handle);
 	if (!region)
-		return -EINVAL;
+		return -cmd->why.code;
 	old = region_status(region);
 	if (!(req->flags & IBV_REREG_MR_CHANGE_ACCESS))
-		reg.access = old.access;
+		reg.access = region->access;
 	err = check_access_flags(cmd, reg.access);
 	if (err)
 		return err;
 	pd = req->flags & IBV_REREG_MR_CHANGE_PD ? uobject_find(cmd, OBJECT_PD, req->pd_handle) :
 						   region->pd;
 	if (!pd)
-		return -EINVAL;
+		return -cmd->why.code;
+	if (!moves && allows_writes(reg.access) && !region->was_writable)
+		return refuse(
+			&cmd->why, "rereg-gains-write", EACCES,
+			"the region's pages were pinned for reading; to allow writes, add IBV_REREG_MR_CHANGE_TRANSLATION");
 	if (!moves)
 		reg = (struct registration){ region->umem.address, old.length, old.iova,
 					     reg.access };
+	if ((region->access ^ reg.access) & IBV_ACCESS_ON_DEMAND)
+		moves = true;
+	err = reregister(cmd, region, pd, &reg, moves);
 	resp->lkey = resp->rkey = region->key;
-	return reregister(cmd, region, pd, &reg, moves || needs_new_memory(old.access, reg.access));
+	return err;
 }
 
 int cmd_dereg_mr(struct command *cmd)
@@ -148,7 +177,7 @@ int method_query_mr(struct command *cmd)
 
 	region = find_user_region(cmd, attr_value(cmd, UVERBS_ATTR_QUERY_MR_HANDLE));
 	if (!region)
-		return -EINVAL;
+		return -cmd->why.code;
 	key = region_status(region);
 	err = attr_write(cmd, UVERBS_ATTR_QUERY_MR_RESP_LKEY, &key.key, sizeof(key.key));
 	if (!err)

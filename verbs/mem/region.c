@@ -42,11 +42,14 @@ void release_pages(struct device *dev, uint64_t count)
 	dev->regions->pages -= count;
 }
 
+/* IBV_ACCESS_FLUSH_GLOBAL and _PERSISTENT, which older headers lack. */
+#define ACCESS_FLUSHES (3 << 8)
+
 int check_access_flags(struct command *cmd, unsigned int access)
 {
 	unsigned int unknown =
 		access & ~(ACCESS_RIGHTS | IBV_ACCESS_ZERO_BASED | IBV_ACCESS_ON_DEMAND |
-			   IBV_ACCESS_HUGETLB | IBV_ACCESS_OPTIONAL_RANGE);
+			   IBV_ACCESS_HUGETLB | ACCESS_FLUSHES | IBV_ACCESS_OPTIONAL_RANGE);
 
 	if (access & ACCESS_WRITES && !(access & IBV_ACCESS_LOCAL_WRITE))
 		return refuse(&cmd->why, "access-needs-local-write", EINVAL,
@@ -55,10 +58,11 @@ int check_access_flags(struct command *cmd, unsigned int access)
 	if (unknown)
 		return refuse(&cmd->why, "unknown-flags", EINVAL,
 			      "access flags %#x are unknown to %s", unknown, cmd->model->title);
-	if (access & IBV_ACCESS_ON_DEMAND && !(cmd->model->features & FEATURE_ODP))
+	if (access & ACCESS_FLUSHES)
 		return refuse(&cmd->why, "model-lacks-feature", EOPNOTSUPP,
-			      "%s has no on-demand paging (IBV_ACCESS_ON_DEMAND)",
-			      cmd->model->title);
+			      "%s has no FLUSH operation (IBV_ACCESS_FLUSH_*)", cmd->model->title);
+	if (access & IBV_ACCESS_ON_DEMAND)
+		return require_feature(cmd, FEATURE_ODP, "on-demand paging (IBV_ACCESS_ON_DEMAND)");
 	return 0;
 }
 

@@ -30,6 +30,10 @@ struct region {
 	enum region_kind kind;
 	uint32_t key;  /* as it was made: work requests may have changed its tag. 0 until then */
 	uint32_t room; /* for the entries of a later list */
+	/* These are for ibv_rereg_mr. */
+	unsigned int access;	/* all the flags, of which the key has only the rights */
+	bool was_writable;	/* when its pages were pinned */
+	uint64_t first_entries; /* of the MTT, when it got its key */
 	struct upd *pd;
 	struct umem
 		umem; /* REGION_PINNED, whose list the NIC has; on demand, only address and pin */

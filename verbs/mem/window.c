@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "util/shortage.h"
+#include "verbs/driver.h"
 #include "verbs/mem/region.h"
 
 static struct region *add_empty_key(struct command *cmd, struct upd *pd, enum region_kind kind,
@@ -33,10 +34,12 @@ int cmd_alloc_mw(struct command *cmd)
 		return err;
 	pd = uobject_find(cmd, OBJECT_PD, req->pd_handle);
 	if (!pd)
-		return -EINVAL;
+		return -cmd->why.code;
 	if (req->mw_type != IBV_MW_TYPE_1 && req->mw_type != IBV_MW_TYPE_2)
 		return refuse(&cmd->why, "window-type", EINVAL, "a window's type is 1 or 2, not %u",
 			      req->mw_type);
+	if (cmd->dev->driver->alloc_mw && cmd->dev->driver->alloc_mw(cmd))
+		return -cmd->why.code;
 	window = add_empty_key(
 		cmd, pd, req->mw_type == IBV_MW_TYPE_1 ? REGION_WINDOW_1 : REGION_WINDOW_2, 1);
 	if (!window)

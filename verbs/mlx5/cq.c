@@ -30,6 +30,9 @@ static int check_request(struct command *cmd, const struct mlx5_ib_create_cq *re
 	if (req->flags & ~KNOWN_FLAGS || req->reserved0 || req->reserved1)
 		return refuse(&cmd->why, "unknown-flags", EINVAL,
 			      "unknown flags %#x, or a reserved field is set", req->flags);
+	if (!cmd->driver.out_length)
+		return refuse(&cmd->why, "driver-data-size", EFAULT,
+			      "there is no room for the driver's response");
 	if (req->cqe_comp_en)
 		return not_modelled(cmd, "CQE compression");
 	if (req->flags & MLX5_IB_CREATE_CQ_FLAGS_CQE_128B_PAD)
@@ -103,6 +106,16 @@ int mlx5_create_cq(struct command *cmd, struct ucq *cq, struct cq_config *config
 	return err;
 }
 
+/* Moderation bounds how late an event may come, and ours come at once. */
+int mlx5_moderate_cq(struct command *cmd, uint16_t period)
+{
+	if (period > MLX5_MAX_CQ_PERIOD)
+		return refuse(&cmd->why, "max-cq-period", EINVAL,
+			      "cq_period %u; %s allows %u (max_cq_period)", period,
+			      cmd->model->title, MLX5_MAX_CQ_PERIOD);
+	return 0;
+}
+
 int mlx5_resize_cq(struct command *cmd, struct ucq *cq, uint32_t cqe)
 {
 	const struct mlx5_ib_resize_cq *req = cmd->driver.in;
@@ -111,10 +124,10 @@ int mlx5_resize_cq(struct command *cmd, struct ucq *cq, uint32_t cqe)
 
 	if (!cqe)
 		return refuse(&cmd->why, "cq-empty", EINVAL, "a CQ needs at least 1 entry");
-	if (req->reserved0 || req->reserved1)
-		return refuse(&cmd->why, "reserved-field", EINVAL, "a reserved field is set");
 	if (roundup_pow2((uint64_t)cqe + 1) == cq->depth)
 		return 0;
+	if (req->reserved0 || req->reserved1)
+		return refuse(&cmd->why, "reserved-field", EINVAL, "a reserved field is set");
 	if (req->cqe_size != cq->cqe_size)
 		return not_modelled(cmd, "a change of CQE size");
 	depth = pin_ring(cmd, req->buf_addr, cqe, req->cqe_size, &buf);

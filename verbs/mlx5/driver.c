@@ -1,6 +1,7 @@
 /* The mlx5 driver: contexts and the pages that they map, protection domains, address handles. */
 #include <event2/event.h>
 #include <rdma/ib_user_ioctl_verbs.h>
+#include <rdma/ib_user_verbs.h>
 #include <stdlib.h>
 #include <time.h>
 #include <unistd.h>
@@ -28,6 +29,8 @@ _Static_assert(CLOCK_PAGE == MLX5_DOORBELL_PAGES, "any page before the clock's m
 #define CACHE_LINE_SIZE 64
 #define CQE_VERSION 1
 #define NO_UIDX 0xffffff
+/* In entries of the MTT. */
+#define SMALLEST_KEY 4
 
 #define CLOCK_BITS 41
 #define CLOCK_SHIFT 23
@@ -279,6 +282,14 @@ int mlx5_assign_register(struct command *cmd, struct uqp *qp, struct qp_config *
 	return 0;
 }
 
+int mlx5_check_tail(struct command *cmd, size_t known, int code)
+{
+	if (udata_is_clear(&cmd->driver, known))
+		return 0;
+	return refuse(&cmd->why, "request-too-new", code,
+		      "the driver's request sets more than the %zu bytes that are known", known);
+}
+
 int mlx5_check_uidx(struct command *cmd, uint32_t uidx)
 {
 	if (uidx >= NO_UIDX)
@@ -287,11 +298,14 @@ int mlx5_check_uidx(struct command *cmd, uint32_t uidx)
 	return 0;
 }
 
-/* All that this part could advertise is for raw packet QPs or compressed CQEs. */
+/* All that the driver's own response could advertise is for raw packet QPs or compressed CQEs. */
 static int query_device(struct command *cmd)
 {
+	struct ib_uverbs_ex_query_device_resp *core = cmd->core.out;
 	struct mlx5_ib_query_device_resp *resp = cmd->driver.out;
 
+	core->cq_moderation_caps.max_cq_moderation_count = UINT16_MAX;
+	core->cq_moderation_caps.max_cq_moderation_period = MLX5_MAX_CQ_PERIOD;
 	resp->response_length = MIN(cmd->driver.out_length, sizeof(*resp));
 	return 0;
 }
@@ -306,11 +320,31 @@ static int alloc_pd(struct command *cmd, struct upd *pd)
 
 static int create_ah(struct command *cmd, const struct route *route)
 {
+	const struct ib_uverbs_create_ah *req = cmd->core.in;
 	struct mlx5_ib_create_ah_resp *resp = cmd->driver.out;
 
 	resp->response_length = offsetof(struct mlx5_ib_create_ah_resp, reserved);
 	gid_to_mac(&route->dst, resp->dmac);
-	return 0;
+	return mlx5_check_static_rate(cmd, req->attr.static_rate);
+}
+
+static int alloc_mw(struct command *cmd)
+{
+	const struct mlx5_ib_alloc_mw *req = cmd->driver.in;
+
+	if (req->comp_mask || req->reserved1 || req->reserved2)
+		return refuse(&cmd->why, "reserved-field", EOPNOTSUPP, "a reserved field is set");
+	return mlx5_check_tail(cmd, sizeof(*req), EOPNOTSUPP);
+}
+
+/* The driver changes a key with a UMR if it can. Its keys have room for a power of two entries. */
+static bool replaces_key(unsigned int changed, uint64_t first_entries, uint64_t entries)
+{
+	const unsigned int changeable = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE |
+					IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_ATOMIC |
+					IBV_ACCESS_RELAXED_ORDERING;
+
+	return changed & ~changeable || entries > MAX(roundup_pow2(first_entries), SMALLEST_KEY);
 }
 
 const struct driver mlx5_driver = {
@@ -319,6 +353,7 @@ const struct driver mlx5_driver = {
 	.id = RDMA_DRIVER_MLX5,
 	.abi_version = MLX5_IB_UVERBS_ABI_VERSION,
 	.srq_resize_error = EINVAL,
+	.echoes_receive_caps = true,
 	.uar_pages = UAR_PAGES,
 	.methods = mlx5_methods,
 	.bounds = mlx5_bounds,
@@ -334,6 +369,10 @@ const struct driver mlx5_driver = {
 	.create_qp = mlx5_create_qp,
 	.destroy_qp = mlx5_destroy_qp,
 	.modify_qp = mlx5_modify_qp,
+	.query_qp = mlx5_query_qp,
+	.moderate_cq = mlx5_moderate_cq,
+	.alloc_mw = alloc_mw,
+	.replaces_key = replaces_key,
 	.describe_key_queue = mlx5_describe_key_queue,
 	.post_key_request = mlx5_post_key_request,
 };

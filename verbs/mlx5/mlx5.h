@@ -37,6 +37,8 @@ struct mlx5_context {
 };
 
 /* The number that the provider wants in the CQEs of a QP or an XRC SRQ. */
+/* Refuses a driver request that sets anything past its first `known` bytes. */
+int mlx5_check_tail(struct command *cmd, size_t known, int code);
 int mlx5_check_uidx(struct command *cmd, uint32_t uidx);
 /* What an application passes to mmap for that command and index. */
 uint64_t mlx5_mmap_offset(uint8_t command, uint16_t index);
@@ -46,10 +48,14 @@ struct mlx5_uar *mlx5_find_uar(struct command *cmd, uint32_t number);
 int mlx5_assign_register(struct command *cmd, struct uqp *qp, struct qp_config *config);
 
 int mlx5_create_cq(struct command *cmd, struct ucq *cq, struct cq_config *config);
+#define MLX5_MAX_CQ_PERIOD 0xfff
+int mlx5_moderate_cq(struct command *cmd, uint16_t period);
 int mlx5_resize_cq(struct command *cmd, struct ucq *cq, uint32_t cqe);
 int mlx5_create_srq(struct command *cmd, struct usrq *srq, struct srq_config *config);
 int mlx5_create_qp(struct command *cmd, struct uqp *qp, struct qp_config *config);
 void mlx5_destroy_qp(struct uqp *qp);
+int mlx5_check_static_rate(struct command *cmd, uint8_t rate);
+void mlx5_query_qp(const struct uqp *qp, struct ib_uverbs_query_qp_resp *resp);
 int mlx5_modify_qp(struct command *cmd, struct uqp *qp, struct ibv_qp_attr *attr, int mask);
 void mlx5_describe_key_queue(struct key_queue *queue, struct cq_config *cq, struct qp_config *qp);
 int mlx5_post_key_request(struct command *cmd, struct key_queue *queue,

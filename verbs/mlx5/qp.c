@@ -1,4 +1,6 @@
 /* Creating and modifying QPs. The provider sizes the queues, and the driver checks little. */
+#include <rdma/ib_user_verbs.h>
+
 #include "verbs/mlx5/mlx5.h"
 
 #define UAR_FLAGS (MLX5_QP_FLAG_BFREG_INDEX | MLX5_QP_FLAG_UAR_PAGE_INDEX)
@@ -9,6 +11,7 @@
 
 /* IBV_RATE_800_GBPS, which older headers lack. */
 #define LAST_STATIC_RATE 23
+#define REMOTE_RIGHTS (IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC)
 
 static bool has_rq(const struct uqp *qp)
 {
@@ -20,7 +23,10 @@ static int check_flags(struct command *cmd, const struct mlx5_ib_create_qp *req)
 	if (req->flags & DC_FLAGS)
 		return not_modelled(cmd, "the DC transport");
 	if (req->flags & MLX5_QP_FLAG_PACKET_BASED_CREDIT_MODE)
-		return not_modelled(cmd, "packet-based credit mode");
+		return refuse_as(&cmd->why, NOTE_NOT_MODELLED, "not-modelled", EINVAL,
+				 "packet-based credit mode is not modelled");
+	if (mlx5_check_tail(cmd, offsetof(struct mlx5_ib_create_qp, reserved), EINVAL))
+		return -EINVAL;
 	if (req->flags & ~KNOWN_FLAGS)
 		return refuse(&cmd->why, "unknown-flags", EINVAL,
 			      "driver flags %#x are unknown, or for raw packet QPs alone",
@@ -42,7 +48,9 @@ static int check_sq(struct command *cmd, const struct mlx5_ib_create_qp *req, co
 		return refuse(&cmd->why, "max-qp-wr", EINVAL,
 			      "a send ring of %u blocks; %s allows %u (max_qp_wr)",
 			      req->sq_wqe_count, model->title, model->max_qp_wr);
-	if (req->sq_wqe_count && qp->cap.max_send_wr > model->max_qp_wr)
+	/* The driver looks only at the ring, which cannot express any other limit. */
+	if (!is_pow2(model->max_qp_wr) && req->sq_wqe_count &&
+	    qp->cap.max_send_wr > model->max_qp_wr)
 		return refuse(&cmd->why, "max-qp-wr", EINVAL,
 			      "max_send_wr %u; %s allows %u (max_qp_wr)", qp->cap.max_send_wr,
 			      model->title, model->max_qp_wr);
@@ -59,6 +67,10 @@ static int check_rq(struct command *cmd, const struct mlx5_ib_create_qp *req, co
 			      "max_recv_wr %u; %s allows %u (max_qp_wr)%s", qp->cap.max_recv_wr,
 			      model->title, model->max_qp_wr,
 			      qp->srq ? ", and checks it even with an SRQ: pass 0" : "");
+	if (!has_rq(qp) && (req->rq_wqe_count || req->rq_wqe_shift))
+		return refuse(&cmd->why, "unused-receive-queue", EINVAL,
+			      "this %s QP can have no receive queue; pass 0 for max_recv_wr",
+			      verbs_qp_type_name(qp->type));
 	if (!has_rq(qp))
 		return 0;
 	if (!is_pow2(req->rq_wqe_count) || req->rq_wqe_count > MLX5_MAX_RING)
@@ -141,6 +153,9 @@ static int map_queues(struct command *cmd, const struct mlx5_ib_create_qp *req, 
 	sq->depth = req->sq_wqe_count;
 	sq->shift = MLX5_SEND_WQE_SHIFT;
 	size = sq->offset + (sq->depth << sq->shift);
+	if (size && !req->buf_addr)
+		return refuse(&cmd->why, "no-rings", EINVAL,
+			      "the QP has queues, but buf_addr is 0");
 	if (size)
 		error = umem_pin_queue(cmd, &memory->buffer, req->buf_addr, size, "QP rings");
 	if (!error)
@@ -208,7 +223,7 @@ void mlx5_destroy_qp(struct uqp *qp)
 	context->probed_inline = size;
 }
 
-static int check_static_rate(struct command *cmd, uint8_t rate)
+int mlx5_check_static_rate(struct command *cmd, uint8_t rate)
 {
 	if (rate == IBV_RATE_MAX || (rate >= IBV_RATE_2_5_GBPS && rate <= LAST_STATIC_RATE))
 		return 0;
@@ -222,14 +237,41 @@ int mlx5_modify_qp(struct command *cmd, struct uqp *qp, struct ibv_qp_attr *attr
 {
 	const struct mlx5_ib_modify_qp *req = cmd->driver.in;
 
+	if (cmd->driver.in_length && cmd->driver.in_length < sizeof(*req))
+		return refuse(&cmd->why, "driver-data-size", EINVAL,
+			      "the driver's request has %zu bytes; it needs %zu",
+			      cmd->driver.in_length, sizeof(*req));
+	if (mlx5_check_tail(cmd, sizeof(*req), EOPNOTSUPP))
+		return -EOPNOTSUPP;
 	if (req->comp_mask || req->burst_info.reserved)
 		return not_modelled(cmd, "out-of-order placement, or another driver attribute,");
-	if (mask & IBV_QP_AV && check_static_rate(cmd, attr->ah_attr.static_rate))
+	if (mask & IBV_QP_AV && mlx5_check_static_rate(cmd, attr->ah_attr.static_rate))
 		return -EINVAL;
 	/* The card has the state, but mlx5_ib has no command that leads to it. */
 	if (attr->qp_state == IBV_QPS_SQD)
 		return refuse(
 			&cmd->why, "no-sqd-state", EINVAL,
 			"the mlx5 driver cannot move a QP to SQD; to drain it, wait for the completion of a signalled request");
+	if (qp->type == IBV_QPT_UD && attr->qp_state == IBV_QPS_RTR)
+		attr->path_mtu = IBV_MTU_4096;
 	return 0;
+}
+
+/* The driver reads the card's context, which has no room for some of what was set. */
+void mlx5_query_qp(const struct uqp *qp, struct ib_uverbs_query_qp_resp *resp)
+{
+	struct ib_uverbs_qp_dest *path = &resp->dest;
+
+	resp->qp_access_flags &= qp->responder_depth ? REMOTE_RIGHTS : IBV_ACCESS_REMOTE_WRITE;
+	resp->max_rd_atomic = MAX(resp->max_rd_atomic, 1);
+	resp->max_dest_rd_atomic = MAX(resp->max_dest_rd_atomic, 1);
+	resp->path_mtu = qp->attr.path_mtu;
+	resp->path_mig_state = IBV_MIG_MIGRATED;
+	/* The provider fills in the send queue's sizes. */
+	resp->max_send_wr = resp->max_send_sge = resp->max_inline_data = 0;
+	if (qp->type == IBV_QPT_XRC_RECV)
+		resp->max_recv_wr = resp->max_recv_sge = 0;
+	path->dlid = path->sl = path->src_path_bits = path->static_rate = 0;
+	path->flow_label &= FLOW_LABEL_MASK;
+	path->is_global = path->port_num = qp->type == IBV_QPT_UD ? 0 : resp->port_num;
 }

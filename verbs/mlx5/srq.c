@@ -8,6 +8,8 @@ static int check_request(struct command *cmd, const struct mlx5_ib_create_srq *r
 
 	if (req->reserved0 || req->reserved1)
 		return refuse(&cmd->why, "reserved-field", EINVAL, "a reserved field is set");
+	if (mlx5_check_tail(cmd, sizeof(*req), EINVAL))
+		return -EINVAL;
 	/* The provider has rounded both up already, so the limits can only count whole steps. */
 	if (srq->max_wr >= roundup_pow2((uint64_t)model->max_srq_wr + 1))
 		return refuse(&cmd->why, "max-srq-wr", EINVAL,
@@ -17,7 +19,12 @@ static int check_request(struct command *cmd, const struct mlx5_ib_create_srq *r
 		return refuse(&cmd->why, "max-srq-sge", EINVAL,
 			      "max_sge rounds up to %u; %s allows %u (max_srq_sge)", srq->max_sge,
 			      model->title, model->max_srq_sge);
-	return srq->xrcd ? mlx5_check_uidx(cmd, req->uidx) : 0;
+	if (!srq->xrcd)
+		return 0;
+	if (cmd->driver.in_length < offsetof(struct mlx5_ib_create_srq, reserved1))
+		return refuse(&cmd->why, "driver-data-size", EINVAL,
+			      "the driver's request for an XRC SRQ lacks the user index");
+	return mlx5_check_uidx(cmd, req->uidx);
 }
 
 int mlx5_create_srq(struct command *cmd, struct usrq *srq, struct srq_config *config)

@@ -13,13 +13,15 @@ struct uah {
 };
 
 /* Linux finds the peer's MAC through the IP stack, unless the GID itself gives it. */
+static bool gid_gives_mac(const struct gid_entry *source, const struct gid *dgid)
+{
+	return gid_is_multicast(dgid) || (!source->roce_v2 && gid_is_link_local(dgid));
+}
+
 static int check_families(struct command *cmd, uint32_t index, const struct gid_entry *source,
 			  const struct gid *dgid)
 {
-	bool gid_gives_mac =
-		gid_is_multicast(dgid) || (!source->roce_v2 && gid_is_link_local(dgid));
-
-	if (gid_gives_mac || gid_is_ipv4(&source->gid) == gid_is_ipv4(dgid))
+	if (gid_gives_mac(source, dgid) || gid_is_ipv4(&source->gid) == gid_is_ipv4(dgid))
 		return 0;
 	return refuse(
 		&cmd->why, "gid-families-differ", EINVAL,
@@ -28,7 +30,7 @@ static int check_families(struct command *cmd, uint32_t index, const struct gid_
 		nic_default_gid_index(cmd->dev->nic), gid_format(&cmd->dev->port->addr).text);
 }
 
-int resolve_path(struct command *cmd, const struct ibv_ah_attr *attr, struct route *route)
+int resolve_path(struct command *cmd, struct ibv_ah_attr *attr, struct route *route)
 {
 	struct nic *nic = cmd->dev->nic;
 	uint32_t index = attr->grh.sgid_index;
@@ -56,8 +58,14 @@ int resolve_path(struct command *cmd, const struct ibv_ah_attr *attr, struct rou
 				      "the destination GID is all zeros");
 		if (check_families(cmd, index, &source, &dgid))
 			return -EINVAL;
+		if (!gid_gives_mac(&source, &dgid))
+			attr->grh.hop_limit = route->hop_limit;
 	}
-	return nic_route(nic, index, &dgid, route, &cmd->why);
+	err = nic_route(nic, index, &dgid, route, &cmd->why);
+	/* The GID names an interface, on which Linux asks for any address that has no route. */
+	if (err == -ENETUNREACH)
+		cmd->why.code = ETIMEDOUT;
+	return err ? -cmd->why.code : 0;
 }
 
 static void destroy_ah(struct uobject *object)
@@ -87,7 +95,7 @@ int cmd_create_ah(struct command *cmd)
 	int err;
 
 	if (!pd)
-		return -EINVAL;
+		return -cmd->why.code;
 	memcpy(&attr.grh.dgid, req->attr.grh.dgid, sizeof(attr.grh.dgid));
 	err = resolve_path(cmd, &attr, &route);
 	if (!err)

@@ -105,10 +105,13 @@ int cmd_create_cq(struct command *cmd)
 
 int cmd_create_cq_ex(struct command *cmd)
 {
+	const struct ib_uverbs_ex_create_cq *req = cmd->core.in;
 	struct ib_uverbs_ex_create_cq_resp *resp = cmd->core.out;
 
-	resp->response_length = sizeof(*resp);
-	return create_cq(cmd, cmd->core.in, &resp->base);
+	if (req->comp_mask || req->reserved)
+		return refuse(&cmd->why, "reserved-field", EINVAL, "a reserved field is set");
+	resp->response_length = response_length(cmd, sizeof(*resp));
+	return create_cq(cmd, req, &resp->base);
 }
 
 int cmd_resize_cq(struct command *cmd)
@@ -116,13 +119,31 @@ int cmd_resize_cq(struct command *cmd)
 	const struct ib_uverbs_resize_cq *req = cmd->core.in;
 	struct ib_uverbs_resize_cq_resp *resp = cmd->core.out;
 	struct ucq *cq = uobject_find(cmd, OBJECT_CQ, req->cq_handle);
-	int err = cq ? require_feature(cmd, FEATURE_RESIZE_CQ, "CQ resizing") : -EINVAL;
+	int err = cq ? require_feature(cmd, FEATURE_RESIZE_CQ, "CQ resizing") : -cmd->why.code;
 
 	if (!err)
 		err = cmd->dev->driver->resize_cq(cmd, cq, req->cqe);
 	if (!err)
 		resp->cqe = cq->cqe;
 	return err;
+}
+
+int cmd_modify_cq_ex(struct command *cmd)
+{
+	const struct ib_uverbs_ex_modify_cq *req = cmd->core.in;
+	const struct driver *driver = cmd->dev->driver;
+
+	if (!driver->moderate_cq)
+		return not_modelled(cmd, "CQ moderation");
+	if (!req->attr_mask || req->reserved)
+		return refuse(&cmd->why, "modify-cq-arguments", EINVAL,
+			      "attr_mask is 0, or a reserved field is set");
+	if (req->attr_mask != IBV_CQ_ATTR_MODERATE)
+		return refuse(&cmd->why, "unknown-flags", EOPNOTSUPP, "attr_mask %#x is unknown",
+			      req->attr_mask);
+	if (!uobject_find(cmd, OBJECT_CQ, req->cq_handle))
+		return -cmd->why.code;
+	return driver->moderate_cq(cmd, req->attr.cq_period);
 }
 
 int cmd_destroy_cq(struct command *cmd)

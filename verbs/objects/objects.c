@@ -18,16 +18,21 @@ static const char *const type_names[OBJECT_TYPES] = {
 
 int uobject_add(struct command *cmd, struct uobject *object, enum object_type type)
 {
+	struct id_table *handles = &cmd->uctx->handles;
+
 	object->uctx = cmd->uctx;
 	object->type = type;
 	object->owner = cmd->call->process->id;
-	if (id_table_full(&cmd->uctx->objects[type]))
-		return refuse_as(
-			&cmd->why, NOTE_EMULATOR, "handle-limit", ENOMEM,
-			"rnicemu holds at most %u objects of one type in a context; open another",
-			HANDLE_LIMIT);
-	if (id_table_add(&cmd->uctx->objects[type], object, &object->handle))
+	if (id_table_full(handles))
+		return refuse_as(&cmd->why, NOTE_EMULATOR, "handle-limit", ENOMEM,
+				 "rnicemu holds at most %u objects in a context; open another",
+				 HANDLE_LIMIT);
+	if (id_table_add(handles, object, &object->handle))
 		return refuse_memory(&cmd->why, "one more handle");
+	if (id_table_add(&cmd->uctx->objects[type], object, &object->place)) {
+		id_table_remove(handles, object->handle);
+		return refuse_memory(&cmd->why, "one more handle");
+	}
 	object->async = cmd->async ?: cmd->uctx->async;
 	if (object->async)
 		event_file_get(object->async);
@@ -36,7 +41,8 @@ int uobject_add(struct command *cmd, struct uobject *object, enum object_type ty
 
 void uobject_remove(struct uobject *object)
 {
-	id_table_remove(&object->uctx->objects[object->type], object->handle);
+	id_table_remove(&object->uctx->handles, object->handle);
+	id_table_remove(&object->uctx->objects[object->type], object->place);
 	uobject_drop_backlog(object);
 	if (object->async)
 		event_file_put(object->async);
@@ -44,14 +50,26 @@ void uobject_remove(struct uobject *object)
 	object->removed = true;
 }
 
+void *uobject_get(const struct ucontext *uctx, enum object_type type, uint32_t handle)
+{
+	struct uobject *object = id_table_get(&uctx->handles, handle);
+
+	return object && object->type == type ? object : NULL;
+}
+
 void *uobject_find(struct command *cmd, enum object_type type, uint32_t handle)
 {
-	struct uobject *object = id_table_get(&cmd->uctx->objects[type], handle);
+	struct uobject *object = id_table_get(&cmd->uctx->handles, handle);
 
-	if (!object)
-		refuse(&cmd->why, "no-such-handle", EINVAL, "this context has no %s with handle %u",
+	if (object && object->type == type)
+		return object;
+	if (object)
+		refuse(&cmd->why, "handle-of-other-type", EINVAL, "handle %u is of type %s, not %s",
+		       handle, type_names[object->type], type_names[type]);
+	else
+		refuse(&cmd->why, "no-such-handle", ENOENT, "this context has no %s with handle %u",
 		       type_names[type], handle);
-	return object;
+	return NULL;
 }
 
 /* The library waits until the application has acknowledged as many events as we say it got. */
@@ -71,7 +89,7 @@ int uobject_destroy_counting(struct command *cmd, enum object_type type, uint32_
 	struct uobject *object = uobject_find(cmd, type, handle);
 
 	if (!object)
-		return -EINVAL;
+		return -cmd->why.code;
 	if (object->users)
 		return refuse(&cmd->why, "object-busy", EBUSY,
 			      "the %s is still in use by %u other object%s", type_names[type],

@@ -58,9 +58,10 @@ struct ucontext {
 	int shortage;	/* the errno with which the daemon had to refuse GET_CONTEXT, or 0 */
 	bool allocated; /* by GET_CONTEXT; what follows is valid from then on */
 	LIST_ENTRY(ucontext) link;
-	struct id_table objects[OBJECT_TYPES];
-	struct event_file *async; /* the first file of asynchronous events, or NULL */
-	uint64_t async_files;	  /* made so far */
+	struct id_table handles;	       /* as in Linux, objects of all types share them */
+	struct id_table objects[OBJECT_TYPES]; /* the same by type, to go through */
+	struct event_file *async;	       /* the first file of asynchronous events, or NULL */
+	uint64_t async_files;		       /* made so far */
 	int doorbell_fd;
 	struct doorbell_page *doorbell_page;
 	uint8_t *uar;	     /* driver.uar_pages pages, which the application writes at any time */
@@ -76,6 +77,7 @@ struct uobject {
 	bool opened;  /* it is a struct opened_qp */
 	bool removed; /* it has lost its handle, and gets no more events */
 	uint32_t handle;
+	uint32_t place; /* among the objects of its type */
 	owner_t owner;
 	uint32_t users; /* other objects that need it: it cannot be destroyed before them */
 	uint64_t user_handle;
@@ -150,6 +152,8 @@ struct uqp {
 	bool modified;
 	uint32_t create_flags;	 /* IB_UVERBS_QP_CREATE_* */
 	struct ibv_qp_attr attr; /* as last set; the NIC has the state */
+	uint8_t responder_depth; /* the last max_dest_rd_atomic, which outlasts a reset */
+	LIST_HEAD(, attachment) attachments;
 };
 
 /* From ibv_open_qp(). */
@@ -164,9 +168,11 @@ struct opened_qp {
 void uobject_remove(struct uobject *object);
 /* Gives a new object its handle. The caller has set `destroy`. An -ENOMEM is explained. */
 int uobject_add(struct command *cmd, struct uobject *object, enum object_type type);
-/* NULL, with an explaining line, if the handle names no such object: return -EINVAL. */
+/* NULL if the handle names no object of that type. */
+void *uobject_get(const struct ucontext *uctx, enum object_type type, uint32_t handle);
+/* The same, with a refusal: ENOENT if the handle names nothing, and EINVAL for another type. */
 void *uobject_find(struct command *cmd, enum object_type type, uint32_t handle);
-/* Finds and destroys it: -EINVAL, or -EBUSY while it has users. Both are explained. */
+/* Finds and destroys it, or refuses with -EBUSY while it has users. */
 int uobject_destroy(struct command *cmd, enum object_type type, uint32_t handle);
 
 /* The same, giving the numbers of events that the application has read. Either may be NULL. */
@@ -181,6 +187,9 @@ struct uqp *uqp_find(struct command *cmd, uint32_t handle);
 struct qp_status uqp_status(const struct uqp *qp);
 /* "RC", "raw packet". */
 const char *verbs_qp_type_name(enum ibv_qp_type type);
+
+/* Forgets the groups of a QP that is going. */
+void uqp_drop_attachments(struct uqp *qp);
 
 /* The NIC has let go of the queue. */
 void queue_memory_release(struct queue_memory *memory);

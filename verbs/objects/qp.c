@@ -1,4 +1,5 @@
-/* The life of a QP: creation, sharing, multicast attachment and destruction. */
+/* The life of a QP: creation, sharing and destruction. */
+#include <linux/capability.h>
 #include <rdma/ib_user_ioctl_verbs.h>
 #include <stdlib.h>
 
@@ -8,6 +9,13 @@
 #include "verbs/doorbell.h"
 #include "verbs/driver.h"
 #include "verbs/objects/event_file.h"
+
+/* The three flags of cross-channel work have no names in the ABI. */
+#define CROSS_CHANNEL_FLAGS (7 << 2)
+#define KNOWN_FLAGS                                                                            \
+	(IBV_QP_CREATE_BLOCK_SELF_MCAST_LB | CROSS_CHANNEL_FLAGS | IBV_QP_CREATE_SCATTER_FCS | \
+	 IBV_QP_CREATE_CVLAN_STRIPPING | IBV_QP_CREATE_SOURCE_QPN |                            \
+	 IBV_QP_CREATE_PCI_WRITE_END_PADDING)
 
 static void count_users(struct uqp *qp, int change)
 {
@@ -47,12 +55,14 @@ static void destroy_qp(struct uobject *object)
 		qp->base.opened = false;
 		nic_transfer_qp(dev->nic, qp->qpn, heir->base.owner);
 		qp->xrcd = heir->xrcd;
-		id_table_replace(&heir->base.uctx->objects[OBJECT_QP], heir->base.handle, qp);
+		id_table_replace(&heir->base.uctx->handles, heir->base.handle, qp);
+		id_table_replace(&heir->base.uctx->objects[OBJECT_QP], heir->base.place, qp);
 		LIST_REMOVE(heir, link);
 		free(heir);
 		return;
 	}
 	nic_destroy_qp(dev->nic, qp->qpn, NULL);
+	uqp_drop_attachments(qp);
 	if (dev->driver->destroy_qp)
 		dev->driver->destroy_qp(qp);
 	queue_memory_release(&qp->memory);
@@ -104,19 +114,40 @@ const char *verbs_qp_type_name(enum ibv_qp_type type)
 	return type == IBV_QPT_RAW_PACKET ? "raw packet" : qp_type_name(nic_type(type));
 }
 
-static int check_type(struct command *cmd, const struct ib_uverbs_ex_create_qp *req)
+static int require_net_raw(struct command *cmd, const char *what)
 {
+	if (process_is_capable(cmd->call->process, CAP_NET_RAW))
+		return not_modelled(cmd, what);
+	return refuse_as(&cmd->why, NOTE_NOT_MODELLED, "needs-cap-net-raw", EPERM,
+			 "%s needs CAP_NET_RAW, and is not modelled", what);
+}
+
+static int check_flags(struct command *cmd, const struct ib_uverbs_ex_create_qp *req)
+{
+	if (req->comp_mask & ~IB_UVERBS_CREATE_QP_SUP_COMP_MASK || req->reserved ||
+	    req->create_flags & ~KNOWN_FLAGS)
+		return refuse(
+			&cmd->why, "unknown-flags", EINVAL,
+			"comp_mask %#x or create_flags %#x have unknown bits, or a reserved field is set",
+			req->comp_mask, req->create_flags);
 	if (req->comp_mask & IB_UVERBS_CREATE_QP_MASK_IND_TABLE)
 		return not_modelled(cmd, "receive-side scaling");
+	if (req->create_flags & IBV_QP_CREATE_SOURCE_QPN)
+		return require_net_raw(cmd, "a QP with a source_qpn");
 	if (req->create_flags & ~IB_UVERBS_QP_CREATE_BLOCK_MULTICAST_LOOPBACK)
 		return refuse_as(&cmd->why, NOTE_NOT_MODELLED, "create-flags-not-modelled",
 				 EOPNOTSUPP, "create_flags %#x are not modelled",
 				 req->create_flags);
+	return 0;
+}
+
+static int check_type(struct command *cmd, const struct ib_uverbs_ex_create_qp *req)
+{
 	if (nic_type(req->qp_type) != QP_TYPES)
 		return 0;
 	switch (req->qp_type) {
 	case IBV_QPT_RAW_PACKET:
-		return not_modelled(cmd, "a raw packet QP");
+		return require_net_raw(cmd, "a raw packet QP");
 	case IBV_QPT_DRIVER:
 		/* With queues too small to use, it only asks whether the type exists. */
 		return refuse_as(&cmd->why,
@@ -135,11 +166,16 @@ static int find_receive_side(struct command *cmd, const struct ib_uverbs_ex_crea
 {
 	qp->recv_cq = uobject_find(cmd, OBJECT_CQ, req->recv_cq_handle);
 	if (!qp->recv_cq)
-		return -EINVAL;
+		return -cmd->why.code;
 	if (!req->is_srq)
 		return 0;
 	qp->srq = uobject_find(cmd, OBJECT_SRQ, req->srq_handle);
-	return qp->srq ? 0 : -EINVAL;
+	if (!qp->srq)
+		return -cmd->why.code;
+	if (qp->srq->xrcd)
+		return refuse(&cmd->why, "object-not-for-qp-type", EINVAL,
+			      "this type of QP cannot have an XRC SRQ");
+	return 0;
 }
 
 static int find_resources(struct command *cmd, const struct ib_uverbs_ex_create_qp *req,
@@ -152,7 +188,7 @@ static int find_resources(struct command *cmd, const struct ib_uverbs_ex_create_
 	qp->pd = uobject_find(cmd, OBJECT_PD, req->pd_handle);
 	qp->send_cq = qp->pd ? uobject_find(cmd, OBJECT_CQ, req->send_cq_handle) : NULL;
 	if (!qp->send_cq)
-		return -EINVAL;
+		return -cmd->why.code;
 	if (req->qp_type != IBV_QPT_XRC_SEND)
 		return find_receive_side(cmd, req, qp);
 	qp->cap.max_recv_wr = qp->cap.max_recv_sge = 0;
@@ -196,7 +232,7 @@ static int create_qp(struct command *cmd, const struct ib_uverbs_ex_create_qp *r
 		     struct ib_uverbs_create_qp_resp *resp)
 {
 	struct uqp *qp;
-	int err = check_type(cmd, req);
+	int err = check_type(cmd, req) ?: check_flags(cmd, req);
 
 	if (err)
 		return err;
@@ -230,6 +266,10 @@ static int create_qp(struct command *cmd, const struct ib_uverbs_ex_create_qp *r
 	resp->max_send_sge = qp->cap.max_send_sge;
 	resp->max_recv_sge = qp->cap.max_recv_sge;
 	resp->max_inline_data = qp->cap.max_inline_data;
+	if (cmd->dev->driver->echoes_receive_caps && qp->cap.max_recv_wr) {
+		resp->max_recv_wr = req->max_recv_wr;
+		resp->max_recv_sge = req->max_recv_sge;
+	}
 	return 0;
 }
 
@@ -247,7 +287,7 @@ int cmd_create_qp_ex(struct command *cmd)
 {
 	struct ib_uverbs_ex_create_qp_resp *resp = cmd->core.out;
 
-	resp->response_length = sizeof(*resp);
+	resp->response_length = response_length(cmd, sizeof(*resp));
 	return create_qp(cmd, cmd->core.in, &resp->base);
 }
 
@@ -298,35 +338,11 @@ int cmd_destroy_qp(struct command *cmd)
 	const struct uqp *qp = uqp_find(cmd, req->qp_handle);
 
 	if (!qp)
-		return -EINVAL;
+		return -cmd->why.code;
 	if (uqp_status(qp).groups)
 		return refuse(&cmd->why, "qp-still-attached", EBUSY,
 			      "QP %#x is still attached to %u multicast groups", qp->qpn,
 			      uqp_status(qp).groups);
 	return uobject_destroy_counting(cmd, OBJECT_QP, req->qp_handle, &resp->events_reported,
 					NULL);
-}
-
-static struct uqp *find_group_member(struct command *cmd, struct gid *mgid)
-{
-	const struct ib_uverbs_attach_mcast *req = cmd->core.in;
-
-	memcpy(mgid, req->gid, sizeof(*mgid));
-	return uqp_find(cmd, req->qp_handle);
-}
-
-int cmd_attach_mcast(struct command *cmd)
-{
-	struct gid mgid;
-	const struct uqp *qp = find_group_member(cmd, &mgid);
-
-	return qp ? nic_attach_group(cmd->dev->nic, qp->qpn, &mgid, &cmd->why) : -EINVAL;
-}
-
-int cmd_detach_mcast(struct command *cmd)
-{
-	struct gid mgid;
-	const struct uqp *qp = find_group_member(cmd, &mgid);
-
-	return qp ? nic_detach_group(cmd->dev->nic, qp->qpn, &mgid, &cmd->why) : -EINVAL;
 }

@@ -88,10 +88,19 @@ static int check_qkey(struct command *cmd, uint32_t qkey)
 	return 0;
 }
 
-static int check_values(struct command *cmd, const struct ibv_qp_attr *attr, unsigned int mask)
+/* What Linux's core checks before it asks the driver whether the transition exists. */
+static int check_addresses(struct command *cmd, struct ibv_qp_attr *attr, unsigned int mask,
+			   struct route *route)
 {
 	if (mask & IBV_QP_PORT && check_port(cmd, attr->port_num))
 		return -EINVAL;
+	if (mask & IBV_QP_QKEY && check_qkey(cmd, attr->qkey))
+		return -EPERM;
+	return mask & IBV_QP_AV ? resolve_path(cmd, &attr->ah_attr, route) : 0;
+}
+
+static int check_values(struct command *cmd, const struct ibv_qp_attr *attr, unsigned int mask)
+{
 	if (mask & IBV_QP_PATH_MTU && check_mtu(cmd, attr->path_mtu))
 		return -EINVAL;
 	if (mask & IBV_QP_ALT_PATH)
@@ -100,8 +109,6 @@ static int check_values(struct command *cmd, const struct ibv_qp_attr *attr, uns
 		return refuse(&cmd->why, "pkey-index", EINVAL,
 			      "pkey_index %u is past the table of 1 (pkey_tbl_len)",
 			      attr->pkey_index);
-	if (mask & IBV_QP_QKEY)
-		return check_qkey(cmd, attr->qkey);
 	return 0;
 }
 
@@ -148,20 +155,28 @@ int cmd_modify_qp(struct command *cmd)
 	struct route route = { 0 };
 	struct qp_attr changes;
 	unsigned int mask;
-	int err;
+	int err = 0;
 
 	if (!qp)
-		return -EINVAL;
-	if (req->attr_mask & ~STANDARD_ATTRIBUTES)
-		return not_modelled(cmd, "rate limiting, or another extended attribute,");
+		return -cmd->why.code;
+	if (req->attr_mask & ~(STANDARD_ATTRIBUTES | IBV_QP_RATE_LIMIT))
+		return refuse(&cmd->why, "unknown-flags", EOPNOTSUPP,
+			      "attr_mask %#x has unknown bits", req->attr_mask);
+	if (req->attr_mask & IBV_QP_RATE_LIMIT)
+		return refuse(&cmd->why, "transition-attributes", EINVAL,
+			      "IBV_QP_RATE_LIMIT is for raw packet QPs alone");
 	mask = effective_mask(qp, req->attr_mask);
 	attr = qp->attr;
 	attr.qp_state = mask & IBV_QP_STATE ? req->qp_state : uqp_status(qp).state;
 	attr.en_sqd_async_notify = 0;
 	merge(&attr, req, mask);
-	err = check_state(cmd, qp, req, attr.qp_state, mask);
-	if (!err && mask & IBV_QP_AV)
-		err = resolve_path(cmd, &attr.ah_attr, &route);
+	/* Linux refuses a move to RTR from RESET before it looks at the path. */
+	if (attr.qp_state > IBV_QPS_ERR || (attr.qp_state == IBV_QPS_RTR && !qp->attr.port_num))
+		err = check_state(cmd, qp, req, attr.qp_state, mask);
+	if (!err)
+		err = check_addresses(cmd, &attr, mask, &route);
+	if (!err)
+		err = check_state(cmd, qp, req, attr.qp_state, mask);
 	if (!err)
 		err = check_values(cmd, &attr, mask);
 	if (!err && driver->modify_qp)
@@ -171,9 +186,12 @@ int cmd_modify_qp(struct command *cmd)
 	qp->modified = true;
 	changes = nic_attributes(&attr, &route);
 	err = nic_modify_qp(cmd->dev->nic, qp->qpn, attr.qp_state, &changes, mask, &cmd->why);
-	if (!err)
-		qp->attr = attr.qp_state == IBV_QPS_RESET ? (struct ibv_qp_attr){ 0 } : attr;
-	return err;
+	if (err)
+		return err;
+	qp->attr = attr.qp_state == IBV_QPS_RESET ? (struct ibv_qp_attr){ 0 } : attr;
+	if (mask & IBV_QP_MAX_DEST_RD_ATOMIC)
+		qp->responder_depth = attr.max_dest_rd_atomic;
+	return 0;
 }
 
 int cmd_modify_qp_ex(struct command *cmd)
@@ -192,7 +210,7 @@ int cmd_query_qp(struct command *cmd)
 	struct qp_status status;
 
 	if (!qp)
-		return -EINVAL;
+		return -cmd->why.code;
 	status = uqp_status(qp);
 #define GIVE_PATH(ours, theirs) resp->dest.theirs = qp->attr.ah_attr.ours;
 	*resp = (struct ib_uverbs_query_qp_resp){

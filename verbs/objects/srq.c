@@ -30,14 +30,19 @@ static int find_resources(struct command *cmd, const struct ib_uverbs_create_xsr
 {
 	srq->pd = uobject_find(cmd, OBJECT_PD, req->pd_handle);
 	if (!srq->pd)
-		return -EINVAL;
+		return -cmd->why.code;
 	if (req->srq_type == IB_UVERBS_SRQT_BASIC)
 		return 0;
-	if (req->srq_type != IB_UVERBS_SRQT_XRC)
+	if (req->srq_type == IB_UVERBS_SRQT_TM)
 		return not_modelled(cmd, "tag matching");
+	if (req->srq_type != IB_UVERBS_SRQT_XRC)
+		return refuse(&cmd->why, "no-such-srq-type", EOPNOTSUPP, "there is no SRQ type %u",
+			      req->srq_type);
 	srq->xrcd = uobject_find(cmd, OBJECT_XRCD, req->xrcd_handle);
-	srq->cq = srq->xrcd ? uobject_find(cmd, OBJECT_CQ, req->cq_handle) : NULL;
-	return srq->cq ? 0 : -EINVAL;
+	if (!srq->xrcd)
+		return -EINVAL;
+	srq->cq = uobject_find(cmd, OBJECT_CQ, req->cq_handle);
+	return srq->cq ? 0 : -cmd->why.code;
 }
 
 static int add_srq(struct command *cmd, struct usrq *srq)
@@ -114,7 +119,7 @@ int cmd_modify_srq(struct command *cmd)
 	struct usrq *srq = uobject_find(cmd, OBJECT_SRQ, req->srq_handle);
 
 	if (!srq)
-		return -EINVAL;
+		return -cmd->why.code;
 	if (req->attr_mask & IBV_SRQ_MAX_WR)
 		return refuse(&cmd->why, "srq-resize", cmd->dev->driver->srq_resize_error,
 			      "%s cannot resize an SRQ", cmd->model->title);
@@ -135,7 +140,7 @@ int cmd_query_srq(struct command *cmd)
 	struct srq_status status;
 
 	if (!srq || nic_query_srq(cmd->dev->nic, srq->srqn, &status, &cmd->why))
-		return -EINVAL;
+		return -cmd->why.code;
 	resp->max_wr = srq->max_wr;
 	resp->max_sge = srq->max_sge;
 	resp->srq_limit = status.limit;

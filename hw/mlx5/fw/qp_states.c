@@ -173,6 +173,8 @@ int fw_modify_qp(const struct fw_command *command)
 		return err;
 	if (mask & IBV_QP_AV)
 		memcpy(IFC_AT(qpc, qp->context, primary_address_path), path, IFC_SIZE(ads));
+	if (move.to == IBV_QPS_RTR)
+		IFC_SET(qpc, qp->context, mtu, IFC_GET(qpc, context, mtu));
 	if (move.from == IBV_QPS_RESET) {
 		IFC_SET(qpc, qp->context, counter_set_id, IFC_GET(qpc, context, counter_set_id));
 		fw_count_roce_in(command->fw, IFC_GET(qpc, context, counter_set_id));
@@ -188,8 +190,10 @@ int fw_stop_qp(const struct fw_command *command)
 
 	if (!qp || nic_modify_qp(command->nic, qpn, to, &(struct qp_attr){ 0 }, 0, command->why))
 		return fw_refused(command);
-	if (to == IBV_QPS_RESET)
+	if (to == IBV_QPS_RESET) {
 		memset(IFC_AT(qpc, qp->context, primary_address_path), 0, IFC_SIZE(ads));
+		IFC_SET(qpc, qp->context, mtu, 0);
+	}
 	return 0;
 }
 
@@ -197,8 +201,6 @@ static void encode_numbers(const struct qp_status *status, uint8_t *context)
 {
 	const struct qp_attr *attr = &status->attr;
 
-	if (attr->mtu)
-		IFC_SET(qpc, context, mtu, ilog2(attr->mtu / MTU_UNIT));
 	IFC_SET(qpc, context, remote_qpn, attr->dest_qpn);
 	IFC_SET(qpc, context, q_key, attr->qkey);
 	IFC_SET(qpc, context, next_send_psn, status->fresh_psn);

@@ -168,7 +168,12 @@ START_TEST(rereg_changes_memory_rights_and_pd)
 	rdma(another_pair(pair), IBV_WR_RDMA_WRITE, mr->rkey, (uintptr_t)data, 8,
 	     IBV_WC_REM_ACCESS_ERR);
 	emu_expect_line("lacks REMOTE_WRITE; the region has REMOTE_READ");
-	RIG_OK(ibv_rereg_mr(mr, IBV_REREG_MR_CHANGE_ACCESS, NULL, NULL, 0, RIG_ACCESS));
+	ck_assert_int_eq(ibv_rereg_mr(mr, IBV_REREG_MR_CHANGE_ACCESS, NULL, NULL, 0, RIG_ACCESS),
+			 IBV_REREG_MR_ERR_CMD);
+	ck_assert_int_eq(errno, EACCES);
+	emu_expect_line("pinned for reading");
+	RIG_OK(ibv_rereg_mr(mr, IBV_REREG_MR_CHANGE_ACCESS | IBV_REREG_MR_CHANGE_TRANSLATION, NULL,
+			    data, PAGE, RIG_ACCESS));
 	write_fill(pair, mr->rkey, (uintptr_t)data, PAGE, 1);
 	rig_check_fill(data, PAGE, 1);
 	RIG_OK(ibv_rereg_mr(mr, IBV_REREG_MR_CHANGE_TRANSLATION, NULL, moved, 3 * PAGE, 0));
