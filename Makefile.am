@@ -50,6 +50,7 @@ include hw/fault/Makefile.inc
 include hw/engine/Makefile.inc
 include hw/mlx5/Makefile.inc
 include hw/mlx5/fw/Makefile.inc
+include hw/mlx5/fw/devx/Makefile.inc
 include hw/mlx5/fw/ethernet/Makefile.inc
 include hw/mlx5/fw/pci/Makefile.inc
 include hw/mlx5/fw/port/Makefile.inc
@@ -63,6 +64,8 @@ include verbs/cm/Makefile.inc
 include verbs/host/Makefile.inc
 include verbs/explain/Makefile.inc
 include verbs/mlx5/Makefile.inc
+include verbs/mlx5/devx/Makefile.inc
+include verbs/mlx5/ethernet/Makefile.inc
 include verbs/hns/Makefile.inc
 include verbs/preload/Makefile.inc
 include verbs/preload/host/Makefile.inc

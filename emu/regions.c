@@ -32,6 +32,8 @@ static void describe_region(json_t *row, const struct mkey_status *key, const st
 {
 	const struct region *region = key->cookie;
 
+	if (!region || region->kind == REGION_DEVICE)
+		return;
 	if (region->kind == REGION_PINNED) {
 		row_set_hex(row, "address", region->umem.address);
 		describe_pgsz(row, &region->pgsz, model);
@@ -48,7 +50,7 @@ static void describe_tables(json_t *row, const struct translation_step *step,
 	const struct region *region = step->key.cookie;
 	uint64_t per_table = pgsz_table_size(model, step->key.entries) / sizeof(uint64_t);
 
-	if (per_table && region->kind == REGION_PINNED) {
+	if (per_table && region && region->kind == REGION_PINNED) {
 		row_set_count(row, "root_index", step->index / per_table);
 		row_set_count(row, "table_index", step->index % per_table);
 	}

@@ -117,28 +117,21 @@ static int add_alias(const struct client *client, const struct request *request,
 	return 0;
 }
 
-static int64_t context_call(const struct client *client, struct call *call, struct file *file,
-			    const struct request *request)
+static int64_t call_context(struct call *call, struct file *file, const struct request *request)
 {
-	const struct device *dev = container_of(file, struct ucontext, file)->dev;
-	int result;
-
 	switch (request->op) {
 	case REQUEST_IOCTL:
 		call->errand = request->errand;
 		call->attempt_id = request->attempt_id;
 		return file->ops->ioctl(file, call, request->address);
 	case REQUEST_MMAP:
-		machine_sweep_soon(client->daemon->machines[dev->index]);
 		return file->ops->mmap(file, call, request->address, request->length);
 	case REQUEST_DOORBELL_PAGE:
 		return context_doorbell_page(file, call);
 	case REQUEST_DRAIN:
 		return context_drain(file, call);
 	case REQUEST_RAW_QUEUE:
-		result = context_raw_queue(file, call, request->kind, request->address);
-		machine_sweep_soon(client->daemon->machines[dev->index]);
-		return result;
+		return context_raw_queue(file, call, request->kind, request->address);
 	case REQUEST_POSTING:
 		return context_posting(file, call, request->verb);
 	case REQUEST_FAILED:
@@ -146,6 +139,20 @@ static int64_t context_call(const struct client *client, struct call *call, stru
 	default:
 		return -EINVAL;
 	}
+}
+
+/* A context that has mapped a register, or begun to ring one by itself, may need the sweep. */
+static int64_t context_call(const struct client *client, struct call *call, struct file *file,
+			    const struct request *request)
+{
+	const struct ucontext *uctx = container_of(file, struct ucontext, file);
+	size_t swept = uctx->doorbells.swept_count;
+	int64_t result = call_context(call, file, request);
+
+	if (request->op == REQUEST_MMAP || request->op == REQUEST_RAW_QUEUE ||
+	    uctx->doorbells.swept_count != swept)
+		machine_sweep_soon(client->daemon->machines[uctx->dev->index]);
+	return result;
 }
 
 static int64_t system_call(const struct client *client, struct call *call,

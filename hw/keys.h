@@ -28,6 +28,7 @@ enum mkey_mode {
 	MKEY_KLM,	/* by a list of extents of other keys */
 	MKEY_ON_DEMAND, /* by front_end_ops.page_fault */
 	MKEY_PHYSICAL,	/* not at all, so only a privileged driver may have one */
+	MKEY_DEVICE,	/* to the card's own memory, from an iova of 0 */
 };
 
 enum mkey_flag {
@@ -69,6 +70,8 @@ struct mkey_config {
 	/* For MKEY_KLM, at creation. The device copies them. */
 	const struct key_extent *extents;
 	uint32_t extent_count;
+	bool is_users;		 /* then its extents cannot name RESERVED_LKEY */
+	uint64_t device_address; /* for MKEY_DEVICE, at creation */
 };
 
 enum mkey_change {
@@ -106,6 +109,18 @@ int nic_modify_mkey(struct nic *nic, uint32_t key, const struct mkey_config *con
 		    unsigned int changes, void **old_list, struct refusal *why);
 int nic_query_mkey(struct nic *nic, uint32_t key, struct mkey_status *status, struct refusal *why);
 int nic_destroy_mkey(struct nic *nic, uint32_t key, void **old_list, struct refusal *why);
+
+/* The card's own memory is handed out in such units, from addresses below DEVICE_MEMORY_SPACE. */
+#define DEVICE_MEMORY_UNIT 64
+#define DEVICE_MEMORY_SPACE (4 * MiB)
+
+/* `bytes` stand for that memory, which the driver may use at any time, until it is freed. */
+int nic_alloc_dm(struct nic *nic, uint64_t address, uint64_t length, uint8_t *bytes,
+		 struct refusal *why);
+int nic_free_dm(struct nic *nic, uint64_t address, struct refusal *why);
+/* The lowest free address that is a multiple of `alignment`, or a negative errno. */
+int64_t nic_find_free_dm(const struct nic *nic, uint64_t length, uint64_t alignment,
+			 struct refusal *why);
 
 /* One key on the way from an address to the bus. */
 struct translation_step {

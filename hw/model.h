@@ -26,6 +26,12 @@ enum model_feature {
 	FEATURE_SG_GAPS = 1 << 10,
 	FEATURE_ROCE_V1 = 1 << 11,    /* the GID table lists each address twice */
 	FEATURE_EXT_INLINE = 1 << 12, /* inline data may go in the extended SGE ring */
+	FEATURE_RAW_ETHERNET = 1 << 13,
+	FEATURE_DC = 1 << 14,
+	FEATURE_DC_STREAMS = 1 << 15,
+	FEATURE_CQE_128 = 1 << 16,	 /* long CQEs can be padded or compressed */
+	FEATURE_RESERVED_QPNS = 1 << 17, /* numbers that no QP has, for rdma_cm with DC */
+	FEATURE_MODIFY_UDP_PORT = 1 << 18,
 };
 
 /* Where chips answer the same mistake differently. */
@@ -73,6 +79,7 @@ struct model {
 	uint32_t max_pkeys, local_ca_ack_delay;
 	uint32_t max_msg_sz, gid_tbl_len;
 	uint32_t hca_core_clock; /* kHz */
+	uint32_t max_dm_size;
 
 	/* Limits that ibv_devinfo does not show. */
 	uint32_t max_send_wqe, max_recv_wqe, max_read_wqe; /* bytes */

@@ -114,6 +114,11 @@ enum nic_object {
 	NIC_MKEY, /* by index, which is a key without its tag */
 };
 
+/* EBUSY while a queue or a key is in the PD, or a queue uses the CQ or the SRQ. */
+int nic_check_pd_unused(const struct nic *nic, uint32_t pd, struct refusal *why);
+int nic_check_cq_unused(const struct nic *nic, uint32_t cqn, struct refusal *why);
+int nic_check_srq_unused(const struct nic *nic, uint32_t srqn, struct refusal *why);
+
 /* The lowest number in use from `first` on, or NO_OBJECT. The lock may be dropped between calls. */
 uint32_t nic_next_object(const struct nic *nic, enum nic_object kind, uint32_t first);
 

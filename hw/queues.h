@@ -28,11 +28,12 @@ void nic_write_uar(struct nic *nic, uint32_t uar, uint32_t offset, const void *d
 
 /*
  * For a front end that reads the registers from memory, where one doorbell may overwrite another.
- * The queue, or every queue of the UAR, counts as rung with what its doorbell record holds.
+ * The send queue, or each of the UAR, or each of its CQs, counts as rung with what its doorbell
+ * record holds.
  */
 void nic_assume_qp_rung(struct nic *nic, uint32_t qpn);
-void nic_assume_cq_rung(struct nic *nic, uint32_t cqn);
-void nic_assume_uar_rung(struct nic *nic, uint32_t uar);
+void nic_assume_sends_rung(struct nic *nic, uint32_t uar);
+void nic_assume_cqs_rung(struct nic *nic, uint32_t uar);
 
 /* Receives have no doorbell. This has a QP in ERR look for new ones to flush. */
 void nic_poll_qp(struct nic *nic, uint32_t qpn);
@@ -63,6 +64,7 @@ struct cq_config {
 	bool ignore_overrun;
 	struct mtt buffer;
 	struct ring_config ring;
+	const void *vendor; /* NULL for a plain CQ */
 };
 
 struct cq_status {
@@ -114,12 +116,18 @@ enum qp_type {
 	QP_XRC_TARGET,
 	QP_GSI,	  /* QP1 on the wire, whatever its number; a NIC has at most one */
 	QP_LOCAL, /* only for key operations: it has no peer and no receive queue */
+	QP_DC_INITIATOR,
+	QP_DC_TARGET,
+	QP_DC_RESPONDER, /* the part of a target that serves one initiator; no command makes one */
 	QP_TYPES,
 };
 
+/* A DC initiator has at most this many streams, and outlives errors in fewer. */
+#define LOG_MAX_DC_STREAMS 4
+
 /*
- * What the type has no use for is NO_OBJECT: an XRC target names only its XRC domain. A QP that
- * manages keys may have no PD.
+ * What the type has no use for is NO_OBJECT: an XRC target names only its XRC domain, and a DC
+ * target its PD, its SRQ and the CQ of its receives. A QP that manages keys may have no PD.
  */
 struct qp_config {
 	owner_t owner;
@@ -135,9 +143,15 @@ struct qp_config {
 	bool no_self_multicast; /* it does not hear its own multicasts */
 	struct mtt buffer;
 	struct ring_config sq, rq;
+	uint64_t dc_key; /* that a DC target asks of its initiators */
+	/* A DC initiator fails with the error of its 2^log_errored_streams'th stream. */
+	uint8_t log_streams, log_errored_streams;
 };
 
-/* Each is set under its IBV_QP_* bit; the route and the service level under IBV_QP_AV. */
+/*
+ * Each is set under its IBV_QP_* bit; the route and the service level under IBV_QP_AV. A DC QP has
+ * no addresses in its route.
+ */
 struct qp_attr {
 	struct route route; /* see nic_route() */
 	uint8_t service_level;
@@ -191,6 +205,8 @@ int nic_check_transition(struct nic *nic, uint32_t qpn, enum ibv_qp_state to, un
 /* On a move to ERR, the work posted so far has been flushed on return. */
 int nic_modify_qp(struct nic *nic, uint32_t qpn, enum ibv_qp_state to, const struct qp_attr *attr,
 		  unsigned int mask, struct refusal *why);
+/* Lets a stream of a DC initiator work again after its error. */
+int nic_reset_dc_stream(struct nic *nic, uint32_t qpn, uint16_t stream, struct refusal *why);
 /* For a QP in RESET that manages keys, whose driver may name its PD only after creating it. */
 int nic_set_qp_pd(struct nic *nic, uint32_t qpn, uint32_t pd, struct refusal *why);
 int nic_query_qp(struct nic *nic, uint32_t qpn, struct qp_status *status, struct refusal *why);

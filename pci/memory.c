@@ -9,7 +9,7 @@
 #include <sys/stat.h>
 #include <sys/vfs.h>
 
-#define WORD sizeof(uint64_t)
+#include "util/shared_copy.h"
 
 static uint64_t last_address(const struct guest_region *region)
 {
@@ -46,7 +46,8 @@ int guest_memory_map(struct guest_memory *memory, struct guest_region region, in
 {
 	int err;
 
-	if (!region.size || last_address(&region) < region.address || region.address % WORD)
+	if (!region.size || last_address(&region) < region.address ||
+	    region.address % sizeof(uint64_t))
 		return refuse(why, "bad-dma-map", EINVAL,
 			      "%#" PRIx64 " bytes at %#" PRIx64
 			      " are not an aligned range of addresses",
@@ -116,76 +117,6 @@ static uint8_t *translate(const struct guest_memory *memory, uint64_t address, s
 	return NULL;
 }
 
-/* The widest aligned access at `guest`, of at most `length` bytes. */
-static size_t access_width(const uint8_t *guest, size_t length)
-{
-	size_t width = WORD;
-
-	while (width > length || (uintptr_t)guest & (width - 1))
-		width /= 2;
-	return width;
-}
-
-/*
- * memcpy() may split a word, go backwards or store a byte twice. These go forwards, in acquiring
- * loads and releasing stores, which pair with the barriers of the guest's driver. Every write
- * therefore keeps the promise of DMA_RELEASE.
- */
-#define LOAD(type, to, guest)                                                          \
-	do {                                                                           \
-		type value = __atomic_load_n((const type *)(guest), __ATOMIC_ACQUIRE); \
-                                                                                       \
-		memcpy(to, &value, sizeof(value));                                     \
-	} while (0)
-
-#define STORE(type, guest, from)                                            \
-	do {                                                                \
-		type value;                                                 \
-                                                                            \
-		memcpy(&value, from, sizeof(value));                        \
-		__atomic_store_n((type *)(guest), value, __ATOMIC_RELEASE); \
-	} while (0)
-
-static void copy_from_guest(uint8_t *to, const uint8_t *guest, size_t length)
-{
-	for (size_t done = 0; done < length;) {
-		size_t width = access_width(guest + done, length - done);
-
-		if (width == WORD) {
-			for (; length - done >= WORD; done += WORD)
-				LOAD(uint64_t, to + done, guest + done);
-			continue;
-		}
-		if (width == sizeof(uint32_t))
-			LOAD(uint32_t, to + done, guest + done);
-		else if (width == sizeof(uint16_t))
-			LOAD(uint16_t, to + done, guest + done);
-		else
-			LOAD(uint8_t, to + done, guest + done);
-		done += width;
-	}
-}
-
-static void copy_to_guest(uint8_t *guest, const uint8_t *from, size_t length)
-{
-	for (size_t done = 0; done < length;) {
-		size_t width = access_width(guest + done, length - done);
-
-		if (width == WORD) {
-			for (; length - done >= WORD; done += WORD)
-				STORE(uint64_t, guest + done, from + done);
-			continue;
-		}
-		if (width == sizeof(uint32_t))
-			STORE(uint32_t, guest + done, from + done);
-		else if (width == sizeof(uint16_t))
-			STORE(uint16_t, guest + done, from + done);
-		else
-			STORE(uint8_t, guest + done, from + done);
-		done += width;
-	}
-}
-
 int guest_memory_read(struct guest_memory *memory, uint64_t address, void *buf, size_t length)
 {
 	for (size_t done = 0; done < length;) {
@@ -194,7 +125,7 @@ int guest_memory_read(struct guest_memory *memory, uint64_t address, void *buf, 
 
 		if (!guest)
 			return -EFAULT;
-		copy_from_guest((uint8_t *)buf + done, guest, piece);
+		copy_from_shared((uint8_t *)buf + done, guest, piece);
 		done += piece;
 	}
 	return 0;
@@ -211,7 +142,7 @@ static int write_now(struct guest_memory *memory, uint64_t address, const uint8_
 		if (!guest)
 			return -EFAULT;
 		if (buf)
-			copy_to_guest(guest, buf + done, piece);
+			copy_to_shared(guest, buf + done, piece);
 		done += piece;
 	}
 	return 0;

@@ -4,7 +4,7 @@ status=0
 
 # forbid PATTERN FOLDER...: no file in the folders includes a header whose path starts like PATTERN.
 forbid() {
-	grep -rnE --include='*.[ch]' "^#include \"($1)" "${@:2}"
+	grep -rnP --include='*.[ch]' "^#include \"($1)" "${@:2}"
 	(($? == 1)) || status=1
 }
 
@@ -15,7 +15,8 @@ forbid 'verbs/' pci hw wire util
 forbid 'pci/' verbs hw wire util
 forbid 'hw/' wire util
 forbid 'wire/' util
-forbid 'hw/(core|mem|transport|fault|engine|mlx5/fw)/' tools emu verbs pci hw/*.h
+forbid 'hw/(core|mem|transport|fault|engine)/' tools emu verbs pci hw/*.h
+forbid 'hw/mlx5/fw/(?!firmware.h|ifc.h)' tools verbs hw/*.h
 forbid 'hw/mlx5/' emu pci hw/{core,mem,transport,fault,hns} verbs/hns
 forbid 'hw/hns/' emu pci hw/{core,mem,transport,fault,mlx5} verbs/mlx5
 ((status == 0)) || echo 'These includes go against docs/architecture.md.' >&2

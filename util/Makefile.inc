@@ -7,6 +7,8 @@ libnic_a_SOURCES += \
 	util/message.h \
 	util/parse.c util/parse.h \
 	util/refusal.c util/refusal.h \
+	util/shared_copy.c \
+	util/shared_copy.h \
 	util/shm.c util/shm.h \
 	util/shortage.c util/shortage.h \
 	util/stream.h \

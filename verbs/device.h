@@ -24,6 +24,7 @@ struct device {
 	const struct link_info *port;
 	struct kernel *kernel;
 	const struct driver *driver;
+	void *driver_data;
 	unsigned int index; /* it is uverbs`index` */
 	uint64_t guid;	    /* in host order */
 	struct phys_mem *phys;

@@ -16,19 +16,22 @@ static struct uqp *ringable_qp(struct uobject *object)
 {
 	struct uqp *qp = object && !object->opened ? uqp_of_object(object) : NULL;
 
-	return qp && qp->send_cq ? qp : NULL;
+	return qp && qp->doorbell.offset != NO_REGISTER ? qp : NULL;
 }
 
 /* A register is 0 until its first use, and no send doorbell is. */
 static void prepare_register(struct ucontext *uctx, enum doorbell_kind kind, uint32_t offset)
 {
+	const struct doorbell_register *format = &uctx->doorbells.registers[kind];
 	struct doorbell_page *page = uctx->doorbell_page;
 
-	if (!atomic_compare_exchange_strong(doorbell_word(page, offset), &(uint64_t){ 0 },
-					    NO_DOORBELL))
-		return;
-	for (uint32_t i = 0; i < uctx->doorbells.registers[kind].lines; i++)
-		*line_end(page, offset, i) = UNWRITTEN_LINE;
+	for (uint32_t slot = 0; slot <= format->more_slots; slot++, offset += format->stride) {
+		if (!atomic_compare_exchange_strong(doorbell_word(page, offset), &(uint64_t){ 0 },
+						    NO_DOORBELL))
+			continue;
+		for (uint32_t i = 0; i < format->lines; i++)
+			*line_end(page, offset, i) = UNWRITTEN_LINE;
+	}
 }
 
 int doorbells_init(struct ucontext *uctx, struct refusal *why)
@@ -87,11 +90,6 @@ void doorbells_set_stock(struct ucontext *uctx, bool is_stock)
 		nic_set_uar_stock(uctx->dev->nic, uctx->doorbells.page_uars[i], is_stock);
 }
 
-static bool sweeps_arms(const struct ucontext *uctx)
-{
-	return uctx->doorbells.has_raw_cqs || !uctx->doorbell_page->wrapped;
-}
-
 static struct swept_register *find_swept(const struct context_doorbells *doorbells, uint32_t offset)
 {
 	for (size_t i = 0; i < doorbells->swept_count; i++)
@@ -100,44 +98,61 @@ static struct swept_register *find_swept(const struct context_doorbells *doorbel
 	return NULL;
 }
 
-static int start_sweeping(struct uqp *qp, struct refusal *why)
+int doorbells_sweep(struct ucontext *uctx, enum doorbell_kind kind, uint32_t offset,
+		    struct refusal *why)
 {
-	struct context_doorbells *doorbells = &qp->base.uctx->doorbells;
+	struct context_doorbells *doorbells = &uctx->doorbells;
 	struct swept_register *swept;
 
-	qp->doorbell.is_raw = true;
-	if (find_swept(doorbells, qp->doorbell.offset))
+	if (find_swept(doorbells, offset))
 		return 0;
 	swept = reallocarray(doorbells->swept, doorbells->swept_count + 1, sizeof(*swept));
 	if (!swept)
 		return refuse_memory(why, "a doorbell register");
-	swept[doorbells->swept_count++] = (struct swept_register){ .offset = qp->doorbell.offset };
+	prepare_register(uctx, kind, offset);
+	swept[doorbells->swept_count++] = (struct swept_register){ .kind = kind, .offset = offset };
 	doorbells->swept = swept;
+	doorbells_set_stock(uctx, false);
 	return 0;
+}
+
+static int add_queue(const struct uobject *queue, enum doorbell_kind kind, uint32_t offset,
+		     struct refusal *why)
+{
+	struct ucontext *uctx = queue->uctx;
+
+	prepare_register(uctx, kind, offset);
+	uctx->doorbell_page->offsets[queue->handle] = offset;
+	return uctx->doorbell_page->wrapped ? 0 : doorbells_sweep(uctx, kind, offset, why);
 }
 
 int doorbells_add_qp(struct uqp *qp, struct refusal *why)
 {
-	struct ucontext *uctx = qp->base.uctx;
-	const struct doorbell_register *format = &uctx->doorbells.registers[DOORBELL_SEND];
-
-	if (!qp->send_cq)
+	if (!ringable_qp(&qp->base)) {
+		qp->base.uctx->doorbell_page->offsets[qp->base.handle] = 0;
 		return 0;
-	for (uint32_t slot = 0; slot <= format->more_slots; slot++)
-		prepare_register(uctx, DOORBELL_SEND, qp->doorbell.offset + slot * format->stride);
-	uctx->doorbell_page->send_offsets[qp->base.handle] = qp->doorbell.offset;
-	return uctx->doorbell_page->wrapped ? 0 : start_sweeping(qp, why);
+	}
+	qp->doorbell.is_raw = !qp->base.uctx->doorbell_page->wrapped;
+	return add_queue(&qp->base, DOORBELL_SEND, qp->doorbell.offset, why);
+}
+
+int doorbells_add_cq(struct ucq *cq, struct refusal *why)
+{
+	return add_queue(&cq->base, DOORBELL_ARM, cq->arm_offset, why);
 }
 
 int doorbells_take_over(struct ucontext *uctx, enum doorbell_kind kind, uint32_t handle,
 			struct refusal *why)
 {
 	struct uqp *qp = ringable_qp(uobject_get(uctx, OBJECT_QP, handle));
+	const struct ucq *cq = uobject_get(uctx, OBJECT_CQ, handle);
 
-	doorbells_set_stock(uctx, false);
-	if (kind == DOORBELL_ARM)
-		uctx->doorbells.has_raw_cqs = true;
-	return kind == DOORBELL_SEND && qp ? start_sweeping(qp, why) : 0;
+	if (kind == DOORBELL_ARM && cq)
+		return doorbells_sweep(uctx, kind, cq->arm_offset, why);
+	if (kind != DOORBELL_SEND || !qp)
+		return 0;
+	qp->doorbell.is_raw = true;
+	return doorbells_sweep(uctx, kind, qp->doorbell.offset, why);
 }
 
 static void write_page(const struct ucontext *uctx, uint32_t offset, const void *data, size_t size)
@@ -158,25 +173,14 @@ static bool write_register(const struct ucontext *uctx, uint32_t offset, uint64_
 	return true;
 }
 
-static void assume_qps_rung(const struct ucontext *uctx, uint32_t offset)
+static void assume_rung(const struct ucontext *uctx, const struct swept_register *swept)
 {
-	struct uobject *object;
+	uint32_t uar = uctx->doorbells.page_uars[swept->offset / getpagesize()];
 
-	ID_TABLE_FOREACH(object, &uctx->objects[OBJECT_QP]) {
-		const struct uqp *qp = ringable_qp(object);
-
-		/* An early assumption would stay with the QP until it can send. */
-		if (qp && qp->doorbell.offset == offset && uqp_status(qp).state >= IBV_QPS_RTS)
-			nic_assume_qp_rung(uctx->dev->nic, qp->qpn);
-	}
-}
-
-static void assume_cqs_rung(const struct ucontext *uctx)
-{
-	const struct ucq *cq;
-
-	ID_TABLE_FOREACH(cq, &uctx->objects[OBJECT_CQ])
-		nic_assume_cq_rung(uctx->dev->nic, cq->cqn);
+	if (swept->kind == DOORBELL_SEND)
+		nic_assume_sends_rung(uctx->dev->nic, uar);
+	else
+		nic_assume_cqs_rung(uctx->dev->nic, uar);
 }
 
 /* A doorbell that the program writes by itself may lie under any that is found in its register. */
@@ -186,8 +190,6 @@ static void mark_written(struct context_doorbells *doorbells, uint32_t offset)
 
 	if (swept)
 		swept->was_written = true;
-	if (offset == doorbells->registers[DOORBELL_ARM].offset)
-		doorbells->arm_was_written = true;
 }
 
 static bool write_values(const struct ucontext *uctx, const struct doorbell_report *report)
@@ -327,22 +329,15 @@ static bool sweep(struct ucontext *uctx)
 	struct context_doorbells *doorbells = &uctx->doorbells;
 	bool any = false;
 
-	if (sweeps_arms(uctx))
-		read_register(uctx, doorbells->registers[DOORBELL_ARM].offset, DOORBELL_ARM);
 	for (size_t i = 0; i < doorbells->swept_count; i++) {
 		struct swept_register *swept = &doorbells->swept[i];
 
-		read_register(uctx, swept->offset, DOORBELL_SEND);
+		read_register(uctx, swept->offset, swept->kind);
 		if (swept->was_written)
-			assume_qps_rung(uctx, swept->offset);
+			assume_rung(uctx, swept);
 		any |= swept->was_written;
 		swept->was_written = false;
 	}
-	if (doorbells->arm_was_written && sweeps_arms(uctx)) {
-		assume_cqs_rung(uctx);
-		any = true;
-	}
-	doorbells->arm_was_written = false;
 	if (any && !uctx->doorbell_page->wrapped)
 		note_unwrapped(uctx);
 	return any;
@@ -385,7 +380,7 @@ static void check_rung(struct nic *nic, struct uqp *qp)
 {
 	struct qp_doorbell *doorbell = &qp->doorbell;
 	uint32_t psn = uqp_status(qp).fresh_psn;
-	struct qp_progress progress;
+	struct qp_progress progress = { 0 };
 	bool is_stuck;
 
 	nic_inspect_qp(nic, qp->qpn, &progress, NULL);
@@ -400,24 +395,14 @@ static void check_rung(struct nic *nic, struct uqp *qp)
 		doorbell->has_posted = false;
 }
 
-static void assume_uars_rung(const struct ucontext *uctx)
-{
-	const uint32_t *page_uars = uctx->doorbells.page_uars;
-
-	nic_assume_uar_rung(uctx->dev->nic, uctx->uar_number);
-	for (size_t i = 0; i < uctx->dev->driver->uar_pages; i++)
-		if (page_uars[i] != uctx->uar_number)
-			nic_assume_uar_rung(uctx->dev->nic, page_uars[i]);
-}
-
 static void check_context(struct ucontext *uctx, bool strict)
 {
 	struct nic *nic = uctx->dev->nic;
 	struct uobject *object;
 
 	/* A provider may write the record after the doorbell, and the sweep have come between. */
-	if (uctx->doorbells.rang_unwrapped)
-		assume_uars_rung(uctx);
+	for (size_t i = 0; uctx->doorbells.rang_unwrapped && i < uctx->doorbells.swept_count; i++)
+		assume_rung(uctx, &uctx->doorbells.swept[i]);
 	uctx->doorbells.rang_unwrapped = false;
 	if (!strict && !uctx->doorbells.swept_count)
 		return;
@@ -434,7 +419,7 @@ static void check_context(struct ucontext *uctx, bool strict)
 static enum sweep_result sweep_context(struct ucontext *uctx, bool check)
 {
 	bool strict = uctx->dev->config.nic.strict;
-	bool is_swept = uctx->doorbells.swept_count || sweeps_arms(uctx);
+	bool is_swept = uctx->doorbells.swept_count;
 	bool rang = (is_swept || check) && context_answer_doorbells(uctx);
 
 	if (check)

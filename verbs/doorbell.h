@@ -15,9 +15,13 @@ int doorbells_alloc_page(struct ucontext *uctx, owner_t owner, uint32_t page, ui
 void doorbells_free_page(struct ucontext *uctx, uint32_t page);
 /* As nic_set_uar_stock(), for all the context's UARs. */
 void doorbells_set_stock(struct ucontext *uctx, bool is_stock);
-/* The driver has chosen the register of a new QP. */
+/* The driver has chosen the register of a new queue. */
 int doorbells_add_qp(struct uqp *qp, struct refusal *why);
-/* The program has the raw rings of a QP, by its handle, or of a CQ. */
+int doorbells_add_cq(struct ucq *cq, struct refusal *why);
+/* The program writes to this register by itself from now on. */
+int doorbells_sweep(struct ucontext *uctx, enum doorbell_kind kind, uint32_t offset,
+		    struct refusal *why);
+/* The program has the raw rings of a QP or a CQ. */
 int doorbells_take_over(struct ucontext *uctx, enum doorbell_kind kind, uint32_t handle,
 			struct refusal *why);
 

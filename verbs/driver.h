@@ -32,12 +32,19 @@ struct driver {
 	bool echoes_receive_caps;	     /* a new QP is told the sizes that it asked for */
 	size_t uar_pages;		     /* for each context */
 	const struct method *const *methods; /* optional: tables, up to a NULL */
+	const struct write_command *write_commands; /* optional: up to a zeroed entry */
 
 	struct provider_bounds (*bounds)(const struct model *model);
+
+	/* These three are optional. It is given the events that are not of a verbs object. */
+	void (*attach)(struct device *dev);
+	void (*detach)(struct device *dev);
+	void (*take_event)(struct device *dev, const struct nic_event *event);
 
 	/* It describes uctx->doorbells.registers too. */
 	int (*alloc_context)(struct command *cmd);
 	void (*free_context)(struct ucontext *uctx); /* optional */
+	int (*query_context)(struct command *cmd);   /* optional: for a process that imports it */
 	/* The offset in uctx->uar that an mmap of the device at `offset` gets. */
 	int64_t (*mmap)(struct command *cmd, uint64_t offset, uint64_t length);
 	/* Where SRQs have a doorbell: the one that announces srq->posted receives. */
@@ -50,7 +57,7 @@ struct driver {
 	/* Each pins the queue's memory, completes `config` and gives the NIC the command. */
 	int (*create_cq)(struct command *cmd, struct ucq *cq, struct cq_config *config);
 	int (*create_srq)(struct command *cmd, struct usrq *srq, struct srq_config *config);
-	/* It sets qp->doorbell.offset too. */
+	/* It sets qp->doorbell.offset too, and config->type for a type that the core lacks. */
 	int (*create_qp)(struct command *cmd, struct uqp *qp, struct qp_config *config);
 	int (*resize_cq)(struct command *cmd, struct ucq *cq, uint32_t cqe); /* FEATURE_RESIZE_CQ */
 	void (*destroy_qp)(struct uqp *qp);				     /* optional */

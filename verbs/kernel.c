@@ -76,6 +76,8 @@ int kernel_add_device(struct kernel *kernel, const struct device_config *config,
 		return err;
 	}
 	dev->driver = driver_find(dev->model);
+	if (dev->driver->attach)
+		dev->driver->attach(dev);
 	dev->kernel = kernel;
 	dev->index = kernel->device_count;
 	dev->guid = node_guid(dev);
@@ -91,6 +93,8 @@ static void free_device(struct device *dev)
 	/* The last rule to go may bring the port up, which is an event for us. */
 	faults_clear(dev->nic);
 	key_queue_free(dev);
+	if (dev->driver->detach)
+		dev->driver->detach(dev);
 	device_memory_fini(dev);
 	free(dev);
 }

@@ -60,18 +60,23 @@ bool process_is_gone(const struct process *process)
 	return pread(process->mem_fd, &byte, 1, 0) == 0;
 }
 
-bool process_is_capable(const struct process *process, unsigned int capability)
+bool process_has_capability(const struct process *process, unsigned int capability)
 {
 	struct __user_cap_header_struct header = { _LINUX_CAPABILITY_VERSION_3, process->pid };
 	struct __user_cap_data_struct caps[_LINUX_CAPABILITY_U32S_3] = { 0 };
+
+	return !syscall(SYS_capget, &header, caps) &&
+	       caps[CAP_TO_INDEX(capability)].effective & CAP_TO_MASK(capability);
+}
+
+bool process_is_capable(const struct process *process, unsigned int capability)
+{
 	char path[40];
 	struct stat ns;
 
-	if (syscall(SYS_capget, &header, caps) ||
-	    !(caps[CAP_TO_INDEX(capability)].effective & CAP_TO_MASK(capability)))
-		return false;
 	snprintf(path, sizeof(path), "/proc/%d/ns/user", process->pid);
-	return !stat(path, &ns) && ns.st_ino == INITIAL_USER_NAMESPACE;
+	return process_has_capability(process, capability) && !stat(path, &ns) &&
+	       ns.st_ino == INITIAL_USER_NAMESPACE;
 }
 
 int process_fstat(const struct process *process, int fd, struct stat *st)

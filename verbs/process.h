@@ -36,6 +36,8 @@ int process_read(const struct process *process, uint64_t address, void *buf, siz
 int process_write(const struct process *process, uint64_t address, const void *buf, size_t length);
 /* Whether its address space has ended, by an exit or an exec. */
 bool process_is_gone(const struct process *process);
+/* In its own user namespace. */
+bool process_has_capability(const struct process *process, unsigned int capability);
 /* As Linux's capable(): what the root of a container's user namespace has does not count. */
 bool process_is_capable(const struct process *process, unsigned int capability);
 /* fstat() of one of its descriptors. */

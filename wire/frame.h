@@ -9,7 +9,7 @@
 #define MAX_DATAGRAM (MAX_HEADERS + MAX_PAYLOAD + MAX_TRAILER)
 #define MAX_ROCE_FRAME (MAX_ETHERNET_HEADER + MAX_ENVELOPE + MAX_DATAGRAM)
 /* As Linux does, an interface's MTU leaves room for the longest headers of either family. */
-#define ROCE_OVERHEAD (MAX_ENVELOPE + MAX_HEADERS + ICRC_SIZE)
+#define ROCE_OVERHEAD (MAX_ENVELOPE + MAX_STANDARD_HEADERS + ICRC_SIZE)
 #define MIN_MTU 256
 
 /* The first of the seven reserved bits that follow AckReq. The ICRC covers it. */

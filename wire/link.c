@@ -21,7 +21,7 @@ static void inlet_open(struct link *link, struct inlet *inlet, const struct gid 
 
 static void inlet_close(struct link *link, const struct inlet *inlet)
 {
-	if (link->queue)
+	if (link_is_switched(link))
 		return;
 	if (link->config.capture)
 		capture_detach(link->config.capture, link, &inlet->addr);
@@ -126,11 +126,11 @@ int link_join(struct link *link, const struct gid *group)
 {
 	int fd;
 
-	if (!link->queue && !socket_reaches(link, group))
+	if (!link_is_switched(link) && !socket_reaches(link, group))
 		return 0;
 	if (link->group_count == LINK_MAX_GROUPS)
 		return -ENOMEM;
-	if (link->queue) {
+	if (link_is_switched(link)) {
 		link->groups[link->group_count++] = (struct inlet){ .addr = *group, .fd = -1 };
 		return 0;
 	}
@@ -184,7 +184,7 @@ struct envelope link_envelope(const struct link *link, const struct route *route
 {
 	struct envelope envelope = { .route = *route, .dst_port = link->config.udp_port };
 
-	if (link->queue) {
+	if (link_is_switched(link)) {
 		port_complete_route(link, &envelope.route);
 		envelope.id_known = true;
 	} else {
@@ -230,7 +230,7 @@ static unsigned int ways_of(const struct link *link, const struct route *route)
 		return WAY_LOOP;
 	if (gid_is_multicast(&route->dst))
 		ways |= WAY_LOOP;
-	if (link->queue) {
+	if (link_is_switched(link)) {
 		if (route->roce_v1 || gid_is_ipv4(&route->src) == gid_is_ipv4(&route->dst))
 			ways |= WAY_SWITCH;
 	} else if (socket_reaches(link, &route->dst) && gid_equal(&route->src, &link->info.addr)) {
@@ -245,7 +245,7 @@ void link_emit(struct link *link, const struct route *route, uint32_t src_qpn,
 	unsigned int ways = ways_of(link, route);
 	struct envelope envelope;
 
-	if (link->queue) {
+	if (link_is_switched(link)) {
 		envelope = link_envelope(link, route);
 		route = &envelope.route;
 	}

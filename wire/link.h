@@ -43,7 +43,7 @@ struct link_config {
 	bool no_gso;		 /* send one datagram a packet, for captures of the interface */
 	bool offline;		 /* no socket, so only loopback: for tests on a virtual clock */
 	struct capture *capture; /* may be NULL, and may be shared between links */
-	struct ethernet_switch *ethernet_switch; /* a LINK_SOCKET needs none */
+	struct ethernet_switch *ethernet_switch; /* a LINK_SOCKET needs it only for frames */
 };
 
 /* Why the link itself discarded a packet. */
@@ -75,9 +75,10 @@ struct link_ops {
 	/* `qpn` is the QP of this NIC that the packet was from or for; 0 if that is unknown. */
 	void (*dropped)(void *nic, enum link_drop kind, uint32_t qpn, const char *why);
 	/*
-	 * For a LINK_GUEST, from link_poll() alone; may be NULL. The frame has its Ethernet header
-	 * and any VLAN tag, has no FCS, fits the MTU, and lasts until this returns. As on a real
-	 * switch, it may be one that was flooded, for a MAC or a group that is not the guest's.
+	 * From link_poll() alone, for a frame that is not RoCE; may be NULL. The frame has its
+	 * Ethernet header and any VLAN tag, has no FCS, fits the MTU, and lasts until this returns.
+	 * As on a real switch, it may be one that was flooded, for a MAC or a group that is not
+	 * ours.
 	 */
 	void (*frame)(void *nic, const uint8_t *frame, size_t size,
 		      const struct frame_checks *checks);
@@ -159,12 +160,14 @@ bool link_congested(const struct link *link);
 int link_join(struct link *link, const struct gid *group);
 void link_leave(struct link *link, const struct gid *group);
 
-/* The rest is for a LINK_GUEST. */
-
+/* These two are for a LINK_GUEST. */
 void link_set_mac(struct link *link, const uint8_t mac[ETH_ALEN]);
 /* As `ip link` shows it: 1500 at first, and at most 9978. RoCE's active MTU follows, as in Linux.
  */
 void link_set_mtu(struct link *link, uint32_t ethernet_mtu);
+
+/* Gives a LINK_SOCKET a port on the switch for the frames below, unless it has one. */
+int link_open_frames(struct link *link, struct refusal *why);
 
 /* Whatever the checksum fields held is ignored, and a protocol that has none is left alone. */
 struct send_offloads {

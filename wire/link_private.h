@@ -35,7 +35,7 @@ struct link {
 
 	/* On the switch. */
 	unsigned int port;
-	struct queue *queue;	     /* NULL for a link that is not */
+	struct queue *queue;	     /* NULL for a link that has no port */
 	struct neighbors *neighbors; /* of a LINK_NET */
 	bool down;
 
@@ -54,6 +54,12 @@ struct link {
 	uint32_t released_qpn;
 	struct held_packet *released_storage; /* behind the payloads of `released` */
 };
+
+/* Whether its RoCE crosses the switch. Any other link may have a port there for plain frames. */
+static inline bool link_is_switched(const struct link *link)
+{
+	return link->config.kind != LINK_SOCKET;
+}
 
 /* link.c */
 void link_drop(struct link *link, enum link_drop kind, uint32_t qpn, const char *format, ...)

@@ -57,15 +57,13 @@
 // clang-format on
 
 const struct opcode_desc opcodes[256] = {
-	RELIABLE_ROWS(RC, 0),
-	CONNECTED_ROWS(UC, 0),
-	SEND_ONLY_ROWS(UD, HDR_DETH),
-	RELIABLE_ROWS(XRC, HDR_XRCETH),
-	[OPCODE_CNP] = { "CNP", HDR_PAYLOAD, 0 },
+	RELIABLE_ROWS(RC, 0),	      CONNECTED_ROWS(UC, 0),
+	SEND_ONLY_ROWS(UD, HDR_DETH), RELIABLE_ROWS(XRC, HDR_XRCETH),
+	RELIABLE_ROWS(DC, HDR_DCETH), [OPCODE_CNP] = { "CNP", HDR_PAYLOAD, 0 },
 };
 
 /* In the order of the bits of enum header. */
-static const uint8_t header_sizes[] = { 8, 4, 16, 28, 4, 8, 4, 4 };
+static const uint8_t header_sizes[] = { 8, 4, 20, 16, 28, 4, 8, 4, 4 };
 
 #define EXTENSION_HEADERS (HDR_PAYLOAD - 1)
 
@@ -82,6 +80,10 @@ static const struct field bth_psn = { "PSN", 2, 23, 0 };
 static const struct field deth_qkey = { "Q_Key", 0, 31, 0 };
 static const struct field deth_src_qpn = { "SrcQP", 1, 23, 0 };
 static const struct field xrceth_srqn = { "XRCSRQ", 0, 23, 0 };
+static const struct field dceth_key = { "DCKey", 0, 63, 0 };
+static const struct field dceth_src_qpn = { "SrcQP", 2, 23, 0 };
+static const struct field dceth_connection = { "Connection", 3, 31, 0 };
+static const struct field dceth_oldest_psn = { "OldestPSN", 4, 23, 0 };
 /* An AtomicETH starts as a RETH does. */
 static const struct field reth_va = { "VA", 0, 63, 0 };
 static const struct field reth_rkey = { "R_Key", 2, 31, 0 };
@@ -130,6 +132,12 @@ static void build_header(const struct packet *packet, unsigned int header, uint8
 		break;
 	case HDR_XRCETH:
 		field_set_be(out, xrceth_srqn, packet->xrc_srqn);
+		break;
+	case HDR_DCETH:
+		field_set_be64(out, dceth_key, packet->dc_key);
+		field_set_be(out, dceth_src_qpn, packet->src_qpn);
+		field_set_be(out, dceth_connection, packet->dc_connection);
+		field_set_be(out, dceth_oldest_psn, packet->dc_oldest_psn);
 		break;
 	case HDR_RETH:
 		field_set_be64(out, reth_va, packet->va);
@@ -182,6 +190,12 @@ static void parse_header(struct packet *packet, unsigned int header, const uint8
 		break;
 	case HDR_XRCETH:
 		packet->xrc_srqn = field_get_be(data, xrceth_srqn);
+		break;
+	case HDR_DCETH:
+		packet->dc_key = field_get_be64(data, dceth_key);
+		packet->src_qpn = field_get_be(data, dceth_src_qpn);
+		packet->dc_connection = field_get_be(data, dceth_connection);
+		packet->dc_oldest_psn = field_get_be(data, dceth_oldest_psn);
 		break;
 	case HDR_RETH:
 		packet->va = field_get_be64(data, reth_va);
@@ -264,6 +278,10 @@ static void describe_header(FILE *out, const struct packet *packet, unsigned int
 		break;
 	case HDR_XRCETH:
 		fprintf(out, " srq=%#x", packet->xrc_srqn);
+		break;
+	case HDR_DCETH:
+		fprintf(out, " dc_key=%#" PRIx64 " src_qp=%#x connection=%#x", packet->dc_key,
+			packet->src_qpn, packet->dc_connection);
 		break;
 	case HDR_RETH:
 		fprintf(out, " va=%#" PRIx64 " rkey=%#x dma_length=%u", packet->va, packet->rkey,

@@ -10,7 +10,8 @@
 #define MAX_PAYLOAD 4096
 #define GRH_SIZE 40
 #define BTH_SIZE 12
-#define MAX_HEADERS 44 /* BTH, XRCETH and AtomicETH */
+#define MAX_STANDARD_HEADERS 44 /* BTH, XRCETH and AtomicETH */
+#define MAX_HEADERS 60		/* BTH, DCETH and AtomicETH */
 #define ICRC_SIZE 4
 /* UDP, IPv4, Ethernet, and the preamble and gap between frames. */
 #define FRAME_OVERHEAD (8 + 20 + 18 + 20)
@@ -23,6 +24,7 @@ enum service {
 	SERVICE_UC = 0x20,
 	SERVICE_UD = 0x60,
 	SERVICE_XRC = 0xa0,
+	SERVICE_DC = 0xc0, /* ours, among the opcodes that the IBA leaves to manufacturers */
 	SERVICE_MASK = 0xe0,
 };
 
@@ -59,13 +61,14 @@ enum operation {
 enum header {
 	HDR_DETH = 1 << 0,
 	HDR_XRCETH = 1 << 1,
-	HDR_RETH = 1 << 2,
-	HDR_ATOMICETH = 1 << 3,
-	HDR_AETH = 1 << 4,
-	HDR_ATOMICACKETH = 1 << 5,
-	HDR_IMM = 1 << 6,
-	HDR_IETH = 1 << 7,
-	HDR_PAYLOAD = 1 << 8,
+	HDR_DCETH = 1 << 2,
+	HDR_RETH = 1 << 3,
+	HDR_ATOMICETH = 1 << 4,
+	HDR_AETH = 1 << 5,
+	HDR_ATOMICACKETH = 1 << 6,
+	HDR_IMM = 1 << 7,
+	HDR_IETH = 1 << 8,
+	HDR_PAYLOAD = 1 << 9,
 };
 
 enum message_flag {
@@ -111,11 +114,22 @@ struct packet {
 	bool solicited, migrated, ack_request;
 	uint32_t msn;
 	uint32_t rkey, dma_length;
-	uint32_t imm; /* ImmDt, or the key in an IETH */
-	uint32_t qkey, src_qpn;
-	uint32_t xrc_srqn;
+	uint32_t imm;	  /* ImmDt, or the key in an IETH */
+	uint32_t src_qpn; /* of a DETH or a DCETH */
+	union {
+		uint32_t qkey;
+		uint32_t dc_oldest_psn; /* the first that its initiator awaits a response to */
+	};
+	union {
+		uint32_t xrc_srqn;
+		uint32_t dc_connection;
+	};
 	uint64_t va;
-	uint64_t swap_add, compare, original;
+	uint64_t swap_add, compare;
+	union {
+		uint64_t original;
+		uint64_t dc_key;
+	};
 };
 
 static inline uint8_t opcode_of(enum service service, enum operation operation)

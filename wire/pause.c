@@ -48,7 +48,7 @@ struct link_backlog link_backlog(struct link *link, const struct route *route)
 {
 	uint16_t port = link->config.udp_port;
 
-	if (!link->queue)
+	if (!link_is_switched(link))
 		return socket_backlog(link->pause.fd,
 				      &(struct udp_endpoint){ link->info.addr, port },
 				      &(struct udp_endpoint){ route->dst, port });
@@ -63,7 +63,7 @@ uint32_t link_admit(struct link *link, const struct route *route, uint32_t lengt
 	uint32_t cost = link_cost(length), window = MAX(link->info.window, cost), admitted = 0;
 
 	if (link->config.offline || link_loops_back(link, route) ||
-	    !(link->queue || is_watchable(peer)))
+	    !(link_is_switched(link) || is_watchable(peer)))
 		return count;
 	if (!gid_equal(&link->pause.peer, peer))
 		link->pause.credit = 0;

@@ -81,7 +81,7 @@ static bool source_port_allowed(const struct link *link, const struct envelope *
 {
 	const struct route *route = &envelope->route;
 
-	return link->queue || route->src_port == envelope->dst_port ||
+	return link_is_switched(link) || route->src_port == envelope->dst_port ||
 	       !(gid_is_loopback(&route->src) || gid_is_loopback(&route->dst));
 }
 
@@ -119,7 +119,7 @@ void receive_datagram(struct link *link, struct envelope *envelope, const uint8_
 		link_drop(link, LINK_DROP_MALFORMED, packet.dest_qpn,
 			  "a packet of %zu bytes from %s, opcode %#x, is malformed: %s", size,
 			  gid_format(&route->src).text, packet.opcode, defect);
-	} else if (unlikely(data[V1_MARK_BYTE] & V1_MARK) && !link->queue) {
+	} else if (unlikely(data[V1_MARK_BYTE] & V1_MARK) && !link_is_switched(link)) {
 		struct route v1 = *route;
 
 		v1.roce_v1 = true;
@@ -133,7 +133,7 @@ void link_inject(struct link *link, const struct route *route, const uint8_t *da
 {
 	struct envelope envelope = { .route = *route, .dst_port = link->config.udp_port };
 
-	envelope.id_known = link->queue;
+	envelope.id_known = link_is_switched(link);
 	receive_datagram(link, &envelope, data, size);
 	receive_flush(link);
 }
@@ -240,8 +240,10 @@ unsigned int link_poll(struct link *link)
 {
 	unsigned int datagrams;
 
-	if (link->queue)
+	if (link_is_switched(link))
 		return port_poll(link);
 	datagrams = link->config.offline ? 0 : poll_inlet(link, &link->socket);
+	if (link->queue)
+		datagrams += port_poll(link);
 	return link->group_count ? datagrams + poll_groups(link) : datagrams;
 }

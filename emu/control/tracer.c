@@ -200,7 +200,7 @@ int tracer_add_reader(struct daemon *daemon, json_t *request, struct refusal *wh
 	if (reader)
 		filter.stream =
 			bufferevent_socket_new(daemon->base, ends[0], BEV_OPT_CLOSE_ON_FREE);
-	if (!filter.stream) {
+	if (!reader || !filter.stream) {
 		free(reader);
 		close(ends[0]);
 		close(ends[1]);

@@ -240,7 +240,7 @@ static bool pin_in_block(struct pinning *p, unsigned int first, unsigned int end
 
 		if (!frame)
 			frame = home;
-		if (!extends_last_span(p, frame)) {
+		if (!frame || !extends_last_span(p, frame)) {
 			if (!make_room_for_span(p))
 				return false;
 			if (!frame)

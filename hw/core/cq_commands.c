@@ -44,7 +44,7 @@ static int set_up_cq(struct cq *cq, const struct cq_config *config, struct refus
 	err = cq_add(nic, cq, why);
 	if (err)
 		return err;
-	err = nic->engine->create_cq(cq, why);
+	err = nic->engine->create_cq(cq, config->vendor, why);
 	if (err)
 		cq_remove(cq);
 	return err;
@@ -147,10 +147,17 @@ int nic_query_cq(struct nic *nic, uint32_t cqn, struct cq_status *status, struct
 	return 0;
 }
 
+int nic_check_cq_unused(const struct nic *nic, uint32_t cqn, struct refusal *why)
+{
+	const struct cq *cq = object_find(&nic->cqs, "CQ", cqn, why);
+
+	return cq ? check_unused("CQ", cqn, cq->users, why) : -EINVAL;
+}
+
 int nic_destroy_cq(struct nic *nic, uint32_t cqn, struct refusal *why)
 {
-	struct cq *cq = object_find(&nic->cqs, "CQ", cqn, why);
-	int err = cq ? check_unused("CQ", cqn, cq->users, why) : -EINVAL;
+	struct cq *cq = id_table_get(&nic->cqs, cqn);
+	int err = nic_check_cq_unused(nic, cqn, why);
 
 	if (err)
 		return err;

@@ -226,6 +226,28 @@ void journal_sync(struct nic *nic)
 	nic->journal->count = 0;
 }
 
+void journal_begin_direct(struct nic *nic)
+{
+	journal_sync(nic);
+	nic->host->origin = (struct dma_origin){ .stream = nic->journal };
+}
+
+int journal_end_direct(struct nic *nic, struct refusal *why)
+{
+	struct host *host = nic->host;
+	struct dma_loss loss;
+	int err = 0;
+
+	journal_end(nic);
+	host->ops->sync_writes(host);
+	while (host->ops->take_loss && host->ops->take_loss(host, &loss)) {
+		if (!loss.withheld)
+			*why = loss.why;
+		err = -EFAULT;
+	}
+	return err;
+}
+
 /* The errors are those of a packet whose key leads nowhere. A QP whose owner is gone is silent. */
 static void fail_responder(struct qp *qp, const struct lost_write *lost)
 {

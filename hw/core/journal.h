@@ -36,6 +36,13 @@ void journal_begin_completion(struct cq *cq, const struct completion *completion
 void journal_end(struct nic *nic);
 void journal_make_room(struct nic *nic);
 
+/*
+ * For a queue that is no QP: the DMA writes between these two are made at once, by themselves.
+ * -EFAULT if any is lost.
+ */
+void journal_begin_direct(struct nic *nic);
+int journal_end_direct(struct nic *nic, struct refusal *why);
+
 /* Turns a completion that follows a lost write into a flush. False if it must be dropped. */
 bool journal_amend(struct completion *completion);
 /* Makes the queued writes. It changes no QP's state, so it is safe in the middle of a request. */

@@ -23,6 +23,7 @@ struct nic {
 	struct host *host;
 	const struct front_end_ops *front_end_ops;
 	void *front_end;
+	void *firmware; /* the vendor's, where it has one */
 	pthread_mutex_t lock;
 	pthread_mutex_t turnstile; /* held while waiting for `lock`, which keeps that fair */
 
@@ -36,7 +37,9 @@ struct nic {
 	struct qp *qp1; /* while it is NULL, the front end takes management datagrams itself */
 	uint32_t reserved_qps, reserved_cqs;
 	struct mkeys *mkeys;
-	struct faults *faults; /* NULL while no rule is set */
+	LIST_HEAD(, dm) dms;
+	uint32_t dc_connections; /* the number of the latest */
+	struct faults *faults;	 /* NULL while no rule is set */
 	bool tracing;
 	uint64_t counters[COUNTER_COUNT];
 

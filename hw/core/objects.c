@@ -35,10 +35,12 @@ void *object_alloc(const struct nic *nic, size_t size, struct refusal *why)
 
 int object_add(struct id_table *table, void *object, uint32_t *number, struct refusal *why)
 {
-	if (table->count == table->limit)
+	if (!id_table_add(table, object, number))
+		return 0;
+	if (id_table_full(table))
 		return refuse(why, "limit-reached", ENOMEM, "all %u numbers are in use",
 			      table->limit);
-	return id_table_add(table, object, number) ? refuse_memory(why, "one more object") : 0;
+	return refuse_memory(why, "one more object");
 }
 
 int check_limit(const struct nic *nic, const char *name, uint32_t used, uint32_t limit,
@@ -155,4 +157,11 @@ int nic_alloc_xrcd(struct nic *nic, uint32_t *xrcd, struct refusal *why)
 int nic_free_xrcd(struct nic *nic, uint32_t xrcd, struct refusal *why)
 {
 	return free_domain(&nic->xrcds, "XRC domain", xrcd, why);
+}
+
+int nic_check_pd_unused(const struct nic *nic, uint32_t pd, struct refusal *why)
+{
+	const struct domain *domain = object_find(&nic->pds, "PD", pd, why);
+
+	return domain ? check_unused("PD", pd, domain->users, why) : -EINVAL;
 }

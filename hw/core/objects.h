@@ -6,6 +6,7 @@
 /* A PD or an XRC domain. */
 struct domain {
 	uint32_t users;
+	uint16_t uid; /* the user context that firmware holds it for, or 0 */
 };
 
 /* NULL, with an EINVAL, unless the table has that number. `kind` is as in "there is no CQ 0x5". */

@@ -178,6 +178,7 @@ unsigned int port_deliver(struct qp *qp, const struct route *route, const struct
 	bool can_receive = qp->state >= IBV_QPS_RTR && !has_failed && !qp->suspended;
 	bool right_service =
 		transport->receive && (packet->opcode & SERVICE_MASK) == transport->service;
+	struct qp *receiver = NULL;
 	unsigned int taken = 1;
 
 	if (unlikely(qp->nic->tracing))
@@ -200,9 +201,12 @@ unsigned int port_deliver(struct qp *qp, const struct route *route, const struct
 			"dropped %s from %s: its P_Key %#x is not the port's %#x", desc->name,
 			gid_format(&route->src).text, packet->pkey, PKEY_DEFAULT);
 	else
-		taken = transport->receive(qp, route, packet, count);
-	if (unlikely(route_is_marked(route)) && can_receive)
-		congestion_marked(qp, taken);
+		receiver =
+			transport->responder_for ? transport->responder_for(qp, route, packet) : qp;
+	if (receiver)
+		taken = transport->receive(receiver, route, packet, count);
+	if (unlikely(route_is_marked(route)) && receiver)
+		congestion_marked(receiver, taken);
 	qp->rx_packets += taken;
 	qp->rx_bytes += (uint64_t)taken * packet->length;
 	return taken;

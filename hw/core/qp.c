@@ -21,7 +21,7 @@ static void resume(struct timer *pace)
 	qp_schedule(container_of(pace, struct qp, pace));
 }
 
-int qp_add(struct nic *nic, struct qp *qp, struct refusal *why)
+void qp_init(struct nic *nic, struct qp *qp)
 {
 	qp->nic = nic;
 	qp->transport = &transports[qp->type];
@@ -29,19 +29,31 @@ int qp_add(struct nic *nic, struct qp *qp, struct refusal *why)
 	qp->pace.expired = resume;
 	requester_init(qp);
 	responder_init(qp);
+}
+
+int qp_add(struct nic *nic, struct qp *qp, struct refusal *why)
+{
+	qp_init(nic, qp);
 	return object_add(&nic->qps, qp, &qp->qpn, why);
+}
+
+/* What ends one connection to a DC target is no event of the target's. */
+static bool has_events(const struct qp *qp)
+{
+	return qp->type != QP_DC_RESPONDER;
 }
 
 void qp_raise(struct qp *qp, enum ibv_event_type event)
 {
-	nic_raise(qp->nic, (struct nic_event){ NIC_EVENT_QP, event, qp->qpn, qp->cookie });
+	if (has_events(qp))
+		nic_raise(qp->nic, (struct nic_event){ NIC_EVENT_QP, event, qp->qpn, qp->cookie });
 }
 
 static void enter_state(struct qp *qp, enum ibv_qp_state state)
 {
 	bool was_flushing = qp->state == IBV_QPS_ERR, flushes = state == IBV_QPS_ERR;
 
-	if (flushes != was_flushing && qp->recv_cq)
+	if (flushes != was_flushing && qp->recv_cq && has_events(qp))
 		nic_raise(qp->nic,
 			  (struct nic_event){
 				  .kind = flushes ? NIC_EVENT_FLUSH_START : NIC_EVENT_FLUSH_END,
@@ -51,9 +63,11 @@ static void enter_state(struct qp *qp, enum ibv_qp_state state)
 	if (qp->state != state)
 		trace(qp, TRACE_STATE, "%s -> %s", qp_state_name(qp->state), qp_state_name(state));
 	qp->state = state;
+	if (qp->transport->stop && (flushes || state == IBV_QPS_RESET))
+		qp->transport->stop(qp);
 }
 
-static void discard_work(struct qp *qp)
+void qp_discard_work(struct qp *qp)
 {
 	struct srq *srq;
 
@@ -82,7 +96,7 @@ static void discard_work(struct qp *qp)
 void qp_remove(struct qp *qp)
 {
 	enter_state(qp, IBV_QPS_RESET);
-	discard_work(qp);
+	qp_discard_work(qp);
 	qp_detach_groups(qp);
 	mkey_forget_qp(qp);
 	id_table_remove(&qp->nic->qps, qp->qpn);
@@ -104,7 +118,7 @@ void qp_set_state(struct qp *qp, enum ibv_qp_state state)
 	switch (state) {
 	case IBV_QPS_RESET:
 		qp->nic->engine->reset_qp(qp);
-		discard_work(qp);
+		qp_discard_work(qp);
 		break;
 	case IBV_QPS_RTR:
 		responder_start(qp);
@@ -159,7 +173,7 @@ void qp_lose_queue(struct qp *qp)
 
 static void fail_with_queue(struct qp *qp)
 {
-	const struct cq *cq = qp->send_cq->overrun ? qp->send_cq : qp->recv_cq;
+	const struct cq *cq = qp->send_cq && qp->send_cq->overrun ? qp->send_cq : qp->recv_cq;
 	struct refusal why;
 
 	qp->lost_queue = false;

@@ -36,6 +36,7 @@ struct qp {
 	uint32_t recv_to_cqe; /* a SEND of up to this many bytes is delivered inside the CQE */
 	struct mtt buffer;
 	void *rings;
+	void *dc; /* see struct transport */
 	struct qp_attr attr;
 
 	struct nic *nic;
@@ -60,6 +61,10 @@ struct qp {
 	uint64_t tx_packets, tx_bytes, rx_packets, rx_bytes;
 };
 
+/* Puts it in RESET. */
+void qp_init(struct nic *nic, struct qp *qp);
+/* Drops all its work without completions, and makes the NIC forget it. */
+void qp_discard_work(struct qp *qp);
 /* Gives it a number, in RESET. */
 int qp_add(struct nic *nic, struct qp *qp, struct refusal *why);
 void qp_remove(struct qp *qp);

@@ -12,7 +12,7 @@
 
 static int check_type(const struct nic *nic, enum qp_type type, struct refusal *why)
 {
-	if ((unsigned int)type >= QP_TYPES)
+	if ((unsigned int)type >= QP_TYPES || type == QP_DC_RESPONDER)
 		return refuse(why, "no-such-qp-type", EINVAL, "there is no QP type %u", type);
 	if (type == QP_GSI && nic->qp1)
 		return refuse(why, "qp1-exists", EINVAL, "QP %#x is already the port's QP1",
@@ -45,13 +45,15 @@ static int find_resources(struct qp *qp, const struct qp_config *config, struct 
 	bool needs_pd = !config->manages_keys || config->pd != NO_OBJECT;
 
 	qp->pd = qp->xrcd = NO_OBJECT;
-	if (!transports[qp->type].operations) {
+	if (qp->type == QP_XRC_TARGET) {
 		qp->xrcd = config->xrcd;
 		return object_find(&nic->xrcds, "XRC domain", config->xrcd, why) ? 0 : -EINVAL;
 	}
 	qp->pd = config->pd;
 	if (needs_pd && !object_find(&nic->pds, "PD", config->pd, why))
 		return -EINVAL;
+	if (!transports[qp->type].operations)
+		return find_receive_side(qp, config, why);
 	qp->uar = object_find(&nic->uars, "UAR", config->uar, why);
 	if (!qp->uar)
 		return -EINVAL;
@@ -98,6 +100,7 @@ static void free_qp(struct qp *qp)
 {
 	free(qp->buffer.pages);
 	free(qp->rings);
+	free(qp->dc);
 	free(qp);
 }
 
@@ -120,6 +123,8 @@ static int set_up_qp(struct qp *qp, const struct qp_config *config, const void *
 		err = mtt_copy(&qp->buffer, &config->buffer, why);
 	if (!err)
 		err = qp->nic->engine->create_qp(qp, config, vendor, why);
+	if (!err && transports[qp->type].create)
+		err = transports[qp->type].create(qp, config, why);
 	return err ? err : qp_add(qp->nic, qp, why);
 }
 

@@ -111,6 +111,19 @@ static const struct attribute_rule xrc_target_rules[TRANSITIONS] = {
 	[SQD_TO_RTS] = { 0, RUNNING | IBV_QP_MIN_RNR_TIMER },
 };
 
+static const struct attribute_rule dc_initiator_rules[TRANSITIONS] = {
+	[RESET_TO_INIT] = { PORT, 0 },
+	[INIT_TO_INIT] = { 0, PORT },
+	[INIT_TO_RTR] = { IBV_QP_PATH_MTU, IBV_QP_PKEY_INDEX | IBV_QP_AV },
+	[RTR_TO_RTS] = { IBV_QP_SQ_PSN | REQUESTER, IBV_QP_MIN_RNR_TIMER },
+	[RTS_TO_RTS] = { 0, IBV_QP_MIN_RNR_TIMER },
+};
+
+static const struct attribute_rule dc_target_rules[TRANSITIONS] = {
+	[RESET_TO_INIT] = { PORT | IBV_QP_ACCESS_FLAGS, 0 },
+	[INIT_TO_RTR] = { IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_MIN_RNR_TIMER, 0 },
+};
+
 /* It sends no packet, so it has no attributes. */
 static const struct attribute_rule local_rules[TRANSITIONS];
 
@@ -122,6 +135,9 @@ static const struct attribute_rule *const attribute_rules[] = {
 	[QP_XRC_TARGET] = xrc_target_rules,
 	[QP_GSI] = ud_rules,
 	[QP_LOCAL] = local_rules,
+	[QP_DC_INITIATOR] = dc_initiator_rules,
+	[QP_DC_TARGET] = dc_target_rules,
+	[QP_DC_RESPONDER] = dc_target_rules,
 };
 
 _Static_assert(ARRAY_SIZE(attribute_rules) == QP_TYPES, "a new QP type needs its rules");
@@ -174,12 +190,13 @@ static int check_transition(const struct qp *qp, enum ibv_qp_state to, unsigned 
 	const struct attribute_rule *rule = &attribute_rules[qp->type][transition];
 	unsigned int missing = rule->required & ~mask;
 	unsigned int extra = mask & ~(rule->required | rule->optional | IBV_QP_STATE);
+	bool target_sends = qp->type == QP_DC_TARGET && to == IBV_QPS_RTS;
 	char names[sizeof(why->text)];
 
 	if (qp_draining(qp) && to == IBV_QPS_SQD)
 		return refuse(why, "still-draining", EINVAL,
 			      "QP %#x is still draining; wait for IBV_EVENT_SQ_DRAINED", qp->qpn);
-	if (transition == NO_TRANSITION)
+	if (transition == NO_TRANSITION || target_sends)
 		return refuse(why, "no-such-transition", EINVAL, "QP %#x cannot go from %s to %s",
 			      qp->qpn, qp_state_name(from), qp_state_name(to));
 	if (!missing && !extra)
@@ -279,12 +296,13 @@ int nic_modify_qp(struct nic *nic, uint32_t qpn, enum ibv_qp_state to, const str
 {
 	struct qp *qp = object_find(&nic->qps, "QP", qpn, why);
 	int err = qp ? check_transition(qp, to, mask, why) : -EINVAL;
+	unsigned int checked = qp && qp->transport->dynamic ? mask & ~IBV_QP_AV : mask;
 
 	if (!err && nic->dead)
 		err = refuse(why, "device-failed", EIO, "the device has failed");
 	if (!err)
-		err = check_values(nic, to, attr, mask, why);
-	if (!err && mask & IBV_QP_AV)
+		err = check_values(nic, to, attr, checked, why);
+	if (!err && checked & IBV_QP_AV)
 		err = peer_join(qp, &attr->route, why);
 	if (err)
 		return err;

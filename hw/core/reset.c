@@ -1,5 +1,6 @@
 #include "hw/core/reset.h"
 
+#include "hw/mem/dm.h"
 #include "hw/mem/mkey.h"
 
 /* Each kind goes after those that use it, so none is refused. */
@@ -24,6 +25,8 @@ void nic_reset(struct nic *nic)
 	empty_table(nic, &nic->srqs, nic_destroy_srq);
 	empty_table(nic, &nic->cqs, nic_destroy_cq);
 	empty_table(nic, &nic->mkeys->table, destroy_key);
+	while (!LIST_EMPTY(&nic->dms))
+		nic_free_dm(nic, LIST_FIRST(&nic->dms)->address, NULL);
 	empty_table(nic, &nic->xrcds, nic_free_xrcd);
 	empty_table(nic, &nic->pds, nic_free_pd);
 	empty_table(nic, &nic->uars, nic_free_uar);

@@ -110,10 +110,17 @@ int nic_query_srq(struct nic *nic, uint32_t srqn, struct srq_status *status, str
 	return 0;
 }
 
+int nic_check_srq_unused(const struct nic *nic, uint32_t srqn, struct refusal *why)
+{
+	const struct srq *srq = object_find(&nic->srqs, "SRQ", srqn, why);
+
+	return srq ? check_unused("SRQ", srqn, srq->users, why) : -EINVAL;
+}
+
 int nic_destroy_srq(struct nic *nic, uint32_t srqn, struct refusal *why)
 {
-	struct srq *srq = object_find(&nic->srqs, "SRQ", srqn, why);
-	int err = srq ? check_unused("SRQ", srqn, srq->users, why) : -EINVAL;
+	struct srq *srq = id_table_get(&nic->srqs, srqn);
+	int err = nic_check_srq_unused(nic, srqn, why);
 
 	if (err)
 		return err;

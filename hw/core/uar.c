@@ -70,9 +70,8 @@ void nic_set_uar_stock(struct nic *nic, uint32_t number, bool stock)
 		uar->stock = stock;
 }
 
-/* A queue may be destroyed while its last doorbell is on the way, so only a live one is news. */
-static bool reaches(const struct uar *uar, const struct uar *queue_uar, const char *kind,
-		    uint32_t number)
+bool uar_reaches(const struct uar *uar, const struct uar *queue_uar, const char *kind,
+		 uint32_t number)
 {
 	if (queue_uar != uar)
 		nic_explain(
@@ -91,21 +90,22 @@ struct qp *uar_find_qp(const struct uar *uar, uint32_t qpn)
 	if (!qp && uar->stock)
 		nic_explain(uar->nic, uar->owner, kind, "doorbell-no-such-qp",
 			    "the doorbell rang for QP %#x, which does not exist", qpn);
-	return qp && reaches(uar, qp->uar, "QP", qpn) ? qp : NULL;
+	return qp && uar_reaches(uar, qp->uar, "QP", qpn) ? qp : NULL;
 }
 
+/* A queue may be destroyed while its last doorbell is on the way, so only a live one is news. */
 struct cq *uar_find_cq(const struct uar *uar, uint32_t cqn)
 {
 	struct cq *cq = id_table_get(&uar->nic->cqs, cqn);
 
-	return cq && reaches(uar, cq->uar, "CQ", cqn) ? cq : NULL;
+	return cq && uar_reaches(uar, cq->uar, "CQ", cqn) ? cq : NULL;
 }
 
 struct srq *uar_find_srq(const struct uar *uar, uint32_t srqn)
 {
 	struct srq *srq = id_table_get(&uar->nic->srqs, srqn);
 
-	return srq && reaches(uar, srq->uar, "SRQ", srqn) ? srq : NULL;
+	return srq && uar_reaches(uar, srq->uar, "SRQ", srqn) ? srq : NULL;
 }
 
 void nic_write_uar(struct nic *nic, uint32_t number, uint32_t offset, const void *data, size_t size)
@@ -122,35 +122,35 @@ void nic_assume_qp_rung(struct nic *nic, uint32_t qpn)
 
 	if (qp && qp->uar)
 		qp_ring(qp, RUNG_ASSUMED);
+	else if (!qp && nic->engine->assume_sq_rung)
+		nic->engine->assume_sq_rung(nic, qpn, NULL);
 }
 
-static void assume_cq_rung(struct cq *cq)
-{
-	if (cq->raises_events && cq->nic->engine->assume_cq_rung)
-		cq->nic->engine->assume_cq_rung(cq);
-}
-
-void nic_assume_cq_rung(struct nic *nic, uint32_t cqn)
-{
-	struct cq *cq = id_table_get(&nic->cqs, cqn);
-
-	if (cq)
-		assume_cq_rung(cq);
-}
-
-void nic_assume_uar_rung(struct nic *nic, uint32_t number)
+void nic_assume_sends_rung(struct nic *nic, uint32_t number)
 {
 	const struct uar *uar = id_table_get(&nic->uars, number);
 	struct qp *qp;
-	struct cq *cq;
 
 	if (!uar)
 		return;
+	/* An early assumption would stay with the QP until it can send. */
 	LIST_FOREACH(qp, &uar->qps, uar_link)
 		if (qp->state >= IBV_QPS_RTS)
 			qp_ring(qp, RUNG_ASSUMED);
+	if (nic->engine->assume_sq_rung)
+		nic->engine->assume_sq_rung(nic, NO_OBJECT, uar);
+}
+
+void nic_assume_cqs_rung(struct nic *nic, uint32_t number)
+{
+	const struct uar *uar = id_table_get(&nic->uars, number);
+	struct cq *cq;
+
+	if (!uar || !nic->engine->assume_cq_rung)
+		return;
 	LIST_FOREACH(cq, &uar->cqs, uar_link)
-		assume_cq_rung(cq);
+		if (cq->raises_events)
+			nic->engine->assume_cq_rung(cq);
 }
 
 void nic_poll_qp(struct nic *nic, uint32_t qpn)

@@ -55,10 +55,13 @@ struct send_wr {
 	uint64_t remote_addr;
 	uint64_t swap_add, compare;
 	struct key_op *key_op; /* owned */
-	struct {
+	/* Where a datagram or a DC request goes. */
+	struct destination {
 		struct route route; /* see nic_route() */
 		uint32_t qpn, qkey;
-	} ud;
+		uint64_t dc_key;
+		uint16_t dc_stream;
+	} to;
 
 	/* The transport's. */
 	uint32_t first_psn, psn_count;

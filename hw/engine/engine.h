@@ -25,7 +25,7 @@ struct engine {
 			 struct refusal *why);
 	int (*create_srq)(struct srq *srq, const struct srq_config *config, const void *vendor,
 			  struct refusal *why);
-	int (*create_cq)(struct cq *cq, struct refusal *why);
+	int (*create_cq)(struct cq *cq, const void *vendor, struct refusal *why);
 	/* The QP goes to RESET: its queues start again from 0. */
 	void (*reset_qp)(struct qp *qp);
 	/* Optional. The QP is about to be destroyed. */
@@ -35,6 +35,9 @@ struct engine {
 	void (*write_uar)(const struct uar *uar, uint32_t offset, const void *data, size_t size);
 	/* Optional. A doorbell may have been missed, so the arm record counts. */
 	void (*assume_cq_rung)(struct cq *cq);
+	/* Optional. The same for send queues that are no QPs: one, or for NO_OBJECT all of a UAR.
+	 */
+	void (*assume_sq_rung)(struct nic *nic, uint32_t sqn, const struct uar *uar);
 
 	/*
 	 * Gives up to `max` WQEs to qp_queue_send(). It looks for new ones only after

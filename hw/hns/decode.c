@@ -337,14 +337,14 @@ static void decode_ud_address(struct hns_wqe *wqe)
 		send_wr_fail(wr, IBV_WC_LOC_QP_OP_ERR, "ah-other-pd",
 			     "the address handle belongs to PD %u, and the QP to PD %u",
 			     hns_wqe_get(wqe, ud_pd), qp->pd);
-	if (nic_route(qp->nic, hns_wqe_get(wqe, ud_sgid_index), &dgid, &wr->ud.route, &why))
+	if (nic_route(qp->nic, hns_wqe_get(wqe, ud_sgid_index), &dgid, &wr->to.route, &why))
 		send_wr_refuse(wr, IBV_WC_LOC_QP_OP_ERR, &why);
 	/* The ECN bits of the traffic class are the chip's own. */
-	wr->ud.route.traffic_class = hns_wqe_get(wqe, ud_dscp) << ECN_BITS;
-	wr->ud.route.hop_limit = hns_wqe_get(wqe, ud_hop_limit);
-	wr->ud.route.flow_label = hns_wqe_get(wqe, ud_flow_label);
-	wr->ud.qpn = hns_wqe_get(wqe, ud_qpn);
-	wr->ud.qkey = hns_wqe_get(wqe, ud_qkey);
+	wr->to.route.traffic_class = hns_wqe_get(wqe, ud_dscp) << ECN_BITS;
+	wr->to.route.hop_limit = hns_wqe_get(wqe, ud_hop_limit);
+	wr->to.route.flow_label = hns_wqe_get(wqe, ud_flow_label);
+	wr->to.qpn = hns_wqe_get(wqe, ud_qpn);
+	wr->to.qkey = hns_wqe_get(wqe, ud_qkey);
 }
 
 static void decode_header(struct hns_wqe *wqe)

@@ -105,7 +105,7 @@ int hns_set_up_srq(struct srq *srq, const struct srq_config *config, const void 
 	return 0;
 }
 
-int hns_set_up_cq(struct cq *cq, struct refusal *why)
+int hns_set_up_cq(struct cq *cq, const void *vendor, struct refusal *why)
 {
 	if (cq->cqe_size != HNS_CQE_SIZE_MIN && cq->cqe_size != HNS_CQE_SIZE_MAX)
 		return refuse(why, "cqe-size", EINVAL, "cqe_size %u; a CQE has %u or %u bytes",

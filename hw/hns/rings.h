@@ -64,7 +64,7 @@ int hns_set_up_qp(struct qp *qp, const struct qp_config *config, const void *ven
 		  struct refusal *why);
 int hns_set_up_srq(struct srq *srq, const struct srq_config *config, const void *vendor,
 		   struct refusal *why);
-int hns_set_up_cq(struct cq *cq, struct refusal *why);
+int hns_set_up_cq(struct cq *cq, const void *vendor, struct refusal *why);
 void hns_write_uar(const struct uar *uar, uint32_t offset, const void *data, size_t size);
 int hns_fetch_send(struct qp *qp, unsigned int max, struct refusal *why);
 int hns_fetch_recv(struct qp *qp, struct recv_list *list, unsigned int max, struct refusal *why);

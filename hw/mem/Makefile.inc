@@ -1,4 +1,6 @@
 libnic_a_SOURCES += \
+	hw/mem/dm.c \
+	hw/mem/dm.h \
 	hw/mem/dma.c hw/mem/dma.h \
 	hw/mem/key_list.c hw/mem/key_list.h \
 	hw/mem/key_op.c hw/mem/key_op.h \

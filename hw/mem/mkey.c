@@ -7,8 +7,10 @@
 
 #include "hw/core/qp.h"
 #include "hw/core/trace.h"
+#include "hw/mem/dm.h"
 #include "hw/mem/dma.h"
 #include "hw/transport/transport.h"
+#include "util/shared_copy.h"
 
 #define ACCESS_REMOTE (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_ATOMIC)
 
@@ -260,6 +262,21 @@ static inline int move_paged(struct nic *nic, const struct mkey *mkey,
 	return unlikely(err) ? dma_fault(access, why) : 0;
 }
 
+static void move_on_card(struct nic *nic, const struct mkey *mkey, const struct key_access *access,
+			 const struct key_transfer *transfer)
+{
+	uint64_t offset = mkey->mtt.first + access->addr - mkey->iova;
+
+	trace_translation(access, transfer, mkey->dm->address + offset);
+	if (!transfer->write) {
+		copy_from_shared(transfer->buf, mkey->dm->bytes + offset, access->length);
+		return;
+	}
+	/* It must not overtake the writes to the host that came before it. */
+	nic->host->ops->sync_writes(nic->host);
+	copy_to_shared(mkey->dm->bytes + offset, transfer->buf, access->length);
+}
+
 /* The keys below a window or an indirect key are used as local ones. */
 static struct key_access below(const struct key_access *access, bool write)
 {
@@ -312,6 +329,10 @@ static int move(struct nic *nic, const struct mkey *mkey, const struct key_acces
 		return move_extents(nic, mkey, access, transfer, depth, why);
 	if (mkey->mode == MKEY_PHYSICAL)
 		return move_contiguous(nic, access, transfer, access->addr, why);
+	if (mkey->mode == MKEY_DEVICE) {
+		move_on_card(nic, mkey, access, transfer);
+		return 0;
+	}
 	err = mkey_page_fault(nic, mkey, access, transfer->write, &bus, why);
 	return err ? err : move_contiguous(nic, access, transfer, bus, why);
 }

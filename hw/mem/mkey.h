@@ -41,6 +41,8 @@ struct mkey {
 
 	struct mtt mtt; /* its length falls short of the key's while pages are missing */
 
+	struct dm *dm; /* for MKEY_DEVICE, in which it starts at mtt.first */
+
 	struct placed_extent *extents;
 	uint32_t extent_count;
 	uint32_t repeat;

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "hw/core/objects.h"
+#include "hw/mem/dm.h"
 #include "hw/mem/dma.h"
 #include "hw/mem/key_list.h"
 #include "hw/mem/mkey.h"
@@ -83,6 +84,11 @@ static int check_translation(const struct nic *nic, const struct mkey_config *co
 		return model_require(model, FEATURE_ODP, "on-demand paging", why);
 	case MKEY_PHYSICAL:
 		return 0;
+	case MKEY_DEVICE:
+		if (config->flags & MKEY_CHANGEABLE)
+			return refuse(why, "wrong-kind-of-key", EINVAL,
+				      "no work request can change a key of device memory");
+		return dm_find(nic, config->device_address, config->length, why) ? 0 : -EINVAL;
 	}
 	return refuse(why, "no-such-key-mode", EINVAL, "there is no key mode %u", config->mode);
 }
@@ -129,6 +135,11 @@ static void set_translation(struct nic *nic, struct mkey *mkey, const struct mke
 	mkey->length = config->length;
 	if (config->mode == MKEY_MTT)
 		key_list_adopt(nic, mkey, &config->mtt);
+	if (config->mode == MKEY_DEVICE) {
+		mkey->dm = dm_find(nic, config->device_address, config->length, NULL);
+		mkey->dm->users++;
+		mkey->mtt.first = config->device_address - mkey->dm->address;
+	}
 }
 
 static int copy_extents(struct nic *nic, struct mkey *mkey, const struct mkey_config *config,
@@ -143,7 +154,7 @@ static int copy_extents(struct nic *nic, struct mkey *mkey, const struct mkey_co
 	if (err)
 		return err;
 	key_list_load(mkey, &list);
-	mkey->privileged = true;
+	mkey->privileged = !config->is_users;
 	return 0;
 }
 
@@ -207,6 +218,9 @@ static int check_new_translation(const struct nic *nic, const struct mkey *mkey,
 	if (mkey->mode == MKEY_KLM || config.mode == MKEY_KLM)
 		return refuse(why, "wrong-kind-of-key", EINVAL,
 			      "only a work request changes the extents of an indirect key");
+	if (mkey->mode == MKEY_DEVICE || config.mode == MKEY_DEVICE)
+		return refuse(why, "wrong-kind-of-key", EINVAL,
+			      "a key of device memory keeps its range");
 	if (mkey->room && config.mtt.count > mkey->room)
 		return refuse(why, "key-room", EINVAL,
 			      "%s %#x has room for %u entries, not %" PRIu64, mkey->title,
@@ -317,6 +331,8 @@ int nic_destroy_mkey(struct nic *nic, uint32_t key, void **old_list, struct refu
 		return -EINVAL;
 	nic->mkeys->mtt_entries -= entries_of(mkey);
 	domain_count_user(&nic->pds, mkey->pd, -1);
+	if (mkey->dm)
+		mkey->dm->users--;
 	mkey_remove(nic, mkey);
 	give_up_list(key_list_detach(nic, mkey), old_list);
 	free(mkey);
@@ -343,6 +359,11 @@ int nic_translate(struct nic *nic, uint32_t key, uint64_t address, struct transl
 			translation->bus = at.addr;
 			return 0;
 		}
+		if (mkey->mode == MKEY_DEVICE)
+			return refuse(why, "device-memory", EINVAL,
+				      "key %#x leads to the card's own memory, at %#" PRIx64
+				      ", and to no bus address",
+				      mkey->key, mkey->dm->address + mkey->mtt.first + offset);
 		if (mkey->mode == MKEY_MTT) {
 			if (offset >= mkey->mtt.length)
 				return refuse(why, "page-list-too-short", EINVAL,

@@ -7,6 +7,7 @@
 
 #define CQE_OPCODE_SHIFT 4
 #define CQE_SOLICITED (1 << 1)
+#define CQE_FORMAT_MASK (MLX5_INLINE_SCATTER_32 | MLX5_INLINE_SCATTER_64)
 #define CQE_OWNER_SCAN 64
 /* Of sop_drop_qpn. */
 #define CQE_WQE_OPCODE_SHIFT 24
@@ -107,6 +108,8 @@ static void encode_recv(const struct completion *completion, struct mlx5_cqe64 *
 		cqe->imm_inval_pkey = htobe32(completion->from.pkey);
 	if (completion->qp->transport->datagram)
 		encode_source(&completion->from, cqe);
+	else if (completion->qp->type == QP_DC_RESPONDER)
+		cqe->flags_rqpn = htobe32(completion->qp->attr.dest_qpn);
 	cqe->op_own = opcode << CQE_OPCODE_SHIFT | (completion->solicited ? CQE_SOLICITED : 0);
 }
 
@@ -130,17 +133,40 @@ static void encode_success(const struct nic *nic, const struct completion *compl
 	}
 }
 
+/* Where the entry ends that lies `ahead` past the next. */
+static uint64_t end_of_entry(const struct cq *cq, uint32_t ahead)
+{
+	const struct mlx5_cq_rings *rings = cq->rings;
+	uint32_t slot = rings->config.is_collapsed ? 0 : (cq->producer + ahead) & (cq->depth - 1);
+
+	return (uint64_t)(slot + 1) * cq->cqe_size;
+}
+
 static int put_entry(struct cq *cq, struct cqe128 *entry)
 {
-	uint64_t end = (uint64_t)((cq->producer & (cq->depth - 1)) + 1) * cq->cqe_size;
-	size_t size =
-		entry->good.op_own & MLX5_INLINE_SCATTER_64 ? sizeof(*entry) : sizeof(entry->good);
+	const struct mlx5_cq_rings *rings = cq->rings;
+	uint8_t format = entry->good.op_own & CQE_FORMAT_MASK;
+	bool is_whole = format == MLX5_INLINE_SCATTER_64 || rings->config.is_padded;
+	size_t size = is_whole ? sizeof(*entry) : sizeof(entry->good);
 
 	if (cq->producer & cq->depth)
 		entry->good.op_own |= MLX5_CQE_OWNER_MASK;
 	/* The owner bit is in the last byte, which the provider reads before its barrier. */
-	return mtt_write(cq->nic->host, &cq->buffer, end - size, (uint8_t *)(entry + 1) - size,
-			 size, DMA_COMPLETION | DMA_RELEASE);
+	return mtt_write(cq->nic->host, &cq->buffer, end_of_entry(cq, 0) - size,
+			 (uint8_t *)(entry + 1) - size, size, DMA_COMPLETION | DMA_RELEASE);
+}
+
+int mlx5_put_cqe(struct cq *cq, const struct mlx5_cqe64 *cqe)
+{
+	return put_entry(cq, &(struct cqe128){ .good = *cqe });
+}
+
+int mlx5_put_mini_cqes(struct cq *cq, uint32_t ahead, const void *array)
+{
+	size_t size = sizeof(struct mlx5_cqe64);
+
+	return mtt_write(cq->nic->host, &cq->buffer, end_of_entry(cq, ahead) - size, array, size,
+			 DMA_COMPLETION);
 }
 
 int mlx5_write_cqe(struct cq *cq, const struct completion *completion)

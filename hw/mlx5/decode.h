@@ -66,8 +66,11 @@ int mlx5_set_up_qp(struct qp *qp, const struct qp_config *config, const void *ve
 		   struct refusal *why);
 int mlx5_set_up_srq(struct srq *srq, const struct srq_config *config, const void *vendor,
 		    struct refusal *why);
-int mlx5_set_up_cq(struct cq *cq, struct refusal *why);
+int mlx5_set_up_cq(struct cq *cq, const void *vendor, struct refusal *why);
 void mlx5_write_uar(const struct uar *uar, uint32_t offset, const void *data, size_t size);
+/* The firmware has the send queues of Ethernet. The first gives false if `sqn` names none. */
+bool fw_ring_sq(const struct uar *uar, uint32_t sqn);
+void fw_assume_sq_rung(struct nic *nic, uint32_t sqn, const struct uar *uar);
 int mlx5_fetch_recv(struct qp *qp, struct recv_list *list, unsigned int max, struct refusal *why);
 int mlx5_fetch_srq(struct srq *srq, struct recv_wr **wr, struct refusal *why);
 int mlx5_write_cqe(struct cq *cq, const struct completion *completion);

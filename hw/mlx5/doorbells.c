@@ -71,7 +71,7 @@ void mlx5_write_uar(const struct uar *uar, uint32_t offset, const void *data, si
 {
 	bool starts_blueflame = offset >= MLX5_BFREG_OFFSET && offset % MLX5_BF_BUFFER == 0;
 
-	if (starts_blueflame)
+	if (starts_blueflame && !fw_ring_sq(uar, field_get_be(data, ctrl_qpn)))
 		ring_send_queue(uar, data, MIN(size, MLX5_BF_BUFFER));
 	else if (offset == MLX5_CQ_DOORBELL)
 		ring_cq(uar, data);

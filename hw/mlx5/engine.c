@@ -130,6 +130,7 @@ const struct engine mlx5_engine = {
 	.reset_qp = reset_qp,
 	.write_uar = mlx5_write_uar,
 	.assume_cq_rung = mlx5_arm_cq_by_record,
+	.assume_sq_rung = fw_assume_sq_rung,
 	.fetch_send = fetch_send,
 	.fetch_recv = mlx5_fetch_recv,
 	.fetch_srq = mlx5_fetch_srq,

@@ -85,19 +85,41 @@ int mlx5_set_up_srq(struct srq *srq, const struct srq_config *config, const void
 		return -why->code;
 	rings->wqes = ring_of(&srq->buffer, &config->ring, true);
 	rings->uidx = mlx5->uidx;
+	rings->is_cyclic = mlx5->is_cyclic;
 	return 0;
 }
 
-int mlx5_set_up_cq(struct cq *cq, struct refusal *why)
+static int check_cq(const struct cq *cq, const struct mlx5_cq_config *mlx5, struct refusal *why)
 {
-	if (cq->cqe_size != sizeof(struct mlx5_cqe64) &&
-	    cq->cqe_size != 2 * sizeof(struct mlx5_cqe64))
+	const struct model *model = cq->nic->model;
+	bool is_long = cq->cqe_size == 2 * sizeof(struct mlx5_cqe64);
+
+	if (cq->cqe_size != sizeof(struct mlx5_cqe64) && !is_long)
 		return refuse(why, "cqe-size", EINVAL, "CQEs of %u bytes; %s has 64 and 128",
-			      cq->cqe_size, cq->nic->model->title);
-	cq->rings = object_alloc(cq->nic, sizeof(struct mlx5_cq_rings), why);
-	if (!cq->rings)
+			      cq->cqe_size, model->title);
+	if (mlx5->is_padded && !is_long)
+		return refuse(why, "cqe-padding", EOPNOTSUPP, "only CQEs of 128 bytes are padded");
+	if (mlx5->is_collapsed && mlx5->compresses)
+		return refuse(why, "cq-layout", EINVAL, "a collapsed CQ cannot be compressed");
+	if (mlx5->is_padded || (mlx5->compresses && is_long))
+		return model_require(model, FEATURE_CQE_128,
+				     "padding or compression of 128-byte CQEs", why);
+	return 0;
+}
+
+int mlx5_set_up_cq(struct cq *cq, const void *vendor, struct refusal *why)
+{
+	static const struct mlx5_cq_config plain;
+	const struct mlx5_cq_config *mlx5 = vendor ?: &plain;
+	struct mlx5_cq_rings *rings;
+
+	if (check_cq(cq, mlx5, why))
 		return -why->code;
-	if (cq->nic->config.strict)
+	rings = cq->rings = object_alloc(cq->nic, sizeof(*rings), why);
+	if (!rings)
+		return -why->code;
+	rings->config = *mlx5;
+	if (cq->nic->config.strict && !mlx5->is_collapsed)
 		mlx5_check_empty_ring(cq);
 	return 0;
 }

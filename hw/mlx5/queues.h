@@ -15,7 +15,7 @@
 #define MLX5_MAX_RING 32768
 /*
  * The first arming of a CQ writes 0 to its arm record. So a driver that relies on
- * nic_assume_cq_rung() starts the record off with this, which is no arming.
+ * nic_assume_cqs_rung() starts the record off with this, which is no arming.
  */
 #define MLX5_NEVER_ARMED UINT32_MAX
 
@@ -47,7 +47,25 @@ struct mlx5_qp_config {
 };
 
 struct mlx5_srq_config {
-	uint32_t uidx; /* of an XRC SRQ */
+	uint32_t uidx;	/* of an XRC SRQ */
+	bool is_cyclic; /* its WQEs are taken in order, and their links are ignored */
+};
+
+/* What a mini CQE holds beside its byte count, by its number in a CQ's context. */
+enum mlx5_mini_format {
+	MINI_CQE_HASH = 0,
+	MINI_CQE_CHECKSUM = 1,
+	MINI_CQE_CHECKSUM_AND_INDEX = 3,
+};
+
+/* The most CQEs that are compressed into one session. */
+#define MLX5_MAX_COMPRESSED 64
+
+struct mlx5_cq_config {
+	bool is_collapsed; /* every CQE goes to the first entry */
+	bool is_padded;	   /* all of a 128-byte entry is written */
+	bool compresses;
+	enum mlx5_mini_format mini_format;
 };
 
 /* The device clock at a time of the host's. */

@@ -73,7 +73,8 @@ int mlx5_fetch_recv(struct qp *qp, struct recv_list *list, unsigned int max, str
 static void follow_link(struct mlx5_srq_rings *rings, struct mlx5_wqe *wqe)
 {
 	const uint8_t *link = mlx5_wqe_take(wqe, SEG_NEXT, MLX5_DS);
-	uint32_t next = field_get_be(link, srq_next);
+	uint32_t next = rings->is_cyclic ? (rings->next + 1) & (rings->wqes.depth - 1) :
+					   field_get_be(link, srq_next);
 
 	if (next >= rings->wqes.depth)
 		wqe_finding(&wqe->base, link, &srq_next, "it links to WQE %u, in a ring of %u",

@@ -4,6 +4,8 @@
 #include "hw/engine/ring.h"
 #include "hw/mlx5/queues.h"
 
+struct cq;
+
 #define MLX5_CI_MASK 0xffffffU
 
 /* The latest doorbells of a QP: each is the first two words of a control segment. */
@@ -36,11 +38,18 @@ struct mlx5_srq_rings {
 	struct wqe_ring wqes;
 	uint32_t uidx;
 	uint16_t next; /* the head of the list that the WQEs form */
+	bool is_cyclic;
 };
 
 struct mlx5_cq_rings {
+	struct mlx5_cq_config config;
 	/* The provider steps over resize CQEs at once, but tells the record at its next poll. */
 	uint32_t resize_cqes, resize_ci;
 };
+
+/* For Ethernet queues, between cq_begin_entry() and cq_end_entry(). This sets its owner bit. */
+int mlx5_put_cqe(struct cq *cq, const struct mlx5_cqe64 *cqe);
+/* The 64 bytes of mini CQEs that lie `ahead` entries past the next. */
+int mlx5_put_mini_cqes(struct cq *cq, uint32_t ahead, const void *array);
 
 extern const struct engine mlx5_engine;

@@ -64,12 +64,13 @@ static void decode_flags(const uint8_t *ctrl, struct send_wr *wr)
 	if ((flags & CTRL_FENCE_MASK) > MLX5_WQE_CTRL_INITIATOR_SMALL_FENCE)
 		wr->flags |= WR_FENCE;
 	wr->imm = field_get_be(ctrl, ctrl_imm);
+	wr->to.dc_stream = field_get_be(ctrl, ctrl_stream);
 }
 
 static bool decode_av(struct mlx5_wqe *wqe, struct send_wr *wr)
 {
 	const uint8_t *av = mlx5_wqe_need(wqe, SEG_AV, sizeof(struct mlx5_wqe_av));
-	struct route *route = &wr->ud.route;
+	struct route *route = &wr->to.route;
 	struct refusal why;
 	struct gid dgid;
 
@@ -91,8 +92,9 @@ static bool decode_av(struct mlx5_wqe *wqe, struct send_wr *wr)
 	route->traffic_class = field_get_be(av, av_tclass);
 	route->hop_limit = field_get_be(av, av_hop_limit);
 	route->flow_label = field_get_be(av, av_flow_label);
-	wr->ud.qpn = field_get_be(av, av_dqp);
-	wr->ud.qkey = field_get_be(av, av_qkey);
+	wr->to.qpn = field_get_be(av, av_dqp);
+	wr->to.qkey = field_get_be(av, av_qkey);
+	wr->to.dc_key = field_get_be64(av, av_dc_key);
 	return true;
 }
 
@@ -103,6 +105,8 @@ static bool decode_headers(struct qp *qp, struct mlx5_wqe *wqe, const struct wqe
 
 	if (qp->transport->datagram)
 		return decode_av(wqe, wr);
+	if (qp->transport->dynamic && !decode_av(wqe, wr))
+		return false;
 	if (qp->type == QP_XRC_INITIATOR) {
 		segment = mlx5_wqe_need(wqe, SEG_XRC, MLX5_DS);
 		if (!segment)
@@ -262,8 +266,8 @@ static void trace_wqe(struct qp *qp, const struct mlx5_wqe *wqe, const struct se
 	else if (kind->opcode == WR_KEY)
 		snprintf(detail, sizeof(detail), ", key %#x", wr->imm);
 	else if (qp->transport->datagram)
-		snprintf(detail, sizeof(detail), ", to QP %#x at %s", wr->ud.qpn,
-			 gid_format(&wr->ud.route.dst).text);
+		snprintf(detail, sizeof(detail), ", to QP %#x at %s", wr->to.qpn,
+			 gid_format(&wr->to.route.dst).text);
 	trace_emit(qp, (struct trace_event){ .point = TRACE_WQE, .index = wr->index },
 		   "%s: %llu bytes, %u SGEs, ds %u%s%s%s%s%s", kind->name ? kind->name : "unknown",
 		   (unsigned long long)length, wr->num_sge, wqe->size / MLX5_DS, detail,

@@ -60,7 +60,8 @@ static void check_provider(struct qp *qp, struct mlx5_wqe *wqe, const struct sen
 	const struct mlx5_qp_rings *rings = qp->rings;
 	uint32_t pointers = 0;
 
-	check_zero(wqe, wqe->base.bytes, &ctrl_reserved);
+	if (!qp->transport->dynamic)
+		check_zero(wqe, wqe->base.bytes, &ctrl_reserved);
 	if (!rings->signatures)
 		check_zero(wqe, wqe->base.bytes, &ctrl_signature);
 	for (uint32_t i = 0; i < wqe->segments; i++) {

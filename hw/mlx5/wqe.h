@@ -39,6 +39,8 @@ static const struct field ctrl_qpn = BITS("qpn", mlx5_wqe_ctrl_seg, qpn_ds, 31, 
 static const struct field ctrl_ds = BITS("ds", mlx5_wqe_ctrl_seg, qpn_ds, 7, 0);
 static const struct field ctrl_signature = WHOLE("signature", mlx5_wqe_ctrl_seg, signature);
 static const struct field ctrl_reserved = BITS("reserved", mlx5_wqe_ctrl_seg, signature, 23, 8);
+/* A DC initiator has its stream in those reserved bits. */
+static const struct field ctrl_stream = BITS("dci_stream", mlx5_wqe_ctrl_seg, signature, 23, 8);
 static const struct field ctrl_flags = WHOLE("fm_ce_se", mlx5_wqe_ctrl_seg, fm_ce_se);
 static const struct field ctrl_imm = WHOLE("imm", mlx5_wqe_ctrl_seg, imm);
 
@@ -50,6 +52,7 @@ enum {
 static const struct field xrc_srqn = { "xrc_srqn", 0, 23, 0 };
 
 static const struct field av_qkey = WHOLE("qkey", mlx5_wqe_av, key.qkey.qkey);
+static const struct field av_dc_key = WIDE("dc_key", mlx5_wqe_av, key.dc_key);
 static const struct field av_extended = BITS("extended", mlx5_wqe_av, dqp_dct, 31, 31);
 static const struct field av_dqp = BITS("dqp", mlx5_wqe_av, dqp_dct, 23, 0);
 static const struct field av_udp_sport = WHOLE("udp_sport", mlx5_wqe_av, rlid);

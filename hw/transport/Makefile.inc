@@ -4,6 +4,9 @@ libnic_a_SOURCES += \
 	hw/transport/congestion.c hw/transport/congestion.h \
 	hw/transport/connected.c hw/transport/connected.h \
 	hw/transport/datagram.c hw/transport/datagram.h \
+	hw/transport/dc.h \
+	hw/transport/dc_initiator.c \
+	hw/transport/dc_target.c \
 	hw/transport/execute.c hw/transport/execute.h \
 	hw/transport/pacing.c hw/transport/pacing.h \
 	hw/transport/peer.c hw/transport/peer.h \

@@ -3,6 +3,7 @@
 #include "hw/core/cq.h"
 #include "hw/core/qp.h"
 #include "hw/engine/engine.h"
+#include "hw/transport/dc.h"
 #include "hw/transport/window.h"
 
 #define IN_FLIGHT_MIN 8
@@ -64,18 +65,49 @@ static void complete_oldest(struct qp *qp, enum ibv_wc_status status)
 	send_wr_free(wr);
 }
 
+static void forget_outstanding(struct qp *qp)
+{
+	struct requester *req = &qp->req;
+
+	req->unacked_psn = req->next_psn = req->fresh_psn;
+	req->resume_at = 0;
+	req->split.length = 0;
+	timer_stop(&qp->nic->timers, &req->timer);
+	window_withdraw(qp);
+}
+
+/* The other streams of a DC initiator go on, over a new connection. */
+static void flush_started(struct qp *qp)
+{
+	struct requester *req = &qp->req;
+
+	while (req->queued && STAILQ_FIRST(&req->queue)->flags & WR_STARTED)
+		complete_oldest(qp, IBV_WC_WR_FLUSH_ERR);
+	forget_outstanding(qp);
+	req->reads = req->timeouts = req->gaps = req->rnr_retries = 0;
+	req->rnr_wait = req->gap_retried = false;
+	qp_schedule(qp);
+}
+
 void requester_retire(struct qp *qp)
 {
 	const struct send_wr *wr = STAILQ_FIRST(&qp->req.queue);
 	enum ibv_wc_status status = wr->status;
+	enum stream_error error = STREAM_FAILS_QP;
 
-	if (status)
-		qp_report_request(qp, status, wr->why);
-	complete_oldest(qp, status);
-	if (status)
-		qp_set_state(qp, qp->transport->send_error_state);
-	else
+	if (!status) {
+		complete_oldest(qp, status);
 		requester_check_drained(qp);
+		return;
+	}
+	qp_report_request(qp, status, wr->why);
+	if (qp->transport->dynamic)
+		error = dci_fail_stream(qp, wr->to.dc_stream);
+	complete_oldest(qp, status);
+	if (error == STREAM_FAILS_QP)
+		qp_set_state(qp, qp->transport->send_error_state);
+	else if (error == STREAM_FAILS_ALONE)
+		flush_started(qp);
 }
 
 void requester_flush(struct qp *qp)
@@ -100,12 +132,8 @@ void requester_flush(struct qp *qp)
 		qp_explain(qp, NOTE_ROUTINE, "sends-flushed",
 			   "%u sends end with IBV_WC_WR_FLUSH_ERR: the QP is in %s", flushed,
 			   qp_state_name(qp->state));
-	req->unacked_psn = req->next_psn = req->fresh_psn;
 	req->may_fetch = false;
-	req->resume_at = 0;
-	req->split.length = 0;
-	timer_stop(&qp->nic->timers, &req->timer);
-	window_withdraw(qp);
+	forget_outstanding(qp);
 }
 
 bool qp_draining(const struct qp *qp)
@@ -177,14 +205,19 @@ static const char *silence_hint(const struct qp *qp)
 		return "the port is down";
 	if (qp->attr.mtu > nic->port->mtu && STAILQ_FIRST(&qp->req.queue)->length > nic->port->mtu)
 		return "path_mtu is above the port's active MTU, so full packets are dropped";
+	if (nic->faults && nic->counters[COUNTER_fault_drops])
+		return "a fault rule drops packets";
 	if (!link_loops_back(nic->link, &qp->attr.route))
-		return "check the peer's GID, QP number, PSN and state";
+		return qp->transport->dynamic ? "check the target's GID, number and DC key" :
+						"check the peer's GID, QP number, PSN and state";
 	if (!peer)
 		return "there is no such QP";
 	if (peer->state < IBV_QPS_RTR)
 		return "that QP has not reached RTR";
 	if (peer->state == IBV_QPS_ERR)
 		return "that QP is in ERR";
+	if (qp->transport->dynamic)
+		return dci_silence_hint(qp, peer) ?: "its connection has failed at that target";
 	if (peer->attr.dest_qpn != qp->qpn ||
 	    !gid_equal(&peer->attr.route.dst, &qp->attr.route.src))
 		return "that QP is connected to another QP number or GID";
@@ -216,6 +249,8 @@ static bool response_is_queued(const struct qp *qp)
 {
 	const struct qp *peer = id_table_get(&qp->nic->qps, qp->attr.dest_qpn);
 
+	if (peer && peer->type == QP_DC_TARGET)
+		peer = dct_find_responder(peer, &qp->attr.route.src, qp->qpn);
 	if (qp->share.peer || !peer || !peer->resp.response_count)
 		return false;
 	return peer->runnable.queued || timer_running(&peer->pace);

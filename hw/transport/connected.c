@@ -181,7 +181,8 @@ static bool continues_run(const struct packet *first, const struct packet *next)
 {
 	const struct packet *previous = next - 1;
 	bool same_headers = next->opcode == first->opcode && next->dest_qpn == first->dest_qpn &&
-			    next->pkey == first->pkey && !next->ack_request;
+			    next->src_qpn == first->src_qpn && next->pkey == first->pkey &&
+			    !next->ack_request;
 	bool adjoins = next->length == first->length &&
 		       next->payload == previous->payload + previous->length;
 

@@ -18,10 +18,10 @@ static uint32_t own_qkey(const struct qp *qp)
 
 void ud_address(const struct qp *qp, const struct send_wr *wr, struct packet *packet)
 {
-	packet->dest_qpn = wr->ud.qpn;
+	packet->dest_qpn = wr->to.qpn;
 	packet->src_qpn = is_qp1(qp) ? QPN_GSI : qp->qpn;
 	/* A request cannot choose a controlled Q_Key: it gets the QP's own (IBA 10.2.5). */
-	packet->qkey = wr->ud.qkey & QKEY_CONTROLLED ? own_qkey(qp) : wr->ud.qkey;
+	packet->qkey = wr->to.qkey & QKEY_CONTROLLED ? own_qkey(qp) : wr->to.qkey;
 }
 
 /* The GRH is apart from the payload, unless a word lies across the two. */

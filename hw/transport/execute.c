@@ -338,7 +338,7 @@ static void advance(struct responder *resp, const struct request_packet *request
 static int execute_with_response(struct qp *qp, struct request_packet *request)
 {
 	bool is_atomic = request->opcode->flags & MSG_ATOMIC;
-	struct response response;
+	struct response response = { 0 };
 	int err;
 
 	if (response_reserve(qp, is_atomic, request->why))

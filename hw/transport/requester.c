@@ -9,6 +9,7 @@
 #include "hw/mem/key_op.h"
 #include "hw/transport/burst.h"
 #include "hw/transport/datagram.h"
+#include "hw/transport/dc.h"
 #include "hw/transport/window.h"
 
 #define FETCH_BATCH 128
@@ -180,6 +181,8 @@ static struct packet *add_packet(struct qp *qp, const struct send_wr *wr, enum o
 	packet->xrc_srqn = wr->xrc_srqn;
 	packet->rkey = wr->rkey;
 	packet->va = wr->remote_addr;
+	if (unlikely(qp->transport->dynamic))
+		dci_address(qp, packet);
 	return packet;
 }
 
@@ -288,9 +291,9 @@ static enum step send_payload(struct turn *turn, struct send_wr *wr)
 	if (!turn->allowance)
 		return STEP_WAIT_PEER;
 	if (qp->transport->datagram) {
-		if (burst->count && memcmp(&turn->route, &wr->ud.route, sizeof(turn->route)) != 0)
+		if (burst->count && memcmp(&turn->route, &wr->to.route, sizeof(turn->route)) != 0)
 			return STEP_BURST_FULL;
-		turn->route = wr->ud.route;
+		turn->route = wr->to.route;
 	}
 	if (!count)
 		return STEP_BURST_FULL;
@@ -344,6 +347,15 @@ static bool may_start(struct qp *qp, const struct send_wr *wr)
 	return true;
 }
 
+/* The turn's route and allowance were those of the old target, so a new one takes a new turn. */
+static enum step reconnect(struct qp *qp, struct send_wr *wr)
+{
+	if (wr != STAILQ_FIRST(&qp->req.queue))
+		return STEP_WAIT;
+	dci_connect_for(qp, wr);
+	return STEP_BURST_FULL;
+}
+
 static enum step step(struct turn *turn)
 {
 	struct qp *qp = turn->qp;
@@ -355,8 +367,12 @@ static enum step step(struct turn *turn)
 		return STEP_WAIT;
 	if (!(wr->flags & WR_STARTED) && !may_start(qp, wr))
 		return STEP_WAIT;
+	if (unlikely(qp->transport->dynamic))
+		dci_check_stream(qp, wr);
 	if (wr->status || is_local(wr))
 		return finish_locally(qp, wr);
+	if (unlikely(qp->transport->dynamic) && !dci_is_connected_for(qp, wr))
+		return reconnect(qp, wr);
 	if (!(wr->flags & WR_STARTED)) {
 		wr->first_psn = req->next_psn;
 		wr->psn_count = packet_count(wr->length, mtu_of(qp));
@@ -459,6 +475,8 @@ const char *requester_waiting(const struct qp *qp)
 		return "its peer does not answer, and it is retrying";
 	if (qp->share.window_wait.queued)
 		return "the window that it shares with other QPs to the same address is full";
+	if (wr && qp->transport->dynamic && !dci_is_connected_for(qp, wr))
+		return "its next request is for another target or stream, and waits for the earlier ones";
 	if (wr && qp->state == IBV_QPS_SQD)
 		return "it is in SQD";
 	if (wr && wr->flags & WR_FENCE && req->reads)

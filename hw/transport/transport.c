@@ -3,6 +3,7 @@
 #include "hw/core/qp.h"
 #include "hw/transport/connected.h"
 #include "hw/transport/datagram.h"
+#include "hw/transport/dc.h"
 
 /* The operations of each service (IBA 9.4). NOPs and key operations send nothing. */
 enum {
@@ -75,6 +76,36 @@ const struct transport transports[QP_TYPES] = {
 		.name = "local",
 		.operations = LOCAL_OPERATIONS,
 		.send_error_state = IBV_QPS_ERR,
+	},
+	[QP_DC_INITIATOR] = {
+		.name = "DC initiator",
+		.feature = FEATURE_DC,
+		.feature_name = "DC over RoCE",
+		.service = SERVICE_DC,
+		.operations = RC_OPERATIONS,
+		.send_error_state = IBV_QPS_ERR,
+		.reliable = true,
+		.dynamic = true,
+		.create = dci_create,
+		.stop = dci_stop,
+		.receive = dci_receive,
+	},
+	[QP_DC_TARGET] = {
+		.name = "DC target",
+		.feature = FEATURE_DC,
+		.feature_name = "DC over RoCE",
+		.service = SERVICE_DC,
+		.has_receive_queue = true,
+		.dynamic = true,
+		.create = dct_create,
+		.stop = dct_stop,
+		.responder_for = dct_responder_for,
+		.receive = rc_receive,
+	},
+	[QP_DC_RESPONDER] = {
+		.name = "DC target",
+		.service = SERVICE_DC,
+		.reliable = true,
 	},
 };
 

@@ -4,7 +4,7 @@
 . "$(dirname "$0")/../support/cli.sh"
 
 # Each call gives the log a line.
-refused=(ibv_devinfo -d mlx5_0 -i 2)
+refused=(ibv_rc_pingpong -d mlx5_0 -i 2)
 
 full_log_is_reported() {
 	exits 0 rnicemu run --quiet --log /dev/full --pcap /dev/full sh -c '"$@" || :' - "${refused[@]}"

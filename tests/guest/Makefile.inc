@@ -12,6 +12,7 @@ EXTRA_DIST += \
 	tests/guest/checks/processes.sh \
 	tests/guest/checks/programs.sh \
 	tests/guest/checks/silence.sh \
+	tests/guest/fill_cache.sh \
 	tests/guest/stream.py \
 	tests/guest/udp_pipe.py
 
@@ -20,6 +21,7 @@ tests_guest_client_LDADD = librig.a libnic.a $(MLX5_LIBS) $(VERBS_LIBS)
 
 .PHONY: check-vm bench-vm
 check-vm: all tests/guest/client
+	@$(MAKE) $(AM_MAKEFLAGS) check-TESTS check_PROGRAMS= TESTS=tests/guest/fill_cache.sh
 	@$(MAKE) $(AM_MAKEFLAGS) check-TESTS check_PROGRAMS= TESTS='$(VM_TESTS)'
 bench-vm: all
 	PATH='$(abs_top_builddir)':"$$PATH" '$(abs_top_srcdir)/tests/guest/bench.sh'

@@ -103,7 +103,7 @@ static void exchange_markers(void)
 					    .timeout_ms = PATIENCE_SECONDS * 1000 };
 	struct rdma_ucm_resolve_route route = { handle, addr.timeout_ms };
 	struct rdma_ucm_connect connect = { .conn_param.valid = 1, .id = handle };
-	struct rdma_ucm_event_resp event;
+	struct rdma_ucm_event_resp event = { 0 };
 
 	MUST(!SEND_ON(marker_channel, RESOLVE_IP, addr, 0) &&
 	     take_event(marker_channel, &event, true));

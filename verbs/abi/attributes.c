@@ -148,6 +148,11 @@ int attr_write(struct command *cmd, uint16_t id, const void *buf, size_t size)
 	return 0;
 }
 
+int attr_write_u32(struct command *cmd, uint16_t id, uint32_t value)
+{
+	return attr_write(cmd, id, &value, sizeof(value));
+}
+
 uint64_t attr_value(const struct command *cmd, uint16_t id)
 {
 	const struct ib_uverbs_attr *attr = attr_find(cmd, id);
@@ -188,6 +193,14 @@ void attr_set_handle(struct command *cmd, uint16_t id, uint32_t handle)
 	attr->data = handle;
 	cmd->attributes->changed = true;
 	cmd->attributes->created = spec_of(cmd, attr);
+}
+
+int uobject_publish(struct command *cmd, struct uobject *object, enum object_type type, uint16_t id)
+{
+	if (uobject_adopt(cmd, object, type))
+		return -cmd->why.code;
+	attr_set_handle(cmd, id, object->handle);
+	return 0;
 }
 
 uint64_t attr_address(const struct command *cmd, uint16_t id)

@@ -32,7 +32,7 @@ static int check_handle(struct command *cmd, const struct attr_spec *spec, int64
 	if (handle < 0)
 		return refuse(&cmd->why, "no-such-handle", EINVAL, "handle %" PRId64 " is negative",
 			      handle);
-	if (spec->object == OBJECT_TYPES || handle > UINT32_MAX)
+	if (handle > UINT32_MAX)
 		return refuse(&cmd->why, "no-such-handle", ENOENT,
 			      "this context has no such object with handle %" PRId64, handle);
 	return uobject_find(cmd, spec->object, handle) ? 0 : -cmd->why.code;

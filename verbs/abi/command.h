@@ -8,7 +8,8 @@
 
 #include "verbs/objects/objects.h"
 
-#define UDATA_MAX 1024
+/* The longest request is for an indirection table, of 2048 handles. */
+#define UDATA_MAX (9 * KiB)
 
 /*
  * A request and room for its response. Both are zero-padded to UDATA_MAX, so a handler may use
@@ -54,6 +55,8 @@ int not_modelled(struct command *cmd, const char *what);
 int refuse_exhausted(struct command *cmd, const char *name, uint32_t limit);
 /* "the model has no `what`", and -EOPNOTSUPP, unless it has the feature; then 0. */
 int require_feature(struct command *cmd, unsigned int feature, const char *what);
+/* -EPERM, explained, unless the caller has CAP_NET_RAW, if only in a user namespace. */
+int require_net_raw(struct command *cmd, const char *what);
 /* The explained error with which a fault rule fails this call, or 0. Ask once a call. */
 int check_fault_rules(struct command *cmd);
 /* -EINVAL, explained, unless it is the NIC's one port. */

@@ -139,7 +139,8 @@ int cmd_get_context(struct command *cmd)
 	return err;
 }
 
-static int method_get_context(struct command *cmd)
+/* The methods that get and that query a context give these attributes the same ids. */
+static int describe_core(struct command *cmd)
 {
 	const uint64_t support = IB_UVERBS_CORE_SUPPORT_OPTIONAL_MR_ACCESS;
 	const uint32_t vectors = COMP_VECTORS;
@@ -151,7 +152,22 @@ static int method_get_context(struct command *cmd)
 	if (!err && attr_present(cmd, UVERBS_ATTR_GET_CONTEXT_CORE_SUPPORT))
 		err = attr_write(cmd, UVERBS_ATTR_GET_CONTEXT_CORE_SUPPORT, &support,
 				 sizeof(support));
-	return err ? err : get_context(cmd);
+	return err;
+}
+
+static int method_get_context(struct command *cmd)
+{
+	return describe_core(cmd) ?: get_context(cmd);
+}
+
+static int query_context(struct command *cmd)
+{
+	const struct driver *driver = cmd->dev->driver;
+
+	if (!driver->query_context)
+		return refuse(&cmd->why, "no-context-import", EOPNOTSUPP,
+			      "the %s driver cannot share a context", driver->vendor);
+	return describe_core(cmd) ?: driver->query_context(cmd);
 }
 
 static int alloc_async_file(struct command *cmd)
@@ -199,6 +215,10 @@ const struct method context_methods[] = {
 		ATTR_OUT(UVERBS_ATTR_GET_CONTEXT_CORE_SUPPORT, uint64_t, OPTIONAL),
 		ATTR_DRIVER_DATA),
 	  METHOD_NEEDS_NO_CONTEXT },
+	{ UVERBS_OBJECT_DEVICE, UVERBS_METHOD_QUERY_CONTEXT, "ibv_import_device", query_context,
+	  ATTRS(ATTR_OUT(UVERBS_ATTR_QUERY_CONTEXT_NUM_COMP_VECTORS, uint32_t, OPTIONAL),
+		ATTR_OUT(UVERBS_ATTR_QUERY_CONTEXT_CORE_SUPPORT, uint64_t, OPTIONAL)),
+	  0 },
 	{ UVERBS_OBJECT_ASYNC_EVENT, UVERBS_METHOD_ASYNC_EVENT_ALLOC, "ibv_cmd_alloc_async_fd",
 	  alloc_async_file, ATTRS(ATTR_FD(UVERBS_ATTR_ASYNC_EVENT_ALLOC_FD_HANDLE, MANDATORY)), 0 },
 	{ UVERBS_OBJECT_DEVICE, UVERBS_METHOD_INFO_HANDLES, "INFO_HANDLES", list_handles,
@@ -221,7 +241,7 @@ int64_t context_doorbell_page(struct file *file, struct call *call)
 		return refuse_descriptor(&call->why, errno);
 	call_give_fd(call, fd, 0, 0);
 	nic_lock(uctx->dev->nic);
-	doorbells_set_stock(uctx, true);
+	doorbells_set_stock(uctx, !uctx->doorbells.swept_count);
 	nic_unlock(uctx->dev->nic);
 	return (int64_t)shared_size(uctx);
 }

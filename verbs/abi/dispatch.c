@@ -12,22 +12,13 @@
 #include "verbs/driver.h"
 #include "verbs/mem/mem.h"
 
-struct write_command {
-	uint32_t number;
-	const char *verb;
-	int (*handler)(struct command *cmd); /* NULL: `verb` is not modelled */
-	uint16_t min_in, known_in, min_out;
-	unsigned int flags; /* enum method_flags */
-};
-
 #define SIZE(name) sizeof(struct ib_uverbs_##name)
 #define WHOLE(name) SIZE(name), SIZE(name)
 #define PLAIN(NAME, name) \
 	IB_USER_VERBS_CMD_##NAME, #name, cmd_##name, WHOLE(name), SIZE(name##_resp)
 #define NO_RESPONSE(NAME, name) IB_USER_VERBS_CMD_##NAME, #name, cmd_##name, WHOLE(name), 0
-#define EX(NAME) (IB_USER_VERBS_CMD_FLAG_EXTENDED | IB_USER_VERBS_EX_CMD_##NAME)
 /* Linux takes the request and the response of an extended command at any length. */
-#define EXTENDED(NAME, name) EX(NAME), #name, cmd_##name##_ex, 0, SIZE(ex_##name), 0
+#define EXTENDED(NAME, name) EXTENDED_COMMAND(NAME), #name, cmd_##name##_ex, 0, SIZE(ex_##name), 0
 
 static const struct write_command write_commands[] = {
 	{ IB_USER_VERBS_CMD_GET_CONTEXT, "open_device", cmd_get_context, WHOLE(get_context),
@@ -68,25 +59,16 @@ static const struct write_command write_commands[] = {
 	{ EXTENDED(MODIFY_CQ, modify_cq), 0 },
 	{ EXTENDED(CREATE_QP, create_qp), 0 },
 	{ EXTENDED(MODIFY_QP, modify_qp), 0 },
-	{ .number = EX(CREATE_FLOW), .verb = "create_flow" },
-	{ .number = EX(CREATE_WQ), .verb = "create_wq" },
-	{ .number = EX(CREATE_RWQ_IND_TBL), .verb = "create_rwq_ind_table" },
+	{ 0 },
 };
 
-/* A driver that serves one of these takes precedence. */
 static const struct {
 	uint16_t object, id;
 	const char *verb, *what;
 } unmodelled_methods[] = {
-	{ UVERBS_OBJECT_DM, UVERBS_METHOD_DM_ALLOC, "alloc_dm", "device memory" },
-	{ UVERBS_OBJECT_WQ, UVERBS_METHOD_WQ_CREATE, "create_wq", "receive-side scaling" },
-	{ UVERBS_OBJECT_COUNTERS, UVERBS_METHOD_COUNTERS_CREATE, "create_counters",
-	  "flow counting" },
 	{ UVERBS_OBJECT_FLOW_ACTION, UVERBS_METHOD_FLOW_ACTION_ESP_CREATE, "create_flow_action_esp",
 	  "IPsec offload" },
 	{ UVERBS_OBJECT_MR, UVERBS_METHOD_REG_DMABUF_MR, "reg_dmabuf_mr", "dma-buf memory" },
-	{ UVERBS_OBJECT_DEVICE, UVERBS_METHOD_QUERY_CONTEXT, "import_device",
-	  "importing a context" },
 };
 
 static int run(struct command *cmd, int (*handler)(struct command *), unsigned int flags)
@@ -136,24 +118,31 @@ static int store(struct command *cmd, const struct udata *udata, uint16_t out_id
 	return udata->out_length ? attr_write(cmd, out_id, udata->out, udata->out_length) : 0;
 }
 
+static const struct write_command *find_command(const struct write_command *table, uint64_t number)
+{
+	for (; table && table->handler; table++)
+		if (table->number == number)
+			return table;
+	return NULL;
+}
+
 static int invoke_write(struct command *cmd)
 {
-	const struct write_command *command = write_commands;
 	uint64_t number = attr_value(cmd, UVERBS_ATTR_WRITE_CMD);
+	const struct write_command *command =
+		find_command(write_commands, number) ?:
+			find_command(cmd->dev->driver->write_commands, number);
 	struct buffers core = { 0 };
 	int err;
 
 	if (number & ~(IB_USER_VERBS_CMD_FLAG_EXTENDED | IB_USER_VERBS_CMD_COMMAND_MASK))
 		return refuse(&cmd->why, "unknown-flags", EINVAL,
 			      "command %#" PRIx64 " has unknown flags", number);
-	while (command->number != number)
-		if (++command == write_commands + ARRAY_SIZE(write_commands))
-			return refuse_as(&cmd->why, NOTE_NOT_MODELLED, "command-not-modelled",
-					 EOPNOTSUPP, "command %#x is not modelled",
-					 (uint32_t)number);
+	if (!command)
+		return refuse_as(&cmd->why, NOTE_NOT_MODELLED, "command-not-modelled", EOPNOTSUPP,
+				 "the %s driver has no command %#x", cmd->dev->driver->vendor,
+				 (uint32_t)number);
 	cmd->verb = command->verb;
-	if (!command->handler)
-		return not_modelled(cmd, "this verb");
 	err = load(cmd, &cmd->core, &core, UVERBS_ATTR_CORE_IN, UVERBS_ATTR_CORE_OUT);
 	if (err)
 		return err;

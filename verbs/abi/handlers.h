@@ -23,7 +23,9 @@ int cmd_close_xrcd(struct command *cmd);
 
 int cmd_create_ah(struct command *cmd);
 int cmd_destroy_ah(struct command *cmd);
-/* Checks an address vector, finds its route, and gives it the hop limit of that. */
+/* Checks an address vector, and gives a route that has no addresses. */
+int check_path(struct command *cmd, const struct ibv_ah_attr *attr, struct route *route);
+/* Also finds those, and gives the vector the hop limit of the route. */
 int resolve_path(struct command *cmd, struct ibv_ah_attr *attr, struct route *route);
 
 int cmd_create_comp_channel(struct command *cmd);

@@ -33,7 +33,7 @@ struct attr_spec {
 	enum object_type object;
 };
 
-/* OBJECT_TYPES, in a handle's description, stands for a type that is not modelled. */
+/* OBJECT_TYPES, in a handle's description, stands for any type. */
 // clang-format off
 #define ATTRS(...) (const struct attr_spec[]){ __VA_ARGS__, { .type = ATTR_END } }
 #define ATTR_SIZED(kind, id_, min, max, need_) \
@@ -65,6 +65,17 @@ enum method_flags {
 	METHOD_CARRIES_COMMAND = 1 << 2, /* whose own flags count instead */
 };
 
+/* A verb in its write() form. */
+struct write_command {
+	uint32_t number;
+	const char *verb;
+	int (*handler)(struct command *cmd);
+	uint16_t min_in, known_in, min_out;
+	unsigned int flags; /* enum method_flags */
+};
+
+#define EXTENDED_COMMAND(NAME) (IB_USER_VERBS_CMD_FLAG_EXTENDED | IB_USER_VERBS_EX_CMD_##NAME)
+
 /* Objects from this number on are rnicemu's own, and the same for every driver. */
 #define FIRST_OWN_OBJECT 0x1f00
 
@@ -91,6 +102,7 @@ size_t attr_length(const struct command *cmd, uint16_t id);
 int attr_read(struct command *cmd, uint16_t id, void *buf, size_t size);
 /* Cut or zero-padded to the caller's length. */
 int attr_write(struct command *cmd, uint16_t id, const void *buf, size_t size);
+int attr_write_u32(struct command *cmd, uint16_t id, uint32_t value);
 /* A handle, a descriptor, or an input of up to 8 bytes; 0 if it is absent. */
 uint64_t attr_value(const struct command *cmd, uint16_t id);
 /* The object that a handle names; NULL if the attribute is absent. */
@@ -99,8 +111,17 @@ void *attr_object(const struct command *cmd, uint16_t id);
 int attr_flags(struct command *cmd, uint16_t id, uint32_t known, uint32_t *flags);
 /* Gives the caller the handle of a new object, which is destroyed if the call then fails. */
 void attr_set_handle(struct command *cmd, uint16_t id, uint32_t handle);
+/* Both adds a new object and gives the caller its handle. If that fails, it is destroyed. */
+int uobject_publish(struct command *cmd, struct uobject *object, enum object_type type,
+		    uint16_t id);
 /* Where a new descriptor goes, in 64 bits, for call_give_fd(). */
 uint64_t attr_address(const struct command *cmd, uint16_t id);
 
 /* The handler of a method whose first attribute is the handle of an object to destroy. */
 int method_destroy(struct command *cmd);
+/* The entry of such a method that has no other attribute. */
+// clang-format off
+#define DESTROYER(object, method, function, handle, type) \
+	{ object, method, function, method_destroy, ATTRS(ATTR_OBJECT(handle, type, MANDATORY)), \
+	  METHOD_DESTROYS }
+// clang-format on

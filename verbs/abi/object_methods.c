@@ -13,11 +13,6 @@
 	(IB_UVERBS_QP_CREATE_BLOCK_MULTICAST_LOOPBACK | RAW_PACKET_FLAGS | \
 	 IB_UVERBS_QP_CREATE_PCI_WRITE_END_PADDING | IB_UVERBS_QP_CREATE_SQ_SIG_ALL)
 
-static int write_u32(struct command *cmd, uint16_t id, uint32_t value)
-{
-	return attr_write(cmd, id, &value, sizeof(value));
-}
-
 /* Finding a descriptor takes a look into /proc, which a context with one such file is spared. */
 static int choose_event_file(struct command *cmd, uint16_t id)
 {
@@ -57,7 +52,7 @@ static int create_cq(struct command *cmd)
 	if (err)
 		return err;
 	attr_set_handle(cmd, UVERBS_ATTR_CREATE_CQ_HANDLE, resp.base.cq_handle);
-	return write_u32(cmd, UVERBS_ATTR_CREATE_CQ_RESP_CQE, resp.base.cqe);
+	return attr_write_u32(cmd, UVERBS_ATTR_CREATE_CQ_RESP_CQE, resp.base.cqe);
 }
 
 static int destroy_cq(struct command *cmd)
@@ -116,11 +111,11 @@ static int create_srq(struct command *cmd)
 	if (err)
 		return err;
 	attr_set_handle(cmd, UVERBS_ATTR_CREATE_SRQ_HANDLE, resp.srq_handle);
-	err = write_u32(cmd, UVERBS_ATTR_CREATE_SRQ_RESP_MAX_WR, resp.max_wr);
+	err = attr_write_u32(cmd, UVERBS_ATTR_CREATE_SRQ_RESP_MAX_WR, resp.max_wr);
 	if (!err)
-		err = write_u32(cmd, UVERBS_ATTR_CREATE_SRQ_RESP_MAX_SGE, resp.max_sge);
+		err = attr_write_u32(cmd, UVERBS_ATTR_CREATE_SRQ_RESP_MAX_SGE, resp.max_sge);
 	if (!err && req.srq_type == IB_UVERBS_SRQT_XRC)
-		err = write_u32(cmd, UVERBS_ATTR_CREATE_SRQ_RESP_SRQ_NUM, resp.srqn);
+		err = attr_write_u32(cmd, UVERBS_ATTR_CREATE_SRQ_RESP_SRQ_NUM, resp.srqn);
 	return err;
 }
 
@@ -140,6 +135,7 @@ static int check_qp_handles(struct command *cmd, enum ibv_qp_type type)
 {
 	const struct usrq *srq = attr_object(cmd, UVERBS_ATTR_CREATE_QP_SRQ_HANDLE);
 	bool is_target = type == IBV_QPT_XRC_RECV, is_initiator = type == IBV_QPT_XRC_SEND;
+	bool has_queues = !is_target && !attr_present(cmd, UVERBS_ATTR_CREATE_QP_IND_TABLE_HANDLE);
 	const struct {
 		uint16_t id;
 		const char *what;
@@ -147,9 +143,9 @@ static int check_qp_handles(struct command *cmd, enum ibv_qp_type type)
 	} handles[] = {
 		{ UVERBS_ATTR_CREATE_QP_XRCD_HANDLE, "an XRC domain", is_target, !is_target },
 		{ UVERBS_ATTR_CREATE_QP_PD_HANDLE, "a PD", !is_target, is_target },
-		{ UVERBS_ATTR_CREATE_QP_SEND_CQ_HANDLE, "a send CQ", !is_target, is_target },
-		{ UVERBS_ATTR_CREATE_QP_RECV_CQ_HANDLE, "a receive CQ", !is_target && !is_initiator,
-		  is_target },
+		{ UVERBS_ATTR_CREATE_QP_SEND_CQ_HANDLE, "a send CQ", has_queues, is_target },
+		{ UVERBS_ATTR_CREATE_QP_RECV_CQ_HANDLE, "a receive CQ", has_queues && !is_initiator,
+		  !has_queues },
 		{ UVERBS_ATTR_CREATE_QP_SRQ_HANDLE, srq && srq->xrcd ? "an XRC SRQ" : "a basic SRQ",
 		  false, is_initiator || (srq && !!srq->xrcd != is_target) },
 	};
@@ -210,7 +206,10 @@ static int decode_qp(struct command *cmd, struct ib_uverbs_ex_create_qp *req)
 		.qp_type = type,
 		.is_srq = attr_present(cmd, UVERBS_ATTR_CREATE_QP_SRQ_HANDLE),
 		.source_qpn = attr_value(cmd, UVERBS_ATTR_CREATE_QP_SOURCE_QPN),
+		.rwq_ind_tbl_handle = attr_value(cmd, UVERBS_ATTR_CREATE_QP_IND_TABLE_HANDLE),
 	};
+	if (attr_present(cmd, UVERBS_ATTR_CREATE_QP_IND_TABLE_HANDLE))
+		req->comp_mask = IB_UVERBS_CREATE_QP_MASK_IND_TABLE;
 	return check_qp_handles(cmd, type) ?: decode_qp_flags(cmd, req);
 }
 
@@ -236,7 +235,7 @@ static int create_qp(struct command *cmd)
 		.max_inline_data = resp.base.max_inline_data,
 	};
 	err = attr_write(cmd, UVERBS_ATTR_CREATE_QP_RESP_CAP, &cap, sizeof(cap));
-	return err ? err : write_u32(cmd, UVERBS_ATTR_CREATE_QP_RESP_QP_NUM, resp.base.qpn);
+	return err ? err : attr_write_u32(cmd, UVERBS_ATTR_CREATE_QP_RESP_QP_NUM, resp.base.qpn);
 }
 
 static int destroy_qp(struct command *cmd)
@@ -258,9 +257,8 @@ static int destroy_qp(struct command *cmd)
 			 struct ib_uverbs_destroy_##type##_resp, MANDATORY)), \
 	  METHOD_DESTROYS }
 #define DESTROY(TYPE, function) \
-	{ UVERBS_OBJECT_##TYPE, UVERBS_METHOD_##TYPE##_DESTROY, function, method_destroy, \
-	  ATTRS(ATTR_OBJECT(UVERBS_ATTR_DESTROY_##TYPE##_HANDLE, OBJECT_##TYPE, MANDATORY)), \
-	  METHOD_DESTROYS }
+	DESTROYER(UVERBS_OBJECT_##TYPE, UVERBS_METHOD_##TYPE##_DESTROY, function, \
+		  UVERBS_ATTR_DESTROY_##TYPE##_HANDLE, OBJECT_##TYPE)
 // clang-format on
 
 const struct method object_methods[] = {
@@ -298,7 +296,7 @@ const struct method object_methods[] = {
 		ATTR_OBJECT(UVERBS_ATTR_CREATE_QP_SRQ_HANDLE, OBJECT_SRQ, OPTIONAL),
 		ATTR_OBJECT(UVERBS_ATTR_CREATE_QP_SEND_CQ_HANDLE, OBJECT_CQ, OPTIONAL),
 		ATTR_OBJECT(UVERBS_ATTR_CREATE_QP_RECV_CQ_HANDLE, OBJECT_CQ, OPTIONAL),
-		ATTR_OBJECT(UVERBS_ATTR_CREATE_QP_IND_TABLE_HANDLE, OBJECT_TYPES, OPTIONAL),
+		ATTR_OBJECT(UVERBS_ATTR_CREATE_QP_IND_TABLE_HANDLE, OBJECT_WQ_TABLE, OPTIONAL),
 		ATTR_IN(UVERBS_ATTR_CREATE_QP_USER_HANDLE, uint64_t, MANDATORY),
 		ATTR_STRUCT(ATTR_INPUT, UVERBS_ATTR_CREATE_QP_CAP, sizeof(struct ib_uverbs_qp_cap),
 			    struct ib_uverbs_qp_cap, MANDATORY),

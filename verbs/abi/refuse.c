@@ -1,4 +1,6 @@
 /* A command's refusals. */
+#include <linux/capability.h>
+
 #include <stdio.h>
 
 #include "hw/faults.h"
@@ -39,4 +41,12 @@ int check_port(struct command *cmd, unsigned int port)
 int check_fault_rules(struct command *cmd)
 {
 	return fault_call(cmd->dev->nic, cmd->call->process->id, cmd->verb, &cmd->why);
+}
+
+int require_net_raw(struct command *cmd, const char *what)
+{
+	if (process_has_capability(cmd->call->process, CAP_NET_RAW))
+		return 0;
+	return refuse(&cmd->why, "needs-cap-net-raw", EPERM,
+		      "%s needs CAP_NET_RAW; run the program under `unshare -Ur`", what);
 }

@@ -451,10 +451,13 @@ static int migrate_id(struct ucma_call *c)
 {
 	struct file *file = call_file(c->call, (int)c->migrate_id.fd, FILE_RDMA_CM);
 	struct channel *from;
+	struct stat st;
 	int err;
 
 	if (!file)
-		return refuse(c->why, "cm-not-a-channel", EINVAL,
+		return refuse(c->why, "cm-not-a-channel",
+			      process_fstat(c->call->process, (int)c->migrate_id.fd, &st) ? ENOENT :
+											    EINVAL,
 			      "descriptor %u is not an rdma_cm channel", c->migrate_id.fd);
 	from = container_of(file, struct channel, file);
 	err = find_id(c, from, c->migrate_id.id);

@@ -155,7 +155,7 @@ static int explain_create_cq(struct command *cmd, const struct asked_cq *asked, 
 		return 0;
 	return refuse(
 		&cmd->why, "provider-cq-flags", EINVAL,
-		"libmlx5 refused a flag or the CQE size: CQEs are 64 or 128 bytes (MLX5_CQE_SIZE), and their compression and padding are not modelled");
+		"libmlx5 refused a flag or the CQE size: CQEs are 64 or 128 bytes (MLX5_CQE_SIZE), and only the longer can be padded");
 }
 
 static int explain_create_ah(struct command *cmd)
@@ -172,7 +172,7 @@ static bool send_queue_is_idle(struct nic *nic, const struct uqp *qp)
 	struct qp_progress progress;
 	struct cq_status cq;
 
-	if (!qp->send_cq)
+	if (!qp->send_cq || qp->ops)
 		return false;
 	nic_inspect_qp(nic, qp->qpn, &progress, NULL);
 	nic_query_cq(nic, qp->send_cq->cqn, &cq, NULL);

@@ -121,7 +121,7 @@ int key_queue_run(struct command *cmd, const struct key_request *request)
 	struct device *dev = cmd->dev;
 	int err = dev->key_queue ? 0 : create(cmd);
 
-	if (err)
+	if (!dev->key_queue)
 		return err;
 	err = restart(cmd, dev->key_queue);
 	if (!err)

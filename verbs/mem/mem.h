@@ -16,7 +16,3 @@ extern const struct method memory_methods[];
 /* For front_end_ops. */
 int region_page_fault(void *front_end, void *cookie, const struct page_request *request,
 		      uint64_t *bus, struct refusal *why);
-
-/* A free key that a UMR can give up to `max_extents` pieces. It is an OBJECT_MR. */
-int indirect_key_create(struct command *cmd, struct upd *pd, uint32_t max_extents, uint32_t *handle,
-			uint32_t *key);

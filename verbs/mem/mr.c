@@ -171,14 +171,9 @@ int cmd_dereg_mr(struct command *cmd)
 
 int method_query_mr(struct command *cmd)
 {
-	const struct region *region;
-	struct mkey_status key;
+	struct mkey_status key = region_status(attr_object(cmd, UVERBS_ATTR_QUERY_MR_HANDLE));
 	int err;
 
-	region = find_user_region(cmd, attr_value(cmd, UVERBS_ATTR_QUERY_MR_HANDLE));
-	if (!region)
-		return -cmd->why.code;
-	key = region_status(region);
 	err = attr_write(cmd, UVERBS_ATTR_QUERY_MR_RESP_LKEY, &key.key, sizeof(key.key));
 	if (!err)
 		err = attr_write(cmd, UVERBS_ATTR_QUERY_MR_RESP_RKEY, &key.key, sizeof(key.key));

@@ -89,7 +89,7 @@ struct mkey_config region_config(enum region_kind kind)
 		[REGION_FAST] = { "fast MR", MKEY_MTT, BY_REQUEST },
 		[REGION_FAST_GAPS] = { "indirect key", MKEY_KLM, BY_REQUEST },
 		[REGION_FMR] = { "FMR", MKEY_MTT, 0 },
-		[REGION_INDIRECT] = { "indirect key", MKEY_KLM, BY_REQUEST },
+		[REGION_DEVICE] = { "device memory", MKEY_DEVICE, 0 },
 		[REGION_WINDOW_1] = { "type 1 window", MKEY_KLM, MKEY_WINDOW | MKEY_CHANGEABLE },
 		[REGION_WINDOW_2] = { "type 2 window", MKEY_KLM, MKEY_WINDOW | BY_REQUEST },
 	};
@@ -100,10 +100,9 @@ struct mkey_config region_config(enum region_kind kind)
 }
 
 /* Other local users can reach the NIC's socket, and a random tag is one more thing to guess. */
-static int draw_tag(const struct region *region, uint8_t *tag, struct refusal *why)
+static int draw_tag(uint8_t *tag, struct refusal *why)
 {
-	/* The provider is told only the index of an indirect key. */
-	if (region->kind == REGION_INDIRECT || getrandom(tag, sizeof(*tag), 0) >= 0)
+	if (getrandom(tag, sizeof(*tag), 0) >= 0)
 		return 0;
 	return refuse_as(why, NOTE_EMULATOR, "key-tag", ENOMEM, "no random tag for the key: %m");
 }
@@ -112,7 +111,7 @@ int region_add(struct command *cmd, struct region *region, struct upd *pd,
 	       struct mkey_config *config)
 {
 	enum object_type type = config->flags & MKEY_WINDOW ? OBJECT_MW : OBJECT_MR;
-	int err = draw_tag(region, &config->tag, &cmd->why);
+	int err = draw_tag(&config->tag, &cmd->why);
 
 	region->pd = pd;
 	pd->base.users++;
@@ -142,6 +141,8 @@ void region_destroy(struct uobject *object)
 		nic_destroy_mkey(dev->nic, region->key, &list, NULL);
 	reclaim_list(dev, list);
 	umem_release(&region->umem);
+	if (region->dm)
+		region->dm->users--;
 	region->pd->base.users--;
 	free(region);
 }

@@ -19,7 +19,7 @@ enum region_kind {
 	REGION_FAST,
 	REGION_FAST_GAPS, /* a fast MR for a scatterlist with gaps */
 	REGION_FMR,
-	REGION_INDIRECT,
+	REGION_DEVICE,
 	REGION_WINDOW_1,
 	REGION_WINDOW_2,
 };
@@ -35,6 +35,7 @@ struct region {
 	bool was_writable;	/* when its pages were pinned */
 	uint64_t first_entries; /* of the MTT, when it got its key */
 	struct upd *pd;
+	struct uobject *dm; /* REGION_DEVICE */
 	struct umem
 		umem; /* REGION_PINNED, whose list the NIC has; on demand, only address and pin */
 	struct pgsz pgsz; /* REGION_PINNED; for fast MRs and FMRs only sg_entries */

@@ -252,7 +252,7 @@ int umem_pin(struct command *cmd, struct umem *umem, uint64_t address, uint64_t 
 	progress->pins_begun += locked;
 	if (again || !resume_pinning(cmd, &pinning, address, length, flags))
 		err = start_pinning(cmd, &pinning, address, length, flags, what, &why);
-	if (!err)
+	if (pinning.umem.dev)
 		err = continue_pinning(cmd, &pinning, again, &why);
 	if (err == -ERESTART)
 		return progress_save(cmd, PROGRESS_PIN, &pinning, sizeof(pinning), discard_pinning);

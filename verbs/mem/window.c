@@ -1,4 +1,4 @@
-/* Keys that lead to other keys: memory windows and indirect keys. Work requests fill them in. */
+/* Memory windows. Work requests fill them in. */
 #include <rdma/ib_user_verbs.h>
 #include <stdlib.h>
 
@@ -6,8 +6,7 @@
 #include "verbs/driver.h"
 #include "verbs/mem/region.h"
 
-static struct region *add_empty_key(struct command *cmd, struct upd *pd, enum region_kind kind,
-				    uint32_t room)
+static struct region *add_window(struct command *cmd, struct upd *pd, enum region_kind kind)
 {
 	struct mkey_config config = region_config(kind);
 	struct region *region = calloc(1, sizeof(*region));
@@ -18,7 +17,7 @@ static struct region *add_empty_key(struct command *cmd, struct upd *pd, enum re
 	}
 	region->base.destroy = region_destroy;
 	region->kind = kind;
-	region->room = room;
+	region->room = 1;
 	return region_add(cmd, region, pd, &config) ? NULL : region;
 }
 
@@ -40,8 +39,8 @@ int cmd_alloc_mw(struct command *cmd)
 			      req->mw_type);
 	if (cmd->dev->driver->alloc_mw && cmd->dev->driver->alloc_mw(cmd))
 		return -cmd->why.code;
-	window = add_empty_key(
-		cmd, pd, req->mw_type == IBV_MW_TYPE_1 ? REGION_WINDOW_1 : REGION_WINDOW_2, 1);
+	window = add_window(cmd, pd,
+			    req->mw_type == IBV_MW_TYPE_1 ? REGION_WINDOW_1 : REGION_WINDOW_2);
 	if (!window)
 		return -cmd->why.code;
 	resp->mw_handle = window->base.handle;
@@ -54,16 +53,4 @@ int cmd_dealloc_mw(struct command *cmd)
 	const struct ib_uverbs_dealloc_mw *req = cmd->core.in;
 
 	return uobject_destroy(cmd, OBJECT_MW, req->mw_handle);
-}
-
-int indirect_key_create(struct command *cmd, struct upd *pd, uint32_t max_extents, uint32_t *handle,
-			uint32_t *key)
-{
-	const struct region *region = add_empty_key(cmd, pd, REGION_INDIRECT, max_extents);
-
-	if (!region)
-		return -cmd->why.code;
-	*handle = region->base.handle;
-	*key = region->key;
-	return 0;
 }

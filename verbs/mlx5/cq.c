@@ -30,19 +30,47 @@ static int check_request(struct command *cmd, const struct mlx5_ib_create_cq *re
 	if (req->flags & ~KNOWN_FLAGS || req->reserved0 || req->reserved1)
 		return refuse(&cmd->why, "unknown-flags", EINVAL,
 			      "unknown flags %#x, or a reserved field is set", req->flags);
-	if (!cmd->driver.out_length)
+	if (!cmd->driver.out_address)
 		return refuse(&cmd->why, "driver-data-size", EFAULT,
 			      "there is no room for the driver's response");
-	if (req->cqe_comp_en)
-		return not_modelled(cmd, "CQE compression");
-	if (req->flags & MLX5_IB_CREATE_CQ_FLAGS_CQE_128B_PAD)
-		return not_modelled(cmd, "CQE padding");
 	if (req->flags & MLX5_IB_CREATE_CQ_FLAGS_REAL_TIME_TS)
 		return not_modelled(cmd, "the real-time clock");
 	return 0;
 }
 
-static int assign_uar(struct command *cmd, const struct mlx5_ib_create_cq *req,
+static enum mlx5_mini_format mini_format(uint8_t format)
+{
+	if (format == MLX5_IB_CQE_RES_FORMAT_HASH)
+		return MINI_CQE_HASH;
+	return format == MLX5_IB_CQE_RES_FORMAT_CSUM ? MINI_CQE_CHECKSUM :
+						       MINI_CQE_CHECKSUM_AND_INDEX;
+}
+
+static int decode_options(struct command *cmd, const struct mlx5_ib_create_cq *req,
+			  struct mlx5_cq_config *options)
+{
+	bool is_long = req->cqe_size == 128;
+	uint8_t format = req->cqe_comp_res_format;
+
+	*options = (struct mlx5_cq_config){
+		.is_padded = req->flags & MLX5_IB_CREATE_CQ_FLAGS_CQE_128B_PAD,
+		.compresses = req->cqe_comp_en,
+		.mini_format = mini_format(format),
+	};
+	if (options->is_padded && !is_long)
+		return refuse(&cmd->why, "cqe-padding", EOPNOTSUPP,
+			      "only CQEs of 128 bytes can be padded");
+	if (options->compresses && (!is_pow2(format) || format & ~MLX5_MINI_FORMATS))
+		return refuse(&cmd->why, "cqe-compression-format", EOPNOTSUPP,
+			      "cqe_comp_res_format %#x is none of HASH, CSUM and CSUM_STRIDX",
+			      format);
+	if (is_long && (options->is_padded || options->compresses))
+		return require_feature(cmd, FEATURE_CQE_128,
+				       "padding or compression of 128-byte CQEs");
+	return 0;
+}
+
+static int assign_uar(struct command *cmd, const struct mlx5_ib_create_cq *req, struct ucq *cq,
 		      struct cq_config *config)
 {
 	const struct mlx5_context *context = cmd->uctx->driver_data;
@@ -59,8 +87,7 @@ static int assign_uar(struct command *cmd, const struct mlx5_ib_create_cq *req,
 		return 0;
 	if (!uar)
 		return -EINVAL;
-	if (uar->page)
-		return not_modelled(cmd, "a CQ on any UAR but the context's first");
+	cq->arm_offset = mlx5_arm_offset(uar->page);
 	config->uar = uar->number;
 	return 0;
 }
@@ -80,10 +107,11 @@ int mlx5_create_cq(struct command *cmd, struct ucq *cq, struct cq_config *config
 	const struct mlx5_ib_create_cq *req = cmd->driver.in;
 	struct mlx5_ib_create_cq_resp *resp = cmd->driver.out;
 	struct queue_memory *memory = &cq->memory;
-	int depth, err = check_request(cmd, req);
+	struct mlx5_cq_config options;
+	int depth, err = check_request(cmd, req) ?: decode_options(cmd, req, &options);
 
 	if (!err)
-		err = assign_uar(cmd, req, config);
+		err = assign_uar(cmd, req, cq, config);
 	if (err)
 		return err;
 	depth = pin_ring(cmd, req->buf_addr, cq->cqe, req->cqe_size, &memory->buffer);
@@ -98,7 +126,9 @@ int mlx5_create_cq(struct command *cmd, struct ucq *cq, struct cq_config *config
 	config->ring = (struct ring_config){ .depth = depth,
 					     .shift = ilog2(req->cqe_size),
 					     .record = memory->record.bus };
+	config->vendor = &options;
 	err = nic_create_cq(cmd->dev->nic, config, &cq->cqn, &cmd->why);
+	config->vendor = NULL;
 	cq->depth = depth;
 	cq->cqe_size = req->cqe_size;
 	cq->cqe = depth - 1;

@@ -2,7 +2,8 @@
 #include <rdma/mlx5_user_ioctl_cmds.h>
 #include <rdma/mlx5_user_ioctl_verbs.h>
 
-#include "verbs/mlx5/mlx5.h"
+#include "verbs/mlx5/devx/devx.h"
+#include "verbs/mlx5/ethernet/ethernet.h"
 
 /* Older headers lack these. */
 #define METHOD_DATA_DIRECT_PATH (MLX5_IB_METHOD_QUERY_PORT + 1)
@@ -30,7 +31,29 @@ static int query_pd(struct command *cmd)
 	return attr_write(cmd, MLX5_IB_ATTR_QUERY_PD_RESP_PDN, &pd->pdn, sizeof(pd->pdn));
 }
 
+static int refuse_object(struct command *cmd)
+{
+	return not_modelled(cmd, "this kind of object");
+}
+
+#define UNMODELLED(object, method, name)                                                         \
+	{                                                                                        \
+		MLX5_IB_OBJECT_##object, MLX5_IB_METHOD_##method, "mlx5dv_" name, refuse_object, \
+			NULL, 0                                                                  \
+	}
+
+static const struct method unmodelled_methods[] = {
+	UNMODELLED(DEVX_ASYNC_CMD_FD, DEVX_ASYNC_CMD_FD_ALLOC, "devx_create_cmd_comp"),
+	UNMODELLED(VAR, VAR_OBJ_ALLOC, "alloc_var"),
+	UNMODELLED(PP, PP_OBJ_ALLOC, "pp_alloc"),
+	{ 0 },
+};
+
 static const struct method core_object_methods[] = {
+	{ UVERBS_OBJECT_DEVICE, UVERBS_METHOD_QUERY_CONTEXT, "ibv_import_device", NULL,
+	  ATTRS(ATTR_OUT_BUFFER(MLX5_IB_ATTR_QUERY_CONTEXT_RESP_UCTX,
+				sizeof(struct mlx5_ib_alloc_ucontext_resp), MANDATORY)),
+	  0 },
 	{ UVERBS_OBJECT_DEVICE, MLX5_IB_METHOD_QUERY_PORT, "mlx5dv_query_port", query_port,
 	  ATTRS(ATTR_IN(MLX5_IB_ATTR_QUERY_PORT_PORT_NUM, uint32_t, MANDATORY),
 		ATTR_STRUCT(ATTR_OUTPUT, MLX5_IB_ATTR_QUERY_PORT,
@@ -52,6 +75,25 @@ static const struct method core_object_methods[] = {
 const struct method *const mlx5_methods[] = {
 	core_object_methods,
 	mlx5_uar_methods,
-	mlx5_devx_methods,
+	mlx5_dm_methods,
+	devx_command_methods,
+	devx_umem_methods,
+	devx_event_methods,
+	mlx5_wq_methods,
+	mlx5_flow_methods,
+	mlx5_counter_methods,
+	unmodelled_methods,
 	NULL,
+};
+
+/* Two of them end with a list. */
+const struct write_command mlx5_write_commands[] = {
+	{ EXTENDED_COMMAND(CREATE_WQ), "create_wq", mlx5_create_wq, 0,
+	  sizeof(struct ib_uverbs_ex_create_wq), 0, 0 },
+	{ EXTENDED_COMMAND(MODIFY_WQ), "modify_wq", mlx5_modify_wq, 0,
+	  sizeof(struct ib_uverbs_ex_modify_wq), 0, 0 },
+	{ EXTENDED_COMMAND(CREATE_RWQ_IND_TBL), "create_rwq_ind_table", mlx5_create_wq_table, 0,
+	  UDATA_MAX, 0, 0 },
+	{ EXTENDED_COMMAND(CREATE_FLOW), "create_flow", mlx5_create_flow, 0, UDATA_MAX, 0, 0 },
+	{ 0 },
 };

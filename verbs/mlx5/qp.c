@@ -1,10 +1,10 @@
 /* Creating and modifying QPs. The provider sizes the queues, and the driver checks little. */
 #include <rdma/ib_user_verbs.h>
 
-#include "verbs/mlx5/mlx5.h"
+#include "verbs/mlx5/ethernet/ethernet.h"
 
 #define UAR_FLAGS (MLX5_QP_FLAG_BFREG_INDEX | MLX5_QP_FLAG_UAR_PAGE_INDEX)
-#define DC_FLAGS (MLX5_QP_FLAG_TYPE_DCT | MLX5_QP_FLAG_TYPE_DCI | MLX5_QP_FLAG_DCI_STREAM)
+#define DC_TYPES (MLX5_QP_FLAG_TYPE_DCT | MLX5_QP_FLAG_TYPE_DCI)
 #define KNOWN_FLAGS                                                                           \
 	(MLX5_QP_FLAG_SIGNATURE | MLX5_QP_FLAG_SCATTER_CQE | MLX5_QP_FLAG_ALLOW_SCATTER_CQE | \
 	 UAR_FLAGS)
@@ -15,22 +15,29 @@
 
 static bool has_rq(const struct uqp *qp)
 {
-	return qp->type != IBV_QPT_XRC_SEND && !qp->srq && qp->cap.max_recv_wr;
+	bool may_receive = qp->type != IBV_QPT_XRC_SEND && qp->type != IBV_QPT_DRIVER;
+
+	return may_receive && !qp->srq && qp->cap.max_recv_wr;
 }
 
-static int check_flags(struct command *cmd, const struct mlx5_ib_create_qp *req)
+static int check_flags(struct command *cmd, const struct mlx5_ib_create_qp *req,
+		       const struct uqp *qp)
 {
-	if (req->flags & DC_FLAGS)
-		return not_modelled(cmd, "the DC transport");
+	uint32_t known = KNOWN_FLAGS;
+
+	if (qp->type == IBV_QPT_DRIVER)
+		known |= DC_TYPES | MLX5_QP_FLAG_DCI_STREAM;
+	if (qp->type == IBV_QPT_RAW_PACKET)
+		known |= SELF_LOOPBACK_FLAGS;
 	if (req->flags & MLX5_QP_FLAG_PACKET_BASED_CREDIT_MODE)
 		return refuse_as(&cmd->why, NOTE_NOT_MODELLED, "not-modelled", EINVAL,
 				 "packet-based credit mode is not modelled");
 	if (mlx5_check_tail(cmd, offsetof(struct mlx5_ib_create_qp, reserved), EINVAL))
 		return -EINVAL;
-	if (req->flags & ~KNOWN_FLAGS)
+	if (req->flags & ~known)
 		return refuse(&cmd->why, "unknown-flags", EINVAL,
-			      "driver flags %#x are unknown, or for raw packet QPs alone",
-			      req->flags & ~KNOWN_FLAGS);
+			      "driver flags %#x are unknown, or not for a %s QP",
+			      req->flags & ~known, verbs_qp_type_name(qp->type));
 	if ((req->flags & UAR_FLAGS) == UAR_FLAGS)
 		return refuse(&cmd->why, "uar-named-twice", EINVAL,
 			      "both a BlueFlame register and a UAR page are named");
@@ -174,11 +181,56 @@ static struct mlx5_qp_config describe_qp(const struct mlx5_ib_create_qp *req, co
 	return (struct mlx5_qp_config){
 		.uidx = req->uidx,
 		.signatures = req->flags & MLX5_QP_FLAG_SIGNATURE,
-		.scatter_receives = scatters && (qp->type == IBV_QPT_RC || qp->type == IBV_QPT_UC),
-		.scatter_responses = scatters && qp->type == IBV_QPT_RC && always_signals,
+		.scatter_receives = scatters && (qp->type == IBV_QPT_RC || qp->type == IBV_QPT_UC ||
+						 req->flags & MLX5_QP_FLAG_TYPE_DCT),
+		.scatter_responses = scatters && always_signals &&
+				     (qp->type == IBV_QPT_RC || req->flags & MLX5_QP_FLAG_TYPE_DCI),
 		.max_send_sge = qp->cap.max_send_sge,
 		.max_inline_data = qp->cap.max_inline_data,
 	};
+}
+
+int mlx5_prepare_queues(struct command *cmd, struct uqp *qp, struct qp_config *config)
+{
+	const struct mlx5_ib_create_qp *req = cmd->driver.in;
+	int error = check_flags(cmd, req, qp);
+
+	if (!error)
+		error = check_sq(cmd, req, qp);
+	if (!error)
+		error = check_rq(cmd, req, qp);
+	if (!error)
+		error = check_lowered_limits(cmd, &qp->cap);
+	return error ?: mlx5_assign_register(cmd, qp, config);
+}
+
+static int describe_dc(struct command *cmd, struct uqp *qp, struct qp_config *config)
+{
+	const struct mlx5_ib_create_qp *req = cmd->driver.in;
+
+	switch (req->flags & DC_TYPES) {
+	case MLX5_QP_FLAG_TYPE_DCI:
+		config->type = QP_DC_INITIATOR;
+		config->recv_cq = config->srq = NO_OBJECT;
+		if (!(req->flags & MLX5_QP_FLAG_DCI_STREAM))
+			return 0;
+		config->log_streams = req->dci_streams.log_num_concurent;
+		config->log_errored_streams = req->dci_streams.log_num_errored;
+		return require_feature(cmd, FEATURE_DC_STREAMS, "DCI streams");
+	case MLX5_QP_FLAG_TYPE_DCT:
+		if (!qp->srq)
+			return refuse(&cmd->why, "missing-object", EINVAL,
+				      "a DC target needs an SRQ");
+		config->type = QP_DC_TARGET;
+		config->uar = config->send_cq = NO_OBJECT;
+		config->dc_key = req->access_key;
+		/* Linux makes the target, and so learns its number, only on the move to RTR. */
+		qp->hides_qpn = true;
+		return check_flags(cmd, req, qp);
+	default:
+		return refuse(&cmd->why, "no-such-qp-type", EINVAL,
+			      "a QP of the driver's type is either a DCI or a DCT");
+	}
 }
 
 int mlx5_create_qp(struct command *cmd, struct uqp *qp, struct qp_config *config)
@@ -188,18 +240,14 @@ int mlx5_create_qp(struct command *cmd, struct uqp *qp, struct qp_config *config
 	struct ibv_qp_cap asked;
 	int error;
 
-	if (qp->type == IBV_QPT_XRC_RECV)
+	if (qp->type == IBV_QPT_RAW_PACKET)
+		return mlx5_create_raw_qp(cmd, qp, config);
+	if (qp->type == IBV_QPT_DRIVER && describe_dc(cmd, qp, config))
+		return -cmd->why.code;
+	if (config->type == QP_XRC_TARGET || config->type == QP_DC_TARGET)
 		return nic_create_qp(cmd->dev->nic, config, &mlx5, &qp->qpn, &cmd->why);
-	error = check_flags(cmd, req);
-	if (!error)
-		error = check_sq(cmd, req, qp);
-	if (!error)
-		error = check_rq(cmd, req, qp);
-	if (!error)
-		error = check_lowered_limits(cmd, &qp->cap);
+	error = mlx5_prepare_queues(cmd, qp, config);
 	asked = qp->cap;
-	if (!error)
-		error = mlx5_assign_register(cmd, qp, config);
 	if (!error)
 		error = map_queues(cmd, req, qp, config);
 	if (!error)
@@ -233,6 +281,20 @@ int mlx5_check_static_rate(struct command *cmd, uint8_t rate)
 		rate, IBV_RATE_2_5_GBPS, LAST_STATIC_RATE);
 }
 
+static int modify_dc_target(struct command *cmd, const struct uqp *qp, enum ibv_qp_state to)
+{
+	struct mlx5_ib_modify_qp_resp *resp = cmd->driver.out;
+	enum ibv_qp_state from = uqp_status(qp).state;
+
+	if (to != from + 1 || to > IBV_QPS_RTR)
+		return refuse(&cmd->why, "no-such-transition", EINVAL,
+			      "a DC target goes from RESET to INIT to RTR, and not from %s to %s",
+			      qp_state_name(from), qp_state_name(to));
+	resp->response_length = MIN(cmd->driver.out_length, sizeof(*resp));
+	resp->dctn = qp->qpn;
+	return 0;
+}
+
 int mlx5_modify_qp(struct command *cmd, struct uqp *qp, struct ibv_qp_attr *attr, int mask)
 {
 	const struct mlx5_ib_modify_qp *req = cmd->driver.in;
@@ -254,7 +316,7 @@ int mlx5_modify_qp(struct command *cmd, struct uqp *qp, struct ibv_qp_attr *attr
 			"the mlx5 driver cannot move a QP to SQD; to drain it, wait for the completion of a signalled request");
 	if (qp->type == IBV_QPT_UD && attr->qp_state == IBV_QPS_RTR)
 		attr->path_mtu = IBV_MTU_4096;
-	return 0;
+	return qp->hides_qpn ? modify_dc_target(cmd, qp, attr->qp_state) : 0;
 }
 
 /* The driver reads the card's context, which has no room for some of what was set. */
@@ -262,6 +324,8 @@ void mlx5_query_qp(const struct uqp *qp, struct ib_uverbs_query_qp_resp *resp)
 {
 	struct ib_uverbs_qp_dest *path = &resp->dest;
 
+	if (qp->hides_qpn)
+		return;
 	resp->qp_access_flags &= qp->responder_depth ? REMOTE_RIGHTS : IBV_ACCESS_REMOTE_WRITE;
 	resp->max_rd_atomic = MAX(resp->max_rd_atomic, 1);
 	resp->max_dest_rd_atomic = MAX(resp->max_dest_rd_atomic, 1);

@@ -30,27 +30,36 @@ static int check_families(struct command *cmd, uint32_t index, const struct gid_
 		nic_default_gid_index(cmd->dev->nic), gid_format(&cmd->dev->port->addr).text);
 }
 
+int check_path(struct command *cmd, const struct ibv_ah_attr *attr, struct route *route)
+{
+	*route = (struct route){
+		.flow_label = attr->grh.flow_label,
+		.traffic_class = attr->grh.traffic_class,
+		.hop_limit = attr->grh.hop_limit,
+	};
+	if (check_port(cmd, attr->port_num))
+		return -EINVAL;
+	if (!attr->is_global)
+		return refuse(&cmd->why, "ah-not-global", EINVAL,
+			      "RoCE has no LIDs: set is_global, the peer's GID and sgid_index %u",
+			      nic_default_gid_index(cmd->dev->nic));
+	return 0;
+}
+
 int resolve_path(struct command *cmd, struct ibv_ah_attr *attr, struct route *route)
 {
 	struct nic *nic = cmd->dev->nic;
 	uint32_t index = attr->grh.sgid_index;
 	struct gid_entry source;
 	struct gid dgid;
-	int err = check_port(cmd, attr->port_num);
+	int err = check_path(cmd, attr, route);
 
 	if (err)
 		return err;
-	if (!attr->is_global)
-		return refuse(&cmd->why, "ah-not-global", EINVAL,
-			      "RoCE has no LIDs: set is_global, the peer's GID and sgid_index %u",
-			      nic_default_gid_index(nic));
 	memcpy(&dgid, &attr->grh.dgid, sizeof(dgid));
-	*route = (struct route){
-		.flow_label = attr->grh.flow_label,
-		.traffic_class = attr->grh.traffic_class,
-		/* For RoCE v2 the kernel takes this from the route. */
-		.hop_limit = gid_is_multicast(&dgid) ? attr->grh.hop_limit : IPDEFTTL,
-	};
+	/* For RoCE v2 the kernel takes this from the route. */
+	if (!gid_is_multicast(&dgid))
+		route->hop_limit = IPDEFTTL;
 	/* The device says what is wrong with a slot that has no GID. */
 	if (nic_gid(nic, index, &source)) {
 		if (gid_is_zero(&dgid))

@@ -3,6 +3,7 @@
 
 #include "util/shortage.h"
 #include "verbs/abi/handlers.h"
+#include "verbs/doorbell.h"
 #include "verbs/driver.h"
 #include "verbs/objects/event_file.h"
 
@@ -14,6 +15,11 @@ int cmd_create_comp_channel(struct command *cmd)
 
 	return event_file_new(cmd, FILE_COMP_CHANNEL, cmd->core.out_address, sizeof(uint32_t),
 			      &channel);
+}
+
+static int check_cq_unused(struct uobject *object, struct refusal *why)
+{
+	return nic_check_cq_unused(object->uctx->dev->nic, ((struct ucq *)object)->cqn, why);
 }
 
 static void destroy_cq(struct uobject *object)
@@ -40,7 +46,13 @@ static int add_cq(struct command *cmd, struct ucq *cq)
 
 	if (err)
 		return err;
+	cq->arm_offset = cmd->uctx->doorbells.registers[DOORBELL_ARM].offset;
 	err = cmd->dev->driver->create_cq(cmd, cq, &config);
+	if (!err) {
+		err = doorbells_add_cq(cq, &cmd->why);
+		if (err)
+			nic_destroy_cq(cmd->dev->nic, cq->cqn, NULL);
+	}
 	if (err) {
 		queue_memory_release(&cq->memory);
 		uobject_remove(&cq->base);
@@ -73,6 +85,7 @@ static int create_cq(struct command *cmd, const struct ib_uverbs_ex_create_cq *r
 	cq = calloc(1, sizeof(*cq));
 	if (!cq)
 		return refuse_memory(&cmd->why, "a CQ");
+	cq->base.release = check_cq_unused;
 	cq->base.destroy = destroy_cq;
 	cq->base.user_handle = req->user_handle;
 	cq->cqe = req->cqe;
@@ -119,8 +132,11 @@ int cmd_resize_cq(struct command *cmd)
 	const struct ib_uverbs_resize_cq *req = cmd->core.in;
 	struct ib_uverbs_resize_cq_resp *resp = cmd->core.out;
 	struct ucq *cq = uobject_find(cmd, OBJECT_CQ, req->cq_handle);
-	int err = cq ? require_feature(cmd, FEATURE_RESIZE_CQ, "CQ resizing") : -cmd->why.code;
+	int err;
 
+	if (!cq)
+		return -cmd->why.code;
+	err = require_feature(cmd, FEATURE_RESIZE_CQ, "CQ resizing");
 	if (!err)
 		err = cmd->dev->driver->resize_cq(cmd, cq, req->cqe);
 	if (!err)

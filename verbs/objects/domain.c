@@ -6,6 +6,11 @@
 #include "verbs/abi/handlers.h"
 #include "verbs/driver.h"
 
+static int check_pd_unused(struct uobject *object, struct refusal *why)
+{
+	return nic_check_pd_unused(object->uctx->dev->nic, ((struct upd *)object)->pdn, why);
+}
+
 static void destroy_pd(struct uobject *object)
 {
 	struct upd *pd = container_of(object, struct upd, base);
@@ -27,6 +32,7 @@ int cmd_alloc_pd(struct command *cmd)
 		free(pd);
 		return err;
 	}
+	pd->base.release = check_pd_unused;
 	pd->base.destroy = destroy_pd;
 	pd->base.uctx = cmd->uctx;
 	err = cmd->dev->driver->alloc_pd(cmd, pd);

@@ -23,8 +23,8 @@ struct waiting_event {
 	LIST_ENTRY(waiting_event) object_link;
 	struct event_file *events;
 	struct uobject *object; /* or NULL */
-	struct ib_uverbs_async_event_desc record;
 	uint32_t count;
+	uint8_t record[];
 };
 
 /* So one record serves for both kinds of file. */
@@ -55,13 +55,13 @@ static bool push_batch(struct event_file *events)
 {
 	size_t size = events->record_size, length = 0;
 	struct waiting_event *waiting, *next;
+	size_t room = events->file.kind == FILE_DRIVER_EVENTS ? size : PIPE_BUF;
 	char batch[PIPE_BUF];
 
-	for (waiting = TAILQ_FIRST(&events->backlog); waiting && length < sizeof(batch);
+	for (waiting = TAILQ_FIRST(&events->backlog); waiting && length < room;
 	     waiting = TAILQ_NEXT(waiting, file_link))
-		for (uint32_t i = 0; i < waiting->count && length < sizeof(batch);
-		     i++, length += size)
-			memcpy(batch + length, &waiting->record, size);
+		for (uint32_t i = 0; i < waiting->count && length < room; i++, length += size)
+			memcpy(batch + length, waiting->record, size);
 	if (write(events->file.fd, batch, length) < 0)
 		return false;
 	for (waiting = TAILQ_FIRST(&events->backlog); length; waiting = next) {
@@ -89,22 +89,20 @@ static void on_writable(evutil_socket_t fd, short what, void *arg)
 	nic_unlock(events->dev->nic);
 }
 
-static bool add_to_backlog(struct event_file *events, struct uobject *object,
-			   const struct ib_uverbs_async_event_desc *record)
+static bool add_to_backlog(struct event_file *events, struct uobject *object, const void *record)
 {
 	struct waiting_event *waiting = TAILQ_LAST(&events->backlog, backlog);
 
 	if (waiting && waiting->object == object && waiting->count < UINT32_MAX &&
-	    !memcmp(&waiting->record, record, sizeof(*record))) {
+	    !memcmp(waiting->record, record, events->record_size)) {
 		waiting->count++;
 		return true;
 	}
-	waiting = malloc(sizeof(*waiting));
+	waiting = malloc(sizeof(*waiting) + events->record_size);
 	if (!waiting)
 		return false;
-	*waiting = (struct waiting_event){
-		.events = events, .object = object, .record = *record, .count = 1
-	};
+	*waiting = (struct waiting_event){ .events = events, .object = object, .count = 1 };
+	memcpy(waiting->record, record, events->record_size);
 	if (TAILQ_EMPTY(&events->backlog))
 		event_add(events->writable, NULL);
 	TAILQ_INSERT_TAIL(&events->backlog, waiting, file_link);
@@ -117,14 +115,27 @@ bool event_file_post(struct event_file *events, struct uobject *object, uint64_t
 		     enum ibv_event_type type)
 {
 	struct ib_uverbs_async_event_desc record = { .element = element, .event_type = type };
+
+	return event_file_post_record(events, object, &record);
+}
+
+void event_file_set_record_size(struct event_file *events, size_t size)
+{
+	events->record_size = size;
+	/* This makes each write to a pipe a packet of its own. */
+	fcntl(events->file.fd, F_SETFL, O_NONBLOCK | O_DIRECT);
+}
+
+bool event_file_post_record(struct event_file *events, struct uobject *object, const void *record)
+{
 	struct refusal why;
 
 	if (events->file.fd < 0)
 		return false;
 	if (TAILQ_EMPTY(&events->backlog) &&
-	    write(events->file.fd, &record, events->record_size) > 0)
+	    write(events->file.fd, record, events->record_size) > 0)
 		return true;
-	if (add_to_backlog(events, object, &record))
+	if (add_to_backlog(events, object, record))
 		return true;
 	refuse_memory(&why, "one more unread event, which is lost");
 	nic_report(events->dev->nic, object ? object->owner : 0, NULL, &why);

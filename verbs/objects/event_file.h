@@ -1,4 +1,4 @@
-/* A context's asynchronous events, or a completion channel. Guarded by the NIC's lock. */
+/* A file of asynchronous events, of completions, or of a driver's own. It needs the NIC's lock. */
 #pragma once
 
 #include "verbs/abi/command.h"
@@ -19,6 +19,10 @@ void event_files_broadcast(struct device *dev, uint64_t element, enum ibv_event_
  */
 bool event_file_post(struct event_file *events, struct uobject *object, uint64_t element,
 		     enum ibv_event_type type);
+/* For a new FILE_DRIVER_EVENTS: each read() gives one record of that size. */
+void event_file_set_record_size(struct event_file *events, size_t size);
+/* The record's first bytes, as many as the file's records have. */
+bool event_file_post_record(struct event_file *events, struct uobject *object, const void *record);
 /* Frees the object's events that have not reached a pipe, and takes them off its counts. */
 void uobject_drop_backlog(struct uobject *object);
 /* `object` is a copy that takes the original's place. */

@@ -2,6 +2,7 @@
 
 #include "verbs/cm/cm.h"
 #include "verbs/doorbell.h"
+#include "verbs/driver.h"
 #include "verbs/kernel.h"
 #include "verbs/mem/mem.h"
 #include "verbs/objects/event_file.h"
@@ -45,12 +46,15 @@ static void on_call_rule(struct device *dev)
 		uctx->doorbell_page->faulty = true;
 }
 
-/* The cookie of a queue is its object, and the kernel's own queues have none. */
-static void on_event(void *dev, const struct nic_event *event)
+/* The cookie of a queue is its object. The kernel's own queues, and firmware's, have none. */
+static void on_event(void *front_end, const struct nic_event *event)
 {
+	struct device *dev = front_end;
 	bool of_queue = event->kind != NIC_EVENT_DEVICE && event->kind != NIC_EVENT_CALL_RULE;
 	struct uobject *object = event->cookie;
 
+	if (!object && dev->driver->take_event)
+		dev->driver->take_event(dev, event);
 	if (!object && of_queue)
 		return;
 	switch (event->kind) {

@@ -4,7 +4,15 @@
 #include "verbs/abi/command.h"
 #include "verbs/objects/event_file.h"
 
-static const char *const type_names[OBJECT_TYPES] = {
+static const char *const type_names[OBJECT_TYPES + 1] = {
+	[OBJECT_FLOW] = "flow",
+	[OBJECT_MATCHER] = "flow matcher",
+	[OBJECT_DEVX] = "DEVX object",
+	[OBJECT_WQ_TABLE] = "indirection table",
+	[OBJECT_WQ] = "WQ",
+	[OBJECT_COUNTERS] = "counters object",
+	[OBJECT_UMEM] = "umem",
+	[OBJECT_DM] = "device memory",
 	[OBJECT_AH] = "address handle",
 	[OBJECT_MW] = "memory window",
 	[OBJECT_QP] = "QP",
@@ -14,6 +22,7 @@ static const char *const type_names[OBJECT_TYPES] = {
 	[OBJECT_XRCD] = "XRC domain",
 	[OBJECT_PD] = "PD",
 	[OBJECT_UAR] = "UAR",
+	[OBJECT_TYPES] = "object",
 };
 
 int uobject_add(struct command *cmd, struct uobject *object, enum object_type type)
@@ -39,6 +48,18 @@ int uobject_add(struct command *cmd, struct uobject *object, enum object_type ty
 	return 0;
 }
 
+int uobject_adopt(struct command *cmd, struct uobject *object, enum object_type type)
+{
+	int err = uobject_add(cmd, object, type);
+	struct refusal unused;
+
+	if (err && object->release)
+		object->release(object, &unused);
+	if (err)
+		object->destroy(object);
+	return err;
+}
+
 void uobject_remove(struct uobject *object)
 {
 	id_table_remove(&object->uctx->handles, object->handle);
@@ -54,14 +75,14 @@ void *uobject_get(const struct ucontext *uctx, enum object_type type, uint32_t h
 {
 	struct uobject *object = id_table_get(&uctx->handles, handle);
 
-	return object && object->type == type ? object : NULL;
+	return object && (object->type == type || type == OBJECT_TYPES) ? object : NULL;
 }
 
 void *uobject_find(struct command *cmd, enum object_type type, uint32_t handle)
 {
 	struct uobject *object = id_table_get(&cmd->uctx->handles, handle);
 
-	if (object && object->type == type)
+	if (uobject_get(cmd->uctx, type, handle))
 		return object;
 	if (object)
 		refuse(&cmd->why, "handle-of-other-type", EINVAL, "handle %u is of type %s, not %s",
@@ -94,6 +115,8 @@ int uobject_destroy_counting(struct command *cmd, enum object_type type, uint32_
 		return refuse(&cmd->why, "object-busy", EBUSY,
 			      "the %s is still in use by %u other object%s", type_names[type],
 			      object->users, object->users == 1 ? "" : "s");
+	if (object->release && object->release(object, &cmd->why))
+		return -cmd->why.code;
 	forget_unread_events(object);
 	if (async_events)
 		*async_events = object->async_events;
@@ -118,8 +141,10 @@ static bool destroy_unused(struct ucontext *uctx, enum object_type type, owner_t
 
 	ID_TABLE_FOREACH(object, &uctx->objects[type]) {
 		bool is_meant = !owner || object->owner == owner;
+		struct refusal busy;
 
-		if (is_meant && !object->users) {
+		if (is_meant && !object->users &&
+		    !(object->release && object->release(object, &busy))) {
 			uobject_remove(object);
 			object->destroy(object);
 			any = true;

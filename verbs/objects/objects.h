@@ -11,17 +11,26 @@
 
 struct command;
 struct event_file;
+struct uqp;
 
 /* In the order of destruction. */
 enum object_type {
+	OBJECT_FLOW,
+	OBJECT_MATCHER,
 	OBJECT_AH,
 	OBJECT_MW,
+	OBJECT_DEVX,
 	OBJECT_QP,
+	OBJECT_WQ_TABLE,
+	OBJECT_WQ,
+	OBJECT_COUNTERS,
 	OBJECT_SRQ,
 	OBJECT_MR,
 	OBJECT_CQ,
+	OBJECT_UMEM,
 	OBJECT_XRCD,
 	OBJECT_PD,
+	OBJECT_DM,
 	OBJECT_UAR,
 	OBJECT_TYPES,
 };
@@ -32,20 +41,22 @@ struct context_doorbells {
 	uint32_t *page_uars; /* for each page, the UAR to which its doorbells are passed on */
 	bool is_stock;	     /* the preload reports every doorbell */
 	uint32_t consumed;   /* of the doorbell page's queue */
-	/* The send registers that the program writes by itself. */
+	/* The registers that the program writes by itself. */
 	struct swept_register {
+		enum doorbell_kind kind;
 		uint32_t offset;
 		bool was_written; /* since the last sweep */
 	} * swept;
 	size_t swept_count;
-	bool has_raw_cqs, arm_was_written;
 	owner_t opener;
 	bool rang_unwrapped, unwrapped_is_reported;
 };
 
+#define NO_REGISTER UINT32_MAX
+
 /* The driver chooses the offset; the rest is verbs/doorbell.c's. */
 struct qp_doorbell {
-	uint32_t offset; /* of its register, in the context's UAR */
+	uint32_t offset; /* of its register, in the context's UAR; NO_REGISTER if it cannot send */
 	bool is_raw;
 	bool has_posted; /* since it was last seen to be idle */
 	bool was_stuck;	 /* at the last check, which saw these */
@@ -84,6 +95,9 @@ struct uobject {
 	struct event_file *async;		   /* NULL if nobody hears of its events */
 	uint32_t async_events, comp_events;	   /* reported */
 	LIST_HEAD(, waiting_event) waiting_events; /* those of them that are in a backlog */
+	/* Optional. The NIC may have users that `users` does not count. If this allows it, it goes.
+	 */
+	int (*release)(struct uobject *object, struct refusal *why);
 	/* Lets go of what the object holds, and frees it. */
 	void (*destroy)(struct uobject *object);
 };
@@ -119,6 +133,7 @@ struct ucq {
 	uint32_t cqn;
 	struct queue_memory memory;
 	uint32_t depth, cqe_size;
+	uint32_t arm_offset; /* of its register in the context's UAR, which the driver may change */
 	struct event_file *channel;
 	uint32_t cqe;	/* asked for; the driver changes it to what the caller is told */
 	uint32_t flags; /* IB_UVERBS_CQ_FLAGS_* */
@@ -135,9 +150,18 @@ struct usrq {
 	uint32_t posted;	  /* receives so far, where SRQs have a doorbell */
 };
 
+/* For a QP that is not one of the NIC's, but that the driver makes of other objects. */
+struct uqp_ops {
+	int (*modify)(struct command *cmd, struct uqp *qp, enum ibv_qp_state to, unsigned int mask);
+	enum ibv_qp_state (*state)(const struct uqp *qp);
+	void (*destroy)(struct uqp *qp);
+};
+
 struct uqp {
 	struct uobject base;
 	uint32_t qpn;
+	bool hides_qpn;		   /* the caller is not told it yet */
+	const struct uqp_ops *ops; /* NULL for one of the NIC's */
 	enum ibv_qp_type type;
 	struct queue_memory memory;
 	void *driver_data; /* free() releases it */
@@ -145,6 +169,7 @@ struct uqp {
 	struct usrq *srq;
 	struct upd *pd; /* NULL for XRC_RECV */
 	struct uxrcd *xrcd;
+	struct uobject *wq_table;	/* then it has no queues of its own */
 	LIST_HEAD(, opened_qp) openers; /* other handles to an XRC_RECV QP */
 	struct ibv_qp_cap cap; /* asked for; the driver changes it to what the caller is told */
 	struct qp_doorbell doorbell;
@@ -168,7 +193,9 @@ struct opened_qp {
 void uobject_remove(struct uobject *object);
 /* Gives a new object its handle. The caller has set `destroy`. An -ENOMEM is explained. */
 int uobject_add(struct command *cmd, struct uobject *object, enum object_type type);
-/* NULL if the handle names no object of that type. */
+/* The same for an object that is complete, and so is destroyed if this fails. */
+int uobject_adopt(struct command *cmd, struct uobject *object, enum object_type type);
+/* NULL if the handle names no object of that type, which is any for OBJECT_TYPES. */
 void *uobject_get(const struct ucontext *uctx, enum object_type type, uint32_t handle);
 /* The same, with a refusal: ENOENT if the handle names nothing, and EINVAL for another type. */
 void *uobject_find(struct command *cmd, enum object_type type, uint32_t handle);

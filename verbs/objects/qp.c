@@ -1,5 +1,4 @@
 /* The life of a QP: creation, sharing and destruction. */
-#include <linux/capability.h>
 #include <rdma/ib_user_ioctl_verbs.h>
 #include <stdlib.h>
 
@@ -23,6 +22,8 @@ static void count_users(struct uqp *qp, int change)
 		qp->pd->base.users += change;
 	if (qp->xrcd)
 		qp->xrcd->base.users += change;
+	if (qp->wq_table)
+		qp->wq_table->users += change;
 	if (qp->srq)
 		qp->srq->base.users += change;
 	if (qp->send_cq)
@@ -38,6 +39,14 @@ static void close_qp(struct uobject *object)
 	LIST_REMOVE(opened, link);
 	opened->xrcd->base.users--;
 	free(opened);
+}
+
+static void remove_from_nic(struct uqp *qp)
+{
+	if (qp->ops)
+		qp->ops->destroy(qp);
+	else
+		nic_destroy_qp(qp->base.uctx->dev->nic, qp->qpn, NULL);
 }
 
 static void destroy_qp(struct uobject *object)
@@ -61,7 +70,7 @@ static void destroy_qp(struct uobject *object)
 		free(heir);
 		return;
 	}
-	nic_destroy_qp(dev->nic, qp->qpn, NULL);
+	remove_from_nic(qp);
 	uqp_drop_attachments(qp);
 	if (dev->driver->destroy_qp)
 		dev->driver->destroy_qp(qp);
@@ -86,6 +95,8 @@ struct qp_status uqp_status(const struct uqp *qp)
 {
 	struct qp_status status;
 
+	if (qp->ops)
+		return (struct qp_status){ .state = qp->ops->state(qp) };
 	nic_query_qp(qp->base.uctx->dev->nic, qp->qpn, &status, NULL);
 	return status;
 }
@@ -111,30 +122,30 @@ static enum qp_type nic_type(enum ibv_qp_type type)
 
 const char *verbs_qp_type_name(enum ibv_qp_type type)
 {
+	if (type == IBV_QPT_DRIVER)
+		return "DC";
 	return type == IBV_QPT_RAW_PACKET ? "raw packet" : qp_type_name(nic_type(type));
-}
-
-static int require_net_raw(struct command *cmd, const char *what)
-{
-	if (process_is_capable(cmd->call->process, CAP_NET_RAW))
-		return not_modelled(cmd, what);
-	return refuse_as(&cmd->why, NOTE_NOT_MODELLED, "needs-cap-net-raw", EPERM,
-			 "%s needs CAP_NET_RAW, and is not modelled", what);
 }
 
 static int check_flags(struct command *cmd, const struct ib_uverbs_ex_create_qp *req)
 {
+	bool is_raw = req->qp_type == IBV_QPT_RAW_PACKET;
+	uint32_t modelled =
+		is_raw ? IBV_QP_CREATE_CVLAN_STRIPPING : IBV_QP_CREATE_BLOCK_SELF_MCAST_LB;
+
 	if (req->comp_mask & ~IB_UVERBS_CREATE_QP_SUP_COMP_MASK || req->reserved ||
 	    req->create_flags & ~KNOWN_FLAGS)
 		return refuse(
 			&cmd->why, "unknown-flags", EINVAL,
 			"comp_mask %#x or create_flags %#x have unknown bits, or a reserved field is set",
 			req->comp_mask, req->create_flags);
-	if (req->comp_mask & IB_UVERBS_CREATE_QP_MASK_IND_TABLE)
-		return not_modelled(cmd, "receive-side scaling");
+	if (req->comp_mask & IB_UVERBS_CREATE_QP_MASK_IND_TABLE && !is_raw)
+		return refuse(&cmd->why, "object-not-for-qp-type", EOPNOTSUPP,
+			      "only a raw packet QP can have an indirection table");
 	if (req->create_flags & IBV_QP_CREATE_SOURCE_QPN)
-		return require_net_raw(cmd, "a QP with a source_qpn");
-	if (req->create_flags & ~IB_UVERBS_QP_CREATE_BLOCK_MULTICAST_LOOPBACK)
+		return require_net_raw(cmd, "a QP with a source_qpn") ?:
+			       not_modelled(cmd, "a QP with a source_qpn");
+	if (req->create_flags & ~modelled)
 		return refuse_as(&cmd->why, NOTE_NOT_MODELLED, "create-flags-not-modelled",
 				 EOPNOTSUPP, "create_flags %#x are not modelled",
 				 req->create_flags);
@@ -147,14 +158,15 @@ static int check_type(struct command *cmd, const struct ib_uverbs_ex_create_qp *
 		return 0;
 	switch (req->qp_type) {
 	case IBV_QPT_RAW_PACKET:
-		return require_net_raw(cmd, "a raw packet QP");
+		return require_net_raw(cmd, "a raw packet QP") ?:
+			       require_feature(cmd, FEATURE_RAW_ETHERNET, "raw packet QPs");
 	case IBV_QPT_DRIVER:
+		if (!require_feature(cmd, FEATURE_DC, "DC transport"))
+			return 0;
 		/* With queues too small to use, it only asks whether the type exists. */
-		return refuse_as(&cmd->why,
-				 MAX(req->max_send_wr, req->max_recv_wr) > 1 ? NOTE_NOT_MODELLED :
-									       NOTE_ROUTINE,
-				 "qp-type-not-modelled", EOPNOTSUPP,
-				 "a vendor's own QP type, such as DC, is not modelled");
+		if (MAX(req->max_send_wr, req->max_recv_wr) <= 1)
+			cmd->why.kind = NOTE_ROUTINE;
+		return -cmd->why.code;
 	default:
 		return refuse(&cmd->why, "no-such-qp-type", EINVAL, "there is no QP type %u",
 			      req->qp_type);
@@ -186,6 +198,10 @@ static int find_resources(struct command *cmd, const struct ib_uverbs_ex_create_
 		return qp->xrcd ? 0 : -EINVAL;
 	}
 	qp->pd = uobject_find(cmd, OBJECT_PD, req->pd_handle);
+	if (qp->pd && req->comp_mask & IB_UVERBS_CREATE_QP_MASK_IND_TABLE) {
+		qp->wq_table = uobject_find(cmd, OBJECT_WQ_TABLE, req->rwq_ind_tbl_handle);
+		return qp->wq_table ? 0 : -cmd->why.code;
+	}
 	qp->send_cq = qp->pd ? uobject_find(cmd, OBJECT_CQ, req->send_cq_handle) : NULL;
 	if (!qp->send_cq)
 		return -cmd->why.code;
@@ -218,7 +234,7 @@ static int add_qp(struct command *cmd, struct uqp *qp)
 	if (!err) {
 		err = doorbells_add_qp(qp, &cmd->why);
 		if (err)
-			nic_destroy_qp(cmd->dev->nic, qp->qpn, NULL);
+			remove_from_nic(qp);
 	}
 	if (err) {
 		queue_memory_release(&qp->memory);
@@ -242,6 +258,7 @@ static int create_qp(struct command *cmd, const struct ib_uverbs_ex_create_qp *r
 	qp->base.destroy = destroy_qp;
 	qp->base.user_handle = req->user_handle;
 	qp->type = req->qp_type;
+	qp->doorbell.offset = NO_REGISTER;
 	qp->create_flags = req->create_flags;
 	qp->sq_sig_all = req->sq_sig_all;
 	qp->cap = (struct ibv_qp_cap){
@@ -260,7 +277,7 @@ static int create_qp(struct command *cmd, const struct ib_uverbs_ex_create_qp *r
 	}
 	count_users(qp, 1);
 	resp->qp_handle = qp->base.handle;
-	resp->qpn = qp->qpn;
+	resp->qpn = qp->hides_qpn ? 0 : qp->qpn;
 	resp->max_send_wr = qp->cap.max_send_wr;
 	resp->max_recv_wr = qp->cap.max_recv_wr;
 	resp->max_send_sge = qp->cap.max_send_sge;

@@ -89,14 +89,17 @@ static int check_qkey(struct command *cmd, uint32_t qkey)
 }
 
 /* What Linux's core checks before it asks the driver whether the transition exists. */
-static int check_addresses(struct command *cmd, struct ibv_qp_attr *attr, unsigned int mask,
-			   struct route *route)
+static int check_addresses(struct command *cmd, const struct uqp *qp, struct ibv_qp_attr *attr,
+			   unsigned int mask, struct route *route)
 {
 	if (mask & IBV_QP_PORT && check_port(cmd, attr->port_num))
 		return -EINVAL;
 	if (mask & IBV_QP_QKEY && check_qkey(cmd, attr->qkey))
 		return -EPERM;
-	return mask & IBV_QP_AV ? resolve_path(cmd, &attr->ah_attr, route) : 0;
+	if (!(mask & IBV_QP_AV))
+		return 0;
+	return qp->type == IBV_QPT_DRIVER ? check_path(cmd, &attr->ah_attr, route) :
+					    resolve_path(cmd, &attr->ah_attr, route);
 }
 
 static int check_values(struct command *cmd, const struct ibv_qp_attr *attr, unsigned int mask)
@@ -146,6 +149,19 @@ static int check_state(struct command *cmd, const struct uqp *qp,
 	return nic_check_transition(cmd->dev->nic, qp->qpn, to, mask, &cmd->why);
 }
 
+static int modify_drivers_qp(struct command *cmd, struct uqp *qp,
+			     const struct ib_uverbs_modify_qp *req)
+{
+	enum ibv_qp_state to = req->attr_mask & IBV_QP_STATE ? req->qp_state : uqp_status(qp).state;
+	int err = req->attr_mask & IBV_QP_PORT ? check_port(cmd, req->port_num) : 0;
+
+	if (!err)
+		err = qp->ops->modify(cmd, qp, to, req->attr_mask);
+	if (!err)
+		merge(&qp->attr, req, req->attr_mask);
+	return err;
+}
+
 int cmd_modify_qp(struct command *cmd)
 {
 	const struct ib_uverbs_modify_qp *req = cmd->core.in;
@@ -162,6 +178,8 @@ int cmd_modify_qp(struct command *cmd)
 	if (req->attr_mask & ~(STANDARD_ATTRIBUTES | IBV_QP_RATE_LIMIT))
 		return refuse(&cmd->why, "unknown-flags", EOPNOTSUPP,
 			      "attr_mask %#x has unknown bits", req->attr_mask);
+	if (qp->ops)
+		return modify_drivers_qp(cmd, qp, req);
 	if (req->attr_mask & IBV_QP_RATE_LIMIT)
 		return refuse(&cmd->why, "transition-attributes", EINVAL,
 			      "IBV_QP_RATE_LIMIT is for raw packet QPs alone");
@@ -174,7 +192,7 @@ int cmd_modify_qp(struct command *cmd)
 	if (attr.qp_state > IBV_QPS_ERR || (attr.qp_state == IBV_QPS_RTR && !qp->attr.port_num))
 		err = check_state(cmd, qp, req, attr.qp_state, mask);
 	if (!err)
-		err = check_addresses(cmd, &attr, mask, &route);
+		err = check_addresses(cmd, qp, &attr, mask, &route);
 	if (!err)
 		err = check_state(cmd, qp, req, attr.qp_state, mask);
 	if (!err)

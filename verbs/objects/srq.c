@@ -15,6 +15,11 @@ static void count_users(struct usrq *srq, int change)
 	}
 }
 
+static int check_srq_unused(struct uobject *object, struct refusal *why)
+{
+	return nic_check_srq_unused(object->uctx->dev->nic, ((struct usrq *)object)->srqn, why);
+}
+
 static void destroy_srq(struct uobject *object)
 {
 	struct usrq *srq = container_of(object, struct usrq, base);
@@ -75,6 +80,7 @@ static int create_srq(struct command *cmd, const struct ib_uverbs_create_xsrq *r
 
 	if (!srq)
 		return refuse_memory(&cmd->why, "an SRQ");
+	srq->base.release = check_srq_unused;
 	srq->base.destroy = destroy_srq;
 	srq->base.user_handle = req->user_handle;
 	srq->max_wr = req->max_wr;

@@ -34,7 +34,7 @@ enum doorbell_kind {
 /* How a provider writes one kind of doorbell: as 64 bits, in the order in which they lie. */
 struct doorbell_register {
 	bool exists;
-	uint32_t offset;	     /* in the context's UAR; each send queue has its own instead */
+	uint32_t offset;	     /* in the context's UAR; each QP and CQ names its own */
 	uint32_t more_slots, stride; /* further places, that far apart, where a doorbell may go */
 	uint32_t lines; /* if not 0, a copy of the WQE in up to this many may stand for it */
 	/* Where kinds share a register, this kind has `match` under `mask`. */
@@ -97,7 +97,7 @@ struct doorbell_page {
 	/* The clients write these: the calls that have begun on a register, and those still under
 	 * way. */
 	_Atomic uint64_t calls[CALL_COUNTERS];
-	uint32_t send_offsets[HANDLE_LIMIT]; /* by the QP's handle */
+	uint32_t offsets[HANDLE_LIMIT]; /* of the register of a QP or a CQ, by its handle */
 };
 
 /* Past the doorbell page, and aligned for any page size. */

@@ -2,8 +2,10 @@
 #include "wire/switch/port.h"
 
 #include <errno.h>
+#include <sys/epoll.h>
 #include <sys/random.h>
 
+#include "util/shortage.h"
 #include "wire/socket.h"
 #include "wire/switch/forward.h"
 #include "wire/switch/offload.h"
@@ -50,6 +52,31 @@ int port_plug(struct link *link, struct refusal *why)
 	link_set_mtu(link, MAX(ETH_DATA_LEN, config->mtu + ROCE_OVERHEAD));
 	if (config->mtu)
 		info->mtu = config->mtu;
+	return 0;
+}
+
+int link_open_frames(struct link *link, struct refusal *why)
+{
+	struct ethernet_switch *sw = link->config.ethernet_switch;
+	struct epoll_event readable = { .events = EPOLLIN, .data.fd = -1 };
+	int port;
+
+	if (link->queue)
+		return 0;
+	if (!sw)
+		return refuse_as(why, NOTE_EMULATOR, "no-switch", EOPNOTSUPP,
+				 "this NIC has no switch for Ethernet frames");
+	port = switch_plug(sw, link->info.mac, why);
+	if (port < 0)
+		return port;
+	if (epoll_ctl(link->info.group_fd, EPOLL_CTL_ADD, queue_fd(switch_queue(sw, port)),
+		      &readable)) {
+		switch_unplug(sw, port);
+		return refuse_memory(why, "a port on the switch");
+	}
+	link->port = port;
+	link->queue = switch_queue(sw, port);
+	link->info.ethernet_mtu = MAX(ETH_DATA_LEN, link->info.mtu + ROCE_OVERHEAD);
 	return 0;
 }
 
@@ -296,6 +323,8 @@ static bool net_hears(const struct link *link, const struct route *route)
 /* The switch floods what it cannot place, so RoCE for others arrives too. */
 static bool wants_roce(const struct link *link, const struct route *route)
 {
+	if (!link_is_switched(link))
+		return false;
 	if (link->config.kind == LINK_NET && !net_hears(link, route))
 		return false;
 	if (gid_is_multicast(&route->dst))
@@ -303,6 +332,24 @@ static bool wants_roce(const struct link *link, const struct route *route)
 	if (link->config.kind == LINK_NET)
 		return link_is_local(link, &route->dst);
 	return switch_port_has(link->config.ethernet_switch, link->port, route->dmac);
+}
+
+static void take_plain_frame(struct link *link, const uint8_t *frame, size_t size,
+			     const struct frame_layout *layout)
+{
+	bool discovers = link->config.kind == LINK_NET && !link->down &&
+			 net_hears(link, &layout->route) && !layout->truncated;
+	struct frame_checks checks;
+
+	if (!(discovers || link->ops->frame) || !fits_mtu(link, layout, size))
+		return;
+	if (discovers)
+		discovery_receive(link, frame, size, layout);
+	if (!link->ops->frame)
+		return;
+	checks = offload_check(frame, layout);
+	receive_flush(link);
+	link->ops->frame(link->nic, frame, size, &checks);
 }
 
 static void take_frame(struct link *link, const uint8_t *frame, size_t size)
@@ -318,16 +365,8 @@ static void take_frame(struct link *link, const uint8_t *frame, size_t size)
 
 		if (wants_roce(link, &envelope.route))
 			receive_datagram(link, &envelope, frame + bth, layout.end - bth);
-	} else if (link->config.kind == LINK_NET) {
-		bool heard = !link->down && net_hears(link, &layout.route);
-
-		if (heard && !layout.truncated && fits_mtu(link, &layout, size))
-			discovery_receive(link, frame, size, &layout);
-	} else if (link->ops->frame && fits_mtu(link, &layout, size)) {
-		struct frame_checks checks = offload_check(frame, &layout);
-
-		receive_flush(link);
-		link->ops->frame(link->nic, frame, size, &checks);
+	} else {
+		take_plain_frame(link, frame, size, &layout);
 	}
 }
 

@@ -4,8 +4,10 @@ libnic_a_SOURCES += \
 	hw/mlx5/fw/commands.def \
 	hw/mlx5/fw/commands.h \
 	hw/mlx5/fw/cq.c \
+	hw/mlx5/fw/dct.c \
 	hw/mlx5/fw/domains.c \
 	hw/mlx5/fw/eq.c \
+	hw/mlx5/fw/eqe.h \
 	hw/mlx5/fw/events.c \
 	hw/mlx5/fw/faults.c \
 	hw/mlx5/fw/firmware.c \
@@ -14,6 +16,8 @@ libnic_a_SOURCES += \
 	hw/mlx5/fw/ifc.h \
 	hw/mlx5/fw/layouts.def \
 	hw/mlx5/fw/leaks.c \
+	hw/mlx5/fw/memory.c \
+	hw/mlx5/fw/memory.h \
 	hw/mlx5/fw/mkey.c \
 	hw/mlx5/fw/objects.c \
 	hw/mlx5/fw/objects.h \

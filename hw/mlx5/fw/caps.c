@@ -79,9 +79,79 @@ static void describe_queues(const struct model *model, uint8_t *caps)
 		GENERAL(max_qp_mcg, model->max_mcast_qp_attach);
 		GENERAL(block_lb_mc, 1);
 	}
-	/* `bf` stays 0: a BlueFlame copy would cost a guest eight exits where a doorbell costs one.
-	 */
 	GENERAL(log_bf_reg_size, log_of(MLX5_BFREG_SIZE));
+	GENERAL(cqe_compression, 1);
+	GENERAL(cqe_compression_max_num, MLX5_MAX_COMPRESSED);
+	GENERAL(cqe_compression_128, has(model, FEATURE_CQE_128));
+	GENERAL(cqe_128_always, has(model, FEATURE_CQE_128));
+	GENERAL(mini_cqe_resp_stride_index, has(model, FEATURE_CQE_128));
+	GENERAL(rts2rts_qp_udp_sport, has(model, FEATURE_MODIFY_UDP_PORT));
+}
+
+static void describe_dc(const struct model *model, uint8_t *caps)
+{
+	if (!has(model, FEATURE_DC))
+		return;
+	GENERAL(dct, 1);
+	GENERAL(dc_req_scat_data_cqe, 1);
+	GENERAL(max_wqe_sz_sq_dc, model->max_send_wqe);
+	GENERAL(log_max_ra_req_dc, log_of(model->max_qp_rd_atom));
+	GENERAL(log_max_ra_res_dc, log_of(model->max_qp_init_rd_atom));
+	if (!has(model, FEATURE_DC_STREAMS))
+		return;
+	GENERAL(qpc_extension, 1);
+	GENERAL(log_max_dci_stream_channels, LOG_MAX_DC_STREAMS);
+	GENERAL(log_max_dci_errored_streams, LOG_MAX_DC_STREAMS);
+}
+
+static void describe_devx(const struct model *model, uint8_t *caps)
+{
+	GENERAL(log_max_uctx, LOG_MAX_UCTXS);
+	GENERAL(log_max_umem, LOG_MAX_UMEMS);
+	GENERAL(uctx_cap, UCTX_CAP_RAW_TX);
+	GENERAL(device_memory, model->max_dm_size > 0);
+	/* All zeros, the second page says that QP numbers are reserved one by one. */
+	GENERAL(hca_cap_2, has(model, FEATURE_RESERVED_QPNS));
+	IFC_SET64(cmd_hca_cap, caps, general_obj_types,
+		  (uint64_t)has(model, FEATURE_RESERVED_QPNS) << OBJECT_TYPE_RESERVED_QPN);
+}
+
+static void describe_device_memory(const struct model *model, uint8_t *caps)
+{
+	if (!model->max_dm_size)
+		return;
+	IFC_SET(device_mem_cap, caps, memic, 1);
+	IFC_SET(device_mem_cap, caps, log_max_memic_addr_alignment, LOG_MAX_DM_ALIGNMENT);
+	IFC_SET64(device_mem_cap, caps, memic_bar_start_addr, FW_DEVICE_MEMORY_START);
+	IFC_SET(device_mem_cap, caps, memic_bar_size, DEVICE_MEMORY_SPACE);
+	IFC_SET(device_mem_cap, caps, max_memic_size, model->max_dm_size);
+}
+
+static void describe_page_faults(uint8_t *transport, bool is_reliable)
+{
+	IFC_SET(odp_per_transport_service_cap, transport, send, 1);
+	IFC_SET(odp_per_transport_service_cap, transport, write, is_reliable);
+	IFC_SET(odp_per_transport_service_cap, transport, read, is_reliable);
+	IFC_SET(odp_per_transport_service_cap, transport, atomic, is_reliable);
+	IFC_SET(odp_per_transport_service_cap, transport, srq_receive, is_reliable);
+}
+
+/*
+ * A guest has neither. Its page faults are not modelled, and a BlueFlame copy would cost it eight
+ * exits where a doorbell costs one.
+ */
+static void describe_for_processes(const struct model *model, uint8_t *caps, uint8_t *paging)
+{
+	GENERAL(bf, 1);
+	if (!has(model, FEATURE_ODP))
+		return;
+	GENERAL(pg, 1);
+	describe_page_faults(IFC_AT(odp_cap, paging, rc_odp_caps), true);
+	IFC_SET(odp_per_transport_service_cap, IFC_AT(odp_cap, paging, rc_odp_caps), receive, 1);
+	describe_page_faults(IFC_AT(odp_cap, paging, ud_odp_caps), false);
+	describe_page_faults(IFC_AT(odp_cap, paging, xrc_odp_caps), true);
+	if (has(model, FEATURE_DC))
+		describe_page_faults(IFC_AT(odp_cap, paging, dc_odp_caps), true);
 }
 
 static void describe_keys(const struct model *model, uint8_t *caps)
@@ -91,6 +161,7 @@ static void describe_keys(const struct model *model, uint8_t *caps)
 	GENERAL(log_max_klm_list_size, log_of(model->page_list));
 	GENERAL(log_pg_sz,
 		model->page_size_cap ? __builtin_ctzll(model->page_size_cap) : ADAPTER_PAGE_SHIFT);
+	GENERAL(fixed_buffer_size, 1);
 	GENERAL(max_indirection, KEY_DEPTH_MAX);
 	GENERAL(imaicl, has(model, FEATURE_WINDOWS));
 	GENERAL(umr_extended_translation_offset, 1);
@@ -124,6 +195,8 @@ static void describe_port(const struct model *model, uint8_t *caps)
 	GENERAL(log_max_rqt_size, LOG_MAX_RQT_SIZE);
 	GENERAL(log_max_wq_sz, LOG_MAX_WQ_SIZE);
 	GENERAL(modify_rq_counter_set_id, 1);
+	GENERAL(max_flow_counter_15_0, MAX_FLOW_COUNTERS);
+	GENERAL(log_max_flow_counter_bulk, LOG_MAX_COUNTER_BULK);
 	GENERAL(log_max_current_uc_list, LOG_MAX_ADDRESS_LIST);
 	GENERAL(log_max_current_mc_list, LOG_MAX_ADDRESS_LIST);
 	GENERAL(log_max_vlan_list, LOG_MAX_ADDRESS_LIST);
@@ -143,6 +216,7 @@ static void describe_atomics(uint8_t *caps)
 {
 	IFC_SET(atomic_caps, caps, atomic_operations, ATOMIC_COMPARE_SWAP | ATOMIC_FETCH_ADD);
 	IFC_SET(atomic_caps, caps, atomic_size_qp, sizeof(uint64_t));
+	IFC_SET(atomic_caps, caps, atomic_size_dc, sizeof(uint64_t));
 	IFC_SET(atomic_caps, caps, supported_atomic_req_8B_endianness_mode_1, 1);
 	IFC_SET(atomic_caps, caps, atomic_req_8B_endianness_mode, 1);
 }
@@ -186,6 +260,7 @@ static void describe_flow_tables(uint8_t *caps)
 
 	IFC_SET(flow_table_nic_cap, caps, nic_rx_multi_path_tirs, 1);
 	IFC_SET(flow_table_prop_layout, receive, ft_support, 1);
+	IFC_SET(flow_table_prop_layout, receive, flow_counter, 1);
 	IFC_SET(flow_table_prop_layout, receive, flow_modify_en, 1);
 	IFC_SET(flow_table_prop_layout, receive, modify_root, 1);
 	IFC_SET(flow_table_prop_layout, receive, identified_miss_table_mode, 1);
@@ -213,6 +288,11 @@ void fw_caps_reset(struct firmware *fw)
 	describe_wqes(model, fw->max_caps[CAP_GENERAL]);
 	describe_keys(model, fw->max_caps[CAP_GENERAL]);
 	describe_port(model, fw->max_caps[CAP_GENERAL]);
+	describe_dc(model, fw->max_caps[CAP_GENERAL]);
+	describe_devx(model, fw->max_caps[CAP_GENERAL]);
+	describe_device_memory(model, fw->max_caps[CAP_DEVICE_MEMORY]);
+	if (!fw->slot)
+		describe_for_processes(model, fw->max_caps[CAP_GENERAL], fw->max_caps[CAP_ODP]);
 	describe_offloads(fw->max_caps[CAP_ETHERNET]);
 	describe_atomics(fw->max_caps[CAP_ATOMIC]);
 	describe_roce(model, fw->max_caps[CAP_ROCE]);
@@ -227,9 +307,12 @@ static int find_type(const struct fw_command *command, enum cap_type *type)
 	switch (*type) {
 	case CAP_GENERAL:
 	case CAP_ETHERNET:
+	case CAP_ODP:
 	case CAP_ATOMIC:
 	case CAP_ROCE:
 	case CAP_FLOW_TABLE:
+	case CAP_DEVICE_MEMORY:
+	case CAP_GENERAL_2:
 		break;
 	default:
 		return fw_not_modelled(command, "what capability type %#x describes", *type);
@@ -239,8 +322,11 @@ static int find_type(const struct fw_command *command, enum cap_type *type)
 	return 0;
 }
 
+/* The output may be cut short, by a caller that knows only the first of the capabilities. */
 int fw_query_hca_cap(const struct fw_command *command)
 {
+	size_t room =
+		command->out_size - MIN(command->out_size, IFC_SIZE(query_hca_cap_out) - CAP_SIZE);
 	const struct firmware *fw = command->fw;
 	bool current = command->op_mod & 1;
 	enum cap_type type;
@@ -248,7 +334,7 @@ int fw_query_hca_cap(const struct fw_command *command)
 
 	if (!err)
 		memcpy(IFC_AT(query_hca_cap_out, command->out, capability),
-		       current ? fw->current_caps[type] : fw->max_caps[type], CAP_SIZE);
+		       current ? fw->current_caps[type] : fw->max_caps[type], MIN(room, CAP_SIZE));
 	return err;
 }
 

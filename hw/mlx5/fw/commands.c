@@ -2,12 +2,6 @@
 #include "hw/mlx5/fw/commands.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
-
-#include "hw/mem/dma.h"
-#include "hw/mem/page_checks.h"
-
-#define PAGE_OFFSET_UNITS 64
 
 static const struct command_kind {
 	const char *name;
@@ -43,6 +37,7 @@ static enum fw_status status_of(const struct refusal *why)
 		{ "command-input-length", STATUS_BAD_INPUT_LENGTH },
 		{ "command-output-length", STATUS_BAD_OUTPUT_LENGTH },
 		{ "no-such-object", STATUS_BAD_RESOURCE },
+		{ "other-context", STATUS_BAD_RESOURCE },
 		{ "no-such-key", STATUS_BAD_RESOURCE },
 		{ "queue-state", STATUS_BAD_RESOURCE_STATE },
 		{ "gid-index-range", STATUS_BAD_INDEX },
@@ -80,7 +75,7 @@ static int run(const struct command_kind *kind, const struct fw_command *command
 	struct refusal *why = command->why;
 	enum fw_stage stage = command->fw->stage;
 
-	if (command->nic->dead)
+	if (command->nic->dead && !command->caller->cleans_up)
 		return refuse_as(why, NOTE_ROUTINE, "device-failed", EIO, "the device has failed");
 	if (!kind)
 		return refuse_as(why, NOTE_NOT_MODELLED, "unknown-command", EOPNOTSUPP,
@@ -92,42 +87,57 @@ static int run(const struct command_kind *kind, const struct fw_command *command
 		return refuse(why, "command-input-length", EINVAL,
 			      "its input has %zu bytes, and needs %u", command->in_size,
 			      kind->in_size);
-	if (command->out_size < kind->out_size)
+	if (command->out_size < kind->out_size && command->opcode != OP_QUERY_HCA_CAP)
 		return refuse(why, "command-output-length", EINVAL,
 			      "its output has room for %zu bytes, and needs %u", command->out_size,
 			      kind->out_size);
-	if (fw_check_fault_rules(command))
+	if (command->uid && !fw_object_get(command->fw, FW_UCTX, command->uid))
+		return refuse(why, "no-such-object", EINVAL, "uid: there is no user context %#x",
+			      command->uid);
+	if (!command->caller->cleans_up && fw_check_fault_rules(command))
 		return fw_refused(command);
 	return kind->handler(command);
 }
 
-void fw_execute(struct firmware *fw, const struct fw_caller *caller, const uint8_t *in,
-		size_t in_size, uint8_t *out, size_t out_size)
+const char *fw_command_name(const struct fw_command *command)
 {
-	struct refusal why;
+	const struct command_kind *kind = find_kind(command->opcode);
+
+	return kind ? kind->name : "a firmware command";
+}
+
+int fw_execute(struct firmware *fw, const struct fw_caller *caller, const uint8_t *in,
+	       size_t in_size, uint8_t *out, size_t out_size, struct refusal *why)
+{
+	uint16_t uid = IFC_GET(general_obj_in_cmd_hdr, in, uid);
 	const struct fw_command command = {
 		.fw = fw,
 		.nic = fw->nic,
 		.caller = caller,
 		.opcode = IFC_GET(nop_in, in, opcode),
 		.op_mod = IFC_GET(nop_in, in, op_mod),
+		.uid = uid == UID_SHARED ? 0 : uid,
 		.in = in,
 		.in_size = in_size,
 		.out = out,
 		.out_size = out_size,
-		.why = &why,
+		.why = why,
 	};
-	const struct command_kind *kind = find_kind(command.opcode);
 
-	if (!run(kind, &command))
-		return;
+	if (!run(find_kind(command.opcode), &command))
+		return 0;
 	memset(out, 0, out_size);
-	IFC_SET(nop_out, out, status, status_of(&why));
-	IFC_SET(nop_out, out, syndrome, syndrome_of(&why));
-	refusal_prefix(&why, "%s failed with status %#x, syndrome %#x: ",
-		       kind ? kind->name : "a firmware command", status_of(&why),
-		       syndrome_of(&why));
-	nic_report(fw->nic, caller->owner, NULL, &why);
+	IFC_SET(nop_out, out, status, status_of(why));
+	IFC_SET(nop_out, out, syndrome, syndrome_of(why));
+	return refusal_prefix(why, "%s failed with status %#x, syndrome %#x: ",
+			      fw_command_name(&command), status_of(why), syndrome_of(why));
+}
+
+int fw_check_kernels(const struct fw_command *command, const char *what)
+{
+	if (!command->uid)
+		return 0;
+	return refuse(command->why, "kernel-only", EPERM, "%s is for the kernel alone", what);
 }
 
 int fw_not_modelled(const struct fw_command *command, const char *format, ...)
@@ -156,53 +166,14 @@ int fw_refuse_op_mod(const struct fw_command *command)
 		      command->op_mod);
 }
 
-static size_t bytes_from(const struct fw_command *command, const uint8_t *list)
-{
-	return command->in + command->in_size - list;
-}
-
 int fw_check_list(const struct fw_command *command, const uint8_t *list, uint64_t count,
 		  size_t size)
 {
-	size_t held = bytes_from(command, list) / size;
+	size_t held = (command->in + command->in_size - list) / size;
 
 	if (count <= held)
 		return 0;
 	return refuse(command->why, "command-input-length", EINVAL,
 		      "it announces a list of %" PRIu64 " entries, and its input holds %zu", count,
 		      held);
-}
-
-int fw_resolve_buffer(const struct fw_command *command, const struct fw_buffer *buffer,
-		      struct mtt *mtt)
-{
-	struct fw_memory_reference reference = {
-		.list = buffer->list,
-		.count = bytes_from(command, buffer->list) / sizeof(__be64),
-		.page_shift = ADAPTER_PAGE_SHIFT + buffer->log_page_size,
-		.length = buffer->length,
-	};
-	int err;
-
-	*mtt = (struct mtt){ 0 };
-	if (!buffer->length)
-		return 0;
-	if (reference.page_shift >= 64)
-		return refuse(command->why, "page-list-offset", EINVAL,
-			      "there are no pages of 2^%u bytes", reference.page_shift);
-	reference.first =
-		buffer->page_offset * ((UINT64_C(1) << reference.page_shift) / PAGE_OFFSET_UNITS);
-	/* The list runs to the end of the input, and what the buffer does not need is not kept. */
-	reference.count = MIN(reference.count,
-			      ((reference.first + buffer->length - 1) >> reference.page_shift) + 1);
-	err = command->caller->resolve(command->caller, &reference, mtt, command->why);
-	if (!err)
-		err = mtt_check(mtt, command->why);
-	if (err) {
-		free(mtt->pages);
-		mtt->pages = NULL;
-		return err;
-	}
-	check_page_alignment(command->nic, find_kind(command->opcode)->name, mtt);
-	return 0;
 }

@@ -159,7 +159,7 @@ static int set_up_eq(const struct fw_command *command, struct eq *eq)
 			      "there is no vector %u; the function has %u", eq->vector, FW_VECTORS);
 	if (!object_find(&command->nic->uars, "UAR", eq->uar, command->why))
 		return fw_refused(command);
-	return fw_resolve_buffer(command, &buffer, &eq->buffer);
+	return fw_resolve_buffer(command, &buffer, &eq->object, &eq->buffer);
 }
 
 int fw_create_eq(const struct fw_command *command)

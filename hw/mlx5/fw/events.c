@@ -1,4 +1,6 @@
 /* The core's events as EQEs, and the polling that a QP in ERR needs. */
+#include "hw/core/qp.h"
+#include "hw/core/srq.h"
 #include "hw/mlx5/fw/state.h"
 
 /*
@@ -9,15 +11,7 @@
 #define LAST_FLUSH_INTERVAL (32 * MSEC)
 #define FLUSH_BATCH 256
 
-/* The words of an EQE's data. */
-enum {
-	DATA_COMMAND_SLOTS = 0,
-	DATA_FAILED_CQ = 0,
-	DATA_CQ_SYNDROME = 2,
-	DATA_PORT = 2,
-	DATA_QUEUE = 6,
-};
-
+#define QUEUE_TYPE_RQ (1U << 24)
 #define PORT_SHIFT 28
 #define CQ_SYNDROME_OVERRUN 1
 
@@ -30,8 +24,15 @@ static void announce(struct firmware *fw, const struct eqe *eqe)
 {
 	struct fw_object *eq = fw_eq_for(fw, eqe->type);
 
-	if (eq)
+	if (fw->listener)
+		fw->listener->event(fw->listener, eqe);
+	else if (eq)
 		fw_eq_post(fw, eq, eqe);
+}
+
+void fw_announce_drained(struct firmware *fw, uint32_t dctn)
+{
+	announce(fw, &(struct eqe){ .type = EQE_DCT_DRAINED, .data[DATA_QUEUE] = htobe32(dctn) });
 }
 
 bool fw_announces_commands(const struct firmware *fw)
@@ -56,14 +57,15 @@ void fw_announce_port(struct firmware *fw)
 	announce(fw, &eqe);
 }
 
-static void announce_completion(struct firmware *fw, const struct fw_cq *cq)
+static void announce_completion(struct firmware *fw, uint32_t cqn)
 {
-	const struct eqe eqe = {
-		.type = EQE_COMPLETION,
-		.data[DATA_QUEUE] = htobe32(cq->object.number),
-	};
+	const struct eqe eqe = { .type = EQE_COMPLETION, .data[DATA_QUEUE] = htobe32(cqn) };
+	const struct fw_object *cq = fw_object_get(fw, FW_CQ, cqn);
 
-	fw_eq_post(fw, cq->object.uses[0], &eqe);
+	if (cq && cq->uses[0])
+		fw_eq_post(fw, cq->uses[0], &eqe);
+	else if (cq)
+		announce(fw, &eqe);
 }
 
 static void announce_failed_cq(struct firmware *fw, uint32_t cqn)
@@ -99,6 +101,22 @@ static enum eqe_type type_of_queue_event(enum ibv_event_type type)
 	}
 }
 
+static void announce_queue_event(struct firmware *fw, const struct nic_event *event)
+{
+	const struct qp *qp = id_table_get(&fw->nic->qps, event->number);
+	const struct srq *srq = id_table_get(&fw->nic->srqs, event->number);
+	bool is_of_rmp = event->kind == NIC_EVENT_SRQ && !srq->cq;
+	const struct eqe eqe = {
+		.type = type_of_queue_event(event->type),
+		.data[DATA_QUEUE_TYPE] = htobe32(is_of_rmp ? QUEUE_TYPE_RQ : 0),
+		.data[DATA_QUEUE] = htobe32(event->number),
+	};
+
+	/* A DC target has none of a QP's events. */
+	if (event->kind == NIC_EVENT_SRQ || qp->type != QP_DC_TARGET)
+		announce(fw, &eqe);
+}
+
 void fw_poll_flushing_qps(struct timer *timer)
 {
 	struct firmware *fw = container_of(timer, struct firmware, flush_timer);
@@ -123,7 +141,7 @@ static void start_flushing(struct firmware *fw, struct fw_qp *qp)
 {
 	uint64_t due = fw->nic->now + FIRST_FLUSH_INTERVAL;
 
-	if (!qp->has_receive_ring)
+	if (!qp || !qp->has_receive_ring)
 		return;
 	qp->flushing = true;
 	TAILQ_INSERT_HEAD(&fw->flushing, qp, flushing_link);
@@ -134,8 +152,9 @@ static void start_flushing(struct firmware *fw, struct fw_qp *qp)
 
 static void end_flushing(struct firmware *fw, struct fw_qp *qp)
 {
-	if (qp->flushing)
-		TAILQ_REMOVE(&fw->flushing, qp, flushing_link);
+	if (!qp || !qp->flushing)
+		return;
+	TAILQ_REMOVE(&fw->flushing, qp, flushing_link);
 	qp->flushing = false;
 }
 
@@ -145,15 +164,14 @@ void fw_take_event(void *firmware, const struct nic_event *event)
 
 	switch (event->kind) {
 	case NIC_EVENT_COMPLETION:
-		announce_completion(fw, event->cookie);
+		announce_completion(fw, event->number);
 		break;
 	case NIC_EVENT_CQ:
 		announce_failed_cq(fw, event->number);
 		break;
 	case NIC_EVENT_QP:
 	case NIC_EVENT_SRQ:
-		announce(fw, &(struct eqe){ .type = type_of_queue_event(event->type),
-					    .data[DATA_QUEUE] = htobe32(event->number) });
+		announce_queue_event(fw, event);
 		break;
 	case NIC_EVENT_DEVICE:
 		/* The driver learns of a fatal event when it next polls the health buffer. */
@@ -161,10 +179,10 @@ void fw_take_event(void *firmware, const struct nic_event *event)
 			fw_announce_port(fw);
 		break;
 	case NIC_EVENT_FLUSH_START:
-		start_flushing(fw, event->cookie);
+		start_flushing(fw, fw_object_get(fw, FW_QP, event->number));
 		break;
 	case NIC_EVENT_FLUSH_END:
-		end_flushing(fw, event->cookie);
+		end_flushing(fw, fw_object_get(fw, FW_QP, event->number));
 		break;
 	case NIC_EVENT_CALL_RULE:
 		/* A guest makes its calls to its own kernel, where no rule reaches. */

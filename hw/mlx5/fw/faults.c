@@ -26,6 +26,8 @@ static const char *verb_of(const struct fw_command *command)
 		{ OP_2RST_QP, "modify_qp" },
 		{ OP_QUERY_QP, "query_qp" },
 		{ OP_DESTROY_QP, "destroy_qp" },
+		{ OP_CREATE_DCT, "create_qp" },
+		{ OP_DESTROY_DCT, "destroy_qp" },
 		{ OP_ATTACH_TO_MCG, "attach_mcast" },
 		{ OP_DETACH_FROM_MCG, "detach_mcast" },
 		{ OP_CREATE_RMP, "create_srq" },

@@ -18,14 +18,16 @@ static void power_on(struct firmware *fw)
 	fw_port_reset(fw);
 }
 
-struct firmware *fw_new(struct nic *nic, struct pci_slot *slot)
+static struct firmware *create(struct nic *nic, struct pci_slot *slot, struct fw_listener *listener)
 {
 	struct firmware *fw = calloc(1, sizeof(*fw));
 
 	if (!fw)
 		return NULL;
+	nic->firmware = fw;
 	fw->nic = nic;
 	fw->slot = slot;
+	fw->listener = listener;
 	fw->flush_timer.expired = fw_poll_flushing_qps;
 	TAILQ_INIT(&fw->flushing);
 	memcpy(fw->port.mac, nic->port->mac, ETH_ALEN);
@@ -34,14 +36,34 @@ struct firmware *fw_new(struct nic *nic, struct pci_slot *slot)
 	return fw;
 }
 
-void fw_tear_down(struct firmware *fw)
+struct firmware *fw_new(struct nic *nic, struct pci_slot *slot)
 {
-	/* The core goes first, since its last events name our records. */
-	fw->stage = STAGE_ENABLED;
-	nic_reset(fw->nic);
+	return create(nic, slot, NULL);
+}
+
+struct firmware *fw_new_running(struct nic *nic, struct fw_listener *listener)
+{
+	struct firmware *fw = create(nic, NULL, listener);
+
+	if (fw)
+		fw->stage = STAGE_RUNNING;
+	return fw;
+}
+
+static void drop_records(struct firmware *fw)
+{
 	timer_stop(&fw->nic->timers, &fw->flush_timer);
+	TAILQ_INIT(&fw->flushing);
 	fw_objects_clear(fw);
 	fw->root_flow_table = 0;
+}
+
+void fw_tear_down(struct firmware *fw)
+{
+	/* The records go first, since SQs and RQs hold objects of the core. */
+	fw->stage = STAGE_ENABLED;
+	drop_records(fw);
+	nic_reset(fw->nic);
 }
 
 void fw_reset(struct firmware *fw)
@@ -52,13 +74,15 @@ void fw_reset(struct firmware *fw)
 
 void fw_free(struct firmware *fw)
 {
+	drop_records(fw);
+	fw->nic->firmware = NULL;
+	free(fw->device_memory);
 	free(fw);
 }
 
 void fw_write_uar(struct firmware *fw, uint32_t uar, uint32_t offset, const void *data, size_t size)
 {
 	bool starts_blueflame = offset >= MLX5_BFREG_OFFSET && offset % MLX5_BF_BUFFER == 0;
-	uint64_t value;
 
 	if (fw->nic->dead)
 		return;
@@ -66,10 +90,8 @@ void fw_write_uar(struct firmware *fw, uint32_t uar, uint32_t offset, const void
 		fw_eq_ring(fw, uar, be32toh(load_dword(data, 0)), offset == UAR_EQ_ARM);
 		return;
 	}
-	if (size == sizeof(value)) {
-		memcpy(&value, data, sizeof(value));
-		if (!starts_blueflame || !fw_ring_sq(fw, uar, value))
-			nic_write_uar(fw->nic, uar, offset, data, size);
+	if (size == sizeof(uint64_t)) {
+		nic_write_uar(fw->nic, uar, offset, data, size);
 	} else if (starts_blueflame || offset == MLX5_CQ_DOORBELL) {
 		nic_explain(
 			fw->nic, 0, NOTE_NOT_MODELLED, "doorbell-in-halves",
@@ -82,7 +104,7 @@ static void take_frame(void *context, const uint8_t *frame, size_t size,
 		       const struct frame_checks *checks)
 {
 	struct nic *nic = context;
-	struct firmware *fw = nic->front_end;
+	struct firmware *fw = nic->firmware;
 
 	if (nic->port_down || nic->dead) {
 		nic_count(nic, COUNTER_port_down_drops);
@@ -92,12 +114,26 @@ static void take_frame(void *context, const uint8_t *frame, size_t size,
 	fw_steer_frame(fw, &(struct arrival){ .bytes = frame, .size = size, .checks = checks });
 }
 
+static void take_frames(struct firmware *fw)
+{
+	fw->link_ops = port_link_ops;
+	fw->link_ops.frame = take_frame;
+	link_attach(fw->nic->link, &fw->link_ops, fw->nic);
+}
+
+int fw_open_ethernet(struct firmware *fw, struct refusal *why)
+{
+	int err = link_open_frames(fw->nic->link, why);
+
+	if (!err)
+		take_frames(fw);
+	return err;
+}
+
 void fw_attach(struct firmware *fw)
 {
 	static const struct front_end_ops ops = { .event = fw_take_event };
 
 	nic_attach(fw->nic, &ops, fw);
-	fw->link_ops = port_link_ops;
-	fw->link_ops.frame = take_frame;
-	link_attach(fw->nic->link, &fw->link_ops, fw->nic);
+	take_frames(fw);
 }

@@ -8,6 +8,7 @@ enum {
 #define FIELD(layout, field, offset, bits) \
 	IFC_OFFSET_##layout##_##field = (offset), IFC_WIDTH_##layout##_##field = (bits),
 #define LIST(layout, field, offset) IFC_OFFSET_##layout##_##field = (offset),
+#include "hw/mlx5/fw/devx/layouts.def"
 #include "hw/mlx5/fw/layouts.def"
 #undef LIST
 #undef LAYOUT
@@ -39,6 +40,73 @@ enum fw_opcode {
 #define IFC_GET64(layout, bytes, name) field_get_be64(bytes, (struct field)IFC_FIELD(layout, name))
 #define IFC_SET64(layout, bytes, name, value) \
 	field_set_be64(bytes, (struct field)IFC_FIELD(layout, name), value)
+
+#define OBJECT_TYPE_RESERVED_QPN 0x2c
+
+/* A key's, in two fields of its context. */
+enum access_mode {
+	MODE_PHYSICAL,
+	MODE_MTT,
+	MODE_KLM,
+	MODE_KSM, /* a KLM list whose entries all have one size */
+	MODE_MEMIC = 5,
+};
+
+/* The states of an SQ or an RQ, and the kind of ring that they have. */
+enum wq_state {
+	WQ_RESET = 0,
+	WQ_READY = 1,
+	WQ_FAILED = 3,
+};
+
+enum wq_type {
+	WQ_LINKED_LIST,
+	WQ_CYCLIC,
+};
+
+/* Of flow tables and TIRs. */
+enum {
+	CRITERIA_OUTER_HEADERS = 1 << 0,
+	MISS_DEFAULT = 0,
+	MISS_TO_TABLE = 1,
+	ENTRY_CREATE = 0,
+	ENTRY_MODIFY = 1,
+	ACTION_ALLOW = 1 << 0,
+	ACTION_DROP = 1 << 1,
+	ACTION_FORWARD = 1 << 2,
+	ACTION_COUNT = 1 << 3,
+	DESTINATION_TABLE = 1,
+	DESTINATION_TIR = 2,
+	DISPATCH_DIRECT = 0,
+	DISPATCH_INDIRECT = 1,
+	SELF_LOOPBACK_UNICAST = 1 << 0,
+	SELF_LOOPBACK_MULTICAST = 1 << 1,
+	RQ_CHANGE_VLAN_STRIPPING = 1 << 1,
+	RQ_CHANGE_COUNTER_SET = 1 << 3,
+};
+
+enum hash_function {
+	HASH_NONE,
+	HASH_XOR8,
+	HASH_TOEPLITZ,
+};
+
+#define TOEPLITZ_KEY_SIZE 40
+/* Of the outer headers, which are all that a flow entry can match. */
+#define MATCH_SIZE IFC_SIZE(fte_match_set_lyr_2_4)
+
+/* What the capabilities say of Ethernet objects. */
+enum {
+	LOG_MAX_WQ_SIZE = 15,
+	LOG_MAX_RQT_SIZE = 11,
+	LOG_MAX_LSO = 18,
+	LOG_MAX_FLOW_TABLE_SIZE = 24,
+	LOG_MAX_DESTINATIONS = 6,
+	LOG_MAX_FLOW_ENTRIES = 16,
+};
+
+/* Of device memory, in the units in which it is allocated. */
+#define LOG_MAX_DM_ALIGNMENT 6
 
 /* Page sizes are given as a shift from this one. A UAR is one such page. */
 #define ADAPTER_PAGE_SHIFT 12

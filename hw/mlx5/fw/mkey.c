@@ -11,12 +11,6 @@
 #define PAGES_PER_OCTOWORD 2
 #define NO_QPN 0xffffff
 
-enum access_mode {
-	MODE_PHYSICAL,
-	MODE_MTT,
-	MODE_KLM,
-};
-
 static const struct mkc_right {
 	unsigned int access;
 	struct field field;
@@ -36,6 +30,7 @@ static struct mkey_config decode_context(const struct fw_command *command, const
 		.pd = IFC_GET(mkc, context, pd),
 		.iova = IFC_GET64(mkc, context, start_addr),
 		.length = IFC_GET64(mkc, context, len),
+		.is_users = command->uid,
 	};
 
 	if (IFC_GET(mkc, context, length64)) {
@@ -77,38 +72,84 @@ static int create_paged(const struct fw_command *command, const uint8_t *context
 			const struct translations *given, struct mkey_config *config, uint32_t *key)
 {
 	uint8_t shift = IFC_GET(mkc, context, log_page_size);
-	const struct fw_memory_reference reference = {
-		.list = given->list,
-		.count = (size_t)given->octowords * PAGES_PER_OCTOWORD,
-		.page_shift = shift,
-		.first = config->iova & ((UINT64_C(1) << shift) - 1),
-		.length = config->length,
-	};
+	uint64_t count = (uint64_t)given->octowords * PAGES_PER_OCTOWORD;
 	int err = 0;
 
 	config->title = "region";
 	config->mode = MKEY_MTT;
 	config->room = MIN((uint64_t)given->room * PAGES_PER_OCTOWORD, UINT32_MAX);
 	config->mtt.shift = shift;
-	if (reference.count && shift < ADAPTER_PAGE_SHIFT)
+	if (count && shift < ADAPTER_PAGE_SHIFT)
 		return refuse(command->why, "page-size", EINVAL,
 			      "its pages have 2^%u bytes; the least is 2^%u", shift,
 			      ADAPTER_PAGE_SHIFT);
-	if (reference.count)
-		err = command->caller->resolve(command->caller, &reference, &config->mtt,
-					       command->why);
+	if (count) {
+		config->mtt.count = count;
+		config->mtt.first = config->iova & (mtt_page_size(&config->mtt) - 1);
+		config->mtt.length = config->length;
+		err = fw_copy_page_list(command, given->list, &config->mtt);
+	}
 	if (!err)
 		err = nic_create_mkey(command->nic, config, key, command->why);
 	if (err)
 		free(config->mtt.pages);
-	else if (reference.count)
-		check_key_pages(command->nic, mkey_entry(command->nic, *key, NULL), reference.count,
+	else if (count)
+		check_key_pages(command->nic, mkey_entry(command->nic, *key, NULL), count,
 				LIST_END_EXACT);
 	return err;
 }
 
-static int create_indirect(const struct fw_command *command, const struct translations *given,
+static int set_up_umem_key(const struct fw_command *command, struct fw_object *record,
 			   struct mkey_config *config, uint32_t *key)
+{
+	const struct fw_umem_reference umem =
+		FW_UMEM_REFERENCE(create_mkey_in, command->in, mkey_umem,
+				  IFC_GET64(create_mkey_in, command->in, mkey_umem_offset));
+	int err;
+
+	/* A UMR could give it a right to write that the umem lacks. */
+	if (fw_resolve_umem(command, &umem, config->length,
+			    config->access & ACCESS_WRITES || config->flags & MKEY_CHANGEABLE,
+			    record, &config->mtt))
+		return fw_refused(command);
+	config->title = "region";
+	config->mode = MKEY_MTT;
+	err = nic_create_mkey(command->nic, config, key, command->why);
+	if (err) {
+		free(config->mtt.pages);
+		return err;
+	}
+	record->number = *key >> KEY_TAG_BITS;
+	err = fw_object_index(command, record);
+	if (err)
+		nic_destroy_mkey(command->nic, *key, NULL, NULL);
+	return err;
+}
+
+/* Only such a key has a record, which holds its umem. */
+static int create_on_umem(const struct fw_command *command, struct mkey_config *config,
+			  uint32_t *key)
+{
+	struct fw_object *record = fw_object_new(command, FW_MKEY, sizeof(*record));
+	int err = record ? set_up_umem_key(command, record, config, key) : fw_refused(command);
+
+	if (err)
+		fw_object_free(command->fw, record);
+	return err;
+}
+
+/* The entries of a KSM list have no length of their own, and the key may start inside the first. */
+static void size_extents(struct key_extent *extents, uint32_t count, uint64_t iova, uint32_t size)
+{
+	for (uint32_t i = 0; i < count; i++)
+		extents[i].length = size;
+	extents->addr += iova % size;
+	extents->length -= iova % size;
+}
+
+/* `entry_size` is 0 for KLMs. */
+static int create_indirect(const struct fw_command *command, const struct translations *given,
+			   uint32_t entry_size, struct mkey_config *config, uint32_t *key)
 {
 	struct key_extent *extents = calloc(MAX(given->octowords, 1), sizeof(*extents));
 	int err;
@@ -125,6 +166,8 @@ static int create_indirect(const struct fw_command *command, const struct transl
 			.length = be32toh(klm.byte_count),
 		};
 	}
+	if (entry_size && given->octowords)
+		size_extents(extents, given->octowords, config->iova, entry_size);
 	config->title = "indirect key";
 	config->mode = MKEY_KLM;
 	config->room = given->room;
@@ -142,18 +185,34 @@ static int create(const struct fw_command *command, const uint8_t *context, uint
 	struct mkey_config config = decode_context(command, context);
 	struct translations given;
 	int err = find_translations(command, context, &given);
+	bool has_umem = IFC_GET(create_mkey_in, command->in, mkey_umem_valid);
 
-	if (err)
-		return err;
+	if (err || FW_REACH(command, FW_PD, mkc, context, pd))
+		return fw_refused(command);
 	switch (mode) {
 	case MODE_PHYSICAL:
 		config.title = "physical key";
 		config.mode = MKEY_PHYSICAL;
-		return nic_create_mkey(command->nic, &config, key, command->why);
+		return fw_check_kernels(command, "that access_mode") ?:
+			       nic_create_mkey(command->nic, &config, key, command->why);
 	case MODE_MTT:
+		if (has_umem)
+			return create_on_umem(command, &config, key);
 		return create_paged(command, context, &given, &config, key);
 	case MODE_KLM:
-		return create_indirect(command, &given, &config, key);
+		return create_indirect(command, &given, 0, &config, key);
+	case MODE_KSM:
+		if (config.flags & MKEY_CHANGEABLE)
+			return fw_not_modelled(command, "umr_en with a KSM list");
+		return create_indirect(command, &given, 1U << IFC_GET(mkc, context, log_page_size),
+				       &config, key);
+	case MODE_MEMIC:
+		config.title = "device memory";
+		config.mode = MKEY_DEVICE;
+		config.device_address = config.iova - FW_DEVICE_MEMORY_START;
+		config.iova = 0;
+		return fw_check_kernels(command, "that access_mode") ?:
+			       nic_create_mkey(command->nic, &config, key, command->why);
 	default:
 		return fw_not_modelled(command, "a key of access mode %u", mode);
 	}
@@ -166,7 +225,7 @@ int fw_create_mkey(const struct fw_command *command)
 	int err;
 
 	if (IFC_GET(mkc, context, bsf_en))
-		return fw_not_modelled(command, "a key with signatures");
+		return fw_not_modelled(command, "bsf_en, for signatures or crypto,");
 	err = create(command, context, &key);
 	if (!err)
 		IFC_SET(create_mkey_out, command->out, mkey_index, key >> KEY_TAG_BITS);
@@ -177,6 +236,8 @@ static enum access_mode encode_mode(enum mkey_mode mode)
 {
 	if (mode == MKEY_PHYSICAL)
 		return MODE_PHYSICAL;
+	if (mode == MKEY_DEVICE)
+		return MODE_MEMIC;
 	return mode == MKEY_KLM ? MODE_KLM : MODE_MTT;
 }
 
@@ -185,12 +246,13 @@ int fw_query_mkey(const struct fw_command *command)
 	uint32_t key = IFC_GET(query_mkey_in, command->in, mkey_index) << KEY_TAG_BITS;
 	uint8_t *context = IFC_AT(query_mkey_out, command->out, memory_key_mkey_entry);
 	struct mkey_status status;
-	int err = nic_query_mkey(command->nic, key, &status, command->why);
 
-	if (err)
-		return err;
+	if (fw_reach(command, FW_MKEY, key >> KEY_TAG_BITS, NULL) ||
+	    nic_query_mkey(command->nic, key, &status, command->why))
+		return fw_refused(command);
 	IFC_SET(mkc, context, free, !status.valid);
 	IFC_SET(mkc, context, access_mode_1_0, encode_mode(status.mode));
+	IFC_SET(mkc, context, access_mode_4_2, encode_mode(status.mode) >> 2);
 	IFC_SET(mkc, context, umr_en, !!(status.flags & MKEY_CHANGEABLE));
 	IFC_SET(mkc, context, en_rinval, !!(status.flags & MKEY_INVALIDATABLE));
 	IFC_SET(mkc, context, lr, 1);
@@ -212,9 +274,13 @@ int fw_query_mkey(const struct fw_command *command)
 
 int fw_destroy_mkey(const struct fw_command *command)
 {
-	uint32_t key = IFC_GET(destroy_mkey_in, command->in, mkey_index) << KEY_TAG_BITS;
+	uint32_t index = IFC_GET(destroy_mkey_in, command->in, mkey_index);
 
-	return nic_destroy_mkey(command->nic, key, NULL, command->why);
+	if (fw_reach(command, FW_MKEY, index, NULL) ||
+	    nic_destroy_mkey(command->nic, index << KEY_TAG_BITS, NULL, command->why))
+		return fw_refused(command);
+	fw_object_free(command->fw, fw_object_get(command->fw, FW_MKEY, index));
+	return 0;
 }
 
 int fw_query_special_keys(const struct fw_command *command)

@@ -1,12 +1,13 @@
 /*
- * The firmware's records of objects. For a CQ or a QP, the core has the object and gives the
- * number, and the record is its cookie. The other kinds exist only here.
+ * The firmware's records of objects. The first kinds exist only here. For the others the core has
+ * the object and gives the number, and a record holds what else a command has said of it.
  */
 #pragma once
 
 #include <sys/queue.h>
 
 #include "hw/mlx5/fw/firmware.h"
+#include "hw/mlx5/fw/ifc.h"
 
 enum fw_kind {
 	FW_EQ,
@@ -20,9 +21,18 @@ enum fw_kind {
 	FW_FLOW_TABLE,
 	FW_FLOW_GROUP,
 	FW_FLOW_ENTRY,
+	FW_FLOW_COUNTER,
+	FW_UCTX,
+	FW_UMEM,
+	FW_RESERVED_QPN,
 	FW_OWN_KINDS,
 	FW_CQ = FW_OWN_KINDS,
 	FW_QP,
+	FW_SRQ,
+	FW_MKEY, /* by its index */
+	FW_PD,
+	FW_XRCD,
+	FW_UAR,
 	FW_KINDS,
 };
 
@@ -31,19 +41,28 @@ enum {
 	LOG_MAX_EQS = 7,
 	MAX_COUNTER_SETS = 255,
 	LOG_MAX_ETHERNET_OBJECTS = 15,
-	LOG_MAX_FLOW_ENTRIES = 16,
+	MAX_FLOW_COUNTERS = UINT16_MAX,
+	LOG_MAX_UCTXS = 16,
+	LOG_MAX_UMEMS = 20,
 };
+
+/* In a command, it stands for the kernel, as 0 does. */
+#define UID_SHARED 0xffff
 
 /* The first member of every record. */
 struct fw_object {
-	LIST_ENTRY(fw_object) link;
 	enum fw_kind kind;
 	uint32_t number;
+	LIST_ENTRY(fw_object) link;
 	owner_t owner;
+	uint16_t uid; /* the user context that it belongs to, or 0 */
+	bool is_indexed;
 	uint32_t users;
 	/* Optional. It lets go of what the record holds, and must not touch another record. */
 	void (*release)(struct firmware *fw, struct fw_object *object);
-	struct fw_object *uses[2]; /* which cannot be destroyed before it */
+	/* These cannot be destroyed before it. */
+	struct fw_object *uses[2];
+	struct fw_object *buffer_umem, *record_umem;
 };
 
 struct fw_command;
@@ -55,13 +74,26 @@ void fw_objects_clear(struct firmware *fw);
 
 /* Zeroed, and numbered if it is of the firmware's own kinds. NULL with a refusal. */
 void *fw_object_new(const struct fw_command *command, enum fw_kind kind, size_t size);
+/* For the other kinds, once the core has given it its number. */
+int fw_object_index(const struct fw_command *command, struct fw_object *object);
+/* Does nothing with NULL. */
 void fw_object_free(struct firmware *fw, struct fw_object *object);
 /* NULL if there is none. */
 void *fw_object_get(const struct firmware *fw, enum fw_kind kind, uint32_t number);
-/* The same, with a refusal. */
-void *fw_object_find(const struct fw_command *command, enum fw_kind kind, uint32_t number);
-/* Finds it, and refuses if it is in use. */
-void *fw_object_find_unused(const struct fw_command *command, enum fw_kind kind, uint32_t number);
+
+/*
+ * Refuses unless the object exists, and the command is the kernel's or of its user context. `field`
+ * is where the command names it, or NULL for the object that the command is about.
+ */
+int fw_reach(const struct fw_command *command, enum fw_kind kind, uint32_t number,
+	     const char *field);
+#define FW_REACH(command, kind, layout, bytes, field) \
+	fw_reach(command, kind, IFC_GET(layout, bytes, field), #field)
+/* The record of one of the firmware's own kinds, after fw_reach(). NULL with a refusal. */
+void *fw_object_find(const struct fw_command *command, enum fw_kind kind, uint32_t number,
+		     const char *field);
+#define FW_FIND(command, kind, layout, bytes, field) \
+	fw_object_find(command, kind, IFC_GET(layout, bytes, field), #field)
 /* Frees one of the firmware's own kinds, unless it is in use. */
 int fw_object_destroy(const struct fw_command *command, enum fw_kind kind, uint32_t number);
 

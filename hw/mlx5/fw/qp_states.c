@@ -1,10 +1,9 @@
 /* The commands that modify and query a QP's context. */
+#include "hw/core/qp.h"
 #include "hw/mlx5/fw/commands.h"
 
 #define PATH_MIGRATED 3
 #define VLAN_PRIORITY_SHIFT 13
-/* The context's MTUs count from 1 for 256 bytes. */
-#define MTU_UNIT 128U
 
 /* A transition takes some fields in any case, and these if their bit is in opt_param_mask. */
 enum optional_parameter {
@@ -17,6 +16,12 @@ enum optional_parameter {
 	OPTIONAL_RNR_TIMER = 1 << 6,
 	OPTIONAL_PORT = 1 << 16,
 	OPTIONAL_RIGHTS = OPTIONAL_READ | OPTIONAL_ATOMIC | OPTIONAL_WRITE,
+};
+
+/* RTS2RTS_QP has more of them, in opt_param_mask_95_32. */
+enum {
+	OPTIONAL_DC_STREAM = 1 << 0,
+	OPTIONAL_UDP_PORT = 1 << 2,
 };
 
 static const struct right {
@@ -91,9 +96,10 @@ static int decode_path(const struct fw_command *command, const uint8_t *path, st
 	err = nic_route(command->nic, IFC_GET(ads, path, src_addr_index), &dgid, route,
 			command->why);
 	if (err)
-		return err;
-	memcpy(route->dmac, IFC_AT(ads, path, rmac_47_32), ETH_ALEN);
-	route->traffic_class = IFC_GET(ads, path, tclass);
+		return refusal_prefix(command->why, "src_addr_index and rgid_rip: ");
+	if (command->nic->port->kind == LINK_GUEST)
+		memcpy(route->dmac, IFC_AT(ads, path, rmac_47_32), ETH_ALEN);
+	route->traffic_class = IFC_GET(ads, path, tclass) ?: IFC_GET(ads, path, dscp) << ECN_BITS;
 	route->hop_limit = IFC_GET(ads, path, hop_limit);
 	route->flow_label = IFC_GET(ads, path, flow_label);
 	route->src_port = IFC_GET(ads, path, udp_sport);
@@ -127,11 +133,61 @@ static int check_port(const struct fw_command *command, const uint8_t *path, uns
 
 	if (mask & IBV_QP_PORT && port != PORT_NUMBER)
 		return refuse(command->why, "no-such-port", EINVAL,
-			      "there is no port %u; the only one is %u", port, PORT_NUMBER);
+			      "vhca_port_num: there is no port %u; the only one is %u", port,
+			      PORT_NUMBER);
 	if (mask & IBV_QP_PKEY_INDEX && pkey_index)
 		return refuse(command->why, "pkey-index", EINVAL,
-			      "P_Key index %u is past the table, which has one entry", pkey_index);
+			      "pkey_index %u is past the table, which has one entry", pkey_index);
 	return 0;
+}
+
+static int set_udp_port(const struct fw_command *command, uint32_t qpn, struct fw_qp *record)
+{
+	const uint8_t *context = IFC_AT(rst2init_qp_in, command->in, qpc);
+	uint32_t port = IFC_GET(ads, IFC_AT(qpc, context, primary_address_path), udp_sport);
+	struct qp *qp = id_table_get(&command->nic->qps, qpn);
+
+	if (model_require(command->nic->model, FEATURE_MODIFY_UDP_PORT, "udp_sport in RTS2RTS_QP",
+			  command->why))
+		return fw_refused(command);
+	qp->attr.route.src_port = port;
+	if (record)
+		IFC_SET(ads, IFC_AT(qpc, record->context, primary_address_path), udp_sport, port);
+	return 0;
+}
+
+static int take_extension(const struct fw_command *command, uint32_t qpn, struct fw_qp *record)
+{
+	uint64_t parameters = IFC_GET64(rts2rts_qp_in, command->in, opt_param_mask_95_32);
+	const uint8_t *extension = IFC_AT(rts2rts_qp_in, command->in, qpc_data_ext);
+
+	if (!parameters)
+		return 0;
+	if (parameters == OPTIONAL_UDP_PORT)
+		return set_udp_port(command, qpn, record);
+	if (parameters != OPTIONAL_DC_STREAM || !IFC_GET(rts2rts_qp_in, command->in, qpc_ext))
+		return fw_not_modelled(command, "opt_param_mask_95_32 = %#llx",
+				       (unsigned long long)parameters);
+	if (fw_check_list(command, extension, 1, IFC_SIZE(qpc_ext)))
+		return fw_refused(command);
+	return nic_reset_dc_stream(command->nic, qpn,
+				   IFC_GET(qpc_ext, extension, dci_stream_channel_id),
+				   command->why);
+}
+
+/* Keeps what a query gives back, and the core has no place for. */
+static void remember(struct firmware *fw, struct fw_qp *qp, const uint8_t *context,
+		     struct move move, unsigned int mask)
+{
+	if (mask & IBV_QP_AV)
+		memcpy(IFC_AT(qpc, qp->context, primary_address_path),
+		       IFC_AT(qpc, context, primary_address_path), IFC_SIZE(ads));
+	if (move.to == IBV_QPS_RTR)
+		IFC_SET(qpc, qp->context, mtu, IFC_GET(qpc, context, mtu));
+	if (move.from == IBV_QPS_RESET) {
+		IFC_SET(qpc, qp->context, counter_set_id, IFC_GET(qpc, context, counter_set_id));
+		fw_count_roce_in(fw, IFC_GET(qpc, context, counter_set_id));
+	}
 }
 
 /* All of these commands have the layout of the first. */
@@ -141,7 +197,7 @@ int fw_modify_qp(const struct fw_command *command)
 	uint32_t parameters = IFC_GET(rst2init_qp_in, command->in, opt_param_mask);
 	const uint8_t *context = IFC_AT(rst2init_qp_in, command->in, qpc);
 	const uint8_t *path = IFC_AT(qpc, context, primary_address_path);
-	struct fw_qp *qp = fw_object_find(command, FW_QP, qpn);
+	struct fw_qp *qp = fw_object_get(command->fw, FW_QP, qpn);
 	struct move move = move_of(command->opcode);
 	struct qp_attr attr = decode_numbers(context);
 	struct attribute_rule rule;
@@ -149,7 +205,7 @@ int fw_modify_qp(const struct fw_command *command)
 	unsigned int mask;
 	int err;
 
-	if (!qp || nic_query_qp(command->nic, qpn, &status, command->why))
+	if (fw_find_qp(command, qpn, false, &status))
 		return fw_refused(command);
 	if (status.state != move.from)
 		return refuse(command->why, "no-such-transition", EINVAL,
@@ -167,30 +223,26 @@ int fw_modify_qp(const struct fw_command *command)
 		err = nic_set_qp_pd(command->nic, qpn, IFC_GET(qpc, context, pd), command->why);
 	if (!err && mask & IBV_QP_AV)
 		err = decode_path(command, path, &attr);
+	if (!err && command->opcode == OP_RTS2RTS_QP)
+		err = take_extension(command, qpn, qp);
 	if (!err)
 		err = nic_modify_qp(command->nic, qpn, move.to, &attr, mask, command->why);
-	if (err)
-		return err;
-	if (mask & IBV_QP_AV)
-		memcpy(IFC_AT(qpc, qp->context, primary_address_path), path, IFC_SIZE(ads));
-	if (move.to == IBV_QPS_RTR)
-		IFC_SET(qpc, qp->context, mtu, IFC_GET(qpc, context, mtu));
-	if (move.from == IBV_QPS_RESET) {
-		IFC_SET(qpc, qp->context, counter_set_id, IFC_GET(qpc, context, counter_set_id));
-		fw_count_roce_in(command->fw, IFC_GET(qpc, context, counter_set_id));
-	}
-	return 0;
+	if (!err && qp)
+		remember(command->fw, qp, context, move, mask);
+	return err;
 }
 
 int fw_stop_qp(const struct fw_command *command)
 {
 	uint32_t qpn = IFC_GET(qp_2err_in, command->in, qpn);
 	enum ibv_qp_state to = command->opcode == OP_2ERR_QP ? IBV_QPS_ERR : IBV_QPS_RESET;
-	struct fw_qp *qp = fw_object_find(command, FW_QP, qpn);
+	struct fw_qp *qp = fw_object_get(command->fw, FW_QP, qpn);
+	struct qp_status status;
 
-	if (!qp || nic_modify_qp(command->nic, qpn, to, &(struct qp_attr){ 0 }, 0, command->why))
+	if (fw_find_qp(command, qpn, false, &status) ||
+	    nic_modify_qp(command->nic, qpn, to, &(struct qp_attr){ 0 }, 0, command->why))
 		return fw_refused(command);
-	if (to == IBV_QPS_RESET) {
+	if (qp && to == IBV_QPS_RESET) {
 		memset(IFC_AT(qpc, qp->context, primary_address_path), 0, IFC_SIZE(ads));
 		IFC_SET(qpc, qp->context, mtu, 0);
 	}
@@ -212,6 +264,23 @@ static void encode_numbers(const struct qp_status *status, uint8_t *context)
 	IFC_SET(qpc, context, log_rra_max, ilog2(MAX(attr->max_dest_rd_atomic, 1)));
 }
 
+static void encode_path(const struct nic *nic, const struct qp_attr *attr, uint8_t *path)
+{
+	const struct route *route = &attr->route;
+	struct gid_entry entry;
+
+	for (uint32_t index = 0; index < nic->model->gid_tbl_len; index++)
+		if (nic_gid(nic, index, &entry) && gid_equal(&entry.gid, &route->src) &&
+		    entry.roce_v2 != route->roce_v1)
+			IFC_SET(ads, path, src_addr_index, index);
+	memcpy(IFC_AT(ads, path, rgid_rip), &route->dst, sizeof(route->dst));
+	IFC_SET(ads, path, tclass, route->traffic_class);
+	IFC_SET(ads, path, hop_limit, route->hop_limit);
+	IFC_SET(ads, path, flow_label, route->flow_label);
+	IFC_SET(ads, path, udp_sport, route->src_port);
+	IFC_SET(ads, path, eth_prio, attr->service_level);
+}
+
 int fw_query_qp(const struct fw_command *command)
 {
 	static const uint8_t states[] = {
@@ -219,14 +288,19 @@ int fw_query_qp(const struct fw_command *command)
 		[IBV_QPS_SQE] = 4,   [IBV_QPS_SQD] = 5,	 [IBV_QPS_ERR] = 6,
 	};
 	uint32_t qpn = IFC_GET(query_qp_in, command->in, qpn);
-	const struct fw_qp *qp = fw_object_find(command, FW_QP, qpn);
+	const struct fw_qp *qp = fw_object_get(command->fw, FW_QP, qpn);
 	uint8_t *context = IFC_AT(query_qp_out, command->out, qpc);
 	uint8_t *path = IFC_AT(qpc, context, primary_address_path);
 	struct qp_status status;
 
-	if (!qp || nic_query_qp(command->nic, qpn, &status, command->why))
+	if (fw_find_qp(command, qpn, false, &status))
 		return fw_refused(command);
-	memcpy(context, qp->context, sizeof(qp->context));
+	if (qp) {
+		memcpy(context, qp->context, sizeof(qp->context));
+	} else {
+		fw_describe_qp(command->nic, qpn, context);
+		encode_path(command->nic, &status.attr, path);
+	}
 	IFC_SET(qpc, context, state, states[status.state]);
 	IFC_SET(qpc, context, pm_state, PATH_MIGRATED);
 	encode_numbers(&status, context);

@@ -13,11 +13,7 @@
 
 enum {
 	LOG_MAX_EQ_SIZE = 22,
-	LOG_MAX_WQ_SIZE = 15,
-	LOG_MAX_RQT_SIZE = 11,
-	LOG_MAX_LSO = 18,
-	LOG_MAX_FLOW_TABLE_SIZE = 24,
-	LOG_MAX_DESTINATIONS = 6,
+	LOG_MAX_COUNTER_BULK = 7,
 };
 
 enum fw_stage {
@@ -30,9 +26,12 @@ enum fw_stage {
 enum cap_type {
 	CAP_GENERAL = 0,
 	CAP_ETHERNET = 1,
+	CAP_ODP = 2,
 	CAP_ATOMIC = 3,
 	CAP_ROCE = 4,
 	CAP_FLOW_TABLE = 7,
+	CAP_DEVICE_MEMORY = 0xf,
+	CAP_GENERAL_2 = 0x20,
 	CAP_TYPES,
 };
 
@@ -59,7 +58,7 @@ struct fw_port {
 };
 
 struct fw_cq {
-	struct fw_object object; /* uses its EQ */
+	struct fw_object object; /* uses its EQ, in a guest */
 	uint8_t context[IFC_SIZE(cqc)];
 };
 
@@ -73,14 +72,17 @@ struct fw_qp {
 
 struct firmware {
 	struct nic *nic;
-	struct pci_slot *slot;
+	struct pci_slot *slot;	      /* NULL for processes */
+	struct fw_listener *listener; /* NULL for a guest */
 	struct link_ops link_ops;
 	enum fw_stage stage;
 	uint8_t max_caps[CAP_TYPES][CAP_SIZE], current_caps[CAP_TYPES][CAP_SIZE];
 	struct fw_port port;
 
 	struct id_table tables[FW_OWN_KINDS];
+	void *records; /* a tsearch() tree of those of the other kinds */
 	LIST_HEAD(, fw_object) objects;
+	uint8_t *device_memory;
 
 	/* The QPs in ERR that have a receive ring. */
 	TAILQ_HEAD(, fw_qp) flushing;
@@ -96,6 +98,8 @@ void fw_check_leaks(struct firmware *fw);
 /* Destroys every object, as TEARDOWN_HCA does. */
 void fw_tear_down(struct firmware *fw);
 
+/* From now on the frames that are not RoCE reach its flow tables. */
+int fw_open_ethernet(struct firmware *fw, struct refusal *why);
 void fw_port_reset(struct firmware *fw);
 bool fw_port_is_up(const struct firmware *fw);
 /* Tells the driver whether it is. */
@@ -107,37 +111,12 @@ int fw_read_port_counters(const struct firmware *fw, uint32_t group, uint8_t *co
 void fw_count_roce_in(struct firmware *fw, uint32_t counter_set);
 void fw_count_out_of_buffer(struct firmware *fw, uint32_t counter_set);
 
-enum eqe_type {
-	EQE_COMPLETION = 0x00,
-	EQE_ESTABLISHED = 0x02,
-	EQE_SQ_DRAINED = 0x03,
-	EQE_CQ_ERROR = 0x04,
-	EQE_QP_FATAL = 0x05,
-	EQE_PORT_CHANGE = 0x09,
-	EQE_COMMANDS = 0x0a,
-	EQE_INVALID_REQUEST = 0x10,
-	EQE_ACCESS_ERROR = 0x11,
-	EQE_SRQ_FATAL = 0x12,
-	EQE_LAST_WQE = 0x13,
-	EQE_SRQ_LIMIT = 0x14,
-};
-
-struct eqe {
-	uint8_t reserved0, type, reserved2, subtype;
-	uint8_t reserved4[28];
-	__be32 data[7];
-	uint8_t reserved60[3];
-	uint8_t owner;
-};
-
-_Static_assert(sizeof(struct eqe) == 64, "an EQE has 64 bytes");
-
 void fw_eq_post(struct firmware *fw, struct fw_object *eq, const struct eqe *eqe);
 /* The EQ that has asked for events of this type, or NULL. */
 struct fw_object *fw_eq_for(const struct firmware *fw, enum eqe_type type);
 /* `doorbell` is the EQ's number above its consumer index. */
 void fw_eq_ring(struct firmware *fw, uint32_t uar, uint32_t doorbell, bool arm);
 
-void fw_take_event(void *firmware, const struct nic_event *event);
+void fw_announce_drained(struct firmware *fw, uint32_t dctn);
 /* The function of `flush_timer`. */
 void fw_poll_flushing_qps(struct timer *timer);

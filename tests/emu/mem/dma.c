@@ -360,6 +360,7 @@ START_TEST(transfer_by_pid_stops_at_the_exec_guard)
 	ck_assert_int_eq(hostmem_sync_reads(mem), -EFAULT);
 	ck_assert_int_eq(byte, 0);
 	stop(held);
+	process_put(process);
 }
 END_TEST
 

@@ -228,26 +228,6 @@ START_TEST(layout_that_the_provider_refuses_is_explained)
 }
 END_TEST
 
-START_TEST(other_devx_commands_are_refused_quietly)
-{
-	struct mlx5dv_context_attr attr = { .flags = MLX5DV_CONTEXT_FLAGS_DEVX };
-	uint32_t query_caps[4] = { htobe32(0x100 << 16) }, alloc_pd[4] = { htobe32(0x800 << 16) };
-	struct ibv_context *context;
-	uint32_t out[4];
-
-	emu_start("--nic mlx5");
-	context = RIG_NEW(mlx5dv_open_device(rig_find("mlx5_0"), &attr));
-	ck_assert_int_eq(
-		mlx5dv_devx_general_cmd(context, query_caps, sizeof(query_caps), out, sizeof(out)),
-		EOPNOTSUPP);
-	ck_assert_ptr_null(
-		mlx5dv_devx_obj_create(context, alloc_pd, sizeof(alloc_pd), out, sizeof(out)));
-	ck_assert_int_eq(errno, EOPNOTSUPP);
-	emu_expect_log("DEVX is not modelled");
-	emu_expect_silence();
-}
-END_TEST
-
 /* The bind is not signalled. Row 0 posts through libmlx5, and row 1 by hand, with no fence. */
 START_TEST(request_behind_a_bind_needs_its_fence)
 {
@@ -288,6 +268,5 @@ Suite *test_suite(void)
 	ADD_TEST(suite, configuring_one_part_of_a_key_keeps_the_other);
 	ADD_ROWS(suite, layout_that_the_provider_refuses_is_explained, refused_layouts);
 	test_add(suite, request_behind_a_bind_needs_its_fence, 2);
-	ADD_TEST(suite, other_devx_commands_are_refused_quietly);
 	return suite;
 }

@@ -9,12 +9,12 @@ regress() {
 	timeout 15m rnicemu regress --kernel trixie --timeout "$patience" "$@"
 }
 
-# fake_iscsid COMMAND: the iSER cases then run it in their guest, as root.
-fake_iscsid() {
+# before_iscsid COMMAND: the iSER cases then run it in their guest, as root.
+before_iscsid() {
+	need iscsid
 	mkdir bin
-	printf '#!/bin/sh\n%s\n' "$1" >bin/iscsid
-	printf '#!/bin/sh\nexec sleep %s\n' "$patience" >bin/iscsiadm
-	chmod +x bin/*
+	printf '#!/bin/sh\n%s\nexec %s "$@"\n' "$1" "$(command -v iscsid)" >bin/iscsid
+	chmod +x bin/iscsid
 	PATH=$PWD/bin:$PATH
 }
 
@@ -59,7 +59,7 @@ cases_pass() {
 
 # The finding is of a bug in libmlx5 that no release has fixed.
 reports_fail_their_case() {
-	fake_iscsid 'echo "<4>WARNING: CPU: 0 PID: 1 at made/up.c:7" >/dev/kmsg'
+	before_iscsid 'echo "<4>WARNING: CPU: 0 PID: 1 at made/up.c:7" >/dev/kmsg'
 	exits 1 regress --jobs 1 --known /dev/null --filter MLX5_QP_SIGNATURE=1/cq/rc/post/short-send \
 		--filter regions/hugetlb --filter iser/gaps --filter nfs/metadata
 	contains "$output" '^not ok 1 - connectx5 MLX5_QP_SIGNATURE=1/'
@@ -72,7 +72,7 @@ reports_fail_their_case() {
 }
 
 a_panic_can_be_known() {
-	fake_iscsid 'echo c >/proc/sysrq-trigger'
+	before_iscsid 'echo c >/proc/sysrq-trigger'
 	printf '%s\n' 'connectx5 iser/gaps on purpose' 'fails: Kernel panic' 'fails: the guest stopped' >known
 	exits 0 regress --known known --filter iser/gaps
 	contains "$output" '^not ok 1 - connectx5 iser/gaps # TODO on purpose$'
@@ -80,12 +80,8 @@ a_panic_can_be_known() {
 }
 
 a_stray_byte_is_seen() {
-	need iscsid
-	mkdir bin
-	printf '#!/bin/sh\nprintf x | dd of=%s bs=1 seek=7000000 conv=notrunc\nexec %s "$@"\n' \
-		/run/regress/export/image "$(command -v iscsid)" >bin/iscsid
-	chmod +x bin/iscsid
-	PATH=$PWD/bin:$PATH exits 1 regress --filter iser/mode/no-immediate
+	before_iscsid 'printf x | dd of=/run/regress/export/image bs=1 seek=7000000 conv=notrunc'
+	exits 1 regress --filter iser/mode/no-immediate
 	contains "$output" '^# failed: the image, outside every write.* is 0x78, expected 0x00$'
 }
 

@@ -24,7 +24,7 @@ every_model_passes() {
 		contains "$output" "^# $model uses /.*/libibverbs\.so"
 	done
 	contains "$output" '^# hip09 uses /.*/libhns'
-	contains "$output" '^1\.\.5$'
+	contains "$output" '^1\.\.7$'
 }
 check 'it runs on every model and names the libraries' every_model_passes
 

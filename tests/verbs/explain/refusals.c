@@ -87,7 +87,7 @@ static const struct {
 	{ "hip09", read_clock, "ibv_query_rt_values_ex: HIP09 has no clock" },
 	{ "hip08", open_xrc_domain, "ibv_open_xrcd: HIP08 has no XRC" },
 	{ "mlx5", null_region, "ibv_alloc_null_mr: the null region is not modelled" },
-	{ "mlx5", steer, "ibv_create_flow: * is not modelled" },
+	{ "mlx5", steer, "ibv_create_flow: a flow needs *" },
 	{ "hip09", steer, "ibv_create_flow: flow steering is not modelled" },
 	{ "hip09", import_region, "ibv_import_mr: this release of libhns lacks the verb" },
 };
@@ -133,10 +133,10 @@ END_TEST
 /* UCX asks for it on every start. */
 START_TEST(a_probe_for_device_memory_goes_only_to_the_log)
 {
-	emu_start("--nic mlx5");
+	emu_start("--nic connectx4");
 	ck_assert_ptr_null(
 		ibv_alloc_dm(rig_open(NULL)->context, &(struct ibv_alloc_dm_attr){ .length = 64 }));
-	emu_expect_log("ibv_alloc_dm: device memory is not modelled");
+	emu_expect_log("ibv_alloc_dm: ConnectX-4* has no device memory");
 	emu_expect_silence();
 }
 END_TEST

@@ -382,9 +382,9 @@ START_TEST(context_has_1534_thread_domains)
 }
 END_TEST
 
-START_TEST(dc_is_refused_as_not_modelled)
+START_TEST(dc_is_refused_on_a_chip_that_lacks_it)
 {
-	struct rig_dev *dev = open_chip(1);
+	struct rig_dev *dev = open_chip(0);
 	struct ibv_cq *cq = rig_cq(dev, 1);
 	struct ibv_qp_init_attr_ex init = { .send_cq = cq,
 					    .recv_cq = cq,
@@ -397,7 +397,7 @@ START_TEST(dc_is_refused_as_not_modelled)
 
 	ck_assert_ptr_null(mlx5dv_create_qp(dev->context, &init, &dv));
 	ck_assert_int_eq(errno, EOPNOTSUPP);
-	emu_expect_log("create_qp*not modelled");
+	emu_expect_log("create_qp*has no DC transport");
 }
 END_TEST
 
@@ -422,6 +422,6 @@ Suite *test_suite(void)
 	ADD_TEST(suite, operation_that_the_qp_type_lacks_is_named);
 	ADD_TEST(suite, query_reports_the_receive_queue_as_rounded);
 	ADD_ROWS(suite, context_has_1534_thread_domains, chips);
-	ADD_TEST(suite, dc_is_refused_as_not_modelled);
+	ADD_TEST(suite, dc_is_refused_on_a_chip_that_lacks_it);
 	return suite;
 }

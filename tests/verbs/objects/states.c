@@ -328,25 +328,6 @@ START_TEST(an_xrc_target_lives_until_its_last_handle_goes)
 }
 END_TEST
 
-START_TEST(what_is_not_built_says_so)
-{
-	struct rig_config config = rig_defaults(IBV_QPT_RAW_PACKET);
-	struct ibv_wq_init_attr wq = { .max_wr = 1, .max_sge = 1 };
-	struct rig_dev *dev;
-
-	emu_start("--nic mlx5");
-	dev = rig_open(NULL);
-	ck_assert_ptr_null(rig_try_end(dev, &config));
-	ck_assert_int_eq(errno, geteuid() ? EPERM : EOPNOTSUPP);
-	emu_expect_line("a raw packet QP *is not modelled");
-	wq.pd = dev->pd;
-	wq.cq = rig_cq(dev, 1);
-	ck_assert_ptr_null(ibv_create_wq(dev->context, &wq));
-	ck_assert_int_eq(errno, EOPNOTSUPP);
-	emu_expect_line("ibv_create_wq: receive-side scaling is not modelled");
-}
-END_TEST
-
 Suite *test_suite(void)
 {
 	Suite *suite = suite_create("states");
@@ -363,6 +344,5 @@ Suite *test_suite(void)
 	ADD_ROWS(suite, a_query_gives_what_was_set_and_the_moving_psns, vendors);
 	ADD_ROWS(suite, an_object_in_use_is_not_destroyed, vendors);
 	ADD_TEST(suite, an_xrc_target_lives_until_its_last_handle_goes);
-	ADD_TEST(suite, what_is_not_built_says_so);
 	return suite;
 }

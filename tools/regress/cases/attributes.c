@@ -43,7 +43,9 @@ static void check_query(const struct rig_end *end)
 	CHECK_ATTRIBUTE(rnr_retry, set->rnr_retry);
 	CHECK_ATTRIBUTE(max_rd_atomic, set->max_rd_atomic);
 	CHECK_ATTRIBUTE(max_dest_rd_atomic, set->max_dest_rd_atomic);
-	CHECK_ATTRIBUTE(ah_attr.sl, set->ah_attr.sl);
+	/* On RoCE, mlx5_ib gives the card only a priority, and reads back a service level of 0. */
+	if (end->dev->attr.vendor_id != MELLANOX)
+		CHECK_ATTRIBUTE(ah_attr.sl, set->ah_attr.sl);
 	check_capabilities(end, &attr.cap);
 	check_capabilities(end, &init.cap);
 	if (init.srq != end->srq || init.send_cq != end->cq || init.recv_cq != end->recv_cq)

@@ -74,8 +74,16 @@ void suite_progress(void);
 
 /* support.c */
 
-/* For a verb's result. NULL skips the case if errno means "not supported", and fails it if not. */
-void skip_if_lacking(const void *object, const char *what);
+/* Skips the case if errno means "not supported", and fails it if not. */
+_Noreturn void skip_for_errno(const char *what);
+
+/* For a verb's result. */
+static inline void skip_if_lacking(const void *object, const char *what)
+{
+	if (!object)
+		skip_for_errno(what);
+}
+
 /* Skips the case unless the transport, the interface and the kinds of queue exist. */
 void require(struct rig_dev *dev, const struct setup *setup);
 /* require(), then flow_open() with both ends on the device. */

@@ -9,10 +9,8 @@
 #include "tools/lib/rnicemu/fault.h"
 
 /* Providers have no one way to say that they lack something. */
-void skip_if_lacking(const void *object, const char *what)
+void skip_for_errno(const char *what)
 {
-	if (object)
-		return;
 	if (errno == EOPNOTSUPP || errno == ENOSYS || errno == EINVAL || errno == EPROTONOSUPPORT)
 		suite_skip("%s: %s", what, strerror(errno));
 	rig_fail("%s: %s", what, strerror(errno));

@@ -4,6 +4,8 @@
 #include <fcntl.h>
 #include <sys/sysmacros.h>
 
+#include "util/base.h"
+
 static const struct disguise {
 	mode_t mode;
 	unsigned int major, minor;
@@ -13,13 +15,14 @@ static const struct disguise {
 	/* Anonymous inodes have no type. */
 	[FILE_ASYNC_EVENTS] = { .mode = 0600 },
 	[FILE_COMP_CHANNEL] = { .mode = 0600 },
+	[FILE_DRIVER_EVENTS] = { .mode = 0600 },
 };
 
 static const struct disguise *disguise_of(mode_t mode)
 {
 	enum file_kind kind = file_kind_of(mode);
 
-	return kind != FILE_FOREIGN && kind <= FILE_COMP_CHANNEL ? &disguises[kind] : NULL;
+	return kind != FILE_FOREIGN && kind < ARRAY_SIZE(disguises) ? &disguises[kind] : NULL;
 }
 
 static int disguised(int result, mode_t *mode, dev_t *rdev)

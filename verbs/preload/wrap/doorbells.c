@@ -103,7 +103,7 @@ struct doorbell_watch watch_register(const struct wrapped *w, enum doorbell_kind
 					.format = &page->registers[kind],
 					.handle = handle };
 
-	watch.offset = kind == DOORBELL_SEND ? page->send_offsets[handle] : watch.format->offset;
+	watch.offset = kind == DOORBELL_SRQ ? watch.format->offset : page->offsets[handle];
 	watch.calls = calls_of_register(page, watch.offset);
 	watch.calls_before = atomic_fetch_add(watch.calls, CALL_BEGUN + CALL_UNDER_WAY);
 	return watch;
@@ -208,13 +208,14 @@ void forward_srq_doorbell(const struct doorbell_watch *watch, uint32_t receives)
  */
 int arm_and_forward(const struct wrapped *w, struct ibv_cq *cq, int solicited_only)
 {
+	uint32_t handle = cq_handle(w, cq);
 	bool is_known = false;
 	struct doorbell_report report;
 	int err;
 
 	lock_shared(&w->doorbell_page->arming);
 	for (int attempt = 0; !is_known && attempt < ARM_ATTEMPTS; attempt++) {
-		struct doorbell_watch watch = watch_register(w, DOORBELL_ARM, 0);
+		struct doorbell_watch watch = watch_register(w, DOORBELL_ARM, handle);
 
 		err = w->ops.req_notify_cq(cq, solicited_only);
 		report = take_doorbells(&watch, REPORT_OTHER);

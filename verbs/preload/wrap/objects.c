@@ -129,9 +129,11 @@ EXPORT struct ibv_cq *ibv_create_cq(struct ibv_context *context, int cqe, void *
 				    struct ibv_comp_channel *channel, int comp_vector)
 {
 	struct attempt attempt = attempt_cq(context, cqe);
+	struct ibv_cq *cq = REAL(ibv_create_cq)(context, cqe, cq_context, channel, comp_vector);
 
-	return conclude(&attempt,
-			REAL(ibv_create_cq)(context, cqe, cq_context, channel, comp_vector));
+	if (cq && attempt.w)
+		handle_set(&attempt.w->objects->cqs, cq->handle, cq);
+	return conclude(&attempt, cq);
 }
 
 static struct ibv_cq_ex *create_cq_ex(struct ibv_context *context, struct ibv_cq_init_attr_ex *attr)
@@ -235,6 +237,6 @@ EXPORT int mlx5dv_init_obj(struct mlx5dv_obj *obj, uint64_t types)
 	if (of_qp)
 		announce_raw_queue(of_qp, DOORBELL_SEND, qp_handle(of_qp, obj->qp.in));
 	if (of_cq)
-		announce_raw_queue(of_cq, DOORBELL_ARM, 0);
+		announce_raw_queue(of_cq, DOORBELL_ARM, cq_handle(of_cq, obj->cq.in));
 	return REAL(mlx5dv_init_obj)(obj, types);
 }

@@ -66,6 +66,11 @@ static inline uint32_t qp_handle(const struct wrapped *w, const struct ibv_qp *q
 	return handle_of(&w->objects->qps, qp, qp->handle);
 }
 
+static inline uint32_t cq_handle(const struct wrapped *w, const struct ibv_cq *cq)
+{
+	return handle_of(&w->objects->cqs, cq, cq->handle);
+}
+
 /* Puts our function of that name in the place of the provider's, which goes to `w->ex`. */
 #define WRAP_EX(entry)                                     \
 	if (verbs_get_ctx_op(&extended->context, entry)) { \

@@ -9,32 +9,29 @@
 #include "hw/mlx5/fw/commands.h"
 #include "wire/ethernet.h"
 
-enum wq_state {
-	WQ_RESET = 0,
-	WQ_READY = 1,
-	WQ_FAILED = 3,
-};
-
-/* An SQ or an RQ. It uses its CQ, and an SQ then its TIS. */
+/* An SQ, which uses its TIS, or an RQ. */
 struct work_queue {
 	struct fw_object object;
 	struct firmware *fw;
 	enum wq_state state;
-	uint32_t pd, uidx;
+	struct cq *cq;
+	uint32_t pd, uidx; /* the PD may be NO_OBJECT */
 	struct mtt buffer;
 	uint32_t depth;
 	uint8_t shift;
 	uint64_t record;
 	uint16_t fetched;
+	bool flushes; /* once it has failed */
+	/* It runs while an SQ has more than one turn could send, or an RQ holds back CQEs. */
+	struct timer resume;
 
 	/* An SQ's. */
-	uint32_t uar;
-	bool flushes;	     /* once it has failed */
-	struct timer resume; /* runs while it has more than one turn could send */
+	struct uar *uar;
 
 	/* An RQ's. */
 	bool strips_vlan;
 	uint32_t counter_set;
+	struct cqe_session *session; /* NULL unless its CQ compresses */
 };
 
 /* Its RQs go by number, so one that has been destroyed just takes no frames. */
@@ -49,8 +46,6 @@ struct tir {
 	struct fw_object object;
 	uint8_t context[IFC_SIZE(tirc)];
 };
-
-#define MATCH_SIZE IFC_SIZE(fte_match_set_lyr_2_4)
 
 /* It uses the table that takes its misses. */
 struct flow_table {
@@ -67,6 +62,13 @@ struct flow_group {
 	uint8_t mask[MATCH_SIZE];
 };
 
+/* By number, like the RQs of an RQT. */
+struct flow_targets {
+	uint32_t tir_count, counter_count;
+	uint32_t tirs[1 << LOG_MAX_DESTINATIONS];
+	uint32_t counters[1 << LOG_MAX_DESTINATIONS];
+};
+
 /* It uses its group, and then the table that it leads on to. */
 struct flow_entry {
 	struct fw_object object;
@@ -74,8 +76,12 @@ struct flow_entry {
 	uint32_t index;
 	uint32_t tag;
 	uint8_t value[MATCH_SIZE];
-	uint32_t tir_count;
-	uint32_t tirs[1 << LOG_MAX_DESTINATIONS];
+	struct flow_targets targets;
+};
+
+struct flow_counter {
+	struct fw_object object;
+	struct traffic traffic;
 };
 
 /* A frame on its way in. */
@@ -90,8 +96,6 @@ struct arrival {
 	uint8_t hash_type; /* as a CQE has it */
 };
 
-/* False unless the doorbell names an SQ. */
-bool fw_ring_sq(struct firmware *fw, uint32_t uar, uint64_t doorbell);
 /* Executes what has been posted, or flushes it. */
 void sq_run(struct work_queue *sq);
 void rq_receive(struct work_queue *rq, const struct arrival *arrival);
@@ -108,11 +112,25 @@ uint16_t wq_waiting(struct work_queue *wq);
 int wq_read(const struct work_queue *wq, uint16_t index, void *buf, size_t size,
 	    struct refusal *why);
 /* Completes the entry at `fetched`. The caller has set what is particular to its side. */
-void wq_complete(const struct work_queue *wq, struct mlx5_cqe64 *cqe, uint8_t cqe_opcode);
-/* The same with an error. `wqe_opcode` is that of a send. */
+void wq_complete(struct work_queue *wq, struct mlx5_cqe64 *cqe, uint8_t cqe_opcode);
+/* Writes a CQE that is complete but for its owner bit. */
+void wq_write_cqe(const struct work_queue *wq, const struct mlx5_cqe64 *cqe, bool failed);
+/* Completes it with an error. `wqe_opcode` is that of a send. */
 void wq_complete_in_error(const struct work_queue *wq, uint8_t wqe_opcode, uint8_t syndrome);
 /* Moves to the error state, and explains why. */
 void wq_fail(struct work_queue *wq, const struct refusal *why);
+
+/* The fields of a CQE that mlx5dv.h leaves unnamed. */
+static const struct field cqe_hash = { "rss_hash_result", 3, 31, 0 };
+static const struct field cqe_hash_type = { "rss_hash_type", 4, 31, 24 };
+static const struct field cqe_checksum = { "check_sum", 5, 31, 16 };
+
+/* NULL if memory has run out. free() releases it. */
+struct cqe_session *session_new(void);
+/* Holds back a receive's CQE, to write it along with those like it that follow at once. */
+void session_add(struct work_queue *rq, const struct mlx5_cqe64 *cqe);
+/* Writes what is held back, if the queue has a session. */
+void session_end(const struct work_queue *wq);
 
 static inline void count_frames(struct traffic traffic[CASTS], const uint8_t *dmac, uint64_t frames,
 				uint64_t octets)

@@ -2,28 +2,6 @@
 #include "hw/mlx5/fw/ethernet/ethernet.h"
 
 #define TABLE_NIC_RECEIVE 0
-#define CRITERIA_OUTER_HEADERS (1 << 0)
-
-enum {
-	MISS_DEFAULT,
-	MISS_TO_TABLE,
-};
-
-enum {
-	ENTRY_CREATE,
-	ENTRY_MODIFY,
-};
-
-enum {
-	ACTION_ALLOW = 1 << 0,
-	ACTION_DROP = 1 << 1,
-	ACTION_FORWARD = 1 << 2,
-};
-
-enum {
-	DESTINATION_TABLE = 1,
-	DESTINATION_TIR = 2,
-};
 
 /* All of these commands have the table's type and number where this one does. */
 static int check_table_type(const struct fw_command *command)
@@ -40,14 +18,14 @@ static struct flow_table *find_table(const struct fw_command *command)
 	if (check_table_type(command))
 		return NULL;
 	return fw_object_find(command, FW_FLOW_TABLE,
-			      IFC_GET(destroy_flow_table_in, command->in, table_id));
+			      IFC_GET(destroy_flow_table_in, command->in, table_id), NULL);
 }
 
 /* Levels rise along a path, but where an entry asks to ignore them. */
 static struct flow_table *find_next_table(const struct fw_command *command, uint8_t level,
 					  uint32_t number)
 {
-	struct flow_table *next = fw_object_find(command, FW_FLOW_TABLE, number);
+	struct flow_table *next = fw_object_find(command, FW_FLOW_TABLE, number, NULL);
 	bool ignores_levels = command->opcode == OP_SET_FLOW_TABLE_ENTRY &&
 			      IFC_GET(set_fte_in, command->in, ignore_flow_level);
 
@@ -226,8 +204,7 @@ static int refuse_missing_entry(const struct fw_command *command, const struct f
 
 struct destinations {
 	struct flow_table *next;
-	uint32_t tir_count;
-	uint32_t tirs[1 << LOG_MAX_DESTINATIONS];
+	struct flow_targets targets;
 };
 
 static int add_destination(const struct fw_command *command, const struct flow_table *table,
@@ -237,8 +214,8 @@ static int add_destination(const struct fw_command *command, const struct flow_t
 	uint32_t number = IFC_GET(dest_format_struct, destination, destination_id);
 
 	if (type == DESTINATION_TIR) {
-		found->tirs[found->tir_count++] = number;
-		return fw_object_find(command, FW_TIR, number) ? 0 : fw_refused(command);
+		found->targets.tirs[found->targets.tir_count++] = number;
+		return fw_object_find(command, FW_TIR, number, NULL) ? 0 : fw_refused(command);
 	}
 	if (type != DESTINATION_TABLE)
 		return fw_not_modelled(command, "a destination of type %#x", type);
@@ -248,27 +225,38 @@ static int add_destination(const struct fw_command *command, const struct flow_t
 	return found->next ? 0 : fw_refused(command);
 }
 
-/* An entry that drops, or that allows where nothing follows, has none. */
+static int add_counter(const struct fw_command *command, const uint8_t *entry,
+		       struct flow_targets *targets)
+{
+	targets->counters[targets->counter_count++] =
+		IFC_GET(flow_counter_list, entry, flow_counter_id);
+	return FW_REACH(command, FW_FLOW_COUNTER, flow_counter_list, entry, flow_counter_id);
+}
+
+/* An entry that drops, or that allows where nothing follows, has none. Counters come after them. */
 static int find_destinations(const struct fw_command *command, const struct flow_table *table,
 			     const uint8_t *context, struct destinations *found)
 {
 	const uint8_t *list = IFC_AT(flow_context, context, destination);
-	uint32_t action = IFC_GET(flow_context, context, action);
-	uint32_t count = IFC_GET(flow_context, context, destination_list_size);
+	uint32_t action = IFC_GET(flow_context, context, action), fate = action & ~ACTION_COUNT;
+	size_t size = IFC_SIZE(dest_format_struct), count = 0, counters = 0;
 	int err;
 
-	if (action == ACTION_DROP || action == ACTION_ALLOW)
-		return 0;
-	if (action != ACTION_FORWARD)
+	if (fate == ACTION_FORWARD)
+		count = IFC_GET(flow_context, context, destination_list_size);
+	else if (fate != ACTION_DROP && fate != ACTION_ALLOW)
 		return fw_not_modelled(command, "the flow action %#x", action);
-	if (count > ARRAY_SIZE(found->tirs))
-		return refuse(command->why, "flow-destinations", EINVAL,
-			      "it has %u destinations; the most is %zu (log_max_destination)",
-			      count, ARRAY_SIZE(found->tirs));
-	err = fw_check_list(command, list, count, IFC_SIZE(dest_format_struct));
-	for (size_t i = 0; !err && i < count; i++)
-		err = add_destination(command, table, list + i * IFC_SIZE(dest_format_struct),
-				      found);
+	if (action & ACTION_COUNT)
+		counters = IFC_GET(flow_context, context, flow_counter_list_size);
+	if (MAX(count, counters) > 1 << LOG_MAX_DESTINATIONS)
+		return refuse(
+			command->why, "flow-destinations", EINVAL,
+			"it has %zu destinations or counters; the most is %u (log_max_destination)",
+			MAX(count, counters), 1 << LOG_MAX_DESTINATIONS);
+	err = fw_check_list(command, list, count + counters, size);
+	for (size_t i = 0; !err && i < count + counters; i++)
+		err = i < count ? add_destination(command, table, list + i * size, found) :
+				  add_counter(command, list + i * size, &found->targets);
 	return err;
 }
 
@@ -320,8 +308,7 @@ int fw_set_flow_entry(const struct fw_command *command)
 	fw_object_use(&entry->object.uses[1], found.next ? &found.next->object : NULL);
 	entry->tag = IFC_GET(flow_context, context, flow_tag);
 	memcpy(entry->value, IFC_AT(flow_context, context, match_value), MATCH_SIZE);
-	entry->tir_count = found.tir_count;
-	memcpy(entry->tirs, found.tirs, sizeof(entry->tirs));
+	entry->targets = found.targets;
 	return 0;
 }
 

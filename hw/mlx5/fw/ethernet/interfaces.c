@@ -1,13 +1,6 @@
 /* The commands for transport domains, for their interfaces (TIS and TIR), and for RQTs. */
 #include "hw/mlx5/fw/ethernet/ethernet.h"
 
-#define TOEPLITZ_KEY_SIZE 40
-
-enum {
-	DISPATCH_DIRECT,
-	DISPATCH_INDIRECT,
-};
-
 int fw_alloc_td(const struct fw_command *command)
 {
 	struct fw_object *domain = fw_object_new(command, FW_TRANSPORT_DOMAIN, sizeof(*domain));
@@ -28,8 +21,8 @@ int fw_dealloc_td(const struct fw_command *command)
 int fw_create_tis(const struct fw_command *command)
 {
 	const uint8_t *context = IFC_AT(create_tis_in, command->in, ctx);
-	struct fw_object *domain = fw_object_find(command, FW_TRANSPORT_DOMAIN,
-						  IFC_GET(tisc, context, transport_domain));
+	struct fw_object *domain =
+		FW_FIND(command, FW_TRANSPORT_DOMAIN, tisc, context, transport_domain);
 	struct fw_object *tis;
 
 	if (!domain)
@@ -47,7 +40,7 @@ int fw_create_tis(const struct fw_command *command)
 /* What can be changed is its priority and its port in a bond. The link has one of each. */
 int fw_modify_tis(const struct fw_command *command)
 {
-	if (!fw_object_find(command, FW_TIS, IFC_GET(modify_tis_in, command->in, tisn)))
+	if (!fw_object_find(command, FW_TIS, IFC_GET(modify_tis_in, command->in, tisn), NULL))
 		return fw_refused(command);
 	return 0;
 }
@@ -66,24 +59,26 @@ int fw_create_tir(const struct fw_command *command)
 {
 	const uint8_t *context = IFC_AT(create_tir_in, command->in, ctx);
 	uint32_t dispatch = IFC_GET(tirc, context, disp_type);
-	struct fw_object *domain = fw_object_find(command, FW_TRANSPORT_DOMAIN,
-						  IFC_GET(tirc, context, transport_domain));
+	uint32_t domain = IFC_GET(tirc, context, transport_domain);
 	struct fw_object *target;
 	struct tir *tir;
 
-	if (!domain || check_no_merging(command, context))
+	/* One that names no domain hears every sender. */
+	if ((domain && fw_reach(command, FW_TRANSPORT_DOMAIN, domain, "transport_domain")) ||
+	    check_no_merging(command, context))
 		return fw_refused(command);
 	if (dispatch == DISPATCH_DIRECT)
-		target = fw_object_find(command, FW_RQ, IFC_GET(tirc, context, inline_rqn));
+		target = FW_FIND(command, FW_RQ, tirc, context, inline_rqn);
 	else if (dispatch == DISPATCH_INDIRECT)
-		target = fw_object_find(command, FW_RQT, IFC_GET(tirc, context, indirect_table));
+		target = FW_FIND(command, FW_RQT, tirc, context, indirect_table);
 	else
 		return fw_not_modelled(command, "disp_type = %u", dispatch);
 	tir = target ? fw_object_new(command, FW_TIR, sizeof(*tir)) : NULL;
 	if (!tir)
 		return fw_refused(command);
 	memcpy(tir->context, context, sizeof(tir->context));
-	fw_object_use(&tir->object.uses[0], domain);
+	fw_object_use(&tir->object.uses[0],
+		      fw_object_get(command->fw, FW_TRANSPORT_DOMAIN, domain));
 	if (dispatch == DISPATCH_INDIRECT)
 		fw_object_use(&tir->object.uses[1], target);
 	IFC_SET(create_tir_out, command->out, tirn, tir->object.number);
@@ -103,7 +98,7 @@ static void copy_hash(uint8_t *to, const uint8_t *from)
 int fw_modify_tir(const struct fw_command *command)
 {
 	struct tir *tir =
-		fw_object_find(command, FW_TIR, IFC_GET(modify_tir_in, command->in, tirn));
+		fw_object_find(command, FW_TIR, IFC_GET(modify_tir_in, command->in, tirn), NULL);
 	const uint8_t *changes = IFC_AT(modify_tir_in, command->in, bitmask);
 	const uint8_t *wanted = IFC_AT(modify_tir_in, command->in, ctx);
 
@@ -140,7 +135,7 @@ static int fill_rqt(const struct fw_command *command, struct rqt *rqt, const uin
 	if (fw_check_list(command, IFC_AT(rqtc, context, rq_num), size, IFC_SIZE(rq_num)))
 		return fw_refused(command);
 	for (uint32_t i = 0; i < size; i++)
-		if (!fw_object_find(command, FW_RQ, listed_rq(context, i)))
+		if (!fw_object_find(command, FW_RQ, listed_rq(context, i), NULL))
 			return fw_refused(command);
 	for (uint32_t i = 0; i < size; i++)
 		rqt->rqns[i] = listed_rq(context, i);
@@ -174,7 +169,7 @@ int fw_create_rqt(const struct fw_command *command)
 int fw_modify_rqt(const struct fw_command *command)
 {
 	struct rqt *rqt =
-		fw_object_find(command, FW_RQT, IFC_GET(modify_rqt_in, command->in, rqtn));
+		fw_object_find(command, FW_RQT, IFC_GET(modify_rqt_in, command->in, rqtn), NULL);
 
 	if (!rqt)
 		return fw_refused(command);

@@ -1,14 +1,10 @@
 /* From a frame to the buffers and the CQE of an RQ. */
+#include "hw/core/journal.h"
 #include "hw/mem/mkey.h"
 #include "hw/mlx5/fw/ethernet/ethernet.h"
 #include "hw/mlx5/wqe.h"
 
 #define TAG_OFFSET ((size_t)2 * ETH_ALEN)
-
-/* The fields that mlx5dv.h leaves unnamed. */
-static const struct field cqe_hash = { "rss_hash_result", 3, 31, 0 };
-static const struct field cqe_hash_type = { "rss_hash_type", 4, 31, 24 };
-static const struct field cqe_checksum = { "check_sum", 5, 31, 16 };
 
 /* Of l4_hdr_type_etc. */
 enum {
@@ -65,11 +61,12 @@ static int fill_buffers(const struct work_queue *rq, const struct arrival *arriv
 
 	if (wq_read(rq, rq->fetched, wqe, wqe_size, why))
 		return -MLX5_CQE_SYNDROME_LOCAL_PROT_ERR;
+	journal_begin_direct(rq->fw->nic);
 	err = place(&scatter, arrival->bytes, head, why);
-	if (err)
-		return err;
-	return place(&scatter, arrival->bytes + head + stripped, arrival->size - head - stripped,
-		     why);
+	if (!err)
+		err = place(&scatter, arrival->bytes + head + stripped,
+			    arrival->size - head - stripped, why);
+	return journal_end_direct(rq->fw->nic, why) ? -MLX5_CQE_SYNDROME_LOCAL_PROT_ERR : err;
 }
 
 static bool is_tag(uint16_t ethertype)
@@ -91,7 +88,7 @@ static uint16_t checksum_of(const struct arrival *arrival)
 	return ntohs(checksum_add(0, arrival->bytes + at, arrival->size - at));
 }
 
-static void complete(const struct work_queue *rq, const struct arrival *arrival, size_t stripped)
+static void complete(struct work_queue *rq, const struct arrival *arrival, size_t stripped)
 {
 	const struct frame_checks *checks = arrival->checks;
 	struct mlx5_cqe64 cqe = {

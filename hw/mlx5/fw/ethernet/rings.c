@@ -1,8 +1,9 @@
 /* What SQs and RQs do alike: reading their rings, completing and failing. */
+#include "hw/mlx5/rings.h"
 #include "hw/core/cq.h"
+#include "hw/core/journal.h"
 #include "hw/mem/dma.h"
 #include "hw/mlx5/fw/ethernet/ethernet.h"
-#include "hw/mlx5/queues.h"
 
 #define CQE_OPCODE_SHIFT 4
 #define WQE_OPCODE_SHIFT 24
@@ -64,30 +65,39 @@ int wq_read(const struct work_queue *wq, uint16_t index, void *buf, size_t size,
 	return 0;
 }
 
-static void post(const struct work_queue *wq, struct mlx5_cqe64 *cqe, uint8_t opcode, bool failed)
+void wq_write_cqe(const struct work_queue *wq, const struct mlx5_cqe64 *cqe, bool failed)
 {
-	struct cq *cq = id_table_get(&wq->fw->nic->cqs, wq->object.uses[0]->number);
-	/* The fields are in the last 64 bytes of an entry, and the owner bit in the last of those.
-	 */
-	uint64_t end = (uint64_t)((cq->producer & (cq->depth - 1)) + 1) * cq->cqe_size;
+	struct cq *cq = wq->cq;
+	struct refusal why;
 	int err;
 
 	if (!cq_begin_entry(cq, NULL))
 		return;
-	cqe->srqn_uidx = htobe32(wq->uidx);
-	cqe->wqe_counter = htobe16(wq->fetched);
-	cqe->op_own = opcode << CQE_OPCODE_SHIFT | !!(cq->producer & cq->depth);
-	err = mtt_write(cq->nic->host, &cq->buffer, end - sizeof(*cqe), cqe, sizeof(*cqe),
-			DMA_COMPLETION | DMA_RELEASE);
-	cq_end_entry(cq, err, failed);
+	journal_begin_direct(cq->nic);
+	err = mlx5_put_cqe(cq, cqe);
+	if (journal_end_direct(cq->nic, &why))
+		cq_fail(cq, &why);
+	else
+		cq_end_entry(cq, err, failed);
 }
 
-void wq_complete(const struct work_queue *wq, struct mlx5_cqe64 *cqe, uint8_t cqe_opcode)
+static void name_entry(const struct work_queue *wq, struct mlx5_cqe64 *cqe, uint8_t opcode)
+{
+	cqe->srqn_uidx = htobe32(wq->uidx);
+	cqe->wqe_counter = htobe16(wq->fetched);
+	cqe->op_own = opcode << CQE_OPCODE_SHIFT;
+}
+
+void wq_complete(struct work_queue *wq, struct mlx5_cqe64 *cqe, uint8_t cqe_opcode)
 {
 	const struct nic *nic = wq->fw->nic;
 
 	cqe->timestamp = htobe64(mlx5_cycles(nic->model, nic->now));
-	post(wq, cqe, cqe_opcode, false);
+	name_entry(wq, cqe, cqe_opcode);
+	if (wq->session)
+		session_add(wq, cqe);
+	else
+		wq_write_cqe(wq, cqe, false);
 }
 
 void wq_complete_in_error(const struct work_queue *wq, uint8_t wqe_opcode, uint8_t syndrome)
@@ -100,5 +110,7 @@ void wq_complete_in_error(const struct work_queue *wq, uint8_t wqe_opcode, uint8
 	cqe.error.syndrome = syndrome;
 	cqe.error.s_wqe_opcode_qpn =
 		htobe32((uint32_t)wqe_opcode << WQE_OPCODE_SHIFT | wq->object.number);
-	post(wq, &cqe.any, is_sq(wq) ? MLX5_CQE_REQ_ERR : MLX5_CQE_RESP_ERR, true);
+	name_entry(wq, &cqe.any, is_sq(wq) ? MLX5_CQE_REQ_ERR : MLX5_CQE_RESP_ERR);
+	session_end(wq);
+	wq_write_cqe(wq, &cqe.any, true);
 }

@@ -1,12 +1,6 @@
 /* Receive-side scaling: the hash by which a TIR spreads flows over its RQs. */
 #include "hw/mlx5/fw/ethernet/ethernet.h"
 
-enum hash_function {
-	HASH_NONE,
-	HASH_XOR8,
-	HASH_TOEPLITZ,
-};
-
 /* Each pair has its source in the lower bit. */
 enum {
 	SELECT_ADDRESSES_SHIFT = 0,

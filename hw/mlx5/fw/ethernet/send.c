@@ -1,7 +1,8 @@
 /* From the WQEs of an SQ to frames. */
+#include "hw/core/uar.h"
 #include "hw/mem/mkey.h"
+#include "hw/mlx5/decode.h"
 #include "hw/mlx5/fw/ethernet/ethernet.h"
-#include "hw/mlx5/wqe.h"
 
 /* One turn keeps the NIC's lock for about as long as one burst of a QP. */
 #define TURN_WQES 256
@@ -94,7 +95,7 @@ static void loop_back(void *sender, const uint8_t *frame, size_t size,
 		      const struct frame_checks *checks)
 {
 	const struct work_queue *sq = sender;
-	const struct fw_object *tis = sq->object.uses[1];
+	const struct fw_object *tis = sq->object.uses[0];
 	struct arrival arrival = {
 		.bytes = frame, .size = size, .checks = checks, .domain = tis->uses[0]
 	};
@@ -137,7 +138,7 @@ static int execute(struct work_queue *sq, const uint8_t *wqe, size_t size, struc
 		return refuse_as(why, NOTE_NOT_MODELLED, "not-modelled",
 				 MLX5_CQE_SYNDROME_LOCAL_QP_OP_ERR,
 				 "opcode %#x on an SQ is not modelled", opcode);
-	if (!sq->object.uses[1])
+	if (!sq->object.uses[0])
 		return refuse(why, "sq-without-tis", MLX5_CQE_SYNDROME_LOCAL_QP_OP_ERR,
 			      "an SQ that has no TIS cannot send");
 	err = gather_frame(&gather, why);
@@ -148,7 +149,7 @@ static int execute(struct work_queue *sq, const uint8_t *wqe, size_t size, struc
 	return (int)gather.length;
 }
 
-static void complete(const struct work_queue *sq, const uint8_t *wqe)
+static void complete(struct work_queue *sq, const uint8_t *wqe)
 {
 	struct mlx5_cqe64 cqe = {
 		.sop_drop_qpn = htobe32(field_get_be(wqe, ctrl_opcode) << 24 | sq->object.number),
@@ -223,18 +224,24 @@ void sq_run(struct work_queue *sq)
 	}
 }
 
-bool fw_ring_sq(struct firmware *fw, uint32_t uar, uint64_t doorbell)
+bool fw_ring_sq(const struct uar *uar, uint32_t sqn)
 {
-	struct work_queue *sq = fw_object_get(fw, FW_SQ, field_get_be(&doorbell, ctrl_qpn));
+	const struct firmware *fw = uar->nic->firmware;
+	struct work_queue *sq = fw ? id_table_get(&fw->tables[FW_SQ], sqn) : NULL;
 
-	if (!sq)
-		return false;
-	if (sq->uar == uar)
+	if (sq && uar_reaches(uar, sq->uar, "SQ", sqn))
 		sq_run(sq);
-	else
-		nic_explain(
-			fw->nic, sq->object.owner, NOTE_MISTAKE, "doorbell-other-uar",
-			"a doorbell for SQ %#x is ignored: it was written to UAR %u, which is not that queue's",
-			sq->object.number, uar);
-	return true;
+	return sq;
+}
+
+void fw_assume_sq_rung(struct nic *nic, uint32_t sqn, const struct uar *uar)
+{
+	const struct firmware *fw = nic->firmware;
+	struct work_queue *sq;
+
+	if (!fw)
+		return;
+	ID_TABLE_FOREACH(sq, &fw->tables[FW_SQ])
+		if (sq->uar == uar || sq->object.number == sqn)
+			sq_run(sq);
 }

@@ -8,11 +8,6 @@
 /* One for each level. Entries that ignore levels can lead a frame round in a circle. */
 #define MAX_HOPS 256
 
-enum {
-	SELF_LOOPBACK_UNICAST = 1 << 0,
-	SELF_LOOPBACK_MULTICAST = 1 << 1,
-};
-
 static void describe_tag(struct arrival *arrival, uint16_t tag)
 {
 	HEADER(first_prio, tag >> 13);
@@ -91,7 +86,7 @@ static bool hears(const struct tir *tir, const struct arrival *arrival)
 	uint32_t kind =
 		mac_is_multicast(arrival->bytes) ? SELF_LOOPBACK_MULTICAST : SELF_LOOPBACK_UNICAST;
 
-	return arrival->domain != tir->object.uses[0] ||
+	return !arrival->domain || arrival->domain != tir->object.uses[0] ||
 	       IFC_GET(tirc, tir->context, self_lb_block) & kind;
 }
 
@@ -112,8 +107,19 @@ static void dispatch(struct firmware *fw, uint32_t tirn, struct arrival *arrival
 		rqn = IFC_GET(tirc, tir->context, inline_rqn);
 	}
 	rq = fw_object_get(fw, FW_RQ, rqn);
-	if (rq)
+	/* A destroyed RQ's number may have gone to another context. */
+	if (rq && (!tir->object.uid || tir->object.uid == rq->object.uid))
 		rq_receive(rq, arrival);
+}
+
+static void count(struct firmware *fw, uint32_t number, const struct arrival *arrival)
+{
+	struct flow_counter *counter = fw_object_get(fw, FW_FLOW_COUNTER, number);
+
+	if (!counter)
+		return;
+	counter->traffic.packets++;
+	counter->traffic.octets += arrival->size;
 }
 
 void fw_steer_frame(struct firmware *fw, struct arrival *arrival)
@@ -134,10 +140,10 @@ void fw_steer_frame(struct firmware *fw, struct arrival *arrival)
 		}
 		if (entry->tag)
 			arrival->flow_tag = entry->tag;
-		for (uint32_t i = 0; i < entry->tir_count; i++)
-			dispatch(fw, entry->tirs[i], arrival);
+		for (uint32_t i = 0; i < entry->targets.counter_count; i++)
+			count(fw, entry->targets.counters[i], arrival);
+		for (uint32_t i = 0; i < entry->targets.tir_count; i++)
+			dispatch(fw, entry->targets.tirs[i], arrival);
 		next = entry->object.uses[1];
 	}
-	/* The queued writes point into the frame. */
-	nic_sync(fw->nic);
 }

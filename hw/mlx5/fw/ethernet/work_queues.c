@@ -1,28 +1,35 @@
 /* The commands for SQs and RQs. */
 #include <stdlib.h>
 
+#include "hw/core/cq.h"
 #include "hw/core/objects.h"
+#include "hw/core/uar.h"
 #include "hw/mlx5/fw/ethernet/ethernet.h"
-#include "hw/mlx5/queues.h"
-
-#define WQ_CYCLIC 1
-
-enum {
-	RQ_CHANGE_VLAN_STRIPPING = 1 << 1,
-	RQ_CHANGE_COUNTER_SET = 1 << 3,
-};
+#include "hw/mlx5/rings.h"
+#include "util/shortage.h"
 
 static void release_queue(struct firmware *fw, struct fw_object *object)
 {
 	struct work_queue *wq = container_of(object, struct work_queue, object);
 
 	timer_stop(&fw->nic->timers, &wq->resume);
+	if (wq->cq)
+		wq->cq->users--;
+	if (wq->uar)
+		uar_drop_user(wq->uar);
+	domain_count_user(&fw->nic->pds, wq->pd, -1);
+	free(wq->session);
 	free(wq->buffer.pages);
 }
 
 static void resume_sq(struct timer *timer)
 {
 	sq_run(container_of(timer, struct work_queue, resume));
+}
+
+static void resume_rq(struct timer *timer)
+{
+	session_end(container_of(timer, struct work_queue, resume));
 }
 
 static int check_entry_size(const struct fw_command *command, const struct work_queue *wq)
@@ -39,24 +46,33 @@ static int check_entry_size(const struct fw_command *command, const struct work_
 		      most);
 }
 
+/* A queue that never moves data, such as the driver's for dropping frames, names no PD. */
+static int take_resources(const struct fw_command *command, struct work_queue *wq, uint32_t pd,
+			  uint32_t cqn)
+{
+	if (fw_reach(command, FW_CQ, cqn, "cqn") || (pd && fw_reach(command, FW_PD, pd, "pd")))
+		return fw_refused(command);
+	wq->cq = id_table_get(&command->nic->cqs, cqn);
+	wq->cq->users++;
+	wq->pd = pd ?: NO_OBJECT;
+	domain_count_user(&command->nic->pds, wq->pd, 1);
+	return 0;
+}
+
 static int set_up_ring(const struct fw_command *command, struct work_queue *wq,
 		       const uint8_t *context, uint32_t cqn)
 {
-	struct fw_object *cq = fw_object_find(command, FW_CQ, cqn);
 	uint32_t log_size = IFC_GET(wq, context, log_wq_sz);
-	struct fw_buffer buffer = {
-		.list = IFC_AT(wq, context, pas),
-		.log_page_size = IFC_GET(wq, context, log_wq_pg_sz),
-		.page_offset = IFC_GET(wq, context, page_offset),
-	};
+	struct fw_buffer buffer = fw_buffer_of_wq(context);
+	const struct fw_umem_reference record =
+		FW_UMEM_REFERENCE(wq, context, dbr_umem, IFC_GET64(wq, context, dbr_addr));
 
-	if (!cq)
+	if (take_resources(command, wq, IFC_GET(wq, context, pd), cqn) ||
+	    fw_resolve_record(command, &record, &wq->object, &wq->record))
 		return fw_refused(command);
-	fw_object_use(&wq->object.uses[0], cq);
-	wq->pd = IFC_GET(wq, context, pd);
 	wq->depth = 1U << log_size;
 	wq->shift = IFC_GET(wq, context, log_wq_stride);
-	wq->record = MLX5_RECORD_WORD(IFC_GET64(wq, context, dbr_addr),
+	wq->record = MLX5_RECORD_WORD(wq->record,
 				      wq->object.kind == FW_SQ ? MLX5_SND_DBR : MLX5_RCV_DBR);
 	if (IFC_GET(wq, context, wq_type) != WQ_CYCLIC)
 		return fw_not_modelled(command, "a ring that is not cyclic");
@@ -68,11 +84,8 @@ static int set_up_ring(const struct fw_command *command, struct work_queue *wq,
 			      log_size, LOG_MAX_WQ_SIZE);
 	if (check_entry_size(command, wq))
 		return fw_refused(command);
-	/* A queue that never moves data, such as the driver's for dropping frames, names no PD. */
-	if (wq->pd && !object_find(&command->nic->pds, "PD", wq->pd, command->why))
-		return fw_refused(command);
 	buffer.length = (uint64_t)wq->depth << wq->shift;
-	return fw_resolve_buffer(command, &buffer, &wq->buffer);
+	return fw_resolve_buffer(command, &buffer, &wq->object, &wq->buffer);
 }
 
 static int set_up_sq(const struct fw_command *command, struct work_queue *sq)
@@ -89,18 +102,21 @@ static int set_up_sq(const struct fw_command *command, struct work_queue *sq)
 
 	sq->uidx = IFC_GET(sqc, context, user_index);
 	sq->flushes = IFC_GET(sqc, context, flush_in_error_en);
-	sq->uar = IFC_GET(wq, ring, uar_page);
 	sq->resume.expired = resume_sq;
 	if (fw_check_unmodelled(command, context, unmodelled) ||
-	    !object_find(&command->nic->uars, "UAR", sq->uar, command->why))
+	    FW_REACH(command, FW_UAR, wq, ring, uar_page))
 		return fw_refused(command);
+	/* The kernel has checked the caller of a verb itself. */
+	if (IFC_GET(wq, ring, wq_umem_valid) && fw_check_raw_tx(command))
+		return fw_refused(command);
+	sq->uar = id_table_get(&command->nic->uars, IFC_GET(wq, ring, uar_page));
+	sq->uar->users++;
 	if (IFC_GET(sqc, context, tis_lst_sz)) {
-		struct fw_object *tis =
-			fw_object_find(command, FW_TIS, IFC_GET(sqc, context, tis_num_0));
+		struct fw_object *tis = FW_FIND(command, FW_TIS, sqc, context, tis_num_0);
 
 		if (!tis)
 			return fw_refused(command);
-		fw_object_use(&sq->object.uses[1], tis);
+		fw_object_use(&sq->object.uses[0], tis);
 	}
 	return set_up_ring(command, sq, ring, IFC_GET(sqc, context, cqn));
 }
@@ -118,9 +134,14 @@ static int set_up_rq(const struct fw_command *command, struct work_queue *rq)
 	rq->flushes = IFC_GET(rqc, context, flush_in_error_en);
 	rq->strips_vlan = !IFC_GET(rqc, context, vsd);
 	rq->counter_set = IFC_GET(rqc, context, counter_set_id);
-	if (fw_check_unmodelled(command, context, unmodelled))
+	rq->resume.expired = resume_rq;
+	if (fw_check_unmodelled(command, context, unmodelled) ||
+	    set_up_ring(command, rq, IFC_AT(rqc, context, wq), IFC_GET(rqc, context, cqn)))
 		return fw_refused(command);
-	return set_up_ring(command, rq, IFC_AT(rqc, context, wq), IFC_GET(rqc, context, cqn));
+	if (!((const struct mlx5_cq_rings *)rq->cq->rings)->config.compresses)
+		return 0;
+	rq->session = session_new();
+	return rq->session ? 0 : refuse_memory(command->why, "compressed CQEs");
 }
 
 static struct work_queue *create(const struct fw_command *command, enum fw_kind kind)
@@ -131,7 +152,9 @@ static struct work_queue *create(const struct fw_command *command, enum fw_kind 
 		return NULL;
 	wq->object.release = release_queue;
 	wq->fw = command->fw;
-	if (kind == FW_SQ ? set_up_sq(command, wq) : set_up_rq(command, wq)) {
+	wq->pd = NO_OBJECT;
+	if ((kind == FW_SQ ? set_up_sq(command, wq) : set_up_rq(command, wq)) ||
+	    fw_open_ethernet(command->fw, command->why)) {
 		fw_object_free(command->fw, &wq->object);
 		return NULL;
 	}
@@ -186,6 +209,7 @@ static int change_state(const struct fw_command *command, struct work_queue *wq,
 		return refuse(command->why, "queue-state", EINVAL,
 			      "queue %#x cannot go from %s to %s", wq->object.number,
 			      state_name(from), state_name(to));
+	session_end(wq);
 	wq->state = to;
 	if (to == WQ_RESET)
 		wq->fetched = 0;
@@ -195,7 +219,7 @@ static int change_state(const struct fw_command *command, struct work_queue *wq,
 int fw_modify_sq(const struct fw_command *command)
 {
 	struct work_queue *sq =
-		fw_object_find(command, FW_SQ, IFC_GET(modify_sq_in, command->in, sqn));
+		fw_object_find(command, FW_SQ, IFC_GET(modify_sq_in, command->in, sqn), NULL);
 	const uint8_t *context = IFC_AT(modify_sq_in, command->in, ctx);
 	int err;
 
@@ -213,7 +237,7 @@ int fw_modify_sq(const struct fw_command *command)
 int fw_modify_rq(const struct fw_command *command)
 {
 	struct work_queue *rq =
-		fw_object_find(command, FW_RQ, IFC_GET(modify_rq_in, command->in, rqn));
+		fw_object_find(command, FW_RQ, IFC_GET(modify_rq_in, command->in, rqn), NULL);
 	const uint8_t *context = IFC_AT(modify_rq_in, command->in, ctx);
 	uint64_t changes = IFC_GET64(modify_rq_in, command->in, modify_bitmask);
 	int err;
@@ -249,7 +273,7 @@ int fw_destroy_rq(const struct fw_command *command)
 static void encode_ring(const struct work_queue *wq, uint8_t *context)
 {
 	IFC_SET(wq, context, wq_type, WQ_CYCLIC);
-	IFC_SET(wq, context, pd, wq->pd);
+	IFC_SET(wq, context, pd, wq->pd == NO_OBJECT ? 0 : wq->pd);
 	IFC_SET(wq, context, log_wq_sz, ilog2(wq->depth));
 	IFC_SET(wq, context, log_wq_stride, wq->shift);
 	IFC_SET(wq, context, hw_counter, wq->fetched);
@@ -258,13 +282,13 @@ static void encode_ring(const struct work_queue *wq, uint8_t *context)
 int fw_query_sq(const struct fw_command *command)
 {
 	const struct work_queue *sq =
-		fw_object_find(command, FW_SQ, IFC_GET(query_sq_in, command->in, sqn));
+		fw_object_find(command, FW_SQ, IFC_GET(query_sq_in, command->in, sqn), NULL);
 	uint8_t *context = IFC_AT(query_sq_out, command->out, sq_context);
 
 	if (!sq)
 		return fw_refused(command);
 	IFC_SET(sqc, context, state, sq->state);
-	IFC_SET(sqc, context, cqn, sq->object.uses[0]->number);
+	IFC_SET(sqc, context, cqn, sq->cq->cqn);
 	encode_ring(sq, IFC_AT(sqc, context, wq));
 	return 0;
 }
@@ -272,13 +296,13 @@ int fw_query_sq(const struct fw_command *command)
 int fw_query_rq(const struct fw_command *command)
 {
 	const struct work_queue *rq =
-		fw_object_find(command, FW_RQ, IFC_GET(query_rq_in, command->in, rqn));
+		fw_object_find(command, FW_RQ, IFC_GET(query_rq_in, command->in, rqn), NULL);
 	uint8_t *context = IFC_AT(query_rq_out, command->out, rq_context);
 
 	if (!rq)
 		return fw_refused(command);
 	IFC_SET(rqc, context, state, rq->state);
-	IFC_SET(rqc, context, cqn, rq->object.uses[0]->number);
+	IFC_SET(rqc, context, cqn, rq->cq->cqn);
 	IFC_SET(rqc, context, vsd, !rq->strips_vlan);
 	encode_ring(rq, IFC_AT(rqc, context, wq));
 	return 0;

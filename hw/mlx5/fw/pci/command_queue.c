@@ -15,7 +15,6 @@
 #define MAX_IN_SIZE (256 * MiB)
 #define MAX_OUT_SIZE (64 * KiB)
 /* The low bits of an entry in a page list are flags. */
-#define PAGE_FLAGS UINT64_C(3)
 
 /* The first 16 bytes of each message are here, and the rest in a chain of mailboxes. */
 struct slot {
@@ -58,28 +57,6 @@ struct message {
 	uint8_t *bytes;
 	size_t size;
 };
-
-/* A kernel's commands hold the bus addresses themselves. */
-static int copy_page_list(const struct fw_caller *caller,
-			  const struct fw_memory_reference *reference, struct mtt *mtt,
-			  struct refusal *why)
-{
-	*mtt = (struct mtt){
-		.pages = reallocarray(NULL, MAX(reference->count, 1), sizeof(*mtt->pages)),
-		.count = reference->count,
-		.first = reference->first,
-		.length = reference->length,
-		.shift = reference->page_shift,
-	};
-	if (!mtt->pages)
-		return refuse_memory(why, "a page list");
-	memcpy(mtt->pages, reference->list, reference->count * sizeof(*mtt->pages));
-	for (size_t i = 0; i < reference->count; i++)
-		mtt->pages[i] = be64toh(mtt->pages[i]) & ~PAGE_FLAGS;
-	return 0;
-}
-
-static const struct fw_caller kernel = { .resolve = copy_page_list };
 
 static int read_now(struct host *host, uint64_t bus, void *buf, size_t size)
 {
@@ -161,6 +138,7 @@ static int exchange(struct firmware *fw, struct slot *slot, const struct message
 		    const struct message *out, struct refusal *why)
 {
 	struct host *host = fw->nic->host;
+	struct refusal refused;
 	int err = walk_mailboxes(host, in, slot->token, FROM_GUEST, why);
 
 	/* A command whose reply has nowhere to go must not run. */
@@ -169,7 +147,9 @@ static int exchange(struct firmware *fw, struct slot *slot, const struct message
 	if (err)
 		return err;
 	memcpy(in->bytes, slot->in, MIN(in->size, INLINE_SIZE));
-	fw_execute(fw, &kernel, in->bytes, in->size, out->bytes, out->size);
+	if (fw_execute(fw, &(struct fw_caller){ 0 }, in->bytes, in->size, out->bytes, out->size,
+		       &refused))
+		nic_report(fw->nic, 0, NULL, &refused);
 	memcpy(slot->out, out->bytes, MIN(out->size, INLINE_SIZE));
 	err = walk_mailboxes(host, out, slot->token, TO_GUEST, why);
 	host->ops->sync_writes(host);

@@ -1,14 +1,16 @@
-/* BAR0, with the initialisation segment before the UARs, and the gateway in config space. */
+/* BAR0, with the initialisation segment, the UARs and device memory, and the gateway in config
+ * space. */
 #include "hw/mlx5/fw/pci/function.h"
 
 #include <stdlib.h>
 
+#include "hw/keys.h"
 #include "hw/mlx5/fw/pci/command_queue.h"
 #include "hw/mlx5/fw/state.h"
 #include "hw/mlx5/queues.h"
 #include "util/shortage.h"
 
-#define BAR_SIZE (32 * MiB)
+#define BAR_SIZE (2 * FW_DEVICE_MEMORY_START)
 #define UAR_SIZE (1U << ADAPTER_PAGE_SHIFT)
 #define MSIX_TABLE 0x2000
 #define MSIX_PENDING 0x3000
@@ -93,12 +95,26 @@ static uint32_t read_register(struct connectx *card, uint64_t offset)
 	}
 }
 
+/* NULL unless the access lies in it. */
+static uint8_t *device_memory_at(const struct connectx *card, uint64_t offset, size_t size)
+{
+	uint8_t *memory = fw_device_memory(card->fw);
+
+	offset -= FW_DEVICE_MEMORY_START;
+	return memory && offset <= DEVICE_MEMORY_SPACE - size ? memory + offset : NULL;
+}
+
 static void bar_read(struct pci_function *function, unsigned int bar, uint64_t offset, void *data,
 		     size_t size)
 {
 	size_t skipped = offset % sizeof(uint32_t);
+	const uint8_t *memory = device_memory_at(card_of(function), offset, size);
 	__be32 words[3];
 
+	if (memory) {
+		memcpy(data, memory, size);
+		return;
+	}
 	for (size_t i = 0; i < howmany(skipped + size, sizeof(uint32_t)); i++)
 		words[i] = htobe32(
 			read_register(card_of(function), offset - skipped + i * sizeof(uint32_t)));
@@ -128,8 +144,12 @@ static void bar_write(struct pci_function *function, unsigned int bar, uint64_t 
 		      const void *data, size_t size)
 {
 	struct connectx *card = card_of(function);
+	uint8_t *memory = device_memory_at(card, offset, size);
 
-	if (size < sizeof(uint32_t) || offset % sizeof(uint32_t))
+	if (memory)
+		memcpy(memory, data, size);
+	if (offset >= FW_DEVICE_MEMORY_START || size < sizeof(uint32_t) ||
+	    offset % sizeof(uint32_t))
 		return;
 	if (offset / UAR_SIZE >= FIRST_UAR) {
 		fw_write_uar(card->fw, offset / UAR_SIZE, offset % UAR_SIZE, data, size);
@@ -212,7 +232,7 @@ int mlx5_pci_function_new(struct nic *nic, struct pci_slot *slot, struct pci_fun
 		.capability_size = GATEWAY_SIZE,
 	};
 	fw_attach(card->fw);
-	nic_number_uars(nic, FIRST_UAR, BAR_SIZE / UAR_SIZE - FIRST_UAR);
+	nic_number_uars(nic, FIRST_UAR, FW_DEVICE_MEMORY_START / UAR_SIZE - FIRST_UAR);
 	*function = &card->function;
 	return 0;
 }

@@ -93,8 +93,9 @@ int fw_dealloc_q_counter(const struct fw_command *command)
 
 int fw_query_q_counter(const struct fw_command *command)
 {
-	struct counter_set *set = fw_object_find(
-		command, FW_COUNTER_SET, IFC_GET(query_q_counter_in, command->in, counter_set_id));
+	struct counter_set *set =
+		fw_object_find(command, FW_COUNTER_SET,
+			       IFC_GET(query_q_counter_in, command->in, counter_set_id), NULL);
 
 	if (!set)
 		return fw_refused(command);

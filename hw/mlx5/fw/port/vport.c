@@ -21,8 +21,10 @@ void fw_port_reset(struct firmware *fw)
 	uint8_t *vport = port->vport;
 
 	port->enabled = true;
-	link_set_mac(fw->nic->link, port->mac);
-	link_set_mtu(fw->nic->link, ETH_DATA_LEN);
+	if (fw->slot) {
+		link_set_mac(fw->nic->link, port->mac);
+		link_set_mtu(fw->nic->link, ETH_DATA_LEN);
+	}
 	memset(port->description, 0, sizeof(port->description));
 	snprintf((char *)port->description, sizeof(port->description), "MT%u %s",
 		 fw->nic->model->vendor_part_id, fw->nic->model->title);
@@ -148,6 +150,37 @@ int fw_set_roce_address(const struct fw_command *command)
 }
 
 /* Only the first entry of the table is ever set. */
+int fw_query_roce_address(const struct fw_command *command)
+{
+	uint32_t index = IFC_GET(query_roce_address_in, command->in, roce_address_index);
+	uint8_t *address = IFC_AT(query_roce_address_out, command->out, roce_address);
+	const struct nic *nic = command->nic;
+	struct gid_entry entry;
+
+	if (index >= nic->model->gid_tbl_len)
+		return refuse(command->why, "gid-index-range", EINVAL,
+			      "roce_address_index %u is past the table of %u (gid_tbl_len)", index,
+			      nic->model->gid_tbl_len);
+	if (!nic_gid(nic, index, &entry))
+		return 0;
+	memcpy(IFC_AT(roce_addr_layout, address, source_l3_address), &entry.gid, sizeof(entry.gid));
+	memcpy(IFC_AT(roce_addr_layout, address, source_mac_47_32),
+	       mac_is_zero(entry.mac) ? nic->port->mac : entry.mac, ETH_ALEN);
+	IFC_SET(roce_addr_layout, address, vlan_valid, entry.tagged);
+	IFC_SET(roce_addr_layout, address, vlan_id, entry.vlan_id);
+	IFC_SET(roce_addr_layout, address, roce_l3_type, !gid_is_ipv4(&entry.gid));
+	IFC_SET(roce_addr_layout, address, roce_version,
+		entry.roce_v2 ? ROCE_VERSION_2 : ROCE_VERSION_1);
+	return 0;
+}
+
+/* A function with one port is in no bond. */
+int fw_query_lag(const struct fw_command *command)
+{
+	IFC_SET(lagc, IFC_AT(query_lag_out, command->out, ctx), lag_state, 0);
+	return 0;
+}
+
 int fw_query_pkey(const struct fw_command *command)
 {
 	uint32_t index = IFC_GET(query_hca_vport_pkey_in, command->in, pkey_index);

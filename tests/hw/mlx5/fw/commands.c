@@ -109,7 +109,7 @@ static const struct {
 	enum fw_status status;
 	const char *name;
 } bad_commands[] = {
-	{ 0x710 /* CREATE_DCT */, 512, 16, 0, STATUS_BAD_OPCODE, "unknown-command" },
+	{ 0x717 /* CREATE_XRQ */, 512, 16, 0, STATUS_BAD_OPCODE, "unknown-command" },
 	{ OP_CREATE_CQ, 271, 16, 0, STATUS_BAD_INPUT_LENGTH, "command-input-length" },
 	{ OP_QUERY_HCA_CAP, 16, 4111, 0, STATUS_BAD_OUTPUT_LENGTH, "command-output-length" },
 	{ OP_DESTROY_QP, 16, 16, 0x123, STATUS_BAD_RESOURCE, "no-such-object" },

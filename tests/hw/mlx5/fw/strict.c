@@ -10,7 +10,6 @@ enum {
 	ST_RC = 0,
 	ST_UMR = 0xc,
 	NO_RECEIVES = 3,
-	MODE_MTT = 1,
 	PRESENT = 3,
 	PAGE_LIST = 4,
 };
