@@ -32,6 +32,8 @@ enum model_feature {
 	FEATURE_CQE_128 = 1 << 16,	 /* long CQEs can be padded or compressed */
 	FEATURE_RESERVED_QPNS = 1 << 17, /* numbers that no QP has, for rdma_cm with DC */
 	FEATURE_MODIFY_UDP_PORT = 1 << 18,
+	FEATURE_SCHEDULING = 1 << 19, /* of QPs, by a tree of shapers */
+	FEATURE_AH_MAPPING = 1 << 20,
 };
 
 /* Where chips answer the same mistake differently. */

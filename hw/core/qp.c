@@ -186,37 +186,63 @@ static void fail_with_queue(struct qp *qp)
 	qp_fail(qp, IBV_EVENT_QP_FATAL, &why);
 }
 
-static bool send_burst(struct qp *qp)
+static bool send_requests(struct qp *qp)
 {
-	bool more = response_send(qp);
-
 	if (qp->state == IBV_QPS_ERR)
 		flush(qp);
 	else if (qp->state == IBV_QPS_SQE)
 		requester_flush(qp);
 	else if (qp->state >= IBV_QPS_RTS && qp->send_cq)
-		more |= requester_send(qp);
+		return requester_send(qp);
+	return false;
+}
+
+/* Puts `*next_burst` off for as long as the shaper asks. */
+static bool send_shaped(struct qp *qp, bool (*send)(struct qp *qp), struct shaper *shaper,
+			uint32_t limit, uint64_t *next_burst)
+{
+	uint64_t bytes = qp->tx_bytes;
+	bool more;
+
+	qp->nic->burst->limit = MIN(limit, shaper_burst_limit(shaper));
+	more = send(qp);
+	if (shaper && qp->tx_bytes != bytes) {
+		uint64_t next = shaper_charge(shaper, qp->nic->now, qp->tx_bytes - bytes, more);
+
+		*next_burst = MAX(*next_burst, next);
+	}
 	return more;
 }
 
 static bool send_paced_burst(struct qp *qp)
 {
 	struct nic *nic = qp->nic;
-	uint64_t packets = qp->tx_packets, bytes = qp->tx_bytes, next_burst;
+	uint64_t packets = qp->tx_packets, bytes = qp->tx_bytes, shaped = 0, next_burst;
+	uint32_t limit = MIN(BURST_BYTES, congestion_burst_limit(qp));
 	bool more;
 
-	nic->burst->limit = congestion_burst_limit(qp);
 	if (nic->faults)
-		nic->burst->limit = MIN(nic->burst->limit, fault_burst_limit(qp));
-	more = send_burst(qp);
+		limit = MIN(limit, fault_burst_limit(qp));
+	more = send_shaped(qp, response_send, qp->response_shaper, limit, &shaped);
+	more |= send_shaped(qp, send_requests, qp->request_shaper, limit, &shaped);
 	if (qp->tx_packets == packets)
 		return more;
 	next_burst = congestion_next_burst(qp, qp->tx_packets - packets, qp->tx_bytes - bytes);
+	next_burst = MAX(next_burst, shaped);
 	if (nic->faults)
 		next_burst = MAX(next_burst, fault_next_burst(qp));
 	if (next_burst > nic->now)
 		timer_start(&nic->timers, &qp->pace, next_burst);
 	return more;
+}
+
+static void yield_to_siblings(struct qp *qp)
+{
+	struct nic *nic = qp->nic;
+
+	if (!timer_running(&qp->pace) && (shaper_is_ahead(qp->request_shaper, nic->now) ||
+					  shaper_is_ahead(qp->response_shaper, nic->now)))
+		timer_start(&nic->timers, &qp->pace, nic->now + SHAPER_SLICE);
 }
 
 static bool is_pausing(const struct qp *qp)
@@ -228,6 +254,10 @@ static bool is_pausing(const struct qp *qp)
 
 bool qp_serve(struct qp *qp)
 {
+	bool is_shaped = qp->request_shaper || qp->response_shaper, more;
+
+	if (unlikely(is_shaped))
+		yield_to_siblings(qp);
 	if (unlikely(qp->lost_queue))
 		fail_with_queue(qp);
 	if (unlikely(qp->congestion.owes_cnp))
@@ -238,10 +268,11 @@ bool qp_serve(struct qp *qp)
 		pacing_withdraw(qp);
 		return false;
 	}
-	if (unlikely(qp->nic->faults || qp->congestion.rate))
+	if (unlikely(qp->nic->faults || qp->congestion.rate || is_shaped))
 		return send_paced_burst(qp);
 	qp->nic->burst->limit = BURST_BYTES;
-	return send_burst(qp);
+	more = response_send(qp);
+	return send_requests(qp) || more;
 }
 
 struct qp_name {

@@ -7,6 +7,7 @@
 #include "hw/transport/peer.h"
 #include "hw/transport/requester.h"
 #include "hw/transport/responder.h"
+#include "hw/transport/shaper.h"
 #include "hw/transport/transport.h"
 
 /* No ring holds more, so a client that keeps posting cannot keep one flush going. */
@@ -50,12 +51,14 @@ struct qp {
 	uint32_t groups; /* multicast groups that it is attached to */
 	LIST_HEAD(, mkey) bound_keys;
 	struct fair_entry runnable;
-	struct timer pace; /* runs while a fault rule or congestion keeps it from sending */
+	struct timer
+		pace; /* runs while a fault rule, congestion or a shaper keeps it from sending */
 	struct peer_share share;
 	struct requester req;
 	struct responder resp;
 
 	struct congestion congestion;
+	struct shaper *request_shaper, *response_shaper; /* either may be NULL */
 
 	struct refusal *last_error;
 	uint64_t tx_packets, tx_bytes, rx_packets, rx_bytes;

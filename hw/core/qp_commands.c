@@ -175,6 +175,8 @@ int nic_destroy_qp(struct nic *nic, uint32_t qpn, struct refusal *why)
 	}
 	if (qp == nic->qp1)
 		nic->qp1 = NULL;
+	shaper_use(&qp->request_shaper, NULL);
+	shaper_use(&qp->response_shaper, NULL);
 	free_qp(qp);
 	return 0;
 }

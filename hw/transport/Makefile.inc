@@ -15,5 +15,7 @@ libnic_a_SOURCES += \
 	hw/transport/requester.c hw/transport/requester.h \
 	hw/transport/responder.c hw/transport/responder.h \
 	hw/transport/response.c hw/transport/response.h \
+	hw/transport/shaper.c \
+	hw/transport/shaper.h \
 	hw/transport/transport.c hw/transport/transport.h \
 	hw/transport/window.c hw/transport/window.h

@@ -3,8 +3,6 @@
 #include "hw/core/qp.h"
 #include "hw/transport/burst.h"
 
-#define MBIT UINT64_C(1000000)
-
 #define CNP_INTERVAL (50 * USEC)
 #define CNP_DSCP 48
 #define CNP_RESERVED_BYTES 16
@@ -20,9 +18,6 @@
 #define ALPHA_ONE 65536U
 /* Alpha moves by this fraction of the way to 1 at each CNP, and to 0 in each period. */
 #define ALPHA_DIVISOR 16
-
-/* A burst lasts this long, and a late one may catch up by as much. */
-#define SLICE (100 * USEC)
 
 void congestion_marked(struct qp *qp, unsigned int count)
 {
@@ -93,7 +88,7 @@ uint32_t congestion_burst_limit(struct qp *qp)
 	struct congestion *c = &qp->congestion;
 
 	recover(c, qp->nic->now);
-	return c->rate ? c->rate * SLICE / (NBBY * SEC) : UINT32_MAX;
+	return c->rate ? c->rate * SHAPER_SLICE / (NBBY * SEC) : UINT32_MAX;
 }
 
 uint64_t congestion_next_burst(struct qp *qp, uint64_t packets, uint64_t bytes)
@@ -104,6 +99,6 @@ uint64_t congestion_next_burst(struct qp *qp, uint64_t packets, uint64_t bytes)
 
 	if (!c->rate)
 		return 0;
-	c->busy_until = MAX(c->busy_until, now - MIN(now, SLICE)) + bits * SEC / c->rate;
+	c->busy_until = MAX(c->busy_until, now - MIN(now, SHAPER_SLICE)) + bits * SEC / c->rate;
 	return c->busy_until;
 }

@@ -471,6 +471,8 @@ const char *requester_waiting(const struct qp *qp)
 		return "it is paused, because its peer's socket is full";
 	if (qp->congestion.rate && timer_running(&qp->pace))
 		return "CNPs have lowered its rate";
+	if (qp->request_shaper && timer_running(&qp->pace))
+		return "its scheduling element holds it back";
 	if (req->timeouts || req->gaps)
 		return "its peer does not answer, and it is retrying";
 	if (qp->share.window_wait.queued)

@@ -80,3 +80,6 @@ tests_hw_hns_queues_LDADD = $(VERBS_TEST_LIBS)
 FUZZERS += tests/hw/hns/fuzz_wqe
 tests_hw_hns_fuzz_wqe_SOURCES = tests/hw/hns/fuzz_wqe.c tests/hw/hns/board.c
 tests_hw_hns_fuzz_wqe_LDADD = libsim.a $(NIC_LIBS)
+
+C_TESTS += tests/hw/transport/shaper
+tests_hw_transport_shaper_LDADD = $(TEST_LIBS)

@@ -58,6 +58,18 @@ tests_verbs_explain_numbers_LDADD = $(VERBS_TEST_LIBS)
 C_TESTS += tests/verbs/mlx5/limits
 tests_verbs_mlx5_limits_LDADD = $(VERBS_TEST_LIBS) $(MLX5_LIBS)
 
+C_TESTS += tests/verbs/mlx5/dc
+tests_verbs_mlx5_dc_LDADD = $(VERBS_TEST_LIBS) $(MLX5_LIBS)
+
+C_TESTS += tests/verbs/mlx5/devx
+tests_verbs_mlx5_devx_LDADD = $(VERBS_TEST_LIBS) $(MLX5_LIBS)
+
+C_TESTS += tests/verbs/mlx5/ethernet
+tests_verbs_mlx5_ethernet_LDADD = $(VERBS_TEST_LIBS) $(MLX5_LIBS)
+
+C_TESTS += tests/verbs/mlx5/sharing
+tests_verbs_mlx5_sharing_LDADD = $(VERBS_TEST_LIBS) $(MLX5_LIBS)
+
 C_TESTS += tests/verbs/hns/limits
 tests_verbs_hns_limits_LDADD = $(VERBS_TEST_LIBS)
 

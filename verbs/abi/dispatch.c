@@ -181,6 +181,17 @@ static const struct method *find_method(const struct method *const *tables,
 	return NULL;
 }
 
+/* Libraries register the descriptor -1 to learn whether dma-buf exists. */
+static bool is_dmabuf_probe(const struct command *cmd)
+{
+	const struct attributes *attrs = cmd->attributes;
+
+	for (unsigned int i = 0; attrs->object == UVERBS_OBJECT_MR && i < attrs->count; i++)
+		if (attrs->list[i].attr_id == UVERBS_ATTR_REG_DMABUF_MR_FD)
+			return (int)attrs->list[i].data < 0;
+	return false;
+}
+
 static int refuse_method(struct command *cmd)
 {
 	uint16_t object = cmd->attributes->object, id = cmd->attributes->method_id;
@@ -188,7 +199,10 @@ static int refuse_method(struct command *cmd)
 	for (size_t i = 0; i < ARRAY_SIZE(unmodelled_methods); i++) {
 		if (unmodelled_methods[i].object == object && unmodelled_methods[i].id == id) {
 			cmd->verb = unmodelled_methods[i].verb;
-			return not_modelled(cmd, unmodelled_methods[i].what);
+			not_modelled(cmd, unmodelled_methods[i].what);
+			if (is_dmabuf_probe(cmd))
+				cmd->why.kind = NOTE_ROUTINE;
+			return -cmd->why.code;
 		}
 	}
 	return refuse_as(&cmd->why, NOTE_ROUTINE, "no-such-method", EPROTONOSUPPORT,

@@ -10,7 +10,6 @@ static const struct verb_info {
 	const char *name;
 	const char *what;     /* it is for this, which a NIC may lack */
 	unsigned int feature; /* that `what` takes; 0 if no model has it */
-	bool probed;	      /* libraries try it unasked */
 } verbs[] = {
 	[VERB_CREATE_CQ] = { .name = "create_cq" },
 	[VERB_CREATE_QP] = { .name = "create_qp" },
@@ -24,7 +23,7 @@ static const struct verb_info {
 	[VERB_ADVISE_MR] = { .name = "advise_mr",
 			     .what = "on-demand paging",
 			     .feature = FEATURE_ODP },
-	[VERB_ALLOC_DM] = { .name = "alloc_dm", .what = "device memory", .probed = true },
+	[VERB_ALLOC_DM] = { .name = "alloc_dm" },
 	[VERB_ALLOC_MW] = { .name = "alloc_mw",
 			    .what = "memory windows",
 			    .feature = FEATURE_WINDOWS },
@@ -37,16 +36,25 @@ static const struct verb_info {
 	[VERB_DETACH_MCAST] = { .name = "detach_mcast",
 				.what = "multicast",
 				.feature = FEATURE_MULTICAST },
-	[VERB_CREATE_COUNTERS] = { .name = "create_counters", .what = "flow counting" },
-	[VERB_CREATE_FLOW] = { .name = "create_flow", .what = "flow steering" },
+	[VERB_CREATE_COUNTERS] = { .name = "create_counters",
+				   .what = "flow counters",
+				   .feature = FEATURE_RAW_ETHERNET },
+	[VERB_CREATE_FLOW] = { .name = "create_flow",
+			       .what = "flow steering",
+			       .feature = FEATURE_RAW_ETHERNET },
 	[VERB_CREATE_IND_TABLE] = { .name = "create_rwq_ind_table",
-				    .what = "receive-side scaling" },
-	[VERB_CREATE_WQ] = { .name = "create_wq", .what = "receive-side scaling" },
+				    .what = "receive-side scaling",
+				    .feature = FEATURE_RAW_ETHERNET },
+	[VERB_CREATE_WQ] = { .name = "create_wq",
+			     .what = "receive-side scaling",
+			     .feature = FEATURE_RAW_ETHERNET },
 	[VERB_IMPORT_MR] = { .name = "import_mr" },
 	[VERB_IMPORT_PD] = { .name = "import_pd" },
 	[VERB_OPEN_QP] = { .name = "open_qp", .what = "XRC", .feature = FEATURE_XRC },
 	[VERB_OPEN_XRCD] = { .name = "open_xrcd", .what = "XRC", .feature = FEATURE_XRC },
-	[VERB_RATE_LIMIT] = { .name = "modify_qp_rate_limit", .what = "rate limiting" },
+	[VERB_RATE_LIMIT] = { .name = "modify_qp_rate_limit",
+			      .what = "rate limiting",
+			      .feature = FEATURE_RAW_ETHERNET },
 	[VERB_REG_DMABUF_MR] = { .name = "reg_dmabuf_mr", .what = "dma-buf memory" },
 	[VERB_RT_VALUES] = { .name = "query_rt_values_ex",
 			     .what = "clock to read",
@@ -62,10 +70,21 @@ static int explain_missing(struct command *cmd, const struct verb_info *verb)
 {
 	if (verb->feature)
 		return require_feature(cmd, verb->feature, verb->what);
-	if (verb->what)
-		return refuse_as(&cmd->why, verb->probed ? NOTE_ROUTINE : NOTE_NOT_MODELLED,
-				 "not-modelled", EOPNOTSUPP, "%s is not modelled", verb->what);
-	return 0;
+	return verb->what ? not_modelled(cmd, verb->what) : 0;
+}
+
+/* Libraries try it unasked. */
+static int explain_device_memory(struct command *cmd, const struct failed_verb *failed)
+{
+	const struct model *model = cmd->model;
+
+	if (!model->max_dm_size)
+		return refuse_as(&cmd->why, NOTE_ROUTINE, "model-lacks-feature", EOPNOTSUPP,
+				 "%s has no device memory", model->title);
+	return refuse(
+		&cmd->why, "max-dm-size", failed->error,
+		"comp_mask must be 0, and the length at most the %u bytes of %s (max_dm_size)",
+		model->max_dm_size, model->title);
 }
 
 static int explain_provider(struct command *cmd, const struct failed_verb *failed,
@@ -140,7 +159,9 @@ static void explain(struct command *cmd, const struct failed_verb *failed)
 	    (qp && explain_post(cmd, failed, qp)) ||
 	    (failed->verb == VERB_POST_SRQ_RECV && explain_srq_post(cmd, failed)))
 		return;
-	if (failed->verb == VERB_REREG_MR)
+	if (failed->verb == VERB_ALLOC_DM)
+		explain_device_memory(cmd, failed);
+	else if (failed->verb == VERB_REREG_MR)
 		refuse(&cmd->why, "rereg-arguments", EINVAL,
 		       "libibverbs needs an ordinary region, known flags, an address and a length for a new translation, and IBV_REREG_MR_CHANGE_ACCESS beside any access");
 	else if (failed->error == EOPNOTSUPP)

@@ -61,7 +61,7 @@ static int decode_options(struct command *cmd, const struct mlx5_ib_create_cq *r
 		return refuse(&cmd->why, "cqe-padding", EOPNOTSUPP,
 			      "only CQEs of 128 bytes can be padded");
 	if (options->compresses && (!is_pow2(format) || format & ~MLX5_MINI_FORMATS))
-		return refuse(&cmd->why, "cqe-compression-format", EOPNOTSUPP,
+		return refuse(&cmd->why, "cqe-compression-format", EINVAL,
 			      "cqe_comp_res_format %#x is none of HASH, CSUM and CSUM_STRIDX",
 			      format);
 	if (is_long && (options->is_padded || options->compresses))

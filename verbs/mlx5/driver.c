@@ -35,6 +35,11 @@ static void describe_ethernet(struct ib_uverbs_ex_query_device_resp *core,
 		.max_rwq_indirection_table_size = 1 << LOG_MAX_RQT_SIZE,
 	};
 	resp->tso_caps = (struct mlx5_ib_tso_caps){ 1 << LOG_MAX_LSO, 1 << IBV_QPT_RAW_PACKET };
+	resp->packet_pacing_caps = (struct mlx5_packet_pacing_caps){
+		.qp_rate_limit_min = MIN_RATE_LIMIT,
+		.qp_rate_limit_max = MAX_RATE_LIMIT,
+		.supported_qpts = 1 << IBV_QPT_RAW_PACKET,
+	};
 	resp->rss_caps.rx_hash_function = MLX5_RX_HASH_FUNC_TOEPLITZ;
 	resp->rss_caps.rx_hash_fields_mask = HASH_FIELDS;
 }

@@ -11,8 +11,12 @@
 struct mlx5_device {
 	struct firmware *fw;
 	struct fw_listener listener;
-	void *topics;		   /* a tsearch() tree of the events that have subscribers */
-	struct steering *steering; /* NULL until the first flow */
+	void *topics; /* a tsearch() tree of the events that have subscribers */
+	struct steering *steering[TABLE_TYPES]; /* NULL while it has no flows */
+	struct rate_limit {
+		uint32_t rate, users;
+		bool is_dedicated;
+	} rate_limits[RATE_LIMITS];
 };
 
 static inline struct mlx5_device *mlx5_device(const struct device *dev)

@@ -45,7 +45,6 @@ static int refuse_object(struct command *cmd)
 static const struct method unmodelled_methods[] = {
 	UNMODELLED(DEVX_ASYNC_CMD_FD, DEVX_ASYNC_CMD_FD_ALLOC, "devx_create_cmd_comp"),
 	UNMODELLED(VAR, VAR_OBJ_ALLOC, "alloc_var"),
-	UNMODELLED(PP, PP_OBJ_ALLOC, "pp_alloc"),
 	{ 0 },
 };
 
@@ -73,17 +72,9 @@ static const struct method core_object_methods[] = {
 };
 
 const struct method *const mlx5_methods[] = {
-	core_object_methods,
-	mlx5_uar_methods,
-	mlx5_dm_methods,
-	devx_command_methods,
-	devx_umem_methods,
-	devx_event_methods,
-	mlx5_wq_methods,
-	mlx5_flow_methods,
-	mlx5_counter_methods,
-	unmodelled_methods,
-	NULL,
+	core_object_methods,  mlx5_uar_methods,	       mlx5_dm_methods,	   devx_command_methods,
+	devx_umem_methods,    devx_event_methods,      mlx5_wq_methods,	   mlx5_flow_methods,
+	mlx5_counter_methods, mlx5_rate_limit_methods, unmodelled_methods, NULL,
 };
 
 /* Two of them end with a list. */

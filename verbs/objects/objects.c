@@ -12,6 +12,7 @@ static const char *const type_names[OBJECT_TYPES + 1] = {
 	[OBJECT_WQ] = "WQ",
 	[OBJECT_COUNTERS] = "counters object",
 	[OBJECT_UMEM] = "umem",
+	[OBJECT_RATE_LIMIT] = "rate limit",
 	[OBJECT_DM] = "device memory",
 	[OBJECT_AH] = "address handle",
 	[OBJECT_MW] = "memory window",

@@ -1,11 +1,12 @@
 /* The capabilities: the model's row, in the firmware's terms. */
 #include "hw/keys.h"
-#include "hw/mlx5/fw/commands.h"
+#include "hw/mlx5/fw/devx/scheduling.h"
 #include "hw/mlx5/queues.h"
 
 #define PORT_TYPE_ETHERNET 1
 #define UMR_FENCE_SMALL 1
 #define INLINE_NOT_REQUIRED 2
+#define ARBITER_WEIGHTED 1
 /* This leaves the upper half of the numbers to SQs and RQs. */
 #define LOG_MAX_QPS 23
 #define LOG_MAX_ADDRESS_LIST 12
@@ -112,8 +113,27 @@ static void describe_devx(const struct model *model, uint8_t *caps)
 	GENERAL(device_memory, model->max_dm_size > 0);
 	/* All zeros, the second page says that QP numbers are reserved one by one. */
 	GENERAL(hca_cap_2, has(model, FEATURE_RESERVED_QPNS));
-	IFC_SET64(cmd_hca_cap, caps, general_obj_types,
-		  (uint64_t)has(model, FEATURE_RESERVED_QPNS) << OBJECT_TYPE_RESERVED_QPN);
+	IFC_SET64(cmd_hca_cap, caps, general_obj_types, fw_general_object_types(model));
+}
+
+/* A guest's kernel would take scheduling to mean its own commands for that, which are not modelled.
+ */
+static void describe_qos(const struct model *model, bool for_guest, uint8_t *caps, uint8_t *qos)
+{
+	GENERAL(qos, 1);
+	IFC_SET(qos_cap, qos, packet_pacing, 1);
+	IFC_SET(qos_cap, qos, packet_pacing_uid, 1);
+	IFC_SET(qos_cap, qos, packet_pacing_min_rate, MIN_RATE_LIMIT);
+	IFC_SET(qos_cap, qos, packet_pacing_max_rate, MAX_RATE_LIMIT);
+	IFC_SET(qos_cap, qos, packet_pacing_rate_table_size, RATE_LIMITS);
+	if (for_guest || !has(model, FEATURE_SCHEDULING))
+		return;
+	IFC_SET(qos_cap, qos, nic_sq_scheduling, 1);
+	IFC_SET(qos_cap, qos, nic_qp_scheduling, 1);
+	IFC_SET(qos_cap, qos, nic_bw_share, 1);
+	IFC_SET(qos_cap, qos, nic_rate_limit, 1);
+	IFC_SET(qos_cap, qos, nic_element_type, 1 << ELEMENT_NODE | 1 << ELEMENT_QUEUE_GROUP);
+	IFC_SET(qos_cap, qos, nic_tsar_type, ARBITER_WEIGHTED);
 }
 
 static void describe_device_memory(const struct model *model, uint8_t *caps)
@@ -233,7 +253,7 @@ static void describe_roce(const struct model *model, uint8_t *caps)
 	IFC_SET(roce_cap, caps, r_roce_max_src_udp_port, UINT16_MAX);
 }
 
-static void describe_flow_tables(uint8_t *caps)
+static void describe_flow_tables(uint8_t *table)
 {
 	static const struct field matched[] = {
 		IFC_FIELD(flow_table_fields_supported, outer_dmac),
@@ -256,25 +276,23 @@ static void describe_flow_tables(uint8_t *caps)
 		IFC_FIELD(flow_table_fields_supported, outer_tcp_dport),
 		IFC_FIELD(flow_table_fields_supported, outer_tcp_flags),
 	};
-	uint8_t *receive = IFC_AT(flow_table_nic_cap, caps, flow_table_properties_nic_receive);
 
-	IFC_SET(flow_table_nic_cap, caps, nic_rx_multi_path_tirs, 1);
-	IFC_SET(flow_table_prop_layout, receive, ft_support, 1);
-	IFC_SET(flow_table_prop_layout, receive, flow_counter, 1);
-	IFC_SET(flow_table_prop_layout, receive, flow_modify_en, 1);
-	IFC_SET(flow_table_prop_layout, receive, modify_root, 1);
-	IFC_SET(flow_table_prop_layout, receive, identified_miss_table_mode, 1);
-	IFC_SET(flow_table_prop_layout, receive, flow_table_modify, 1);
-	IFC_SET(flow_table_prop_layout, receive, ignore_flow_level, 1);
-	IFC_SET(flow_table_prop_layout, receive, max_ft_level, UINT8_MAX);
-	IFC_SET(flow_table_prop_layout, receive, log_max_ft_size, LOG_MAX_FLOW_TABLE_SIZE);
-	IFC_SET(flow_table_prop_layout, receive, log_max_ft_num, LOG_MAX_ETHERNET_OBJECTS);
-	IFC_SET(flow_table_prop_layout, receive, log_max_flow, LOG_MAX_FLOW_ENTRIES);
-	IFC_SET(flow_table_prop_layout, receive, log_max_destination, LOG_MAX_DESTINATIONS);
+	IFC_SET(flow_table_prop_layout, table, ft_support, 1);
+	IFC_SET(flow_table_prop_layout, table, flow_counter, 1);
+	IFC_SET(flow_table_prop_layout, table, flow_modify_en, 1);
+	IFC_SET(flow_table_prop_layout, table, modify_root, 1);
+	IFC_SET(flow_table_prop_layout, table, identified_miss_table_mode, 1);
+	IFC_SET(flow_table_prop_layout, table, flow_table_modify, 1);
+	IFC_SET(flow_table_prop_layout, table, ignore_flow_level, 1);
+	IFC_SET(flow_table_prop_layout, table, max_ft_level, UINT8_MAX);
+	IFC_SET(flow_table_prop_layout, table, log_max_ft_size, LOG_MAX_FLOW_TABLE_SIZE);
+	IFC_SET(flow_table_prop_layout, table, log_max_ft_num, LOG_MAX_ETHERNET_OBJECTS);
+	IFC_SET(flow_table_prop_layout, table, log_max_flow, LOG_MAX_FLOW_ENTRIES);
+	IFC_SET(flow_table_prop_layout, table, log_max_destination, LOG_MAX_DESTINATIONS);
 	for (size_t i = 0; i < ARRAY_SIZE(matched); i++) {
-		field_set_be(IFC_AT(flow_table_prop_layout, receive, ft_field_support), matched[i],
+		field_set_be(IFC_AT(flow_table_prop_layout, table, ft_field_support), matched[i],
 			     1);
-		field_set_be(IFC_AT(flow_table_prop_layout, receive, ft_field_bitmask_support),
+		field_set_be(IFC_AT(flow_table_prop_layout, table, ft_field_bitmask_support),
 			     matched[i], 1);
 	}
 }
@@ -282,6 +300,7 @@ static void describe_flow_tables(uint8_t *caps)
 void fw_caps_reset(struct firmware *fw)
 {
 	const struct model *model = advertised_model(&fw->nic->config);
+	uint8_t *tables = fw->max_caps[CAP_FLOW_TABLE];
 
 	describe_queues(model, fw->max_caps[CAP_GENERAL]);
 	IFC_SET(cmd_hca_cap, fw->max_caps[CAP_GENERAL], log_max_xrcd, log_of(fw->nic->xrcds.limit));
@@ -291,12 +310,16 @@ void fw_caps_reset(struct firmware *fw)
 	describe_dc(model, fw->max_caps[CAP_GENERAL]);
 	describe_devx(model, fw->max_caps[CAP_GENERAL]);
 	describe_device_memory(model, fw->max_caps[CAP_DEVICE_MEMORY]);
+	describe_qos(model, fw->slot, fw->max_caps[CAP_GENERAL], fw->max_caps[CAP_QOS]);
 	if (!fw->slot)
 		describe_for_processes(model, fw->max_caps[CAP_GENERAL], fw->max_caps[CAP_ODP]);
 	describe_offloads(fw->max_caps[CAP_ETHERNET]);
 	describe_atomics(fw->max_caps[CAP_ATOMIC]);
 	describe_roce(model, fw->max_caps[CAP_ROCE]);
-	describe_flow_tables(fw->max_caps[CAP_FLOW_TABLE]);
+	IFC_SET(flow_table_nic_cap, tables, nic_rx_multi_path_tirs, 1);
+	describe_flow_tables(IFC_AT(flow_table_nic_cap, tables, flow_table_properties_nic_receive));
+	describe_flow_tables(
+		IFC_AT(flow_table_nic_cap, tables, flow_table_properties_nic_transmit));
 	memcpy(fw->current_caps, fw->max_caps, sizeof(fw->current_caps));
 }
 
@@ -311,6 +334,7 @@ static int find_type(const struct fw_command *command, enum cap_type *type)
 	case CAP_ATOMIC:
 	case CAP_ROCE:
 	case CAP_FLOW_TABLE:
+	case CAP_QOS:
 	case CAP_DEVICE_MEMORY:
 	case CAP_GENERAL_2:
 		break;
@@ -325,8 +349,8 @@ static int find_type(const struct fw_command *command, enum cap_type *type)
 /* The output may be cut short, by a caller that knows only the first of the capabilities. */
 int fw_query_hca_cap(const struct fw_command *command)
 {
-	size_t room =
-		command->out_size - MIN(command->out_size, IFC_SIZE(query_hca_cap_out) - CAP_SIZE);
+	size_t start = IFC_OFFSET_query_hca_cap_out_capability / 8;
+	size_t room = command->out_size - MIN(command->out_size, start);
 	const struct firmware *fw = command->fw;
 	bool current = command->op_mod & 1;
 	enum cap_type type;

@@ -40,7 +40,8 @@ fw_handler fw_create_rmp, fw_modify_rmp, fw_destroy_rmp, fw_query_rmp, fw_create
 	fw_destroy_xrc_srq, fw_query_xrc_srq, fw_arm_xrc_srq;
 fw_handler fw_create_dct, fw_drain_dct, fw_query_dct, fw_destroy_dct;
 fw_handler fw_create_uctx, fw_destroy_uctx, fw_create_umem, fw_destroy_umem,
-	fw_create_general_object, fw_destroy_general_object, fw_alloc_memic, fw_dealloc_memic;
+	fw_create_general_object, fw_modify_general_object, fw_destroy_general_object,
+	fw_alloc_memic, fw_dealloc_memic;
 fw_handler fw_alloc_flow_counter, fw_dealloc_flow_counter, fw_query_flow_counter;
 fw_handler fw_access_register;
 fw_handler fw_query_vport_state, fw_query_vport, fw_modify_vport, fw_set_roce_address,
@@ -49,8 +50,8 @@ fw_handler fw_query_vport_counter, fw_alloc_q_counter, fw_dealloc_q_counter, fw_
 	fw_query_congestion;
 fw_handler fw_alloc_td, fw_dealloc_td, fw_create_tis, fw_modify_tis, fw_destroy_tis, fw_create_tir,
 	fw_modify_tir, fw_destroy_tir, fw_create_rqt, fw_modify_rqt, fw_destroy_rqt;
-fw_handler fw_create_sq, fw_modify_sq, fw_destroy_sq, fw_query_sq, fw_create_rq, fw_modify_rq,
-	fw_destroy_rq, fw_query_rq;
+fw_handler fw_set_rate_limit, fw_create_sq, fw_modify_sq, fw_destroy_sq, fw_query_sq, fw_create_rq,
+	fw_modify_rq, fw_destroy_rq, fw_query_rq;
 fw_handler fw_set_flow_table_root, fw_create_flow_table, fw_modify_flow_table,
 	fw_destroy_flow_table, fw_create_flow_group, fw_destroy_flow_group, fw_set_flow_entry,
 	fw_delete_flow_entry;

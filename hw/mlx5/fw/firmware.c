@@ -55,7 +55,8 @@ static void drop_records(struct firmware *fw)
 	timer_stop(&fw->nic->timers, &fw->flush_timer);
 	TAILQ_INIT(&fw->flushing);
 	fw_objects_clear(fw);
-	fw->root_flow_table = 0;
+	memset(fw->root_flow_tables, 0, sizeof(fw->root_flow_tables));
+	memset(fw->rate_limits, 0, sizeof(fw->rate_limits));
 }
 
 void fw_tear_down(struct firmware *fw)

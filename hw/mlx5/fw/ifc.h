@@ -41,7 +41,18 @@ enum fw_opcode {
 #define IFC_SET64(layout, bytes, name, value) \
 	field_set_be64(bytes, (struct field)IFC_FIELD(layout, name), value)
 
-#define OBJECT_TYPE_RESERVED_QPN 0x2c
+enum general_object_type {
+	OBJECT_TYPE_SCHEDULING_ELEMENT = 0x26,
+	OBJECT_TYPE_RESERVED_QPN = 0x2c,
+	OBJECT_TYPE_AV_QP_MAPPING = 0x3a,
+};
+
+/* The table of rates that an SQ can be held to. They are in kbit/s, and entry 0 is no limit. */
+enum {
+	RATE_LIMITS = 128,
+	MIN_RATE_LIMIT = 1,
+	MAX_RATE_LIMIT = 100000000,
+};
 
 /* A key's, in two fields of its context. */
 enum access_mode {
@@ -66,6 +77,9 @@ enum wq_type {
 
 /* Of flow tables and TIRs. */
 enum {
+	TABLE_NIC_RECEIVE = 0,
+	TABLE_NIC_TRANSMIT = 1,
+	TABLE_TYPES = 2,
 	CRITERIA_OUTER_HEADERS = 1 << 0,
 	MISS_DEFAULT = 0,
 	MISS_TO_TABLE = 1,
@@ -81,6 +95,8 @@ enum {
 	DISPATCH_INDIRECT = 1,
 	SELF_LOOPBACK_UNICAST = 1 << 0,
 	SELF_LOOPBACK_MULTICAST = 1 << 1,
+	SQ_CHANGE_RATE_LIMIT = 1 << 0,
+	SQ_CHANGE_QUEUE_GROUP = 1 << 2,
 	RQ_CHANGE_VLAN_STRIPPING = 1 << 1,
 	RQ_CHANGE_COUNTER_SET = 1 << 3,
 };

@@ -12,6 +12,8 @@
 #define FIRST_SQ (QUEUE_NUMBERS - 2 * MAX_ETHERNET_OBJECTS)
 #define FIRST_RQ (FIRST_SQ - MAX_ETHERNET_OBJECTS)
 #define RESERVED_QPNS (1U << 20)
+#define MAX_SCHEDULING_ELEMENTS 1024
+#define MAX_AV_MAPPINGS (1U << 20)
 
 static const struct {
 	const char *name;
@@ -32,6 +34,8 @@ static const struct {
 	[FW_UCTX] = { "user context", 1, UID_SHARED - 1 },
 	[FW_UMEM] = { "umem", 1, 1U << LOG_MAX_UMEMS },
 	[FW_RESERVED_QPN] = { "reserved QP number", FIRST_RQ - RESERVED_QPNS, RESERVED_QPNS },
+	[FW_SCHEDULING_ELEMENT] = { "scheduling element", 1, MAX_SCHEDULING_ELEMENTS },
+	[FW_AV_MAPPING] = { "mapping of an address", 1, MAX_AV_MAPPINGS },
 	[FW_CQ] = { .name = "CQ" },
 	[FW_QP] = { .name = "QP" },
 	[FW_SRQ] = { .name = "SRQ" },

@@ -1,6 +1,6 @@
 /* The commands that modify and query a QP's context. */
 #include "hw/core/qp.h"
-#include "hw/mlx5/fw/commands.h"
+#include "hw/mlx5/fw/devx/scheduling.h"
 
 #define PATH_MIGRATED 3
 #define VLAN_PRIORITY_SHIFT 13
@@ -18,9 +18,10 @@ enum optional_parameter {
 	OPTIONAL_RIGHTS = OPTIONAL_READ | OPTIONAL_ATOMIC | OPTIONAL_WRITE,
 };
 
-/* RTS2RTS_QP has more of them, in opt_param_mask_95_32. */
+/* INIT2INIT_QP and RTS2RTS_QP have more of them, in opt_param_mask_95_32. */
 enum {
 	OPTIONAL_DC_STREAM = 1 << 0,
+	OPTIONAL_QUEUE_GROUPS = 1 << 1,
 	OPTIONAL_UDP_PORT = 1 << 2,
 };
 
@@ -156,6 +157,22 @@ static int set_udp_port(const struct fw_command *command, uint32_t qpn, struct f
 	return 0;
 }
 
+static int join_queue_groups(const struct fw_command *command, uint32_t qpn,
+			     const uint8_t *extension)
+{
+	struct qp *qp = id_table_get(&command->nic->qps, qpn);
+	struct shaper *requests, *responses;
+
+	if (element_find_group(command, IFC_GET(qpc_ext, extension, qos_queue_group_id_requester),
+			       &requests) ||
+	    element_find_group(command, IFC_GET(qpc_ext, extension, qos_queue_group_id_responder),
+			       &responses))
+		return fw_refused(command);
+	shaper_use(&qp->request_shaper, requests);
+	shaper_use(&qp->response_shaper, responses);
+	return 0;
+}
+
 static int take_extension(const struct fw_command *command, uint32_t qpn, struct fw_qp *record)
 {
 	uint64_t parameters = IFC_GET64(rts2rts_qp_in, command->in, opt_param_mask_95_32);
@@ -165,11 +182,14 @@ static int take_extension(const struct fw_command *command, uint32_t qpn, struct
 		return 0;
 	if (parameters == OPTIONAL_UDP_PORT)
 		return set_udp_port(command, qpn, record);
-	if (parameters != OPTIONAL_DC_STREAM || !IFC_GET(rts2rts_qp_in, command->in, qpc_ext))
+	if ((parameters != OPTIONAL_DC_STREAM && parameters != OPTIONAL_QUEUE_GROUPS) ||
+	    !IFC_GET(rts2rts_qp_in, command->in, qpc_ext))
 		return fw_not_modelled(command, "opt_param_mask_95_32 = %#llx",
 				       (unsigned long long)parameters);
 	if (fw_check_list(command, extension, 1, IFC_SIZE(qpc_ext)))
 		return fw_refused(command);
+	if (parameters == OPTIONAL_QUEUE_GROUPS)
+		return join_queue_groups(command, qpn, extension);
 	return nic_reset_dc_stream(command->nic, qpn,
 				   IFC_GET(qpc_ext, extension, dci_stream_channel_id),
 				   command->why);
@@ -223,7 +243,7 @@ int fw_modify_qp(const struct fw_command *command)
 		err = nic_set_qp_pd(command->nic, qpn, IFC_GET(qpc, context, pd), command->why);
 	if (!err && mask & IBV_QP_AV)
 		err = decode_path(command, path, &attr);
-	if (!err && command->opcode == OP_RTS2RTS_QP)
+	if (!err && move.from == move.to)
 		err = take_extension(command, qpn, qp);
 	if (!err)
 		err = nic_modify_qp(command->nic, qpn, move.to, &attr, mask, command->why);

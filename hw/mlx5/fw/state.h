@@ -30,13 +30,14 @@ enum cap_type {
 	CAP_ATOMIC = 3,
 	CAP_ROCE = 4,
 	CAP_FLOW_TABLE = 7,
+	CAP_QOS = 0xc,
 	CAP_DEVICE_MEMORY = 0xf,
 	CAP_GENERAL_2 = 0x20,
 	CAP_TYPES,
 };
 
 /* No capability of ours lies further into its block. */
-#define CAP_SIZE IFC_SIZE(cmd_hca_cap)
+#define CAP_SIZE (2 * IFC_SIZE(cmd_hca_cap))
 
 enum cast {
 	UNICAST,
@@ -89,7 +90,8 @@ struct firmware {
 	struct timer flush_timer;
 	uint64_t flush_interval;
 
-	uint32_t root_flow_table; /* its number, or 0 */
+	uint32_t rate_limits[RATE_LIMITS];
+	uint32_t root_flow_tables[TABLE_TYPES]; /* their numbers, or 0 */
 	uint8_t frame[(1U << LOG_MAX_LSO) + ETH_HLEN];
 };
 

@@ -88,7 +88,7 @@ static const struct {
 	{ "hip08", open_xrc_domain, "ibv_open_xrcd: HIP08 has no XRC" },
 	{ "mlx5", null_region, "ibv_alloc_null_mr: the null region is not modelled" },
 	{ "mlx5", steer, "ibv_create_flow: a flow needs *" },
-	{ "hip09", steer, "ibv_create_flow: flow steering is not modelled" },
+	{ "hip09", steer, "ibv_create_flow: HIP09 has no flow steering" },
 	{ "hip09", import_region, "ibv_import_mr: this release of libhns lacks the verb" },
 };
 

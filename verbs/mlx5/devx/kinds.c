@@ -22,7 +22,7 @@ static const struct devx_kind kinds[] = {
 	{ OP_CREATE_RQT, OP_DESTROY_RQT, 0, { OP_MODIFY_RQT } },
 	{ OP_CREATE_SQ, OP_DESTROY_SQ, OP_QUERY_SQ, { OP_MODIFY_SQ } },
 	{ OP_CREATE_RQ, OP_DESTROY_RQ, OP_QUERY_RQ, { OP_MODIFY_RQ } },
-	{ OP_CREATE_GENERAL_OBJECT, OP_DESTROY_GENERAL_OBJECT, 0, { 0 } },
+	{ OP_CREATE_GENERAL_OBJECT, OP_DESTROY_GENERAL_OBJECT, 0, { OP_MODIFY_GENERAL_OBJECT } },
 };
 
 const struct devx_kind *devx_kind_of(uint16_t create)

@@ -14,6 +14,7 @@
 struct raw_qp {
 	enum ibv_qp_state state;
 	uint32_t sqn, rqn, tirn;
+	uint16_t rate_index;
 	struct umem send_ring;
 };
 
@@ -51,10 +52,17 @@ int raw_queue_create(struct command *cmd, const struct raw_queue *queue, struct 
 enum wq_state raw_queue_state(struct device *dev, bool sends, uint32_t number);
 /* It does nothing with the number 0. */
 int raw_queue_move(struct command *cmd, bool sends, uint32_t number, enum wq_state to);
+/* For an SQ in WQ_READY. */
+int raw_queue_limit_rate(struct command *cmd, uint32_t sqn, uint16_t index);
+
+/* Returns the index of an entry that has that rate, in kbit/s. The second does nothing with 0. */
+int rate_limit_get(struct command *cmd, uint32_t rate, bool is_dedicated);
+void rate_limit_put(struct device *dev, uint16_t index);
 
 int mlx5_create_raw_qp(struct command *cmd, struct uqp *qp, struct qp_config *config);
 int mlx5_create_wq(struct command *cmd);
 int mlx5_modify_wq(struct command *cmd);
 int mlx5_create_wq_table(struct command *cmd);
 int mlx5_create_flow(struct command *cmd);
-extern const struct method mlx5_wq_methods[], mlx5_flow_methods[], mlx5_counter_methods[];
+extern const struct method mlx5_wq_methods[], mlx5_flow_methods[], mlx5_counter_methods[],
+	mlx5_rate_limit_methods[];

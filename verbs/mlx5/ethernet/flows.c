@@ -55,8 +55,9 @@ static int check_request(struct command *cmd, const struct ib_uverbs_create_flow
 			&cmd->why, "malformed-command", EINVAL,
 			"comp_mask is set, or the request lacks some of its %u bytes of specifications",
 			attr->size);
-	if (attr->flags & ~IBV_FLOW_ATTR_FLAGS_DONT_TRAP)
-		return not_modelled(cmd, "a flow with a flag other than DONT_TRAP");
+	if (attr->flags & ~(IBV_FLOW_ATTR_FLAGS_DONT_TRAP | IBV_FLOW_ATTR_FLAGS_EGRESS))
+		return refuse(&cmd->why, "unknown-flags", EINVAL, "flags %#x have unknown bits",
+			      attr->flags);
 	return check_port(cmd, attr->port);
 }
 
@@ -76,6 +77,10 @@ int mlx5_create_flow(struct command *cmd)
 	if (rank < 0)
 		return rank;
 	rule.rank = rank;
+	if (req->flow_attr.flags & IBV_FLOW_ATTR_FLAGS_EGRESS) {
+		rule.table_type = TABLE_NIC_TRANSMIT;
+		wanted.tirn = 0;
+	}
 	flow = flow_add(cmd, &rule, &wanted);
 	if (!flow)
 		return -cmd->why.code;
@@ -98,14 +103,18 @@ static int read_headers(struct command *cmd, uint16_t id, uint8_t *headers)
 
 static int decode_matcher(struct command *cmd, struct flow_rule *rule)
 {
+	uint64_t type = attr_value(cmd, MLX5_IB_ATTR_FLOW_MATCHER_FT_TYPE);
+	uint32_t is_egress;
 	uint16_t priority;
 	uint8_t criteria;
 	int rank;
 
-	if (attr_value(cmd, MLX5_IB_ATTR_FLOW_MATCHER_FLOW_FLAGS) ||
-	    attr_value(cmd, MLX5_IB_ATTR_FLOW_MATCHER_FT_TYPE) !=
-		    MLX5_IB_UAPI_FLOW_TABLE_TYPE_NIC_RX)
-		return not_modelled(cmd, "a flow table other than the NIC's for receiving");
+	if (attr_flags(cmd, MLX5_IB_ATTR_FLOW_MATCHER_FLOW_FLAGS, IBV_FLOW_ATTR_FLAGS_EGRESS,
+		       &is_egress))
+		return -EINVAL;
+	if (type > MLX5_IB_UAPI_FLOW_TABLE_TYPE_NIC_TX)
+		return not_modelled(cmd, "a flow table other than the NIC's");
+	rule->table_type = is_egress || type ? TABLE_NIC_TRANSMIT : TABLE_NIC_RECEIVE;
 	if (attr_read(cmd, MLX5_IB_ATTR_FLOW_MATCHER_FLOW_TYPE, &priority, sizeof(priority)) < 0 ||
 	    attr_read(cmd, MLX5_IB_ATTR_FLOW_MATCHER_MATCH_CRITERIA, &criteria, sizeof(criteria)) <
 		    0 ||
@@ -162,9 +171,11 @@ static int decode_actions(struct command *cmd, struct flow_rule *rule, struct fl
 	if (attr_flags(cmd, MLX5_IB_ATTR_CREATE_FLOW_FLAGS, MLX5_IB_ATTR_CREATE_FLOW_FLAGS_DROP,
 		       &rule->drops))
 		return -EINVAL;
-	if (!!qp + has_tir + !!rule->drops != 1)
-		return refuse(&cmd->why, "flow-destination", EINVAL,
-			      "a flow leads to one QP or one TIR, or else drops");
+	if (rule->table_type == TABLE_NIC_TRANSMIT ? qp || has_tir :
+						     !!qp + has_tir + !!rule->drops != 1)
+		return refuse(
+			&cmd->why, "flow-destination", EINVAL,
+			"a flow leads to one QP or one TIR unless it drops, and to none if it is for sending");
 	if (attr_present(cmd, MLX5_IB_ATTR_CREATE_FLOW_ARR_COUNTERS_DEVX) &&
 	    use_devx_object(cmd, attr_value(cmd, MLX5_IB_ATTR_CREATE_FLOW_ARR_COUNTERS_DEVX),
 			    OP_ALLOC_FLOW_COUNTER, &flow->counters, &flow->counter))

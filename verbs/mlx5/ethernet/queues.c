@@ -102,6 +102,18 @@ int raw_queue_move(struct command *cmd, bool sends, uint32_t number, enum wq_sta
 			   NULL);
 }
 
+int raw_queue_limit_rate(struct command *cmd, uint32_t sqn, uint16_t index)
+{
+	uint8_t in[IFC_SIZE(modify_sq_in)] = { 0 }, *context = IFC_AT(modify_sq_in, in, ctx);
+
+	IFC_SET(modify_sq_in, in, sqn, sqn);
+	IFC_SET(modify_sq_in, in, sq_state, WQ_READY);
+	IFC_SET64(modify_sq_in, in, modify_bitmask, SQ_CHANGE_RATE_LIMIT);
+	IFC_SET(sqc, context, state, WQ_READY);
+	IFC_SET(sqc, context, packet_pacing_rate_limit_index, index);
+	return mlx5_create(cmd, mlx5_uid(cmd), OP_MODIFY_SQ, in, sizeof(in), NULL);
+}
+
 _Static_assert(IFC_SIZE(create_sq_in) == IFC_SIZE(create_rq_in) &&
 		       IFC_SIZE(modify_sq_in) == IFC_SIZE(modify_rq_in) &&
 		       IFC_SIZE(query_sq_out) == IFC_SIZE(query_rq_out) &&

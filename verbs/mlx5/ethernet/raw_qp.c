@@ -26,19 +26,30 @@ static int check_transition(struct command *cmd, enum ibv_qp_state from, enum ib
 	bool stays = to == from && (to == IBV_QPS_INIT || to == IBV_QPS_RTS);
 	bool stops = to == IBV_QPS_RESET || (to == IBV_QPS_ERR && from != IBV_QPS_RESET);
 	unsigned int required = from == IBV_QPS_RESET && to == IBV_QPS_INIT ? IBV_QP_PORT : 0;
+	unsigned int optional = IBV_QP_STATE | (to == IBV_QPS_RTS ? IBV_QP_RATE_LIMIT : 0);
 
 	if (!advances && !stays && !stops)
 		return refuse(&cmd->why, "no-such-transition", EINVAL,
 			      "a raw packet QP cannot go from %s to %s", qp_state_name(from),
 			      qp_state_name(to));
-	if (mask & IBV_QP_RATE_LIMIT && to == IBV_QPS_RTS)
-		return not_modelled(cmd, "IBV_QP_RATE_LIMIT");
-	if ((mask & ~IBV_QP_STATE) != required)
+	if ((mask & ~optional) != required)
 		return refuse(
 			&cmd->why, "transition-attributes", EINVAL,
-			"attr_mask is %#x; a raw packet QP takes IBV_QP_PORT on the way to INIT, and nothing else",
+			"attr_mask is %#x; a raw packet QP takes IBV_QP_PORT on the way to INIT, IBV_QP_RATE_LIMIT to RTS, and nothing else",
 			mask);
 	return 0;
+}
+
+static int limit_rate(struct command *cmd, struct raw_qp *raw)
+{
+	const struct ib_uverbs_ex_modify_qp *req = cmd->core.in;
+	int index = req->rate_limit ? rate_limit_get(cmd, req->rate_limit, false) : 0;
+	int err = index < 0 ? index : raw_queue_limit_rate(cmd, raw->sqn, index);
+
+	rate_limit_put(cmd->dev, err ? MAX(index, 0) : raw->rate_index);
+	if (!err)
+		raw->rate_index = index;
+	return err;
 }
 
 static int modify(struct command *cmd, struct uqp *qp, enum ibv_qp_state to, unsigned int mask)
@@ -55,6 +66,8 @@ static int modify(struct command *cmd, struct uqp *qp, enum ibv_qp_state to, uns
 		err = raw_queue_move(cmd, false, raw->rqn, WQ_READY);
 	if (!err && to == IBV_QPS_RTS)
 		err = raw_queue_move(cmd, true, raw->sqn, WQ_READY);
+	if (!err && mask & IBV_QP_RATE_LIMIT)
+		err = limit_rate(cmd, raw);
 	if (!err && (to == IBV_QPS_RESET || to == IBV_QPS_ERR)) {
 		enum wq_state stopped = to == IBV_QPS_ERR ? WQ_FAILED : WQ_RESET;
 
@@ -75,6 +88,7 @@ static void destroy(struct uqp *qp)
 	mlx5_destroy(dev, OP_DESTROY_TIR, raw->tirn, NULL);
 	mlx5_destroy(dev, OP_DESTROY_RQ, raw->rqn, NULL);
 	mlx5_destroy(dev, OP_DESTROY_SQ, raw->sqn, NULL);
+	rate_limit_put(dev, raw->rate_index);
 	umem_release(&raw->send_ring);
 }
 

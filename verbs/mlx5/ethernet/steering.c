@@ -18,14 +18,16 @@ struct flow_entry {
 
 /* It lasts while there is a flow. */
 struct steering {
+	uint32_t table_type;
 	uint32_t tables[RANKS];
 	struct id_table entries[RANKS]; /* by their index in the table */
 };
 
 /* The commands for tables, groups and entries all name the table in the same place. */
-static void name_table(uint8_t *in, uint32_t table)
+static void name_table(uint8_t *in, const struct steering *steering, uint32_t rank)
 {
-	IFC_SET(destroy_flow_table_in, in, table_id, table);
+	IFC_SET(destroy_flow_table_in, in, table_type, steering->table_type);
+	IFC_SET(destroy_flow_table_in, in, table_id, steering->tables[rank]);
 }
 
 static void clean_up(struct device *dev, enum fw_opcode opcode, uint8_t *in, size_t size)
@@ -35,9 +37,9 @@ static void clean_up(struct device *dev, enum fw_opcode opcode, uint8_t *in, siz
 	mlx5_clean_up(dev, opcode, in, size, out, sizeof(out), NULL);
 }
 
-static void close_if_unused(struct device *dev)
+static void close_if_unused(struct device *dev, uint32_t table_type)
 {
-	struct steering *steering = mlx5_device(dev)->steering;
+	struct steering *steering = mlx5_device(dev)->steering[table_type];
 
 	for (uint32_t rank = 0; rank < RANKS; rank++)
 		if (steering->entries[rank].count)
@@ -45,13 +47,13 @@ static void close_if_unused(struct device *dev)
 	for (uint32_t rank = 0; rank < RANKS; rank++) {
 		uint8_t in[IFC_SIZE(destroy_flow_table_in)] = { 0 };
 
-		name_table(in, steering->tables[rank]);
+		name_table(in, steering, rank);
 		if (steering->tables[rank])
 			clean_up(dev, OP_DESTROY_FLOW_TABLE, in, sizeof(in));
 		id_table_fini(&steering->entries[rank]);
 	}
 	free(steering);
-	mlx5_device(dev)->steering = NULL;
+	mlx5_device(dev)->steering[table_type] = NULL;
 }
 
 static int create_table(struct command *cmd, struct steering *steering, uint32_t rank)
@@ -59,6 +61,7 @@ static int create_table(struct command *cmd, struct steering *steering, uint32_t
 	uint8_t in[IFC_SIZE(create_flow_table_in)] = { 0 };
 	uint8_t *context = IFC_AT(create_flow_table_in, in, flow_table_context);
 
+	IFC_SET(create_flow_table_in, in, table_type, steering->table_type);
 	IFC_SET(flow_table_context, context, level, rank);
 	IFC_SET(flow_table_context, context, log_size, LOG_MAX_FLOW_ENTRIES);
 	if (rank + 1 < RANKS) {
@@ -77,7 +80,7 @@ static int open_steering(struct command *cmd, struct steering *steering)
 	for (uint32_t rank = RANKS; rank--;)
 		if (create_table(cmd, steering, rank))
 			return -cmd->why.code;
-	name_table(root, steering->tables[0]);
+	name_table(root, steering, 0);
 	return mlx5_create(cmd, 0, OP_SET_FLOW_TABLE_ROOT, root, sizeof(root), NULL);
 }
 
@@ -111,9 +114,10 @@ static void describe_entry(const struct steering *steering, const struct flow_en
 	uint8_t *const list = IFC_AT(flow_context, context, destination), *end = list;
 	size_t size = IFC_SIZE(dest_format_struct), destinations, counters = 0;
 	const struct flow_rule *rule = &entry->rule;
+	uint32_t fate = rule->drops ? ACTION_DROP : ACTION_ALLOW;
 	const struct flow *flow;
 
-	name_table(in, steering->tables[rule->rank]);
+	name_table(in, steering, rule->rank);
 	IFC_SET(set_fte_in, in, flow_index, entry->index);
 	IFC_SET(flow_context, context, group_id, entry->group);
 	IFC_SET(flow_context, context, flow_tag, rule->tag);
@@ -131,15 +135,15 @@ static void describe_entry(const struct steering *steering, const struct flow_en
 	IFC_SET(flow_context, context, destination_list_size, destinations);
 	IFC_SET(flow_context, context, flow_counter_list_size, counters);
 	IFC_SET(flow_context, context, action,
-		(destinations ? ACTION_FORWARD : ACTION_DROP) | (counters ? ACTION_COUNT : 0));
+		(destinations ? ACTION_FORWARD : fate) | (counters ? ACTION_COUNT : 0));
 }
 
 static void free_entry(struct device *dev, struct flow_entry *entry)
 {
-	struct steering *steering = mlx5_device(dev)->steering;
+	struct steering *steering = mlx5_device(dev)->steering[entry->rule.table_type];
 	uint8_t in[IFC_SIZE(destroy_flow_group_in)] = { 0 };
 
-	name_table(in, steering->tables[entry->rule.rank]);
+	name_table(in, steering, entry->rule.rank);
 	IFC_SET(destroy_flow_group_in, in, group_id, entry->group);
 	if (entry->group)
 		clean_up(dev, OP_DESTROY_FLOW_GROUP, in, sizeof(in));
@@ -160,7 +164,7 @@ static struct flow_entry *add_entry(struct command *cmd, struct steering *steeri
 		return NULL;
 	}
 	entry->rule = *rule;
-	name_table(in, steering->tables[rule->rank]);
+	name_table(in, steering, rule->rank);
 	IFC_SET(create_flow_group_in, in, start_flow_index, entry->index);
 	IFC_SET(create_flow_group_in, in, end_flow_index, entry->index);
 	IFC_SET(create_flow_group_in, in, match_criteria_enable, CRITERIA_OUTER_HEADERS);
@@ -196,7 +200,7 @@ static struct flow_entry *find_or_add_entry(struct command *cmd, struct steering
 
 static int join_entry(struct command *cmd, struct flow *flow, const struct flow_rule *rule)
 {
-	struct steering *steering = mlx5_device(cmd->dev)->steering;
+	struct steering *steering = mlx5_device(cmd->dev)->steering[rule->table_type];
 	struct flow_entry *entry = find_or_add_entry(cmd, steering, rule);
 	uint8_t in[ENTRY_COMMAND_SIZE] = { 0 };
 
@@ -222,7 +226,7 @@ static void leave_entry(struct device *dev, struct flow *flow)
 	uint8_t in[ENTRY_COMMAND_SIZE] = { 0 };
 
 	LIST_REMOVE(flow, link);
-	describe_entry(mlx5_device(dev)->steering, entry, in);
+	describe_entry(mlx5_device(dev)->steering[entry->rule.table_type], entry, in);
 	if (--entry->flow_count) {
 		IFC_SET(set_fte_in, in, op_mod, ENTRY_MODIFY);
 		clean_up(dev, OP_SET_FLOW_TABLE_ENTRY, in, sizeof(in));
@@ -244,16 +248,17 @@ static void count_users(const struct flow *flow, int change)
 static void destroy_flow(struct uobject *object)
 {
 	struct flow *flow = container_of(object, struct flow, base);
+	uint32_t table_type = flow->entry->rule.table_type;
 
 	leave_entry(object->uctx->dev, flow);
-	close_if_unused(object->uctx->dev);
+	close_if_unused(object->uctx->dev, table_type);
 	count_users(flow, -1);
 	free(flow);
 }
 
 static int steer(struct command *cmd, struct flow *flow, struct flow_rule rule)
 {
-	struct mlx5_device *mlx5 = mlx5_device(cmd->dev);
+	struct steering **steering = &mlx5_device(cmd->dev)->steering[rule.table_type];
 	int err = 0;
 
 	if (rule.tag > MAX_FLOW_TAG)
@@ -261,16 +266,17 @@ static int steer(struct command *cmd, struct flow *flow, struct flow_rule rule)
 			      rule.tag, MAX_FLOW_TAG);
 	for (size_t i = 0; i < MATCH_SIZE; i++)
 		rule.value[i] &= rule.mask[i];
-	if (!mlx5->steering) {
-		mlx5->steering = calloc(1, sizeof(*mlx5->steering));
-		if (!mlx5->steering)
+	if (!*steering) {
+		*steering = calloc(1, sizeof(**steering));
+		if (!*steering)
 			return refuse_memory(&cmd->why, "the flow tables");
-		err = open_steering(cmd, mlx5->steering);
+		(*steering)->table_type = rule.table_type;
+		err = open_steering(cmd, *steering);
 	}
 	if (!err)
 		err = join_entry(cmd, flow, &rule);
 	if (err)
-		close_if_unused(cmd->dev);
+		close_if_unused(cmd->dev, rule.table_type);
 	return err;
 }
 

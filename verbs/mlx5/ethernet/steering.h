@@ -1,4 +1,4 @@
-/* The flows of every context, in a chain of the firmware's flow tables: one for each rank. */
+/* The flows of every context, in two chains of the firmware's flow tables: one for each rank. */
 #pragma once
 
 #include "verbs/mlx5/ethernet/ethernet.h"
@@ -17,7 +17,7 @@ enum {
 
 /* Flows that agree in all of this share an entry, and each of them gets the frame. */
 struct flow_rule {
-	uint32_t rank;
+	uint32_t table_type, rank;
 	uint32_t tag;
 	uint32_t drops;
 	uint8_t mask[MATCH_SIZE], value[MATCH_SIZE];

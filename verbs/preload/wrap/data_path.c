@@ -181,10 +181,15 @@ static struct extended_qp *record_of(const struct ibv_qp_ex *qp)
 	return &w->objects->extended_qps[qp_handle(w, &qp->qp_base)];
 }
 
+static int wr_complete(struct ibv_qp_ex *qp);
+
+/* A provider may have chosen the QP's entries anew, as libmlx5 does at each change of its state. */
 static void wr_start(struct ibv_qp_ex *qp)
 {
 	struct extended_qp *record = record_of(qp);
 
+	if (qp->wr_complete != wr_complete)
+		wrap_qp(wrapped_of(qp->qp_base.context), qp);
 	record->wr_start(qp);
 	record->num_sge = 0;
 	record->inline_length = 0;

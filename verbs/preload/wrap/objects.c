@@ -111,17 +111,13 @@ EXPORT struct ibv_qp *hnsdv_create_qp(struct ibv_context *context, struct ibv_qp
 	return conclude_qp(&attempt, REAL(hnsdv_create_qp)(context, attr, hns_attr));
 }
 
-/* A provider may choose the QP's entries by its state. */
 EXPORT int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask)
 {
 	struct wrapped *w = wrapped_of(qp->context);
 	int err = REAL(ibv_modify_qp)(qp, attr, mask);
 
-	if (!w)
-		return err;
-	if (w->objects->extended_qps[qp_handle(w, qp)].wr_complete)
-		wrap_qp(w, REAL(ibv_qp_to_qp_ex)(qp));
-	forward_stray_doorbell(w);
+	if (w)
+		forward_stray_doorbell(w);
 	return err;
 }
 

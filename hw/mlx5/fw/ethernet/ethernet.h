@@ -6,7 +6,7 @@
 
 #include <infiniband/mlx5dv.h>
 
-#include "hw/mlx5/fw/commands.h"
+#include "hw/mlx5/fw/devx/scheduling.h"
 #include "wire/ethernet.h"
 
 /* An SQ, which uses its TIS, or an RQ. */
@@ -27,6 +27,9 @@ struct work_queue {
 
 	/* An SQ's. */
 	struct uar *uar;
+	uint16_t rate_index;
+	struct shaper *pacer; /* for that rate; NULL until it has had one */
+	struct shaper *group; /* may be NULL */
 
 	/* An RQ's. */
 	bool strips_vlan;
@@ -50,7 +53,7 @@ struct tir {
 /* It uses the table that takes its misses. */
 struct flow_table {
 	struct fw_object object;
-	uint8_t level;
+	uint8_t type, level;
 	uint32_t size;
 	LIST_HEAD(, flow_entry) entries; /* by rising index */
 };
@@ -75,6 +78,7 @@ struct flow_entry {
 	LIST_ENTRY(flow_entry) link;
 	uint32_t index;
 	uint32_t tag;
+	bool drops;
 	uint8_t value[MATCH_SIZE];
 	struct flow_targets targets;
 };
@@ -84,7 +88,7 @@ struct flow_counter {
 	struct traffic traffic;
 };
 
-/* A frame on its way in. */
+/* A frame on its way through the flow tables. */
 struct arrival {
 	const uint8_t *bytes;
 	size_t size;
@@ -103,6 +107,8 @@ void rq_flush(struct work_queue *rq);
 
 /* The caller sets the frame's bytes, size, checks and domain. */
 void fw_steer_frame(struct firmware *fw, struct arrival *arrival);
+/* Whether the flow tables let a frame out. */
+bool fw_lets_frame_out(struct firmware *fw, const uint8_t *frame, size_t size);
 /* Sets the arrival's hash, as the TIR asks. */
 void rss_hash(const struct tir *tir, struct arrival *arrival);
 

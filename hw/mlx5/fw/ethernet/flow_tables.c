@@ -1,31 +1,42 @@
 /* The commands for flow tables, their groups and their entries. steering.c walks them. */
 #include "hw/mlx5/fw/ethernet/ethernet.h"
 
-#define TABLE_NIC_RECEIVE 0
-
 /* All of these commands have the table's type and number where this one does. */
+static uint32_t type_of(const struct fw_command *command)
+{
+	return IFC_GET(destroy_flow_table_in, command->in, table_type);
+}
+
 static int check_table_type(const struct fw_command *command)
 {
-	uint32_t type = IFC_GET(destroy_flow_table_in, command->in, table_type);
-
-	if (type != TABLE_NIC_RECEIVE)
-		return fw_not_modelled(command, "a flow table of type %#x", type);
+	if (type_of(command) >= TABLE_TYPES)
+		return fw_not_modelled(command, "a flow table of type %#x", type_of(command));
 	return 0;
+}
+
+static struct flow_table *find_table_of_type(const struct fw_command *command, uint32_t number)
+{
+	struct flow_table *table = fw_object_find(command, FW_FLOW_TABLE, number, NULL);
+
+	if (!table || table->type == type_of(command))
+		return table;
+	refuse(command->why, "no-such-object", EINVAL, "flow table %#x is not of type %#x", number,
+	       type_of(command));
+	return NULL;
 }
 
 static struct flow_table *find_table(const struct fw_command *command)
 {
 	if (check_table_type(command))
 		return NULL;
-	return fw_object_find(command, FW_FLOW_TABLE,
-			      IFC_GET(destroy_flow_table_in, command->in, table_id), NULL);
+	return find_table_of_type(command, IFC_GET(destroy_flow_table_in, command->in, table_id));
 }
 
 /* Levels rise along a path, but where an entry asks to ignore them. */
 static struct flow_table *find_next_table(const struct fw_command *command, uint8_t level,
 					  uint32_t number)
 {
-	struct flow_table *next = fw_object_find(command, FW_FLOW_TABLE, number, NULL);
+	struct flow_table *next = find_table_of_type(command, number);
 	bool ignores_levels = command->opcode == OP_SET_FLOW_TABLE_ENTRY &&
 			      IFC_GET(set_fte_in, command->in, ignore_flow_level);
 
@@ -74,6 +85,7 @@ int fw_create_flow_table(const struct fw_command *command)
 	table = fw_object_new(command, FW_FLOW_TABLE, sizeof(*table));
 	if (!table)
 		return fw_refused(command);
+	table->type = type_of(command);
 	table->level = IFC_GET(flow_table_context, context, level);
 	table->size = 1U << log_size;
 	err = set_miss(command, table, context);
@@ -107,8 +119,8 @@ int fw_destroy_flow_table(const struct fw_command *command)
 		return fw_refused(command);
 	number = table->object.number;
 	err = fw_object_destroy(command, FW_FLOW_TABLE, number);
-	if (!err && command->fw->root_flow_table == number)
-		command->fw->root_flow_table = 0;
+	if (!err && command->fw->root_flow_tables[type_of(command)] == number)
+		command->fw->root_flow_tables[type_of(command)] = 0;
 	return err;
 }
 
@@ -120,13 +132,13 @@ int fw_set_flow_table_root(const struct fw_command *command)
 	if (check_table_type(command))
 		return fw_refused(command);
 	if (disconnects) {
-		command->fw->root_flow_table = 0;
+		command->fw->root_flow_tables[type_of(command)] = 0;
 		return 0;
 	}
 	table = find_table(command);
 	if (!table)
 		return fw_refused(command);
-	command->fw->root_flow_table = table->object.number;
+	command->fw->root_flow_tables[type_of(command)] = table->object.number;
 	return 0;
 }
 
@@ -213,7 +225,7 @@ static int add_destination(const struct fw_command *command, const struct flow_t
 	uint32_t type = IFC_GET(dest_format_struct, destination, destination_type);
 	uint32_t number = IFC_GET(dest_format_struct, destination, destination_id);
 
-	if (type == DESTINATION_TIR) {
+	if (type == DESTINATION_TIR && table->type == TABLE_NIC_RECEIVE) {
 		found->targets.tirs[found->targets.tir_count++] = number;
 		return fw_object_find(command, FW_TIR, number, NULL) ? 0 : fw_refused(command);
 	}
@@ -306,6 +318,7 @@ int fw_set_flow_entry(const struct fw_command *command)
 		return fw_refused(command);
 	fw_object_use(&entry->object.uses[0], &group->object);
 	fw_object_use(&entry->object.uses[1], found.next ? &found.next->object : NULL);
+	entry->drops = IFC_GET(flow_context, context, action) & ACTION_DROP;
 	entry->tag = IFC_GET(flow_context, context, flow_tag);
 	memcpy(entry->value, IFC_AT(flow_context, context, match_value), MATCH_SIZE);
 	entry->targets = found.targets;

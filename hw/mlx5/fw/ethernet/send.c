@@ -121,6 +121,8 @@ static void transmit(struct work_queue *sq, const uint8_t *ethernet, bool segmen
 		nic_count(fw->nic, COUNTER_port_xmit_discards);
 		return;
 	}
+	if (!fw_lets_frame_out(fw, fw->frame, length))
+		return;
 	sent = link_send_frame(fw->nic->link, fw->frame, length, &offloads);
 	count_frames(fw->port.sent, fw->frame, sent.frames, sent.bytes);
 }
@@ -209,19 +211,41 @@ static bool takes_wqes(const struct work_queue *sq)
 	return !sq->fw->nic->dead && (sq->state == WQ_READY || flushing);
 }
 
+/* When it may go on, after a frame. */
+static uint64_t charge(struct work_queue *sq, size_t bytes, bool has_more)
+{
+	uint64_t now = sq->fw->nic->now, by_group = shaper_charge(sq->group, now, bytes, has_more),
+		 by_rate;
+
+	if (sq->pacer)
+		sq->pacer->rate = sq->fw->rate_limits[sq->rate_index] * (MBIT / 1000);
+	by_rate = shaper_charge(sq->pacer, now, bytes, has_more);
+	return MAX(by_group, by_rate);
+}
+
 void sq_run(struct work_queue *sq)
 {
 	struct nic *nic = sq->fw->nic;
-	uint16_t end = sq->fetched + (takes_wqes(sq) ? wq_waiting(sq) : 0);
+	bool is_held_back =
+		(sq->pacer || sq->group) && sq->state == WQ_READY && timer_running(&sq->resume);
+	uint16_t end = sq->fetched + (takes_wqes(sq) && !is_held_back ? wq_waiting(sq) : 0);
+	uint64_t next = nic->now;
 	size_t bytes = 0;
 
-	for (int served = 0; sq->fetched != end && takes_wqes(sq); served++) {
+	for (int served = 0; sq->fetched != end && takes_wqes(sq) && next <= nic->now; served++) {
 		if (served == TURN_WQES || bytes >= TURN_BYTES) {
-			timer_start(&nic->timers, &sq->resume, nic->now + 1);
-			return;
+			next = nic->now + 1;
+		} else if (shaper_is_ahead(sq->group, nic->now)) {
+			next = nic->now + SHAPER_SLICE;
+		} else {
+			size_t sent = serve(sq, end - sq->fetched);
+
+			bytes += sent;
+			next = sent ? charge(sq, sent, sq->fetched != end) : next;
 		}
-		bytes += serve(sq, end - sq->fetched);
 	}
+	if (next > nic->now)
+		timer_start(&nic->timers, &sq->resume, next);
 }
 
 bool fw_ring_sq(const struct uar *uar, uint32_t sqn)

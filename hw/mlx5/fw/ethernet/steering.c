@@ -1,5 +1,6 @@
 /* A frame's way through the flow tables to its RQs. */
 #include "hw/mlx5/fw/ethernet/ethernet.h"
+#include "wire/switch/offload.h"
 
 #define HEADER(field, value) IFC_SET(fte_match_set_lyr_2_4, arrival->headers, field, value)
 #define HEADER_AT(field) IFC_AT(fte_match_set_lyr_2_4, arrival->headers, field)
@@ -122,14 +123,11 @@ static void count(struct firmware *fw, uint32_t number, const struct arrival *ar
 	counter->traffic.octets += arrival->size;
 }
 
-void fw_steer_frame(struct firmware *fw, struct arrival *arrival)
+/* False if an entry drops the frame. */
+static bool walk(struct firmware *fw, uint32_t root, struct arrival *arrival)
 {
-	const struct fw_object *next = fw_object_get(fw, FW_FLOW_TABLE, fw->root_flow_table);
-	struct frame_layout layout;
+	const struct fw_object *next = fw_object_get(fw, FW_FLOW_TABLE, root);
 
-	if (!frame_parse(arrival->bytes, arrival->size, &layout))
-		return;
-	describe(arrival, &layout);
 	for (int hops = 0; next && hops < MAX_HOPS; hops++) {
 		const struct flow_entry *entry =
 			first_match(container_of(next, struct flow_table, object), arrival);
@@ -144,6 +142,33 @@ void fw_steer_frame(struct firmware *fw, struct arrival *arrival)
 			count(fw, entry->targets.counters[i], arrival);
 		for (uint32_t i = 0; i < entry->targets.tir_count; i++)
 			dispatch(fw, entry->targets.tirs[i], arrival);
+		if (entry->drops)
+			return false;
 		next = entry->object.uses[1];
 	}
+	return true;
+}
+
+void fw_steer_frame(struct firmware *fw, struct arrival *arrival)
+{
+	struct frame_layout layout;
+
+	if (!frame_parse(arrival->bytes, arrival->size, &layout))
+		return;
+	describe(arrival, &layout);
+	walk(fw, fw->root_flow_tables[TABLE_NIC_RECEIVE], arrival);
+}
+
+bool fw_lets_frame_out(struct firmware *fw, const uint8_t *frame, size_t size)
+{
+	struct frame_checks checks;
+	struct arrival arrival = { .bytes = frame, .size = size, .checks = &checks };
+	uint32_t root = fw->root_flow_tables[TABLE_NIC_TRANSMIT];
+	struct frame_layout layout;
+
+	if (!root || !frame_parse(frame, size, &layout))
+		return true;
+	checks = offload_check(frame, &layout);
+	describe(&arrival, &layout);
+	return walk(fw, root, &arrival);
 }

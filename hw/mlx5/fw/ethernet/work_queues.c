@@ -18,6 +18,8 @@ static void release_queue(struct firmware *fw, struct fw_object *object)
 	if (wq->uar)
 		uar_drop_user(wq->uar);
 	domain_count_user(&fw->nic->pds, wq->pd, -1);
+	shaper_use(&wq->pacer, NULL);
+	shaper_use(&wq->group, NULL);
 	free(wq->session);
 	free(wq->buffer.pages);
 }
@@ -88,13 +90,49 @@ static int set_up_ring(const struct fw_command *command, struct work_queue *wq,
 	return fw_resolve_buffer(command, &buffer, &wq->object, &wq->buffer);
 }
 
+int fw_set_rate_limit(const struct fw_command *command)
+{
+	uint32_t index = IFC_GET(set_pp_rate_limit_in, command->in, rate_limit_index);
+	uint32_t rate = IFC_GET(set_pp_rate_limit_context,
+				IFC_AT(set_pp_rate_limit_in, command->in, ctx), rate_limit);
+
+	if (!index || index >= RATE_LIMITS || rate > MAX_RATE_LIMIT)
+		return refuse(
+			command->why, "rate-limit", EINVAL,
+			"rate_limit %u at index %u; the table takes up to %u kbit/s, at 1 to %u",
+			rate, index, MAX_RATE_LIMIT, RATE_LIMITS - 1);
+	command->fw->rate_limits[index] = rate;
+	return 0;
+}
+
+static int shape(const struct fw_command *command, struct work_queue *sq, const uint8_t *context,
+		 uint64_t changes)
+{
+	uint32_t index = changes & SQ_CHANGE_RATE_LIMIT ?
+				 IFC_GET(sqc, context, packet_pacing_rate_limit_index) :
+				 sq->rate_index;
+	struct shaper *group = sq->group;
+
+	if (index >= RATE_LIMITS)
+		return refuse(command->why, "rate-limit", EINVAL,
+			      "packet_pacing_rate_limit_index %u is past the table of %u", index,
+			      RATE_LIMITS);
+	if (changes & SQ_CHANGE_QUEUE_GROUP &&
+	    element_find_group(command, IFC_GET(sqc, context, qos_queue_group_id), &group))
+		return fw_refused(command);
+	if (index && !sq->pacer && !(sq->pacer = shaper_new(NULL)))
+		return refuse_memory(command->why, "a rate limit");
+	sq->rate_index = index;
+	shaper_use(&sq->group, group);
+	return 0;
+}
+
 static int set_up_sq(const struct fw_command *command, struct work_queue *sq)
 {
 	static const struct field unmodelled[] = {
 		IFC_FIELD(sqc, state),
 		IFC_FIELD(sqc, reg_umr),
 		IFC_FIELD(sqc, hairpin),
-		IFC_FIELD(sqc, packet_pacing_rate_limit_index),
 		{ 0 },
 	};
 	const uint8_t *context = IFC_AT(create_sq_in, command->in, ctx);
@@ -104,6 +142,7 @@ static int set_up_sq(const struct fw_command *command, struct work_queue *sq)
 	sq->flushes = IFC_GET(sqc, context, flush_in_error_en);
 	sq->resume.expired = resume_sq;
 	if (fw_check_unmodelled(command, context, unmodelled) ||
+	    shape(command, sq, context, SQ_CHANGE_RATE_LIMIT | SQ_CHANGE_QUEUE_GROUP) ||
 	    FW_REACH(command, FW_UAR, wq, ring, uar_page))
 		return fw_refused(command);
 	/* The kernel has checked the caller of a verb itself. */
@@ -195,8 +234,8 @@ static const char *state_name(uint32_t state)
 	}
 }
 
-static int change_state(const struct fw_command *command, struct work_queue *wq, uint32_t from,
-			uint32_t to)
+static int check_move(const struct fw_command *command, const struct work_queue *wq, uint32_t from,
+		      uint32_t to)
 {
 	bool allowed = to == WQ_RESET || (to == WQ_READY && from != WQ_FAILED) ||
 		       (to == WQ_FAILED && from != WQ_RESET);
@@ -209,11 +248,15 @@ static int change_state(const struct fw_command *command, struct work_queue *wq,
 		return refuse(command->why, "queue-state", EINVAL,
 			      "queue %#x cannot go from %s to %s", wq->object.number,
 			      state_name(from), state_name(to));
+	return 0;
+}
+
+static void move(struct work_queue *wq, enum wq_state to)
+{
 	session_end(wq);
 	wq->state = to;
 	if (to == WQ_RESET)
 		wq->fetched = 0;
-	return 0;
 }
 
 int fw_modify_sq(const struct fw_command *command)
@@ -221,17 +264,21 @@ int fw_modify_sq(const struct fw_command *command)
 	struct work_queue *sq =
 		fw_object_find(command, FW_SQ, IFC_GET(modify_sq_in, command->in, sqn), NULL);
 	const uint8_t *context = IFC_AT(modify_sq_in, command->in, ctx);
-	int err;
+	uint64_t changes = IFC_GET64(modify_sq_in, command->in, modify_bitmask);
+	uint32_t to = IFC_GET(sqc, context, state);
 
 	if (!sq)
 		return fw_refused(command);
-	if (IFC_GET64(modify_sq_in, command->in, modify_bitmask))
-		return fw_not_modelled(command, "limiting the rate of an SQ");
-	err = change_state(command, sq, IFC_GET(modify_sq_in, command->in, sq_state),
-			   IFC_GET(sqc, context, state));
-	if (!err && sq->state == WQ_FAILED)
+	if (changes & ~(uint64_t)(SQ_CHANGE_RATE_LIMIT | SQ_CHANGE_QUEUE_GROUP))
+		return fw_not_modelled(command, "changing the fields %#llx of an SQ",
+				       (unsigned long long)changes);
+	if (check_move(command, sq, IFC_GET(modify_sq_in, command->in, sq_state), to) ||
+	    shape(command, sq, context, changes))
+		return fw_refused(command);
+	move(sq, to);
+	if (to == WQ_FAILED)
 		sq_run(sq);
-	return err;
+	return 0;
 }
 
 int fw_modify_rq(const struct fw_command *command)
@@ -247,10 +294,11 @@ int fw_modify_rq(const struct fw_command *command)
 	if (changes & ~(uint64_t)(RQ_CHANGE_VLAN_STRIPPING | RQ_CHANGE_COUNTER_SET))
 		return fw_not_modelled(command, "changing the fields %#llx of an RQ",
 				       (unsigned long long)changes);
-	err = change_state(command, rq, IFC_GET(modify_rq_in, command->in, rq_state),
-			   IFC_GET(rqc, context, state));
+	err = check_move(command, rq, IFC_GET(modify_rq_in, command->in, rq_state),
+			 IFC_GET(rqc, context, state));
 	if (err)
 		return err;
+	move(rq, IFC_GET(rqc, context, state));
 	if (changes & RQ_CHANGE_VLAN_STRIPPING)
 		rq->strips_vlan = !IFC_GET(rqc, context, vsd);
 	if (changes & RQ_CHANGE_COUNTER_SET)

@@ -111,7 +111,7 @@ static const struct {
 } bad_commands[] = {
 	{ 0x717 /* CREATE_XRQ */, 512, 16, 0, STATUS_BAD_OPCODE, "unknown-command" },
 	{ OP_CREATE_CQ, 271, 16, 0, STATUS_BAD_INPUT_LENGTH, "command-input-length" },
-	{ OP_QUERY_HCA_CAP, 16, 4111, 0, STATUS_BAD_OUTPUT_LENGTH, "command-output-length" },
+	{ OP_QUERY_CQ, 16, 271, 0, STATUS_BAD_OUTPUT_LENGTH, "command-output-length" },
 	{ OP_DESTROY_QP, 16, 16, 0x123, STATUS_BAD_RESOURCE, "no-such-object" },
 	{ OP_DEALLOC_PD, 16, 16, 1, STATUS_RESOURCE_BUSY, "object-busy" },
 	{ OP_ACCESS_REG, 64, 64, 0x9014, STATUS_BAD_PARAMETER, "not-modelled" },
