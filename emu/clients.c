@@ -108,7 +108,7 @@ static void on_hangup(struct client *client)
 	add_timer(client->readable, EXEC_CHECK_PERIOD);
 }
 
-int client_resume(struct client *client, owner_t id)
+int client_resume(struct client *client, owner_t id, uint64_t exec_guard)
 {
 	struct client *old;
 
@@ -116,6 +116,9 @@ int client_resume(struct client *client, owner_t id)
 		if (old->id == id)
 			break;
 	if (client->process || !old || !old->process || old->pid != client->pid)
+		return -ESRCH;
+	/* Outside our pid namespace, every process has the pid 0. */
+	if (old->process->exec_guard != exec_guard)
 		return -ESRCH;
 	client->id = id;
 	client->process = old->process;
@@ -150,7 +153,8 @@ static void serve_request(struct client *client, int fd)
 	if (length < 0 && errno == EAGAIN)
 		return;
 	if (alive) {
-		exchange.request_text[length - sizeof(exchange.request)] = '\0';
+		exchange.request_length = length - sizeof(exchange.request);
+		exchange.request_text[exchange.request_length] = '\0';
 		client_serve(client, &exchange);
 		/* One that asks without reading the replies has its socket fill up. */
 		alive = send_reply(fd, &exchange);
@@ -228,21 +232,26 @@ free_client:
 	return refuse_memory(why, "a connection");
 }
 
+/* Closes `fd`. */
+static void turn_away(int fd, const struct refusal *why)
+{
+	struct exchange exchange = { .reply_fds = { -1, -1 } };
+
+	/* A request that is left unread would make the close reset the connection. */
+	shutdown(fd, SHUT_RD);
+	recv(fd, NULL, 0, 0);
+	exchange_refuse(&exchange, why);
+	send_reply(fd, &exchange);
+	close(fd);
+}
+
 static void on_resume(evutil_socket_t fd, short what, void *arg)
 {
 	struct clients *clients = arg;
 
-	if (clients->unwelcome_fd >= 0) {
-		struct exchange exchange = { .reply_fds = { -1 } };
-
-		/* A request that is left unread would make the close reset the connection. */
-		shutdown(clients->unwelcome_fd, SHUT_RD);
-		recv(clients->unwelcome_fd, NULL, 0, 0);
-		exchange_refuse(&exchange, &clients->unwelcome_why);
-		send_reply(clients->unwelcome_fd, &exchange);
-		close(clients->unwelcome_fd);
-		clients->unwelcome_fd = -1;
-	}
+	if (clients->unwelcome_fd >= 0)
+		turn_away(clients->unwelcome_fd, &clients->unwelcome_why);
+	clients->unwelcome_fd = -1;
 	event_add(clients->acceptable, NULL);
 }
 
@@ -267,6 +276,14 @@ static void admit_or_turn_away(struct clients *clients, int fd, pid_t pid)
 	pause_accepting(clients, fd, HELLO_WAIT);
 }
 
+static bool is_allowed(const struct daemon_config *config, uid_t user)
+{
+	for (unsigned int i = 0; i < config->allowed_user_count; i++)
+		if (config->allowed_users[i] == user)
+			return true;
+	return user == geteuid();
+}
+
 /* True if there was a connection waiting. */
 static bool accept_one(struct clients *clients)
 {
@@ -281,12 +298,17 @@ static bool accept_one(struct clients *clients)
 	if (fd < 0)
 		return false;
 	getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size);
-	if (peer.uid == geteuid()) {
+	if (is_allowed(clients->daemon->config, peer.uid)) {
 		admit_or_turn_away(clients, fd, peer.pid);
 	} else {
-		log_line("refused process %d of user %u: only the daemon's owner may connect",
+		struct refusal why;
+
+		refuse(&why, "user-not-allowed", EACCES,
+		       "the daemon of user %u refuses user %u; add --allow-user %u to the command that starts it",
+		       geteuid(), peer.uid, peer.uid);
+		log_line("refused process %d of user %u: only the daemon's owner and the users of --allow-user may connect",
 			 peer.pid, peer.uid);
-		close(fd);
+		turn_away(fd, &why);
 	}
 	return true;
 }
@@ -315,7 +337,7 @@ static bool is_served(const struct sockaddr_un *address)
 	return served;
 }
 
-static int listen_at(struct sockaddr_un *address, const char *path, struct refusal *why)
+static int listen_at(struct sockaddr_un *address, const char *path, mode_t mode, struct refusal *why)
 {
 	struct stat st;
 	int fd, err;
@@ -334,7 +356,7 @@ static int listen_at(struct sockaddr_un *address, const char *path, struct refus
 	fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
 	/* The file that bind makes takes the socket's mode. */
 	if (fd >= 0 && !fchmod(fd, S_IRUSR | S_IWUSR) &&
-	    !bind(fd, (struct sockaddr *)address, sizeof(*address)) && !listen(fd, SOMAXCONN))
+	    !bind(fd, (struct sockaddr *)address, sizeof(*address)) && !chmod(path, mode) && !listen(fd, SOMAXCONN))
 		return fd;
 	err = refuse(why, "cannot-listen", errno, "cannot listen at %s: %m", path);
 	close(fd);
@@ -344,7 +366,7 @@ static int listen_at(struct sockaddr_un *address, const char *path, struct refus
 int clients_new(struct daemon *daemon, const struct daemon_config *config, struct refusal *why)
 {
 	struct sockaddr_un address;
-	int fd = listen_at(&address, config->socket_path, why);
+	int fd = listen_at(&address, config->socket_path, config->allowed_user_count ? 0666 : 0600, why);
 	struct clients *clients;
 
 	if (fd < 0)
@@ -388,12 +410,19 @@ void clients_free(struct clients *clients)
 	free(clients);
 }
 
-pid_t daemon_owner_pid(const struct daemon *daemon, owner_t owner)
+const struct process *daemon_process(const struct daemon *daemon, owner_t owner)
 {
 	const struct client *client;
 
 	LIST_FOREACH(client, &daemon->clients->list, link)
 		if (client->id == owner)
-			return client->pid;
-	return 0;
+			return client->process;
+	return NULL;
+}
+
+pid_t daemon_owner_pid(const struct daemon *daemon, owner_t owner)
+{
+	const struct process *process = daemon_process(daemon, owner);
+
+	return process ? process_shown_pid(process) : 0;
 }

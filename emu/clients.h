@@ -9,7 +9,7 @@ struct client {
 	LIST_ENTRY(client) link;
 	struct daemon *daemon;
 	int fd; /* -1 once the process has closed its end, and lives on */
-	pid_t pid;
+	pid_t pid; /* 0 if it is outside our pid namespace */
 	owner_t id;
 	bool greeted;
 	struct event *readable;	 /* or, without `fd`, a timer to look whether the process is gone */
@@ -25,12 +25,13 @@ void clients_detach(struct clients *clients);
 void clients_free(struct clients *clients);
 
 /* Hands a new connection the process that was attached to the connection `id`. */
-int client_resume(struct client *client, owner_t id);
+int client_resume(struct client *client, owner_t id, uint64_t exec_guard);
 
 /* A request and its reply, each with its text and descriptors. Unused slots hold -1. */
 struct exchange {
 	struct request request;
 	char request_text[MESSAGE_TEXT_MAX + 1];
+	size_t request_length;
 	int request_fd;
 	struct reply reply;
 	char reply_text[MESSAGE_TEXT_MAX];

@@ -32,7 +32,7 @@ static void catch_signals(struct daemon *daemon)
 	}
 }
 
-/* Each client costs three descriptors, and each of its files one or two. */
+/* Each client costs four descriptors, and each of its files one or two. */
 static void raise_file_limit(void)
 {
 	struct rlimit limit;
@@ -99,6 +99,7 @@ int daemon_start(const struct daemon_config *config, struct daemon **out, struct
 	if (!base)
 		return refuse(why, "daemon-resources", errno, "cannot make an event loop: %m");
 	daemon = xzalloc(sizeof(*daemon));
+	daemon->config = config;
 	daemon->base = base;
 	daemon->stopper = -1;
 	log_start();
@@ -143,6 +144,7 @@ void daemon_free(struct daemon *daemon)
 		machine_stop(daemon->machines[i]);
 	if (daemon->workers)
 		workers_free(daemon->workers);
+	daemon->workers = NULL;
 	listings_end(daemon);
 	tracer_free(daemon->tracer);
 	if (daemon->clients)

@@ -7,9 +7,14 @@
 struct client;
 struct event;
 
+#define ALLOWED_USERS_MAX 16
+
 struct daemon_config {
 	/* Its folder exists. What an earlier daemon left there is removed. */
 	const char *socket_path;
+	uid_t allowed_users[ALLOWED_USERS_MAX]; /* who may connect besides the owner */
+	unsigned int allowed_user_count;
+	const char *options; /* the command-line options that made this, in one line; or NULL */
 	struct device_config nics[MAX_DEVICES]; /* complete, but for link.capture */
 	unsigned int nic_count;
 	struct vxlan_config vxlan;
@@ -22,6 +27,7 @@ struct daemon_config {
 };
 
 struct daemon {
+	const struct daemon_config *config;
 	struct event_base *base;
 	struct kernel kernel;
 	/* Those of the kernel's devices come first, with the same indexes, and then those of
@@ -40,7 +46,7 @@ struct daemon {
 	_Atomic uint64_t findings; /* NOTE_FINDING lines so far */
 };
 
-/* On return the socket accepts connections. Starts threads, so fork before this. */
+/* On return the socket accepts connections. Starts threads, so fork first. Keeps `config`. */
 int daemon_start(const struct daemon_config *config, struct daemon **daemon, struct refusal *why);
 /* Serves until daemon_stop(), SIGINT, SIGTERM or SIGHUP, or the end of the lingering. */
 void daemon_run(struct daemon *daemon);
@@ -48,5 +54,6 @@ void daemon_stop(struct daemon *daemon);
 /* Removes the socket and the sysfs tree. */
 void daemon_free(struct daemon *daemon);
 
-/* On the control thread: the pid of a client, or 0 if it is gone. */
+/* These are for the control thread, and give NULL or 0 for a client that is gone. */
+const struct process *daemon_process(const struct daemon *daemon, owner_t owner);
 pid_t daemon_owner_pid(const struct daemon *daemon, owner_t owner);

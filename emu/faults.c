@@ -6,6 +6,25 @@
 #include "emu/config/rule.h"
 #include "emu/machine.h"
 
+static bool rules_were_set;
+
+bool faults_can_cause(const char *name)
+{
+	/* What a correct program meets when a packet, a peer or the device fails. */
+	static const char *const consequences[] = {
+		"cm-not-connected", "cm-qp-state", "cm-timeout", "cm-wrong-state", "device-failed", "device-removed", "empty-gid", "fault-rule", "no-such-qp",
+		"out-of-sequence", "port-down", "receives-flushed", "remote-access-error",
+		"remote-invalid-request", "remote-operation-error", "retry-exceeded",
+		"rnr-retry-exceeded", "sends-flushed", "srq-failed", "stream-flushed",
+		"uc-message-dropped", "uc-out-of-sequence",
+	};
+
+	for (size_t i = 0; rules_were_set && i < ARRAY_SIZE(consequences); i++)
+		if (!strcmp(consequences[i], name))
+			return true;
+	return false;
+}
+
 static bool is_for(const struct fault_rule *rule, const struct fault_target *target)
 {
 	return !rule->nic[0] || !strcmp(rule->nic, target->name);
@@ -73,6 +92,7 @@ static int add_rule(struct nic *nic, owner_t owner, const struct fault_rule *rul
 		nic_explain(nic, owner, NOTE_EMULATOR, "fault-seed",
 			    "faults follow --seed %" PRIu64, nic_config(nic)->seed);
 	err = fault_add(nic, rule, owner, why);
+	rules_were_set |= !err;
 	nic_unlock(nic);
 	return err;
 }

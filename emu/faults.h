@@ -23,3 +23,5 @@ int client_set_fault(struct nic *nic, owner_t owner, const char *text, struct re
 /* The same on every NIC of the daemon, for no owner. */
 int daemon_set_faults(struct daemon *daemon, const char *const *texts, size_t count,
 		      struct refusal *why);
+/* Whether the rules that have been set so far could have caused a line of this name. */
+bool faults_can_cause(const char *name);

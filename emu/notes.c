@@ -14,6 +14,8 @@
 #define MAILBOX_MAX (64 * KiB)
 #define SERIES_COUNT 1024
 #define VARIANTS_SHOWN 8
+/* Past this the oldest go, which are those of runs that were killed before they asked. */
+#define MISTAKES_MAX 4096
 #define SERIES_GAP (2 * SEC)
 
 struct mailbox {
@@ -37,6 +39,8 @@ struct notes {
 	int guest_notes;
 	LIST_HEAD(, mailbox) mailboxes;
 	struct series series[SERIES_COUNT];
+	struct mistake mistakes[MISTAKES_MAX];
+	size_t mistake_count;
 };
 
 struct notes *notes_new(bool quiet, int guest_notes)
@@ -164,7 +168,7 @@ static void deliver(struct notes *notes, owner_t owner, enum note_kind kind, con
 				line + first);
 		return;
 	}
-	log_line("%.*s%s [pid %d]%s", first, line, marks, mailbox->process->pid, line + first);
+	log_line("%.*s%s [pid %d]%s", first, line, marks, process_shown_pid(mailbox->process), line + first);
 	if (!shown)
 		return;
 	room = sizeof(mailbox->lines) - mailbox->length;
@@ -175,6 +179,44 @@ static void deliver(struct notes *notes, owner_t owner, enum note_kind kind, con
 	mailbox->process->page->notes_waiting = true;
 }
 
+static void remove_mistake(struct notes *notes, size_t index)
+{
+	memmove(&notes->mistakes[index], &notes->mistakes[index + 1], (--notes->mistake_count - index) * sizeof(*notes->mistakes));
+}
+
+static void count_mistake(struct notes *notes, owner_t owner, const char *name)
+{
+	const struct mailbox *mailbox = find_mailbox(notes, owner);
+	uint64_t run = mailbox ? mailbox->process->run : 0;
+
+	if (!run)
+		return;
+	for (size_t i = 0; i < notes->mistake_count; i++) {
+		if (notes->mistakes[i].run == run && !strcmp(notes->mistakes[i].name, name)) {
+			notes->mistakes[i].count++;
+			return;
+		}
+	}
+	if (notes->mistake_count == MISTAKES_MAX)
+		remove_mistake(notes, 0);
+	notes->mistakes[notes->mistake_count++] = (struct mistake){ run, name, 1 };
+}
+
+bool notes_take_mistake(struct notes *notes, uint64_t run, struct mistake *mistake)
+{
+	bool found = false;
+
+	pthread_mutex_lock(&notes->lock);
+	for (size_t i = 0; !found && i < notes->mistake_count; i++) {
+		*mistake = notes->mistakes[i];
+		found = mistake->run == run;
+		if (found)
+			remove_mistake(notes, i);
+	}
+	pthread_mutex_unlock(&notes->lock);
+	return found;
+}
+
 void notes_add(struct notes *notes, owner_t owner, enum note_kind kind, const char *name,
 	       const char *line)
 {
@@ -182,6 +224,8 @@ void notes_add(struct notes *notes, owner_t owner, enum note_kind kind, const ch
 	uint64_t count;
 
 	pthread_mutex_lock(&notes->lock);
+	if (kind == NOTE_MISTAKE)
+		count_mistake(notes, owner, name);
 	count = fold(notes, owner, kind, name, line);
 	if (count > 1)
 		text_append(marks, sizeof(marks), " (%" PRIu64 " like this so far)", count);

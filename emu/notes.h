@@ -17,3 +17,13 @@ void notes_add(struct notes *notes, owner_t owner, enum note_kind kind, const ch
 	       const char *line);
 /* Moves whole lines to `text`, and returns their length. */
 size_t notes_take(struct notes *notes, const struct process *process, char *text, size_t size);
+
+/* How often the processes of one run have earned a NOTE_MISTAKE of one name. */
+struct mistake {
+	uint64_t run;
+	const char *name;
+	uint64_t count;
+};
+
+/* Removes one of a run's mistakes. False if there is no more. */
+bool notes_take_mistake(struct notes *notes, uint64_t run, struct mistake *mistake);

@@ -32,15 +32,21 @@ static int hello(struct client *client, struct exchange *exchange)
 	return -EPROTO;
 }
 
+/* Any other file could make a read of it wait. */
+static bool is_in_proc(int fd)
+{
+	struct statfs fs;
+
+	return !fstatfs(fd, &fs) && fs.f_type == PROC_SUPER_MAGIC;
+}
+
 static int64_t attach(struct client *client, struct exchange *exchange, struct refusal *why)
 {
 	struct daemon *daemon = client->daemon;
 	struct client_page *page;
 	struct process *process;
-	struct statfs fs;
 
-	/* Any other file could make a read of it wait. */
-	if (client->process || fstatfs(exchange->request_fd, &fs) || fs.f_type != PROC_SUPER_MAGIC)
+	if (client->process || !is_in_proc(exchange->request_fd))
 		return -EINVAL;
 	if (descriptor_is_reserved(exchange->request_fd, RESERVE_FROM_OBJECTS))
 		return refuse_descriptor(why, EMFILE);
@@ -65,6 +71,20 @@ static int64_t attach(struct client *client, struct exchange *exchange, struct r
 	}
 	client->process = process;
 	return client->id;
+}
+
+static int identify(struct process *process, struct exchange *exchange, struct refusal *why)
+{
+	/* The kernel drops a descriptor for which the daemon has no room. */
+	if (exchange->request_fd < 0)
+		return refuse_descriptor(why, EMFILE);
+	if (!process || process->proc_fd >= 0 || process->watch || !is_in_proc(exchange->request_fd))
+		return -EINVAL;
+	process->proc_fd = exchange->request_fd;
+	process->own_pid = (pid_t)exchange->request.id;
+	process->run = exchange->request.address;
+	exchange->request_fd = -1;
+	return 0;
 }
 
 static int start_watch(struct client *client, struct exchange *exchange, struct refusal *why)
@@ -155,6 +175,13 @@ static int64_t context_call(const struct client *client, struct call *call, stru
 	return result;
 }
 
+static int trace_post(const struct client *client, const struct file *file, const struct exchange *exchange)
+{
+	nic_trace(container_of(file, struct ucontext, file)->dev->nic,
+		  (struct trace_event){ .point = TRACE_POST, .owner = client->id, .qpn = (uint32_t)exchange->request.address, .text = exchange->request_text });
+	return 0;
+}
+
 static int64_t system_call(const struct client *client, struct call *call,
 			   const struct exchange *exchange)
 {
@@ -186,9 +213,13 @@ static int64_t system_call(const struct client *client, struct call *call,
 	/* It was a file of an earlier daemon. */
 	if (!file)
 		return -EIO;
+	call->described_count = MIN(exchange->request_length / sizeof(*call->described), DESCRIBED_FDS_MAX);
+	memcpy(call->described, exchange->request_text, call->described_count * sizeof(*call->described));
 	if (request->op == REQUEST_WRITE && file->ops->write)
 		return file->ops->write(file, call, request->address, request->length);
-	return file->kind == FILE_UVERBS ? context_call(client, call, file, request) : -EINVAL;
+	if (file->kind != FILE_UVERBS)
+		return -EINVAL;
+	return request->op == REQUEST_TRACE_POST ? trace_post(client, file, exchange) : context_call(client, call, file, request);
 }
 
 static int64_t dispatch(struct client *client, struct call *call, struct exchange *exchange)
@@ -210,8 +241,10 @@ static int64_t dispatch(struct client *client, struct call *call, struct exchang
 		return 0;
 	case REQUEST_ATTACH:
 		return attach(client, exchange, &call->why);
+	case REQUEST_IDENTIFY:
+		return identify(client->process, exchange, &call->why);
 	case REQUEST_RESUME:
-		return client_resume(client, exchange->request.id);
+		return client_resume(client, exchange->request.id, exchange->request.address);
 	case REQUEST_WATCH:
 		return start_watch(client, exchange, &call->why);
 	default:
@@ -220,6 +253,10 @@ static int64_t dispatch(struct client *client, struct call *call, struct exchang
 	if (!client->process)
 		return -EPROTO;
 	result = system_call(client, call, exchange);
+	if (result < 0 && call->wanted_fd) {
+		exchange->reply.wanted_fd = call->wanted_fd;
+		result = -EBADF;
+	}
 	exchange->reply_fds[0] = call->fd;
 	exchange->reply.fd_address = call->fd_address;
 	exchange->reply.fd_width = call->fd_width;

@@ -211,3 +211,8 @@ void workers_free(struct workers *workers)
 	close(workers->fd);
 	free(workers);
 }
+
+void workers_set_traced(struct workers *workers, uint32_t nics)
+{
+	workers->page->traced_nics = nics;
+}

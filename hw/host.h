@@ -16,6 +16,8 @@ enum trace_point {
 	TRACE_RX,
 	TRACE_CQE,
 	TRACE_STATE,
+	TRACE_POST, /* these two are a front end's */
+	TRACE_CM,
 };
 
 /* One step of a request through the NIC. */

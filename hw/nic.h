@@ -106,6 +106,8 @@ uint64_t nic_counter(const struct nic *nic, enum counter counter);
 void nic_count_drop(struct nic *nic, enum counter counter);
 /* While this is on, the host is given trace events. */
 void nic_set_tracing(struct nic *nic, bool on);
+/* Adds a front end's event. The thread that turns tracing on and off needs no lock for this. */
+void nic_trace(struct nic *nic, struct trace_event event);
 
 enum nic_object {
 	NIC_QP,

@@ -72,6 +72,7 @@ struct cq_status {
 	uint32_t depth;
 	uint32_t completions, events; /* so far */
 	bool raises_events;
+	bool armed;
 	bool failed;
 	int unread; /* negative if its record cannot be read */
 };
@@ -98,6 +99,7 @@ struct srq_status {
 	owner_t owner;
 	uint32_t depth;
 	uint32_t limit;
+	uint32_t qps; /* that receive from it */
 	bool failed;
 };
 
@@ -106,6 +108,8 @@ int nic_create_srq(struct nic *nic, const struct srq_config *config, const void 
 /* Asks for one event when fewer than `limit` receives are left; 0 takes that back. */
 int nic_modify_srq(struct nic *nic, uint32_t srqn, uint32_t limit, struct refusal *why);
 int nic_query_srq(struct nic *nic, uint32_t srqn, struct srq_status *status, struct refusal *why);
+/* How many receives wait in it, which only its ring can tell. */
+int nic_count_srq_receives(struct nic *nic, uint32_t srqn, struct refusal *why);
 int nic_destroy_srq(struct nic *nic, uint32_t srqn, struct refusal *why);
 
 enum qp_type {
@@ -185,6 +189,7 @@ struct qp_progress {
 	uint32_t send_active; /* fetched and not complete */
 	uint32_t
 		send_unreported; /* entries fetched that no CQE has given back, where it is known */
+	uint32_t send_unsignalled; /* requests fetched since the last signalled one */
 	uint32_t send_posted, send_depth, recv_posted, recv_depth;
 	const char *waiting; /* why it is not progressing, or NULL */
 };
@@ -212,6 +217,11 @@ int nic_set_qp_pd(struct nic *nic, uint32_t qpn, uint32_t pd, struct refusal *wh
 int nic_query_qp(struct nic *nic, uint32_t qpn, struct qp_status *status, struct refusal *why);
 int nic_inspect_qp(struct nic *nic, uint32_t qpn, struct qp_progress *progress,
 		   struct refusal *why);
+/*
+ * A post has found the send queue full, with its `capacity` of requests. If none of those turns
+ * out to be signalled, its owner is told that the queue can never empty.
+ */
+void nic_note_full_send_queue(struct nic *nic, uint32_t qpn, uint32_t capacity);
 int nic_destroy_qp(struct nic *nic, uint32_t qpn, struct refusal *why);
 /* Its lines go to `owner` from now on. */
 void nic_transfer_qp(struct nic *nic, uint32_t qpn, owner_t owner);

@@ -11,6 +11,7 @@ enum note_kind {
 	NOTE_NOT_MODELLED, /* a feature that the real NIC has: likewise */
 	NOTE_EMULATOR,	   /* a limit or a failure of rnicemu itself: likewise */
 	NOTE_FINDING,	   /* of --strict: likewise, and the run fails */
+	NOTE_HINT, /* what may be a mistake, or would be on a real host: goes to standard error */
 	NOTE_ROUTINE,	   /* probing and back-pressure: goes to the log alone */
 };
 
@@ -33,3 +34,15 @@ int vrefuse(struct refusal *why, enum note_kind kind, const char *name, int code
 int refusal_prefix(struct refusal *why, const char *format, ...) PRINTF(2, 3);
 /* Adds to the end of its text. Returns -code. */
 int refusal_append(struct refusal *why, const char *format, ...) PRINTF(2, 3);
+
+/* A wait of this length may be a hang, and earns a NOTE_HINT if its cause can be seen. */
+#define HANG_SECONDS 3
+
+/* True once for each wait that began at `*since`, which it then sets to NEVER. */
+static inline bool has_become_a_hang(uint64_t *since, uint64_t now)
+{
+	if (*since == NEVER || now - *since < HANG_SECONDS * SEC)
+		return false;
+	*since = NEVER;
+	return true;
+}

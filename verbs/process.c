@@ -1,16 +1,14 @@
 #include "verbs/process.h"
 
 #include <errno.h>
-#include <linux/capability.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "verbs/kernel.h"
-
-#define INITIAL_USER_NAMESPACE 0xeffffffd /* its inode number */
 
 struct process *process_new(owner_t id, pid_t pid, int mem_fd, struct client_page *page)
 {
@@ -20,6 +18,7 @@ struct process *process_new(owner_t id, pid_t pid, int mem_fd, struct client_pag
 		return NULL;
 	process->id = id;
 	process->pid = pid;
+	process->proc_fd = -1;
 	process->mem_fd = mem_fd;
 	process->page = page;
 	process->refs = 1;
@@ -36,6 +35,8 @@ void process_put(struct process *process)
 {
 	if (--process->refs)
 		return;
+	if (process->proc_fd >= 0)
+		close(process->proc_fd);
 	close(process->mem_fd);
 	munmap(process->page, sizeof(*process->page));
 	free(process);
@@ -60,31 +61,48 @@ bool process_is_gone(const struct process *process)
 	return pread(process->mem_fd, &byte, 1, 0) == 0;
 }
 
+FILE *process_open_proc(const struct process *process, const char *name)
+{
+	int fd = openat(process->proc_fd, name, O_RDONLY | O_CLOEXEC);
+	FILE *file = fd < 0 ? NULL : fdopen(fd, "r");
+
+	if (!file && fd >= 0)
+		close(fd);
+	return file;
+}
+
+/* The number that follows the first `label` in a file of /proc, or else `otherwise`. */
+static uint64_t read_number(const struct process *process, const char *name, const char *label,
+			    int base, uint64_t otherwise)
+{
+	FILE *file = process_open_proc(process, name);
+	uint64_t number = otherwise;
+	char line[256], *end = NULL;
+
+	if (!file)
+		return otherwise;
+	while (!end && fgets(line, sizeof(line), file))
+		if (!strncmp(line, label, strlen(label)))
+			number = strtoull(line + strlen(label), &end, base);
+	fclose(file);
+	return end == line + strlen(label) ? otherwise : number;
+}
+
 bool process_has_capability(const struct process *process, unsigned int capability)
 {
-	struct __user_cap_header_struct header = { _LINUX_CAPABILITY_VERSION_3, process->pid };
-	struct __user_cap_data_struct caps[_LINUX_CAPABILITY_U32S_3] = { 0 };
-
-	return !syscall(SYS_capget, &header, caps) &&
-	       caps[CAP_TO_INDEX(capability)].effective & CAP_TO_MASK(capability);
+	return read_number(process, "status", "CapEff:", 16, 0) >> capability & 1;
 }
 
 bool process_is_capable(const struct process *process, unsigned int capability)
 {
-	char path[40];
-	struct stat ns;
-
-	snprintf(path, sizeof(path), "/proc/%d/ns/user", process->pid);
-	return process_has_capability(process, capability) && !stat(path, &ns) &&
-	       ns.st_ino == INITIAL_USER_NAMESPACE;
+	/* The initial user namespace is the one that maps every user to itself. */
+	return process_has_capability(process, capability) &&
+	       read_number(process, "uid_map", "         0          0", 10, 0) == UINT32_MAX;
 }
 
-int process_fstat(const struct process *process, int fd, struct stat *st)
+uint64_t process_memlock_limit(const struct process *process)
 {
-	char path[48];
-
-	snprintf(path, sizeof(path), "/proc/%d/fd/%d", process->pid, fd);
-	return stat(path, st) ? -EBADF : 0;
+	return read_number(process, "limits", "Max locked memory", 10, UINT64_MAX);
 }
 
 void call_give_fd(struct call *call, int fd, uint64_t address, uint32_t width)
@@ -94,11 +112,32 @@ void call_give_fd(struct call *call, int fd, uint64_t address, uint32_t width)
 	call->fd_width = width;
 }
 
-struct file *call_file(const struct call *call, int fd, enum file_kind kind)
+int call_fstat(struct call *call, int fd, struct stat *st)
+{
+	char name[sizeof("fd/-2147483648")];
+
+	for (size_t i = 0; i < call->described_count; i++) {
+		const struct descriptor_status *status = &call->described[i];
+
+		if (status->fd != fd)
+			continue;
+		*st = (struct stat){ .st_mode = status->mode, .st_dev = status->device, .st_ino = status->inode };
+		return status->mode ? 0 : -EBADF;
+	}
+	snprintf(name, sizeof(name), "fd/%d", fd);
+	if (!fstatat(call->process->proc_fd, name, st, 0))
+		return 0;
+	/* Linux hides the descriptors of another user's process, and of one that is not dumpable. */
+	if (errno != ENOENT && fd >= 0)
+		call->wanted_fd = (uint32_t)fd + 1;
+	return -EBADF;
+}
+
+struct file *call_file(struct call *call, int fd, enum file_kind kind)
 {
 	struct stat st;
 
-	if (process_fstat(call->process, fd, &st) || file_kind_of(st.st_mode) != kind)
+	if (call_fstat(call, fd, &st) || file_kind_of(st.st_mode) != kind)
 		return NULL;
 	return kernel_file(call->kernel, st.st_ino, kind);
 }

@@ -1,6 +1,7 @@
 /* A client's address space, and one of its system calls, as the kernel half sees them. */
 #pragma once
 
+#include <stdio.h>
 #include <sys/types.h>
 
 #include "hw/host.h"
@@ -12,7 +13,10 @@ struct watch;
 
 struct process {
 	owner_t id;
-	pid_t pid;
+	pid_t pid;	/* 0 if it is outside our pid namespace */
+	pid_t own_pid; /* in its own */
+	uint64_t run; /* its RUN_ENV, or 0 */
+	int proc_fd; /* its /proc/self; or -1 */
 	int mem_fd; /* its /proc/self/mem, which follows this address space and no later one */
 	struct client_page *page;
 	/* A writable byte that no later image of the pid has, nor another process with that pid. */
@@ -40,8 +44,16 @@ bool process_is_gone(const struct process *process);
 bool process_has_capability(const struct process *process, unsigned int capability);
 /* As Linux's capable(): what the root of a container's user namespace has does not count. */
 bool process_is_capable(const struct process *process, unsigned int capability);
-/* fstat() of one of its descriptors. */
-int process_fstat(const struct process *process, int fd, struct stat *st);
+/* Its RLIMIT_MEMLOCK in bytes; UINT64_MAX if there is none. */
+uint64_t process_memlock_limit(const struct process *process);
+/* A file of its /proc/self, for reading; or NULL. */
+FILE *process_open_proc(const struct process *process, const char *name);
+
+/* The pid by which users know it. */
+static inline pid_t process_shown_pid(const struct process *process)
+{
+	return process->pid ?: process->own_pid;
+}
 
 struct call {
 	struct kernel *kernel;
@@ -52,10 +64,19 @@ struct call {
 	/* Of an ioctl, as in struct request. */
 	uint32_t attempt_id;
 	uint64_t errand;
+	/* What the caller has said of its descriptors. A call that has any is being repeated. */
+	struct descriptor_status described[DESCRIBED_FDS_MAX];
+	size_t described_count;
+	uint32_t wanted_fd; /* as in struct reply */
 	struct refusal why; /* if it has a name, the caller is shown it */
 };
 
 /* Takes over `fd`. If the call succeeds the caller gets it, and its number at `address`. */
 void call_give_fd(struct call *call, int fd, uint64_t address, uint32_t width);
+/*
+ * The mode, device and inode of one of the caller's descriptors, or -EBADF. After a failure the
+ * call must fail and have no effect, for it may be repeated.
+ */
+int call_fstat(struct call *call, int fd, struct stat *st);
 /* The file behind one of the caller's descriptors; NULL unless it is of that kind. */
-struct file *call_file(const struct call *call, int fd, enum file_kind kind);
+struct file *call_file(struct call *call, int fd, enum file_kind kind);

@@ -12,7 +12,9 @@
 #include "emu/control/faults.h"
 #include "emu/control/keys.h"
 #include "emu/control/tracer.h"
+#include "emu/faults.h"
 #include "emu/machine.h"
+#include "emu/notes.h"
 #include "util/log.h"
 #include "util/shortage.h"
 
@@ -90,10 +92,23 @@ static json_t *control_daemon(struct daemon *daemon, json_t *request, struct ref
 	struct mallinfo2 heap = mallinfo2();
 	size_t heap_bytes = heap.uordblks + heap.hblkhd;
 
-	return json_pack("{si ss sI sI so}", "pid", getpid(), "version", PACKAGE_VERSION,
+	return json_pack("{si ss sI sI so so}", "pid", getpid(), "version", PACKAGE_VERSION,
 			 "findings", (json_int_t)daemon->findings, "heap_bytes",
 			 (json_int_t)heap_bytes, "alerts",
-			 json_text(alerts.text[0] ? alerts.text : NULL));
+			 json_text(alerts.text[0] ? alerts.text : NULL), "options", json_text(daemon->config->options));
+}
+
+/* Takes those of the request's "run", as counts by name. */
+static json_t *control_mistakes(struct daemon *daemon, json_t *request, struct refusal *why)
+{
+	uint64_t run = json_integer_value(json_object_get(request, "run"));
+	json_t *counts = json_object();
+	struct mistake mistake;
+
+	while (notes_take_mistake(daemon->notes, run, &mistake))
+		if (!faults_can_cause(mistake.name))
+			json_object_set_new(counts, mistake.name, json_integer(mistake.count));
+	return counts;
 }
 
 /* The write end stays open, so the reader sees the end of the pipe when this process is gone. */
@@ -147,9 +162,11 @@ static const struct control_command {
 	{ "daemon", .handler = control_daemon },
 	{ "stop", .stream = control_stop },
 	{ "log", .handler = control_log },
+	{ "mistakes", .handler = control_mistakes },
 	{ "nics", .handler = control_nics },
 	{ "qps", .stream = control_qps },
 	{ "cqs", .stream = control_cqs },
+	{ "srqs", .stream = control_srqs },
 	{ "mrs", .stream = control_mrs },
 	{ "translate", .handler = control_translate },
 	{ "counters", .handler = control_counters },

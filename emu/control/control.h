@@ -24,7 +24,7 @@ typedef json_t *control_handler(struct daemon *daemon, json_t *request, struct r
 typedef int control_stream(struct daemon *daemon, json_t *request, struct refusal *why);
 
 control_handler control_nics, control_counters;
-control_stream control_qps, control_cqs;
+control_stream control_qps, control_cqs, control_srqs;
 
 /* Whether Jansson has been refused memory since the last call, so that a value may lack parts. */
 bool json_lacked_memory(void);

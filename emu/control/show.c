@@ -7,39 +7,35 @@
 #include "hw/queues.h"
 
 /* Rows come in long runs of one owner, so the last name is kept. */
-static const char *process_name(owner_t owner, pid_t pid)
+static const char *process_name(const struct process *process)
 {
 	static struct {
 		owner_t owner;
-		pid_t pid;
 		char name[32];
 	} last;
-	char path[32];
 	size_t length;
 	FILE *file;
 
-	if (last.owner == owner && last.pid == pid)
+	if (last.owner == process->id)
 		return last.name;
-	snprintf(path, sizeof(path), "/proc/%d/comm", pid);
-	file = fopen(path, "re");
+	file = process_open_proc(process, "comm");
 	if (!file)
 		return NULL;
 	length = fread(last.name, 1, sizeof(last.name), file);
 	last.name[length ? length - 1 : 0] = '\0'; /* over the newline */
 	fclose(file);
-	last.owner = owner;
-	last.pid = pid;
+	last.owner = process->id;
 	return last.name;
 }
 
 json_t *control_add_owner(json_t *row, const struct daemon *daemon, const struct nic *nic,
 			  owner_t owner)
 {
-	pid_t pid = owner ? daemon_owner_pid(daemon, owner) : 0;
+	const struct process *process = daemon_process(daemon, owner);
 
 	json_object_set_new(row, "nic", json_string(nic_config(nic)->name));
-	json_object_set_new(row, "pid", pid ? json_integer(pid) : json_null());
-	json_object_set_new(row, "process", json_text(pid ? process_name(owner, pid) : NULL));
+	json_object_set_new(row, "pid", process ? json_integer(process_shown_pid(process)) : json_null());
+	json_object_set_new(row, "process", json_text(process ? process_name(process) : NULL));
 	return row;
 }
 
@@ -141,6 +137,7 @@ static owner_t describe_qp(json_t *row, const struct machine *machine, uint32_t 
 	set_number(row, "unacked_psn", qp.unacked_psn);
 	set_number(row, "expected_psn", qp.expected_psn);
 	set_number(row, "send_active", progress.send_active);
+	set_number(row, "send_unsignalled", progress.send_unsignalled);
 	set_number(row, "send_posted", progress.send_posted);
 	set_number(row, "send_depth", progress.send_depth);
 	set_number(row, "recv_posted", progress.recv_posted);
@@ -166,7 +163,24 @@ static owner_t describe_cq(json_t *row, const struct machine *machine, uint32_t 
 	set_number(row, "completions", cq.completions);
 	set_number(row, "events", cq.events);
 	json_object_set_new(row, "channel", json_boolean(cq.raises_events));
+	json_object_set_new(row, "armed", json_boolean(cq.armed));
 	return cq.owner;
+}
+
+static owner_t describe_srq(json_t *row, const struct machine *machine, uint32_t srqn)
+{
+	struct srq_status srq;
+	struct refusal why;
+	int posted = nic_count_srq_receives(machine->nic, srqn, &why);
+
+	nic_query_srq(machine->nic, srqn, &srq, NULL);
+	set_number(row, "srqn", srqn);
+	set_text(row, "state", srq.failed ? "ERR" : "OK");
+	set_number(row, "depth", srq.depth);
+	json_object_set_new(row, "posted", posted < 0 ? json_null() : json_integer(posted));
+	set_number(row, "limit", srq.limit);
+	set_number(row, "qps", srq.qps);
+	return srq.owner;
 }
 
 int control_qps(struct daemon *daemon, json_t *request, struct refusal *why)
@@ -177,4 +191,9 @@ int control_qps(struct daemon *daemon, json_t *request, struct refusal *why)
 int control_cqs(struct daemon *daemon, json_t *request, struct refusal *why)
 {
 	return listing_start(daemon, NIC_CQ, describe_cq, why);
+}
+
+int control_srqs(struct daemon *daemon, json_t *request, struct refusal *why)
+{
+	return listing_start(daemon, NIC_SRQ, describe_srq, why);
 }

@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "emu/machine.h"
+#include "emu/workers.h"
 #include "util/shortage.h"
 
 #define QUEUE_SIZE (8 * MiB)
@@ -128,6 +129,7 @@ static void deal(evutil_socket_t unused, short what, void *arg)
 static void switch_nics(struct tracer *tracer)
 {
 	const struct daemon *daemon = tracer->daemon;
+	uint32_t traced = 0;
 
 	for (unsigned int i = 0; i < daemon->machine_count; i++) {
 		struct nic *nic = daemon->machines[i]->nic;
@@ -139,7 +141,10 @@ static void switch_nics(struct tracer *tracer)
 		nic_lock(nic);
 		nic_set_tracing(nic, wanted);
 		nic_unlock(nic);
+		traced |= (uint32_t)wanted << i;
 	}
+	if (daemon->workers)
+		workers_set_traced(daemon->workers, traced);
 }
 
 static void reader_free(struct reader *reader)

@@ -27,17 +27,9 @@ struct vma_query {
 #define PAGEMAP_PRESENT (UINT64_C(1) << 63)
 #define PAGEMAP_SWAPPED (UINT64_C(1) << 62)
 
-static FILE *open_proc(const struct process *process, const char *name)
-{
-	char path[40];
-
-	snprintf(path, sizeof(path), "/proc/%d/%s", process->pid, name);
-	return fopen(path, "re");
-}
-
 void mappings_open(struct mappings *mappings, const struct process *process)
 {
-	*mappings = (struct mappings){ .process = process, .maps = open_proc(process, "maps") };
+	*mappings = (struct mappings){ .process = process, .maps = process_open_proc(process, "maps") };
 }
 
 void mappings_close(struct mappings *mappings)
@@ -95,7 +87,7 @@ static void find_page_size(const struct process *process, struct mapping *mappin
 
 	if (mapping->anonymous || (mapping->start | mapping->end) % BLOCK_BYTES)
 		return;
-	smaps = open_proc(process, "smaps");
+	smaps = process_open_proc(process, "smaps");
 	if (!smaps)
 		return;
 	while (seen.start <= mapping->start && getline(&line, &size, smaps) > 0) {
@@ -202,7 +194,7 @@ static bool is_memory_file_system(const char *type)
 bool mapping_is_written_back(const struct process *process, const struct mapping *mapping)
 {
 	bool is_written_back = major(mapping->device);
-	FILE *mounts = is_written_back ? NULL : open_proc(process, "mountinfo");
+	FILE *mounts = is_written_back ? NULL : process_open_proc(process, "mountinfo");
 	char *line = NULL;
 	size_t size = 0;
 
@@ -224,7 +216,7 @@ bool mapping_is_written_back(const struct process *process, const struct mapping
 
 bool mappings_exceed(const struct process *process, uint64_t count)
 {
-	FILE *maps = open_proc(process, "maps");
+	FILE *maps = process_open_proc(process, "maps");
 	uint64_t lines = 0;
 	char *line = NULL;
 	size_t size = 0;
@@ -265,7 +257,7 @@ void mappings_presence(struct mappings *mappings, uint64_t address, unsigned int
 		       enum page_presence *presence)
 {
 	uint64_t entries[BLOCK_PAGES];
-	FILE *pagemap = open_proc(mappings->process, "pagemap");
+	FILE *pagemap = process_open_proc(mappings->process, "pagemap");
 	bool known = read_pagemap(pagemap, address, count, entries);
 
 	for (unsigned int i = 0; i < count; i++, address += HOST_PAGE)
@@ -282,7 +274,7 @@ void mappings_resident(struct mappings *mappings, uint64_t address, unsigned int
 	bool known;
 
 	if (!mappings->pagemap)
-		mappings->pagemap = open_proc(mappings->process, "pagemap");
+		mappings->pagemap = process_open_proc(mappings->process, "pagemap");
 	known = read_pagemap(mappings->pagemap, address, count, entries);
 	for (unsigned int i = 0; i < count; i++)
 		resident[i] = !known || entries[i] & PAGEMAP_PRESENT;

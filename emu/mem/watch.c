@@ -202,12 +202,17 @@ void watch_find_advice(const struct watch *watch, struct advice_calls *advice)
 	char path[NAME_MAX + sizeof("/syscall")], line[256];
 	const struct dirent *thread;
 	DIR *threads;
+	int fd;
 
 	advice->count = 0;
-	snprintf(path, sizeof(path), "/proc/%d/task", watch->process->pid);
-	threads = opendir(path);
-	if (!threads)
+	fd = openat(watch->process->proc_fd, "task", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	if (fd < 0)
 		return;
+	threads = fdopendir(fd);
+	if (!threads) {
+		close(fd);
+		return;
+	}
 	while (advice->count < ARRAY_SIZE(advice->calls) && (thread = readdir(threads))) {
 		if (thread->d_name[0] == '.')
 			continue;

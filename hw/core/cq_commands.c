@@ -141,6 +141,7 @@ int nic_query_cq(struct nic *nic, uint32_t cqn, struct cq_status *status, struct
 		.completions = cq->producer,
 		.events = cq->events,
 		.raises_events = cq->raises_events,
+		.armed = cq->armed,
 		.failed = cq->overrun,
 		.unread = nic->engine->cq_unread(cq, &unreadable),
 	};

@@ -80,7 +80,7 @@ static int route_by_socket(struct nic *nic, uint32_t sgid_index, struct route *r
 	    (gid_is_link_local(&route->src) && remote))
 		return refuse(
 			why, "no-neighbour", ETIMEDOUT,
-			"no neighbour answers for %s from GID index %u (%s); this NIC's routable GID is index %u (%s)",
+			"no neighbour answers for %s from GID index %u (%s); this NIC's routable GID is index %u (%s), and `--nic MODEL,addr=IP` gives it another",
 			gid_format(&dgid).text, sgid_index, gid_format(&sgid).text,
 			nic_default_gid_index(nic), gid_format(&nic->port->addr).text);
 	return 0;
@@ -168,6 +168,12 @@ static void receive_mad(struct nic *nic, const struct route *route, const struct
 		    opcodes[packet->opcode].name, gid_format(&route->src).text);
 }
 
+/* A reliable peer that starts first only has to try again, which healthy programs rely on. */
+static bool is_lost_too_early(const struct qp *qp)
+{
+	return qp->state == IBV_QPS_INIT && !qp->transport->reliable;
+}
+
 /* The BTH is checked as in IBA 9.6.1.1. */
 unsigned int port_deliver(struct qp *qp, const struct route *route, const struct packet *packet,
 			  unsigned int count)
@@ -186,7 +192,7 @@ unsigned int port_deliver(struct qp *qp, const struct route *route, const struct
 
 	if (unlikely(!can_receive))
 		qp_drop(qp, COUNTER_rx_qp_not_ready,
-			qp->state == IBV_QPS_INIT ? NOTE_MISTAKE : NOTE_ROUTINE, "qp-not-ready",
+			is_lost_too_early(qp) ? NOTE_MISTAKE : NOTE_ROUTINE, "qp-not-ready",
 			"dropped %s from %s: the QP is in %s%s", desc->name,
 			gid_format(&route->src).text,
 			qp_state_name(has_failed ? IBV_QPS_ERR : qp->state),

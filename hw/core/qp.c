@@ -290,7 +290,7 @@ static struct qp_name name_of(const struct qp *qp)
 /* What follows the error that failed the QP is only its consequence. */
 static bool is_new_error(const struct qp *qp, enum note_kind kind)
 {
-	return kind != NOTE_ROUTINE && qp->state != IBV_QPS_ERR;
+	return kind != NOTE_ROUTINE && kind != NOTE_HINT && qp->state != IBV_QPS_ERR;
 }
 
 static void remember_error(struct qp *qp, const struct refusal *why)

@@ -239,8 +239,10 @@ static const char *waiting_for(const struct qp *qp, const struct qp_progress *pr
 		return requester_waiting(qp);
 	if (progress->send_posted && !qp->req.may_fetch)
 		return "sends are posted, and no doorbell has come for them";
+	if (requester_is_clogged(&qp->req))
+		return "its send queue is full of unsignalled requests, and can never empty";
 	if (qp->resp.not_ready && !progress->recv_posted)
-		return "its peer is sending, and no receive is posted";
+		return qp->srq ? "its peer is sending, and its SRQ is empty" : "its peer is sending, and no receive is posted";
 	return NULL;
 }
 
@@ -259,6 +261,7 @@ int nic_inspect_qp(struct nic *nic, uint32_t qpn, struct qp_progress *progress, 
 	*progress = (struct qp_progress){
 		.send_active = qp->req.queued,
 		.send_unreported = send.unreported,
+		.send_unsignalled = qp->req.unsignalled,
 		.send_posted = send.posted,
 		.send_depth = send.depth,
 		.recv_posted = recv.posted,
@@ -266,6 +269,17 @@ int nic_inspect_qp(struct nic *nic, uint32_t qpn, struct qp_progress *progress, 
 	};
 	progress->waiting = waiting_for(qp, progress);
 	return 0;
+}
+
+void nic_note_full_send_queue(struct nic *nic, uint32_t qpn, uint32_t capacity)
+{
+	struct qp *qp = id_table_get(&nic->qps, qpn);
+
+	if (!qp || requester_is_clogged(&qp->req))
+		return;
+	qp->req.capacity = capacity;
+	if (requester_is_clogged(&qp->req))
+		requester_explain_clog(qp);
 }
 
 void nic_transfer_qp(struct nic *nic, uint32_t qpn, owner_t owner)

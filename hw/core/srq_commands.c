@@ -105,9 +105,22 @@ int nic_query_srq(struct nic *nic, uint32_t srqn, struct srq_status *status, str
 		.owner = srq->owner,
 		.depth = srq->depth,
 		.limit = srq->limit,
+		.qps = srq->users,
 		.failed = srq->failed,
 	};
 	return 0;
+}
+
+int nic_count_srq_receives(struct nic *nic, uint32_t srqn, struct refusal *why)
+{
+	struct srq *srq = object_find(&nic->srqs, "SRQ", srqn, why);
+	int posted = srq ? nic->engine->srq_posted(srq, why) : -EINVAL;
+	const struct recv_wr *wr;
+
+	if (posted >= 0)
+		STAILQ_FOREACH(wr, &srq->returned, link)
+			posted++;
+	return posted;
 }
 
 int nic_check_srq_unused(const struct nic *nic, uint32_t srqn, struct refusal *why)

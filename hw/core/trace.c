@@ -4,20 +4,26 @@
 
 #include "hw/core/qp.h"
 
+void nic_trace(struct nic *nic, struct trace_event event)
+{
+	if (!nic->tracing)
+		return;
+	event.time = nic->host->ops->now(nic->host);
+	(nic->host->ops->trace)(nic->host, &event);
+}
+
 void trace_emit(const struct qp *qp, struct trace_event event, const char *format, ...)
 {
-	struct host *host = qp->nic->host;
 	char text[2048];
 	va_list args;
 
 	va_start(args, format);
 	vsnprintf(text, sizeof(text), format, args);
 	va_end(args);
-	event.time = host->ops->now(host);
 	event.owner = qp->owner;
 	event.qpn = qp->qpn;
 	event.text = text;
-	(host->ops->trace)(host, &event);
+	nic_trace(qp->nic, event);
 }
 
 void trace_packet(const struct qp *qp, enum trace_point point, const struct packet *packet)

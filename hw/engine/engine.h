@@ -50,6 +50,8 @@ struct engine {
 			  struct refusal *why);
 	/* Takes one receive if there is one. Returns how many were posted, that one included. */
 	int (*fetch_srq)(struct srq *srq, struct recv_wr **wr, struct refusal *why);
+	/* How many receives are posted and not taken. */
+	int (*srq_posted)(struct srq *srq, struct refusal *why);
 	/* By the records, whether or not it was rung. */
 	void (*queue_fill)(struct qp *qp, struct queue_fill *send, struct queue_fill *recv);
 

@@ -67,6 +67,7 @@ const struct engine hns_engine = {
 	.fetch_send = hns_fetch_send,
 	.fetch_recv = hns_fetch_recv,
 	.fetch_srq = hns_fetch_srq,
+	.srq_posted = hns_srq_posted,
 	.reset_qp = reset_qp,
 	.queue_fill = queue_fill,
 	.write_cqe = hns_write_cqe,

@@ -149,6 +149,16 @@ static int next_slot(const struct queue_name *queue, struct hns_srq *rings, uint
 	return -EOVERFLOW;
 }
 
+int hns_srq_posted(struct srq *srq, struct refusal *why)
+{
+	struct queue_name queue = queue_of_srq(srq);
+	struct hns_srq *rings = srq->rings;
+	int count = read_indexes(&queue, rings, why);
+
+	rings->ahead_count = 0;
+	return count <= 0 ? count : (int)ring_waiting(&rings->indexes);
+}
+
 int hns_fetch_srq(struct srq *srq, struct recv_wr **wr, struct refusal *why)
 {
 	struct queue_name queue = queue_of_srq(srq);

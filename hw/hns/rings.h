@@ -69,6 +69,7 @@ void hns_write_uar(const struct uar *uar, uint32_t offset, const void *data, siz
 int hns_fetch_send(struct qp *qp, unsigned int max, struct refusal *why);
 int hns_fetch_recv(struct qp *qp, struct recv_list *list, unsigned int max, struct refusal *why);
 int hns_fetch_srq(struct srq *srq, struct recv_wr **wr, struct refusal *why);
+int hns_srq_posted(struct srq *srq, struct refusal *why);
 int hns_write_cqe(struct cq *cq, const struct completion *completion);
 int hns_cq_unread(struct cq *cq, struct refusal *why);
 /* An arming, or a new consumer index. */

@@ -73,6 +73,7 @@ bool fw_ring_sq(const struct uar *uar, uint32_t sqn);
 void fw_assume_sq_rung(struct nic *nic, uint32_t sqn, const struct uar *uar);
 int mlx5_fetch_recv(struct qp *qp, struct recv_list *list, unsigned int max, struct refusal *why);
 int mlx5_fetch_srq(struct srq *srq, struct recv_wr **wr, struct refusal *why);
+int mlx5_srq_posted(struct srq *srq, struct refusal *why);
 int mlx5_write_cqe(struct cq *cq, const struct completion *completion);
 int mlx5_cq_unread(struct cq *cq, struct refusal *why);
 int mlx5_end_cq_ring(struct cq *cq, struct refusal *why);

@@ -134,6 +134,7 @@ const struct engine mlx5_engine = {
 	.fetch_send = fetch_send,
 	.fetch_recv = mlx5_fetch_recv,
 	.fetch_srq = mlx5_fetch_srq,
+	.srq_posted = mlx5_srq_posted,
 	.queue_fill = queue_fill,
 	.write_cqe = mlx5_write_cqe,
 	.cq_unread = mlx5_cq_unread,

@@ -9,6 +9,8 @@
 #define IN_FLIGHT_MIN 8
 #define RNR_RETRY_FOREVER 7
 #define FLUSH_BATCH 128
+/* A wait that people notice. */
+#define SLOW_RETRY (250 * MSEC)
 
 /*
  * Another daemon can be off the CPU for longer than any NIC takes. So the last try waits at least
@@ -86,6 +88,7 @@ static void flush_started(struct qp *qp)
 	forget_outstanding(qp);
 	req->reads = req->timeouts = req->gaps = req->rnr_retries = 0;
 	req->rnr_wait = req->gap_retried = false;
+	req->unsignalled = 0;
 	qp_schedule(qp);
 }
 
@@ -256,6 +259,20 @@ static bool response_is_queued(const struct qp *qp)
 	return peer->runnable.queued || timer_running(&peer->pace);
 }
 
+/* rdma_cm's default timeout is about a second, which makes a short test with losses look hung. */
+static void explain_slow_retry(struct qp *qp)
+{
+	uint64_t waited = qp->nic->now - qp->req.waiting_since;
+	bool rule_drops = qp->nic->faults && qp->nic->counters[COUNTER_fault_drops];
+
+	if (!rule_drops || waited < SLOW_RETRY || qp->req.slow_retry_explained)
+		return;
+	qp->req.slow_retry_explained = true;
+	qp_explain(qp, NOTE_HINT, "slow-retry",
+		   "each dropped packet that nothing follows costs %" PRIu64 " ms, as on a card, since the QP's timeout is %u; under rdma_cm, RDMA_OPTION_ID_ACK_TIMEOUT lowers it",
+		   waited / MSEC, qp->attr.timeout);
+}
+
 void requester_timer(struct timer *timer)
 {
 	struct qp *qp = container_of(timer, struct qp, req.timer);
@@ -272,6 +289,7 @@ void requester_timer(struct timer *timer)
 			req->waiting_since = now;
 		} else {
 			nic_count(qp->nic, COUNTER_local_ack_timeout_err);
+			explain_slow_retry(qp);
 			req->gap_retried = false;
 			/* A QP whose remote end is gone then takes little from the others. */
 			req->max_in_flight = IN_FLIGHT_MIN;
@@ -336,7 +354,7 @@ static void receive_rnr(struct qp *qp, struct send_wr *wr, uint8_t code)
 	nic_count(qp->nic, COUNTER_rnr_nak_retry_err);
 	if (qp->attr.rnr_retry != RNR_RETRY_FOREVER && req->rnr_retries == qp->attr.rnr_retry) {
 		send_wr_fail(wr, IBV_WC_RNR_RETRY_EXC_ERR, "rnr-retry-exceeded",
-			     "%s found %s on QP %#x at %s (rnr_retry %u; 7 waits for ever)",
+			     "%s found %s on QP %#x at %s (rnr_retry %u; 7 waits for ever; under rdma_cm it is the rnr_retry_count that the peer gave rdma_connect or rdma_accept)",
 			     wr_opcode_name(wr->opcode),
 			     takes_receive ? "no receive posted" : "a slow page fault",
 			     qp->attr.dest_qpn, gid_format(&qp->attr.route.dst).text,
@@ -344,12 +362,27 @@ static void receive_rnr(struct qp *qp, struct send_wr *wr, uint8_t code)
 		requester_retire(qp);
 		return;
 	}
+	if (!req->rnr_retries)
+		req->rnr_since = qp->nic->now;
+	if (takes_receive && has_become_a_hang(&req->rnr_since, qp->nic->now))
+		qp_explain(qp, NOTE_HINT, "peer-not-ready",
+			   "%s has waited %d s for a receive to be posted on QP %#x at %s, and rnr_retry %u lets it wait on",
+			   wr_opcode_name(wr->opcode), HANG_SECONDS, qp->attr.dest_qpn, gid_format(&qp->attr.route.dst).text, qp->attr.rnr_retry);
 	req->rnr_retries = MIN(req->rnr_retries + 1, RNR_RETRY_FOREVER);
 	req->timeouts = req->gaps = 0;
 	req->rnr_wait = true;
 	req->resume_at = qp->nic->now + rnr_delays[code] * (10 * USEC);
 	req->max_in_flight = IN_FLIGHT_MIN;
 	go_back(qp);
+}
+
+/* A NAK gives no reason, but a peer on this NIC has just failed with one. */
+static const char *peer_error(const struct qp *qp)
+{
+	const struct qp *peer = id_table_get(&qp->nic->qps, qp->attr.dest_qpn);
+	bool is_ours = peer && link_loops_back(qp->nic->link, &qp->attr.route) && peer->attr.dest_qpn == qp->qpn;
+
+	return is_ours && peer->last_error ? peer->last_error->text : NULL;
 }
 
 /* The statuses are those of IBA 9.9.2. */
@@ -365,8 +398,9 @@ static void receive_nak(struct qp *qp, struct send_wr *wr, uint8_t syndrome)
 	else if (syndrome == NAK_REMOTE_ACCESS)
 		send_wr_fail(wr, IBV_WC_REM_ACCESS_ERR, "remote-access-error",
 			     "%s of %" PRIu64 " bytes at %#" PRIx64
-			     " was refused by QP %#x at %s: rkey %#x does not allow it",
-			     name, wr->length, wr->remote_addr, qpn, addr.text, wr->rkey);
+			     " was refused by QP %#x at %s: rkey %#x does not allow it; %s%s",
+			     name, wr->length, wr->remote_addr, qpn, addr.text, wr->rkey,
+			     peer_error(qp) ? "that QP " : "", peer_error(qp) ?: "the peer's own line says why");
 	else if (syndrome == NAK_INVALID_REQUEST)
 		send_wr_fail(
 			wr, IBV_WC_REM_INV_REQ_ERR, "remote-invalid-request",

@@ -40,6 +40,20 @@ bool receive_try_take(struct qp *qp)
 	return resp->recv;
 }
 
+static void watch_for_hang(struct qp *qp)
+{
+	struct responder *resp = &qp->resp;
+
+	if (!resp->not_ready || !resp->not_ready_since)
+		resp->not_ready_since = qp->nic->now;
+	if (!qp->transport->reliable || !has_become_a_hang(&resp->not_ready_since, qp->nic->now))
+		return;
+	if (qp->srq)
+		qp_explain(qp, NOTE_HINT, "srq-empty", "its peer has waited %d s for a receive, and SRQ %#x is empty; post to it with ibv_post_srq_recv", HANG_SECONDS, qp->srq->srqn);
+	else
+		qp_explain(qp, NOTE_HINT, "receive-queue-empty", "its peer has waited %d s for a receive, and none is posted", HANG_SECONDS);
+}
+
 bool receive_take(struct qp *qp)
 {
 	struct responder *resp = &qp->resp;
@@ -47,6 +61,8 @@ bool receive_take(struct qp *qp)
 
 	if (!withheld)
 		receive_try_take(qp);
+	if (unlikely(!resp->recv) && !withheld)
+		watch_for_hang(qp);
 	resp->not_ready = !resp->recv;
 	if (!resp->recv)
 		nic_count(qp->nic, COUNTER_out_of_buffer);

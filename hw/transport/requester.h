@@ -24,6 +24,10 @@ struct requester {
 	uint8_t timeouts, gaps, rnr_retries; /* retries of each kind since the last progress */
 	bool gap_retried;		     /* the present gap has already caused a retry */
 	bool rnr_wait;
+	uint64_t rnr_since; /* when the present run of RNR NAKs began; NEVER once it is explained */
+	uint32_t unsignalled; /* requests since the last signalled one */
+	uint32_t capacity; /* requests that fill the send queue; 0 until it has been full */
+	bool slow_retry_explained;
 
 	/* The timer is not moved for every packet, so it may fire before any of these. */
 	struct timer timer;
@@ -86,3 +90,11 @@ static inline uint32_t requester_in_flight(const struct requester *req)
 {
 	return psn_offset(req->unacked_psn, req->next_psn);
 }
+
+/* A provider frees a request's slot only when it polls that completion, or a later one. */
+static inline bool requester_is_clogged(const struct requester *req)
+{
+	return req->capacity && req->unsignalled >= req->capacity;
+}
+
+void requester_explain_clog(struct qp *qp);

@@ -1,5 +1,6 @@
 SCRIPT_TESTS += \
 	tests/e2e/cm_programs.sh \
+	tests/e2e/containers.sh \
 	tests/e2e/debuggers.sh \
 	tests/e2e/namespaces.sh \
 	tests/e2e/pcap.sh \

@@ -127,6 +127,45 @@ mpi_on_one_host() {
 	carried $((4 * mpi_bytes))
 }
 
+open_mpi_command() {
+	need mpicc mpirun
+	mpicc -O2 -o mpi_check "$here/mpi_check.c"
+	mpi=(mpirun -np 4 --oversubscribe --mca pml ucx -x UCX_TLS ./mpi_check)
+}
+
+# conda-forge's MPICH brings its own UCX and rdma-core.
+mpich_command() {
+	local prefix=${RNICEMU_TEST_MPICH:-}
+	[[ $prefix ]] || skip "RNICEMU_TEST_MPICH does not name an environment with conda-forge's mpich and ucx"
+	MPICH_CC=gcc "$prefix/bin/mpicc" -O2 -Wl,-rpath,"$prefix/lib" -o mpi_check "$here/mpi_check.c"
+	export MPIR_CVAR_NOLOCAL=1 MPIR_CVAR_CH4_NETMOD=ucx
+	mpi=("$prefix/bin/mpiexec" -n 4 ./mpi_check)
+}
+
+# mpi_over MPI TRANSPORT [RULE]: with a rule, which drops packets, some must have been dropped.
+mpi_over() {
+	local mpi
+	need jq
+	"$1_command"
+	export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 TMPDIR=$scratch UCX_TLS=$2,self
+	start_daemon --nic connectx7 ${3:+--fault "$3"}
+	exits 0 emulated "${mpi[@]}"
+	output=$(grep -v '\[slow-retry\]' <<<"$output")
+	mpi_was_right
+	carried $((4 * mpi_bytes))
+	[[ ! ${3:-} ]] || (($(counter fault_drops) > 0))
+}
+
+# ucx_lists_transports UCX_INFO
+ucx_lists_transports() {
+	need "$1"
+	start_daemon --nic connectx7
+	exits 0 emulated "$1" -d
+	no_complaint "$output"
+	contains "$output" 'Transport: rc_mlx5'
+	contains "$output" 'Transport: dc_mlx5'
+}
+
 mpi_beside_a_hip08() {
 	local mpirun=(mpirun -np 4 --oversubscribe --mca pml ucx -x 'UCX_TLS=rc,self')
 	prepare_mpi mlx5
@@ -176,6 +215,15 @@ for model in mlx5 hip09; do
 	check "Open MPI on one $model host" mpi_on_one_host "$model"
 	check "Open MPI on four $model hosts" mpi_on_four_hosts "$model"
 done
+for transport in rc_x dc_x; do
+	for mpi in open_mpi mpich; do
+		check "$mpi over UCX $transport" mpi_over "$mpi" "$transport"
+		check "$mpi over UCX $transport on a lossy link" mpi_over "$mpi" "$transport" drop=0.2%
+	done
+done
+check "Debian's UCX lists its transports without an error" ucx_lists_transports ucx_info
+check "conda-forge's UCX lists its transports without an error" ucx_lists_transports \
+	"${RNICEMU_TEST_MPICH:-RNICEMU_TEST_MPICH}/bin/ucx_info"
 check 'UCX opens devices under its relocation hooks' ucx_opens_under_reloc_hooks
 check 'Open MPI on the default NICs, told which to use' mpi_beside_a_hip08
 check 'qperf on mlx5' qperf_measures mlx5 rc_bw rc_lat rc_rdma_read_bw rc_rdma_write_bw \

@@ -3,14 +3,17 @@ SCRIPT_TESTS += \
 	tests/tools/getting_started.sh \
 	tests/tools/install.sh \
 	tests/tools/memory.sh \
+	tests/tools/mistakes.sh \
 	tests/tools/regress/instrumented.sh \
 	tests/tools/regress/known.sh \
 	tests/tools/regress/regress.sh \
 	tests/tools/run.sh \
 	tests/tools/scripts.sh \
+	tests/tools/sharing.sh \
 	tests/tools/usage.sh
 
-check_PROGRAMS += tests/tools/sloppy
+check_PROGRAMS += tests/tools/application tests/tools/sloppy
+tests_tools_application_LDADD = librig.a libnic.a $(VERBS_LIBS)
 tests_tools_sloppy_LDADD = librig.a libnic.a $(MLX5_LIBS) $(VERBS_LIBS)
 
 EXTRA_DIST += examples/first_write.c

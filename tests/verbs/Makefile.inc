@@ -49,6 +49,9 @@ tests_verbs_cm_fuzz_cm_LDADD = libsim.a $(NIC_LIBS)
 
 SCRIPT_TESTS += tests/verbs/host/sysfs.sh
 
+C_TESTS += tests/verbs/explain/hangs
+tests_verbs_explain_hangs_LDADD = $(VERBS_TEST_LIBS)
+
 C_TESTS += tests/verbs/explain/refusals
 tests_verbs_explain_refusals_LDADD = $(VERBS_TEST_LIBS)
 

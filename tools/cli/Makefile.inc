@@ -5,6 +5,10 @@ rnicemu_SOURCES += \
 	tools/cli/launch.c tools/cli/launch.h \
 	tools/cli/launch_options.c \
 	tools/cli/main.c \
+	tools/cli/mistakes.c \
+	tools/cli/mistakes.h \
+	tools/cli/reach.c \
+	tools/cli/reach.h \
 	tools/cli/rows.c tools/cli/rows.h \
 	tools/cli/socket_path.c tools/cli/socket_path.h \
 	tools/cli/table.c tools/cli/table.h \

@@ -5,6 +5,7 @@
 
 #include "tools/cli/cli.h"
 #include "tools/cli/socket_path.h"
+#include "tools/cli/table.h"
 #include "verbs/preload/exchange.h"
 
 #define ANSWER_SECONDS 60
@@ -38,7 +39,7 @@ static int send_control(int connection, const char *text, struct refusal *why)
 	if (strlen(text) >= MESSAGE_TEXT_MAX)
 		return refuse(why, "request-too-long", E2BIG,
 			      "the request must be shorter than %d bytes", MESSAGE_TEXT_MAX);
-	err = daemon_exchange(connection, &(struct request){ .op = REQUEST_CONTROL }, text, -1,
+	err = daemon_exchange(connection, &(struct request){ .op = REQUEST_CONTROL }, request_text(text), -1,
 			      &answer);
 	if (err)
 		return refuse_error(why, -err);
@@ -60,7 +61,7 @@ static int greet(int connection, const char *socket_path, struct refusal *why)
 
 	setsockopt(connection, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof(timeout));
 	setsockopt(connection, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof(timeout));
-	err = -daemon_greet(connection, socket_path, &daemon, &answer);
+	err = -daemon_greet(connection, socket_path, geteuid(), &daemon, &answer);
 	switch (err) {
 	case 0:
 		return 0;
@@ -70,8 +71,9 @@ static int greet(int connection, const char *socket_path, struct refusal *why)
 			      "no daemon is running at %s; `rnicemu daemon --detach` starts one",
 			      socket_path);
 	case EPERM:
+	case EACCES:
 		return refuse(why, "daemon-of-other-user", EACCES,
-			      "the daemon at %s is another user's", socket_path);
+			      "the daemon at %s is another user's; unset " SOCKET_ENV " to use one of your own", socket_path);
 	case EPROTO:
 		return refuse(why, "daemon-refuses", EPROTO, "%s", first_line(&answer));
 	case EAGAIN:
@@ -134,6 +136,59 @@ json_t *ask_daemon(int connection, json_t *request, struct refusal *why)
 	return fd < 0 ? NULL : read_answer(fd, why);
 }
 
+json_t *ask_status(int connection)
+{
+	struct refusal why;
+
+	return ask_daemon(connection, json_pack("{ss}", "command", "daemon"), &why);
+}
+
+json_t *list_private_daemons(void)
+{
+	json_t *daemons = json_object();
+	glob_t found;
+
+	socket_path_find_private(&found);
+	for (size_t i = 0; i < found.gl_pathc; i++) {
+		struct refusal why;
+		struct stat st;
+		bool is_ours = !lstat(found.gl_pathv[i], &st) && st.st_uid == geteuid();
+		int connection = is_ours ? client_connect(found.gl_pathv[i], &why) : -1;
+
+		if (connection < 0)
+			continue;
+		json_object_set_new_nocheck(daemons, found.gl_pathv[i], ask_status(connection));
+		close(connection);
+	}
+	globfree(&found);
+	return daemons;
+}
+
+/* One that is not asked for by name is only looked at, and never changed or stopped. */
+static int connect_to_private(const json_t *request, struct refusal *why)
+{
+	const char *command = json_string_value(json_object_get(request, "command")), *path;
+	bool only_looks = strcmp(command, "stop") != 0 && strcmp(command, "fault") != 0;
+	json_t *daemons = list_private_daemons(), *status;
+	int connection = -ECONNREFUSED;
+
+	if (only_looks && json_object_size(daemons) == 1) {
+		path = json_object_iter_key(json_object_iter(daemons));
+		complain("using the private daemon at %s", path);
+		setenv(SOCKET_ENV, path, true);
+		connection = client_connect(path, why);
+	} else if (json_object_size(daemons)) {
+		complain("these daemons are private to their commands; set the variable to choose one:");
+		json_object_foreach(daemons, path, status) {
+			fprintf(stderr, "  " SOCKET_ENV "=%s  # pid %lld: ", path, json_count(status, "pid"));
+			print_text(stderr, json_string_value(json_object_get(status, "options")) ?: "no options", 0);
+			putc('\n', stderr);
+		}
+	}
+	json_decref(daemons);
+	return connection;
+}
+
 static int send_to_daemon(json_t *request)
 {
 	struct socket_path location;
@@ -142,6 +197,8 @@ static int send_to_daemon(json_t *request)
 
 	socket_path_shared(&location);
 	connection = client_connect(location.socket, &why);
+	if (connection == -ECONNREFUSED && !getenv(SOCKET_ENV))
+		connection = connect_to_private(request, &why);
 	if (connection < 0) {
 		json_decref(request);
 		die("%s", why.text);

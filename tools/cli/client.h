@@ -7,9 +7,13 @@
 int client_connect(const char *socket_path, struct refusal *why);
 /* Takes over `request`. Returns the result, or NULL and `why`. */
 json_t *ask_daemon(int connection, json_t *request, struct refusal *why);
+/* The answer to the command "daemon"; NULL if the daemon has gone. */
+json_t *ask_status(int connection);
+/* The status of each of the user's private daemons, by the path of its socket. */
+json_t *list_private_daemons(void);
 
 /*
- * These reach the daemon of RNICEMU_SOCKET, or else the user's, take over `request`, and die with
+ * These reach the daemon of RNICEMU_SOCKET, or else the user's or the only private one, take over `request`, and die with
  * the reason if they fail: call_daemon(json_pack("{ss}", "command", "qps")).
  */
 json_t *call_daemon(json_t *request);

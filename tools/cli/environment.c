@@ -2,9 +2,11 @@
 
 #include <dirent.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/sendfile.h>
 #include <unistd.h>
 
 #include "hw/model.h"
@@ -39,6 +41,15 @@ static void prepend(const char *name, const char *item)
 	free(value);
 }
 
+/* As the exported preload does, unless the variable names another. */
+static void use_socket_beside(const char *preload)
+{
+	char *path = xasprintf("%.*s" EXPORTED_SOCKET, (int)(basename(preload) - preload), preload);
+
+	setenv(SOCKET_ENV, path, false);
+	free(path);
+}
+
 void environment_leave_preload(char **argv)
 {
 	const char *old = getenv("LD_PRELOAD") ?: "";
@@ -46,7 +57,9 @@ void environment_leave_preload(char **argv)
 	bool found = false;
 
 	for (char *rest = list, *item; (item = strsep(&rest, ": "));) {
-		if (!strcmp(basename(item), PRELOAD_NAME))
+		if (!strcmp(basename(item), EXPORTED_PRELOAD))
+			use_socket_beside(item);
+		if (!strcmp(basename(item), PRELOAD_NAME) || !strcmp(basename(item), EXPORTED_PRELOAD))
 			found = true;
 		else if (item[0])
 			end = stpcpy(stpcpy(end, end == kept ? "" : ":"), item);
@@ -133,6 +146,45 @@ void environment_enter(const char *socket_path, bool quiet)
 	prepend("ASAN_OPTIONS", "verify_asan_link_order=0");
 	if (quiet)
 		set(QUIET_ENV, "1");
+}
+
+/* The copy takes its name in one step, as running clients have the old one mapped. */
+static bool copy_preload(const char *target)
+{
+	char *source = own_file(".libs/" PRELOAD_NAME, PKGLIB_FROM_BIN);
+	char *partial = xasprintf("%s.XXXXXX", target);
+	int in = open(source, O_RDONLY | O_CLOEXEC), out = mkostemp(partial, O_CLOEXEC);
+	ssize_t copied = -1;
+	bool done;
+
+	while (in >= 0 && out >= 0 && (copied = sendfile(out, in, NULL, GiB)) > 0)
+		;
+	done = !copied && !fchmod(out, 0644) && !rename(partial, target);
+	if (!done)
+		complain("cannot copy %s to %s: %s", source, target, strerror(errno));
+	if (!done && out >= 0)
+		unlink(partial);
+	if (in >= 0)
+		close(in);
+	if (out >= 0)
+		close(out);
+	free(partial);
+	free(source);
+	return done;
+}
+
+void environment_export(const char *folder)
+{
+	char *preload = xasprintf("%s/" EXPORTED_PRELOAD, folder);
+	char *socket_path = xasprintf("%s/" EXPORTED_SOCKET, folder);
+
+	if (mkdir(folder, 0755) && errno != EEXIST)
+		die("--export %s: %s", folder, strerror(errno));
+	if (!copy_preload(preload))
+		exit(EXIT_FAILURE);
+	setenv(SOCKET_ENV, socket_path, true);
+	free(socket_path);
+	free(preload);
 }
 
 void environment_print(void)

@@ -66,6 +66,17 @@ static void await_reader(const char *path)
 	open(path, O_WRONLY | O_CLOEXEC);
 }
 
+static void announce_seed(const struct launch *launch)
+{
+	bool random_pages = false;
+
+	for (unsigned int i = 0; i < launch->config.nic_count; i++)
+		random_pages |= launch->config.nics[i].memory.pages == PAGES_RANDOM;
+	if (launch->fault_count || random_pages)
+		complain("%s follow --seed %" PRIu64, launch->fault_count ? "faults" : "pages",
+			 launch->seed);
+}
+
 static int prepare(struct launch *launch, struct refusal *why)
 {
 	int err;
@@ -75,6 +86,7 @@ static int prepare(struct launch *launch, struct refusal *why)
 	err = claim_place(&launch->location, why);
 	if (err)
 		return err;
+	announce_seed(launch);
 	if (launch->log)
 		launch->log_fd = open(launch->log,
 				      O_WRONLY | O_CREAT | O_APPEND | O_NONBLOCK | O_CLOEXEC, 0666);
@@ -237,7 +249,7 @@ static _Noreturn void be_daemon(struct launch *launch, bool private, int ready)
 	free(inherited);
 	if (!launch->log)
 		trim_log(-1, 0, daemon->base);
-	if (!launch->configured)
+	if (!launch->configured || launch->config.linger != NEVER)
 		retitle();
 	if (write(ready, "", 1) != 1)
 		complain("the command that started this daemon is gone");

@@ -16,6 +16,7 @@ struct launch {
 	bool seed_given;
 	bool strict;
 	bool configured; /* by any option */
+	char *options; /* those, as config.options */
 };
 
 enum {
@@ -26,6 +27,7 @@ enum {
 	OPTION_SEED,
 	OPTION_STRICT,
 	OPTION_LOG,
+	OPTION_ALLOW_USER,
 };
 
 /* clang-format off */
@@ -36,7 +38,8 @@ enum {
 	{ "fault", required_argument, NULL, OPTION_FAULT }, \
 	{ "seed", required_argument, NULL, OPTION_SEED },   \
 	{ "strict", no_argument, NULL, OPTION_STRICT },     \
-	{ "log", required_argument, NULL, OPTION_LOG }
+	{ "log", required_argument, NULL, OPTION_LOG },     \
+	{ "allow-user", required_argument, NULL, OPTION_ALLOW_USER }
 /* clang-format on */
 
 /* Takes one of LAUNCH_OPTIONS. A bad value is a usage error. */

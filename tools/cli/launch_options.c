@@ -1,5 +1,5 @@
 /* The options that configure a daemon. */
-#include <inttypes.h>
+#include <pwd.h>
 #include <stdlib.h>
 
 #include "emu/config/spec.h"
@@ -43,10 +43,39 @@ static bool uses_switch(const struct daemon_config *config)
 	return false;
 }
 
+static void allow_user(struct daemon_config *config, const char *user)
+{
+	const struct passwd *entry = getpwnam(user);
+
+	if (config->allowed_user_count == ALLOWED_USERS_MAX)
+		usage_error("--allow-user %s: a daemon takes at most %d", user, ALLOWED_USERS_MAX);
+	if (!entry && user[strspn(user, "0123456789")])
+		usage_error("--allow-user %s: there is no such user here; a number will do", user);
+	config->allowed_users[config->allowed_user_count++] =
+		entry ? entry->pw_uid : (uid_t)number_option("--allow-user", user, UINT32_MAX - 1);
+}
+
+static void record_option(struct launch *launch, int option, const char *value)
+{
+	static const struct option options[] = { LAUNCH_OPTIONS };
+	char *before = launch->options;
+	size_t i = 0;
+
+	while (options[i].val != option)
+		i++;
+	launch->options = xasprintf("%s%s--%s%s%s", before ?: "", before ? " " : "", options[i].name, value ? " " : "", value ?: "");
+	launch->config.options = launch->options;
+	launch->configured = true;
+	free(before);
+}
+
 void launch_option(struct launch *launch, int option, const char *value)
 {
-	launch->configured = true;
+	record_option(launch, option, value);
 	switch (option) {
+	case OPTION_ALLOW_USER:
+		allow_user(&launch->config, value);
+		break;
 	case OPTION_NIC:
 		add_nic(&launch->config, value);
 		break;
@@ -87,7 +116,6 @@ static int check_faults(const struct launch *launch, struct refusal *why)
 void launch_complete(struct launch *launch)
 {
 	struct daemon_config *config = &launch->config;
-	bool random_pages = false;
 	struct refusal why;
 
 	if (!config->nic_count)
@@ -103,11 +131,7 @@ void launch_complete(struct launch *launch)
 	for (unsigned int i = 0; i < config->nic_count; i++) {
 		config->nics[i].nic.seed = launch->seed;
 		config->nics[i].nic.strict = launch->strict;
-		random_pages |= config->nics[i].memory.pages == PAGES_RANDOM;
 	}
-	if (launch->fault_count || random_pages)
-		complain("%s follow --seed %" PRIu64, launch->fault_count ? "faults" : "pages",
-			 launch->seed);
 	config->socket_path = launch->location.socket;
 	config->linger = NEVER;
 }

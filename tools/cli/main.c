@@ -22,7 +22,8 @@
 	"  --quiet                     leave explaining lines to the log\n"
 
 #define DAEMON_HELP \
-	"  --nic MODEL[,KEY=VALUE]...  add a NIC; the default is --nic mlx5 --nic hns\n" SERVICE_HELP
+	"  --nic MODEL[,KEY=VALUE]...  add a NIC; the default is --nic mlx5 --nic hns\n" \
+	"  --allow-user USER           let this user connect too, with the rights of the owner\n" SERVICE_HELP
 
 #define NIC_HELP                                                                          \
 	"\nMODEL is connectx4, connectx5 (= mlx5), connectx6, connectx6dx, connectx7,\n"  \
@@ -46,8 +47,12 @@ static const struct subcommand_row {
 	  "run COMMAND and its children with the NICs, and exit with its status",
 	  DAEMON_HELP
 	  "  --lib-dir DIR               use the rdma-core build that has DIR/libibverbs.so.1\n"
-	  "\nWith no option but --quiet and --lib-dir it joins your daemon, starting one if need\n"
-	  "be. With any other it gets a daemon of its own, which ends with COMMAND.\n" NIC_HELP },
+	  "  --share                     give the options to your daemon, so that a command in\n"
+	  "                              another terminal reaches the same NICs\n"
+	  "  --error-exitcode N          exit with N if a mistake of COMMAND was explained\n"
+	  "  --allow NAME[,NAME]...      except these, which end their lines in brackets\n"
+	  "\nIt joins your daemon, starting one if need be. With an option for the daemon and no\n"
+	  "--share it gets a daemon of its own, which ends with COMMAND.\n" NIC_HELP },
 	{ "vm", vm_main, "[OPTIONS] [--] [COMMAND...]",
 	  "run COMMAND, or a shell, in a guest whose own kernel drives the NIC",
 	  "  --kernel SUITE|DIR|IMAGE    Debian's kernel of bookworm, trixie (the default) or\n"
@@ -63,6 +68,8 @@ static const struct subcommand_row {
 	  "Set RNICEMU_SOCKET to a new path, for `show`, `top`, `trace` and `fault` to find it.\n" NIC_HELP },
 	{ "daemon", daemon_main, "[OPTIONS] [--detach]", "serve NICs until stopped",
 	  DAEMON_HELP
+	  "  --export DIR                serve containers that mount DIR, and preload\n"
+	  "                              DIR/rnicemu-preload.so\n"
 	  "  --detach                    go to the background, and return once ready\n" NIC_HELP },
 	{ "stop", stop_main, "", "stop the daemon, and return once it is gone", "" },
 	{ "env", env_main, "[--quiet]", "print the exports that give a shell the daemon's NICs",
@@ -73,7 +80,7 @@ static const struct subcommand_row {
 	  "  --nic SPEC  list this NIC instead, with its overrides or like=FILE\n"
 	  "  --ulp       list the largest I/O of iSER, SRP, NVMe, the rw API and xprtrdma\n"
 	  "  --json      print JSON\n" },
-	{ "show", show_main, "nics|qps|cqs|mrs|counters|daemon|log [--json]",
+	{ "show", show_main, "nics|qps|cqs|srqs|mrs|cm|counters|daemon|log [--json]",
 	  "look inside the daemon", "  --json  print JSON, which has more fields\n" },
 	{ "top", top_main, "[--interval SECONDS] [--count N]", "watch rates and errors",
 	  "  --interval SECONDS  between updates; the default is 1\n"

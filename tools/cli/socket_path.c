@@ -18,19 +18,28 @@
 #define LOCK_SUFFIX ".lock"
 #define SOCKET_PATH_MAX (sizeof(((struct sockaddr_un *)0)->sun_path) - 1)
 
-/* After su the variables may name another user's folder, and a socket's path must be short. */
+/* Others may pass through to the sysfs tree, as a server must once it has dropped root. */
+#define FOLDER_MODE (S_IRWXU | S_IXGRP | S_IXOTH)
+#define PRIVATE_NAME_DIGITS 16
+
+/* After su a variable may name another user's folder, and root's own may be closed to others. */
+static bool is_fit_base(const char *folder)
+{
+	struct stat st;
+
+	if (stat(folder, &st) || (!geteuid() && !(st.st_mode & S_IXOTH)))
+		return false;
+	return st.st_uid == geteuid() || st.st_mode & S_ISVTX;
+}
+
 static void place_in_runtime_folder(struct socket_path *location, const char *name)
 {
 	const char *bases[] = { getenv("XDG_RUNTIME_DIR"), getenv("TMPDIR") }, *base = "/tmp";
 	size_t room = SOCKET_PATH_MAX - strlen(name) - sizeof(SOCKET_NAME);
 
-	for (size_t i = ARRAY_SIZE(bases); i--;) {
-		struct stat st;
-
-		if (bases[i] && bases[i][0] == '/' && strlen(bases[i]) <= room &&
-		    !stat(bases[i], &st) && (st.st_uid == geteuid() || st.st_mode & S_ISVTX))
+	for (size_t i = ARRAY_SIZE(bases); i--;)
+		if (bases[i] && bases[i][0] == '/' && strlen(bases[i]) <= room && is_fit_base(bases[i]))
 			base = bases[i];
-	}
 	snprintf(location->folder, sizeof(location->folder), "%s/%s", base, name);
 	snprintf(location->socket, sizeof(location->socket), "%s/%s" SOCKET_NAME, base, name);
 	location->lock = -1;
@@ -67,16 +76,27 @@ void socket_path_private(struct socket_path *location)
 	place_in_runtime_folder(location, name);
 }
 
+void socket_path_find_private(glob_t *found)
+{
+	struct socket_path pattern;
+	char name[32] = "rnicemu-";
+
+	memset(name + strlen(name), '?', PRIVATE_NAME_DIGITS);
+	place_in_runtime_folder(&pattern, name);
+	*found = (glob_t){ 0 };
+	glob(pattern.socket, 0, NULL, found);
+}
+
 static int make_folder(const char *folder, struct refusal *why)
 {
 	struct stat st;
 
-	if (mkdir(folder, S_IRWXU) && errno != EEXIST)
+	if (mkdir(folder, FOLDER_MODE) && errno != EEXIST)
 		return refuse(why, "bad-socket-folder", errno, "cannot make %s: %s", folder,
 			      strerror(errno));
 	if (lstat(folder, &st))
 		return -EWOULDBLOCK;
-	if (!S_ISDIR(st.st_mode) || st.st_uid != geteuid() || st.st_mode & (S_IRWXG | S_IRWXO))
+	if (!S_ISDIR(st.st_mode) || st.st_uid != geteuid() || st.st_mode & ACCESSPERMS & ~FOLDER_MODE)
 		return refuse(why, "bad-socket-folder", EPERM,
 			      "%s is not a folder that only you can use; remove it, or set %s",
 			      folder, SOCKET_ENV);

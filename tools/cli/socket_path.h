@@ -1,6 +1,7 @@
 /* Where a daemon's socket is, and the lock that lets only one daemon be there. */
 #pragma once
 
+#include <glob.h>
 #include <limits.h>
 
 #include "util/parse.h"
@@ -13,8 +14,10 @@ struct socket_path {
 
 /* RNICEMU_SOCKET, or else the one for this user, network namespace and version. */
 void socket_path_shared(struct socket_path *location);
-/* A new one, which nobody else will look for. */
+/* A new one, which no other `rnicemu run` joins. */
 void socket_path_private(struct socket_path *location);
+/* The paths of all such sockets, for globfree(). Some may be dead, or another user's. */
+void socket_path_find_private(glob_t *found);
 /* -EWOULDBLOCK while a daemon is there, be it starting or leaving. A fork shares the lock. */
 int socket_path_lock(struct socket_path *location, struct refusal *why);
 /* Removes the lock, what a killed daemon has left, and the folder. */

@@ -10,7 +10,7 @@
 
 /* A driver waits a minute for a firmware command, and what it says then is worth having. */
 #define BOOT_SECONDS 180
-#define HANG_SECONDS 60
+#define HUNG_GUEST_SECONDS 60
 
 void guest_start(struct guest *guest, const struct boot *boot, unsigned int number,
 		 const struct words *sockets)
@@ -140,7 +140,7 @@ void guest_tick(struct guest *guest)
 	guest->silent_seconds++;
 	if (guest->state == GUEST_BOOTING && guest->silent_seconds > BOOT_SECONDS)
 		fail(guest, "hung: it was not up after three minutes");
-	else if (guest->state != GUEST_BOOTING && guest->silent_seconds > HANG_SECONDS)
+	else if (guest->state != GUEST_BOOTING && guest->silent_seconds > HUNG_GUEST_SECONDS)
 		fail(guest, "hung: it did not answer for a minute");
 }
 

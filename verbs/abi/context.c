@@ -40,7 +40,7 @@ struct command command_begin(struct file *file, struct call *call, const char *v
 
 void command_end(struct command *cmd)
 {
-	if (cmd->why.name)
+	if (cmd->why.name && !cmd->call->wanted_fd)
 		command_report(cmd, &cmd->why);
 	nic_unlock(cmd->dev->nic);
 }

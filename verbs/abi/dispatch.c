@@ -82,7 +82,7 @@ static int run(struct command *cmd, int (*handler)(struct command *), unsigned i
 	if (nic_query(cmd->dev->nic).dead && !(flags & METHOD_DESTROYS))
 		return refuse(&cmd->why, "device-failed", EIO, "the device has failed");
 	/* A rule counts calls, not attempts. */
-	err = cmd->progress->id ? 0 : check_fault_rules(cmd);
+	err = cmd->progress->id || cmd->call->described_count ? 0 : check_fault_rules(cmd);
 	return err ? err : handler(cmd);
 }
 

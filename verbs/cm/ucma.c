@@ -456,7 +456,7 @@ static int migrate_id(struct ucma_call *c)
 
 	if (!file)
 		return refuse(c->why, "cm-not-a-channel",
-			      process_fstat(c->call->process, (int)c->migrate_id.fd, &st) ? ENOENT :
+			      call_fstat(c->call, (int)c->migrate_id.fd, &st) ? ENOENT :
 											    EINVAL,
 			      "descriptor %u is not an rdma_cm channel", c->migrate_id.fd);
 	from = container_of(file, struct channel, file);
@@ -564,7 +564,7 @@ static int channel_write(struct file *file, struct call *call, uint64_t buf, uin
 	c.channel = container_of(file, struct channel, file);
 	c.why = &why;
 	err = take_command(&c, buf, length);
-	if (err && why.name)
+	if (err && why.name && !call->wanted_fd)
 		cm_report(c.cm, c.dev, call->process->id, &why);
 	return err ? err : (int)length;
 }

@@ -4,6 +4,7 @@
 #include "hw/faults.h"
 #include "verbs/abi/context.h"
 #include "verbs/driver.h"
+#include "verbs/explain/hangs.h"
 #include "verbs/explain/provider.h"
 
 static const struct verb_info {
@@ -60,6 +61,10 @@ static const struct verb_info {
 			     .what = "clock to read",
 			     .feature = FEATURE_TIMESTAMPS },
 	[VERB_SRQ_OPS] = { .name = "post_srq_ops", .what = "tag matching" },
+	[VERB_GET_CQ_EVENT] = { .name = "get_cq_event" },
+	[VERB_DESTROY_CQ] = { .name = "destroy_cq" },
+	[VERB_DESTROY_QP] = { .name = "destroy_qp" },
+	[VERB_DESTROY_SRQ] = { .name = "destroy_srq" },
 	[VERB_POST_SEND] = { .name = "post_send" },
 	[VERB_POST_RECV] = { .name = "post_recv" },
 	[VERB_POST_SRQ_RECV] = { .name = "post_srq_recv" },
@@ -123,6 +128,8 @@ static int explain_post(struct command *cmd, const struct failed_verb *failed, c
 		return refuse(&cmd->why, "too-many-sges", EINVAL,
 			      "%u SGEs; QP %#x was created for %u (max_%s_sge)",
 			      failed->post.num_sge, qpn, max_sge, is_recv ? "recv" : "send");
+	if (failed->error == ENOMEM && !is_recv)
+		nic_note_full_send_queue(cmd->dev->nic, qpn, qp->cap.max_send_wr);
 	if (failed->error == ENOMEM)
 		return refuse_as(&cmd->why, NOTE_ROUTINE, "queue-full", ENOMEM,
 				 "the %s queue of QP %#x is full; poll for completions first",
@@ -177,15 +184,19 @@ int context_explain(struct file *file, struct call *call, uint64_t address)
 {
 	struct failed_verb failed;
 	struct command cmd;
+	bool explained;
 
 	if (process_read(call->process, address, &failed, sizeof(failed)) ||
 	    failed.verb >= ARRAY_SIZE(verbs))
 		return -EINVAL;
 	cmd = command_begin(file, call, verbs[failed.verb].name);
-	if (cmd.uctx->allocated)
+	if (cmd.uctx->allocated && is_hang(&failed))
+		explain_hang(&cmd, &failed);
+	else if (cmd.uctx->allocated)
 		explain(&cmd, &failed);
+	explained = cmd.why.name;
 	command_end(&cmd);
-	return 0;
+	return explained;
 }
 
 int context_posting(struct file *file, struct call *call, uint64_t verb)

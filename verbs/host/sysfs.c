@@ -375,7 +375,7 @@ int sysfs_create(struct kernel *kernel, struct refusal *why)
 		next++;
 	}
 	tree_remove(kernel->root);
-	if (mkdir(kernel->root, 0700))
+	if (mkdir(kernel->root, 0755))
 		return refuse(why, "cannot-write-sysfs", errno, "cannot make %s: %s", kernel->root,
 			      strerror(errno));
 	root = open_root(kernel, &err);

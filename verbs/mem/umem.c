@@ -5,7 +5,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include "util/shortage.h"
@@ -28,28 +27,27 @@ static int check_memlock(struct command *cmd, uint64_t pages, const char *what, 
 {
 	const struct memory_config *config = &cmd->dev->config.memory;
 	struct process *process = cmd->call->process;
-	struct rlimit limit = { .rlim_cur = config->memlock_size };
 	bool by_rlimit = config->memlock != MEMLOCK_SIZE;
 	struct refusal warning;
+	uint64_t limit;
 	int err;
 
 	if (config->memlock == MEMLOCK_REPORT && process->memlock_reported)
 		return 0;
-	if (by_rlimit && prlimit(process->pid, RLIMIT_MEMLOCK, NULL, &limit))
-		return 0;
-	if (process->pinned_pages + pages <= limit.rlim_cur / HOST_PAGE ||
+	limit = by_rlimit ? process_memlock_limit(process) : config->memlock_size;
+	if (process->pinned_pages + pages <= limit / HOST_PAGE ||
 	    (by_rlimit && process_is_capable(process, CAP_IPC_LOCK)))
 		return 0;
-	err = refuse(why, "memlock", limit.rlim_cur ? ENOMEM : EPERM,
+	err = refuse(why, "memlock", limit ? ENOMEM : EPERM,
 		     "%s more, with %s already pinned, passes the memlock limit of %s (%s)",
 		     format_size(pages * HOST_PAGE).text,
 		     format_size(process->pinned_pages * HOST_PAGE).text,
-		     format_size(limit.rlim_cur).text,
+		     format_size(limit).text,
 		     by_rlimit ? "RLIMIT_MEMLOCK; raise it with ulimit -l" : "memlock=");
 	if (config->memlock != MEMLOCK_REPORT)
 		return err;
 	process->memlock_reported = true;
-	refuse(&warning, "memlock", 0,
+	refuse_as(&warning, NOTE_HINT, "memlock", 0,
 	       "%s: %s. A real host would refuse; here it is allowed, and said once (memlock=rlimit enforces it)",
 	       what, why->text);
 	command_report(cmd, &warning);

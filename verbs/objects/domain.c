@@ -82,7 +82,7 @@ static int find_or_create(struct command *cmd, int fd, uint32_t oflags, struct x
 	if (fd != -1) {
 		/* Its file system may be slow. */
 		nic_unlock(cmd->dev->nic);
-		err = process_fstat(cmd->call->process, fd, &file);
+		err = call_fstat(cmd->call, fd, &file);
 		nic_lock(cmd->dev->nic);
 		if (err)
 			return refuse(&cmd->why, "bad-descriptor", EBADF,

@@ -32,6 +32,7 @@ static struct {
 	_Atomic pid_t pid; /* of the process that connected; 0 if none has */
 	pid_t daemon;
 	uint64_t id; /* by which the daemon knows this process, once it has attached */
+	uintptr_t exec_guard;
 	bool complained;
 } connection;
 
@@ -54,7 +55,7 @@ static void write_to_stderr(const char *text, size_t length)
 
 static __attribute__((format(printf, 2, 3))) int complain(int err, const char *format, ...)
 {
-	char line[512];
+	static char line[512];
 	va_list args;
 
 	if (!connection.complained) {
@@ -90,7 +91,7 @@ static int daemon_is_gone(void)
 	return complain(EIO, "rnicemu: the daemon is gone, and its NICs with it\n");
 }
 
-static int64_t exchange(const struct request *request, const char *text, int fd)
+static int64_t exchange(const struct request *request, struct iovec text, int fd)
 {
 	if (daemon_exchange(connection.fd, request, text, fd, &answer))
 		return daemon_is_gone();
@@ -113,6 +114,22 @@ static int move_out_of_the_way(int fd)
 	return fd;
 }
 
+static int explain_no_greeting(int err, const char *path, uid_t owner)
+{
+	switch (-err) {
+	case EPERM:
+		return complain(EACCES, "rnicemu: the daemon at %s belongs to user %u, and user %u does not trust it with this program's memory; put `rnicemu run` after the change of user, as in `sudo rnicemu run COMMAND`\n", path, owner, geteuid());
+	case EACCES:
+		return complain(EACCES, "rnicemu: user %u may not reach the daemon at %s, so this program has no NICs; put `rnicemu run` after the change of user, or add --allow-user %u to the command that starts the daemon\n", geteuid(), path, geteuid());
+	case EPROTO:
+		return complain((int)-answer.reply.result, "%s", answer.text);
+	case ENOENT:
+		return complain(EIO, "rnicemu: no daemon answers at %s: there is no such file. If one is running, this process has its own /tmp or mounts; start it with `rnicemu daemon --export DIR` in a folder that both can see\n", path);
+	default:
+		return complain(EIO, "rnicemu: no daemon answers at %s: %s\n", path, strerrordesc_np(-err));
+	}
+}
+
 static int say_hello(void)
 {
 	const char *path = daemon_socket_path();
@@ -129,18 +146,12 @@ static int say_hello(void)
 	raw_fstat(connection.fd, &st);
 	connection.inode = st.st_ino;
 	connection.pid = getpid();
-	err = daemon_greet(connection.fd, path, &daemon, &answer);
+	err = daemon_greet(connection.fd, path, preload_owner(), &daemon, &answer);
 	connection.daemon = daemon.pid;
 	if (!err)
 		return 0;
 	disconnect();
-	if (err == -EPERM)
-		return complain(EACCES,
-				"rnicemu: the daemon at %s belongs to user %u, not to you\n", path,
-				daemon.uid);
-	if (err == -EPROTO)
-		return complain((int)-answer.reply.result, "%s", answer.text);
-	return complain(EIO, "rnicemu: no daemon answers at %s: %s\n", path, strerrordesc_np(-err));
+	return explain_no_greeting(err, path, daemon.uid);
 }
 
 /* The program has closed our socket. The daemon keeps the objects of a process that lives on. */
@@ -152,7 +163,7 @@ static int resume(void)
 	if (err || !client_page)
 		return err;
 	if (connection.daemon != daemon ||
-	    exchange(&(struct request){ .op = REQUEST_RESUME, .id = connection.id }, NULL, -1))
+	    exchange(&(struct request){ .op = REQUEST_RESUME, .id = connection.id, .address = connection.exec_guard }, request_text(NULL), -1))
 		return daemon_is_gone();
 	return 0;
 }
@@ -168,9 +179,7 @@ void *map_shared(int fd, size_t size)
 /* Valgrind lacks this system call, and would ask the user to report that as a bug. */
 static int make_userfaultfd(void)
 {
-	const char *preloads = getenv("LD_PRELOAD");
-
-	if (preloads && strstr(preloads, "/vgpreload_core")) {
+	if (runs_under_valgrind()) {
 		errno = ENOSYS;
 		return -1;
 	}
@@ -182,7 +191,19 @@ static int64_t hand_over_watch(void)
 {
 	int fd = make_userfaultfd();
 	struct request request = { REQUEST_WATCH, .length = fd < 0 ? errno : 0 };
-	int64_t err = exchange(&request, NULL, fd);
+	int64_t err = exchange(&request, request_text(NULL), fd);
+
+	if (fd >= 0)
+		syscall(SYS_close, fd);
+	return err;
+}
+
+/* The daemon may have another pid namespace, and then no /proc that shows this process. */
+static int64_t identify(void)
+{
+	int fd = (int)syscall(SYS_openat, AT_FDCWD, "/proc/self", O_PATH | O_CLOEXEC);
+	struct request request = { REQUEST_IDENTIFY, .id = getpid(), .address = run_number() };
+	int64_t err = fd < 0 ? -errno : exchange(&request, request_text(NULL), fd);
 
 	if (fd >= 0)
 		syscall(SYS_close, fd);
@@ -191,16 +212,14 @@ static int64_t hand_over_watch(void)
 
 static int attach(void)
 {
-	int mem = (int)syscall(SYS_openat, AT_FDCWD, "/proc/thread-self/mem", O_RDWR | O_CLOEXEC);
+	int mem = open_own_memory();
 	int64_t result;
 
 	if (mem < 0)
-		return complain(
-			EACCES,
-			"rnicemu: the NIC cannot reach this process's memory (/proc/self/mem: %m); "
-			"/proc must be mounted, and the process dumpable: no setuid, no PR_SET_DUMPABLE 0\n");
+		return complain(EACCES, "rnicemu: the NIC cannot reach this process's memory (/proc/self/mem: %m); /proc must be mounted\n");
+	connection.exec_guard = make_exec_guard();
 	allow_tracer(connection.daemon);
-	result = exchange(&(struct request){ REQUEST_ATTACH, .address = make_exec_guard() }, NULL,
+	result = exchange(&(struct request){ REQUEST_ATTACH, .address = connection.exec_guard }, request_text(NULL),
 			  mem);
 	syscall(SYS_close, mem);
 	if (result < 0)
@@ -209,12 +228,47 @@ static int attach(void)
 	wake_page = map_shared(answer.fds[0], sizeof(struct wake_page));
 	client_page = map_shared(answer.fds[1], sizeof(struct client_page));
 	connection.complained = false;
-	return wake_page && client_page ? (int)hand_over_watch() : -ENOMEM;
+	return wake_page && client_page ? (int)(identify() ?: hand_over_watch()) : -ENOMEM;
 }
 
 bool daemon_attached(void)
 {
 	return client_page && connection.pid == getpid();
+}
+
+static struct descriptor_status describe(int fd)
+{
+	struct stat st = { 0 };
+
+	raw_fstat(fd, &st);
+	return (struct descriptor_status){ fd, st.st_mode, st.st_dev, st.st_ino };
+}
+
+/* Repeats a system call for as long as the daemon asks about its descriptors. */
+static int64_t exchange_describing(const struct request *request, const char *text)
+{
+	struct descriptor_status described[DESCRIBED_FDS_MAX];
+	int64_t result = exchange(request, request_text(text), -1);
+
+	for (size_t count = 0; result == -EBADF && answer.reply.wanted_fd && count < DESCRIBED_FDS_MAX;) {
+		described[count++] = describe((int)(answer.reply.wanted_fd - 1));
+		result = exchange(request, (struct iovec){ described, count * sizeof(*described) }, -1);
+	}
+	return result;
+}
+
+/* Whoever connects before it changes its user stays connected. The program may never use RDMA. */
+static int64_t connect_silently(void)
+{
+	bool complained = connection.complained;
+
+	connection.complained = true;
+	if (!connection.pid)
+		say_hello();
+	connection.complained = complained;
+	answer.fds[0] = -1;
+	answer.reply = (struct reply){ 0 };
+	return 0;
 }
 
 static int64_t call_locked(const struct request *request, const char *text)
@@ -223,16 +277,18 @@ static int64_t call_locked(const struct request *request, const char *text)
 
 	/* A vfork child is like a thread of its parent's, and must not change the connection. */
 	if (connection.pid && connection.pid != getpid() && is_vfork_child_of(connection.pid))
-		return socket_is_ours() ? exchange(request, text, -1) : -ENOTCONN;
+		return socket_is_ours() ? exchange_describing(request, text) : -ENOTCONN;
 	if (connection.pid && connection.pid != getpid())
 		disconnect();
+	if (request->op == REQUEST_HELLO)
+		return connect_silently();
 	if (!connection.pid)
 		err = say_hello();
 	else if (!socket_is_ours())
 		err = resume();
 	if (!err && !client_page && request->op != REQUEST_SYSFS)
 		err = attach();
-	return err ? err : exchange(request, text, -1);
+	return err ? err : exchange_describing(request, text);
 }
 
 static int64_t deliver_fd(int *fd)

@@ -15,12 +15,17 @@ struct answer {
 	int fds[MESSAGE_FDS_MAX]; /* -1 where none came */
 };
 
-/* `text` may be NULL, and `fd` -1. Returns 0 if a reply came, whatever its result. */
-static inline int daemon_exchange(int socket, const struct request *request, const char *text,
+/* `text` may be NULL. */
+static inline struct iovec request_text(const char *text)
+{
+	return (struct iovec){ (void *)text, text ? strnlen(text, MESSAGE_TEXT_MAX) : 0 };
+}
+
+/* `fd` may be -1. Returns 0 if a reply came, whatever its result. */
+static inline int daemon_exchange(int socket, const struct request *request, struct iovec text,
 				  int fd, struct answer *answer)
 {
-	struct iovec parts[] = { { (void *)request, sizeof(*request) },
-				 { (void *)text, text ? strnlen(text, MESSAGE_TEXT_MAX) : 0 } };
+	struct iovec parts[] = { { (void *)request, sizeof(*request) }, text };
 	ssize_t length = message_send(socket, parts, 2, &fd, fd >= 0);
 
 	/* A daemon that turns a client away may have replied, and left, before it was asked. */
@@ -36,9 +41,9 @@ static inline int daemon_exchange(int socket, const struct request *request, con
 
 /*
  * Connects `socket` to the daemon at `path`, and compares versions. -EPERM means that `daemon` is
- * another user's, and -EPROTO that it refuses, for the reason in the answer's text.
+ * neither ours, nor root's, nor `trusted`'s; -EPROTO that it refuses, and the answer says why.
  */
-static inline int daemon_greet(int socket, const char *path, struct ucred *daemon,
+static inline int daemon_greet(int socket, const char *path, uid_t trusted, struct ucred *daemon,
 			       struct answer *answer)
 {
 	struct sockaddr_un address = { .sun_family = AF_UNIX };
@@ -50,9 +55,9 @@ static inline int daemon_greet(int socket, const char *path, struct ucred *daemo
 	    getsockopt(socket, SOL_SOCKET, SO_PEERCRED, daemon, &size))
 		return -errno;
 	/* The preload is about to give it the program's memory. */
-	if (daemon->uid != geteuid())
+	if (daemon->uid != geteuid() && daemon->uid != 0 && daemon->uid != trusted)
 		return -EPERM;
-	err = daemon_exchange(socket, &(struct request){ .op = REQUEST_HELLO }, PACKAGE_VERSION, -1,
+	err = daemon_exchange(socket, &(struct request){ .op = REQUEST_HELLO }, request_text(PACKAGE_VERSION), -1,
 			      answer);
 	if (err)
 		return err;

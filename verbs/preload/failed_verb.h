@@ -1,4 +1,4 @@
-/* A verb that the provider refused without asking the kernel, as the preload reports it. */
+/* A verb that the provider refused without asking the kernel, or that seems to hang. */
 #pragma once
 
 #include <stdint.h>
@@ -31,6 +31,10 @@ enum verb {
 	VERB_REG_DMABUF_MR,
 	VERB_RT_VALUES,
 	VERB_SRQ_OPS,
+	VERB_GET_CQ_EVENT, /* these four hang */
+	VERB_DESTROY_CQ,
+	VERB_DESTROY_QP,
+	VERB_DESTROY_SRQ,
 	VERB_POST_SEND, /* from here on they post */
 	VERB_POST_RECV,
 	VERB_POST_SRQ_RECV,
@@ -64,6 +68,11 @@ struct asked_post {
 	uint64_t inline_length;
 };
 
+struct hung_call {
+	int32_t channel_fd; /* of VERB_GET_CQ_EVENT */
+	uint32_t unacked_completion_events, unacked_async_events; /* of the others */
+};
+
 struct failed_verb {
 	uint32_t verb; /* an enum verb */
 	int32_t error;
@@ -72,6 +81,7 @@ struct failed_verb {
 		struct asked_cq cq;	/* VERB_CREATE_CQ and VERB_RESIZE_CQ */
 		struct asked_srq srq;	/* VERB_CREATE_SRQ */
 		struct asked_mr mr;	/* VERB_REG_MR */
+		struct hung_call hung; /* from VERB_GET_CQ_EVENT to VERB_DESTROY_SRQ */
 		struct asked_post post; /* from VERB_POST_SEND on */
 	};
 };

@@ -49,6 +49,11 @@ static inline void *cached_next_symbol(struct symbol_cache *cache, const char *n
  */
 const char *daemon_socket_path(void);
 bool lines_are_quiet(void);
+/* RUN_ENV as the program started, or 0. */
+uint64_t run_number(void);
+/* The owner of the preload's file, whose code the program already runs. */
+uid_t preload_owner(void);
+bool runs_under_valgrind(void);
 
 /* Past our own hooks, which disguise the files. */
 static inline int raw_fstat(int fd, struct stat *st)
@@ -66,6 +71,7 @@ enum file_kind fd_kind(int fd, uint64_t *inode);
  * One round trip with the daemon, connecting first if need be, and printing the lines that come
  * back. `text` may be NULL. Returns the result, or -EIO if the daemon is gone; keeps errno. A
  * descriptor that comes back is stored in `*fd`, if `fd` is not NULL, and is close-on-exec.
+ * REQUEST_HELLO only connects, and says nothing if it cannot.
  */
 int64_t daemon_call(struct request request, const char *text, int *fd);
 /* RDMA_VERBS_IOCTL on one of our files, in as many calls as it takes. */
@@ -93,6 +99,8 @@ extern __thread unsigned int daemon_refusals;
 void contexts_check_daemon(void);
 /* Lets the daemon use process_vm_readv() on us under Yama. */
 void allow_tracer(pid_t daemon);
+/* A descriptor of /proc/self/mem, even if the process is not dumpable; or -1 and errno. */
+int open_own_memory(void);
 /* A byte at a random address, for the daemon to tell this image from the next; 0 on failure. */
 uintptr_t make_exec_guard(void);
 /* Whether this process runs in the memory of its parent `pid`, which made the exec guard. */

@@ -1,6 +1,8 @@
 /* Whose memory the daemon reaches, and whether it may. */
 #include "verbs/preload/preload.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <stdarg.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
@@ -27,6 +29,57 @@ EXPORT int prctl(int option, ...)
 	if (option == PR_SET_PTRACER)
 		chose_tracer = arg[0] ? getpid() : 0;
 	return REAL(prctl)(option, arg[0], arg[1], arg[2], arg[3]);
+}
+
+static int open_memory(void)
+{
+	return (int)syscall(SYS_openat, AT_FDCWD, "/proc/thread-self/mem", O_RDWR | O_CLOEXEC);
+}
+
+int open_own_memory(void)
+{
+	int fd = open_memory(), open_errno;
+
+	if (fd >= 0 || errno != EACCES || syscall(SYS_prctl, PR_GET_DUMPABLE, 0, 0, 0, 0) == 1)
+		return fd;
+	/* The files in /proc of a process that is not dumpable belong to root. */
+	syscall(SYS_prctl, PR_SET_DUMPABLE, 1, 0, 0, 0);
+	fd = open_memory();
+	open_errno = errno;
+	syscall(SYS_prctl, PR_SET_DUMPABLE, 0, 0, 0, 0);
+	errno = open_errno;
+	return fd;
+}
+
+/* The daemon asks who a client is only when it connects. */
+static void connect_before_becoming(uid_t user)
+{
+	if (user != (uid_t)-1 && user != geteuid() && daemon_socket_path())
+		daemon_call((struct request){ .op = REQUEST_HELLO }, NULL, NULL);
+}
+
+EXPORT int setuid(uid_t user)
+{
+	connect_before_becoming(user);
+	return REAL(setuid)(user);
+}
+
+EXPORT int seteuid(uid_t effective)
+{
+	connect_before_becoming(effective);
+	return REAL(seteuid)(effective);
+}
+
+EXPORT int setreuid(uid_t real, uid_t effective)
+{
+	connect_before_becoming(effective);
+	return REAL(setreuid)(real, effective);
+}
+
+EXPORT int setresuid(uid_t real, uid_t effective, uid_t saved)
+{
+	connect_before_becoming(effective);
+	return REAL(setresuid)(real, effective, saved);
 }
 
 /* In a page that a fork child gets as zeros, and a vfork child shares. */

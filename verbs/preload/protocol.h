@@ -14,6 +14,11 @@
 #define SOCKET_ENV "RNICEMU_SOCKET"
 /* If set, explaining lines stay in the daemon's log. */
 #define QUIET_ENV "RNICEMU_QUIET"
+/* A number in hexadecimal, under which the daemon counts the mistakes of one `rnicemu run`. */
+#define RUN_ENV "RNICEMU_RUN"
+/* In the folder of `rnicemu daemon --export`. A preload of that name uses the socket beside it. */
+#define EXPORTED_PRELOAD "rnicemu-preload.so"
+#define EXPORTED_SOCKET "socket"
 /* Appended to the socket's path: the folder that stands in for / on RDMA paths. */
 #define ROOT_SUFFIX ".root"
 
@@ -44,7 +49,9 @@ enum request_op {
 	REQUEST_CONTROL, /* text: a JSON command. Gives a descriptor to read the answer from */
 	REQUEST_ATTACH,	 /* carries /proc/self/mem; address: the exec guard. Gives two pages, an id
 			  */
-	REQUEST_RESUME,	 /* id: what REQUEST_ATTACH returned on a connection that has been closed */
+	REQUEST_IDENTIFY, /* carries /proc/self; id: the pid in its own namespace; address: RUN_ENV */
+	/* id, address: the id and the exec guard of a connection that has been closed. */
+	REQUEST_RESUME,
 	REQUEST_OPEN,	 /* text: a name under /dev/infiniband. Gives the file */
 	REQUEST_IOCTL,	 /* address: the argument; errand; attempt_id, or 0 */
 	REQUEST_WRITE,	 /* address, length. -EAGAIN: wait for a byte from the file, and repeat */
@@ -54,8 +61,9 @@ enum request_op {
 	REQUEST_RAW_QUEUE,     /* kind; address: a QP's handle. The program rings it by itself */
 	REQUEST_DRAIN,	       /* the context's queue of reports is full */
 	REQUEST_CLOSED,	       /* a descriptor of the file has been closed */
-	REQUEST_FAILED,	       /* address: a struct failed_verb */
+	REQUEST_FAILED,	       /* address: a struct failed_verb. 1 if there was an explanation */
 	REQUEST_POSTING,       /* verb: a VERB_POST_*. Fails if a fault rule fails that call */
+	REQUEST_TRACE_POST, /* address: a QP's number, or 0; text: a request that is being posted */
 	REQUEST_NOTES,	       /* only collects explaining lines */
 	REQUEST_SYSFS,	       /* text: a path under the root, whose content is about to be read */
 	REQUEST_WATCH,	       /* carries a userfaultfd; or length: the errno of making one */
@@ -128,7 +136,19 @@ struct reply {
 	/* Where a system call's caller expects the number of the first descriptor, or 0. */
 	uint64_t fd_address;
 	uint32_t fd_width;
-	uint32_t reserved;
+	/*
+	 * One more than a descriptor that the daemon may not look at; or 0. The call has had no
+	 * effect, and is to be repeated with a struct descriptor_status for it added to its text.
+	 */
+	uint32_t wanted_fd;
+};
+
+#define DESCRIBED_FDS_MAX 4
+
+struct descriptor_status {
+	int32_t fd;
+	uint32_t mode; /* 0 if it is not open */
+	uint64_t device, inode;
 };
 
 /* One for the daemon: a futex for each CPU's worker. */
@@ -146,6 +166,7 @@ enum {
 
 struct wake_page {
 	uint32_t first_cpu; /* its worker always exists */
+	_Atomic uint32_t traced_nics; /* a bit for each, by its index */
 	/* For each NIC, one more than the CPU whose worker has a backlog for it; or 0. */
 	_Atomic uint32_t busy_cpu[WAKE_NICS];
 	struct {

@@ -12,6 +12,7 @@ int daemon_main(int argc, char **argv)
 	static const struct option options[] = {
 		LAUNCH_OPTIONS,
 		{ "quiet", no_argument, NULL, 'q' },
+		{ "export", required_argument, NULL, 'x' },
 		{ "detach", no_argument, NULL, 'd' },
 		{ 0 },
 	};
@@ -23,6 +24,8 @@ int daemon_main(int argc, char **argv)
 	for (int option; (option = next_option(argc, argv, options)) != -1;) {
 		if (option == 'd')
 			detach = true;
+		else if (option == 'x')
+			environment_export(optarg);
 		else if (option == 'q')
 			launch.config.quiet = true;
 		else

@@ -9,6 +9,8 @@
 #include "tools/cli/client.h"
 #include "tools/cli/environment.h"
 #include "tools/cli/launch.h"
+#include "tools/cli/mistakes.h"
+#include "tools/cli/reach.h"
 
 /* Long enough for the next command of a script, or for a person to repeat one. */
 #define LINGER (3 * SEC)
@@ -106,36 +108,92 @@ static int join_daemon(struct launch *launch, struct refusal *why)
 /* 0 if the daemon has gone. */
 static json_int_t count_findings(int connection)
 {
-	struct refusal why;
-	json_t *status = ask_daemon(connection, json_pack("{ss}", "command", "daemon"), &why);
+	json_t *status = ask_status(connection);
 	json_int_t findings = json_count(status, "findings");
 
 	json_decref(status);
 	return findings;
 }
 
-static int run(struct launch *launch, char **command)
+static const char *options_of(const json_t *status)
+{
+	return json_string_value(json_object_get(status, "options")) ?: "no options";
+}
+
+static bool has_our_options(const struct launch *launch, const json_t *status)
+{
+	json_t *ours = json_text(launch->options);
+	bool same = json_equal(ours, json_object_get(status, "options"));
+
+	json_decref(ours);
+	return same;
+}
+
+static int join_with_options(struct launch *launch, struct refusal *why)
+{
+	int connection = join_daemon(launch, why);
+	json_t *status = connection >= 0 && launch->configured ? ask_status(connection) : NULL;
+
+	if (status && !has_our_options(launch, status)) {
+		close(connection);
+		connection = refuse(why, "other-options", EBUSY,
+				    "--share: your daemon is already running with %s; give the same or none, or end it with `rnicemu stop`",
+				    options_of(status));
+	}
+	json_decref(status);
+	return connection;
+}
+
+/* A client that fails beside a server with the same options was most likely meant to reach it. */
+static void suggest_sharing(const struct launch *launch)
+{
+	json_t *daemons = list_private_daemons(), *status;
+	const char *path;
+
+	json_object_foreach(daemons, path, status) {
+		if (has_our_options(launch, status)) {
+			complain("another `rnicemu run` has the same options, but NICs of its own; if the two commands should reach each other, add --share to both");
+			break;
+		}
+	}
+	json_decref(daemons);
+}
+
+struct run {
+	struct launch launch;
+	struct mistakes mistakes;
+	bool is_private;
+	char **command;
+};
+
+static int run_command(struct run *run)
 {
 	sighandler_t inherited_sigchld = signal(SIGCHLD, SIG_DFL);
+	struct launch *launch = &run->launch;
 	struct refusal why;
 	/* A pid, or the connection that keeps a shared daemon from leaving. */
-	int daemon = launch->configured ? launch_private(launch, &why) : join_daemon(launch, &why);
+	int daemon = run->is_private ? launch_private(launch, &why) : join_with_options(launch, &why);
 	json_int_t findings = 0;
-	int status, verdict;
+	int status, verdict, mistaken;
 
 	if (daemon < 0) {
 		complain("%s", why.text);
 		return EXIT_NO_DAEMON;
 	}
-	if (!launch->configured)
+	if (!run->is_private)
 		findings = count_findings(daemon);
-	status = supervise(command, inherited_sigchld);
-	if (launch->configured)
+	status = supervise(run->command, inherited_sigchld);
+	mistaken = mistakes_verdict(&run->mistakes, launch->location.socket, run->command[0]);
+	if (run->is_private)
 		verdict = launch_end_private(launch, daemon);
 	else
 		verdict = count_findings(daemon) > findings ? EXIT_FINDINGS : 0;
 	if (verdict == EXIT_FINDINGS)
-		complain("--strict had findings while '%s' ran", command[0]);
+		complain("--strict had findings while '%s' ran", run->command[0]);
+	if (run->is_private && WIFEXITED(status) && WEXITSTATUS(status) && isatty(STDERR_FILENO))
+		suggest_sharing(launch);
+	if (mistaken && WIFEXITED(status))
+		return mistaken;
 	return exit_like(status) ?: verdict;
 }
 
@@ -145,26 +203,40 @@ int run_main(int argc, char **argv)
 		LAUNCH_OPTIONS,
 		{ "quiet", no_argument, NULL, 'q' },
 		{ "lib-dir", required_argument, NULL, 'l' },
+		{ "share", no_argument, NULL, 's' },
+		{ "error-exitcode", required_argument, NULL, 'e' },
+		{ "allow", required_argument, NULL, 'a' },
 		{ 0 },
 	};
-	static struct launch launch;
-	bool quiet = false;
+	static struct run run;
+	bool quiet = false, share = false;
 
 	for (int option; (option = next_leading_option(argc, argv, options)) != -1;) {
 		if (option == 'q')
 			quiet = true;
 		else if (option == 'l')
 			environment_add_rdma_core(optarg);
+		else if (option == 's')
+			share = true;
+		else if (option == 'e')
+			run.mistakes.exit_status = (int)number_option("--error-exitcode", optarg, UINT8_MAX);
+		else if (option == 'a')
+			mistakes_allow(&run.mistakes, optarg);
 		else
-			launch_option(&launch, option, optarg);
+			launch_option(&run.launch, option, optarg);
 	}
 	if (optind == argc)
 		usage_error("run needs a COMMAND; try `rnicemu run ibv_devinfo`");
-	launch_complete(&launch);
-	if (launch.configured)
-		socket_path_private(&launch.location);
+	run.command = argv + optind;
+	run.is_private = run.launch.configured && !share;
+	if (run.is_private)
+		socket_path_private(&run.launch.location);
 	else
-		socket_path_shared(&launch.location);
-	environment_enter(launch.location.socket, quiet);
-	return run(&launch, argv + optind);
+		socket_path_shared(&run.launch.location);
+	launch_complete(&run.launch);
+	mistakes_start(&run.mistakes);
+	environment_enter(run.launch.location.socket, quiet);
+	if (!quiet)
+		warn_if_out_of_reach(run.command[0]);
+	return run_command(&run);
 }

@@ -31,6 +31,7 @@ static const struct column qp_columns[] = {
 	{ "UNACKED", "unacked_psn", CELL_HEX },
 	{ "RQ-PSN", "expected_psn", CELL_HEX },
 	{ "SQ", "sq", CELL_PLAIN },
+	{ "UNSIGNALLED", "send_unsignalled", CELL_PLAIN },
 	{ "RQ", "rq", CELL_PLAIN },
 	{ "waiting", "waiting", CELL_NOTE },
 	{ "last error", "last_error", CELL_NOTE },
@@ -48,6 +49,20 @@ static const struct column cq_columns[] = {
 	{ "COMPLETIONS", "completions", CELL_PLAIN },
 	{ "CHANNEL", "channel", CELL_PLAIN },
 	{ "EVENTS", "events", CELL_PLAIN },
+	{ "ARMED", "armed", CELL_PLAIN },
+	{ 0 },
+};
+
+static const struct column srq_columns[] = {
+	{ "NIC", "nic", CELL_PLAIN },
+	{ "SRQ", "srqn", CELL_HEX },
+	{ "STATE", "state", CELL_PLAIN },
+	{ "PID", "pid", CELL_PLAIN },
+	{ "PROCESS", "process", CELL_PLAIN },
+	{ "DEPTH", "depth", CELL_PLAIN },
+	{ "POSTED", "posted", CELL_PLAIN },
+	{ "LIMIT", "limit", CELL_PLAIN },
+	{ "QPS", "qps", CELL_PLAIN },
 	{ 0 },
 };
 
@@ -104,6 +119,7 @@ static const struct view {
 	{ "nics", .print = print_nics },
 	{ "qps", .columns = qp_columns, .add_cells = add_queue_cells },
 	{ "cqs", .columns = cq_columns },
+	{ "srqs", .columns = srq_columns },
 	{ "mrs", .columns = mr_columns },
 	{ "counters", .print = print_counters },
 	{ "daemon", .print = print_daemon },

@@ -20,6 +20,8 @@ static const char *const point_names[] = {
 	[TRACE_RX] = "rx",
 	[TRACE_CQE] = "cqe",
 	[TRACE_STATE] = "state",
+	[TRACE_POST] = "post",
+	[TRACE_CM] = "cm",
 };
 
 struct trace {

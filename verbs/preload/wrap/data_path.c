@@ -2,10 +2,14 @@
 #include "verbs/preload/wrap/wrap.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <sched.h>
+#include <stdio.h>
 #include <sys/param.h>
 
+#include "verbs/preload/wrap/buffers.h"
 #include "verbs/preload/wrap/doorbells.h"
+#include "verbs/preload/wrap/hangs.h"
 
 #define POLLS_PER_LIFE_CHECK 4096
 
@@ -17,6 +21,44 @@ static int refusal(const struct wrapped *w, enum verb verb)
 	if (w->dead)
 		return EIO;
 	return w->doorbell_page->faulty ? (int)-daemon_call(request, NULL, NULL) : 0;
+}
+
+static bool is_traced(const struct wrapped *w)
+{
+	return atomic_load_explicit(&w->wake->traced_nics, memory_order_relaxed) >> w->doorbell_page->nic_index & 1;
+}
+
+/* No WQE has the wr_id, so the daemon learns it only from here. */
+static void trace_post(const struct wrapped *w, uint32_t qpn, const char *call, uint64_t wr_id)
+{
+	struct request request = { .op = REQUEST_TRACE_POST, .inode = w->inode, .address = qpn };
+	char text[80];
+
+	if (!is_traced(w))
+		return;
+	snprintf(text, sizeof(text), "%s wr_id %#" PRIx64, call, wr_id);
+	daemon_call(request, text, NULL);
+}
+
+static void inspect_sends(const struct wrapped *w, const struct ibv_qp *qp, const struct ibv_send_wr *wr)
+{
+	for (; wr && (has_memory_checker || is_traced(w)); wr = wr->next) {
+		bool is_written = wr->opcode == IBV_WR_RDMA_READ || wr->opcode == IBV_WR_ATOMIC_CMP_AND_SWP || wr->opcode == IBV_WR_ATOMIC_FETCH_AND_ADD;
+		bool has_buffers = wr->opcode != IBV_WR_BIND_MW && wr->opcode != IBV_WR_LOCAL_INV && !(wr->send_flags & IBV_SEND_INLINE);
+
+		if (has_memory_checker && has_buffers && wr->num_sge > 0)
+			check_buffers(w, wr->sg_list, wr->num_sge, is_written);
+		trace_post(w, qp->qp_num, "ibv_post_send", wr->wr_id);
+	}
+}
+
+static void inspect_receives(const struct wrapped *w, uint32_t qpn, const struct ibv_recv_wr *wr)
+{
+	for (; wr && (has_memory_checker || is_traced(w)); wr = wr->next) {
+		if (has_memory_checker && wr->num_sge > 0)
+			check_buffers(w, wr->sg_list, wr->num_sge, true);
+		trace_post(w, qpn, qpn ? "ibv_post_recv" : "ibv_post_srq_recv", wr->wr_id);
+	}
 }
 
 static struct failed_verb failed_post(enum verb verb, int err, uint32_t handle)
@@ -49,6 +91,7 @@ static int post_send(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_
 		*bad_wr = wr;
 		return err;
 	}
+	inspect_sends(w, qp, wr);
 	watch = watch_register(w, DOORBELL_SEND, qp_handle(w, qp));
 	err = w->ops.post_send(qp, wr, bad_wr);
 	forward_send_doorbell(&watch);
@@ -102,6 +145,7 @@ static int post_recv(struct ibv_qp *qp, struct ibv_recv_wr *wr, struct ibv_recv_
 		*bad_wr = wr;
 		return err;
 	}
+	inspect_receives(w, qp->qp_num, wr);
 	err = w->ops.post_recv(qp, wr, bad_wr);
 	/* The daemon sets `flushing` and then reads the record; we do the opposite. */
 	atomic_thread_fence(memory_order_seq_cst);
@@ -122,6 +166,7 @@ static int post_srq_recv(struct ibv_srq *srq, struct ibv_recv_wr *wr, struct ibv
 		*bad_wr = wr;
 		return err;
 	}
+	inspect_receives(w, 0, wr);
 	if (w->doorbell_page->registers[DOORBELL_SRQ].exists) {
 		struct doorbell_watch watch = watch_register(w, DOORBELL_SRQ, handle);
 
@@ -139,6 +184,7 @@ static int req_notify_cq(struct ibv_cq *cq, int solicited_only)
 {
 	const struct wrapped *w = wrapped_of(cq->context);
 
+	note_arming(w, cq);
 	return w->dead ? EIO : arm_and_forward(w, cq, solicited_only);
 }
 
@@ -195,11 +241,28 @@ static void wr_start(struct ibv_qp_ex *qp)
 	record->inline_length = 0;
 }
 
+/* A request gets its data once, while the QP still has its wr_id. */
+static void inspect_built_request(const struct ibv_qp_ex *qp, const struct ibv_sge *list, size_t count)
+{
+	const struct wrapped *w = wrapped_of(qp->qp_base.context);
+
+	if (has_memory_checker)
+		check_buffers(w, list, count, false);
+	trace_post(w, qp->qp_base.qp_num, "ibv_wr", qp->wr_id);
+}
+
+static void wr_set_sge(struct ibv_qp_ex *qp, uint32_t lkey, uint64_t addr, uint32_t length)
+{
+	inspect_built_request(qp, &(struct ibv_sge){ addr, length, lkey }, 1);
+	record_of(qp)->wr_set_sge(qp, lkey, addr, length);
+}
+
 static void wr_set_sge_list(struct ibv_qp_ex *qp, size_t count, const struct ibv_sge *list)
 {
 	struct extended_qp *record = record_of(qp);
 
 	record->num_sge = MAX(record->num_sge, count);
+	inspect_built_request(qp, list, count);
 	record->wr_set_sge_list(qp, count, list);
 }
 
@@ -208,6 +271,7 @@ static void wr_set_inline_data(struct ibv_qp_ex *qp, void *addr, size_t length)
 	struct extended_qp *record = record_of(qp);
 
 	record->inline_length = MAX(record->inline_length, length);
+	inspect_built_request(qp, NULL, 0);
 	record->wr_set_inline_data(qp, addr, length);
 }
 
@@ -220,6 +284,7 @@ static void wr_set_inline_data_list(struct ibv_qp_ex *qp, size_t count,
 	for (size_t i = 0; i < count; i++)
 		length += list[i].length;
 	record->inline_length = MAX(record->inline_length, length);
+	inspect_built_request(qp, NULL, 0);
 	record->wr_set_inline_data_list(qp, count, list);
 }
 
@@ -267,6 +332,7 @@ void wrap_qp(struct wrapped *w, struct ibv_qp_ex *qp)
 	}
 	WRAP(wr_start)
 	WRAP(wr_complete)
+	WRAP(wr_set_sge)
 	WRAP(wr_set_sge_list)
 	WRAP(wr_set_inline_data)
 	WRAP(wr_set_inline_data_list)

@@ -4,6 +4,7 @@
 #include <infiniband/mlx5dv.h>
 
 #include "verbs/preload/wrap/doorbells.h"
+#include "verbs/preload/wrap/hangs.h"
 
 /* hnsdv.h is newer than some of the libraries that we build against. */
 struct hnsdv_cq_init_attr;
@@ -185,7 +186,7 @@ static struct ibv_srq *create_srq_ex(struct ibv_context *context, struct ibv_srq
 }
 
 /* The entry goes first, as another thread may be given the same handle and address at once. */
-#define DESTROY_HOOK(name, type, table)                                           \
+#define DESTROY_HOOK(name, type, table, destroy)                                           \
 	EXPORT int name(struct type *object)                                      \
 	{                                                                         \
 		struct wrapped *w = wrapped_of(object->context);                  \
@@ -195,16 +196,16 @@ static struct ibv_srq *create_srq_ex(struct ibv_context *context, struct ibv_srq
 		if (!w)                                                           \
 			return REAL(name)(object);                                \
 		handle = handle_take(&w->objects->table, object, object->handle); \
-		error = REAL(name)(object);                                       \
+		error = destroy(w, object, handle);                                       \
 		if (error)                                                        \
 			handle_set(&w->objects->table, handle, object);           \
 		forward_stray_doorbell(w);                                        \
 		return error;                                                     \
 	}
 
-DESTROY_HOOK(ibv_destroy_qp, ibv_qp, qps)
-DESTROY_HOOK(ibv_destroy_cq, ibv_cq, cqs)
-DESTROY_HOOK(ibv_destroy_srq, ibv_srq, srqs)
+DESTROY_HOOK(ibv_destroy_qp, ibv_qp, qps, watched_destroy_qp)
+DESTROY_HOOK(ibv_destroy_cq, ibv_cq, cqs, watched_destroy_cq)
+DESTROY_HOOK(ibv_destroy_srq, ibv_srq, srqs, watched_destroy_srq)
 
 void wrap_objects(struct wrapped *w, struct verbs_context *extended)
 {

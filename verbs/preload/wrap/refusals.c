@@ -3,6 +3,8 @@
 
 #include <errno.h>
 
+#include "verbs/preload/wrap/buffers.h"
+
 /* A program that waits for room in a queue fails the same way in a tight loop. */
 static bool is_same_full_queue(const struct failed_verb *a, const struct failed_verb *b)
 {
@@ -74,21 +76,21 @@ EXPORT struct ibv_ah *ibv_create_ah(struct ibv_pd *pd, struct ibv_ah_attr *attr)
 /* The parentheses keep verbs.h's macros of these names away. */
 EXPORT struct ibv_mr *(ibv_reg_mr)(struct ibv_pd *pd, void *addr, size_t length, int access)
 {
-	return CREATE(pd->context, REAL(ibv_reg_mr)(pd, addr, length, access),
+	return CREATE(pd->context, remember_region(REAL(ibv_reg_mr)(pd, addr, length, access), (uintptr_t)addr, access),
 		      ASKED_MR(addr, length));
 }
 
 EXPORT struct ibv_mr *(ibv_reg_mr_iova)(struct ibv_pd *pd, void *addr, size_t length, uint64_t iova,
 					int access)
 {
-	return CREATE(pd->context, REAL(ibv_reg_mr_iova)(pd, addr, length, iova, access),
+	return CREATE(pd->context, remember_region(REAL(ibv_reg_mr_iova)(pd, addr, length, iova, access), iova, access),
 		      ASKED_MR(addr, length));
 }
 
 EXPORT struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *addr, size_t length, uint64_t iova,
 				       unsigned int access)
 {
-	return CREATE(pd->context, REAL(ibv_reg_mr_iova2)(pd, addr, length, iova, access),
+	return CREATE(pd->context, remember_region(REAL(ibv_reg_mr_iova2)(pd, addr, length, iova, access), iova, access),
 		      ASKED_MR(addr, length));
 }
 
@@ -102,6 +104,8 @@ EXPORT struct ibv_mr *ibv_reg_dmabuf_mr(struct ibv_pd *pd, uint64_t offset, size
 EXPORT int ibv_rereg_mr(struct ibv_mr *mr, int flags, struct ibv_pd *pd, void *addr, size_t length,
 			int access)
 {
+	if (flags & IBV_REREG_MR_CHANGE_TRANSLATION)
+		forget_region(mr);
 	return CALL(mr->context, REAL(ibv_rereg_mr)(mr, flags, pd, addr, length, access),
 		    VERB_REREG_MR);
 }

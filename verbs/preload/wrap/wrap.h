@@ -17,6 +17,7 @@ struct extended_qp {
 	/* The provider's own entries. */
 	void (*wr_start)(struct ibv_qp_ex *qp);
 	int (*wr_complete)(struct ibv_qp_ex *qp);
+	void (*wr_set_sge)(struct ibv_qp_ex *qp, uint32_t lkey, uint64_t addr, uint32_t length);
 	void (*wr_set_sge_list)(struct ibv_qp_ex *qp, size_t count, const struct ibv_sge *list);
 	void (*wr_set_inline_data)(struct ibv_qp_ex *qp, void *addr, size_t length);
 	void (*wr_set_inline_data_list)(struct ibv_qp_ex *qp, size_t count,
@@ -26,10 +27,27 @@ struct extended_qp {
 	uint64_t inline_length;
 };
 
+/* The events that the program has taken for the queues of one handle. */
+struct taken_events {
+	_Atomic uint32_t qp, srq, cq_async, cq_completion;
+};
+
+#define WATCHED_CHANNELS 1024
+
+/* A region whose addresses are the program's own. */
+struct plain_region {
+	uint32_t lkey;
+	uintptr_t start, end;
+};
+
 /* By handle; mapped without being committed. */
 struct wrapped_objects {
 	struct handle_table qps, cqs, srqs;
 	struct extended_qp extended_qps[HANDLE_LIMIT];
+	struct taken_events events[HANDLE_LIMIT];
+	/* By a channel's descriptor: whether a CQ has been armed since its last event. */
+	_Atomic bool rearmed[WATCHED_CHANNELS];
+	struct plain_region regions[HANDLE_LIMIT]; /* by the index in the key, under a memory checker */
 	int (*start_poll[HANDLE_LIMIT])(struct ibv_cq_ex *cq, struct ibv_poll_cq_attr *attr);
 };
 
