@@ -128,8 +128,6 @@ static int explain_post(struct command *cmd, const struct failed_verb *failed, c
 		return refuse(&cmd->why, "too-many-sges", EINVAL,
 			      "%u SGEs; QP %#x was created for %u (max_%s_sge)",
 			      failed->post.num_sge, qpn, max_sge, is_recv ? "recv" : "send");
-	if (failed->error == ENOMEM && !is_recv)
-		nic_note_full_send_queue(cmd->dev->nic, qpn, qp->cap.max_send_wr);
 	if (failed->error == ENOMEM)
 		return refuse_as(&cmd->why, NOTE_ROUTINE, "queue-full", ENOMEM,
 				 "the %s queue of QP %#x is full; poll for completions first",
@@ -162,6 +160,8 @@ static void explain(struct command *cmd, const struct failed_verb *failed)
 	if (failed->verb == VERB_POST_SEND || failed->verb == VERB_POST_RECV ||
 	    failed->verb == VERB_WR_COMPLETE)
 		qp = uqp_of_object(uobject_get(cmd->uctx, OBJECT_QP, failed->post.handle));
+	if (qp && failed->error == ENOMEM && failed->verb != VERB_POST_RECV)
+		nic_note_full_send_queue(cmd->dev->nic, qp->qpn, qp->cap.max_send_wr);
 	if (explain_missing(cmd, &verbs[failed->verb]) || explain_provider(cmd, failed, qp) ||
 	    (qp && explain_post(cmd, failed, qp)) ||
 	    (failed->verb == VERB_POST_SRQ_RECV && explain_srq_post(cmd, failed)))

@@ -53,6 +53,19 @@ tcp_is_segmented() {
 guest_check 'netdev: TCP with TSO and checksums' tcp_is_segmented 192.0.2.2
 guest_check 'netdev: TCP with TSO and checksums over IPv6' tcp_is_segmented 2001:db8::2
 
+compress_cqes() {
+	ethtool --set-priv-flags "$(netdev)" rx_cqe_compress "$1"
+}
+
+tcp_with_compressed_cqes() {
+	need ethtool
+	guest 2 compress_cqes on
+	tcp_is_segmented 192.0.2.2
+	(($(guest 2 statistic rx_cqe_compress_pkts) > 0)) || fail 'no CQE was compressed'
+	guest 2 compress_cqes off
+}
+guest_check 'netdev: TCP with compressed CQEs' tcp_with_compressed_cqes
+
 set_mtu() {
 	ip link set "$(netdev)" mtu "$1"
 	contains "$(ibv_devinfo)" "active_mtu:\s+$2 "
