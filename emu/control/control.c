@@ -168,6 +168,7 @@ static const struct control_command {
 	{ "cqs", .stream = control_cqs },
 	{ "srqs", .stream = control_srqs },
 	{ "mrs", .stream = control_mrs },
+	{ "cm", .handler = control_cm },
 	{ "translate", .handler = control_translate },
 	{ "counters", .handler = control_counters },
 	{ "fault", .handler = control_fault },

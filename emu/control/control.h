@@ -23,7 +23,7 @@ int control_request(struct daemon *daemon, const char *json, struct refusal *una
 typedef json_t *control_handler(struct daemon *daemon, json_t *request, struct refusal *why);
 typedef int control_stream(struct daemon *daemon, json_t *request, struct refusal *why);
 
-control_handler control_nics, control_counters;
+control_handler control_cm, control_nics, control_counters;
 control_stream control_qps, control_cqs, control_srqs;
 
 /* Whether Jansson has been refused memory since the last call, so that a value may lack parts. */
@@ -31,7 +31,7 @@ bool json_lacked_memory(void);
 
 /* A JSON string even if `text` is not UTF-8; JSON's null for NULL. */
 json_t *json_text(const char *text);
-/* Adds "nic", "pid" and "process" to `row`, and returns it. */
+/* Adds "nic", "pid" and "process" to `row`, and returns it. `nic` may be NULL. */
 json_t *control_add_owner(json_t *row, const struct daemon *daemon, const struct nic *nic,
 			  owner_t owner);
 /* The NIC of that name, or NULL and a reason that lists the names. */

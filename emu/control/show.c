@@ -5,6 +5,7 @@
 #include "emu/machine.h"
 #include "hw/port.h"
 #include "hw/queues.h"
+#include "verbs/cm/inspect.h"
 
 /* Rows come in long runs of one owner, so the last name is kept. */
 static const char *process_name(const struct process *process)
@@ -33,7 +34,7 @@ json_t *control_add_owner(json_t *row, const struct daemon *daemon, const struct
 {
 	const struct process *process = daemon_process(daemon, owner);
 
-	json_object_set_new(row, "nic", json_string(nic_config(nic)->name));
+	json_object_set_new(row, "nic", json_text(nic ? nic_config(nic)->name : NULL));
 	json_object_set_new(row, "pid", process ? json_integer(process_shown_pid(process)) : json_null());
 	json_object_set_new(row, "process", json_text(process ? process_name(process) : NULL));
 	return row;
@@ -196,4 +197,29 @@ int control_cqs(struct daemon *daemon, json_t *request, struct refusal *why)
 int control_srqs(struct daemon *daemon, json_t *request, struct refusal *why)
 {
 	return listing_start(daemon, NIC_SRQ, describe_srq, why);
+}
+
+static void set_known_number(json_t *row, const char *key, uint32_t value)
+{
+	json_object_set_new(row, key, value ? json_integer(value) : json_null());
+}
+
+/* There are few enough ids for one answer. */
+json_t *control_cm(struct daemon *daemon, json_t *request, struct refusal *why)
+{
+	json_t *rows = json_array();
+
+	for (struct cm_status id = { 0 }; cm_next_status(daemon->kernel.cm, id.handle, &id); id.handle++) {
+		json_t *row = json_object();
+
+		set_number(row, "id", id.handle);
+		set_text(row, "state", id.state);
+		set_text(row, "local", id.local.text[0] ? id.local.text : NULL);
+		set_text(row, "peer", id.peer.text[0] ? id.peer.text : NULL);
+		set_known_number(row, "qpn", id.qpn);
+		set_known_number(row, "dest_qpn", id.dest_qpn);
+		set_number(row, "events_waiting", id.events_waiting);
+		json_array_append_new(rows, control_add_owner(row, daemon, id.dev ? id.dev->nic : NULL, id.owner));
+	}
+	return rows;
 }

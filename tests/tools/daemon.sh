@@ -26,7 +26,7 @@ racing_runs_share_one_daemon() {
 	done
 	wait_until has_lines pids 8
 	equal "$(sort -u pids | wc -l)" 1
-	equal "$(stat -c %a runtime/*)" 700
+	equal "$(stat -c %a runtime/*)" $((EUID ? 700 : 711))
 	lacks "$(tr '\0' ' ' <"/proc/$(head -n 1 pids)/cmdline")" 'sh -c'
 	touch 'done'
 	for pid in "${runs[@]}"; do

@@ -86,4 +86,22 @@ trace_has_wr_ids() {
 	contains "$(<trace)" 'post +ibv_post_recv wr_id 0x1$'
 }
 check 'trace has the wr_id of each post' trace_has_wr_ids
+
+shows_id() {
+	rnicemu show cm --json | jq -e --arg state "$1" 'any(.state == $state and .process == "rping")'
+}
+
+connections_are_seen() {
+	need rping
+	start_daemon --nic mlx5
+	rnicemu trace >trace 2>trace.err &
+	wait_until grep -q tracing trace.err
+	start_server rping -s -p 7777
+	await_server shows_id LISTENING
+	contains "$(rnicemu show cm)" 'LISTENING .*:7777 '
+	emulated rping -c -a 127.0.0.1 -p 7777 -C 1
+	wait_until grep -q ' cm  *RDMA_CM_EVENT_DISCONNECTED' trace
+	contains "$(<trace)" ' cm +RDMA_CM_EVENT_CONNECT_REQUEST'
+}
+check 'show cm and trace follow a connection' connections_are_seen
 finish

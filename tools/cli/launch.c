@@ -87,6 +87,9 @@ static int prepare(struct launch *launch, struct refusal *why)
 	if (err)
 		return err;
 	announce_seed(launch);
+	/* Root's servers go on reading sysfs once they have dropped root. */
+	if (!geteuid() || launch->config.allowed_user_count)
+		socket_path_let_others_through(&launch->location);
 	if (launch->log)
 		launch->log_fd = open(launch->log,
 				      O_WRONLY | O_CREAT | O_APPEND | O_NONBLOCK | O_CLOEXEC, 0666);

@@ -18,8 +18,7 @@
 #define LOCK_SUFFIX ".lock"
 #define SOCKET_PATH_MAX (sizeof(((struct sockaddr_un *)0)->sun_path) - 1)
 
-/* Others may pass through to the sysfs tree, as a server must once it has dropped root. */
-#define FOLDER_MODE (S_IRWXU | S_IXGRP | S_IXOTH)
+#define OPEN_FOLDER_MODE (S_IRWXU | S_IXGRP | S_IXOTH)
 #define PRIVATE_NAME_DIGITS 16
 
 /* After su a variable may name another user's folder, and root's own may be closed to others. */
@@ -91,12 +90,12 @@ static int make_folder(const char *folder, struct refusal *why)
 {
 	struct stat st;
 
-	if (mkdir(folder, FOLDER_MODE) && errno != EEXIST)
+	if (mkdir(folder, S_IRWXU) && errno != EEXIST)
 		return refuse(why, "bad-socket-folder", errno, "cannot make %s: %s", folder,
 			      strerror(errno));
 	if (lstat(folder, &st))
 		return -EWOULDBLOCK;
-	if (!S_ISDIR(st.st_mode) || st.st_uid != geteuid() || st.st_mode & ACCESSPERMS & ~FOLDER_MODE)
+	if (!S_ISDIR(st.st_mode) || st.st_uid != geteuid() || st.st_mode & ACCESSPERMS & ~OPEN_FOLDER_MODE)
 		return refuse(why, "bad-socket-folder", EPERM,
 			      "%s is not a folder that only you can use; remove it, or set %s",
 			      folder, SOCKET_ENV);
@@ -144,6 +143,12 @@ int socket_path_lock(struct socket_path *location, struct refusal *why)
 	else if (fd >= 0)
 		close(fd);
 	return err;
+}
+
+void socket_path_let_others_through(const struct socket_path *location)
+{
+	if (location->folder[0])
+		chmod(location->folder, OPEN_FOLDER_MODE);
 }
 
 static int remove_entry(const char *path, const struct stat *st, int type, struct FTW *walk)

@@ -20,5 +20,7 @@ void socket_path_private(struct socket_path *location);
 void socket_path_find_private(glob_t *found);
 /* -EWOULDBLOCK while a daemon is there, be it starting or leaving. A fork shares the lock. */
 int socket_path_lock(struct socket_path *location, struct refusal *why);
+/* Other users can then read the sysfs tree. The socket has a mode of its own. */
+void socket_path_let_others_through(const struct socket_path *location);
 /* Removes the lock, what a killed daemon has left, and the folder. */
 void socket_path_release(struct socket_path *location);

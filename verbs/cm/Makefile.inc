@@ -5,6 +5,8 @@ libnic_a_SOURCES += \
 	verbs/cm/describe.c verbs/cm/describe.h \
 	verbs/cm/early.c verbs/cm/early.h \
 	verbs/cm/id.c verbs/cm/id.h \
+	verbs/cm/inspect.c \
+	verbs/cm/inspect.h \
 	verbs/cm/mad.c verbs/cm/mad.h \
 	verbs/cm/multicast.c verbs/cm/multicast.h \
 	verbs/cm/qp1.h \

@@ -7,6 +7,7 @@
 #include "util/shortage.h"
 #include "verbs/cm/address.h"
 #include "verbs/cm/connection.h"
+#include "verbs/cm/inspect.h"
 #include "verbs/cm/multicast.h"
 
 static const char *const state_names[] = {
@@ -149,6 +150,7 @@ struct cm_event *id_report(struct cm_id *id, enum cm_event_type type, int status
 	TAILQ_INSERT_TAIL(&id->events, event, id_link);
 	TAILQ_INSERT_TAIL(&id->channel->events, event, channel_link);
 	id->events_waiting++;
+	cm_trace_event(id, type, status);
 	file_signal(&id->channel->file);
 	return event;
 }

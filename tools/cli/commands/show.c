@@ -66,6 +66,20 @@ static const struct column srq_columns[] = {
 	{ 0 },
 };
 
+static const struct column cm_columns[] = {
+	{ "NIC", "nic", CELL_PLAIN },
+	{ "ID", "id", CELL_PLAIN },
+	{ "STATE", "state", CELL_PLAIN },
+	{ "PID", "pid", CELL_PLAIN },
+	{ "PROCESS", "process", CELL_PLAIN },
+	{ "LOCAL", "local", CELL_PLAIN },
+	{ "PEER", "peer", CELL_PLAIN },
+	{ "QP", "qpn", CELL_HEX },
+	{ "PEER-QP", "dest_qpn", CELL_HEX },
+	{ "EVENTS", "events_waiting", CELL_PLAIN },
+	{ 0 },
+};
+
 static void add_queue_cells(json_t *qp)
 {
 	json_object_set_new(qp, "sq",
@@ -80,6 +94,11 @@ static void add_queue_cells(json_t *qp)
 static void print_nics(json_t *nics)
 {
 	print_table(stdout, nic_columns, nics);
+}
+
+static void print_cm(json_t *ids)
+{
+	print_table(stdout, cm_columns, ids);
 }
 
 static void print_counters(json_t *nics)
@@ -121,6 +140,7 @@ static const struct view {
 	{ "cqs", .columns = cq_columns },
 	{ "srqs", .columns = srq_columns },
 	{ "mrs", .columns = mr_columns },
+	{ "cm", .print = print_cm },
 	{ "counters", .print = print_counters },
 	{ "daemon", .print = print_daemon },
 	{ "log", .print = print_log },
