@@ -62,6 +62,7 @@ include verbs/mem/Makefile.inc
 include verbs/fastreg/Makefile.inc
 include verbs/cm/Makefile.inc
 include verbs/host/Makefile.inc
+include verbs/netlink/Makefile.inc
 include verbs/explain/Makefile.inc
 include verbs/mlx5/Makefile.inc
 include verbs/mlx5/devx/Makefile.inc

@@ -86,6 +86,11 @@ static int start_threads(struct daemon *daemon, struct refusal *why)
 		     0;
 }
 
+static pid_t owner_pid(const struct kernel *kernel, owner_t owner)
+{
+	return daemon_owner_pid(container_of(kernel, struct daemon, kernel), owner);
+}
+
 int daemon_start(const struct daemon_config *config, struct daemon **out, struct refusal *why)
 {
 	struct daemon *daemon;
@@ -106,6 +111,7 @@ int daemon_start(const struct daemon_config *config, struct daemon **out, struct
 	control_init();
 	kernel_init(&daemon->kernel, base);
 	daemon->kernel.set_fault = client_set_fault;
+	daemon->kernel.owner_pid = owner_pid;
 	catch_signals(daemon);
 	daemon->notes = notes_new(config->quiet, config->guest_notes);
 	root = xasprintf("%s" ROOT_SUFFIX, config->socket_path);

@@ -18,7 +18,9 @@
 #include "util/shm.h"
 #include "util/shortage.h"
 #include "verbs/abi/context.h"
+#include "verbs/host/hotplug.h"
 #include "verbs/host/sysfs.h"
+#include "verbs/netlink/netlink.h"
 
 static int hello(struct client *client, struct exchange *exchange)
 {
@@ -239,6 +241,9 @@ static int64_t dispatch(struct client *client, struct call *call, struct exchang
 	case REQUEST_SYSFS:
 		sysfs_refresh(&daemon->kernel, exchange->request_text);
 		return 0;
+	case REQUEST_NETLINK:
+		exchange->reply_fds[0] = netlink_open(&daemon->kernel, &call->why);
+		return MIN(exchange->reply_fds[0], 0);
 	case REQUEST_ATTACH:
 		return attach(client, exchange, &call->why);
 	case REQUEST_IDENTIFY:
@@ -279,6 +284,7 @@ void client_serve(struct client *client, struct exchange *exchange)
 	exchange->reply_length = 0;
 	memset(exchange->reply_fds, -1, sizeof(exchange->reply_fds));
 	exchange->reply.result = dispatch(client, &call, exchange);
+	hotplug_catch_up(&daemon->kernel);
 	if (call.why.name)
 		notes_add(daemon->notes, client->id, call.why.kind, call.why.name, call.why.text);
 	/* Until it has attached, a client has no other way to get a line. */

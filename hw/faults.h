@@ -18,7 +18,9 @@ enum fault_kind {
 	FAULT_RATE,
 	/* Events, which a packet may set off. */
 	FAULT_PORT_DOWN,
+	FAULT_DEVICE_REMOVE,
 	FAULT_PORT_UP,
+	FAULT_DEVICE_ADD,
 	FAULT_FATAL_QP,
 	FAULT_FATAL_CQ,
 	FAULT_FATAL_SRQ,
@@ -57,12 +59,19 @@ struct fault_rule {
 	uint64_t delay, jitter;
 	uint64_t rate; /* bits a second */
 	enum ibv_wc_status status;
-	int value; /* not 0 */
+	bool drops_gids; /* a port that is down loses its address */
+	int value;	 /* not 0 */
 };
 
 static inline bool fault_rule_is_event(const struct fault_rule *rule)
 {
 	return rule->kind >= FAULT_PORT_DOWN && rule->kind <= FAULT_FATAL_DEVICE;
+}
+
+static inline bool fault_rule_stops_nic(const struct fault_rule *rule)
+{
+	return rule->kind == FAULT_PORT_DOWN || rule->kind == FAULT_DEVICE_REMOVE ||
+	       rule->kind == FAULT_FATAL_DEVICE;
 }
 
 struct fault_status {

@@ -45,6 +45,7 @@ enum nic_event_kind {
 	NIC_EVENT_FLUSH_START,
 	NIC_EVENT_FLUSH_END,
 	NIC_EVENT_CALL_RULE, /* a FAULT_CALL rule has been set */
+	NIC_EVENT_STATUS,    /* address_lost, removed or removals has changed in nic_query() */
 };
 
 struct nic_event {
@@ -96,11 +97,16 @@ bool nic_poll(struct nic *nic);
 
 struct nic_status {
 	bool port_down;
-	bool dead; /* after a device fatal event, from which on it creates nothing */
+	bool address_lost; /* a fault rule asks the front end to take the port's address away */
+	bool dead;	   /* after a fatal event or a removal, from which on it creates nothing */
+	bool removed;
+	uint32_t removals; /* so far, for one may be over before the front end looks */
 	uint32_t qps, cqs, srqs;
 };
 
 struct nic_status nic_query(const struct nic *nic);
+/* Puts a NIC back to work once it is no longer removed, and its objects have been destroyed. */
+void nic_restart(struct nic *nic);
 uint64_t nic_counter(const struct nic *nic, enum counter counter);
 /* For a packet that the front end discards. */
 void nic_count_drop(struct nic *nic, enum counter counter);

@@ -34,6 +34,9 @@ uint32_t nic_default_gid_index(const struct nic *nic);
 int nic_route(struct nic *nic, uint32_t sgid_index, const struct gid *dgid, struct route *route,
 	      struct refusal *why);
 
+/* As link_follow(). The port is down while the interface has no carrier. */
+int nic_follow_interface(struct nic *nic, const struct interface_state *state, struct refusal *why);
+
 /* Sends one UD packet from QP1. */
 void nic_send_mad(struct nic *nic, const struct route *route, const struct packet *packet);
 

@@ -7,13 +7,16 @@
 #include "verbs/mem/config.h"
 
 struct driver;
+struct event;
 struct phys_mem;
 
 struct device_config {
 	struct nic_config nic;
 	struct link_config link;
 	struct memory_config memory;
-	char pci_socket[108]; /* empty unless a guest drives it, and so no process */
+	uint32_t first_gid;	/* the slots before it stay empty */
+	uint64_t sysfs_refresh; /* how often to rewrite the files that change; 0 for on demand */
+	char pci_socket[108];	/* empty unless a guest drives it, and so no process */
 };
 
 struct device {
@@ -27,6 +30,14 @@ struct device {
 	void *driver_data;
 	unsigned int index; /* it is uverbs`index` */
 	uint64_t guid;	    /* in host order */
+
+	/* Only the control thread changes these, so it may read them without the lock. */
+	bool present, has_address;
+	uint32_t ibdev_index; /* netlink's and rdma_cm's, which is new each time that it is added */
+	uint32_t removals;    /* those of the NIC that have been carried out */
+	bool interface_has_address;
+	struct event *sysfs_timer; /* with config.sysfs_refresh */
+
 	struct phys_mem *phys;
 	struct device_memory *regions; /* verbs/mem's own */
 	struct key_queue *key_queue;   /* NULL until the first fast registration */

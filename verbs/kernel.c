@@ -4,13 +4,15 @@
 #include <stdlib.h>
 
 #include "hw/faults.h"
-#include "hw/port.h"
 #include "verbs/abi/context.h"
 #include "verbs/cm/cm.h"
 #include "verbs/driver.h"
 #include "verbs/fastreg/key_queue.h"
+#include "verbs/host/gids.h"
+#include "verbs/host/hotplug.h"
 #include "verbs/host/sysfs.h"
 #include "verbs/mem/mem.h"
+#include "verbs/netlink/netlink.h"
 #include "verbs/objects/events.h"
 
 #define LOCK_SLICE (250 * USEC)
@@ -39,26 +41,6 @@ static uint64_t node_guid(const struct device *dev)
 	return be64toh(interface_id) ^ (uint64_t)dev->config.link.udp_port << 24;
 }
 
-/* As in Linux, the link-local GID comes first, and each address has its v1 entry before its v2. */
-static int fill_gid_table(struct device *dev, struct refusal *why)
-{
-	const struct gid addresses[] = { dev->port->link_local, dev->port->addr };
-	bool has_v1 = dev->model->features & FEATURE_ROCE_V1;
-	uint32_t index = 0;
-	int err = 0;
-
-	for (size_t i = 0; !err && i < ARRAY_SIZE(addresses); i++) {
-		if (has_v1)
-			err = nic_set_gid(dev->nic, index++,
-					  &(struct gid_entry){ .gid = addresses[i] }, why);
-		if (!err)
-			err = nic_set_gid(
-				dev->nic, index++,
-				&(struct gid_entry){ .gid = addresses[i], .roce_v2 = true }, why);
-	}
-	return err;
-}
-
 int kernel_add_device(struct kernel *kernel, const struct device_config *config, struct nic *nic,
 		      const struct link *link, struct phys_mem *phys, struct refusal *why)
 {
@@ -70,7 +52,8 @@ int kernel_add_device(struct kernel *kernel, const struct device_config *config,
 	dev->model = &dev->config.nic.model;
 	dev->link = link;
 	dev->port = link_info(link);
-	err = fill_gid_table(dev, why);
+	dev->interface_has_address = dev->present = true;
+	err = gids_fill(dev, why);
 	if (err) {
 		free(dev);
 		return err;
@@ -80,6 +63,7 @@ int kernel_add_device(struct kernel *kernel, const struct device_config *config,
 		dev->driver->attach(dev);
 	dev->kernel = kernel;
 	dev->index = kernel->device_count;
+	dev->ibdev_index = kernel->next_ibdev_index++;
 	dev->guid = node_guid(dev);
 	dev->phys = phys;
 	device_memory_init(dev);
@@ -103,11 +87,13 @@ int kernel_start(struct kernel *kernel, const char *root, struct refusal *why)
 {
 	kernel->root = xasprintf("%s", root);
 	kernel->cm = cm_new(kernel);
-	return sysfs_create(kernel, why);
+	return sysfs_create(kernel, why) ?: hotplug_start(kernel, why);
 }
 
 void kernel_fini(struct kernel *kernel)
 {
+	hotplug_stop(kernel);
+	netlink_close_all(kernel);
 	for (struct file *file; (file = LIST_FIRST(&kernel->files));)
 		file->ops->release(file);
 	if (kernel->root) {
@@ -129,7 +115,7 @@ int kernel_open(struct call *call, const char *name)
 		char node[24];
 
 		snprintf(node, sizeof(node), "uverbs%u", i);
-		if (!strcmp(name, node))
+		if (!strcmp(name, node) && kernel->devices[i]->present)
 			return context_open(call, kernel->devices[i]);
 	}
 	return -ENOENT;

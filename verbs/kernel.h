@@ -21,7 +21,12 @@ struct kernel {
 	void *files_by_inode;
 	/* Sets the fault rule that an application has given as text. The NIC is not locked. */
 	int (*set_fault)(struct nic *nic, owner_t owner, const char *text, struct refusal *why);
+	/* The pid of a client, or 0 if it is gone. */
+	pid_t (*owner_pid)(const struct kernel *kernel, owner_t owner);
 	struct cm *cm;
+	struct hotplug *hotplug;
+	uint32_t next_ibdev_index;
+	LIST_HEAD(, netlink_socket) netlink_sockets;
 	char *root; /* of the sysfs tree */
 };
 

@@ -97,6 +97,24 @@ const struct link_info *link_info(const struct link *link)
 	return &link->info;
 }
 
+int link_read_interface(const struct link *link, struct interface_state *state, struct refusal *why)
+{
+	return socket_read_interface(&link->config, &link->info, state, why);
+}
+
+int link_follow(struct link *link, const struct interface_state *state, struct refusal *why)
+{
+	struct gid before = link->info.addr;
+	int err = socket_follow(&link->config, &link->info, state, why);
+
+	if (gid_equal(&before, &link->info.addr))
+		return err;
+	if (link->config.capture)
+		capture_detach(link->config.capture, link, &before);
+	inlet_open(link, &link->socket, &link->info.addr, link->info.fd);
+	return err;
+}
+
 bool link_is_local(const struct link *link, const struct gid *addr)
 {
 	if (link->config.kind == LINK_GUEST)

@@ -5,6 +5,8 @@
  */
 #pragma once
 
+#include <net/if.h>
+
 #include "wire/backlog.h"
 #include "wire/packet.h"
 
@@ -35,9 +37,10 @@ enum link_kind {
 
 struct link_config {
 	enum link_kind kind;
-	struct gid addr;	 /* all zeros for a socket: take a free address in 127/8 */
-	uint8_t prefix_length;	 /* of a LINK_NET, in bits of its family */
-	uint16_t udp_port;	 /* 0: ROCE_UDP_PORT */
+	struct gid addr;	     /* all zeros for a socket: take a free address in 127/8 */
+	char interface[IF_NAMESIZE]; /* unless empty, a socket takes its address from that */
+	uint8_t prefix_length;	     /* of a LINK_NET, in bits of its family */
+	uint16_t udp_port;	     /* 0: ROCE_UDP_PORT */
 	uint32_t mtu;		 /* the active MTU; 0: what the interface allows, 1024 in 127/8 */
 	uint32_t socket_buffer;	 /* bytes, as the kernel reports them; 0: what the host grants */
 	bool no_gso;		 /* send one datagram a packet, for captures of the interface */
@@ -84,7 +87,7 @@ struct link_ops {
 		      const struct frame_checks *checks);
 };
 
-/* Fixed once the link is open, but for what link_set_mac() and link_set_mtu() change. */
+/* Fixed once the link is open, but for link_set_mac(), link_set_mtu() and link_follow(). */
 struct link_info {
 	enum link_kind kind;
 	struct gid addr; /* all zeros for a LINK_GUEST */
@@ -94,6 +97,7 @@ struct link_info {
 	uint32_t mtu;	       /* RoCE's active MTU */
 	uint32_t ethernet_mtu; /* on the switch: the most after a frame's header and tag */
 	unsigned int ifindex;  /* of the host interface that carries `addr`; 0 on the switch */
+	char interface[IF_NAMESIZE]; /* its name */
 	/* One of them is readable when link_poll() has something. Either may be -1. */
 	int fd, group_fd;
 	/* The link_cost() that may be outstanding towards one peer with no loss. */
@@ -112,6 +116,24 @@ bool link_prefix_has(const struct link *link, const struct gid *addr);
 int link_check_route(const struct link *link, const struct route *route, struct refusal *why);
 /* While its port is down, a LINK_NET answers no ARP and no ping. The NIC drops the rest itself. */
 void link_set_down(struct link *link, bool down);
+
+/* What the host's interface has to offer a LINK_SOCKET. */
+struct interface_state {
+	unsigned int ifindex; /* 0 if it is gone */
+	bool has_carrier;
+	/* The link's own, or else another if it was given the interface's name; or all zeros. */
+	struct gid addr;
+};
+
+/* It changes nothing, and needs no serialising but with link_follow(). */
+int link_read_interface(const struct link *link, struct interface_state *state,
+			struct refusal *why);
+/*
+ * Moves to the state's address, if it has one, with a new MAC and link-local GID. The new socket
+ * has the old one's descriptor. On failure the link stays where it was.
+ */
+int link_follow(struct link *link, const struct interface_state *state, struct refusal *why);
+
 /* Whether packets on this route stay within the NIC. For a LINK_GUEST its MACs decide. */
 bool link_loops_back(const struct link *link, const struct route *route);
 /* What one packet of `length` payload bytes takes of link_info.window. */

@@ -1,6 +1,7 @@
 #include "wire/socket.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <ifaddrs.h>
 #include <limits.h>
 #include <net/if.h>
@@ -17,6 +18,8 @@
 /* Linux's default, and on many hosts nearly the most that a user can get. */
 #define SMALL_BUFFER 212992
 #define ADDRESS_TRIES 32
+/* IFF_LOWER_UP, which net/if.h lacks. Unlike IFF_RUNNING, it changes at once. */
+#define INTERFACE_HAS_CARRIER 0x10000
 
 struct socket_option {
 	int level, name, value;
@@ -156,19 +159,69 @@ static bool carries(const struct ifaddrs *entry, const struct gid *addr)
 	return gid_equal(&own, addr);
 }
 
+static int list_interfaces(struct ifaddrs **list, struct refusal *why)
+{
+	if (!getifaddrs(list))
+		return 0;
+	return refuse(why, "cannot-list-interfaces", errno,
+		      "cannot list the network interfaces: %m");
+}
+
+/* An IPv4 address may have a label, as in eth0:1. */
+static bool is_of_interface(const struct ifaddrs *entry, const char *name)
+{
+	size_t length = strcspn(entry->ifa_name, ":");
+
+	return strlen(name) == length && !strncmp(entry->ifa_name, name, length);
+}
+
+/* The interface's first routable address of that family, or all zeros. */
+static struct gid first_address(const struct ifaddrs *list, const char *name, bool ipv4)
+{
+	struct gid addr;
+
+	for (; list; list = list->ifa_next)
+		if (is_of_interface(list, name) && list->ifa_addr &&
+		    gid_from_sockaddr(list->ifa_addr, &addr, NULL) && gid_is_ipv4(&addr) == ipv4 &&
+		    !gid_is_link_local(&addr))
+			return addr;
+	return (struct gid){};
+}
+
+static int find_address(const char *name, struct gid *addr, struct refusal *why)
+{
+	struct ifaddrs *list;
+
+	if (!if_nametoindex(name))
+		return refuse(
+			why, "no-such-interface", ENODEV,
+			"addr=%s is neither an IP address nor an interface; `ip address` lists both",
+			name);
+	if (list_interfaces(&list, why))
+		return -why->code;
+	*addr = first_address(list, name, true);
+	if (gid_is_zero(addr))
+		*addr = first_address(list, name, false);
+	freeifaddrs(list);
+	if (!gid_is_zero(addr))
+		return 0;
+	return refuse(why, "interface-without-address", EADDRNOTAVAIL,
+		      "addr=%s: the interface has no IPv4 address, and no routable IPv6 one", name);
+}
+
 static int find_interface(const struct gid *addr, char name[IF_NAMESIZE], struct refusal *why)
 {
 	struct ifaddrs *list, *entry;
 	bool found;
 
-	if (getifaddrs(&list))
-		return refuse(why, "cannot-list-interfaces", errno,
-			      "cannot list the network interfaces: %m");
+	if (list_interfaces(&list, why))
+		return -why->code;
 	for (entry = list; entry && !carries(entry, addr);)
 		entry = entry->ifa_next;
 	found = entry;
 	if (found)
-		snprintf(name, IF_NAMESIZE, "%s", entry->ifa_name);
+		snprintf(name, IF_NAMESIZE, "%.*s", (int)strcspn(entry->ifa_name, ":"),
+			 entry->ifa_name);
 	freeifaddrs(list);
 	if (found)
 		return 0;
@@ -183,7 +236,7 @@ static int find_interface(const struct gid *addr, char name[IF_NAMESIZE], struct
 static int bind_address(const struct link_config *config, struct link_info *info,
 			struct refusal *why)
 {
-	bool any = gid_is_zero(&config->addr);
+	bool any = gid_is_zero(&config->addr) && !config->interface[0];
 	int fd = bound_socket(config, &info->addr, info->ifindex);
 
 	for (int tries = 1; any && fd == -EADDRINUSE && tries < ADDRESS_TRIES; tries++) {
@@ -248,6 +301,8 @@ int socket_open(const struct link_config *config, struct link_info *info, struct
 	int fd, err;
 
 	info->addr = gid_is_zero(&config->addr) ? random_address() : config->addr;
+	if (config->interface[0] && find_address(config->interface, &info->addr, why))
+		return -why->code;
 	if (gid_is_link_local(&info->addr))
 		return refuse(why, "address-link-local", EINVAL,
 			      "addr=%s is link-local; give a routable address",
@@ -255,6 +310,9 @@ int socket_open(const struct link_config *config, struct link_info *info, struct
 	err = find_interface(&info->addr, interface.ifr_name, why);
 	if (err)
 		return err;
+	if (config->interface[0])
+		memcpy(interface.ifr_name, config->interface, IF_NAMESIZE);
+	memcpy(info->interface, interface.ifr_name, IF_NAMESIZE);
 	info->ifindex = if_nametoindex(interface.ifr_name);
 	fd = bind_address(config, info, why);
 	if (fd < 0)
@@ -268,6 +326,51 @@ int socket_open(const struct link_config *config, struct link_info *info, struct
 	info->link_local = gid_from_mac(info->mac);
 	info->window = socket_window(fd, &info->addr);
 	return fd;
+}
+
+int socket_read_interface(const struct link_config *config, const struct link_info *info,
+			  struct interface_state *state, struct refusal *why)
+{
+	struct ifaddrs *list;
+
+	if (list_interfaces(&list, why))
+		return -why->code;
+	*state = (struct interface_state){ .ifindex = if_nametoindex(info->interface) };
+	if (config->interface[0])
+		state->addr = first_address(list, info->interface, gid_is_ipv4(&info->addr));
+	for (const struct ifaddrs *entry = list; entry; entry = entry->ifa_next) {
+		if (!is_of_interface(entry, info->interface))
+			continue;
+		state->has_carrier = entry->ifa_flags & INTERFACE_HAS_CARRIER;
+		if (carries(entry, &info->addr))
+			state->addr = info->addr;
+	}
+	freeifaddrs(list);
+	return 0;
+}
+
+int socket_follow(const struct link_config *config, struct link_info *info,
+		  const struct interface_state *state, struct refusal *why)
+{
+	struct link_info moved = *info;
+	int fd;
+
+	if (state->ifindex && state->ifindex != info->ifindex) {
+		info->ifindex = moved.ifindex = state->ifindex;
+		set_interface(info->fd, gid_is_ipv4(&info->addr), info->ifindex);
+	}
+	if (gid_is_zero(&state->addr) || gid_equal(&state->addr, &info->addr))
+		return 0;
+	moved.addr = state->addr;
+	fd = bind_address(config, &moved, why);
+	if (fd < 0)
+		return fd;
+	dup3(fd, info->fd, O_CLOEXEC);
+	close(fd);
+	info->addr = moved.addr;
+	gid_to_mac(&info->addr, info->mac);
+	info->link_local = gid_from_mac(info->mac);
+	return 0;
 }
 
 void socket_pretend(const struct link_config *config, struct link_info *info)

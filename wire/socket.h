@@ -31,3 +31,8 @@ struct link_backlog socket_backlog(int diag_fd, const struct udp_endpoint *local
 /* Appends to a message's control data, which has room. */
 void socket_add_control(struct msghdr *message, int level, int type, const void *value,
 			size_t size);
+/* As link_read_interface() and link_follow(). */
+int socket_read_interface(const struct link_config *config, const struct link_info *info,
+			  struct interface_state *state, struct refusal *why);
+int socket_follow(const struct link_config *config, struct link_info *info,
+		  const struct interface_state *state, struct refusal *why);

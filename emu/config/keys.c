@@ -42,7 +42,7 @@ static bool parse_path(const struct key *key, const char *value, void *field)
 #define KIND(name) (1U << FAULT_##name)
 #define KINDS(first, last) (2 * KIND(last) - KIND(first))
 #define ALL_KINDS KINDS(DROP, SETTING)
-#define COUNTED_KINDS (ALL_KINDS & ~(KIND(RATE) | KIND(PORT_UP) | KIND(SETTING)))
+#define COUNTED_KINDS (ALL_KINDS & ~(KIND(RATE) | KINDS(PORT_UP, DEVICE_ADD) | KIND(SETTING)))
 #define CHANCE parse_chance, RULE(chance), "a percentage from 0% to 100%", BOUNDS(0, FAULT_CERTAIN)
 #define DURATION(member) \
 	parse_time, RULE(member), "a time from 1ns to 3600s, such as 500us or 2ms", BOUNDS(1, 3600 * SEC)
@@ -93,8 +93,8 @@ const struct key config_keys[] = {
 	/* The port. */
 	{ "name", KEY_NIC, parse_nic_name, NIC(nic.name),
 	  .expected = "1 to 63 letters, digits, '_', '-' or '.', and start with a letter or digit" },
-	{ "addr", KEY_NIC, parse_address, NIC(link.addr),
-	  .expected = "the IPv4 or IPv6 address of one interface" },
+	{ "addr", KEY_NIC, parse_address, NIC(link),
+	  .expected = "the IPv4 or IPv6 address of one interface, or an interface's name" },
 	{ "net", KEY_NIC, parse_net, NIC(link),
 	  .expected = "an address and a prefix length, as in 192.0.2.1/24 or 2001:db8::1/64, and neither loopback nor link-local" },
 	{ "mtu", KEY_NIC, parse_power_of_two, NIC(link.mtu), MTUS },
@@ -103,6 +103,11 @@ const struct key config_keys[] = {
 	{ "socket_buffer", KEY_NIC, parse_integer, NIC(link.socket_buffer),
 	  "a size from 32K to 1G", BOUNDS(32 * KiB, GiB) },
 	{ "gso", KEY_NIC, parse_is_off, NIC(link.no_gso), .expected = "on or off" },
+	{ "first_gid", KEY_NIC, parse_integer, NIC(first_gid), BOUNDS(0, UINT8_MAX) },
+
+	/* The host. */
+	{ "sysfs_refresh", KEY_NIC, parse_time, NIC(sysfs_refresh),
+	  "a time from 10ms to 3600s, such as 1s", BOUNDS(10 * MSEC, 3600 * SEC) },
 
 	/* Memory. */
 	{ "pages", KEY_NIC, parse_pages, NIC(memory),
@@ -128,6 +133,7 @@ const struct key config_keys[] = {
 	{ "rate", KEY_FAULT, parse_rate, RULE(rate), "a rate from 1kbit to 1000Gbit, such as 100Mbit",
 	  BOUNDS(1000, UINT64_C(1000000000000)), KIND(RATE) },
 	{ "port", KEY_FAULT, parse_port, RULE(kind), "down or up", .kinds = KIND(PORT_DOWN) },
+	{ "device", KEY_FAULT, parse_device, RULE(kind), "remove or add", .kinds = KIND(DEVICE_REMOVE) },
 	{ "fatal", KEY_FAULT, parse_fatal, RULE(kind), "qp, cq, srq or device", .kinds = KIND(FATAL_QP) },
 	{ "fail", KEY_FAULT, parse_verb, WHOLE, "a verb that can be failed, such as reg_mr or create_qp",
 	  .kinds = KIND(CALL) },
@@ -157,7 +163,8 @@ const struct key config_keys[] = {
 	{ "count", KEY_RULE | KEY_PICKS_PACKET, COUNT(count), COUNTED_KINDS },
 	{ "chance", KEY_RULE | KEY_PICKS_PACKET, CHANCE, COUNTED_KINDS },
 	{ "after", KEY_RULE, DURATION(after), ALL_KINDS },
-	{ "for", KEY_RULE, DURATION(duration), ALL_KINDS & ~KINDS(PORT_UP, FATAL_DEVICE) },
+	{ "for", KEY_RULE, DURATION(duration), ALL_KINDS & ~KINDS(PORT_UP, FATAL_SRQ) },
+	{ "gids", KEY_RULE, parse_gids, RULE(drops_gids), "keep or drop", .kinds = KIND(PORT_DOWN) },
 	{ "by", KEY_RULE, DURATION(delay), KIND(REORDER) },
 	{ "jitter", KEY_RULE, DURATION(jitter), KIND(DELAY) | KINDS(LATE_COMPLETION, LATE_PLACEMENT) },
 	{ "errno", KEY_RULE, parse_errno, RULE(value), "an errno, such as ENOMEM or 12",

@@ -18,10 +18,23 @@ bool parse_nic_name(const struct key *key, const char *value, void *field)
 	return true;
 }
 
+/* A name that starts with a digit is more likely a mistyped address. */
+static bool is_interface_name(const char *text)
+{
+	return isalpha((uint8_t)text[0]) && strlen(text) < IF_NAMESIZE && !strpbrk(text, ":/% \t");
+}
+
 bool parse_address(const struct key *key, const char *value, void *field)
 {
-	struct gid *addr = field, any;
+	struct link_config *link = field;
+	struct gid *addr = &link->addr, any;
 
+	memset(link->interface, 0, sizeof(link->interface));
+	if (is_interface_name(value)) {
+		*addr = (struct gid){};
+		memcpy(link->interface, value, strlen(value));
+		return true;
+	}
 	gid_parse("0.0.0.0", &any);
 	if (!gid_parse(value, addr))
 		return false;

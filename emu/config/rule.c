@@ -101,11 +101,9 @@ static int take_key(struct fault_rule *rule, char **rest, struct given_keys *giv
 
 static int check_whole(const struct fault_rule *rule, struct refusal *why)
 {
-	bool hits_whole_nic = rule->kind == FAULT_PORT_DOWN || rule->kind == FAULT_FATAL_DEVICE;
-
 	if (rule->jitter > rule->delay)
 		return fault_rule_refuse(rule, why, "the jitter is larger than the delay");
-	if (hits_whole_nic && rule->qpn && !rule->on_packet)
+	if (fault_rule_stops_nic(rule) && rule->qpn && !rule->on_packet)
 		return fault_rule_refuse(rule, why, "qp= says whose packets to count; add nth=");
 	return 0;
 }

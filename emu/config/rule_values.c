@@ -64,6 +64,27 @@ bool parse_port(const struct key *key, const char *value, void *field)
 	return store_kind(value, kinds, field);
 }
 
+bool parse_gids(const struct key *key, const char *value, void *field)
+{
+	static const struct word fates[] = { { "keep", false }, { "drop", true }, { 0 } };
+	const struct word *fate = find_word(fates, value);
+
+	if (fate)
+		*(bool *)field = fate->value;
+	return fate;
+}
+
+bool parse_device(const struct key *key, const char *value, void *field)
+{
+	static const struct word kinds[] = {
+		{ "remove", FAULT_DEVICE_REMOVE },
+		{ "add", FAULT_DEVICE_ADD },
+		{ 0 },
+	};
+
+	return store_kind(value, kinds, field);
+}
+
 bool parse_fatal(const struct key *key, const char *value, void *field)
 {
 	static const struct word kinds[] = {

@@ -158,6 +158,18 @@ static int derive_limits(const struct settings *settings, struct model *model, s
 	return 0;
 }
 
+static int check_first_gid(const struct device_config *config, struct refusal *why)
+{
+	const struct model *model = &config->nic.model;
+
+	if (config->first_gid + bounds_least_gids(model) <= model->gid_tbl_len)
+		return 0;
+	return refuse(
+		why, "gid-table-too-small", EINVAL,
+		"first_gid is %u, but the port's %u GIDs must fit a table of %u (gid_tbl_len)",
+		config->first_gid, bounds_least_gids(model), model->gid_tbl_len);
+}
+
 static int check_attachment(const struct settings *settings, struct refusal *why)
 {
 	static const char *const socket_keys[] = { "addr", "udp_port", "socket_buffer", "gso" };
@@ -174,9 +186,10 @@ static int check_attachment(const struct settings *settings, struct refusal *why
 static int check_guest_nic(const struct settings *settings, const struct device_config *config,
 			   struct refusal *why)
 {
-	static const char *const host_keys[] = { "addr",     "net",	      "mtu",
-						 "udp_port", "socket_buffer", "gso",
-						 "pages",    "max_segment",   "memlock" };
+	static const char *const host_keys[] = { "addr",      "net",	       "mtu",
+						 "udp_port",  "socket_buffer", "gso",
+						 "pages",     "max_segment",   "memlock",
+						 "first_gid", "sysfs_refresh" };
 	const struct model *model = &config->nic.model;
 
 	if (!pci_function_find(model))
@@ -290,7 +303,7 @@ static int apply_settings(const struct settings *settings, struct device_config 
 	devinfo_take_limits(&devinfo, config, remark);
 	err = derive_limits(settings, &config->nic.model, why);
 	if (!err)
-		err = bounds_check(config, why);
+		err = check_first_gid(config, why) ?: bounds_check(config, why);
 	if (err && find_setting(settings, "like"))
 		refusal_append(why, "; a key beside like= overrides the file");
 	return err ?: set_advertised(settings, config, why);

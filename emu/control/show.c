@@ -52,6 +52,8 @@ static void set_text(json_t *row, const char *key, const char *text)
 
 static const char *state_name(const struct nic_status *status)
 {
+	if (status->removed)
+		return "REMOVED";
 	if (status->dead)
 		return "FATAL";
 	return status->port_down ? "DOWN" : "ACTIVE";

@@ -81,7 +81,10 @@ struct nic_status nic_query(const struct nic *nic)
 {
 	return (struct nic_status){
 		.port_down = nic->port_down,
+		.address_lost = nic->outage.address,
 		.dead = nic->dead,
+		.removed = nic->outage.device && nic->port->kind != LINK_GUEST,
+		.removals = nic->removals,
 		.qps = nic->qps.count,
 		.cqs = nic->cqs.count,
 		.srqs = nic->srqs.count,
@@ -189,17 +192,59 @@ bool nic_run(struct nic *nic)
 	return has_work(nic);
 }
 
-void nic_set_port(struct nic *nic, bool up)
+static void update_port(struct nic *nic)
 {
-	if (nic->port_down == !up)
+	bool down = nic->outage.port || nic->no_carrier;
+
+	if (nic->port_down == down || nic->dead)
 		return;
-	nic->port_down = !up;
-	link_set_down(nic->link, !up);
-	if (!up)
+	nic->port_down = down;
+	link_set_down(nic->link, down);
+	if (down)
 		nic_count(nic, COUNTER_link_downed);
 	nic_raise(nic,
 		  (struct nic_event){ .kind = NIC_EVENT_DEVICE,
-				      .type = up ? IBV_EVENT_PORT_ACTIVE : IBV_EVENT_PORT_ERR });
+				      .type = down ? IBV_EVENT_PORT_ERR : IBV_EVENT_PORT_ACTIVE });
+}
+
+void nic_set_carrier(struct nic *nic, bool present)
+{
+	nic->no_carrier = !present;
+	update_port(nic);
+}
+
+/* Nothing is flushed: a card that is gone writes no completions. */
+static void remove_device(struct nic *nic)
+{
+	nic->dead = true;
+	nic->removals++;
+	nic_raise(nic, (struct nic_event){ .kind = NIC_EVENT_STATUS });
+}
+
+void nic_set_outage(struct nic *nic, struct nic_outage outage)
+{
+	struct nic_outage before = nic->outage;
+
+	nic->outage = outage;
+	if (outage.device && !before.device && nic->port->kind == LINK_GUEST)
+		nic_fail(nic);
+	else if (outage.device && !before.device)
+		remove_device(nic);
+	else if (outage.device != before.device || outage.address != before.address)
+		nic_raise(nic, (struct nic_event){ .kind = NIC_EVENT_STATUS });
+	update_port(nic);
+}
+
+void nic_recover(struct nic *nic)
+{
+	if (nic->dead && nic->port->kind != LINK_GUEST)
+		remove_device(nic);
+}
+
+void nic_restart(struct nic *nic)
+{
+	nic->dead = false;
+	update_port(nic);
 }
 
 void nic_fail(struct nic *nic)

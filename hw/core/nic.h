@@ -16,6 +16,11 @@ struct faults;
 struct qp;
 struct srq;
 
+/* What fault rules have taken away. */
+struct nic_outage {
+	bool port, address, device;
+};
+
 struct nic {
 	struct nic_config config;
 	const struct model *model;
@@ -30,8 +35,11 @@ struct nic {
 	struct link *link;
 	const struct link_info *port;
 	struct gid_entry *gids; /* gid_tbl_len of them */
-	bool port_down;
-	bool dead; /* after a device fatal event */
+	struct nic_outage outage;
+	bool no_carrier;
+	bool port_down; /* for either of those */
+	bool dead;	/* after a device fatal event, or a removal */
+	uint32_t removals;
 
 	struct id_table pds, xrcds, uars, qps, cqs, srqs;
 	struct qp *qp1; /* while it is NULL, the front end takes management datagrams itself */
@@ -58,7 +66,10 @@ struct nic {
 /* Makes the queued DMA writes, then raises the completion events that are due. */
 void nic_sync(struct nic *nic);
 
-void nic_set_port(struct nic *nic, bool up);
+void nic_set_outage(struct nic *nic, struct nic_outage outage);
+void nic_set_carrier(struct nic *nic, bool present);
+/* A process's NIC that has failed is removed, and comes back. A guest's driver sees to its own. */
+void nic_recover(struct nic *nic);
 /* Every QP goes to the error state, and stays there. */
 void nic_fail(struct nic *nic);
 

@@ -51,6 +51,7 @@ static bool same_network(const struct gid *src, const struct gid *dst)
 static int refuse_empty_gid(const struct nic *nic, uint32_t index, struct refusal *why)
 {
 	uint32_t slots = nic->model->gid_tbl_len;
+	struct gid_entry own;
 	int err;
 
 	if (index < slots)
@@ -61,6 +62,10 @@ static int refuse_empty_gid(const struct nic *nic, uint32_t index, struct refusa
 			     "GID index %u is out of range; the table has %u slots", index, slots);
 	if (nic->port->kind == LINK_GUEST)
 		return err;
+	if (!nic_gid(nic, nic_default_gid_index(nic), &own) ||
+	    !gid_equal(&own.gid, &nic->port->addr))
+		return refusal_append(why, ", and the port has lost its address, %s",
+				      gid_format(&nic->port->addr).text);
 	return refusal_append(why, ", and %s is at index %u", gid_format(&nic->port->addr).text,
 			      nic_default_gid_index(nic));
 }
@@ -114,6 +119,16 @@ int nic_route(struct nic *nic, uint32_t sgid_index, const struct gid *dgid, stru
 	return route_by_socket(nic, sgid_index, route, why);
 }
 
+int nic_follow_interface(struct nic *nic, const struct interface_state *state, struct refusal *why)
+{
+	int err = link_follow(nic->link, state, why);
+
+	nic_set_carrier(nic, state->has_carrier);
+	/* Whoever waits on the link's descriptor must begin again, since it may be a new socket. */
+	nic->host->ops->reschedule(nic->host, nic->now);
+	return err;
+}
+
 static uint64_t payload_bytes(const struct packet *packets, unsigned int count)
 {
 	uint64_t bytes = 0;
@@ -138,8 +153,9 @@ void port_send(struct nic *nic, const struct route *route, struct qp *qp,
 		nic->counters[COUNTER_port_down_drops] += count;
 		nic->counters[COUNTER_port_xmit_discards] += count;
 		if (qp)
-			qp_explain(qp, NOTE_MISTAKE, "port-down",
-				   "packets are discarded: the port is down");
+			qp_explain(qp, NOTE_MISTAKE, "port-down", "packets are discarded: %s",
+				   nic->dead ? "the device has failed or been removed" :
+					       "the port is down");
 		return;
 	}
 	nic->counters[COUNTER_port_xmit_packets] += count;

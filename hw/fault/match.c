@@ -241,10 +241,8 @@ static bool watches_packet(const struct fault *fault, const struct qp *qp, uint3
 /* Once a packet has set off an event, nothing more leaves what the event is about to fail. */
 static bool silences(const struct fault *fault, uint32_t qpn)
 {
-	enum fault_kind kind = fault->rule.kind;
-
 	return fault->rule.on_packet && timer_running(&fault->event_timer) &&
-	       (kind == FAULT_PORT_DOWN || kind == FAULT_FATAL_DEVICE || qpn == fault->qpn);
+	       (fault_rule_stops_nic(&fault->rule) || qpn == fault->qpn);
 }
 
 void fault_judge(void *context, uint32_t src_qpn, const struct packet *packet,

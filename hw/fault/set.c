@@ -30,7 +30,7 @@ static void fault_remove(struct fault *fault)
 	struct nic *nic = fault->nic;
 
 	timer_stop(&nic->timers, &fault->event_timer);
-	timer_stop(&nic->timers, &fault->port_timer);
+	timer_stop(&nic->timers, &fault->hold_timer);
 	TAILQ_REMOVE(&nic->faults->list, fault, link);
 	nic->faults->count--;
 	free(fault);
@@ -39,17 +39,21 @@ static void fault_remove(struct fault *fault)
 static bool is_spent(const struct fault *fault)
 {
 	return fault_rule_is_event(&fault->rule) && !fault->rule.on_packet &&
-	       !timer_running(&fault->event_timer) && !fault->holds_port;
+	       !timer_running(&fault->event_timer) && !fault->holds;
 }
 
-/* Removes the events that are over, and brings the port and the link in line with the rest. */
+/* Removes the events that are over, and brings the NIC and the link in line with the rest. */
 static void apply_rules(struct nic *nic)
 {
-	bool down = false;
+	struct nic_outage outage = { 0 };
 
 	for (struct fault *next, *fault = TAILQ_FIRST(&nic->faults->list); fault; fault = next) {
 		next = TAILQ_NEXT(fault, link);
-		down |= fault->holds_port;
+		if (fault->holds) {
+			outage.port |= fault->rule.kind == FAULT_PORT_DOWN;
+			outage.address |= fault->rule.drops_gids;
+			outage.device |= fault->rule.kind == FAULT_DEVICE_REMOVE;
+		}
 		if (is_spent(fault))
 			fault_remove(fault);
 	}
@@ -58,8 +62,7 @@ static void apply_rules(struct nic *nic)
 		nic->faults = NULL;
 	}
 	link_impair(nic->link, nic->faults ? fault_judge : NULL);
-	if (down != nic->port_down && !nic->dead)
-		nic_set_port(nic, !down);
+	nic_set_outage(nic, outage);
 }
 
 static void remove_faults(struct nic *nic, bool all, owner_t owner)
@@ -166,24 +169,41 @@ bool fault_has_victim(struct nic *nic, const struct fault_rule *rule, owner_t ow
 	return next_victim(&fault, 0) != NO_OBJECT;
 }
 
-static void release_port(struct fault *fault)
+static void hold(struct fault *fault)
 {
-	fault->holds_port = false;
-	timer_stop(&fault->nic->timers, &fault->port_timer);
+	struct nic *nic = fault->nic;
+
+	fault->holds = true;
+	if (fault->rule.duration)
+		timer_start(&nic->timers, &fault->hold_timer, nic->now + fault->rule.duration);
 }
 
-static void port_timer_expired(struct timer *timer)
+static void release_holds(struct nic *nic, enum fault_kind kind)
 {
-	struct fault *fault = container_of(timer, struct fault, port_timer);
+	struct fault *fault;
 
-	release_port(fault);
+	TAILQ_FOREACH(fault, &nic->faults->list, link) {
+		if (fault->rule.kind == kind) {
+			fault->holds = false;
+			timer_stop(&nic->timers, &fault->hold_timer);
+		}
+	}
+}
+
+static void hold_timer_expired(struct timer *timer)
+{
+	struct fault *fault = container_of(timer, struct fault, hold_timer);
+
+	fault->holds = false;
+	if (fault->rule.kind == FAULT_FATAL_DEVICE)
+		nic_recover(fault->nic);
 	apply_rules(fault->nic);
 }
 
 /* May free the fault. */
 static void fire_event(struct timer *timer)
 {
-	struct fault *other, *fault = container_of(timer, struct fault, event_timer);
+	struct fault *fault = container_of(timer, struct fault, event_timer);
 	struct nic *nic = fault->nic;
 	struct refusal why;
 
@@ -192,18 +212,22 @@ static void fire_event(struct timer *timer)
 		fault->hits++;
 	switch (fault->rule.kind) {
 	case FAULT_PORT_DOWN:
-		fault->holds_port = true;
-		if (fault->rule.duration)
-			timer_start(&nic->timers, &fault->port_timer,
-				    nic->now + fault->rule.duration);
+	case FAULT_DEVICE_REMOVE:
+		hold(fault);
 		break;
 	case FAULT_PORT_UP:
-		TAILQ_FOREACH(other, &nic->faults->list, link)
-			release_port(other);
+		release_holds(nic, FAULT_PORT_DOWN);
+		break;
+	case FAULT_DEVICE_ADD:
+		release_holds(nic, FAULT_DEVICE_REMOVE);
+		release_holds(nic, FAULT_FATAL_DEVICE);
+		nic_recover(nic);
 		break;
 	case FAULT_FATAL_DEVICE:
 		nic_explain(nic, fault->owner, NOTE_ROUTINE, "fault-rule", "%s", why.text);
 		nic_fail(nic);
+		if (fault->rule.duration)
+			hold(fault);
 		break;
 	default:
 		fail_victims(fault, &why);
@@ -244,7 +268,7 @@ int fault_add(struct nic *nic, const struct fault_rule *rule, owner_t owner, str
 		.end = rule->duration && !event ? nic->now + rule->after + rule->duration : NEVER,
 		.event_timer.expired = fire_event,
 		.qpn = rule->qpn,
-		.port_timer.expired = port_timer_expired,
+		.hold_timer.expired = hold_timer_expired,
 	};
 	TAILQ_INSERT_TAIL(&nic->faults->list, fault, link);
 	nic->faults->count++;

@@ -20,8 +20,8 @@ struct fault {
 	struct timer event_timer; /* runs while an event is due */
 	uint32_t qpn;		  /* whose packet set it off */
 	uint32_t resume_at;	  /* the next queue that it is to fail; 0 unless it has begun */
-	bool holds_port;
-	struct timer port_timer;
+	bool holds;		  /* it keeps the port down, or the device away or failed */
+	struct timer hold_timer;
 };
 
 struct faults {

@@ -11,11 +11,12 @@ SCRIPT_TESTS += \
 EXTRA_DIST += tests/e2e/perftest-lib.sh
 
 # Third-party middleware, which takes minutes and many packages.
-EXTRA_DIST += tests/e2e/clients.sh tests/e2e/four_hosts.sh tests/e2e/mpi_check.c
+EXTRA_DIST += tests/e2e/clients.sh tests/e2e/four_hosts.sh tests/e2e/host_tools.sh tests/e2e/mpi_check.c
 tests/e2e/mpi_check.c.tidy: DEFS += $(shell mpicc --showme:compile)
 .PHONY: check-clients
 check-clients: all
-	@$(MAKE) $(AM_MAKEFLAGS) check-TESTS check_PROGRAMS= TESTS=tests/e2e/clients.sh
+	@$(MAKE) $(AM_MAKEFLAGS) check-TESTS check_PROGRAMS= \
+		TESTS='tests/e2e/clients.sh tests/e2e/host_tools.sh'
 
 # rdma-core's own suite, from python3-pyverbs.
 EXTRA_DIST += tests/e2e/pyverbs.sh tests/e2e/pyverbs-known.txt tests/e2e/run_pyverbs.py

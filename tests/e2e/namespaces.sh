@@ -115,6 +115,67 @@ long_reads_are_whole_requests() {
 	(($(number east counters rx_read_requests) == 10)) || fail 'a READ came in parts'
 }
 
+# heard COUNT EVENT: whether ibv_asyncwatch has printed it so often.
+heard() {
+	(($(grep -c "IBV_EVENT_$2" events) == $1))
+}
+
+gid_of_east() {
+	on east cat /sys/class/infiniband/mlx5_0/ports/1/gids/3
+}
+
+# watch_east ADDR
+watch_east() {
+	need ibv_asyncwatch rping
+	start_host east --nic "mlx5,addr=$1"
+	start_host west --nic mlx5,addr=west
+	on east ibv_asyncwatch >events &
+	wait_until grep -q 'async event FD' events
+}
+
+the_gids_follow_an_interface_that_is_named() {
+	watch_east east
+	equal "$(gid_of_east)" 0000:0000:0000:0000:0000:ffff:c000:0201
+	on east ip address delete 192.0.2.1/24 dev east
+	wait_until heard 2 GID_CHANGE
+	equal "$(gid_of_east)" 0000:0000:0000:0000:0000:0000:0000:0000
+	on east ip address add 192.0.2.9/24 dev east
+	# The two link-local entries are replaced too.
+	wait_until heard 8 GID_CHANGE
+	equal "$(gid_of_east)" 0000:0000:0000:0000:0000:ffff:c000:0209
+	between east west cm rping -s -V -C 5 -- rping -c -a 192.0.2.9 -V -C 5
+	on east ip address delete 192.0.2.9/24 dev east
+	on east ip address add 192.0.2.1/24 dev east
+}
+
+an_address_that_is_given_is_waited_for() {
+	watch_east 192.0.2.1
+	on east ip address delete 192.0.2.1/24 dev east
+	on east ip address add 198.51.100.9/24 dev east
+	wait_until heard 2 GID_CHANGE
+	on east ip address add 192.0.2.1/24 dev east
+	wait_until heard 4 GID_CHANGE
+	equal "$(gid_of_east)" 0000:0000:0000:0000:0000:ffff:c000:0201
+	between east west cm rping -s -V -C 5 -- rping -c -a 192.0.2.1 -V -C 5
+}
+
+# As in Linux, an IPv4 address keeps its GIDs meanwhile.
+the_port_follows_the_carrier() {
+	watch_east 192.0.2.1
+	on west ip link set west down
+	wait_until heard 1 PORT_ERR
+	contains "$(on east cat /sys/class/infiniband/mlx5_0/ports/1/state)" DOWN
+	on west ip link set west up
+	wait_until heard 1 PORT_ACTIVE
+	heard 0 GID_CHANGE
+	wait_until west_is_active
+	between east west cm rping -s -V -C 5 -- rping -c -a 192.0.2.1 -V -C 5
+}
+
+west_is_active() {
+	[[ $(ask west show nics) == *ACTIVE* ]]
+}
+
 for prefix in 192.0.2. 2001:db8::; do
 	for test in ib_write_bw ib_read_bw ib_send_bw; do
 		check "$test -R between ${prefix}1 and ${prefix}2" \
@@ -137,4 +198,9 @@ check 'an MTU that the interface cannot carry is refused' \
 check 'full-rate writes fit a small socket buffer' full_rate_needs_no_retransmission ib_write_bw on
 check 'full-rate reads fit a small socket buffer' full_rate_needs_no_retransmission ib_read_bw off -o 16
 check 'a READ that is longer than the socket buffer is one request' long_reads_are_whole_requests
+check 'an unknown interface is refused' bad_address_is_refused addr=north 'neither an IP address nor'
+# These come last, since they change the hosts.
+check 'the GIDs follow an interface that is named' the_gids_follow_an_interface_that_is_named
+check 'an address that is given is waited for' an_address_that_is_given_is_waited_for
+check 'the port follows the carrier' the_port_follows_the_carrier
 finish

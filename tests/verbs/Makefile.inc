@@ -52,6 +52,15 @@ SCRIPT_TESTS += tests/verbs/host/sysfs.sh
 C_TESTS += tests/verbs/explain/hangs
 tests_verbs_explain_hangs_LDADD = $(VERBS_TEST_LIBS)
 
+C_TESTS += tests/verbs/host/hotplug
+tests_verbs_host_hotplug_SOURCES = tests/verbs/host/hotplug.c tests/verbs/cm/ids.c
+tests_verbs_host_hotplug_LDADD = librnicemu.la $(VERBS_TEST_LIBS) $(RDMACM_LIBS)
+tests_verbs_host_hotplug_LDFLAGS = -no-install
+
+C_TESTS += tests/verbs/netlink/netlink
+tests_verbs_netlink_netlink_LDADD = $(VERBS_TEST_LIBS)
+SCRIPT_TESTS += tests/verbs/netlink/rdma.sh
+
 C_TESTS += tests/verbs/explain/refusals
 tests_verbs_explain_refusals_LDADD = $(VERBS_TEST_LIBS)
 
@@ -78,6 +87,9 @@ tests_verbs_hns_limits_LDADD = $(VERBS_TEST_LIBS)
 
 C_TESTS += tests/verbs/preload/libc
 tests_verbs_preload_libc_LDADD = $(VERBS_TEST_LIBS)
+
+C_TESTS += tests/verbs/preload/walks
+tests_verbs_preload_walks_LDADD = $(VERBS_TEST_LIBS)
 
 C_TESTS += tests/verbs/preload/host_program
 tests_verbs_preload_host_program_LDADD = $(VERBS_TEST_LIBS)

@@ -30,7 +30,8 @@
 	"hip08 (= hns) or hip09.\n"                                                       \
 	"KEY is a limit that `rnicemu models` lists, as in max_sge_rd=4, or one of:\n"    \
 	"  advertised_LIMIT=N, to report another value than the one that is enforced\n"   \
-	"  name=NAME  addr=IP  mtu=256..4096  udp_port=N  socket_buffer=SIZE  gso=off\n"  \
+	"  name=NAME  addr=IP|INTERFACE  mtu=256..4096  udp_port=N  gso=off\n"            \
+	"  socket_buffer=SIZE  first_gid=N  sysfs_refresh=TIME\n"                         \
 	"  net=IP/PREFIX, for an address on the switch in place of a UDP socket\n"        \
 	"  pages=scattered|contiguous|random|64K|2M|1G  max_segment=SIZE\n"               \
 	"  page_sizes=4K:2M:1G  memlock=rlimit|SIZE  mtt_entries=N  page_list=N|DRIVER\n" \
@@ -111,13 +112,15 @@ static const struct subcommand_row {
 	  "  rnicemu pgsz 0x40000000 2M 0x80000000+64K 0x90010000:496\n" },
 	{ "fault", fault_main, "[RULE...] [--clear] [--json]",
 	  "add, clear or list the fault rules of the daemon",
-	  "  --clear  remove every rule, and bring ports up again\n"
+	  "  --clear  remove every rule, and bring back ports and removed NICs\n"
 	  "  --json   print the rules as JSON\n"
 	  "\nRULE is FAULT[=VALUE][,KEY=VALUE]..., as in drop=1%,nic=hns_0. The faults:\n"
 	  "  drop=1%  duplicate=1%  reorder=1%  corrupt=1%  ecn=1%  delay=2ms  rate=100Mbit\n"
-	  "  port=down|up  fatal=qp|cq|srq|device  fail=VERB  status=STATUS  rnr\n"
+	  "  port=down|up  device=remove|add  fatal=qp|cq|srq|device\n"
+	  "  fail=VERB  status=STATUS  rnr\n"
 	  "  late_completion=1ms  late_read=1ms  late_placement=50us  pgsz=2019\n"
-	  "The keys: nic qp cq srq opcode queue nth every count chance after for jitter by errno\n" },
+	  "The keys: nic qp cq srq opcode queue nth every count chance after for\n"
+	  "  jitter by errno gids\n" },
 	{ "regress", regress_main, "[OPTIONS]",
 	  "test an rdma-core build's providers, or a kernel, and print TAP",
 	  "  --nic SPEC         test this NIC; the default is every model\n"

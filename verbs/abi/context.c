@@ -344,6 +344,7 @@ int context_open(struct call *call, struct device *dev)
 		return fd;
 	}
 	uctx->dev = dev;
+	uctx->ibdev_index = dev->ibdev_index;
 	call_give_fd(call, fd, 0, 0);
 	return 0;
 }

@@ -71,12 +71,22 @@ static const struct {
 	{ UVERBS_OBJECT_MR, UVERBS_METHOD_REG_DMABUF_MR, "reg_dmabuf_mr", "dma-buf memory" },
 };
 
+static int check_not_removed(struct command *cmd)
+{
+	if (cmd->dev->present && cmd->uctx->ibdev_index == cmd->dev->ibdev_index)
+		return 0;
+	return refuse(&cmd->why, "device-removed", EIO,
+		      "the device was removed, and this context's objects with it");
+}
+
 static int run(struct command *cmd, int (*handler)(struct command *), unsigned int flags)
 {
 	int err;
 
 	if (flags & METHOD_CARRIES_COMMAND)
 		return handler(cmd);
+	if (check_not_removed(cmd))
+		return -EIO;
 	if (!cmd->uctx->allocated && !(flags & METHOD_NEEDS_NO_CONTEXT))
 		return refuse(&cmd->why, "no-context", EINVAL, "the file has no context yet");
 	if (nic_query(cmd->dev->nic).dead && !(flags & METHOD_DESTROYS))
@@ -255,6 +265,9 @@ static int invoke_method(struct command *cmd)
 	if (!method)
 		return refuse_method(cmd);
 	name_command(cmd, method->function);
+	/* Before the handles are looked up, which would be refused as unknown. */
+	if (!(method->flags & METHOD_CARRIES_COMMAND) && check_not_removed(cmd))
+		return -EIO;
 	err = attributes_check(cmd, method, own && own != method ? own->attrs : NULL);
 	if (err)
 		return err;

@@ -181,12 +181,14 @@ static int query_gid_table(struct command *cmd)
 		return refuse(&cmd->why, "gid-table-size", EINVAL,
 			      "%zu bytes are no whole number of entries of %llu", room,
 			      (unsigned long long)size);
-	for (; describe_gid(cmd->dev, count, &entry); count++) {
+	for (uint32_t index = 0; index < cmd->model->gid_tbl_len; index++) {
+		if (!describe_gid(cmd->dev, index, &entry))
+			continue;
 		if (size > MIN(room, sizeof(table)) / (count + 1))
 			return refuse(&cmd->why, "gid-table-too-long", EINVAL,
 				      "the table has more than the %u entries asked for",
 				      (uint32_t)count);
-		memcpy(table + count * size, &entry, MIN(size, sizeof(entry)));
+		memcpy(table + count++ * size, &entry, MIN(size, sizeof(entry)));
 	}
 	err = attr_write(cmd, UVERBS_ATTR_QUERY_GID_TABLE_RESP_ENTRIES, table, count * size);
 	return err ? err :

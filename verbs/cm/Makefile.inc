@@ -3,6 +3,7 @@ libnic_a_SOURCES += \
 	verbs/cm/cm.c verbs/cm/cm.h \
 	verbs/cm/connection.c verbs/cm/connection.h \
 	verbs/cm/describe.c verbs/cm/describe.h \
+	verbs/cm/device.c \
 	verbs/cm/early.c verbs/cm/early.h \
 	verbs/cm/id.c verbs/cm/id.h \
 	verbs/cm/inspect.c \

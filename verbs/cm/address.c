@@ -57,10 +57,11 @@ struct endpoint_text endpoint_format(const struct endpoint *endpoint)
 static struct device *device_with(const struct cm *cm, const struct gid *gid)
 {
 	for (unsigned int i = 0; i < cm->kernel->device_count; i++) {
-		const struct link_info *port = cm->kernel->devices[i]->port;
+		struct device *dev = cm->kernel->devices[i];
 
-		if (gid_equal(gid, &port->addr) || gid_equal(gid, &port->link_local))
-			return cm->kernel->devices[i];
+		if ((dev->has_address && gid_equal(gid, &dev->port->addr)) ||
+		    (dev->present && gid_equal(gid, &dev->port->link_local)))
+			return dev;
 	}
 	return NULL;
 }
@@ -162,10 +163,11 @@ static int refuse_address(struct cm_id *id, const struct gid *addr, struct refus
 	struct gid source;
 	bool of_host = host_source(addr, &source) && gid_equal(&source, addr);
 
-	return refuse_as(
-		why, NOTE_ROUTINE, "cm-address-not-local", of_host ? ENODEV : EADDRNOTAVAIL,
-		"cannot bind %s: no NIC has that address; %s has %s", gid_format(addr).text,
-		first->config.nic.name, gid_format(&first->port->addr).text);
+	return refuse_as(why, NOTE_ROUTINE, "cm-address-not-local",
+			 of_host ? ENODEV : EADDRNOTAVAIL,
+			 "cannot bind %s: no NIC has that address; %s %s %s", gid_format(addr).text,
+			 first->config.nic.name, first->has_address ? "has" : "has lost",
+			 gid_format(&first->port->addr).text);
 }
 
 int id_bind(struct cm_id *id, const struct endpoint *addr, struct refusal *why)
@@ -203,6 +205,7 @@ void id_release_port(struct cm_id *id)
 {
 	if (id->holds_port)
 		LIST_REMOVE(id, port_link);
+	id->holds_port = false;
 }
 
 int id_listen(struct cm_id *id, uint32_t backlog, struct refusal *why)
@@ -248,8 +251,8 @@ static int find_gid(const struct nic *nic, const struct gid *gid, uint32_t *inde
 {
 	struct gid_entry entry;
 
-	for (*index = 0; nic_gid(nic, *index, &entry); ++*index)
-		if (entry.roce_v2 && gid_equal(&entry.gid, gid))
+	for (*index = 0; *index < nic_config(nic)->model.gid_tbl_len; ++*index)
+		if (nic_gid(nic, *index, &entry) && entry.roce_v2 && gid_equal(&entry.gid, gid))
 			return 0;
 	return -EADDRNOTAVAIL;
 }
@@ -289,7 +292,8 @@ void path_to_ah_attr(const struct cm_path *path, struct ib_uverbs_ah_attr *attr)
 static struct device *device_near(const struct cm *cm, const struct gid *dst)
 {
 	for (unsigned int i = 0; i < cm->kernel->device_count; i++)
-		if (link_prefix_has(cm->kernel->devices[i]->link, dst))
+		if (cm->kernel->devices[i]->has_address &&
+		    link_prefix_has(cm->kernel->devices[i]->link, dst))
 			return cm->kernel->devices[i];
 	return NULL;
 }
@@ -310,7 +314,7 @@ static struct device *choose_device(const struct cm *cm, const struct gid *dst)
 	for (unsigned int i = 0; !dev && i < cm->kernel->device_count; i++) {
 		const struct gid *addr = &cm->kernel->devices[i]->port->addr;
 
-		if (gid_is_ipv4(addr) == gid_is_ipv4(dst) &&
+		if (cm->kernel->devices[i]->has_address && gid_is_ipv4(addr) == gid_is_ipv4(dst) &&
 		    gid_is_loopback(addr) == gid_is_loopback(dst))
 			dev = cm->kernel->devices[i];
 	}

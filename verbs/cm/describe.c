@@ -61,7 +61,7 @@ void describe_route(const struct cm_id *id, struct rdma_ucm_query_route_resp *re
 	endpoint_to_sockaddr(&id->dst, &response->dst_addr);
 	if (id->dev) {
 		response->node_guid = htobe64(id->dev->guid);
-		response->ibdev_index = id->dev->index;
+		response->ibdev_index = id->dev->ibdev_index;
 		response->port_num = 1;
 		memcpy(record->sgid, &id->path.sgid, sizeof(record->sgid));
 		memcpy(record->dgid, &dgid, sizeof(record->dgid));
@@ -103,7 +103,7 @@ void describe_addresses(const struct cm_id *id, bool as_gids,
 	response->dst_size = describe_address(id, &id->dst, &dgid, as_gids, &response->dst_addr);
 	if (id->dev) {
 		response->node_guid = htobe64(id->dev->guid);
-		response->ibdev_index = id->dev->index;
+		response->ibdev_index = id->dev->ibdev_index;
 		response->port_num = 1;
 	}
 }

@@ -27,7 +27,8 @@ enum cm_event_type {
 	EVENT_REJECTED,
 	EVENT_ESTABLISHED,
 	EVENT_DISCONNECTED,
-	EVENT_MULTICAST_JOIN = 12,
+	EVENT_DEVICE_REMOVAL,
+	EVENT_MULTICAST_JOIN,
 	EVENT_TIMEWAIT_EXIT = 15,
 };
 
@@ -126,6 +127,7 @@ struct cm_id {
 	uint64_t uid;	 /* 0 for a request that is not accepted yet: it gets no events */
 	bool unreported; /* a request that still waits in its listener's event */
 	bool is_passive; /* it was made for a request */
+	bool is_removed; /* with its device: it can only be destroyed */
 	owner_t owner;
 	enum id_state state;
 	uint16_t port_space;

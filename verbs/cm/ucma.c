@@ -534,6 +534,9 @@ static int dispatch(struct ucma_call *c, const struct rdma_ucm_cmd_hdr *header, 
 		err = find_id(c, c->channel, handle);
 		if (err)
 			return err;
+		if (c->id->is_removed && desc->handler != destroy_id)
+			return refuse(c->why, "device-removed", ENXIO,
+				      "the id's device was removed; it can only be destroyed");
 	}
 	return desc->handler(c);
 }

@@ -46,11 +46,19 @@ void folder_write(struct folder folder, const char *name, mode_t mode, const voi
 	if (fd < 0)
 		return;
 	check(folder, (int)write(fd, data, size));
-	if (mode & S_IWUSR) {
+	if (mode & S_IWUSR)
 		check(folder, ftruncate(fd, (off_t)size));
+	/* A mark must not depend on the umask. */
+	if (mode & S_ISVTX)
 		check(folder, fchmod(fd, mode & ALLPERMS));
-	}
 	close(fd);
+}
+
+void folder_replace(struct folder folder, const char *name, mode_t mode, const void *data,
+		    size_t size)
+{
+	folder_write(folder, ".new", mode, data, size);
+	check(folder, renameat(folder.fd, ".new", folder.fd, name));
 }
 
 void folder_print(struct folder folder, const char *name, const char *format, ...)

@@ -16,6 +16,9 @@ void folder_close(struct folder folder);
 /* Replaces the content in place, so that a reader who holds the file open sees it. */
 void folder_write(struct folder folder, const char *name, mode_t mode, const void *data,
 		  size_t size);
+/* Puts a new file in its place in one step. Other names of the old one keep what they had. */
+void folder_replace(struct folder folder, const char *name, mode_t mode, const void *data,
+		    size_t size);
 /* A read-only file of one line. */
 void folder_print(struct folder folder, const char *name, const char *format, ...) PRINTF(3, 4);
 void folder_symlink(struct folder folder, const char *name, const char *format, ...) PRINTF(3, 4);

@@ -228,6 +228,26 @@ static void release(struct file *file)
 	nic_unlock(nic);
 }
 
+void event_files_hang_up(struct device *dev)
+{
+	struct event_file *events;
+
+	nic_lock(dev->nic);
+	event_files_broadcast(dev, 0, IBV_EVENT_DEVICE_FATAL);
+	/* Unless the mode says that it has come, the preload gives that event at the file's end. */
+	LIST_FOREACH(events, &dev->async_files, link)
+		if (TAILQ_EMPTY(&events->backlog))
+			fchmod(events->file.fd,
+			       (FILE_MARK & ~(S_IFMT | S_IWUSR)) | FILE_ASYNC_EVENTS);
+	nic_unlock(dev->nic);
+	for (struct file *file = LIST_FIRST(&dev->kernel->files), *next; file; file = next) {
+		next = LIST_NEXT(file, link);
+		if (file->ops->release == release &&
+		    container_of(file, struct event_file, file)->dev == dev)
+			release(file);
+	}
+}
+
 int event_file_new(struct command *cmd, enum file_kind kind, uint64_t address, uint32_t width,
 		   struct event_file **out)
 {

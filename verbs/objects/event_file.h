@@ -12,6 +12,8 @@ void event_file_put(struct event_file *events);
 struct event_file *event_file_find(struct command *cmd, int fd, enum file_kind kind);
 /* Posts an event of the device or its port to every file of asynchronous events. */
 void event_files_broadcast(struct device *dev, uint64_t element, enum ibv_event_type type);
+/* The device is gone: its files give that as their last event, and end. Takes the lock itself. */
+void event_files_hang_up(struct device *dev);
 
 /*
  * `element` is the user's handle of `object`, or the port's number for NULL. A completion channel

@@ -3,6 +3,7 @@
 #include "verbs/cm/cm.h"
 #include "verbs/doorbell.h"
 #include "verbs/driver.h"
+#include "verbs/host/hotplug.h"
 #include "verbs/kernel.h"
 #include "verbs/mem/mem.h"
 #include "verbs/objects/event_file.h"
@@ -50,7 +51,8 @@ static void on_call_rule(struct device *dev)
 static void on_event(void *front_end, const struct nic_event *event)
 {
 	struct device *dev = front_end;
-	bool of_queue = event->kind != NIC_EVENT_DEVICE && event->kind != NIC_EVENT_CALL_RULE;
+	bool of_queue = event->kind != NIC_EVENT_DEVICE && event->kind != NIC_EVENT_CALL_RULE &&
+			event->kind != NIC_EVENT_STATUS;
 	struct uobject *object = event->cookie;
 
 	if (!object && dev->driver->take_event)
@@ -73,6 +75,9 @@ static void on_event(void *front_end, const struct nic_event *event)
 		break;
 	case NIC_EVENT_CALL_RULE:
 		on_call_rule(dev);
+		break;
+	case NIC_EVENT_STATUS:
+		hotplug_announce(dev->kernel);
 		break;
 	case NIC_EVENT_FLUSH_START:
 		object->uctx->doorbell_page->flushing++;

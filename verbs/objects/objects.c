@@ -167,6 +167,15 @@ void uobjects_destroy(struct ucontext *uctx, owner_t owner)
 			continue;
 }
 
+void uobjects_disassociate(struct ucontext *uctx)
+{
+	struct uobject *object;
+
+	ID_TABLE_FOREACH(object, &uctx->handles)
+		forget_unread_events(object);
+	uobjects_destroy(uctx, 0);
+}
+
 void queue_memory_release(struct queue_memory *memory)
 {
 	record_unmap(&memory->record);

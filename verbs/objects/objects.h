@@ -67,8 +67,9 @@ struct qp_doorbell {
 struct ucontext {
 	struct file file;
 	struct device *dev;
-	int shortage;	/* the errno with which the daemon had to refuse GET_CONTEXT, or 0 */
-	bool allocated; /* by GET_CONTEXT; what follows is valid from then on */
+	uint32_t ibdev_index; /* of the device when it was opened: a removal ends it for good */
+	int shortage;	      /* the errno with which the daemon had to refuse GET_CONTEXT, or 0 */
+	bool allocated;	      /* by GET_CONTEXT; what follows is valid from then on */
 	LIST_ENTRY(ucontext) link;
 	struct id_table handles;	       /* as in Linux, objects of all types share them */
 	struct id_table objects[OBJECT_TYPES]; /* the same by type, to go through */
@@ -208,6 +209,8 @@ int uobject_destroy_counting(struct command *cmd, enum object_type type, uint32_
 			     uint32_t *async_events, uint32_t *comp_events);
 /* Destroys the objects of one owner, or of all for 0, that nothing else needs. Shares the lock. */
 void uobjects_destroy(struct ucontext *uctx, owner_t owner);
+/* Destroys them all, with their unread events, while the application still has the files. */
+void uobjects_disassociate(struct ucontext *uctx);
 /* These follow an opened QP to the real one. The first passes NULL through. */
 struct uqp *uqp_of_object(struct uobject *object);
 struct uqp *uqp_find(struct command *cmd, uint32_t handle);

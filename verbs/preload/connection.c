@@ -286,7 +286,7 @@ static int64_t call_locked(const struct request *request, const char *text)
 		err = say_hello();
 	else if (!socket_is_ours())
 		err = resume();
-	if (!err && !client_page && request->op != REQUEST_SYSFS)
+	if (!err && !client_page && request->op != REQUEST_SYSFS && request->op != REQUEST_NETLINK)
 		err = attach();
 	return err ? err : exchange_describing(request, text);
 }

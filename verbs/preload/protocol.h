@@ -66,6 +66,7 @@ enum request_op {
 	REQUEST_TRACE_POST, /* address: a QP's number, or 0; text: a request that is being posted */
 	REQUEST_NOTES,	       /* only collects explaining lines */
 	REQUEST_SYSFS,	       /* text: a path under the root, whose content is about to be read */
+	REQUEST_NETLINK,       /* gives a socket that stands in for one of NETLINK_RDMA */
 	REQUEST_WATCH,	       /* carries a userfaultfd; or length: the errno of making one */
 	REQUEST_YIELD,	       /* address, length: the program's own userfaultfd wants this range */
 	REQUEST_RECLAIM,       /* address, length: it has let go of it */

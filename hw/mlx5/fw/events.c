@@ -185,7 +185,8 @@ void fw_take_event(void *firmware, const struct nic_event *event)
 		end_flushing(fw, fw_object_get(fw, FW_QP, event->number));
 		break;
 	case NIC_EVENT_CALL_RULE:
-		/* A guest makes its calls to its own kernel, where no rule reaches. */
+	case NIC_EVENT_STATUS:
+		/* A guest's calls and addresses are its own kernel's, where no rule reaches. */
 		break;
 	}
 }

@@ -33,6 +33,8 @@ static const struct {
 	{ "delay=1.5ms,jitter=250us", FAULT_DELAY, FIELD(jitter), 250000 },
 	{ "rate=2.5Gbit", FAULT_RATE, FIELD(rate), 2500000000 },
 	{ "rate=100mbit/s", FAULT_RATE, FIELD(rate), 100000000 },
+	{ "device=remove,nth=5,for=2s", FAULT_DEVICE_REMOVE, FIELD(duration), 2000000000 },
+	{ "fatal=device,for=3s", FAULT_FATAL_DEVICE, FIELD(duration), 3000000000 },
 	{ "port=down,after=1s,for=3600s", FAULT_PORT_DOWN, FIELD(duration), 3600000000000 },
 	{ "fatal=cq,cq=0x40", FAULT_FATAL_CQ, FIELD(queue), 64 },
 	{ "rnr,qp=0x11a", FAULT_RNR, FIELD(qpn), 282 },
@@ -116,6 +118,9 @@ static const struct {
 	{ "fail=reg_mr,errno=0", "errno is '0'" },
 	{ "status=success", "status is 'success'" },
 	{ "fatal=pd", "qp, cq, srq or device" },
+	{ "device=add,for=1s", "unknown key 'for'" },
+	{ "device=gone", "remove or add" },
+	{ "port=down,gids=lose", "keep or drop" },
 	{ "port=down,qp=5", "add nth=" },
 	{ "pgsz=2018", "pgsz is '2018'" },
 };

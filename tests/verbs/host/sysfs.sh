@@ -46,11 +46,28 @@ ip_knows_the_interface() {
 }
 
 other_paths_are_left_alone() {
-	local script='ls -l /sys/class/net/ /sys/bus/pci/devices/ /sys/devices/system/cpu/online
+	local script='ls -l /sys/class/net/lo/ /sys/bus/pci/ /sys/devices/system/cpu/online
+		find /sys/class/net /sys/bus/pci/devices -printf "%M %p %l\n" | grep -v e000:00
 		cat /sys/class/net/lo/mtu /sys/class/net/none /sys/class/infinibandX
 		realpath /sys/class/net/lo; mkfifo fifo; stat -c %F fifo /dev/null; rm fifo'
 	start_daemon --nic mlx5
 	equal "$(emulated sh -c "$script" 2>&1)" "$(sh -c "$script" 2>&1)"
+}
+
+# find checks that each .. brings it back to where it was, by either way into the tree.
+find_comes_back_out() {
+	start_daemon --nic mlx5
+	equal "$(emulated find /sys/devices "$RNICEMU_SOCKET.root" -name phys_state -printf x -o \
+		! -readable -prune 2>&1)" xx
+}
+
+the_tree_is_kept_current_on_request() {
+	local port=$scratch/daemon0.root$dev/ports/1
+	start_daemon --nic mlx5,sysfs_refresh=20ms
+	equal "$(cat "$port"/{state,hw_counters/lifespan} | xargs)" '4: ACTIVE 20'
+	rnicemu fault port=down
+	wait_until grep -qx '1: DOWN' "$port/state"
+	wait_until grep -qx 1 "$port/counters/link_downed"
 }
 
 the_tree_goes_with_the_daemon() {
@@ -77,6 +94,12 @@ check 'the port is described' prints '4: ACTIVE Ethernet 0xffff IB/RoCE v1 RoCE 
 check 'the state follows the port' prints '4: ACTIVE 1: DOWN 3: Disabled' \
 	"cd $dev/ports/1; cat state; rnicemu fault port=down >/dev/null 2>&1; cat state phys_state"
 check 'ls -lR meets no error' prints '' "ls -lR /sys/class/infiniband/ $dev/ /dev/infiniband >/dev/null"
+check 'the counters that monitoring asks for are there' prints '10 0 0 0 0' \
+	"cd $dev/ports/1/hw_counters; cat lifespan np_cnp_sent np_ecn_marked_roce_packets rp_cnp_*"
+check 'a relative path leads into the tree' prints 'hns_0 mlx5_0 Ethernet' \
+	"cd /sys; ls class/infiniband; cd class; cat infiniband/hns_0/ports/1/link_layer"
+check 'find comes back out of the tree' find_comes_back_out
+check 'sysfs_refresh= keeps the tree current without the preload' the_tree_is_kept_current_on_request
 check 'counters follow traffic' counters_follow_traffic
 check 'sysfs agrees with verbs on mlx5' sysfs_agrees_with_verbs mlx5
 check 'sysfs agrees with verbs on hns' sysfs_agrees_with_verbs hns

@@ -5,7 +5,6 @@
 #include <fcntl.h>
 #include <ifaddrs.h>
 #include <infiniband/verbs.h>
-#include <linux/netlink.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -33,16 +32,6 @@ struct interface_list {
 		union address addr, netmask, broadcast;
 	} aliases[ALIAS_LIMIT];
 };
-
-/* libibverbs reads sysfs only on a kernel that has no RDMA netlink. */
-EXPORT int socket(int domain, int type, int protocol)
-{
-	if (domain == AF_NETLINK && protocol == NETLINK_RDMA && daemon_socket_path()) {
-		errno = EPROTONOSUPPORT;
-		return -1;
-	}
-	return REAL(socket)(domain, type, protocol);
-}
 
 /* Returns how many there are. */
 static size_t read_aliases(struct alias aliases[ALIAS_LIMIT])

@@ -1,44 +1,51 @@
-/* The calls that list, test or resolve a path. */
+/* The calls that test, resolve or match a path. */
 #include "verbs/preload/host/path.h"
 
 #include <dirent.h>
 #include <glob.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/inotify.h>
+#include <sys/statvfs.h>
+#include <sys/vfs.h>
 #include <sys/xattr.h>
 #include <unistd.h>
 
 /* The fortified forms. */
 ssize_t __readlink_chk(const char *path, char *buf, size_t size, size_t room);
+ssize_t __readlinkat_chk(int dir, const char *path, char *buf, size_t size, size_t room);
 char *__realpath_chk(const char *path, char *resolved, size_t room);
 
-#define PATH_HOOK(type, name, parameters, ...)  \
-	EXPORT type name parameters             \
-	{                                       \
-		path = REDIRECT(path);          \
-		return REAL(name)(__VA_ARGS__); \
+#define PATH_AT_HOOK(type, name, dir, parameters, ...) \
+	EXPORT type name parameters                    \
+	{                                              \
+		path = REDIRECT_AT(dir, path);         \
+		return REAL(name)(__VA_ARGS__);        \
 	}
+#define PATH_HOOK(type, name, ...) PATH_AT_HOOK(type, name, AT_FDCWD, __VA_ARGS__)
 
 /* clang-format off */
 PATH_HOOK(int, access, (const char *path, int mode), path, mode)
 PATH_HOOK(int, eaccess, (const char *path, int mode), path, mode)
 PATH_HOOK(int, euidaccess, (const char *path, int mode), path, mode)
-PATH_HOOK(int, faccessat, (int dir, const char *path, int mode, int flags), dir, path, mode, flags)
+PATH_AT_HOOK(int, faccessat, dir, (int dir, const char *path, int mode, int flags),
+	     dir, path, mode, flags)
 PATH_HOOK(int, chdir, (const char *path), path)
 PATH_HOOK(DIR *, opendir, (const char *path), path)
-PATH_HOOK(int, scandir,
-	  (const char *path, struct dirent ***list, int (*filter)(const struct dirent *),
-	   int (*compare)(const struct dirent **, const struct dirent **)),
-	  path, list, filter, compare)
-PATH_HOOK(int, scandir64,
-	  (const char *path, struct dirent64 ***list, int (*filter)(const struct dirent64 *),
-	   int (*compare)(const struct dirent64 **, const struct dirent64 **)),
-	  path, list, filter, compare)
 PATH_HOOK(ssize_t, readlink, (const char *path, char *buf, size_t size), path, buf, size)
-PATH_HOOK(ssize_t, readlinkat, (int dir, const char *path, char *buf, size_t size),
-	  dir, path, buf, size)
+PATH_AT_HOOK(ssize_t, readlinkat, dir, (int dir, const char *path, char *buf, size_t size),
+	     dir, path, buf, size)
 PATH_HOOK(ssize_t, __readlink_chk, (const char *path, char *buf, size_t size, size_t room),
 	  path, buf, size, room)
+PATH_AT_HOOK(ssize_t, __readlinkat_chk, dir,
+	     (int dir, const char *path, char *buf, size_t size, size_t room),
+	     dir, path, buf, size, room)
+PATH_HOOK(int, statfs, (const char *path, struct statfs *buf), path, buf)
+PATH_HOOK(int, statfs64, (const char *path, struct statfs64 *buf), path, buf)
+PATH_HOOK(int, statvfs, (const char *path, struct statvfs *buf), path, buf)
+PATH_HOOK(int, statvfs64, (const char *path, struct statvfs64 *buf), path, buf)
+PATH_HOOK(long, pathconf, (const char *path, int name), path, name)
+PATH_HOOK(int, inotify_add_watch, (int fd, const char *path, uint32_t mask), fd, path, mask)
 PATH_HOOK(ssize_t, getxattr, (const char *path, const char *name, void *value, size_t size),
 	  path, name, value, size)
 PATH_HOOK(ssize_t, lgetxattr, (const char *path, const char *name, void *value, size_t size),
@@ -107,9 +114,15 @@ static void close_folder(void *folder)
 		return REAL(glob)(pattern, flags, on_error, found);                         \
 	}
 
+/* It goes by the folders before the first wildcard. */
 static bool may_match_ours(const char *pattern)
 {
-	return REDIRECT(pattern) != pattern;
+	const char *end = pattern ? memrchr(pattern, '/', strcspn(pattern, "*?[{\\")) : NULL;
+	struct tree_path start = { "." };
+
+	if (end && (size_t)(end - pattern) + 1 < sizeof(start.text))
+		memcpy(start.text, pattern, end - pattern + 1);
+	return tree_is_reached_from(AT_FDCWD, start.text);
 }
 
 GLOB_HOOK(glob, glob_t, dirent, readdir, stat, lstat)

@@ -21,6 +21,8 @@
 
 /* The mode of a file whose content changes. REQUEST_SYSFS rewrites it in place. */
 #define LIVE_MARK (S_IFREG | S_ISVTX | 0644)
+/* The mode of a file that can be opened, and whose reads fail with EINVAL. */
+#define UNREADABLE_MARK (S_IFREG | S_ISVTX | 0444)
 
 /* There from the start: a struct alias for each NIC that is in 127/8 or on the switch. */
 #define ALIAS_FILE "/aliases"

@@ -52,7 +52,7 @@ static int disguised(int result, mode_t *mode, dev_t *rdev)
 		  REAL(lstat##size)(REDIRECT(path), st))                                          \
 	STAT_HOOK(fstat##size, (int fd, struct stat##size *st), REAL(fstat##size)(fd, st))        \
 	STAT_HOOK(fstatat##size, (int dir, const char *path, struct stat##size *st, int flags),   \
-		  REAL(fstatat##size)(dir, REDIRECT(path), st, flags))                            \
+		  REAL(fstatat##size)(dir, REDIRECT_AT(dir, path), st, flags))                   \
 	STAT_HOOK(__xstat##size, (int version, const char *path, struct stat##size *st),          \
 		  REAL(stat##size)(REDIRECT(path), st))                                           \
 	STAT_HOOK(__lxstat##size, (int version, const char *path, struct stat##size *st),         \
@@ -61,7 +61,7 @@ static int disguised(int result, mode_t *mode, dev_t *rdev)
 		  REAL(fstat##size)(fd, st))                                                      \
 	STAT_HOOK(__fxstatat##size,                                                               \
 		  (int version, int dir, const char *path, struct stat##size *st, int flags),     \
-		  REAL(fstatat##size)(dir, REDIRECT(path), st, flags))
+		  REAL(fstatat##size)(dir, REDIRECT_AT(dir, path), st, flags))
 
 STAT_HOOKS()
 STAT_HOOKS(64)
@@ -69,7 +69,7 @@ STAT_HOOKS(64)
 
 EXPORT int statx(int dir, const char *path, int flags, unsigned int mask, struct statx *st)
 {
-	int result = REAL(statx)(dir, REDIRECT(path), flags, mask, st);
+	int result = REAL(statx)(dir, REDIRECT_AT(dir, path), flags, mask, st);
 	const struct disguise *disguise = result ? NULL : disguise_of(st->stx_mode);
 
 	if (disguise) {
