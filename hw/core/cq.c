@@ -167,6 +167,9 @@ void cq_complete(struct cq *cq, struct completion *completion)
 	struct nic *nic = cq->nic;
 	uint64_t delay = 0;
 
+	/* On a failed device Linux flushes its own QPs, starting after the last good CQE. */
+	if (unlikely(nic->dead) && qp_is_guest_kernels(completion->qp))
+		return;
 	if (unlikely(nic->faults) && !completion->qp->privileged)
 		delay = fault_completion_delay(completion->qp);
 	/* One that is held back is out of the journal's reach, so its status must be final. */

@@ -13,6 +13,8 @@
 #define ENTRIES_PER_TURN 4096
 /* Linux rounds the room of a fast MR, and the length of a list of extents, up to this many. */
 #define FAST_REG_ROOM_UNIT 4
+/* It pads a list to 64 bytes, which hold no more entries than this. */
+#define FAST_REG_PADDING_UNIT 8
 
 /* A request under way. Every check looks at `next`, the key as it would be but for its list. */
 struct change {
@@ -228,13 +230,15 @@ static int fit_list(struct change *change, struct refusal *why)
 {
 	const struct mkey *mkey = change->mkey;
 	struct key_list *list = &change->list;
+	bool overpadded = qp_is_guest_kernels(change->qp) && !change->qp->manages_keys &&
+			  list->count > align_up(mkey->room, FAST_REG_PADDING_UNIT);
 
 	if (list->mode != mkey->mode || (mkey->mode != MKEY_MTT && mkey->mode != MKEY_KLM))
 		return refuse_kind(mkey, "one that takes its list", why);
 	/* Nothing past a window's one extent is ever looked at. */
 	if (mkey_is_window(mkey))
 		list->count = MIN(list->count, 1);
-	while (list->count && list->first + list->count > mkey->room &&
+	while (!overpadded && list->count && list->first + list->count > mkey->room &&
 	       is_empty_entry(list, list->count - 1))
 		list->count--;
 	if (list->first + list->count > mkey->room)

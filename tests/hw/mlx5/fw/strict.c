@@ -271,6 +271,37 @@ START_TEST(a_consumer_is_held_to_the_depth_of_a_fast_registration)
 }
 END_TEST
 
+/* A card failed such a list in the report of Linux's commit da343b6d90e1. */
+START_TEST(empty_entries_do_not_excuse_a_list_that_is_longer_than_its_key)
+{
+	struct mlx5_wqe_ctrl_seg *ctrl;
+
+	boot(true);
+	open_qp(ST_RC, true);
+	post_registration(create_free_key(), &one_page, SMALL_FENCE);
+	ctrl = (void *)send_ring;
+	ctrl->qpn_ds = htobe32(be32toh(ctrl->qpn_ds) + MLX5_SEND_WQE_BB / MLX5_DS);
+	((struct mlx5_wqe_umr_ctrl_seg *)(ctrl + 1))->klm_octowords = htobe16(8);
+	qp.produced++;
+	ring_for(0);
+	ck_assert_uint_eq(count_errors(), 1);
+	expect_finding("has room for 8 entries, not 16");
+	unplug();
+}
+END_TEST
+
+START_TEST(a_failed_card_flushes_no_qp_of_the_kernel)
+{
+	boot(true);
+	open_qp(ST_RC, _i);
+	card_post_receive(card, &qp, DATA, 8);
+	card_fault(card, "fatal=device");
+	card_wait(card, SEC);
+	ck_assert_int_eq(!card_poll_cq(card, &cq), _i);
+	unplug();
+}
+END_TEST
+
 static const struct {
 	bool strict, of_kernel;
 } posters[] = { { true, true }, { true, false }, { false, true } };
@@ -505,6 +536,8 @@ Suite *test_suite(void)
 	ADD_TEST(suite, pages_have_a_least_size);
 	test_add(suite, a_rings_pages_must_be_aligned, 2);
 	test_add(suite, a_consumer_is_held_to_the_depth_of_a_fast_registration, 2);
+	ADD_TEST(suite, empty_entries_do_not_excuse_a_list_that_is_longer_than_its_key);
+	test_add(suite, a_failed_card_flushes_no_qp_of_the_kernel, 2);
 	ADD_ROWS(suite, using_a_free_key_is_a_finding_in_a_kernel_alone, posters);
 	ADD_TEST(suite, so_is_receiving_into_one);
 	ADD_TEST(suite, an_injected_error_is_no_finding);
