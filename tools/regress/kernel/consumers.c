@@ -286,7 +286,8 @@ static const struct {
 	const char *name, *nic_keys, *kernel_words;
 } limits[] = {
 	{ "page-list", "page_list=32", NULL },
-	{ "queues", "max_qp_rd_atom=1,max_qp_init_rd_atom=1,max_qp_wr=8192", NULL },
+	/* ib_srpt accepts every login with four READs each way, whatever the NIC allows. */
+	{ "queues", "max_qp_rd_atom=4,max_qp_init_rd_atom=4,max_qp_wr=8192", NULL },
 	{ "force-mr", "page_list=64", "ib_core.force_mr=1" },
 };
 

@@ -137,9 +137,11 @@ static void run_all(struct disk *disk, struct trip *trips, size_t count, uint16_
 		sent += CHECKED(syscall(SYS_io_submit, context, count - sent, requests + sent));
 	for (size_t left = count, got; left; left -= got) {
 		got = CHECKED(syscall(SYS_io_getevents, context, 1, left, events, &patience));
-		if (!got)
+		if (!got) {
+			log_blocked_tasks();
 			rig_fail("%s: %zu of %zu such requests are not done after %ld s",
 				 describe(trips), left, count, (long)patience.tv_sec);
+		}
 		for (size_t i = 0; i < got; i++)
 			take_outcome(disk, &events[i], trips);
 	}

@@ -192,10 +192,17 @@ void unload_modules(const char *names)
 	for_each_word(names, unload_module, NULL);
 }
 
+void log_blocked_tasks(void)
+{
+	try_write("/proc/sysrq-trigger", "w");
+}
+
 void pause_or_fail(const struct rig_timer *timer, const char *what)
 {
-	if (monotonic_now() - timer->start > timer->limit)
+	if (monotonic_now() - timer->start > timer->limit) {
+		log_blocked_tasks();
 		rig_fail("waited %" PRIu64 " s for %s", timer->limit / SEC, what);
+	}
 	usleep(PAUSE / USEC);
 }
 

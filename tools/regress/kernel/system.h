@@ -43,6 +43,8 @@ bool is_module(const char *name);
 /* Removes those that are modules, in that order. */
 void unload_modules(const char *names);
 
+/* Has the kernel log their stacks, which tell where a step that does not end is stuck. */
+void log_blocked_tasks(void);
 /* Fails unless the condition comes true in time. `what` completes "waited for". */
 #define WAIT_FOR(condition, what)                                              \
 	for (struct rig_timer timer_ = rig_timer(rig_patience); !(condition);) \
