@@ -156,6 +156,17 @@ mpi_over() {
 	[[ ! ${3:-} ]] || (($(counter fault_drops) > 0))
 }
 
+mpich_over_libfabric() {
+	local mpi
+	need jq
+	configure_for "$1"
+	mpich_command
+	start_daemon --nic "$1"
+	MPIR_CVAR_CH4_NETMOD=ofi FI_PROVIDER='verbs;ofi_rxm' exits 0 emulated "${mpi[@]}"
+	mpi_was_right
+	carried $((4 * mpi_bytes))
+}
+
 # ucx_lists_transports UCX_INFO
 ucx_lists_transports() {
 	need "$1"
@@ -212,6 +223,7 @@ for model in mlx5 hip09; do
 	for verb in write read send; do
 		check "fio $verb on $model" fio_moves "$model" "$verb"
 	done
+	check "MPICH over libfabric on $model" mpich_over_libfabric "$model"
 	check "Open MPI on one $model host" mpi_on_one_host "$model"
 	check "Open MPI on four $model hosts" mpi_on_four_hosts "$model"
 done

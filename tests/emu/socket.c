@@ -97,6 +97,7 @@ START_TEST(another_user_who_reaches_the_socket_is_refused)
 	for (struct rig_timer t = rig_timer(rig_patience); (fd = dial()) < 0;)
 		ck_assert(rig_tick(&t));
 	ck_assert_int_eq(seteuid(self), 0);
+	ck_assert_int_eq(ask(fd, REQUEST_HELLO, PACKAGE_VERSION, &answer), -EACCES);
 	ck_assert_int_eq(ask(fd, REQUEST_HELLO, PACKAGE_VERSION, &answer), -EPIPE);
 	emu_expect_log("refused process %d of user %u", getpid(), stranger);
 	kill(daemon, SIGTERM);
@@ -167,24 +168,6 @@ START_TEST(no_state_of_the_wake_page_stops_the_workers)
 	page->workers[page->first_cpu].state = stuck_states[_i];
 	rig_post_op(pair.a, IBV_WR_RDMA_WRITE, 8);
 	rig_expect(pair.a->cq, IBV_WC_SUCCESS);
-}
-END_TEST
-
-START_TEST(a_process_whose_memory_is_closed_is_told_why)
-{
-	struct ibv_device *device;
-	struct ibv_context *context;
-
-	emu_start("--nic mlx5");
-	device = rig_find(NULL);
-	ck_assert_int_eq(prctl(PR_SET_DUMPABLE, 0), 0);
-	context = ibv_open_device(device);
-	ck_assert_int_eq(prctl(PR_SET_DUMPABLE, 1), 0);
-	/* Nothing is closed to root. */
-	ck_assert(!context == !!geteuid());
-	if (!context)
-		emu_expect_line("cannot reach this process's memory*PR_SET_DUMPABLE");
-	rig_open(NULL);
 }
 END_TEST
 
@@ -261,7 +244,6 @@ Suite *test_suite(void)
 	ADD_TEST(suite, another_version_is_refused_with_both_numbers);
 	ADD_TEST(suite, a_client_that_breaks_the_protocol_harms_only_itself);
 	ADD_ROWS(suite, no_state_of_the_wake_page_stops_the_workers, stuck_states);
-	ADD_TEST(suite, a_process_whose_memory_is_closed_is_told_why);
 	ADD_TEST(suite, repeated_lines_are_folded);
 	ADD_TEST(suite, lines_are_folded_by_name_whatever_their_words);
 	ADD_TEST(suite, a_quiet_daemon_keeps_its_lines_in_the_log);

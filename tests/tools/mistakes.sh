@@ -98,7 +98,7 @@ connections_are_seen() {
 	wait_until grep -q tracing trace.err
 	start_server rping -s -p 7777
 	await_server shows_id LISTENING
-	contains "$(rnicemu show cm)" 'LISTENING .*:7777 '
+	contains "$(rnicemu show cm)" 'LISTENING .* port 7777 '
 	emulated rping -c -a 127.0.0.1 -p 7777 -C 1
 	wait_until grep -q ' cm  *RDMA_CM_EVENT_DISCONNECTED' trace
 	contains "$(<trace)" ' cm +RDMA_CM_EVENT_CONNECT_REQUEST'

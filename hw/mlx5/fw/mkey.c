@@ -138,16 +138,7 @@ static int create_on_umem(const struct fw_command *command, struct mkey_config *
 	return err;
 }
 
-/* The entries of a KSM list have no length of their own, and the key may start inside the first. */
-static void size_extents(struct key_extent *extents, uint32_t count, uint64_t iova, uint32_t size)
-{
-	for (uint32_t i = 0; i < count; i++)
-		extents[i].length = size;
-	extents->addr += iova % size;
-	extents->length -= iova % size;
-}
-
-/* `entry_size` is 0 for KLMs. */
+/* `entry_size` is 0 for KLMs. Unlike a page list, a KSM list starts at the key's first byte. */
 static int create_indirect(const struct fw_command *command, const struct translations *given,
 			   uint32_t entry_size, struct mkey_config *config, uint32_t *key)
 {
@@ -163,11 +154,9 @@ static int create_indirect(const struct fw_command *command, const struct transl
 		extents[i] = (struct key_extent){
 			.addr = be64toh(klm.address),
 			.key = be32toh(klm.mkey),
-			.length = be32toh(klm.byte_count),
+			.length = entry_size ?: be32toh(klm.byte_count),
 		};
 	}
-	if (entry_size && given->octowords)
-		size_extents(extents, given->octowords, config->iova, entry_size);
 	config->title = "indirect key";
 	config->mode = MKEY_KLM;
 	config->room = given->room;
