@@ -3,10 +3,8 @@
 #include <sys/epoll.h>
 #include <sys/socket.h>
 
-/* After netinet/in.h, which lacks IPV6_FLOWINFO. */
-#include <linux/in6.h>
-
 #include "wire/capture.h"
+#include "wire/socket.h"
 #include "wire/switch/port.h"
 
 #define INBOX_DATAGRAMS 16

@@ -10,9 +10,6 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-/* After netinet/in.h, which lacks IPV6_FLOWINFO. */
-#include <linux/in6.h>
-
 /* What a 1500-byte Ethernet link gives. */
 #define LOOPBACK_MTU 1024
 /* Linux's default, and on many hosts nearly the most that a user can get. */

@@ -6,6 +6,11 @@
 #include "wire/frame.h"
 #include "wire/link.h"
 
+/* netinet/in.h lacks it, and older kernel headers hide theirs once that has been included. */
+#ifndef IPV6_FLOWINFO
+#define IPV6_FLOWINFO 11
+#endif
+
 #define MAX_WINDOW (2 * MiB)
 /* The most that Linux takes in one datagram that it is to cut up. */
 #define GSO_MAX_SEGMENTS 64

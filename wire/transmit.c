@@ -3,9 +3,6 @@
 #include <netinet/udp.h>
 #include <sys/socket.h>
 
-/* After netinet/in.h, which lacks IPV6_FLOWINFO. */
-#include <linux/in6.h>
-
 #include "wire/capture.h"
 #include "wire/link_private.h"
 #include "wire/socket.h"
