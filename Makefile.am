@@ -36,6 +36,8 @@ TESTS =
 dist_doc_DATA = README.md CHANGELOG.md CONTRIBUTING.md
 manualdir = $(docdir)/docs
 dist_manual_DATA = $(wildcard $(srcdir)/docs/*.md)
+examplesdir = $(docdir)/examples
+dist_examples_DATA = examples/first_write.c examples/scattered_io.c
 EXTRA_DIST = .ci/run .clang-format .clang-tidy
 CLEANFILES =
 
@@ -124,7 +126,7 @@ lint-includes:
 	cd $(srcdir) && tests/includes.sh
 
 lint-shell:
-	cd $(srcdir) && shellcheck -x .ci/run $(sort $(filter %.sh,$(OUR_FILES)))
+	cd $(srcdir) && shellcheck -x .ci/run $(dist_completion_DATA) $(sort $(filter %.sh,$(OUR_FILES)))
 
 lint-python:
 	cd $(srcdir) && pyflakes3 $(filter %.py,$(OUR_FILES))

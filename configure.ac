@@ -20,7 +20,9 @@ PKG_CHECK_MODULES([DAEMON], [libevent_core libevent_pthreads libpcap libisal jan
 PKG_CHECK_MODULES([VERBS], [libibverbs])
 PKG_CHECK_MODULES([MLX5], [libmlx5])
 PKG_CHECK_MODULES([RDMACM], [librdmacm])
-PKG_CHECK_MODULES([CHECK], [check])
+
+# Only the tests need Check. make looks for it when it links one, so it may be installed later.
+AC_SUBST([CHECK_LIBS], ['$(shell $(PKG_CONFIG) --libs check)'])
 
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as errors])])
 AS_IF([test "$enable_werror" = yes], [AC_SUBST([WERROR], [-Werror])])

@@ -3,12 +3,12 @@
 
 # shellcheck disable=SC2034 # each script picks the lists that it needs
 {
-	build_packages=(gcc libc6-dev make autoconf automake libtool pkg-config check
+	build_packages=(gcc libc6-dev make autoconf automake libtool pkg-config
 		libevent-dev libisal-dev libjansson-dev libpcap-dev
 		libibverbs-dev librdmacm-dev ibverbs-providers)
 	demo_packages=(perftest)
-	test_packages=(perftest ibverbs-utils rdmacm-utils iproute2 jq procps python3 tshark
-		util-linux bsdutils gdb valgrind libtcmalloc-minimal4 libjemalloc2)
+	test_packages=(check perftest ibverbs-utils rdmacm-utils iproute2 jq procps python3 tshark
+		util-linux bsdutils gdb valgrind libtcmalloc-minimal4 libjemalloc2 bash-completion)
 }
 
 top=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)

@@ -24,6 +24,7 @@ EXTRA_DIST += \
 	tests/support/fuzz.sh \
 	tests/support/guests.sh \
 	tests/support/hosts.sh \
+	tests/support/pages.sh \
 	tests/support/relay.py \
 	tests/support/tap.sh
 

@@ -1,6 +1,7 @@
 SCRIPT_TESTS += \
+	tests/tools/completion.sh \
 	tests/tools/daemon.sh \
-	tests/tools/getting_started.sh \
+	tests/tools/guides.sh \
 	tests/tools/install.sh \
 	tests/tools/memory.sh \
 	tests/tools/mistakes.sh \
@@ -16,8 +17,6 @@ check_PROGRAMS += tests/tools/application tests/tools/sloppy
 tests_tools_application_LDADD = librig.a libnic.a $(VERBS_LIBS)
 tests_tools_sloppy_LDADD = librig.a libnic.a $(MLX5_LIBS) $(VERBS_LIBS)
 
-EXTRA_DIST += examples/first_write.c
-
 # It is built as a user would build it, with no sanitizer.
 check_PROGRAMS += examples/scattered_io
 examples_scattered_io_SOURCES = examples/scattered_io.c
@@ -29,7 +28,7 @@ examples_scattered_io_LDFLAGS = -no-install
 # The example includes the header by its installed name.
 examples/scattered_io.c.tidy: AM_CPPFLAGS += -I$(top_srcdir)/tools/lib
 
-VM_TESTS += tests/tools/vm.sh tests/tools/vm_setup.sh
+VM_TESTS += tests/tools/guides_vm.sh tests/tools/vm.sh tests/tools/vm_setup.sh
 
 # Minutes long, so not part of `make check`.
 EXTRA_DIST += \
@@ -43,3 +42,8 @@ EXTRA_DIST += tests/tools/regress/kernel.sh
 .PHONY: check-kernel
 check-kernel: all
 	@$(MAKE) $(AM_MAKEFLAGS) check-TESTS check_PROGRAMS= TESTS=tests/tools/regress/kernel.sh
+
+EXTRA_DIST += tests/tools/package.sh
+.PHONY: check-package
+check-package: all
+	@$(MAKE) $(AM_MAKEFLAGS) check-TESTS check_PROGRAMS= TESTS=tests/tools/package.sh

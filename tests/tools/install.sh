@@ -7,7 +7,7 @@
 install_into() {
 	local bin
 	MAKEFLAGS='' make -s -C "$build" install DESTDIR="$scratch/$1"
-	bin=$(dirname "$(find "$scratch/$1" -type f -name rnicemu)")
+	bin=$(dirname "$(find "$scratch/$1" -type f -path '*/bin/rnicemu')")
 	PATH=$bin:$PATH
 	installed=$bin/rnicemu
 }
@@ -37,5 +37,12 @@ unloadable_path_is_refused() {
 	contains "$output" "cannot preload .*a:b"
 }
 check 'a path that the loader cannot take is refused' unloadable_path_is_refused
+
+uninstall_leaves_no_file() {
+	install_into root
+	MAKEFLAGS='' make -s -C "$build" uninstall DESTDIR="$scratch/root"
+	equal "$(find root ! -type d)" ''
+}
+check 'make uninstall leaves no file' uninstall_leaves_no_file
 
 finish

@@ -126,7 +126,7 @@ check 'a build tree boots, with rebuilt modules over its own' own_kernel_boots
 
 installation_boots() {
 	MAKEFLAGS='' make -s -C "$build" install DESTDIR="$scratch/my tools"
-	PATH=$(dirname "$(find "$scratch/my tools" -type f -name rnicemu)"):$PATH
+	PATH=$(dirname "$(find "$scratch/my tools" -type f -path '*/bin/rnicemu')"):$PATH
 	exits 127 vm "${no_drivers[@]}" -- no-such-program
 	equal "$output" "rnicemu: cannot run 'no-such-program': No such file or directory"
 }

@@ -7,7 +7,6 @@ librnicemu_la_CFLAGS = $(COMMON_CFLAGS)
 librnicemu_la_LDFLAGS = $(SHARED_LDFLAGS) -version-info 0:0:0 -export-symbols-regex '^rnicemu_'
 pkginclude_HEADERS += tools/lib/rnicemu/fastreg.h tools/lib/rnicemu/fault.h
 dist_man_MANS += tools/lib/rnicemu_fastreg.3 tools/lib/rnicemu_fault.3
-dist_doc_DATA += examples/scattered_io.c
 
 # Its paths are relative to itself, so that an installation can be moved.
 from_pkgconfig = $(shell realpath -ms --relative-to='$(pkgconfigdir)' '$(1)')
