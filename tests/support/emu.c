@@ -216,7 +216,9 @@ void emu_expect_silence(void)
 {
 	char *text = emu_stderr();
 
-	if (*text)
+	/* Some kernels have no write protection for it, such as Debian 12's on arm64. */
+	if (emu_count_lines(text, "") >
+	    emu_count_lines(text, "cannot have a userfaultfd (Operation not supported)"))
 		rig_fail("standard error should be empty, but has: %s", text);
 	free(text);
 }
