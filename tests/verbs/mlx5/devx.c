@@ -98,6 +98,46 @@ START_TEST(a_key_made_by_command_takes_a_write_and_holds_what_it_is_made_of)
 }
 END_TEST
 
+/* UCX makes its keys for atomics so, and adds the same offset to every address. */
+START_TEST(a_ksm_key_with_an_offset_starts_at_its_first_entry)
+{
+	const uint64_t offset = 0x200;
+	struct rig_config config = rig_defaults(IBV_QPT_RC);
+	struct {
+		uint8_t command[IFC_SIZE(create_mkey_in)];
+		struct mlx5_wqe_umr_klm_seg entries[4];
+	} in = { 0 };
+	uint8_t *context = IFC_AT(create_mkey_in, in.command, memory_key_mkey_entry);
+
+	emu_start("--nic mlx5");
+	struct rig_dev *dev = open_devx();
+	struct rig_pair pair = rig_pair(dev, dev, &config);
+	struct ibv_sge sge = rig_sge(&pair.a->buf, 0, 64);
+	struct ibv_send_wr wr = rig_wr(pair.a, IBV_WR_RDMA_WRITE, &sge, 1);
+
+	in.entries->mkey = htobe32(pair.b->buf.mr->lkey);
+	in.entries->address = htobe64(wr.wr.rdma.remote_addr);
+	wr.wr.rdma.remote_addr += offset;
+	IFC_SET(nop_in, in.command, opcode, OP_CREATE_MKEY);
+	IFC_SET(create_mkey_in, in.command, translations_octword_actual_size, 1);
+	IFC_SET(mkc, context, access_mode_1_0, MODE_KSM);
+	IFC_SET(mkc, context, log_page_size, 12);
+	IFC_SET(mkc, context, translations_octword_size, 1);
+	IFC_SET(mkc, context, pd, pd_number(dev->pd));
+	IFC_SET(mkc, context, qpn, 0xffffff);
+	IFC_SET(mkc, context, lw, 1);
+	IFC_SET(mkc, context, rw, 1);
+	IFC_SET64(mkc, context, start_addr, wr.wr.rdma.remote_addr);
+	IFC_SET64(mkc, context, len, 4096);
+	RIG_NEW(mlx5dv_devx_obj_create(dev->context, &in, sizeof(in), out, IFC_SIZE(create_mkey_out)));
+	wr.wr.rdma.rkey = IFC_GET(create_mkey_out, out, mkey_index) << 8;
+	rig_fill(pair.a->buf.data, sge.length, 1);
+	rig_post(pair.a, &wr);
+	rig_expect(pair.a->cq, IBV_WC_SUCCESS);
+	rig_check_fill(pair.b->buf.data, sge.length, 1);
+}
+END_TEST
+
 START_TEST(a_command_reaches_only_its_own_context_and_memory)
 {
 	emu_start("--nic mlx5");
@@ -228,6 +268,7 @@ Suite *test_suite(void)
 	Suite *suite = suite_create("devx");
 
 	ADD_TEST(suite, a_key_made_by_command_takes_a_write_and_holds_what_it_is_made_of);
+	ADD_TEST(suite, a_ksm_key_with_an_offset_starts_at_its_first_entry);
 	ADD_TEST(suite, a_command_reaches_only_its_own_context_and_memory);
 	ADD_TEST(suite, a_qp_of_verbs_can_be_queried_and_modified);
 	ADD_TEST(suite, the_commands_of_the_kernel_are_refused);
