@@ -448,13 +448,22 @@ START_TEST(waiting_threads_get_one_event_each_and_can_be_cancelled)
 	emu_start(NICS);
 	struct rdma_cm_id *first = new_id(RDMA_PS_TCP);
 
+	/* rdma_resolve_addr() writes to its id after the call, which would race with the waiters. */
+	CM_OK(rdma_create_id(first->channel, &second, NULL, RDMA_PS_TCP));
+	cause_event(first);
+	cause_event(second);
+	for (int i = 0; i < 2; i++) {
+		struct rdma_cm_event *event;
+
+		CM_OK(rdma_get_cm_event(first->channel, &event));
+		CM_OK(rdma_ack_cm_event(event));
+	}
 	for (size_t i = 0; i < ARRAY_SIZE(waiters); i++)
 		start_waiter(&waiters[i], first->channel);
 	RIG_OK(pthread_cancel(waiters[0].thread));
 	ck_assert_ptr_eq(result_of(&waiters[0]), PTHREAD_CANCELED);
-	CM_OK(rdma_create_id(first->channel, &second, NULL, RDMA_PS_TCP));
-	cause_event(first);
-	cause_event(second);
+	CM_OK(rdma_resolve_route(first, 1000));
+	CM_OK(rdma_resolve_route(second, 1000));
 	void *one = result_of(&waiters[1]), *other = result_of(&waiters[2]);
 
 	ck_assert((one == first && other == second) || (one == second && other == first));
