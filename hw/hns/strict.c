@@ -29,6 +29,17 @@ static void check_zero(struct hns_wqe *wqe, const struct field *field)
 			    field->name, hns_wqe_get(wqe, *field));
 }
 
+/* Without a flow label the provider chooses the port at random. */
+static void check_udp_port(struct hns_wqe *wqe)
+{
+	uint32_t label = hns_wqe_get(wqe, ud_flow_label), port = hns_wqe_get(wqe, ud_udp_port);
+
+	if (label && port != ibv_flow_label_to_udp_sport(label))
+		wqe_finding(&wqe->base, wqe->base.bytes, &ud_udp_port,
+			    "the UDP source port is %#x, and flow label %#x gives %#x", port, label,
+			    ibv_flow_label_to_udp_sport(label));
+}
+
 static void check_reserved(struct hns_wqe *wqe)
 {
 	/* Direct WQEs are never granted. */
@@ -42,6 +53,7 @@ static void check_reserved(struct hns_wqe *wqe)
 		check_zero(wqe, &wqe_strong_order);
 		check_zero(wqe, &ud_reserved_qpn);
 		check_zero(wqe, &ud_reserved_port);
+		check_udp_port(wqe);
 	}
 }
 

@@ -27,7 +27,9 @@ rnicemu_regress_SOURCES = \
 	tools/regress/cases/variants.c \
 	tools/regress/cases/vendor/hns.c \
 	tools/regress/cases/vendor/mlx5_context.c \
+	tools/regress/cases/vendor/mlx5_dc.c \
 	tools/regress/cases/vendor/mlx5_keys.c \
+	tools/regress/cases/vendor/mlx5_memory.c \
 	tools/regress/cases/vendor/mlx5_queues.c \
 	tools/regress/cases/vendor/vendor.h \
 	tools/regress/cases/watch/heap.c \

@@ -118,6 +118,8 @@ static void bad_qp_masks(struct rig_dev *dev, const struct test_case *test)
 
 	if (ibv_create_qp_ex(dev->context, &init))
 		rig_fail("an unknown comp_mask was accepted");
+	if (dev->attr.vendor_id == HISILICON)
+		check_error("an unknown comp_mask", errno, EOPNOTSUPP);
 	init.comp_mask = 0;
 	EXPECT_REFUSED(ibv_create_qp_ex(dev->context, &init), "a QP with no PD");
 	init.comp_mask = IBV_QP_INIT_ATTR_PD;

@@ -301,10 +301,11 @@ static void xrc_opened(struct rig_dev *dev, const struct test_case *test)
 	struct ibv_qp_open_attr open = { .comp_mask = IBV_QP_OPEN_ATTR_NUM | IBV_QP_OPEN_ATTR_XRCD |
 						      IBV_QP_OPEN_ATTR_TYPE,
 					 .qp_type = IBV_QPT_XRC_RECV };
-	struct rig_pair pair;
+	struct rig_pair pair, bystander;
 	struct ibv_qp *opened;
 
 	require(dev, &test->setup);
+	bystander = rig_pair(dev, dev, &config);
 	pair = rig_pair(dev, dev, &config);
 	open.qp_num = pair.b->qp->qp_num;
 	open.xrcd = pair.b->xrcd;
@@ -314,6 +315,12 @@ static void xrc_opened(struct rig_dev *dev, const struct test_case *test)
 	rig_end_destroy(pair.a);
 	RIG_OK(ibv_destroy_qp(opened));
 	rig_end_destroy(pair.b);
+	/* The provider's table of QPs goes when its count of them falls to zero. */
+	rig_end_destroy(bystander.b);
+	rig_move(bystander.a, IBV_QPS_ERR);
+	RIG_OK(rig_try_post(bystander.a, &(struct ibv_send_wr){ .opcode = IBV_WR_SEND }));
+	rig_expect(bystander.a->cq, IBV_WC_WR_FLUSH_ERR);
+	rig_end_destroy(bystander.a);
 }
 
 /* The group has the scope of one interface, and nothing is sent to it. */

@@ -5,6 +5,7 @@
 /* Queues this small can be filled. libmlx5 keeps one entry of a CQ or an SRQ for itself. */
 #define SMALL_MLX5 "max_qp_wr=512,max_srq_wr=255,max_cqe=2047"
 #define SMALL_HNS "max_qp_wr=256,max_srq_wr=256,max_cqe=2048"
+#define HNS_MIN_DEPTH 64
 
 /* Fills both queues, with requests of the most SGEs and the most inline data. */
 static void use_in_full(struct rig_dev *dev, struct setup setup, const struct flow_operation *op)
@@ -168,6 +169,16 @@ static void one_operation(struct rig_dev *dev, const struct test_case *test)
 	}
 }
 
+/* libhns raises a smaller request to this, for the chip's sake. */
+static void check_hns_depths(const struct flow *flow)
+{
+	const struct rig_end *receiver = flow->to->end;
+
+	if (flow->from->end->config.init.cap.max_send_wr < HNS_MIN_DEPTH ||
+	    (!receiver->srq && receiver->config.init.cap.max_recv_wr < HNS_MIN_DEPTH))
+		rig_fail("a QP was given a queue of fewer than %d entries", HNS_MIN_DEPTH);
+}
+
 static void exact_room(struct rig_dev *dev, const struct test_case *test)
 {
 	static const uint32_t depths[] = { 1, 2, 5, 64, 100 };
@@ -179,6 +190,8 @@ static void exact_room(struct rig_dev *dev, const struct test_case *test)
 
 		setup.cap.max_send_wr = setup.cap.max_recv_wr = depths[i];
 		flow = flow_open(dev, dev, &setup);
+		if (dev->attr.vendor_id == HISILICON)
+			check_hns_depths(flow);
 		expect_exact_room(flow);
 		flow_close(flow);
 	}

@@ -212,6 +212,8 @@ int main(int argc, char **argv)
 	add_mlx5_queue_cases();
 	add_mlx5_key_cases();
 	add_mlx5_context_cases();
+	add_mlx5_dc_cases();
+	add_mlx5_memory_cases();
 	add_hns_cases();
 	add_variant_cases();
 	if (listing)

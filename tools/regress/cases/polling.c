@@ -261,6 +261,29 @@ static void one_way_of_arming(struct rig_dev *dev, const struct test_case *test)
 	RIG_OK(ibv_destroy_comp_channel(setup.channel));
 }
 
+/* Moderation may delay an event, and never loses one. */
+static void moderation(struct rig_dev *dev, const struct test_case *test)
+{
+	struct ibv_modify_cq_attr attr = { IBV_CQ_ATTR_MODERATE,
+					   { .cq_count = 4, .cq_period = 10 } };
+	struct setup setup = test->setup;
+	struct flow *flow;
+	struct ibv_cq *cq;
+
+	setup.channel = RIG_NEW(ibv_create_comp_channel(dev->context));
+	flow = open_flow(dev, &setup);
+	cq = flow->to->end->recv_cq;
+	RIG_OK(ibv_modify_cq(cq, &attr));
+	RIG_OK(ibv_req_notify_cq(cq, false));
+	flow_add(flow, plain("send", 8));
+	flow_post(flow);
+	expect_event_of(setup.channel, cq);
+	attr.attr_mask = UNKNOWN_BIT;
+	check_error("an unknown attribute", ibv_modify_cq(cq, &attr), EINVAL);
+	flow_close(flow);
+	RIG_OK(ibv_destroy_comp_channel(setup.channel));
+}
+
 static void add_field_cases(void)
 {
 	static const struct {
@@ -336,6 +359,7 @@ void add_polling_cases(void)
 	add_timestamp_case("both", TIMESTAMPS);
 	suite_add(one_way_of_arming, variants, "events/any");
 	suite_add(one_way_of_arming, variants, "events/solicited")->value = true;
+	suite_add(moderation, variants, "events/moderated")->vendor_id = MELLANOX;
 	suite_copy("cq-ex", "events/any")->setup.cq_ex = true;
 	for (const struct variant *variant = variants; variant->name; variant++) {
 		if (variant->interface == WR_LIST)

@@ -29,6 +29,7 @@ static const char *const sharing[] = {
 	"srq/mix/rc/post/batched",
 	"srq/sges/rc/post/send",
 	"srq/out-of-order",
+	"mix/xrc/post/batched",
 	NULL,
 };
 static const char *const completing[] = {
@@ -48,8 +49,16 @@ static const char *const completing[] = {
 	"errors/rc/post/short-receive",
 	NULL,
 };
-static const char *const polling[] = { "mix/rc/post/single", "cq-ex/rc/post/shared",
-				       "polling/one-by-one", NULL };
+static const char *const polling[] = {
+	"mix/rc/post/single",
+	"cq-ex/rc/post/shared",
+	"polling/one-by-one",
+	"polling/until-empty",
+	"polling/single-threaded",
+	"polling/wall-clock",
+	"polling/single-threaded-wall-clock",
+	NULL,
+};
 static const char *const failing[] = { "cq/rc/post/bad-rkey", "lifetime/context/cycle", NULL };
 static const char *const allocating[] = { "limits/rc/post/one-queue", NULL };
 static const char *const forking[] = {
@@ -75,6 +84,7 @@ static const struct {
 	{ "MLX5_POST_SEND_PREFER_BF=0", MELLANOX, posting, NULL },
 	{ "MLX5_SINGLE_THREADED=1", MELLANOX, posting, NULL },
 	{ "MLX5_TOTAL_UUARS=8", MELLANOX, posting, NULL },
+	{ "MLX5_NUM_LOW_LAT_UUARS=15", MELLANOX, posting, NULL },
 	{ "MLX5_STALL_CQ_POLL=1", MELLANOX, polling, NULL },
 	{ "MLX5_STALL_NUM_LOOP=-1", MELLANOX, polling, "MLX5_STALL_CQ_POLL=1" },
 	{ "MLX_QP_ALLOC_TYPE=ALL", MELLANOX, allocating, NULL },

@@ -27,6 +27,9 @@ static LIST_HEAD(, block) newest_first;
 static uint64_t serials;
 static unsigned int countdown;
 static bool has_failed;
+/* Ranges that a fork would leave out. Their pages can be freed and reused, and still be left out.
+ */
+static atomic_long unforked;
 
 /* AddressSanitizer has guards of its own, which ours would push out of reach. */
 extern void __asan_init(void) __attribute__((weak));
@@ -134,10 +137,23 @@ static void hook_free(void *start)
 static int hook_dontfork_range(void *start, size_t size)
 {
 	static int (*_Atomic dontfork_range)(void *, size_t);
+	int err;
 
 	if (!dontfork_range)
 		dontfork_range = dlsym(RTLD_DEFAULT, "ibv_dontfork_range");
-	return heap_fails_now() ? ENOMEM : dontfork_range(start, size);
+	err = heap_fails_now() ? ENOMEM : dontfork_range(start, size);
+	unforked += !err && start && size;
+	return err;
+}
+
+static int hook_dofork_range(void *start, size_t size)
+{
+	static int (*_Atomic dofork_range)(void *, size_t);
+
+	if (!dofork_range)
+		dofork_range = dlsym(RTLD_DEFAULT, "ibv_dofork_range");
+	unforked -= start && size;
+	return dofork_range(start, size);
 }
 
 const struct hook heap_hooks[] = {
@@ -147,6 +163,7 @@ const struct hook heap_hooks[] = {
 	{ "posix_memalign", hook_posix_memalign },
 	{ "free", hook_free },
 	{ "ibv_dontfork_range", hook_dontfork_range },
+	{ "ibv_dofork_range", hook_dofork_range },
 	{},
 };
 
@@ -173,6 +190,9 @@ void heap_expect_freed(uint64_t mark, const char *when)
 	if (count)
 		rig_fail("a leak %s: %zu block%s, the last of %zu bytes from %s", when, count,
 			 count == 1 ? "" : "s", last->size, watch_place(last->caller));
+	if (unforked)
+		rig_fail("%s, ibv_dontfork_range() has had %ld more calls than ibv_dofork_range()",
+			 when, (long)unforked);
 }
 
 void heap_fail_nth(unsigned int nth)

@@ -30,7 +30,8 @@ extern const struct hook heap_hooks[];
 uint64_t heap_mark(void);
 /* The blocks that were allocated after the mark and are still held. */
 size_t heap_blocks_since(uint64_t mark);
-/* Fails if there is any such block, and says where the last was allocated. */
+/* Fails if there is any such block, and says where the last was allocated, or if any range is
+ * still kept from a fork. */
 void heap_expect_freed(uint64_t mark, const char *when);
 
 /* Makes the nth allocation from now fail. */
