@@ -164,6 +164,9 @@ static void bad_xrc_srqs(struct rig_dev *dev, const struct test_case *test)
 	require(dev, &test->setup);
 	config.init.cap.max_recv_sge = 1 << 24;
 	refuse_qp(dev, config, "an XRC SRQ of 2^24 SGEs");
+	config = rig_defaults(IBV_QPT_XRC_RECV);
+	config.init.cap.max_recv_wr = 1 << 24;
+	refuse_qp(dev, config, "an XRC SRQ of 2^24 receives");
 	EXPECT_REFUSED(ibv_create_srq_ex(dev->context, &matching), "tag matching with no CQ");
 }
 

@@ -1,6 +1,8 @@
 /* Memory regions: their rights, their addresses, and registering them again. */
 #include "tools/regress/cases/suite.h"
 
+#include <unistd.h>
+
 #include "tools/lib/rnicemu/fastreg.h"
 
 #define SIZE (16 * KiB)
@@ -109,6 +111,40 @@ static void on_demand(struct rig_dev *dev, const struct test_case *test)
 	RIG_OK(ibv_dereg_mr(buf.mr));
 }
 
+/* These are newer than some of the headers that the suite is built against. */
+struct ibv_buf;
+typedef void *alloc_buf_function(struct ibv_pd *pd, size_t size, struct ibv_buf **buf);
+typedef void free_buf_function(struct ibv_buf *buf);
+
+static void providers_buffer(struct rig_dev *dev, const struct test_case *test)
+{
+	alloc_buf_function *alloc_buf =
+		(alloc_buf_function *)require_function(LIBIBVERBS, "ibv_alloc_buf");
+	free_buf_function *free_buf =
+		(free_buf_function *)require_function(LIBIBVERBS, "ibv_free_buf");
+	struct ibv_buf *buf;
+	struct ibv_mr *mr;
+	uint8_t *memory;
+
+	if (alloc_buf(dev->pd, 0, &buf))
+		rig_fail("a buffer of no bytes was given");
+	check_error("a buffer of no bytes", errno, EINVAL);
+	for (unsigned int nth = 1;; nth++) {
+		heap_fail_nth(nth);
+		errno = 0;
+		memory = alloc_buf(dev->pd, SIZE, &buf);
+		if (!heap_end_failure())
+			break;
+		check_error("a buffer that is short of memory", memory ? 0 : errno, ENOMEM);
+	}
+	check_value("the buffer's offset in its page", (uintptr_t)RIG_NEW(memory) % getpagesize(),
+		    0);
+	mr = RIG_NEW(ibv_reg_mr(dev->pd, memory, SIZE, RIG_ACCESS));
+	expect_bounds(dev, mr, (uintptr_t)memory, memory, SIZE);
+	RIG_OK(ibv_dereg_mr(mr));
+	free_buf(buf);
+}
+
 /* A peer can invalidate a fast region, which stands in for the windows that libhns has lost. */
 static void remote_invalidation(struct rig_dev *dev, const struct test_case *test)
 {
@@ -138,6 +174,10 @@ static void remote_invalidation(struct rig_dev *dev, const struct test_case *tes
 
 void add_region_cases(void)
 {
+	struct test_case *buffer = suite_add(providers_buffer, variants, "mr/alloc-buf");
+
+	buffer->vendor_id = MELLANOX;
+	buffer->checks_leaks = true;
 	suite_add(each_right, variants, "mr/rights");
 	suite_add(chosen_address, variants, "mr/iova");
 	suite_add(reregistration, variants, "mr/rereg");

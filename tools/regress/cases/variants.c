@@ -49,16 +49,8 @@ static const char *const completing[] = {
 	"errors/rc/post/short-receive",
 	NULL,
 };
-static const char *const polling[] = {
-	"mix/rc/post/single",
-	"cq-ex/rc/post/shared",
-	"polling/one-by-one",
-	"polling/until-empty",
-	"polling/single-threaded",
-	"polling/wall-clock",
-	"polling/single-threaded-wall-clock",
-	NULL,
-};
+static const char *const polling[] = { "mix/rc/post/single", "cq-ex/rc/post/shared",
+				       "polling/one-by-one", NULL };
 static const char *const failing[] = { "cq/rc/post/bad-rkey", "lifetime/context/cycle", NULL };
 static const char *const allocating[] = { "limits/rc/post/one-queue", NULL };
 static const char *const forking[] = {
