@@ -306,8 +306,9 @@ static bool accept_one(struct clients *clients)
 		refuse(&why, "user-not-allowed", EACCES,
 		       "the daemon of user %u refuses user %u; add --allow-user %u to the command that starts it",
 		       geteuid(), peer.uid, peer.uid);
-		log_line("refused process %d of user %u: only the daemon's owner and the users of --allow-user may connect",
-			 peer.pid, peer.uid);
+		log_line(
+			"refused process %d of user %u: only the daemon's owner and the users of --allow-user may connect",
+			peer.pid, peer.uid);
 		turn_away(fd, &why);
 	}
 	return true;
@@ -337,7 +338,8 @@ static bool is_served(const struct sockaddr_un *address)
 	return served;
 }
 
-static int listen_at(struct sockaddr_un *address, const char *path, mode_t mode, struct refusal *why)
+static int listen_at(struct sockaddr_un *address, const char *path, mode_t mode,
+		     struct refusal *why)
 {
 	struct stat st;
 	int fd, err;
@@ -356,7 +358,8 @@ static int listen_at(struct sockaddr_un *address, const char *path, mode_t mode,
 	fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
 	/* The file that bind makes takes the socket's mode. */
 	if (fd >= 0 && !fchmod(fd, S_IRUSR | S_IWUSR) &&
-	    !bind(fd, (struct sockaddr *)address, sizeof(*address)) && !chmod(path, mode) && !listen(fd, SOMAXCONN))
+	    !bind(fd, (struct sockaddr *)address, sizeof(*address)) && !chmod(path, mode) &&
+	    !listen(fd, SOMAXCONN))
 		return fd;
 	err = refuse(why, "cannot-listen", errno, "cannot listen at %s: %m", path);
 	close(fd);
@@ -366,7 +369,8 @@ static int listen_at(struct sockaddr_un *address, const char *path, mode_t mode,
 int clients_new(struct daemon *daemon, const struct daemon_config *config, struct refusal *why)
 {
 	struct sockaddr_un address;
-	int fd = listen_at(&address, config->socket_path, config->allowed_user_count ? 0666 : 0600, why);
+	int fd = listen_at(&address, config->socket_path, config->allowed_user_count ? 0666 : 0600,
+			   why);
 	struct clients *clients;
 
 	if (fd < 0)

@@ -8,7 +8,7 @@
 struct client {
 	LIST_ENTRY(client) link;
 	struct daemon *daemon;
-	int fd; /* -1 once the process has closed its end, and lives on */
+	int fd;	   /* -1 once the process has closed its end, and lives on */
 	pid_t pid; /* 0 if it is outside our pid namespace */
 	owner_t id;
 	bool greeted;

@@ -12,11 +12,28 @@ bool faults_can_cause(const char *name)
 {
 	/* What a correct program meets when a packet, a peer or the device fails. */
 	static const char *const consequences[] = {
-		"cm-not-connected", "cm-qp-state", "cm-timeout", "cm-wrong-state", "device-failed", "device-removed", "empty-gid", "fault-rule", "no-such-qp",
-		"out-of-sequence", "port-down", "receives-flushed", "remote-access-error",
-		"remote-invalid-request", "remote-operation-error", "retry-exceeded",
-		"rnr-retry-exceeded", "sends-flushed", "srq-failed", "stream-flushed",
-		"uc-message-dropped", "uc-out-of-sequence",
+		"cm-not-connected",
+		"cm-qp-state",
+		"cm-timeout",
+		"cm-wrong-state",
+		"device-failed",
+		"device-removed",
+		"empty-gid",
+		"fault-rule",
+		"no-such-qp",
+		"out-of-sequence",
+		"port-down",
+		"receives-flushed",
+		"remote-access-error",
+		"remote-invalid-request",
+		"remote-operation-error",
+		"retry-exceeded",
+		"rnr-retry-exceeded",
+		"sends-flushed",
+		"srq-failed",
+		"stream-flushed",
+		"uc-message-dropped",
+		"uc-out-of-sequence",
 	};
 
 	for (size_t i = 0; rules_were_set && i < ARRAY_SIZE(consequences); i++)

@@ -168,7 +168,8 @@ static void deliver(struct notes *notes, owner_t owner, enum note_kind kind, con
 				line + first);
 		return;
 	}
-	log_line("%.*s%s [pid %d]%s", first, line, marks, process_shown_pid(mailbox->process), line + first);
+	log_line("%.*s%s [pid %d]%s", first, line, marks, process_shown_pid(mailbox->process),
+		 line + first);
 	if (!shown)
 		return;
 	room = sizeof(mailbox->lines) - mailbox->length;
@@ -181,7 +182,8 @@ static void deliver(struct notes *notes, owner_t owner, enum note_kind kind, con
 
 static void remove_mistake(struct notes *notes, size_t index)
 {
-	memmove(&notes->mistakes[index], &notes->mistakes[index + 1], (--notes->mistake_count - index) * sizeof(*notes->mistakes));
+	memmove(&notes->mistakes[index], &notes->mistakes[index + 1],
+		(--notes->mistake_count - index) * sizeof(*notes->mistakes));
 }
 
 static void count_mistake(struct notes *notes, owner_t owner, const char *name)

@@ -80,7 +80,8 @@ static int identify(struct process *process, struct exchange *exchange, struct r
 	/* The kernel drops a descriptor for which the daemon has no room. */
 	if (exchange->request_fd < 0)
 		return refuse_descriptor(why, EMFILE);
-	if (!process || process->proc_fd >= 0 || process->watch || !is_in_proc(exchange->request_fd))
+	if (!process || process->proc_fd >= 0 || process->watch ||
+	    !is_in_proc(exchange->request_fd))
 		return -EINVAL;
 	process->proc_fd = exchange->request_fd;
 	process->own_pid = (pid_t)exchange->request.id;
@@ -177,10 +178,14 @@ static int64_t context_call(const struct client *client, struct call *call, stru
 	return result;
 }
 
-static int trace_post(const struct client *client, const struct file *file, const struct exchange *exchange)
+static int trace_post(const struct client *client, const struct file *file,
+		      const struct exchange *exchange)
 {
 	nic_trace(container_of(file, struct ucontext, file)->dev->nic,
-		  (struct trace_event){ .point = TRACE_POST, .owner = client->id, .qpn = (uint32_t)exchange->request.address, .text = exchange->request_text });
+		  (struct trace_event){ .point = TRACE_POST,
+					.owner = client->id,
+					.qpn = (uint32_t)exchange->request.address,
+					.text = exchange->request_text });
 	return 0;
 }
 
@@ -215,13 +220,16 @@ static int64_t system_call(const struct client *client, struct call *call,
 	/* It was a file of an earlier daemon. */
 	if (!file)
 		return -EIO;
-	call->described_count = MIN(exchange->request_length / sizeof(*call->described), DESCRIBED_FDS_MAX);
-	memcpy(call->described, exchange->request_text, call->described_count * sizeof(*call->described));
+	call->described_count =
+		MIN(exchange->request_length / sizeof(*call->described), DESCRIBED_FDS_MAX);
+	memcpy(call->described, exchange->request_text,
+	       call->described_count * sizeof(*call->described));
 	if (request->op == REQUEST_WRITE && file->ops->write)
 		return file->ops->write(file, call, request->address, request->length);
 	if (file->kind != FILE_UVERBS)
 		return -EINVAL;
-	return request->op == REQUEST_TRACE_POST ? trace_post(client, file, exchange) : context_call(client, call, file, request);
+	return request->op == REQUEST_TRACE_POST ? trace_post(client, file, exchange) :
+						   context_call(client, call, file, request);
 }
 
 static int64_t dispatch(struct client *client, struct call *call, struct exchange *exchange)

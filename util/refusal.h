@@ -12,7 +12,7 @@ enum note_kind {
 	NOTE_EMULATOR,	   /* a limit or a failure of rnicemu itself: likewise */
 	NOTE_FINDING,	   /* of --strict: likewise, and the run fails */
 	NOTE_HINT, /* what may be a mistake, or would be on a real host: goes to standard error */
-	NOTE_ROUTINE,	   /* probing and back-pressure: goes to the log alone */
+	NOTE_ROUTINE, /* probing and back-pressure: goes to the log alone */
 };
 
 struct refusal {

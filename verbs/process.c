@@ -121,13 +121,16 @@ int call_fstat(struct call *call, int fd, struct stat *st)
 
 		if (status->fd != fd)
 			continue;
-		*st = (struct stat){ .st_mode = status->mode, .st_dev = status->device, .st_ino = status->inode };
+		*st = (struct stat){ .st_mode = status->mode,
+				     .st_dev = status->device,
+				     .st_ino = status->inode };
 		return status->mode ? 0 : -EBADF;
 	}
 	snprintf(name, sizeof(name), "fd/%d", fd);
 	if (!fstatat(call->process->proc_fd, name, st, 0))
 		return 0;
-	/* Linux hides the descriptors of another user's process, and of one that is not dumpable. */
+	/* Linux hides the descriptors of another user's process, and of one that is not dumpable.
+	 */
 	if (errno != ENOENT && fd >= 0)
 		call->wanted_fd = (uint32_t)fd + 1;
 	return -EBADF;

@@ -13,11 +13,11 @@ struct watch;
 
 struct process {
 	owner_t id;
-	pid_t pid;	/* 0 if it is outside our pid namespace */
+	pid_t pid;     /* 0 if it is outside our pid namespace */
 	pid_t own_pid; /* in its own */
-	uint64_t run; /* its RUN_ENV, or 0 */
-	int proc_fd; /* its /proc/self; or -1 */
-	int mem_fd; /* its /proc/self/mem, which follows this address space and no later one */
+	uint64_t run;  /* its RUN_ENV, or 0 */
+	int proc_fd;   /* its /proc/self; or -1 */
+	int mem_fd;    /* its /proc/self/mem, which follows this address space and no later one */
 	struct client_page *page;
 	/* A writable byte that no later image of the pid has, nor another process with that pid. */
 	uint64_t exec_guard;

@@ -95,7 +95,8 @@ static json_t *control_daemon(struct daemon *daemon, json_t *request, struct ref
 	return json_pack("{si ss sI sI so so}", "pid", getpid(), "version", PACKAGE_VERSION,
 			 "findings", (json_int_t)daemon->findings, "heap_bytes",
 			 (json_int_t)heap_bytes, "alerts",
-			 json_text(alerts.text[0] ? alerts.text : NULL), "options", json_text(daemon->config->options));
+			 json_text(alerts.text[0] ? alerts.text : NULL), "options",
+			 json_text(daemon->config->options));
 }
 
 /* Takes those of the request's "run", as counts by name. */

@@ -35,7 +35,8 @@ json_t *control_add_owner(json_t *row, const struct daemon *daemon, const struct
 	const struct process *process = daemon_process(daemon, owner);
 
 	json_object_set_new(row, "nic", json_text(nic ? nic_config(nic)->name : NULL));
-	json_object_set_new(row, "pid", process ? json_integer(process_shown_pid(process)) : json_null());
+	json_object_set_new(row, "pid",
+			    process ? json_integer(process_shown_pid(process)) : json_null());
 	json_object_set_new(row, "process", json_text(process ? process_name(process) : NULL));
 	return row;
 }
@@ -211,7 +212,8 @@ json_t *control_cm(struct daemon *daemon, json_t *request, struct refusal *why)
 {
 	json_t *rows = json_array();
 
-	for (struct cm_status id = { 0 }; cm_next_status(daemon->kernel.cm, id.handle, &id); id.handle++) {
+	for (struct cm_status id = { 0 }; cm_next_status(daemon->kernel.cm, id.handle, &id);
+	     id.handle++) {
 		json_t *row = json_object();
 
 		set_number(row, "id", id.handle);
@@ -221,7 +223,9 @@ json_t *control_cm(struct daemon *daemon, json_t *request, struct refusal *why)
 		set_known_number(row, "qpn", id.qpn);
 		set_known_number(row, "dest_qpn", id.dest_qpn);
 		set_number(row, "events_waiting", id.events_waiting);
-		json_array_append_new(rows, control_add_owner(row, daemon, id.dev ? id.dev->nic : NULL, id.owner));
+		json_array_append_new(
+			rows,
+			control_add_owner(row, daemon, id.dev ? id.dev->nic : NULL, id.owner));
 	}
 	return rows;
 }

@@ -29,7 +29,8 @@ struct vma_query {
 
 void mappings_open(struct mappings *mappings, const struct process *process)
 {
-	*mappings = (struct mappings){ .process = process, .maps = process_open_proc(process, "maps") };
+	*mappings =
+		(struct mappings){ .process = process, .maps = process_open_proc(process, "maps") };
 }
 
 void mappings_close(struct mappings *mappings)

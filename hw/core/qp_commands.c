@@ -242,7 +242,8 @@ static const char *waiting_for(const struct qp *qp, const struct qp_progress *pr
 	if (requester_is_clogged(&qp->req))
 		return "its send queue is full of unsignalled requests, and can never empty";
 	if (qp->resp.not_ready && !progress->recv_posted)
-		return qp->srq ? "its peer is sending, and its SRQ is empty" : "its peer is sending, and no receive is posted";
+		return qp->srq ? "its peer is sending, and its SRQ is empty" :
+				 "its peer is sending, and no receive is posted";
 	return NULL;
 }
 

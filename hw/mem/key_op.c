@@ -143,12 +143,14 @@ static int check_conditions(const struct change *change, struct refusal *why)
 	const struct mkey *mkey = change->mkey;
 	unsigned int conditions = change->op->conditions;
 	bool binds_type_2 = is_type_2(mkey) && change->next.valid;
+	/* This is all that a guest's driver says of such a window. */
+	bool looks_like_type_2 = mkey->mode == MKEY_KLM && mkey->flags & MKEY_INVALIDATABLE;
 
 	if (mkey->valid && (conditions & KEY_IF_FREE || binds_type_2))
 		return refuse(why, "key-still-valid", EINVAL,
 			      "%s %#x is still valid; invalidate it first", mkey->title, mkey->key);
 	/* libmlx5 posts a bind of no bytes as an invalidation. */
-	if (is_type_2(mkey) && !mkey->valid && conditions & KEY_IF_OWN_QP)
+	if (looks_like_type_2 && !mkey->valid && conditions & KEY_IF_OWN_QP)
 		return refuse(
 			why, "window-not-bound", EINVAL,
 			"%s %#x is not bound, so it can be neither invalidated nor bound with a length of 0",

@@ -90,7 +90,8 @@ int mlx5_srq_posted(struct srq *srq, struct refusal *why)
 	struct mlx5_srq_rings *rings = srq->rings;
 	uint8_t bytes[MLX5_MAX_WQE];
 
-	return ring_refresh(&queue, &rings->wqes, rings->next, 1, bytes, why) ?: (int)ring_waiting(&rings->wqes);
+	return ring_refresh(&queue, &rings->wqes, rings->next, 1, bytes, why) ?:
+		       (int)ring_waiting(&rings->wqes);
 }
 
 int mlx5_fetch_srq(struct srq *srq, struct recv_wr **wr, struct refusal *why)

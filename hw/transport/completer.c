@@ -268,9 +268,11 @@ static void explain_slow_retry(struct qp *qp)
 	if (!rule_drops || waited < SLOW_RETRY || qp->req.slow_retry_explained)
 		return;
 	qp->req.slow_retry_explained = true;
-	qp_explain(qp, NOTE_HINT, "slow-retry",
-		   "each dropped packet that nothing follows costs %" PRIu64 " ms, as on a card, since the QP's timeout is %u; under rdma_cm, RDMA_OPTION_ID_ACK_TIMEOUT lowers it",
-		   waited / MSEC, qp->attr.timeout);
+	qp_explain(
+		qp, NOTE_HINT, "slow-retry",
+		"each dropped packet that nothing follows costs %" PRIu64
+		" ms, as on a card, since the QP's timeout is %u; under rdma_cm, RDMA_OPTION_ID_ACK_TIMEOUT lowers it",
+		waited / MSEC, qp->attr.timeout);
 }
 
 void requester_timer(struct timer *timer)
@@ -353,21 +355,24 @@ static void receive_rnr(struct qp *qp, struct send_wr *wr, uint8_t code)
 		return;
 	nic_count(qp->nic, COUNTER_rnr_nak_retry_err);
 	if (qp->attr.rnr_retry != RNR_RETRY_FOREVER && req->rnr_retries == qp->attr.rnr_retry) {
-		send_wr_fail(wr, IBV_WC_RNR_RETRY_EXC_ERR, "rnr-retry-exceeded",
-			     "%s found %s on QP %#x at %s (rnr_retry %u; 7 waits for ever; under rdma_cm it is the rnr_retry_count that the peer gave rdma_connect or rdma_accept)",
-			     wr_opcode_name(wr->opcode),
-			     takes_receive ? "no receive posted" : "a slow page fault",
-			     qp->attr.dest_qpn, gid_format(&qp->attr.route.dst).text,
-			     qp->attr.rnr_retry);
+		send_wr_fail(
+			wr, IBV_WC_RNR_RETRY_EXC_ERR, "rnr-retry-exceeded",
+			"%s found %s on QP %#x at %s (rnr_retry %u; 7 waits for ever; under rdma_cm it is the rnr_retry_count that the peer gave rdma_connect or rdma_accept)",
+			wr_opcode_name(wr->opcode),
+			takes_receive ? "no receive posted" : "a slow page fault",
+			qp->attr.dest_qpn, gid_format(&qp->attr.route.dst).text,
+			qp->attr.rnr_retry);
 		requester_retire(qp);
 		return;
 	}
 	if (!req->rnr_retries)
 		req->rnr_since = qp->nic->now;
 	if (takes_receive && has_become_a_hang(&req->rnr_since, qp->nic->now))
-		qp_explain(qp, NOTE_HINT, "peer-not-ready",
-			   "%s has waited %d s for a receive to be posted on QP %#x at %s, and rnr_retry %u lets it wait on",
-			   wr_opcode_name(wr->opcode), HANG_SECONDS, qp->attr.dest_qpn, gid_format(&qp->attr.route.dst).text, qp->attr.rnr_retry);
+		qp_explain(
+			qp, NOTE_HINT, "peer-not-ready",
+			"%s has waited %d s for a receive to be posted on QP %#x at %s, and rnr_retry %u lets it wait on",
+			wr_opcode_name(wr->opcode), HANG_SECONDS, qp->attr.dest_qpn,
+			gid_format(&qp->attr.route.dst).text, qp->attr.rnr_retry);
 	req->rnr_retries = MIN(req->rnr_retries + 1, RNR_RETRY_FOREVER);
 	req->timeouts = req->gaps = 0;
 	req->rnr_wait = true;
@@ -380,7 +385,8 @@ static void receive_rnr(struct qp *qp, struct send_wr *wr, uint8_t code)
 static const char *peer_error(const struct qp *qp)
 {
 	const struct qp *peer = id_table_get(&qp->nic->qps, qp->attr.dest_qpn);
-	bool is_ours = peer && link_loops_back(qp->nic->link, &qp->attr.route) && peer->attr.dest_qpn == qp->qpn;
+	bool is_ours = peer && link_loops_back(qp->nic->link, &qp->attr.route) &&
+		       peer->attr.dest_qpn == qp->qpn;
 
 	return is_ours && peer->last_error ? peer->last_error->text : NULL;
 }
@@ -400,7 +406,8 @@ static void receive_nak(struct qp *qp, struct send_wr *wr, uint8_t syndrome)
 			     "%s of %" PRIu64 " bytes at %#" PRIx64
 			     " was refused by QP %#x at %s: rkey %#x does not allow it; %s%s",
 			     name, wr->length, wr->remote_addr, qpn, addr.text, wr->rkey,
-			     peer_error(qp) ? "that QP " : "", peer_error(qp) ?: "the peer's own line says why");
+			     peer_error(qp) ? "that QP " : "",
+			     peer_error(qp) ?: "the peer's own line says why");
 	else if (syndrome == NAK_INVALID_REQUEST)
 		send_wr_fail(
 			wr, IBV_WC_REM_INV_REQ_ERR, "remote-invalid-request",

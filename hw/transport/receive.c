@@ -49,9 +49,14 @@ static void watch_for_hang(struct qp *qp)
 	if (!qp->transport->reliable || !has_become_a_hang(&resp->not_ready_since, qp->nic->now))
 		return;
 	if (qp->srq)
-		qp_explain(qp, NOTE_HINT, "srq-empty", "its peer has waited %d s for a receive, and SRQ %#x is empty; post to it with ibv_post_srq_recv", HANG_SECONDS, qp->srq->srqn);
+		qp_explain(
+			qp, NOTE_HINT, "srq-empty",
+			"its peer has waited %d s for a receive, and SRQ %#x is empty; post to it with ibv_post_srq_recv",
+			HANG_SECONDS, qp->srq->srqn);
 	else
-		qp_explain(qp, NOTE_HINT, "receive-queue-empty", "its peer has waited %d s for a receive, and none is posted", HANG_SECONDS);
+		qp_explain(qp, NOTE_HINT, "receive-queue-empty",
+			   "its peer has waited %d s for a receive, and none is posted",
+			   HANG_SECONDS);
 }
 
 bool receive_take(struct qp *qp)

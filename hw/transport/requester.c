@@ -134,9 +134,10 @@ bool qp_takes_pushed_send(const struct qp *qp)
 
 void requester_explain_clog(struct qp *qp)
 {
-	qp_explain(qp, NOTE_MISTAKE, "unsignalled-queue-full",
-		   "the send queue is full of %u unsignalled requests, and only a completion frees slots; set IBV_SEND_SIGNALED on at least one request in every %u, and poll for it",
-		   qp->req.unsignalled, qp->req.capacity);
+	qp_explain(
+		qp, NOTE_MISTAKE, "unsignalled-queue-full",
+		"the send queue is full of %u unsignalled requests, and only a completion frees slots; set IBV_SEND_SIGNALED on at least one request in every %u, and poll for it",
+		qp->req.unsignalled, qp->req.capacity);
 }
 
 void qp_queue_send(struct qp *qp, struct send_wr *wr)
@@ -151,7 +152,8 @@ void qp_queue_send(struct qp *qp, struct send_wr *wr)
 	STAILQ_INSERT_TAIL(&req->queue, wr, link);
 	req->queued++;
 	req->unsignalled = wr->flags & WR_SIGNALED ? 0 : req->unsignalled + 1;
-	if (unlikely(req->capacity && req->unsignalled == req->capacity) && qp->state == IBV_QPS_RTS)
+	if (unlikely(req->capacity && req->unsignalled == req->capacity) &&
+	    qp->state == IBV_QPS_RTS)
 		requester_explain_clog(qp);
 	if (!req->sending)
 		req->sending = wr;

@@ -26,7 +26,7 @@ struct requester {
 	bool rnr_wait;
 	uint64_t rnr_since; /* when the present run of RNR NAKs began; NEVER once it is explained */
 	uint32_t unsignalled; /* requests since the last signalled one */
-	uint32_t capacity; /* requests that fill the send queue; 0 until it has been full */
+	uint32_t capacity;    /* requests that fill the send queue; 0 until it has been full */
 	bool slow_retry_explained;
 
 	/* The timer is not moved for every packet, so it may fire before any of these. */

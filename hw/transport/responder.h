@@ -18,8 +18,8 @@ struct responder {
 	/* A gap has been reported. Packets are dropped in silence until one can be executed. */
 	bool discarding;
 	uint64_t not_ready_since; /* NEVER once it is explained */
-	bool not_ready; /* the last message that needed a receive found none */
-	bool failing;	/* it has refused a request, and still sends the responses before the NAK */
+	bool not_ready;		  /* the last message that needed a receive found none */
+	bool failing; /* it has refused a request, and still sends the responses before the NAK */
 
 	/* The message in progress. */
 	unsigned int message; /* MSG_SEND, MSG_WRITE or 0 */

@@ -39,8 +39,8 @@ static int send_control(int connection, const char *text, struct refusal *why)
 	if (strlen(text) >= MESSAGE_TEXT_MAX)
 		return refuse(why, "request-too-long", E2BIG,
 			      "the request must be shorter than %d bytes", MESSAGE_TEXT_MAX);
-	err = daemon_exchange(connection, &(struct request){ .op = REQUEST_CONTROL }, request_text(text), -1,
-			      &answer);
+	err = daemon_exchange(connection, &(struct request){ .op = REQUEST_CONTROL },
+			      request_text(text), -1, &answer);
 	if (err)
 		return refuse_error(why, -err);
 	if (answer.reply.result < 0)
@@ -73,7 +73,9 @@ static int greet(int connection, const char *socket_path, struct refusal *why)
 	case EPERM:
 	case EACCES:
 		return refuse(why, "daemon-of-other-user", EACCES,
-			      "the daemon at %s is another user's; unset " SOCKET_ENV " to use one of your own", socket_path);
+			      "the daemon at %s is another user's; unset " SOCKET_ENV
+			      " to use one of your own",
+			      socket_path);
 	case EPROTO:
 		return refuse(why, "daemon-refuses", EPROTO, "%s", first_line(&answer));
 	case EAGAIN:
@@ -178,10 +180,15 @@ static int connect_to_private(const json_t *request, struct refusal *why)
 		setenv(SOCKET_ENV, path, true);
 		connection = client_connect(path, why);
 	} else if (json_object_size(daemons)) {
-		complain("these daemons are private to their commands; set the variable to choose one:");
+		complain(
+			"these daemons are private to their commands; set the variable to choose one:");
 		json_object_foreach(daemons, path, status) {
-			fprintf(stderr, "  " SOCKET_ENV "=%s  # pid %lld: ", path, json_count(status, "pid"));
-			print_text(stderr, json_string_value(json_object_get(status, "options")) ?: "no options", 0);
+			fprintf(stderr, "  " SOCKET_ENV "=%s  # pid %lld: ", path,
+				json_count(status, "pid"));
+			print_text(stderr,
+				   json_string_value(json_object_get(status, "options")) ?:
+					   "no options",
+				   0);
 			putc('\n', stderr);
 		}
 	}

@@ -13,8 +13,9 @@ json_t *ask_status(int connection);
 json_t *list_private_daemons(void);
 
 /*
- * These reach the daemon of RNICEMU_SOCKET, or else the user's or the only private one, take over `request`, and die with
- * the reason if they fail: call_daemon(json_pack("{ss}", "command", "qps")).
+ * These reach the daemon of RNICEMU_SOCKET, or else the user's or the only private one, take over
+ * `request`, and die with the reason if they fail: call_daemon(json_pack("{ss}", "command",
+ * "qps")).
  */
 json_t *call_daemon(json_t *request);
 /* Returns the pipe of a streaming command. */

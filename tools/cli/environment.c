@@ -59,7 +59,8 @@ void environment_leave_preload(char **argv)
 	for (char *rest = list, *item; (item = strsep(&rest, ": "));) {
 		if (!strcmp(basename(item), EXPORTED_PRELOAD))
 			use_socket_beside(item);
-		if (!strcmp(basename(item), PRELOAD_NAME) || !strcmp(basename(item), EXPORTED_PRELOAD))
+		if (!strcmp(basename(item), PRELOAD_NAME) ||
+		    !strcmp(basename(item), EXPORTED_PRELOAD))
 			found = true;
 		else if (item[0])
 			end = stpcpy(stpcpy(end, end == kept ? "" : ":"), item);

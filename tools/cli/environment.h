@@ -10,5 +10,6 @@ void environment_add_rdma_core(const char *lib_dir);
 void environment_enter(const char *socket_path, bool quiet);
 /* Prints what has been set, for a POSIX shell. */
 void environment_print(void);
-/* Puts a copy of the preload in `folder`, which is made if need be, and names a socket beside it. */
+/* Puts a copy of the preload in `folder`, which is made if need be, and names a socket beside it.
+ */
 void environment_export(const char *folder);

@@ -16,7 +16,7 @@ struct launch {
 	bool seed_given;
 	bool strict;
 	bool configured; /* by any option */
-	char *options; /* those, as config.options */
+	char *options;	 /* those, as config.options */
 };
 
 enum {

@@ -63,7 +63,8 @@ static void record_option(struct launch *launch, int option, const char *value)
 
 	while (options[i].val != option)
 		i++;
-	launch->options = xasprintf("%s%s--%s%s%s", before ?: "", before ? " " : "", options[i].name, value ? " " : "", value ?: "");
+	launch->options = xasprintf("%s%s--%s%s%s", before ?: "", before ? " " : "",
+				    options[i].name, value ? " " : "", value ?: "");
 	launch->config.options = launch->options;
 	launch->configured = true;
 	free(before);

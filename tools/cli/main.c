@@ -21,7 +21,7 @@
 	"  --log FILE                  append the daemon's log to FILE\n"                      \
 	"  --quiet                     leave explaining lines to the log\n"
 
-#define DAEMON_HELP \
+#define DAEMON_HELP                                                                      \
 	"  --nic MODEL[,KEY=VALUE]...  add a NIC; the default is --nic mlx5 --nic hns\n" \
 	"  --allow-user USER           let this user connect too, with the rights of the owner\n" SERVICE_HELP
 

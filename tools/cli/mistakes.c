@@ -38,7 +38,8 @@ static json_t *ask_counts(json_int_t run, const char *socket_path, struct refusa
 
 	if (connection < 0)
 		return NULL;
-	counts = ask_daemon(connection, json_pack("{ss sI}", "command", "mistakes", "run", run), why);
+	counts = ask_daemon(connection, json_pack("{ss sI}", "command", "mistakes", "run", run),
+			    why);
 	close(connection);
 	return counts;
 }
@@ -59,7 +60,8 @@ int mistakes_verdict(const struct mistakes *mistakes, const char *socket_path, c
 	}
 	json_object_foreach(counts, name, count)
 		if (!json_object_get(mistakes->allowed, name))
-			text_append(list, sizeof(list), "%s%s (%lld)", list[0] ? ", " : "", name, json_integer_value(count));
+			text_append(list, sizeof(list), "%s%s (%lld)", list[0] ? ", " : "", name,
+				    json_integer_value(count));
 	json_decref(counts);
 	if (!list[0])
 		return 0;

@@ -37,7 +37,8 @@ static void place_in_runtime_folder(struct socket_path *location, const char *na
 	size_t room = SOCKET_PATH_MAX - strlen(name) - sizeof(SOCKET_NAME);
 
 	for (size_t i = ARRAY_SIZE(bases); i--;)
-		if (bases[i] && bases[i][0] == '/' && strlen(bases[i]) <= room && is_fit_base(bases[i]))
+		if (bases[i] && bases[i][0] == '/' && strlen(bases[i]) <= room &&
+		    is_fit_base(bases[i]))
 			base = bases[i];
 	snprintf(location->folder, sizeof(location->folder), "%s/%s", base, name);
 	snprintf(location->socket, sizeof(location->socket), "%s/%s" SOCKET_NAME, base, name);
@@ -95,7 +96,8 @@ static int make_folder(const char *folder, struct refusal *why)
 			      strerror(errno));
 	if (lstat(folder, &st))
 		return -EWOULDBLOCK;
-	if (!S_ISDIR(st.st_mode) || st.st_uid != geteuid() || st.st_mode & ACCESSPERMS & ~OPEN_FOLDER_MODE)
+	if (!S_ISDIR(st.st_mode) || st.st_uid != geteuid() ||
+	    st.st_mode & ACCESSPERMS & ~OPEN_FOLDER_MODE)
 		return refuse(why, "bad-socket-folder", EPERM,
 			      "%s is not a folder that only you can use; remove it, or set %s",
 			      folder, SOCKET_ENV);

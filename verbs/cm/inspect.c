@@ -69,6 +69,10 @@ void cm_trace_event(const struct cm_id *id, enum cm_event_type type, int status)
 
 	if (!dev)
 		return;
-	snprintf(text, sizeof(text), "RDMA_CM_EVENT_%s on id %u, status %d", event_names[type], id->handle, status);
-	nic_trace(dev->nic, (struct trace_event){ .point = TRACE_CM, .owner = id->owner, .qpn = id->conn.local_qpn, .text = text });
+	snprintf(text, sizeof(text), "RDMA_CM_EVENT_%s on id %u, status %d", event_names[type],
+		 id->handle, status);
+	nic_trace(dev->nic, (struct trace_event){ .point = TRACE_CM,
+						  .owner = id->owner,
+						  .qpn = id->conn.local_qpn,
+						  .text = text });
 }

@@ -456,8 +456,7 @@ static int migrate_id(struct ucma_call *c)
 
 	if (!file)
 		return refuse(c->why, "cm-not-a-channel",
-			      call_fstat(c->call, (int)c->migrate_id.fd, &st) ? ENOENT :
-											    EINVAL,
+			      call_fstat(c->call, (int)c->migrate_id.fd, &st) ? ENOENT : EINVAL,
 			      "descriptor %u is not an rdma_cm channel", c->migrate_id.fd);
 	from = container_of(file, struct channel, file);
 	err = find_id(c, from, c->migrate_id.id);

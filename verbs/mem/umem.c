@@ -41,15 +41,15 @@ static int check_memlock(struct command *cmd, uint64_t pages, const char *what, 
 	err = refuse(why, "memlock", limit ? ENOMEM : EPERM,
 		     "%s more, with %s already pinned, passes the memlock limit of %s (%s)",
 		     format_size(pages * HOST_PAGE).text,
-		     format_size(process->pinned_pages * HOST_PAGE).text,
-		     format_size(limit).text,
+		     format_size(process->pinned_pages * HOST_PAGE).text, format_size(limit).text,
 		     by_rlimit ? "RLIMIT_MEMLOCK; raise it with ulimit -l" : "memlock=");
 	if (config->memlock != MEMLOCK_REPORT)
 		return err;
 	process->memlock_reported = true;
-	refuse_as(&warning, NOTE_HINT, "memlock", 0,
-	       "%s: %s. A real host would refuse; here it is allowed, and said once (memlock=rlimit enforces it)",
-	       what, why->text);
+	refuse_as(
+		&warning, NOTE_HINT, "memlock", 0,
+		"%s: %s. A real host would refuse; here it is allowed, and said once (memlock=rlimit enforces it)",
+		what, why->text);
 	command_report(cmd, &warning);
 	return 0;
 }

@@ -118,15 +118,25 @@ static int explain_no_greeting(int err, const char *path, uid_t owner)
 {
 	switch (-err) {
 	case EPERM:
-		return complain(EACCES, "rnicemu: the daemon at %s belongs to user %u, and user %u does not trust it with this program's memory; put `rnicemu run` after the change of user, as in `sudo rnicemu run COMMAND`\n", path, owner, geteuid());
+		return complain(
+			EACCES,
+			"rnicemu: the daemon at %s belongs to user %u, and user %u does not trust it with this program's memory; put `rnicemu run` after the change of user, as in `sudo rnicemu run COMMAND`\n",
+			path, owner, geteuid());
 	case EACCES:
-		return complain(EACCES, "rnicemu: user %u may not reach the daemon at %s, so this program has no NICs; put `rnicemu run` after the change of user, or add --allow-user %u to the command that starts the daemon\n", geteuid(), path, geteuid());
+		return complain(
+			EACCES,
+			"rnicemu: user %u may not reach the daemon at %s, so this program has no NICs; put `rnicemu run` after the change of user, or add --allow-user %u to the command that starts the daemon\n",
+			geteuid(), path, geteuid());
 	case EPROTO:
 		return complain((int)-answer.reply.result, "%s", answer.text);
 	case ENOENT:
-		return complain(EIO, "rnicemu: no daemon answers at %s: there is no such file. If one is running, this process has its own /tmp or mounts; start it with `rnicemu daemon --export DIR` in a folder that both can see\n", path);
+		return complain(
+			EIO,
+			"rnicemu: no daemon answers at %s: there is no such file. If one is running, this process has its own /tmp or mounts; start it with `rnicemu daemon --export DIR` in a folder that both can see\n",
+			path);
 	default:
-		return complain(EIO, "rnicemu: no daemon answers at %s: %s\n", path, strerrordesc_np(-err));
+		return complain(EIO, "rnicemu: no daemon answers at %s: %s\n", path,
+				strerrordesc_np(-err));
 	}
 }
 
@@ -163,7 +173,10 @@ static int resume(void)
 	if (err || !client_page)
 		return err;
 	if (connection.daemon != daemon ||
-	    exchange(&(struct request){ .op = REQUEST_RESUME, .id = connection.id, .address = connection.exec_guard }, request_text(NULL), -1))
+	    exchange(&(struct request){ .op = REQUEST_RESUME,
+					.id = connection.id,
+					.address = connection.exec_guard },
+		     request_text(NULL), -1))
 		return daemon_is_gone();
 	return 0;
 }
@@ -216,11 +229,13 @@ static int attach(void)
 	int64_t result;
 
 	if (mem < 0)
-		return complain(EACCES, "rnicemu: the NIC cannot reach this process's memory (/proc/self/mem: %m); /proc must be mounted\n");
+		return complain(
+			EACCES,
+			"rnicemu: the NIC cannot reach this process's memory (/proc/self/mem: %m); /proc must be mounted\n");
 	connection.exec_guard = make_exec_guard();
 	allow_tracer(connection.daemon);
-	result = exchange(&(struct request){ REQUEST_ATTACH, .address = connection.exec_guard }, request_text(NULL),
-			  mem);
+	result = exchange(&(struct request){ REQUEST_ATTACH, .address = connection.exec_guard },
+			  request_text(NULL), mem);
 	syscall(SYS_close, mem);
 	if (result < 0)
 		return (int)result;
@@ -250,9 +265,11 @@ static int64_t exchange_describing(const struct request *request, const char *te
 	struct descriptor_status described[DESCRIBED_FDS_MAX];
 	int64_t result = exchange(request, request_text(text), -1);
 
-	for (size_t count = 0; result == -EBADF && answer.reply.wanted_fd && count < DESCRIBED_FDS_MAX;) {
+	for (size_t count = 0;
+	     result == -EBADF && answer.reply.wanted_fd && count < DESCRIBED_FDS_MAX;) {
 		described[count++] = describe((int)(answer.reply.wanted_fd - 1));
-		result = exchange(request, (struct iovec){ described, count * sizeof(*described) }, -1);
+		result = exchange(request, (struct iovec){ described, count * sizeof(*described) },
+				  -1);
 	}
 	return result;
 }

@@ -57,8 +57,8 @@ static inline int daemon_greet(int socket, const char *path, uid_t trusted, stru
 	/* The preload is about to give it the program's memory. */
 	if (daemon->uid != geteuid() && daemon->uid != 0 && daemon->uid != trusted)
 		return -EPERM;
-	err = daemon_exchange(socket, &(struct request){ .op = REQUEST_HELLO }, request_text(PACKAGE_VERSION), -1,
-			      answer);
+	err = daemon_exchange(socket, &(struct request){ .op = REQUEST_HELLO },
+			      request_text(PACKAGE_VERSION), -1, answer);
 	if (err)
 		return err;
 	return answer->reply.result ? -EPROTO : 0;

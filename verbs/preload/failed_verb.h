@@ -69,7 +69,7 @@ struct asked_post {
 };
 
 struct hung_call {
-	int32_t channel_fd; /* of VERB_GET_CQ_EVENT */
+	int32_t channel_fd;					  /* of VERB_GET_CQ_EVENT */
 	uint32_t unacked_completion_events, unacked_async_events; /* of the others */
 };
 
@@ -81,7 +81,7 @@ struct failed_verb {
 		struct asked_cq cq;	/* VERB_CREATE_CQ and VERB_RESIZE_CQ */
 		struct asked_srq srq;	/* VERB_CREATE_SRQ */
 		struct asked_mr mr;	/* VERB_REG_MR */
-		struct hung_call hung; /* from VERB_GET_CQ_EVENT to VERB_DESTROY_SRQ */
+		struct hung_call hung;	/* from VERB_GET_CQ_EVENT to VERB_DESTROY_SRQ */
 		struct asked_post post; /* from VERB_POST_SEND on */
 	};
 };

@@ -45,17 +45,18 @@ static inline enum file_kind file_kind_of(mode_t mode)
 }
 
 enum request_op {
-	REQUEST_HELLO,	 /* text: the version. Keeps its number and form in every version */
-	REQUEST_CONTROL, /* text: a JSON command. Gives a descriptor to read the answer from */
-	REQUEST_ATTACH,	 /* carries /proc/self/mem; address: the exec guard. Gives two pages, an id
-			  */
-	REQUEST_IDENTIFY, /* carries /proc/self; id: the pid in its own namespace; address: RUN_ENV */
+	REQUEST_HELLO,	  /* text: the version. Keeps its number and form in every version */
+	REQUEST_CONTROL,  /* text: a JSON command. Gives a descriptor to read the answer from */
+	REQUEST_ATTACH,	  /* carries /proc/self/mem; address: the exec guard. Gives two pages, an id
+			   */
+	REQUEST_IDENTIFY, /* carries /proc/self; id: the pid in its own namespace; address: RUN_ENV
+			   */
 	/* id, address: the id and the exec guard of a connection that has been closed. */
 	REQUEST_RESUME,
-	REQUEST_OPEN,	 /* text: a name under /dev/infiniband. Gives the file */
-	REQUEST_IOCTL,	 /* address: the argument; errand; attempt_id, or 0 */
-	REQUEST_WRITE,	 /* address, length. -EAGAIN: wait for a byte from the file, and repeat */
-	REQUEST_MMAP,	 /* address: the offset; length. Gives a memfd; result: the offset in it */
+	REQUEST_OPEN,  /* text: a name under /dev/infiniband. Gives the file */
+	REQUEST_IOCTL, /* address: the argument; errand; attempt_id, or 0 */
+	REQUEST_WRITE, /* address, length. -EAGAIN: wait for a byte from the file, and repeat */
+	REQUEST_MMAP,  /* address: the offset; length. Gives a memfd; result: the offset in it */
 	REQUEST_DOORBELL_PAGE, /* gives the memfd of the context's doorbell page and UAR; result:
 				  its size */
 	REQUEST_RAW_QUEUE,     /* kind; address: a QP's handle. The program rings it by itself */
@@ -64,13 +65,13 @@ enum request_op {
 	REQUEST_FAILED,	       /* address: a struct failed_verb. 1 if there was an explanation */
 	REQUEST_POSTING,       /* verb: a VERB_POST_*. Fails if a fault rule fails that call */
 	REQUEST_TRACE_POST, /* address: a QP's number, or 0; text: a request that is being posted */
-	REQUEST_NOTES,	       /* only collects explaining lines */
-	REQUEST_SYSFS,	       /* text: a path under the root, whose content is about to be read */
-	REQUEST_NETLINK,       /* gives a socket that stands in for one of NETLINK_RDMA */
-	REQUEST_WATCH,	       /* carries a userfaultfd; or length: the errno of making one */
-	REQUEST_YIELD,	       /* address, length: the program's own userfaultfd wants this range */
-	REQUEST_RECLAIM,       /* address, length: it has let go of it */
-	REQUEST_ALIAS,	       /* address, length: shared pages, which are mapped at `alias` too */
+	REQUEST_NOTES,	    /* only collects explaining lines */
+	REQUEST_SYSFS,	    /* text: a path under the root, whose content is about to be read */
+	REQUEST_NETLINK,    /* gives a socket that stands in for one of NETLINK_RDMA */
+	REQUEST_WATCH,	    /* carries a userfaultfd; or length: the errno of making one */
+	REQUEST_YIELD,	    /* address, length: the program's own userfaultfd wants this range */
+	REQUEST_RECLAIM,    /* address, length: it has let go of it */
+	REQUEST_ALIAS,	    /* address, length: shared pages, which are mapped at `alias` too */
 	/*
 	 * These two take address, length and fate, and give how many bytes they have dealt with.
 	 * 0: fault in the first UNMAP_PIECE, and repeat with `populated`.
@@ -166,7 +167,7 @@ enum {
 };
 
 struct wake_page {
-	uint32_t first_cpu; /* its worker always exists */
+	uint32_t first_cpu;	      /* its worker always exists */
 	_Atomic uint32_t traced_nics; /* a bit for each, by its index */
 	/* For each NIC, one more than the CPU whose worker has a backlog for it; or 0. */
 	_Atomic uint32_t busy_cpu[WAKE_NICS];

@@ -448,7 +448,8 @@ START_TEST(waiting_threads_get_one_event_each_and_can_be_cancelled)
 	emu_start(NICS);
 	struct rdma_cm_id *first = new_id(RDMA_PS_TCP);
 
-	/* rdma_resolve_addr() writes to its id after the call, which would race with the waiters. */
+	/* rdma_resolve_addr() writes to its id after the call, which would race with the waiters.
+	 */
 	CM_OK(rdma_create_id(first->channel, &second, NULL, RDMA_PS_TCP));
 	cause_event(first);
 	cause_event(second);

@@ -33,7 +33,8 @@ static uint32_t fill_send_queue(struct rig_end *end, uint32_t signalled)
 /* Lines reach a program in its calls. */
 static void poll_until_line(struct ibv_cq *cq, const char *pattern)
 {
-	for (struct rig_timer t = rig_timer(rig_patience); !emu_count_lines(emu_stderr(), pattern);) {
+	for (struct rig_timer t = rig_timer(rig_patience);
+	     !emu_count_lines(emu_stderr(), pattern);) {
 		ck_assert_msg(rig_tick(&t), "no line has '%s'", pattern);
 		rig_expect_empty(cq);
 	}

@@ -129,7 +129,8 @@ START_TEST(a_ksm_key_with_an_offset_starts_at_its_first_entry)
 	IFC_SET(mkc, context, rw, 1);
 	IFC_SET64(mkc, context, start_addr, wr.wr.rdma.remote_addr);
 	IFC_SET64(mkc, context, len, 4096);
-	RIG_NEW(mlx5dv_devx_obj_create(dev->context, &in, sizeof(in), out, IFC_SIZE(create_mkey_out)));
+	RIG_NEW(mlx5dv_devx_obj_create(dev->context, &in, sizeof(in), out,
+				       IFC_SIZE(create_mkey_out)));
 	wr.wr.rdma.rkey = IFC_GET(create_mkey_out, out, mkey_index) << 8;
 	rig_fill(pair.a->buf.data, sge.length, 1);
 	rig_post(pair.a, &wr);

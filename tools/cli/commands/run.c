@@ -136,9 +136,10 @@ static int join_with_options(struct launch *launch, struct refusal *why)
 
 	if (status && !has_our_options(launch, status)) {
 		close(connection);
-		connection = refuse(why, "other-options", EBUSY,
-				    "--share: your daemon is already running with %s; give the same or none, or end it with `rnicemu stop`",
-				    options_of(status));
+		connection = refuse(
+			why, "other-options", EBUSY,
+			"--share: your daemon is already running with %s; give the same or none, or end it with `rnicemu stop`",
+			options_of(status));
 	}
 	json_decref(status);
 	return connection;
@@ -152,7 +153,8 @@ static void suggest_sharing(const struct launch *launch)
 
 	json_object_foreach(daemons, path, status) {
 		if (has_our_options(launch, status)) {
-			complain("another `rnicemu run` has the same options, but NICs of its own; if the two commands should reach each other, add --share to both");
+			complain(
+				"another `rnicemu run` has the same options, but NICs of its own; if the two commands should reach each other, add --share to both");
 			break;
 		}
 	}
@@ -172,7 +174,8 @@ static int run_command(struct run *run)
 	struct launch *launch = &run->launch;
 	struct refusal why;
 	/* A pid, or the connection that keeps a shared daemon from leaving. */
-	int daemon = run->is_private ? launch_private(launch, &why) : join_with_options(launch, &why);
+	int daemon =
+		run->is_private ? launch_private(launch, &why) : join_with_options(launch, &why);
 	json_int_t findings = 0;
 	int status, verdict, mistaken;
 
@@ -219,7 +222,8 @@ int run_main(int argc, char **argv)
 		else if (option == 's')
 			share = true;
 		else if (option == 'e')
-			run.mistakes.exit_status = (int)number_option("--error-exitcode", optarg, UINT8_MAX);
+			run.mistakes.exit_status =
+				(int)number_option("--error-exitcode", optarg, UINT8_MAX);
 		else if (option == 'a')
 			mistakes_allow(&run.mistakes, optarg);
 		else

@@ -39,31 +39,20 @@ static const struct column qp_columns[] = {
 };
 
 static const struct column cq_columns[] = {
-	{ "NIC", "nic", CELL_PLAIN },
-	{ "CQ", "cqn", CELL_HEX },
-	{ "STATE", "state", CELL_PLAIN },
-	{ "PID", "pid", CELL_PLAIN },
-	{ "PROCESS", "process", CELL_PLAIN },
-	{ "DEPTH", "depth", CELL_PLAIN },
-	{ "UNREAD", "unread", CELL_PLAIN },
-	{ "COMPLETIONS", "completions", CELL_PLAIN },
-	{ "CHANNEL", "channel", CELL_PLAIN },
-	{ "EVENTS", "events", CELL_PLAIN },
-	{ "ARMED", "armed", CELL_PLAIN },
-	{ 0 },
+	{ "NIC", "nic", CELL_PLAIN },	      { "CQ", "cqn", CELL_HEX },
+	{ "STATE", "state", CELL_PLAIN },     { "PID", "pid", CELL_PLAIN },
+	{ "PROCESS", "process", CELL_PLAIN }, { "DEPTH", "depth", CELL_PLAIN },
+	{ "UNREAD", "unread", CELL_PLAIN },   { "COMPLETIONS", "completions", CELL_PLAIN },
+	{ "CHANNEL", "channel", CELL_PLAIN }, { "EVENTS", "events", CELL_PLAIN },
+	{ "ARMED", "armed", CELL_PLAIN },     { 0 },
 };
 
 static const struct column srq_columns[] = {
-	{ "NIC", "nic", CELL_PLAIN },
-	{ "SRQ", "srqn", CELL_HEX },
-	{ "STATE", "state", CELL_PLAIN },
-	{ "PID", "pid", CELL_PLAIN },
-	{ "PROCESS", "process", CELL_PLAIN },
-	{ "DEPTH", "depth", CELL_PLAIN },
-	{ "POSTED", "posted", CELL_PLAIN },
-	{ "LIMIT", "limit", CELL_PLAIN },
-	{ "QPS", "qps", CELL_PLAIN },
-	{ 0 },
+	{ "NIC", "nic", CELL_PLAIN },	      { "SRQ", "srqn", CELL_HEX },
+	{ "STATE", "state", CELL_PLAIN },     { "PID", "pid", CELL_PLAIN },
+	{ "PROCESS", "process", CELL_PLAIN }, { "DEPTH", "depth", CELL_PLAIN },
+	{ "POSTED", "posted", CELL_PLAIN },   { "LIMIT", "limit", CELL_PLAIN },
+	{ "QPS", "qps", CELL_PLAIN },	      { 0 },
 };
 
 static const struct column cm_columns[] = {

@@ -6,7 +6,8 @@
 __attribute__((weak, visibility("default"))) void __asan_loadN(uintptr_t address, size_t size);
 __attribute__((weak, visibility("default"))) void __asan_storeN(uintptr_t address, size_t size);
 
-__attribute__((weak, visibility("default"))) uintptr_t __asan_region_is_poisoned(uintptr_t address, size_t size);
+__attribute__((weak, visibility("default"))) uintptr_t __asan_region_is_poisoned(uintptr_t address,
+										 size_t size);
 
 bool has_memory_checker;
 
@@ -49,7 +50,8 @@ static void show_to_asan(const struct ibv_sge *sge, bool is_written)
 	uintptr_t first_bad = __asan_region_is_poisoned(sge->addr, sge->length);
 
 	if (first_bad)
-		(is_written ? __asan_storeN : __asan_loadN)(first_bad, sge->addr + sge->length - first_bad);
+		(is_written ? __asan_storeN : __asan_loadN)(first_bad,
+							    sge->addr + sge->length - first_bad);
 }
 
 /* Valgrind checks the buffer of a system call, which then fails, since the file is a pipe. */
@@ -61,14 +63,17 @@ static void show_to_valgrind(const struct wrapped *w, const struct ibv_sge *sge)
 	errno = saved_errno;
 }
 
-void check_buffers(const struct wrapped *w, const struct ibv_sge *list, size_t count, bool is_written)
+void check_buffers(const struct wrapped *w, const struct ibv_sge *list, size_t count,
+		   bool is_written)
 {
 	for (size_t i = 0; i < count; i++) {
 		const struct ibv_sge *sge = &list[i];
 		const struct plain_region *region = slot_of(w, sge->lkey);
 
-		/* Under any other key the address may be no pointer, and the NIC gives the verdict. */
-		if (region->lkey != sge->lkey || sge->addr < region->start || sge->addr >= region->end)
+		/* Under any other key the address may be no pointer, and the NIC gives the verdict.
+		 */
+		if (region->lkey != sge->lkey || sge->addr < region->start ||
+		    sge->addr >= region->end)
 			continue;
 		if (__asan_loadN)
 			show_to_asan(sge, is_written);

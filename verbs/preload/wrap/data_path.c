@@ -25,7 +25,9 @@ static int refusal(const struct wrapped *w, enum verb verb)
 
 static bool is_traced(const struct wrapped *w)
 {
-	return atomic_load_explicit(&w->wake->traced_nics, memory_order_relaxed) >> w->doorbell_page->nic_index & 1;
+	return atomic_load_explicit(&w->wake->traced_nics, memory_order_relaxed) >>
+		       w->doorbell_page->nic_index &
+	       1;
 }
 
 /* No WQE has the wr_id, so the daemon learns it only from here. */
@@ -40,11 +42,15 @@ static void trace_post(const struct wrapped *w, uint32_t qpn, const char *call, 
 	daemon_call(request, text, NULL);
 }
 
-static void inspect_sends(const struct wrapped *w, const struct ibv_qp *qp, const struct ibv_send_wr *wr)
+static void inspect_sends(const struct wrapped *w, const struct ibv_qp *qp,
+			  const struct ibv_send_wr *wr)
 {
 	for (; wr && (has_memory_checker || is_traced(w)); wr = wr->next) {
-		bool is_written = wr->opcode == IBV_WR_RDMA_READ || wr->opcode == IBV_WR_ATOMIC_CMP_AND_SWP || wr->opcode == IBV_WR_ATOMIC_FETCH_AND_ADD;
-		bool has_buffers = wr->opcode != IBV_WR_BIND_MW && wr->opcode != IBV_WR_LOCAL_INV && !(wr->send_flags & IBV_SEND_INLINE);
+		bool is_written = wr->opcode == IBV_WR_RDMA_READ ||
+				  wr->opcode == IBV_WR_ATOMIC_CMP_AND_SWP ||
+				  wr->opcode == IBV_WR_ATOMIC_FETCH_AND_ADD;
+		bool has_buffers = wr->opcode != IBV_WR_BIND_MW && wr->opcode != IBV_WR_LOCAL_INV &&
+				   !(wr->send_flags & IBV_SEND_INLINE);
 
 		if (has_memory_checker && has_buffers && wr->num_sge > 0)
 			check_buffers(w, wr->sg_list, wr->num_sge, is_written);
@@ -242,7 +248,8 @@ static void wr_start(struct ibv_qp_ex *qp)
 }
 
 /* A request gets its data once, while the QP still has its wr_id. */
-static void inspect_built_request(const struct ibv_qp_ex *qp, const struct ibv_sge *list, size_t count)
+static void inspect_built_request(const struct ibv_qp_ex *qp, const struct ibv_sge *list,
+				  size_t count)
 {
 	const struct wrapped *w = wrapped_of(qp->qp_base.context);
 

@@ -23,13 +23,16 @@ struct watchdog {
 static void *watch(void *arg)
 {
 	struct watchdog *dog = arg;
-	struct request request = { .op = REQUEST_FAILED, .inode = dog->w->inode, .address = (uintptr_t)&dog->call };
+	struct request request = { .op = REQUEST_FAILED,
+				   .inode = dog->w->inode,
+				   .address = (uintptr_t)&dog->call };
 	struct timespec deadline;
 
 	clock_gettime(CLOCK_MONOTONIC, &deadline);
 	do
 		deadline.tv_sec += HANG_SECONDS;
-	while (sem_clockwait(&dog->returned, CLOCK_MONOTONIC, &deadline) && !daemon_call(request, NULL, NULL));
+	while (sem_clockwait(&dog->returned, CLOCK_MONOTONIC, &deadline) &&
+	       !daemon_call(request, NULL, NULL));
 	return NULL;
 }
 
@@ -106,7 +109,9 @@ static int get_cq_event(void *arg)
 EXPORT int ibv_get_cq_event(struct ibv_comp_channel *channel, struct ibv_cq **cq, void **cq_context)
 {
 	const struct wrapped *w = wrapped_of(channel->context);
-	struct watchdog dog = { .w = w, .call = { .verb = VERB_GET_CQ_EVENT, .hung.channel_fd = channel->fd } };
+	struct watchdog dog = {
+		.w = w, .call = { .verb = VERB_GET_CQ_EVENT, .hung.channel_fd = channel->fd }
+	};
 	struct cq_wait wait = { channel, cq, cq_context };
 	bool may_hang = w && !*rearmed(w, channel) && would_block(channel->fd);
 	int err = may_hang ? watched(&dog, get_cq_event, &wait) : get_cq_event(&wait);
@@ -155,7 +160,8 @@ EXPORT int ibv_get_async_event(struct ibv_context *context, struct ibv_async_eve
 }
 
 /* Starts the count again, for the next queue of that handle. */
-static uint32_t take_unacknowledged(_Atomic uint32_t *taken, pthread_mutex_t *mutex, const uint32_t *acknowledged)
+static uint32_t take_unacknowledged(_Atomic uint32_t *taken, pthread_mutex_t *mutex,
+				    const uint32_t *acknowledged)
 {
 	uint32_t count = *taken ? atomic_exchange(taken, 0) : 0;
 
@@ -176,7 +182,9 @@ static int destroy(struct watchdog *dog, int (*call)(void *queue), void *queue)
 {
 	const struct hung_call *hung = &dog->call.hung;
 
-	return hung->unacked_async_events || hung->unacked_completion_events ? watched(dog, call, queue) : call(queue);
+	return hung->unacked_async_events || hung->unacked_completion_events ?
+		       watched(dog, call, queue) :
+		       call(queue);
 }
 
 static int destroy_qp(void *qp)
@@ -198,7 +206,8 @@ int watched_destroy_qp(const struct wrapped *w, struct ibv_qp *qp, uint32_t hand
 {
 	struct watchdog dog = { .w = w, .call = { .verb = VERB_DESTROY_QP } };
 
-	dog.call.hung.unacked_async_events = take_unacknowledged(&events_of(w, handle)->qp, &qp->mutex, &qp->events_completed);
+	dog.call.hung.unacked_async_events =
+		take_unacknowledged(&events_of(w, handle)->qp, &qp->mutex, &qp->events_completed);
 	return destroy(&dog, destroy_qp, qp);
 }
 
@@ -207,8 +216,10 @@ int watched_destroy_cq(const struct wrapped *w, struct ibv_cq *cq, uint32_t hand
 	struct watchdog dog = { .w = w, .call = { .verb = VERB_DESTROY_CQ } };
 	struct taken_events *events = events_of(w, handle);
 
-	dog.call.hung.unacked_async_events = take_unacknowledged(&events->cq_async, &cq->mutex, &cq->async_events_completed);
-	dog.call.hung.unacked_completion_events = take_unacknowledged(&events->cq_completion, &cq->mutex, &cq->comp_events_completed);
+	dog.call.hung.unacked_async_events =
+		take_unacknowledged(&events->cq_async, &cq->mutex, &cq->async_events_completed);
+	dog.call.hung.unacked_completion_events =
+		take_unacknowledged(&events->cq_completion, &cq->mutex, &cq->comp_events_completed);
 	return destroy(&dog, destroy_cq, cq);
 }
 
@@ -216,6 +227,7 @@ int watched_destroy_srq(const struct wrapped *w, struct ibv_srq *srq, uint32_t h
 {
 	struct watchdog dog = { .w = w, .call = { .verb = VERB_DESTROY_SRQ } };
 
-	dog.call.hung.unacked_async_events = take_unacknowledged(&events_of(w, handle)->srq, &srq->mutex, &srq->events_completed);
+	dog.call.hung.unacked_async_events = take_unacknowledged(
+		&events_of(w, handle)->srq, &srq->mutex, &srq->events_completed);
 	return destroy(&dog, destroy_srq, srq);
 }

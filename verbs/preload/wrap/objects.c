@@ -186,7 +186,7 @@ static struct ibv_srq *create_srq_ex(struct ibv_context *context, struct ibv_srq
 }
 
 /* The entry goes first, as another thread may be given the same handle and address at once. */
-#define DESTROY_HOOK(name, type, table, destroy)                                           \
+#define DESTROY_HOOK(name, type, table, destroy)                                  \
 	EXPORT int name(struct type *object)                                      \
 	{                                                                         \
 		struct wrapped *w = wrapped_of(object->context);                  \
@@ -196,7 +196,7 @@ static struct ibv_srq *create_srq_ex(struct ibv_context *context, struct ibv_srq
 		if (!w)                                                           \
 			return REAL(name)(object);                                \
 		handle = handle_take(&w->objects->table, object, object->handle); \
-		error = destroy(w, object, handle);                                       \
+		error = destroy(w, object, handle);                               \
 		if (error)                                                        \
 			handle_set(&w->objects->table, handle, object);           \
 		forward_stray_doorbell(w);                                        \

@@ -76,21 +76,27 @@ EXPORT struct ibv_ah *ibv_create_ah(struct ibv_pd *pd, struct ibv_ah_attr *attr)
 /* The parentheses keep verbs.h's macros of these names away. */
 EXPORT struct ibv_mr *(ibv_reg_mr)(struct ibv_pd *pd, void *addr, size_t length, int access)
 {
-	return CREATE(pd->context, remember_region(REAL(ibv_reg_mr)(pd, addr, length, access), (uintptr_t)addr, access),
+	return CREATE(pd->context,
+		      remember_region(REAL(ibv_reg_mr)(pd, addr, length, access), (uintptr_t)addr,
+				      access),
 		      ASKED_MR(addr, length));
 }
 
 EXPORT struct ibv_mr *(ibv_reg_mr_iova)(struct ibv_pd *pd, void *addr, size_t length, uint64_t iova,
 					int access)
 {
-	return CREATE(pd->context, remember_region(REAL(ibv_reg_mr_iova)(pd, addr, length, iova, access), iova, access),
+	return CREATE(pd->context,
+		      remember_region(REAL(ibv_reg_mr_iova)(pd, addr, length, iova, access), iova,
+				      access),
 		      ASKED_MR(addr, length));
 }
 
 EXPORT struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *addr, size_t length, uint64_t iova,
 				       unsigned int access)
 {
-	return CREATE(pd->context, remember_region(REAL(ibv_reg_mr_iova2)(pd, addr, length, iova, access), iova, access),
+	return CREATE(pd->context,
+		      remember_region(REAL(ibv_reg_mr_iova2)(pd, addr, length, iova, access), iova,
+				      access),
 		      ASKED_MR(addr, length));
 }
 

@@ -47,7 +47,8 @@ struct wrapped_objects {
 	struct taken_events events[HANDLE_LIMIT];
 	/* By a channel's descriptor: whether a CQ has been armed since its last event. */
 	_Atomic bool rearmed[WATCHED_CHANNELS];
-	struct plain_region regions[HANDLE_LIMIT]; /* by the index in the key, under a memory checker */
+	struct plain_region
+		regions[HANDLE_LIMIT]; /* by the index in the key, under a memory checker */
 	int (*start_poll[HANDLE_LIMIT])(struct ibv_cq_ex *cq, struct ibv_poll_cq_attr *attr);
 };
 
