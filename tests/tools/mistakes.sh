@@ -78,12 +78,12 @@ trace_has_wr_ids() {
 	local port
 	port=$(free_port)
 	start_daemon --nic mlx5
-	rnicemu trace >trace 2>trace.err &
+	rnicemu trace >steps 2>trace.err &
 	wait_until grep -q tracing trace.err
 	# Its sends have the wr_id 2, and its receives 1.
 	run_pair "$port" ibv_rc_pingpong -g 3 -p "$port" -n 3 -r 3 -- ibv_rc_pingpong -g 3 -p "$port" -n 3 -r 3 localhost
-	wait_until grep -q 'post  *ibv_post_send wr_id 0x2$' trace
-	contains "$(<trace)" 'post +ibv_post_recv wr_id 0x1$'
+	wait_until grep -q 'post  *ibv_post_send wr_id 0x2$' steps
+	contains "$(<steps)" 'post +ibv_post_recv wr_id 0x1$'
 }
 check 'trace has the wr_id of each post' trace_has_wr_ids
 
@@ -94,14 +94,14 @@ shows_id() {
 connections_are_seen() {
 	need rping
 	start_daemon --nic mlx5
-	rnicemu trace >trace 2>trace.err &
+	rnicemu trace >steps 2>trace.err &
 	wait_until grep -q tracing trace.err
 	start_server rping -s -p 7777
 	await_server shows_id LISTENING
 	contains "$(rnicemu show cm)" 'LISTENING .* port 7777 '
 	emulated rping -c -a 127.0.0.1 -p 7777 -C 1
-	wait_until grep -q ' cm  *RDMA_CM_EVENT_DISCONNECTED' trace
-	contains "$(<trace)" ' cm +RDMA_CM_EVENT_CONNECT_REQUEST'
+	wait_until grep -q ' cm  *RDMA_CM_EVENT_DISCONNECTED' steps
+	contains "$(<steps)" ' cm +RDMA_CM_EVENT_CONNECT_REQUEST'
 }
 check 'show cm and trace follow a connection' connections_are_seen
 finish
