@@ -106,7 +106,7 @@ void watch_add(struct watch *watch, const struct mapping *mapping, struct host *
 	if (watch->error) {
 		refuse_as(&line, NOTE_EMULATOR, "releases-unwatched", 0,
 			  "this process cannot have a userfaultfd (%s). " CONSEQUENCE
-			  "; deregister first, or run where that system call is allowed",
+			  "; deregister first, or use a kernel and a sandbox that offer one with write protection",
 			  strerror(watch->error));
 		report_once(watch, host, &line);
 	} else if (watch->crowded) {

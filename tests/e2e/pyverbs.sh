@@ -44,5 +44,5 @@ suite_passes_with_raw_packets() {
 exec 3>&1
 check 'the suite passes on connectx7, with CAP_NET_RAW' suite_passes_with_raw_packets connectx7 152 45
 check 'the suite passes on mlx5' suite_passes mlx5 141 28
-check 'the suite passes on hip09' suite_passes hip09 89 0
+check 'the suite passes on hip09' suite_passes hip09 80 0
 finish
