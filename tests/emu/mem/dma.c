@@ -47,6 +47,7 @@ static struct process *process_with_pid(pid_t pid)
 	struct process *process = process_new(++last_id, pid, open("/proc/self/mem", O_RDWR),
 					      map_anonymous(sizeof(struct client_page)));
 
+	process->proc_fd = open("/proc/self", O_PATH);
 	process->exec_guard = (uintptr_t)map_anonymous(1);
 	return process;
 }
