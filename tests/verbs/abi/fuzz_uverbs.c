@@ -6,6 +6,7 @@
  * pairs of a byte's place and its value, which are written into a zeroed command.
  */
 #include <event2/event.h>
+#include <fcntl.h>
 #include <rdma/ib_user_ioctl_cmds.h>
 #include <rdma/ib_user_verbs.h>
 #include <rdma/rdma_user_ioctl_cmds.h>
@@ -276,6 +277,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		base = event_base_new();
 		memory = shm_create("memory", MEMORY_SIZE, &process.mem_fd);
 		process.pid = getpid();
+		process.proc_fd = open("/proc/self", O_PATH);
 	}
 	memset(memory, 0, MEMORY_SIZE);
 	config.nic.model = *model_at(data[0] % model_count());

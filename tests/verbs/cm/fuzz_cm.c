@@ -31,6 +31,7 @@ static void start(void)
 	test_host_start(&host, &config.nic, NULL);
 	kernel_init(&kernel, event_base_new());
 	process.pid = getpid();
+	process.proc_fd = open("/proc/self", O_PATH);
 	process.mem_fd = memfd_create("memory", MFD_ALLOW_SEALING);
 	if (ftruncate(process.mem_fd, MEMORY_SIZE) ||
 	    fcntl(process.mem_fd, F_ADD_SEALS, F_SEAL_GROW) ||

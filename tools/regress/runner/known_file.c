@@ -93,8 +93,8 @@ void known_read(struct known *known, const char *path)
 	for (unsigned int number = 1; file && (line = read_trimmed(file, &buffer, &size));
 	     number++) {
 		if (strchr(line, '\r'))
-			usage_error("%s:%u: lines must end with LF or CRLF, not with CR alone", path,
-				    number);
+			usage_error("%s:%u: lines must end with LF or CRLF, not with CR alone",
+				    path, number);
 		if (!*line || *line == '#')
 			continue;
 		if (!is_property(line))

@@ -1,6 +1,7 @@
 #include "verbs/preload/wrap/buffers.h"
 
 #include <errno.h>
+#include <sys/param.h>
 
 /* What code that is built with ASan calls for an access. They report with the caller's stack. */
 __attribute__((weak, visibility("default"))) void __asan_loadN(uintptr_t address, size_t size);
@@ -67,17 +68,19 @@ void check_buffers(const struct wrapped *w, const struct ibv_sge *list, size_t c
 		   bool is_written)
 {
 	for (size_t i = 0; i < count; i++) {
-		const struct ibv_sge *sge = &list[i];
-		const struct plain_region *region = slot_of(w, sge->lkey);
+		struct ibv_sge sge = list[i];
+		const struct plain_region *region = slot_of(w, sge.lkey);
 
 		/* Under any other key the address may be no pointer, and the NIC gives the verdict.
 		 */
-		if (region->lkey != sge->lkey || sge->addr < region->start ||
-		    sge->addr >= region->end)
+		if (region->lkey != sge.lkey || sge.addr < region->start || sge.addr >= region->end)
 			continue;
+		/* The NIC refuses what lies past the region, and a test of that must see its
+		 * verdict. */
+		sge.length = MIN(sge.length, region->end - sge.addr);
 		if (__asan_loadN)
-			show_to_asan(sge, is_written);
+			show_to_asan(&sge, is_written);
 		else
-			show_to_valgrind(w, sge);
+			show_to_valgrind(w, &sge);
 	}
 }
