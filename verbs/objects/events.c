@@ -47,18 +47,8 @@ static void on_call_rule(struct device *dev)
 		uctx->doorbell_page->faulty = true;
 }
 
-/* The cookie of a queue is its object. The kernel's own queues, and firmware's, have none. */
-static void on_event(void *front_end, const struct nic_event *event)
+static void on_queue_event(struct uobject *object, const struct nic_event *event)
 {
-	struct device *dev = front_end;
-	bool of_queue = event->kind != NIC_EVENT_DEVICE && event->kind != NIC_EVENT_CALL_RULE &&
-			event->kind != NIC_EVENT_STATUS;
-	struct uobject *object = event->cookie;
-
-	if (!object && dev->driver->take_event)
-		dev->driver->take_event(dev, event);
-	if (!object && of_queue)
-		return;
 	switch (event->kind) {
 	case NIC_EVENT_COMPLETION:
 		on_completion(container_of(object, struct ucq, base));
@@ -70,6 +60,25 @@ static void on_event(void *front_end, const struct nic_event *event)
 	case NIC_EVENT_QP:
 		on_qp_event(container_of(object, struct uqp, base), event->type);
 		break;
+	case NIC_EVENT_FLUSH_START:
+		object->uctx->doorbell_page->flushing++;
+		break;
+	case NIC_EVENT_FLUSH_END:
+		object->uctx->doorbell_page->flushing--;
+		break;
+	default:
+		break;
+	}
+}
+
+/* The cookie of a queue is its object. The kernel's own queues, and firmware's, have none. */
+static void on_event(void *front_end, const struct nic_event *event)
+{
+	struct device *dev = front_end;
+
+	if (!event->cookie && dev->driver->take_event)
+		dev->driver->take_event(dev, event);
+	switch (event->kind) {
 	case NIC_EVENT_DEVICE:
 		on_device_event(dev, event->type);
 		break;
@@ -79,12 +88,9 @@ static void on_event(void *front_end, const struct nic_event *event)
 	case NIC_EVENT_STATUS:
 		hotplug_announce(dev->kernel);
 		break;
-	case NIC_EVENT_FLUSH_START:
-		object->uctx->doorbell_page->flushing++;
-		break;
-	case NIC_EVENT_FLUSH_END:
-		object->uctx->doorbell_page->flushing--;
-		break;
+	default:
+		if (event->cookie)
+			on_queue_event(event->cookie, event);
 	}
 }
 

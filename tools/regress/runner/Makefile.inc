@@ -14,9 +14,10 @@ rnicemu_SOURCES += \
 	tools/regress/runner/subcommand.c \
 	tools/regress/runner/tap.c
 
-dist_pkgdata_DATA = tools/regress/known/unsupported.known tools/regress/known/upstream-bugs.known
+dist_pkgdata_DATA = tools/regress/known/linux-bugs.known \
+	tools/regress/known/unsupported.known tools/regress/known/upstream-bugs.known
 # The command in the build tree finds these copies.
-known_files = known/unsupported.known known/upstream-bugs.known
+known_files = known/linux-bugs.known known/unsupported.known known/upstream-bugs.known
 all-local: $(known_files)
 CLEANFILES += $(known_files)
 

@@ -178,9 +178,11 @@ static void complete_options(struct regress *regress)
 static void read_installed_lists(struct regress *regress)
 {
 	known_read(&regress->known, own_file("known/unsupported.known", PKGDATA_FROM_BIN));
-	if (!regress->known_path_count)
-		known_read(&regress->known,
-			   own_file("known/upstream-bugs.known", PKGDATA_FROM_BIN));
+	if (regress->known_path_count)
+		return;
+	known_read(&regress->known, own_file("known/upstream-bugs.known", PKGDATA_FROM_BIN));
+	if (regress->options.kernel)
+		known_read(&regress->known, own_file("known/linux-bugs.known", PKGDATA_FROM_BIN));
 }
 
 /* Every target has the same libibverbs. */
