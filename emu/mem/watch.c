@@ -104,10 +104,11 @@ void watch_add(struct watch *watch, const struct mapping *mapping, struct host *
 
 	watch->uncounted++;
 	if (watch->error) {
-		refuse_as(&line, NOTE_EMULATOR, "releases-unwatched", 0,
-			  "this process cannot have a userfaultfd (%s). " CONSEQUENCE
-			  "; deregister first, or use a kernel and a sandbox that offer one with write protection",
-			  strerror(watch->error));
+		refuse_as(
+			&line, NOTE_EMULATOR, "releases-unwatched", 0,
+			"this process cannot have a userfaultfd (%s). " CONSEQUENCE
+			"; deregister first, or use a kernel and a sandbox that offer one with write protection",
+			strerror(watch->error));
 		report_once(watch, host, &line);
 	} else if (watch->crowded) {
 		refuse_as(&line, NOTE_EMULATOR, "releases-unwatched", 0,

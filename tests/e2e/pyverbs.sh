@@ -22,6 +22,8 @@ suite_passes() {
 	find tests -name '*.gz' -exec gunzip {} +
 	start_daemon --nic "$1,name=nic"
 	results=$(emulated "${@:4}" /usr/bin/python3 -B "$here/run_pyverbs.py" "$PWD/tests" nic 3)
+	# One test leaves this file, and would then fail for any other user.
+	[[ ! -O /tmp/dump.txt ]] || rm /tmp/dump.txt
 	printf '%s\n' "$results" >"${top_builddir:?}/pyverbs-$1.log"
 	general=$(grep -Ev "$vendor_modules" <<<"$results")
 	echo "# $1: $(count pass "$general") pass, $(count skip "$general") skip," \
@@ -42,7 +44,7 @@ suite_passes_with_raw_packets() {
 }
 
 exec 3>&1
-check 'the suite passes on connectx7, with CAP_NET_RAW' suite_passes_with_raw_packets connectx7 152 45
+check 'the suite passes on connectx7, with CAP_NET_RAW' suite_passes_with_raw_packets connectx7 150 45
 check 'the suite passes on mlx5' suite_passes mlx5 141 28
-check 'the suite passes on hip09' suite_passes hip09 80 0
+check 'the suite passes on hip09' suite_passes hip09 89 0
 finish

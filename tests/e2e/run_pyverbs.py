@@ -7,6 +7,7 @@ PYVERBS_FILTER in the environment, only tests whose names match that regular exp
 """
 
 import os
+import random
 import re
 import signal
 import sys
@@ -29,6 +30,8 @@ def report(outcome, test, reason=""):
 
 
 def run(test):
+    # Some tests draw flags at random, and skip if the device refuses them.
+    random.seed(test.id())
     result = unittest.TestResult()
     test.run(result)
     problems = result.errors + result.failures

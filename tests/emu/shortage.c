@@ -141,14 +141,14 @@ START_TEST(a_connection_past_the_descriptor_limit_is_told_why)
 	start("mlx5");
 	set_daemon_limit(RLIMIT_NOFILE, DESCRIPTOR_LIMIT);
 	snprintf(address.sun_path, sizeof(address.sun_path), "%s", getenv(SOCKET_ENV));
-	for (int i = 0; !emu_count_lines(emu_log(), DESCRIPTOR_LINE); i++) {
+	for (int i = 0; i < DESCRIPTOR_LIMIT && !emu_count_lines(emu_log(), DESCRIPTOR_LINE); i++) {
 		int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
 
-		ck_assert_int_lt(i, DESCRIPTOR_LIMIT);
 		ck_assert_int_eq(connect(fd, (struct sockaddr *)&address, sizeof(address)), 0);
 		/* By the time of this answer the daemon has seen the connection. */
 		rig_state(bystander.a);
 	}
+	emu_expect_log(DESCRIPTOR_LINE);
 	ck_assert_int_eq(emu_count_lines(emu_shell(&status, "LD_PRELOAD= rnicemu show nics 2>&1"),
 					 DESCRIPTOR_LINE),
 			 1);

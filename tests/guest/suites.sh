@@ -47,7 +47,7 @@ for kernel in "${kernels[@]}"; do
 	boot "$kernel"
 	if [[ ${TEST_FULL:-} ]]; then
 		guest_check 'every case of regress' regress_passes
-		guest_check 'all of pyverbs' pyverbs_passes '' 143
+		guest_check 'all of pyverbs' pyverbs_passes '' 165
 	else
 		guest_check 'a part of regress' regress_passes 'mix/*/post/batched' lengths/rc/post \
 			windows/rc/post flush events srq/mix

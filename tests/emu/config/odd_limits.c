@@ -45,6 +45,16 @@ static void *make_mw(struct rig_dev *dev)
 	return ibv_alloc_mw(dev->pd, IBV_MW_TYPE_1);
 }
 
+static bool has_windows(struct rig_dev *dev)
+{
+	struct ibv_mw *window = make_mw(dev);
+
+	if (!window)
+		return errno != EOPNOTSUPP;
+	RIG_OK(ibv_dealloc_mw(window));
+	return true;
+}
+
 static void *make_ah(struct rig_dev *dev)
 {
 	return rig_try_ah(dev, dev);
@@ -339,9 +349,13 @@ START_TEST(odd_limit_is_usable_in_full)
 	emu_start("%s", options);
 	for (unsigned int i = 0; i < count; i++) {
 		char *name = xasprintf("%s.%u.%u", limit->name, values[i], i);
+		struct rig_dev *dev = rig_open(name);
 
+		/* libhns has had no windows since release 59. */
+		if (limit->make == make_mw && i >= VALUES_PER_VENDOR && !has_windows(dev))
+			continue;
 		fprintf(stderr, "using %s on %s\n", name, models[i / VALUES_PER_VENDOR]);
-		use_in_full(limit, rig_open(name), values[i]);
+		use_in_full(limit, dev, values[i]);
 	}
 }
 END_TEST
