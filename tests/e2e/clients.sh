@@ -150,7 +150,8 @@ mpi_over() {
 	export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 TMPDIR=$scratch UCX_TLS=$2,self
 	start_daemon --nic connectx7 ${3:+--fault "$3"}
 	exits 0 emulated "${mpi[@]}"
-	output=$(grep -v '\[slow-retry\]' <<<"$output")
+	# If the last ACK of a run is lost, the retries find that the peer has finished and gone.
+	[[ ! ${3:-} ]] || output=$(grep -Ev '\[(slow-retry|retry-exceeded)\]' <<<"$output")
 	mpi_was_right
 	carried $((4 * mpi_bytes))
 	[[ ! ${3:-} ]] || (($(counter fault_drops) > 0))
