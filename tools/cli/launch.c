@@ -250,7 +250,10 @@ static _Noreturn void be_daemon(struct launch *launch, bool private, int ready)
 	}
 	let_go(inherited, launch->log_fd);
 	free(inherited);
-	if (!launch->log)
+	/* The first line shows at once whether the file can be written. */
+	if (launch->log)
+		log_line("ready at %s", launch->location.socket);
+	else
 		trim_log(-1, 0, daemon->base);
 	if (!launch->configured || launch->config.linger != NEVER)
 		retitle();

@@ -53,8 +53,11 @@ tcp_is_segmented() {
 guest_check 'netdev: TCP with TSO and checksums' tcp_is_segmented 192.0.2.2
 guest_check 'netdev: TCP with TSO and checksums over IPv6' tcp_is_segmented 2001:db8::2
 
+# A compressed CQE has no hash, and the driver warns if it must turn that off itself.
 compress_cqes() {
+	[[ $1 == off ]] || ethtool -K "$(netdev)" rxhash off
 	ethtool --set-priv-flags "$(netdev)" rx_cqe_compress "$1"
+	[[ $1 == on ]] || ethtool -K "$(netdev)" rxhash on
 }
 
 tcp_with_compressed_cqes() {
