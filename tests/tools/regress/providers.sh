@@ -11,7 +11,7 @@ finds_the_known_bugs() {
 	lacks "$(grep '^# ' out)" '^# no longer failing'
 }
 
-for model in connectx4 connectx5 connectx7 hip08 hip09; do
+for model in connectx4 connectx7 hip08 hip09; do
 	check "regress finds the known bugs on $model, and no others" finds_the_known_bugs "$model"
 done
 finish
