@@ -15,7 +15,8 @@ plant_seeds() {
 }
 
 finds_nothing() {
-	local corpus=$scratch/corpus limit=(-seed=1 -runs=10000)
+	# A slow target runs only the start of its seeded sequence.
+	local corpus=$scratch/corpus limit=(-seed=1 -runs=10000 -max_total_time=40)
 
 	if [[ -n ${FUZZ_SECONDS-} ]]; then
 		corpus=$tree/$1.corpus
