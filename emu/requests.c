@@ -140,6 +140,16 @@ static int add_alias(const struct client *client, const struct request *request,
 	return 0;
 }
 
+/* A refusal needs no line, since the process then keeps its rings in private memory. */
+static int give_ring_arena(struct call *call, uint64_t address)
+{
+	int fd = process_open_rings(call->process, address);
+
+	if (fd >= 0)
+		call_give_fd(call, fd, 0, 0);
+	return MIN(fd, 0);
+}
+
 static int64_t call_context(struct call *call, struct file *file, const struct request *request)
 {
 	switch (request->op) {
@@ -205,6 +215,8 @@ static int64_t system_call(const struct client *client, struct call *call,
 		return releases_announce(client->daemon, client->process, request);
 	case REQUEST_ALIAS:
 		return add_alias(client, request, &call->why);
+	case REQUEST_RING_ARENA:
+		return give_ring_arena(call, request->address);
 	case REQUEST_YIELD:
 	case REQUEST_RECLAIM:
 		return share_watch(client->process->watch, request);

@@ -30,6 +30,7 @@ struct driver {
 	uint32_t abi_version;
 	int srq_resize_error;
 	bool echoes_receive_caps;	     /* a new QP is told the sizes that it asked for */
+	enum ring_allocator ring_allocator;  /* of its provider */
 	size_t uar_pages;		     /* for each context */
 	const struct method *const *methods; /* optional: tables, up to a NULL */
 	const struct write_command *write_commands; /* optional: up to a zeroed entry */

@@ -8,6 +8,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "util/shm.h"
 #include "verbs/kernel.h"
 
 struct process *process_new(owner_t id, pid_t pid, int mem_fd, struct client_page *page)
@@ -39,7 +40,28 @@ void process_put(struct process *process)
 		close(process->proc_fd);
 	close(process->mem_fd);
 	munmap(process->page, sizeof(*process->page));
+	if (process->rings.memory)
+		munmap(process->rings.memory, RING_ARENA_SIZE);
 	free(process);
+}
+
+int process_open_rings(struct process *process, uint64_t address)
+{
+	struct ring_arena *rings = &process->rings;
+	struct stat file = { 0 };
+	int fd;
+
+	if (rings->memory || address % getpagesize() || address > UINT64_MAX - RING_ARENA_SIZE)
+		return -EINVAL;
+	rings->memory = shm_create("rnicemu-rings", RING_ARENA_SIZE, &fd);
+	if (!rings->memory)
+		return -errno;
+	fstat(fd, &file);
+	rings->address = address;
+	rings->device = file.st_dev;
+	rings->inode = file.st_ino;
+	rings->is_in_place = true;
+	return fd;
 }
 
 int process_read(const struct process *process, uint64_t address, void *buf, size_t length)

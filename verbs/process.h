@@ -11,6 +11,16 @@ struct file;
 struct kernel;
 struct watch;
 
+/* The daemon's own mapping of the pages from which a process's providers take their rings. */
+struct ring_arena {
+	uint8_t *memory;  /* NULL until the process asks for it */
+	uint64_t address; /* in the process */
+	dev_t device;
+	ino_t inode;
+	/* The process has been seen to have nothing else at those addresses. */
+	_Atomic bool is_in_place;
+};
+
 struct process {
 	owner_t id;
 	pid_t pid;     /* 0 if it is outside our pid namespace */
@@ -19,6 +29,7 @@ struct process {
 	int proc_fd;   /* its /proc/self; or -1 */
 	int mem_fd;    /* its /proc/self/mem, which follows this address space and no later one */
 	struct client_page *page;
+	struct ring_arena rings;
 	/* A writable byte that no later image of the pid has, nor another process with that pid. */
 	uint64_t exec_guard;
 	struct watch *watch; /* on the memory that it releases; may be NULL, and is once stopped */
@@ -34,6 +45,19 @@ struct process {
 struct process *process_new(owner_t id, pid_t pid, int mem_fd, struct client_page *page);
 struct process *process_get(struct process *process);
 void process_put(struct process *process);
+
+/* Returns the arena's descriptor, or a negative errno. */
+int process_open_rings(struct process *process, uint64_t address);
+
+/* Where the daemon has that byte of the process's rings, or NULL if it is other memory. */
+static inline uint8_t *process_ring_at(const struct process *process, uint64_t address)
+{
+	const struct ring_arena *rings = &process->rings;
+
+	if (!rings->is_in_place || address - rings->address >= RING_ARENA_SIZE || process->stopped)
+		return NULL;
+	return rings->memory + (address - rings->address);
+}
 
 /* Like copy_from_user and copy_to_user: 0 or -EFAULT. */
 int process_read(const struct process *process, uint64_t address, void *buf, size_t length);

@@ -6,6 +6,7 @@
 
 #include "emu/mem/dma_failure.h"
 #include "emu/mem/watch.h"
+#include "util/shared_copy.h"
 
 /*
  * The kernel copies each local vector apart from the others, and on x86 such copies become visible
@@ -19,6 +20,9 @@
 
 /* One transfer may need a vector for its first word, one for its last, and one between them. */
 #define TRANSFER_VECTORS 3
+
+/* The file needs no guard, and up to this size it takes half the time of a call by pid. */
+#define FILE_IS_QUICKER (4 * KiB)
 
 /* A stretch of a batch that lies in one local vector, one remote vector and one part. */
 struct piece {
@@ -165,16 +169,42 @@ static size_t copy_by_pid(struct dma_batch *batch, bool write)
 	return 0;
 }
 
-/*
- * The file needs no guard, and for one or two small vectors it is quicker than a single call by
- * pid. That makes up for most of what the guard costs a small message's other transfers.
- */
+/* No local vector spans two remote ones. Returns the bytes moved. */
+static size_t copy_to_arena(const struct dma_batch *batch)
+{
+	const struct iovec *local = batch->local;
+	size_t done = 0;
+
+	for (unsigned int i = 0; i < batch->remotes; i++) {
+		const struct iovec *remote = &batch->remote[i];
+		uint8_t *to = process_ring_at(batch->target->process, (uintptr_t)remote->iov_base);
+
+		if (!to)
+			break;
+		for (size_t at = 0; at < remote->iov_len; at += local++->iov_len)
+			copy_to_shared(to + at, local->iov_base, local->iov_len);
+		done += remote->iov_len;
+	}
+	return done;
+}
+
+/* Returns the bytes moved, and leaves the rest to the file. */
+static size_t copy_out(struct dma_batch *batch)
+{
+	if (batch->target->is_arena)
+		return copy_to_arena(batch);
+	if (batch->locals == 1 && batch->length <= FILE_IS_QUICKER)
+		return 0;
+	return copy_by_pid(batch, true);
+}
+
 static bool read_few_by_file(const struct dma_batch *batch)
 {
 	const struct process *process = batch->target->process;
 
-	if (batch->locals > 2 || batch->remotes != batch->locals || batch->length > 4 * KiB ||
-	    batch->local->iov_len != batch->remote->iov_len || process->stopped)
+	if (batch->locals > 2 || batch->remotes != batch->locals ||
+	    batch->length > FILE_IS_QUICKER || batch->local->iov_len != batch->remote->iov_len ||
+	    process->stopped)
 		return false;
 	for (unsigned int i = 0; i < batch->locals; i++)
 		if (process_read(process, (uintptr_t)batch->remote[i].iov_base,
@@ -222,7 +252,7 @@ static size_t copy_with_completions(struct dma_batch *data, const struct dma_bat
 	       completions->remotes * sizeof(struct iovec));
 	data->locals += completions->locals;
 	data->remotes += completions->remotes;
-	done = copy_by_pid(data, true);
+	done = copy_out(data);
 	data->locals -= completions->locals;
 	data->remotes -= completions->remotes;
 	return done;
@@ -236,9 +266,8 @@ static size_t write_batch(struct dma_queue *queue, struct dma_batch *batch,
 
 	/* After a failure, the writes of the streams that have failed must be picked out. */
 	if (!queue->failure_count)
-		done = completions ? copy_with_completions(batch, completions) :
-				     copy_by_pid(batch, true);
-	if (unlikely(done < length))
+		done = completions ? copy_with_completions(batch, completions) : copy_out(batch);
+	if (done < length)
 		finish_by_file(queue, batch, done, true);
 	empty_batch(batch);
 	return done > length ? done - length : 0;

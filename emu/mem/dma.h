@@ -6,14 +6,15 @@
 
 #include "verbs/process.h"
 
-/* Processes with transfers of one kind waiting. */
-#define DMA_BATCHES 4
+/* Targets with transfers of one kind waiting. */
+#define DMA_BATCHES 8
 /* A batch of data and one of completions fit one system call together, after the exec guard. */
 #define DMA_BATCH_VECTORS ((IOV_MAX - 1) / 2)
 
 struct dma_target {
 	struct process *process;
-	bool by_file; /* process_vm_* is denied, so all goes through /proc/pid/mem */
+	bool is_arena; /* every address is in process->rings, and is only written to */
+	bool by_file;  /* process_vm_* is denied, so all goes through /proc/pid/mem */
 };
 
 /* The bytes of a batch from `start` on have this origin. */

@@ -6,6 +6,7 @@
 
 #include "emu/mem/alias.h"
 #include "emu/mem/stale.h"
+#include "util/shared_copy.h"
 
 /* The bytes of the latest page fault appear on the bus at their address plus this. */
 #define FAULT_WINDOW (UINT64_C(1) << 63)
@@ -26,10 +27,11 @@ struct hostmem {
 
 /* Where a bus address leads, for `length` bytes. */
 struct destination {
-	struct dma_target *target;
+	struct space *space;
 	uint64_t address;
 	size_t length;
 	struct bus_frame *stale; /* its frame, if the page is not live */
+	uint8_t *ring;		 /* the daemon's own address for it, if it is in the ring arena */
 };
 
 static struct hostmem *hostmem_of(struct phys_mem *phys)
@@ -178,8 +180,8 @@ static inline bool resolve(struct hostmem *mem, uint64_t bus, size_t length, str
 	if (unlikely(bus >= FAULT_WINDOW)) {
 		if (bus != mem->fault.bus || length > mem->fault.length)
 			return false;
-		*to = (struct destination){ &mem->fault.space->target, bus - FAULT_WINDOW, length,
-					    NULL };
+		*to = (struct destination){ mem->fault.space, bus - FAULT_WINDOW,
+					    .length = length };
 		return true;
 	}
 	frame = pages_frame_at(&mem->pages, bus);
@@ -189,14 +191,31 @@ static inline bool resolve(struct hostmem *mem, uint64_t bus, size_t length, str
 		stale_catch_up(frame);
 	page = placement_page(&frame->place, bus / HOST_PAGE % BLOCK_PAGES);
 	*to = (struct destination){
-		.target = &frame->space->target,
+		.space = frame->space,
 		.address = frame->address + page * HOST_PAGE + in_page,
 		.length = MIN(length, HOST_PAGE - in_page),
 		.stale = page_state(frame, page) == PAGE_LIVE ? NULL : frame,
 	};
-	if (!to->stale)
+	if (!to->stale && frame->space->target.process)
+		to->ring = process_ring_at(frame->space->target.process, to->address);
+	if (!to->stale && !to->ring)
 		to->address = alias_translate(frame, page, to->address);
 	return frame->pins[page];
+}
+
+/* Reads are made in order: a record may be private, and the ring that it speaks of not. */
+static void read_ring(struct hostmem *mem, uint8_t *buf, const struct destination *from)
+{
+	if (unlikely(mem->queue.reads.count))
+		dma_flush_reads(&mem->queue);
+	copy_from_shared(buf, from->ring, from->length);
+}
+
+/* A payload goes by address even into a ring, so that it stays in order with its other pieces. */
+static struct dma_target *target_of_write(const struct destination *to, unsigned int flags)
+{
+	return to->ring && flags & (DMA_COPY | DMA_COMPLETION) ? &to->space->rings :
+								 &to->space->target;
 }
 
 int hostmem_read(struct hostmem *mem, uint64_t bus, void *buf, size_t length)
@@ -212,10 +231,13 @@ int hostmem_read(struct hostmem *mem, uint64_t bus, void *buf, size_t length)
 		if (unlikely(from.stale))
 			err = stale_read(from.stale, from.address % BLOCK_BYTES, piece,
 					 from.length);
-		else if (unlikely(!from.target->process))
+		else if (from.ring)
+			read_ring(mem, piece, &from);
+		else if (unlikely(!from.space->target.process))
 			memcpy(piece, (void *)(uintptr_t)from.address, from.length);
 		else
-			dma_queue_read(&mem->queue, from.target, from.address, piece, from.length);
+			dma_queue_read(&mem->queue, &from.space->target, from.address, piece,
+				       from.length);
 	}
 	return err;
 }
@@ -233,10 +255,11 @@ int hostmem_write(struct hostmem *mem, uint64_t bus, const void *buf, size_t len
 			return -EFAULT;
 		if (unlikely(to.stale))
 			err = stale_write(to.stale, to.address % BLOCK_BYTES, piece, to.length);
-		else if (unlikely(!to.target->process))
+		else if (unlikely(!to.space->target.process))
 			memcpy((void *)(uintptr_t)to.address, piece, to.length);
 		else
-			dma_queue_write(&mem->queue, to.target, to.address, piece, to.length,
+			dma_queue_write(&mem->queue, target_of_write(&to, flags), to.address, piece,
+					to.length,
 					done + to.length < length ? flags & ~DMA_RELEASE : flags);
 	}
 	return err;

@@ -72,7 +72,8 @@ static bool parse_mapping(char *line, struct mapping *mapping)
 		at = strchr(at + 1, ' ');
 	if (at)
 		mapping->device = parse_device(&at, 16);
-	mapping->anonymous = at && !strtoull(at, NULL, 10);
+	mapping->inode = at ? strtoull(at, NULL, 10) : 0;
+	mapping->anonymous = at && !mapping->inode;
 	mapping->page_size = system_page_size();
 	return true;
 }
@@ -134,6 +135,7 @@ static void query(struct mappings *mappings, uint64_t address)
 			.end = vma.end,
 			.page_size = vma.page_size,
 			.device = makedev(vma.dev_major, vma.dev_minor),
+			.inode = vma.inode,
 			.readable = vma.flags & VMA_READABLE,
 			.writable = vma.flags & VMA_WRITABLE,
 			.shared = vma.flags & VMA_SHARED,

@@ -9,6 +9,7 @@ struct mapping {
 	uint64_t start, end;
 	uint64_t page_size;
 	dev_t device; /* of its file */
+	uint64_t inode;
 	bool readable, writable, shared, anonymous;
 	bool guessed; /* /proc showed nothing, so these are not its real bounds */
 };

@@ -88,6 +88,7 @@ static struct space *space_get(struct pages *pages, struct process *process)
 		space->pages = pages;
 		if (process) {
 			space->target.process = process_get(process);
+			space->rings = (struct dma_target){ process, .is_arena = true };
 			mappings_open(&space->mappings, process);
 		}
 		LIST_INSERT_HEAD(&pages->spaces, space, link);
@@ -295,19 +296,34 @@ int pages_open(struct pages *pages, struct process *process, struct pin **out, s
 	return 0;
 }
 
+/* If anything else has taken a part of the arena's place, DMA goes by address from then on. */
+static bool check_ring_arena(struct ring_arena *rings, const struct mapping *mapping)
+{
+	bool is_arena = mapping->shared && mapping->device == rings->device &&
+			mapping->inode == rings->inode;
+	bool overlaps =
+		mapping->start < rings->address + RING_ARENA_SIZE && rings->address < mapping->end;
+
+	if (overlaps && !is_arena)
+		rings->is_in_place = false;
+	return is_arena;
+}
+
 int pages_survey(struct pin *pin, uint64_t address, unsigned int flags, struct survey *survey,
 		 struct refusal *why)
 {
 	struct space *space = pin->space;
 	struct watch *watch = space->target.process->watch;
 	const struct mapping *mapping;
+	bool is_ring;
 
 	if (!(flags & SURVEY_ONWARD))
 		mappings_rewind(&space->mappings);
 	mapping = mapping_for_dma(&space->mappings, address, flags & SURVEY_WRITABLE, why);
 	if (!mapping)
 		return -EFAULT;
-	if (flags & SURVEY_FOR_PIN && flags & SURVEY_WRITABLE && mapping->shared &&
+	is_ring = check_ring_arena(&space->target.process->rings, mapping);
+	if (flags & SURVEY_FOR_PIN && flags & SURVEY_WRITABLE && mapping->shared && !is_ring &&
 	    mapping_is_written_back(space->target.process, mapping))
 		return refuse(
 			why, "disk-file-not-pinnable", EFAULT,
@@ -321,7 +337,8 @@ int pages_survey(struct pin *pin, uint64_t address, unsigned int flags, struct s
 		.page_size = mapping->page_size,
 		.readable = mapping->readable,
 		.writable = mapping->writable,
-		.is_plain_memory = (mapping->anonymous && mapping->writable) || mapping->guessed,
+		.is_plain_memory =
+			(mapping->anonymous && mapping->writable) || is_ring || mapping->guessed,
 		.has_file = !mapping->anonymous,
 	};
 	return 0;

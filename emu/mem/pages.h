@@ -16,7 +16,7 @@
 /* The address space of a client, or with no process, of the daemon. It lasts while it has pins. */
 struct space {
 	struct pages *pages;
-	struct dma_target target;
+	struct dma_target target, rings;
 	struct mappings mappings; /* the control thread's, which uses them with no lock too */
 	void *blocks;		  /* a tree by address */
 	uint64_t pins, pins_made;

@@ -349,6 +349,8 @@ START_TEST(clients_killed_in_traffic_leave_nothing_behind)
 
 	emu_start("--nic mlx5 --nic hns");
 	dev = rig_open("mlx5_0");
+	/* This process gets its ring arena with its first queue, and keeps it. */
+	RIG_OK(ibv_destroy_cq(rig_cq(dev, 1)));
 	descriptors_before = daemon_holds(descriptors);
 	mappings_before = daemon_holds(mappings);
 	for (int i = 0; i < 500; i++)

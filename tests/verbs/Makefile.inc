@@ -100,6 +100,9 @@ C_TESTS += tests/verbs/preload/doorbells
 tests_verbs_preload_doorbells_SOURCES = tests/verbs/preload/doorbells.c tests/hw/mlx5/raw.c
 tests_verbs_preload_doorbells_LDADD = $(VERBS_TEST_LIBS) $(MLX5_LIBS)
 
+C_TESTS += tests/verbs/preload/rings
+tests_verbs_preload_rings_LDADD = $(VERBS_TEST_LIBS)
+
 C_TESTS += tests/verbs/preload/loading
 tests_verbs_preload_loading_SOURCES = tests/verbs/preload/loading.c \
 	tests/verbs/preload/by_handle.c tests/verbs/preload/by_handle.h

@@ -72,6 +72,9 @@ static int allocate_context(struct command *cmd)
 	uctx->uar = (uint8_t *)uctx->doorbell_page + UAR_BASE;
 	uctx->doorbell_page->faulty = fault_count(dev->nic) > 0;
 	uctx->doorbell_page->nic_index = dev->index;
+	/* A provider under test gets its memory from where it would on hardware, unzeroed. */
+	if (!dev->config.nic.strict)
+		uctx->doorbell_page->ring_allocator = dev->driver->ring_allocator;
 	if (cmd->model->features & FEATURE_TIMESTAMPS)
 		uctx->doorbell_page->clock_khz = cmd->model->hca_core_clock;
 	err = nic_alloc_uar(dev->nic, cmd->call->process->id, &uctx->uar_number, &cmd->why);

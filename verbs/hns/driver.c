@@ -139,6 +139,7 @@ const struct driver hns_driver = {
 	.id = RDMA_DRIVER_HNS,
 	.abi_version = 1,
 	.srq_resize_error = EOPNOTSUPP,
+	.ring_allocator = RINGS_BY_MMAP,
 	.uar_pages = 1,
 	.bounds = bounds,
 	.alloc_context = alloc_context,

@@ -114,6 +114,7 @@ const struct driver mlx5_driver = {
 	.abi_version = MLX5_IB_UVERBS_ABI_VERSION,
 	.srq_resize_error = EINVAL,
 	.echoes_receive_caps = true,
+	.ring_allocator = RINGS_BY_POSIX_MEMALIGN,
 	.uar_pages = UAR_PAGES,
 	.methods = mlx5_methods,
 	.write_commands = mlx5_write_commands,

@@ -16,6 +16,7 @@
 #include <sys/mman.h>
 
 #include "verbs/preload/exchange.h"
+#include "verbs/preload/mem/rings.h"
 
 /* Out of the way of the numbers that programs expect to get next. */
 #define HIGH_FD 512
@@ -362,6 +363,7 @@ static void in_fork_child(void)
 
 	disconnect();
 	pthread_mutex_init(&lock, NULL);
+	rings_unshare();
 	errno = saved_errno;
 }
 

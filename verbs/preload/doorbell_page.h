@@ -81,7 +81,8 @@ struct doorbell_page {
 	_Atomic uint32_t flushing; /* QPs for which a posted receive needs a report */
 	_Atomic uint32_t faulty;   /* a fault rule may fail posting verbs, so ask before each */
 	uint32_t nic_index;
-	uint32_t clock_khz; /* of the device clock, which follows CLOCK_MONOTONIC; 0 if none */
+	uint32_t clock_khz;	 /* of the device clock, which follows CLOCK_MONOTONIC; 0 if none */
+	uint32_t ring_allocator; /* an enum ring_allocator */
 	struct doorbell_register registers[DOORBELL_KINDS];
 
 	/* These are the clients' alone, and are here because a fork child shares the UAR. */

@@ -72,6 +72,7 @@ enum request_op {
 	REQUEST_YIELD,	    /* address, length: the program's own userfaultfd wants this range */
 	REQUEST_RECLAIM,    /* address, length: it has let go of it */
 	REQUEST_ALIAS,	    /* address, length: shared pages, which are mapped at `alias` too */
+	REQUEST_RING_ARENA, /* address: where it is about to be mapped. Gives its memfd */
 	/*
 	 * These two take address, length and fate, and give how many bytes they have dealt with.
 	 * 0: fault in the first UNMAP_PIECE, and repeat with `populated`.
@@ -81,6 +82,16 @@ enum request_op {
 };
 
 #define UNMAP_PIECE ((size_t)1 << 20)
+
+/* The most of one process's rings and doorbell records that the daemon maps too. */
+#define RING_ARENA_SIZE ((size_t)16 << 20)
+
+/* The function from which a provider gets the memory for them. */
+enum ring_allocator {
+	RINGS_PRIVATE, /* they stay out of the arena */
+	RINGS_BY_POSIX_MEMALIGN,
+	RINGS_BY_MMAP,
+};
 
 /* What a call does to the pages of a range. */
 enum page_fate {

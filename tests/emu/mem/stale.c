@@ -162,12 +162,25 @@ static uint8_t *get_aligned_chunk(void)
 /* The margin in front stays in the heap when its top is trimmed. */
 #define MARGIN (4 * PAGE)
 
+/* A small chunk that came from the top later, as for a region, would keep it from being trimmed. */
+static void leave_room_below_the_top(void)
+{
+	static void *volatile room, *volatile fence;
+
+	if (fence)
+		return;
+	room = malloc(SIZE / 4);
+	fence = malloc(SIZE / 4);
+	free(room);
+}
+
 static uint8_t *get_heap_chunk(void)
 {
 	uint8_t *chunk;
 
 	mallopt(M_MMAP_MAX, 0);
 	mallopt(M_TOP_PAD, 0);
+	leave_room_below_the_top();
 	chunk = malloc(MARGIN + SIZE);
 	return chunk + MARGIN;
 }

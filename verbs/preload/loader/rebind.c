@@ -28,11 +28,6 @@ static void bind_slot(void **slot, void *function)
 	errno = saved_errno;
 }
 
-static bool is_provider(const struct elf_object *object)
-{
-	return has_prefix(object->name, "libmlx5") || has_prefix(object->name, "libhns");
-}
-
 static bool is_rdma_library(const struct elf_object *object)
 {
 	return is_provider(object) || has_prefix(object->name, "libibverbs.") ||
@@ -42,7 +37,7 @@ static bool is_rdma_library(const struct elf_object *object)
 /* Such a library has libc's malloc(), and our free() may lead to another allocator's. */
 static bool is_allocator_call(const char *name)
 {
-	return !strcmp(name, "free") || !strcmp(name, "realloc");
+	return !strcmp(name, "free") || !strcmp(name, "realloc") || !strcmp(name, "posix_memalign");
 }
 
 /* The library may load libibverbs by handle in its turn. */

@@ -30,6 +30,30 @@ bool is_verb_name(const char *name)
 	return library_of(name);
 }
 
+bool is_provider(const struct elf_object *object)
+{
+	return has_prefix(object->name, "libmlx5") || has_prefix(object->name, "libhns");
+}
+
+static int is_provider_at(struct dl_phdr_info *info, size_t size, void *address)
+{
+	struct elf_object object = elf_object_of_headers(info);
+
+	for (unsigned int i = 0; is_provider(&object) && i < info->dlpi_phnum; i++) {
+		const ElfW(Phdr) *segment = &info->dlpi_phdr[i];
+		uintptr_t offset = (uintptr_t)address - (info->dlpi_addr + segment->p_vaddr);
+
+		if (segment->p_type == PT_LOAD && offset < segment->p_memsz)
+			return true;
+	}
+	return false;
+}
+
+bool is_provider_code(const void *address)
+{
+	return dl_iterate_phdr(is_provider_at, (void *)address);
+}
+
 static const struct link_map *own_map(void)
 {
 	const struct link_map *map = _r_debug.r_map;
@@ -44,6 +68,17 @@ void *own_symbol(const char *name)
 	struct elf_object self = elf_object_of_map(own_map());
 
 	return elf_object_function(&self, name);
+}
+
+bool is_first_definition(const char *name)
+{
+	for (const struct link_map *map = own_map()->l_prev; map; map = map->l_prev) {
+		struct elf_object object = elf_object_of_map(map);
+
+		if (elf_object_function(&object, name))
+			return false;
+	}
+	return true;
 }
 
 /* The objects up to libc came with the program and are never unloaded, so this needs no lock. */

@@ -6,4 +6,5 @@ librnicemu_preload_la_SOURCES += \
 	verbs/preload/mem/monitors.c \
 	verbs/preload/mem/pin_filter.h \
 	verbs/preload/mem/protect.c \
+	verbs/preload/mem/rings.c verbs/preload/mem/rings.h \
 	verbs/preload/mem/unmap.c

@@ -8,6 +8,8 @@
 #include <malloc.h>
 #include <stdlib.h>
 
+#include "verbs/preload/mem/rings.h"
+
 /* From before main(), this is glibc's free() if that is the one in use. */
 static void (*glibc_free)(void *chunk);
 
@@ -104,6 +106,8 @@ EXPORT void free(void *chunk)
 {
 	struct heap_release release;
 
+	if (may_be_ring(chunk) && ring_free(RINGS_BY_POSIX_MEMALIGN, chunk))
+		return;
 	if (!glibc_free) {
 		pass_to_free(chunk);
 	} else if (!chunk || !has_pins()) {
@@ -113,6 +117,18 @@ EXPORT void free(void *chunk)
 		glibc_free(chunk);
 		end_release(&release, 0);
 	}
+}
+
+EXPORT int posix_memalign(void **chunk, size_t alignment, size_t size)
+{
+	void *ring = NULL;
+
+	if (alignment == (size_t)getpagesize())
+		ring = ring_alloc(RINGS_BY_POSIX_MEMALIGN, size, __builtin_return_address(0));
+	if (!ring)
+		return REAL(posix_memalign)(chunk, alignment, size);
+	*chunk = ring;
+	return 0;
 }
 
 EXPORT void *realloc(void *chunk, size_t size)

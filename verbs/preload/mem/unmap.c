@@ -5,6 +5,9 @@
 #include <stdarg.h>
 #include <sys/mman.h>
 
+#include "verbs/preload/loader/loader.h"
+#include "verbs/preload/mem/rings.h"
+
 /* From Linux 5.18 and 6.13, which older headers lack. */
 #define ADVICE_DONTNEED_LOCKED 24
 #define ADVICE_GUARD_INSTALL 102
@@ -24,14 +27,19 @@ static bool will_map(size_t length, int prot, int flags, int fd, off64_t offset)
 	return will;
 }
 
-static void *map(void *addr, size_t length, int prot, int flags, int fd, off64_t offset)
+static void *map(void *addr, size_t length, int prot, int flags, int fd, off64_t offset,
+		 const void *caller)
 {
+	bool is_plain =
+		!addr && prot == (PROT_READ | PROT_WRITE) && flags == (MAP_PRIVATE | MAP_ANONYMOUS);
 	bool replaces = (flags & (MAP_FIXED | MAP_FIXED_NOREPLACE)) == MAP_FIXED;
 	struct range paused = NO_RANGE;
 	int saved_errno = errno;
 	uint64_t inode;
 	void *result;
 
+	if (is_plain && (result = ring_alloc(RINGS_BY_MMAP, length, caller)))
+		return result;
 	if (replaces && may_be_pinned(range_at(addr, length)) &&
 	    will_map(length, prot, flags, fd, offset))
 		paused = pause_dma(range_at(addr, length), FATE_GONE);
@@ -46,19 +54,24 @@ static void *map(void *addr, size_t length, int prot, int flags, int fd, off64_t
 
 EXPORT void *mmap(void *addr, size_t length, int prot, int flags, int fd, off_t offset)
 {
-	return map(addr, length, prot, flags, fd, offset);
+	return map(addr, length, prot, flags, fd, offset, __builtin_return_address(0));
 }
 
 EXPORT void *mmap64(void *addr, size_t length, int prot, int flags, int fd, off64_t offset)
 {
-	return map(addr, length, prot, flags, fd, offset);
+	return map(addr, length, prot, flags, fd, offset, __builtin_return_address(0));
 }
 
 EXPORT int munmap(void *addr, size_t length)
 {
-	struct range paused = pause_dma(range_at(addr, length), FATE_GONE);
-	int result = REAL(munmap)(addr, length);
+	struct range paused;
+	int result;
 
+	if (may_be_ring(addr) && is_provider_code(__builtin_return_address(0)) &&
+	    ring_free(RINGS_BY_MMAP, addr))
+		return 0;
+	paused = pause_dma(range_at(addr, length), FATE_GONE);
+	result = REAL(munmap)(addr, length);
 	finish_call(paused, !result);
 	return result;
 }

@@ -3,6 +3,8 @@
 
 #include <infiniband/mlx5dv.h>
 
+#include "verbs/preload/mem/rings.h"
+#include "verbs/preload/wrap/buffers.h"
 #include "verbs/preload/wrap/doorbells.h"
 #include "verbs/preload/wrap/hangs.h"
 
@@ -13,6 +15,22 @@ struct ibv_qp *hnsdv_create_qp(struct ibv_context *context, struct ibv_qp_init_a
 			       struct hnsdv_qp_init_attr *hns_attr);
 struct ibv_cq_ex *hnsdv_create_cq_ex(struct ibv_context *context, struct ibv_cq_init_attr_ex *attr,
 				     struct hnsdv_cq_init_attr *hns_attr);
+
+/* A memory checker can watch the bounds of a ring only if that comes from its own allocator. */
+static struct attempt attempt_queue(struct ibv_context *context, struct failed_verb asked)
+{
+	struct attempt attempt = attempt_on(context, asked);
+
+	if (attempt.w && !has_memory_checker)
+		rings_begin(attempt.w->doorbell_page->ring_allocator);
+	return attempt;
+}
+
+static void *conclude_queue(struct attempt *attempt, void *queue)
+{
+	rings_end();
+	return conclude(attempt, queue);
+}
 
 static struct failed_verb asked_qp(enum ibv_qp_type type, const struct ibv_qp_cap *cap,
 				   const struct ibv_srq *srq)
@@ -34,7 +52,7 @@ static struct attempt attempt_qp(struct ibv_context *context,
 				 const struct ibv_qp_init_attr_ex *attr)
 {
 	struct attempt attempt =
-		attempt_on(context, asked_qp(attr->qp_type, &attr->cap, attr->srq));
+		attempt_queue(context, asked_qp(attr->qp_type, &attr->cap, attr->srq));
 
 	if (attr->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS) {
 		attempt.failed.qp.has_send_ops = true;
@@ -60,26 +78,26 @@ static struct ibv_qp *conclude_qp(struct attempt *attempt, struct ibv_qp *qp)
 {
 	if (qp && attempt->w)
 		adopt_qp(attempt->w, qp, attempt->failed.qp.has_send_ops);
-	return conclude(attempt, qp);
+	return conclude_queue(attempt, qp);
 }
 
 static struct attempt attempt_cq(struct ibv_context *context, uint32_t entries)
 {
-	return attempt_on(context,
-			  (struct failed_verb){ .verb = VERB_CREATE_CQ, .cq.entries = entries });
+	return attempt_queue(context,
+			     (struct failed_verb){ .verb = VERB_CREATE_CQ, .cq.entries = entries });
 }
 
 static struct ibv_cq_ex *conclude_cq(struct attempt *attempt, struct ibv_cq_ex *cq)
 {
 	if (cq && attempt->w)
 		wrap_cq(attempt->w, cq);
-	return conclude(attempt, cq);
+	return conclude_queue(attempt, cq);
 }
 
 EXPORT struct ibv_qp *ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *attr)
 {
 	struct attempt attempt =
-		attempt_on(pd->context, asked_qp(attr->qp_type, &attr->cap, attr->srq));
+		attempt_queue(pd->context, asked_qp(attr->qp_type, &attr->cap, attr->srq));
 
 	return conclude_qp(&attempt, REAL(ibv_create_qp)(pd, attr));
 }
@@ -130,7 +148,7 @@ EXPORT struct ibv_cq *ibv_create_cq(struct ibv_context *context, int cqe, void *
 
 	if (cq && attempt.w)
 		handle_set(&attempt.w->objects->cqs, cq->handle, cq);
-	return conclude(&attempt, cq);
+	return conclude_queue(&attempt, cq);
 }
 
 static struct ibv_cq_ex *create_cq_ex(struct ibv_context *context, struct ibv_cq_init_attr_ex *attr)
@@ -160,15 +178,16 @@ EXPORT struct ibv_cq_ex *hnsdv_create_cq_ex(struct ibv_context *context,
 
 static struct attempt attempt_srq(struct ibv_context *context, const struct ibv_srq_attr *attr)
 {
-	return attempt_on(context, (struct failed_verb){ .verb = VERB_CREATE_SRQ,
-							 .srq = { attr->max_wr, attr->max_sge } });
+	return attempt_queue(context,
+			     (struct failed_verb){ .verb = VERB_CREATE_SRQ,
+						   .srq = { attr->max_wr, attr->max_sge } });
 }
 
 static struct ibv_srq *conclude_srq(struct attempt *attempt, struct ibv_srq *srq)
 {
 	if (srq && attempt->w)
 		handle_set(&attempt->w->objects->srqs, srq->handle, srq);
-	return conclude(attempt, srq);
+	return conclude_queue(attempt, srq);
 }
 
 EXPORT struct ibv_srq *ibv_create_srq(struct ibv_pd *pd, struct ibv_srq_init_attr *init)
