@@ -2,6 +2,7 @@ libnic_a_SOURCES += \
 	wire/addr.c wire/addr.h \
 	wire/backlog.h \
 	wire/capture.c wire/capture.h \
+	wire/delayed_ack.c \
 	wire/ethernet.c wire/ethernet.h \
 	wire/frame.c wire/frame.h \
 	wire/impair.c \

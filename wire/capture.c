@@ -210,23 +210,14 @@ static uint8_t *reserve(struct capture *capture, size_t size)
 	return chunk->data + chunk->used - size;
 }
 
-static size_t total_size(const struct iovec *pieces, unsigned int count)
-{
-	size_t size = 0;
-
-	for (unsigned int i = 0; i < count; i++)
-		size += pieces[i].iov_len;
-	return size;
-}
-
 static void add_record(struct capture *capture, const uint8_t *headers, size_t header_size,
-		       const struct iovec *pieces, unsigned int count)
+		       const uint8_t *data, size_t size)
 {
 	struct pcap_pkthdr header;
 	struct timespec now;
 	uint8_t *out;
 
-	header.caplen = header.len = header_size + total_size(pieces, count);
+	header.caplen = header.len = header_size + size;
 	pthread_mutex_lock(&capture->lock);
 	out = capture->failed ? NULL : reserve(capture, sizeof(header) + header.caplen);
 	if (out) {
@@ -235,9 +226,8 @@ static void add_record(struct capture *capture, const uint8_t *headers, size_t h
 		header.ts = (struct timeval){ now.tv_sec, now.tv_nsec };
 		out = mempcpy(out, &header, sizeof(header));
 		out = mempcpy(out, headers, header_size);
-		for (unsigned int i = 0; i < count; i++)
-			if (pieces[i].iov_len)
-				out = mempcpy(out, pieces[i].iov_base, pieces[i].iov_len);
+		if (size)
+			memcpy(out, data, size);
 	}
 	pthread_mutex_unlock(&capture->lock);
 }
@@ -247,8 +237,8 @@ void capture_add_frame(struct capture *capture, const struct iovec *frame)
 	add_record(capture, frame->iov_base, frame->iov_len, NULL, 0);
 }
 
-void capture_add(struct capture *capture, const struct envelope *envelope,
-		 const struct iovec *pieces, unsigned int count)
+void capture_add(struct capture *capture, const struct envelope *envelope, const uint8_t *data,
+		 size_t size)
 {
 	uint8_t headers[MAX_ETHERNET_HEADER + MAX_ENVELOPE];
 	struct envelope addressed = *envelope;
@@ -258,9 +248,7 @@ void capture_add(struct capture *capture, const struct envelope *envelope,
 		gid_to_mac(&route->src, route->smac);
 		gid_to_mac(&route->dst, route->dmac);
 	}
-	add_record(capture, headers,
-		   frame_build_headers(&addressed, total_size(pieces, count), headers), pieces,
-		   count);
+	add_record(capture, headers, frame_build_headers(&addressed, size, headers), data, size);
 }
 
 void capture_attach(struct capture *capture, const void *link, const struct gid *addr,

@@ -15,9 +15,9 @@ int capture_open(const char *path, struct capture **capture, struct refusal *why
 void capture_close(struct capture *capture);
 
 void capture_add_frame(struct capture *capture, const struct iovec *frame);
-/* Adds the datagram that is made of these pieces, with made-up MACs if its route has none. */
-void capture_add(struct capture *capture, const struct envelope *envelope,
-		 const struct iovec *pieces, unsigned int count);
+/* Adds a datagram, with made-up MACs if its route has none. */
+void capture_add(struct capture *capture, const struct envelope *envelope, const uint8_t *data,
+		 size_t size);
 
 /* Says which addresses and groups a link listens to, so that no packet is added twice. */
 void capture_attach(struct capture *capture, const void *link, const struct gid *addr,

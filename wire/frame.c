@@ -133,7 +133,9 @@ size_t datagram_build(const struct envelope *envelope, const struct packet *pack
 {
 	size_t size = packet_header_size(packet->opcode);
 
-	datagram_headers(envelope, packet, out);
+	packet_build_headers(packet, out);
+	if (unlikely(envelope->stands_for_v1))
+		out[V1_MARK_BYTE] |= V1_MARK;
 	if (packet->length)
 		memcpy(out + size, packet->payload, packet->length);
 	size += packet->length;

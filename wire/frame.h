@@ -26,14 +26,6 @@ struct envelope {
 	bool stands_for_v1; /* a socket has only UDP, so a reserved bit of the BTH says so */
 };
 
-static inline void datagram_headers(const struct envelope *envelope, const struct packet *packet,
-				    uint8_t *out)
-{
-	packet_build_headers(packet, out);
-	if (unlikely(envelope->stands_for_v1))
-		out[V1_MARK_BYTE] |= V1_MARK;
-}
-
 /* Writes the IP header or the GRH for `size` bytes of another protocol. Returns where they go. */
 uint8_t *ip_build(const struct route *route, uint8_t protocol, size_t size, uint8_t *out);
 /* Writes the headers for `size` bytes of UDP payload, with no UDP checksum. Returns their size. */

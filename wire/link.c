@@ -86,6 +86,7 @@ void link_close(struct link *link)
 		close(link->info.group_fd);
 	if (link->pause.fd >= 0)
 		close(link->pause.fd);
+	timer_stop(&link->timers, &link->delayed_ack.timer);
 	impair_fini(link);
 	free(link->outbox);
 	free(link->inbox);
@@ -220,7 +221,7 @@ static void capture_datagram(struct link *link, const struct envelope *envelope,
 			     size_t size)
 {
 	if (link->config.capture)
-		capture_add(link->config.capture, envelope, &(struct iovec){ data, size }, 1);
+		capture_add(link->config.capture, envelope, data, size);
 }
 
 static void capture_packets(struct link *link, const struct route *route,
@@ -270,7 +271,7 @@ void link_emit(struct link *link, const struct route *route, uint32_t src_qpn,
 	if (ways & WAY_SWITCH)
 		port_transmit_packets(link, &envelope, src_qpn, packets, count);
 	else if (ways & WAY_SOCKET)
-		transmit_packets(link, route, src_qpn, packets, count);
+		delayed_ack_transmit(link, route, src_qpn, packets, count);
 	else if (unlikely(ways && link->config.capture))
 		capture_packets(link, route, packets, count);
 	if (ways & WAY_LOOP)

@@ -15,6 +15,7 @@
 #define LINK_BURST_BYTES (256 * KiB)
 /* Off the switch, each takes a socket. */
 #define LINK_MAX_GROUPS 256
+#define LINK_ACK_DELAY (250 * USEC)
 
 struct link;
 struct capture;
@@ -153,6 +154,10 @@ uint32_t link_admit(struct link *link, const struct route *route, uint32_t lengt
  */
 void link_send(struct link *link, const struct route *route, uint32_t src_qpn,
 	       const struct packet *packets, unsigned int count, uint64_t now);
+/* While this is on, an ACK may wait up to LINK_ACK_DELAY, to leave with the next request. */
+void link_delay_acks(struct link *link, bool on);
+/* Sends an ACK that is waiting. */
+void link_flush_ack(struct link *link);
 /* Delivers a bounded batch of what has arrived, without waiting. Returns 0 if nothing had. */
 unsigned int link_poll(struct link *link);
 /* Checks one datagram, and delivers it, as if the socket had given it. */

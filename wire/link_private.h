@@ -20,6 +20,14 @@ struct batch {
 	struct packet packets[LINK_BURST_PACKETS];
 };
 
+struct delayed_ack {
+	bool is_allowed;
+	struct timer timer; /* runs while there is one */
+	struct route route;
+	uint32_t src_qpn;
+	struct packet packet;
+};
+
 struct link {
 	struct link_config config; /* with the UDP port filled in */
 	struct link_info info;
@@ -32,6 +40,7 @@ struct link {
 	struct outbox *outbox;
 	struct inbox *inbox;
 	struct batch received;
+	struct delayed_ack delayed_ack;
 
 	/* On the switch. */
 	unsigned int port;
@@ -40,7 +49,7 @@ struct link {
 	bool down;
 
 	uint64_t now;	      /* as the caller last gave it */
-	struct timers timers; /* of held packets, and of neighbours */
+	struct timers timers; /* of held packets, a delayed ACK and neighbours */
 
 	struct {
 		int fd; /* NETLINK_SOCK_DIAG */
@@ -81,6 +90,13 @@ void transmit_packets(struct link *link, const struct route *route, uint32_t src
 		      const struct packet *packets, unsigned int count);
 void transmit_datagram(struct link *link, const struct route *route, uint32_t src_qpn,
 		       const uint8_t *data, size_t size);
+
+/* delayed_ack.c */
+/* As transmit_packets(), with or after any ACK that has been waiting. */
+void delayed_ack_transmit(struct link *link, const struct route *route, uint32_t src_qpn,
+			  const struct packet *packets, unsigned int count);
+/* After a datagram of two packets has joined the batch. */
+void delayed_ack_restore_order(struct batch *batch);
 
 /* receive.c */
 struct inbox *inbox_new(void);

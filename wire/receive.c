@@ -201,11 +201,13 @@ static void take_datagram(struct link *link, struct inlet *inlet, struct mmsghdr
 
 		receive_datagram(link, &envelope, data, size);
 		if (unlikely(capture))
-			capture_add(capture, &envelope, &(struct iovec){ data, size }, 1);
+			capture_add(capture, &envelope, data, size);
 		envelope.id++;
 		data += size;
 		left -= size;
 	} while (left);
+	if (segment < message->msg_len && message->msg_len <= 2 * segment)
+		delayed_ack_restore_order(&link->received);
 }
 
 static unsigned int poll_inlet(struct link *link, struct inlet *inlet)

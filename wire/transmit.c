@@ -16,15 +16,9 @@ struct outbox {
 	struct sockaddr_storage peer;
 	struct mmsghdr messages[LINK_BURST_PACKETS];
 	struct control controls[LINK_BURST_PACKETS];
-	struct iovec pieces[3 * LINK_BURST_PACKETS];
-	/* Each trailer is followed by the next packet's headers, so that they share a piece. */
-	uint8_t framing[LINK_BURST_PACKETS * (MAX_HEADERS + MAX_TRAILER)];
-};
-
-/* The unused part of the outbox. */
-struct outbox_cursor {
-	struct iovec *piece;
-	uint8_t *framing;
+	struct iovec datagrams[LINK_BURST_PACKETS];
+	/* The kernel copies one long vector quicker than it gathers two for each packet. */
+	uint8_t data[LINK_BURST_PACKETS * MAX_DATAGRAM];
 };
 
 struct outbox *outbox_new(void)
@@ -45,6 +39,8 @@ static struct msghdr *start_message(struct link *link, unsigned int index,
 	*message = (struct msghdr){
 		.msg_name = &outbox->peer,
 		.msg_namelen = gid_to_sockaddr(&route->dst, link->config.udp_port, &outbox->peer),
+		.msg_iov = &outbox->datagrams[index],
+		.msg_iovlen = 1,
 		.msg_control = &outbox->controls[index],
 	};
 	if (traffic_class)
@@ -75,34 +71,15 @@ static unsigned int count_segments(const struct packet *packets, unsigned int co
 	return segments;
 }
 
-static void add_piece(struct msghdr *message, struct outbox_cursor *at, const struct iovec *piece)
+static void add_packet(struct link *link, struct iovec *datagram, const struct envelope *envelope,
+		       const struct packet *packet)
 {
-	if (message->msg_iovlen &&
-	    (char *)at->piece[-1].iov_base + at->piece[-1].iov_len == piece->iov_base) {
-		at->piece[-1].iov_len += piece->iov_len;
-	} else if (piece->iov_len) {
-		*at->piece++ = *piece;
-		message->msg_iovlen++;
-	}
-}
+	uint8_t *data = (uint8_t *)datagram->iov_base + datagram->iov_len;
+	size_t size = datagram_build(envelope, packet, data);
 
-static void add_packet(struct link *link, struct msghdr *message, struct outbox_cursor *at,
-		       const struct envelope *envelope, const struct packet *packet)
-{
-	uint8_t *headers = at->framing, *trailer = headers + packet_header_size(packet->opcode);
-	struct iovec pieces[] = {
-		{ headers, trailer - headers },
-		{ (void *)packet->payload, packet->length },
-		{ trailer, 0 },
-	};
-
-	datagram_headers(envelope, packet, headers);
-	pieces[2].iov_len = datagram_trailer(envelope, packet, headers, trailer);
-	at->framing = trailer + pieces[2].iov_len;
-	for (size_t i = 0; i < ARRAY_SIZE(pieces); i++)
-		add_piece(message, at, &pieces[i]);
+	datagram->iov_len += size;
 	if (unlikely(link->config.capture))
-		capture_add(link->config.capture, envelope, pieces, ARRAY_SIZE(pieces));
+		capture_add(link->config.capture, envelope, data, size);
 }
 
 /*
@@ -137,7 +114,7 @@ static unsigned int send_messages(struct link *link, const struct route *route, 
 static unsigned int transmit_burst(struct link *link, const struct route *route, uint32_t src_qpn,
 				   const struct packet *packets, unsigned int count)
 {
-	struct outbox_cursor at = { link->outbox->pieces, link->outbox->framing };
+	uint8_t *unused = link->outbox->data;
 	struct envelope envelope = link_envelope(link, route);
 	uint8_t segments[LINK_BURST_PACKETS];
 	unsigned int messages = 0;
@@ -149,9 +126,10 @@ static unsigned int transmit_burst(struct link *link, const struct route *route,
 
 		if (taken > 1)
 			socket_add_control(message, SOL_UDP, UDP_SEGMENT, &size, sizeof(size));
-		message->msg_iov = at.piece;
+		*message->msg_iov = (struct iovec){ unused, 0 };
 		for (envelope.id = 0; envelope.id < taken; envelope.id++)
-			add_packet(link, message, &at, &envelope, packets++);
+			add_packet(link, message->msg_iov, &envelope, packets++);
+		unused += message->msg_iov->iov_len;
 		segments[messages++] = taken;
 		count -= taken;
 	}
@@ -171,8 +149,6 @@ void transmit_datagram(struct link *link, const struct route *route, uint32_t sr
 {
 	struct msghdr *message = start_message(link, 0, route);
 
-	link->outbox->pieces[0] = (struct iovec){ (void *)data, size };
-	message->msg_iov = link->outbox->pieces;
-	message->msg_iovlen = 1;
+	*message->msg_iov = (struct iovec){ (void *)data, size };
 	send_messages(link, route, src_qpn, &(uint8_t){ 1 }, 1);
 }

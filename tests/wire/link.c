@@ -49,6 +49,52 @@ START_TEST(bursts_cross_the_socket_intact_and_in_one_call)
 }
 END_TEST
 
+/* Has `a` hold an ACK for `b`, which expects it as the first packet. */
+static struct route delay_ack(void)
+{
+	struct packet ack = { .opcode = OP_ACK, .payload = (const uint8_t *)"" };
+	struct route route;
+
+	open_both((struct link_config){ 0 });
+	route = (struct route){ .src = a.info->addr, .dst = b.info->addr };
+	link_delay_acks(a.link, true);
+	link_send(a.link, &route, 0x11a, &ack, 1, SEC);
+	link_delay_acks(a.link, false);
+	ck_assert_uint_eq(link_poll(b.link), 0);
+	return route;
+}
+
+static const struct {
+	unsigned int packets, hop_limit, datagrams;
+} after_ack[] = { { 1, 0, 1 }, { 1, 9, 2 }, { 2, 0, 2 } };
+
+START_TEST(delayed_ack_arrives_before_the_next_request)
+{
+	struct route route = delay_ack();
+
+	route.hop_limit = after_ack[_i].hop_limit;
+	send_on_route(&a, &route, 1, after_ack[_i].packets, 256, 8);
+	ck_assert_uint_eq(link_poll(b.link), after_ack[_i].datagrams);
+	ck_assert_uint_eq(b.packets, 1 + after_ack[_i].packets);
+	ck_assert_uint_eq(link_deadline(a.link), NEVER);
+	close_both();
+}
+END_TEST
+
+START_TEST(delayed_ack_leaves_alone_when_it_is_due)
+{
+	delay_ack();
+	ck_assert_uint_eq(link_deadline(a.link), SEC + LINK_ACK_DELAY);
+	if (_i)
+		link_flush_ack(a.link);
+	else
+		link_release(a.link, SEC + LINK_ACK_DELAY);
+	poll_until(&b, &b.packets, 1);
+	ck_assert_uint_eq(link_deadline(a.link), NEVER);
+	close_both();
+}
+END_TEST
+
 START_TEST(own_addresses_loop_back_without_the_socket)
 {
 	open_both((struct link_config){ 0 });
@@ -265,6 +311,8 @@ Suite *test_suite(void)
 	Suite *suite = suite_create("link");
 
 	ADD_ROWS(suite, bursts_cross_the_socket_intact_and_in_one_call, bursts);
+	ADD_ROWS(suite, delayed_ack_arrives_before_the_next_request, after_ack);
+	test_add(suite, delayed_ack_leaves_alone_when_it_is_due, 2);
 	ADD_TEST(suite, own_addresses_loop_back_without_the_socket);
 	ADD_TEST(suite, default_address_is_private_and_cannot_be_shared);
 	ADD_TEST(suite, packet_from_another_source_port_is_dropped);
