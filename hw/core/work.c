@@ -3,6 +3,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "hw/mem/key_op.h"
 #include "util/parse.h"
@@ -14,14 +15,16 @@ static struct refusal reason_lost = {
 	.text = "a work request failed, and the daemon had no memory left to keep the reason",
 };
 
+/* Work requests avoid calloc(), which in glibc takes a lock where malloc() needs none. */
 struct send_wr *send_wr_new(uint32_t num_sge, size_t data_size)
 {
-	struct send_wr *wr = calloc(1, sizeof(*wr) + num_sge * sizeof(struct sge) + data_size);
+	size_t tail = num_sge * sizeof(struct sge) + data_size;
+	struct send_wr *wr = malloc(sizeof(*wr) + tail);
 
 	if (!wr)
 		return NULL;
-	wr->num_sge = num_sge;
-	wr->data = (uint8_t *)&wr->sge[num_sge];
+	*wr = (struct send_wr){ .num_sge = num_sge, .data = (uint8_t *)&wr->sge[num_sge] };
+	memset(wr->sge, 0, tail);
 	return wr;
 }
 
@@ -61,10 +64,12 @@ void send_wr_fail(struct send_wr *wr, enum ibv_wc_status status, const char *nam
 
 struct recv_wr *recv_wr_new(uint32_t num_sge)
 {
-	struct recv_wr *wr = calloc(1, sizeof(*wr) + num_sge * sizeof(struct sge));
+	struct recv_wr *wr = malloc(sizeof(*wr) + num_sge * sizeof(struct sge));
 
-	if (wr)
-		wr->num_sge = num_sge;
+	if (!wr)
+		return NULL;
+	*wr = (struct recv_wr){ .num_sge = num_sge };
+	memset(wr->sge, 0, num_sge * sizeof(struct sge));
 	return wr;
 }
 
