@@ -1,8 +1,8 @@
 #include "emu/machine.h"
 
 #include <errno.h>
-#include <poll.h>
 #include <stdlib.h>
+#include <sys/epoll.h>
 #include <sys/prctl.h>
 #include <sys/timerfd.h>
 #include <time.h>
@@ -11,6 +11,7 @@
 #include "emu/control/tracer.h"
 #include "emu/notes.h"
 #include "emu/workers.h"
+#include "util/thread.h"
 
 static struct timespec to_timespec(uint64_t time)
 {
@@ -38,6 +39,16 @@ static void wake_thread_by(struct machine *machine, uint64_t due)
 		return;
 	machine->timer_due = due;
 	timerfd_settime(machine->timer_fd, TFD_TIMER_ABSTIME, &timer, NULL);
+}
+
+void machine_postpone_timer(struct machine *machine, uint64_t soon, uint64_t due)
+{
+	nic_lock(machine->nic);
+	if (machine->timer_due < soon && machine->front_end_due >= due && !machine->stopping) {
+		machine->timer_due = NEVER;
+		wake_thread_by(machine, due);
+	}
+	nic_unlock(machine->nic);
 }
 
 static void reschedule(struct host *host, uint64_t deadline)
@@ -68,42 +79,77 @@ static void record_trace(struct host *host, const struct trace_event *event)
 	tracer_record(machine->daemon->tracer, machine->index, event);
 }
 
-bool machine_serve(struct machine *machine)
+/* The payload that has left for other NICs. What loops back counts as both sent and received. */
+static uint64_t bytes_out(const struct nic *nic)
+{
+	return nic_counter(nic, COUNTER_port_xmit_data) - nic_counter(nic, COUNTER_port_rcv_data);
+}
+
+enum round_result machine_serve(struct machine *machine)
 {
 	struct nic *nic = machine->nic;
-	bool more;
+	enum round_result result = ROUND_DONE;
+	uint64_t out;
 
 	nic_lock(nic);
+	out = bytes_out(nic);
 	if (machine->kind->answer_doorbells)
 		machine->kind->answer_doorbells(machine);
-	more = nic_run(nic);
+	if (nic_run(nic))
+		result = ROUND_UNFINISHED;
+	else if ((int64_t)(bytes_out(nic) - out) > 0)
+		result = ROUND_SENT;
 	nic_unlock(nic);
-	return more;
+	return result;
+}
+
+static int set_events(const struct machine *machine, int operation, int fd, uint32_t events)
+{
+	return epoll_ctl(machine->epoll_fd, operation, fd,
+			 &(struct epoll_event){ .events = events, .data.fd = fd });
+}
+
+void machine_watch_link(struct machine *machine, bool on)
+{
+	set_events(machine, EPOLL_CTL_MOD, link_info(machine->link)->fd, on ? EPOLLIN : 0);
+}
+
+/* Sleeps until the timer expires or the link has packets, and tells which. */
+static void await_events(const struct machine *machine, bool *expired, bool *readable)
+{
+	struct epoll_event ready[3];
+	int count = epoll_wait(machine->epoll_fd, ready, ARRAY_SIZE(ready), -1);
+
+	*expired = *readable = false;
+	for (int i = 0; i < count; i++)
+		*(ready[i].data.fd == machine->timer_fd ? expired : readable) = true;
 }
 
 static void *watch(void *arg)
 {
 	struct machine *machine = arg;
 	struct nic *nic = machine->nic;
-	struct pollfd fds[] = { { .fd = link_info(machine->link)->fd, .events = POLLIN },
-				{ .fd = machine->timer_fd, .events = POLLIN },
-				{ .fd = link_info(machine->link)->group_fd, .events = POLLIN } };
+	const struct link_info *link = link_info(machine->link);
 	struct bulk_placement placement = { 0 };
+	struct gid address = { 0 };
 
 	prctl(PR_SET_NAME, nic_config(nic)->name);
 	thread_prefer_latency();
 	for (bool stopping = false; !stopping;) {
+		bool expired, readable, received = false;
 		uint64_t expirations, time;
-		bool received = false;
 
-		poll(fds, ARRAY_SIZE(fds), -1);
+		await_events(machine, &expired, &readable);
 		nic_lock(nic);
 		time = monotonic_now();
 		stopping = machine->stopping;
-		if (fds[1].revents &&
-		    read(machine->timer_fd, &expirations, sizeof(expirations)) > 0)
+		/* A link that has moved has a new socket under the old one's descriptor. */
+		if (!gid_equal(&address, &link->addr))
+			set_events(machine, EPOLL_CTL_ADD, link->fd, EPOLLIN);
+		address = link->addr;
+		if (expired && read(machine->timer_fd, &expirations, sizeof(expirations)) > 0)
 			machine->timer_due = NEVER;
-		if (fds[0].revents || fds[2].revents)
+		if (readable)
 			received = nic_poll(nic);
 		if (machine->kind->watch)
 			machine->kind->watch(machine, time, received);
@@ -112,6 +158,18 @@ static void *watch(void *arg)
 		nic_unlock(nic);
 	}
 	return NULL;
+}
+
+static int watch_descriptors(struct machine *machine, struct refusal *why)
+{
+	const struct link_info *link = link_info(machine->link);
+	const int fds[] = { machine->timer_fd, link->fd, link->group_fd };
+
+	for (size_t i = 0; i < ARRAY_SIZE(fds); i++)
+		if (fds[i] >= 0 && set_events(machine, EPOLL_CTL_ADD, fds[i], EPOLLIN))
+			return refuse(why, "daemon-resources", errno,
+				      "cannot wait for packets: %m");
+	return 0;
 }
 
 static void set_host(struct machine *machine)
@@ -139,13 +197,14 @@ int machine_new(struct daemon *daemon, const struct device_config *config, struc
 	machine->timer_due = machine->front_end_due = NEVER;
 	set_host(machine);
 	machine->timer_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
-	if (machine->timer_fd < 0)
-		err = refuse(why, "daemon-resources", errno, "cannot make a timer: %m");
+	machine->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
+	if (machine->timer_fd < 0 || machine->epoll_fd < 0)
+		err = refuse(why, "daemon-resources", errno, "cannot make a NIC's descriptors: %m");
 	else
 		err = link_open(&config->link, &machine->link, why);
 	if (!err) {
 		machine->nic = nic_new(&config->nic, &machine->host, machine->link);
-		err = kind->attach(machine, config, why);
+		err = kind->attach(machine, config, why) ?: watch_descriptors(machine, why);
 	}
 	if (err)
 		machine_free(machine);
@@ -169,6 +228,7 @@ void machine_stop(struct machine *machine)
 	if (machine->kind->stop)
 		machine->kind->stop(machine);
 	nic_lock(machine->nic);
+	link_flush_ack(machine->link);
 	machine->stopping = true;
 	wake_thread_by(machine, 1);
 	nic_unlock(machine->nic);
@@ -183,6 +243,7 @@ void machine_free(struct machine *machine)
 		nic_free(machine->nic);
 		link_close(machine->link);
 	}
+	close(machine->epoll_fd);
 	close(machine->timer_fd);
 	free(machine);
 }

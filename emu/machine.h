@@ -4,6 +4,7 @@
 
 #include <pthread.h>
 
+#include "emu/busy_poll.h"
 #include "emu/daemon.h"
 
 struct machine;
@@ -42,7 +43,8 @@ struct machine {
 
 	pthread_t thread;
 	bool started;
-	int timer_fd;
+	int timer_fd, epoll_fd;
+	struct busy_poll busy_poll;
 
 	/* Under the NIC's lock. */
 	bool stopping;
@@ -62,5 +64,15 @@ void machine_stop(struct machine *machine);
 /* After kernel_fini(). */
 void machine_free(struct machine *machine);
 
-/* Answers the doorbells and runs one round of the NIC. True if it has more to do. */
-bool machine_serve(struct machine *machine);
+enum round_result {
+	ROUND_DONE,
+	ROUND_SENT, /* it is done, and a payload has left for another NIC */
+	ROUND_UNFINISHED,
+};
+
+/* Answers the doorbells and runs one round of the NIC. */
+enum round_result machine_serve(struct machine *machine);
+/* Whether packets wake the machine's thread. Whoever turns that off must take them instead. */
+void machine_watch_link(struct machine *machine, bool on);
+/* If the thread's timer would fire before `soon`, moves it to `due`, or to what is due before. */
+void machine_postpone_timer(struct machine *machine, uint64_t soon, uint64_t due);

@@ -1,6 +1,7 @@
 #include "emu/workers.h"
 
 #include <errno.h>
+#include <event2/event.h>
 #include <sched.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -8,11 +9,11 @@
 
 #include "emu/machine.h"
 #include "util/shm.h"
+#include "util/thread.h"
 
 #define STREAM_LINGER (50 * USEC)
 #define HANDOVER_WAIT (5 * USEC)
 #define ALL_NICS (((1U << MAX_DEVICES) - 1) * WORKER_NIC)
-#define SHORT_SLICE (100 * USEC)
 
 _Static_assert(MAX_DEVICES <= WAKE_NICS, "the wake page holds every NIC");
 _Static_assert(WAKE_CPUS <= CPU_SETSIZE, "a cpu_set_t holds every worker");
@@ -32,39 +33,21 @@ struct workers {
 	cpu_set_t allowed;
 	struct worker *first;
 	_Atomic bool stopping;
+	struct event *nudge;
 	struct worker by_cpu[WAKE_CPUS];
 };
 
 static __thread struct worker *self;
 
-void thread_prefer_latency(void)
-{
-	/* The first form of struct sched_attr, whose header clashes with libc's. */
-	struct {
-		uint32_t size, policy;
-		uint64_t flags;
-		int32_t nice;
-		uint32_t priority;
-		uint64_t runtime, deadline, period;
-	} attr = { 0 };
-
-	prctl(PR_SET_TIMERSLACK, 1);
-	if (syscall(SYS_sched_getattr, 0, &attr, sizeof(attr), 0) || attr.policy != SCHED_OTHER)
-		return;
-	attr.runtime = SHORT_SLICE;
-	syscall(SYS_sched_setattr, 0, &attr, 0);
-}
-
-static void serve(struct worker *worker, unsigned int nic_index)
+static void serve(struct worker *worker, unsigned int nic_index, bool is_lone)
 {
 	struct machine *machine = worker->workers->daemon->machines[nic_index];
 	_Atomic uint32_t *busy_cpu = &worker->workers->page->busy_cpu[nic_index];
 	uint64_t give_up = 0;
+	enum round_result result;
 	uint32_t busy;
 	struct worker *other;
 
-	if (!machine)
-		return;
 	/*
 	 * To wait for the lock would put this thread to sleep. Another worker is usually about to
 	 * finish, and its own application needs that CPU; if it has more to do, it takes this too.
@@ -79,10 +62,13 @@ static void serve(struct worker *worker, unsigned int nic_index)
 			return;
 		}
 	}
-	busy = machine_serve(machine) ? worker->cpu + 1 : 0;
+	result = machine_serve(machine);
+	busy = result == ROUND_UNFINISHED ? worker->cpu + 1 : 0;
 	if (*busy_cpu != busy)
 		*busy_cpu = busy;
 	machine->server = NULL;
+	if (result == ROUND_SENT && is_lone)
+		busy_poll(machine, worker->state);
 }
 
 static void *work(void *arg);
@@ -109,13 +95,8 @@ static void idle(struct worker *worker, uint64_t linger_until)
 
 	while (linger_until && *worker->state == awake && monotonic_now() < linger_until)
 		sched_yield();
-	if (!atomic_compare_exchange_strong(worker->state, &awake, asleep))
-		return;
-	/* Any client can write to the wake page, and must not stop the others for good. */
-	if (syscall(SYS_futex, worker->state, FUTEX_WAIT, asleep, &(struct timespec){ .tv_sec = 1 },
-		    NULL, 0) &&
-	    errno == ETIMEDOUT)
-		*worker->state |= ALL_NICS;
+	if (atomic_compare_exchange_strong(worker->state, &awake, asleep))
+		syscall(SYS_futex, worker->state, FUTEX_WAIT, asleep, NULL, NULL, 0);
 }
 
 static void *work(void *arg)
@@ -136,9 +117,12 @@ static void *work(void *arg)
 			return NULL;
 		if (bits & WORKER_START && worker == workers->first)
 			start_wanted(workers);
-		for (unsigned int i = 0; i < MAX_DEVICES; i++)
-			if (bits & WORKER_NIC << i)
-				serve(worker, i);
+		for (unsigned int i = 0; i < workers->daemon->machine_count; i++) {
+			uint32_t nic_bit = WORKER_NIC << i;
+
+			if (bits & nic_bit)
+				serve(worker, i, (bits & (ALL_NICS | WORKER_STREAM)) == nic_bit);
+		}
 		idle(worker, bits & WORKER_STREAM ? monotonic_now() + STREAM_LINGER : 0);
 	}
 }
@@ -149,6 +133,26 @@ void workers_wake(struct workers *workers, unsigned int nic_index)
 		self ? self : &workers->by_cpu[(unsigned int)sched_getcpu() % WAKE_CPUS];
 
 	worker_wake((worker->started ? worker : workers->first)->state, WORKER_NIC << nic_index);
+}
+
+/* Whatever the worker's state says. */
+static void force_awake(struct worker *worker, uint32_t bits)
+{
+	*worker->state |= bits;
+	syscall(SYS_futex, worker->state, FUTEX_WAKE, INT32_MAX, NULL, NULL, 0);
+}
+
+/*
+ * Any client can write to the wake page, and must not stop the others for good. A time limit on
+ * the workers' sleep would do, but would start and cancel a timer for each message.
+ */
+static void on_nudge(evutil_socket_t fd, short what, void *arg)
+{
+	struct workers *workers = arg;
+
+	for (struct worker *w = workers->by_cpu; w < workers->by_cpu + WAKE_CPUS; w++)
+		if (w->started)
+			force_awake(w, ALL_NICS);
 }
 
 int workers_fd(const struct workers *workers)
@@ -183,6 +187,8 @@ struct workers *workers_new(struct daemon *daemon)
 		if (CPU_ISSET(cpu, &workers->allowed))
 			next = cpu;
 	}
+	workers->nudge = event_new(daemon->base, -1, EV_PERSIST, on_nudge, workers);
+	event_add(workers->nudge, &(struct timeval){ .tv_sec = 1 });
 	errno = start(workers->first);
 	if (!errno)
 		return workers;
@@ -194,13 +200,13 @@ static void join(struct worker *worker)
 {
 	if (!worker->started)
 		return;
-	*worker->state |= WORKER_START;
-	syscall(SYS_futex, worker->state, FUTEX_WAKE, INT32_MAX, NULL, NULL, 0);
+	force_awake(worker, WORKER_START);
 	pthread_join(worker->thread, NULL);
 }
 
 void workers_free(struct workers *workers)
 {
+	event_free(workers->nudge);
 	workers->stopping = true;
 	/* It is the one that starts the others. */
 	join(workers->first);

@@ -13,8 +13,5 @@ void workers_free(struct workers *workers);
 int workers_fd(const struct workers *workers);
 /* From any thread: this NIC has more to do. */
 void workers_wake(struct workers *workers, unsigned int nic_index);
-
-/* Asks the scheduler to run this thread soon after it wakes, even beside a spinning one. */
-void thread_prefer_latency(void);
 /* Asks clients to report what they post on these NICs, which have a bit each. */
 void workers_set_traced(struct workers *workers, uint32_t nics);

@@ -13,5 +13,6 @@ libnic_a_SOURCES += \
 	util/shortage.c util/shortage.h \
 	util/stream.h \
 	util/text.c util/text.h \
+	util/thread.c util/thread.h \
 	util/timer.c util/timer.h \
 	util/writer.c util/writer.h
