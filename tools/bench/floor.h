@@ -1,0 +1,18 @@
+/* What the bare models of the data path share. Each ends the program on failure. */
+#pragma once
+
+#include <sched.h>
+#include <signal.h>
+#include <sys/types.h>
+
+#include "util/base.h"
+
+_Noreturn void floor_fail(const char *call);
+/* Zeroed memory that fork children share. */
+void *floor_shared(size_t size);
+/* The child is killed when its parent ends. */
+pid_t floor_fork(void);
+/* A child that does nothing but have a copy of our memory. */
+pid_t floor_start_holder(void);
+/* Keeps this thread to the first or the second of the CPUs that the program may use. */
+void floor_take_cpu(long index);

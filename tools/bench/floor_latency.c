@@ -1,0 +1,175 @@
+/*
+ * The least latency that a daemon can have on this machine: its wake-ups and system calls, with no
+ * NIC between them. Two programs on two CPUs exchange a byte as perftest's do, each through the
+ * daemon's thread on its own CPU. Prints a name and a median in nanoseconds for each kind of
+ * message.
+ */
+#include <fcntl.h>
+#include <linux/futex.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "tools/bench/floor.h"
+#include "util/thread.h"
+
+#define MESSAGES 20000
+
+enum doorbell {
+	DOORBELL_NONE,
+	DOORBELL_RUNG,
+	DOORBELL_STOP
+};
+
+static const struct model {
+	const char *name;
+	bool reads_payload; /* else it is inline, and comes with the doorbell */
+	bool is_read;	    /* a round trip to a peer that takes no part */
+	bool is_swept;	    /* nothing wakes the daemon but its own timer */
+} models[] = {
+	{ "inline_write", .reads_payload = false },
+	{ "write", .reads_payload = true },
+	{ "read", .reads_payload = true, .is_read = true },
+	{ "swept_write", .is_swept = true },
+}, *model;
+
+/* What a program shares with the daemon. */
+static struct side {
+	_Alignas(128) _Atomic uint32_t doorbell;
+	_Atomic uint8_t inline_data, completed;
+	_Atomic bool is_ready;
+	int mem_fd;
+} * sides;
+
+/* Private to each program. */
+static _Alignas(4096) _Atomic uint8_t outgoing;
+static _Alignas(4096) _Atomic uint8_t incoming;
+
+static void transfer(struct side *own, const struct side *peer)
+{
+	const struct side *from = model->is_read ? peer : own, *to = model->is_read ? own : peer;
+	uint8_t byte = own->inline_data;
+
+	if (model->reads_payload && pread(from->mem_fd, &byte, 1, (off_t)&outgoing) != 1)
+		floor_fail("pread");
+	if (pwrite(to->mem_fd, &byte, 1, (off_t)&incoming) != 1)
+		floor_fail("pwrite");
+	own->completed++;
+}
+
+static void *serve(void *arg)
+{
+	struct side *own = arg;
+
+	floor_take_cpu(own - sides);
+	thread_prefer_latency();
+	own->is_ready = true;
+	for (uint32_t doorbell; (doorbell = atomic_exchange(&own->doorbell, 0)) != DOORBELL_STOP;) {
+		if (doorbell == DOORBELL_RUNG)
+			transfer(own, &sides[own == sides]);
+		if (model->is_swept)
+			nanosleep(&(struct timespec){ .tv_nsec = 10 * USEC }, NULL);
+		else
+			syscall(SYS_futex, &own->doorbell, FUTEX_WAIT, 0, NULL, NULL, 0);
+	}
+	return NULL;
+}
+
+static void ring(struct side *own, enum doorbell doorbell)
+{
+	own->doorbell = doorbell;
+	if (!model->is_swept)
+		syscall(SYS_futex, &own->doorbell, FUTEX_WAKE, 1, NULL, NULL, 0);
+}
+
+static void post(struct side *own, uint8_t sequence)
+{
+	outgoing = own->inline_data = sequence;
+	ring(own, DOORBELL_RUNG);
+	while (own->completed != sequence)
+		if (!model->is_swept)
+			sched_yield();
+}
+
+static void await_message(uint8_t sequence)
+{
+	while (incoming != sequence)
+		;
+}
+
+static int compare(const void *a, const void *b)
+{
+	return (*(const int *)a > *(const int *)b) - (*(const int *)a < *(const int *)b);
+}
+
+static void run_client(void)
+{
+	static int times[MESSAGES];
+
+	for (int i = 0; i < MESSAGES; i++) {
+		uint64_t start = monotonic_now();
+
+		post(&sides[0], i + 1);
+		if (!model->is_read)
+			await_message(i + 1);
+		times[i] = (int)(monotonic_now() - start);
+	}
+	qsort(times, MESSAGES, sizeof(*times), compare);
+	printf("%s %d\n", model->name, times[MESSAGES / 2] / (model->is_read ? 1 : 2));
+}
+
+static void run_server(void)
+{
+	for (int i = 0; !model->is_read && i < MESSAGES; i++) {
+		await_message(i + 1);
+		post(&sides[1], i + 1);
+	}
+	pause();
+}
+
+static pid_t start_program(int index)
+{
+	pid_t pid = floor_fork();
+	char path[32];
+
+	if (!pid) {
+		floor_take_cpu(index);
+		while (!sides[0].is_ready || !sides[1].is_ready)
+			sched_yield();
+		(index ? run_server : run_client)();
+		exit(0);
+	}
+	snprintf(path, sizeof(path), "/proc/%d/mem", pid);
+	sides[index].mem_fd = open(path, O_RDWR | O_CLOEXEC);
+	return pid;
+}
+
+static void measure(void)
+{
+	pthread_t workers[2];
+	pid_t client, server;
+
+	sides = floor_shared(2 * sizeof(*sides));
+	client = start_program(0);
+	server = start_program(1);
+	for (int i = 0; i < 2; i++)
+		pthread_create(&workers[i], NULL, serve, &sides[i]);
+	waitpid(client, NULL, 0);
+	for (int i = 0; i < 2; i++) {
+		ring(&sides[i], DOORBELL_STOP);
+		pthread_join(workers[i], NULL);
+	}
+	kill(server, SIGKILL);
+	waitpid(server, NULL, 0);
+}
+
+int main(void)
+{
+	for (model = models; model < models + ARRAY_SIZE(models); model++)
+		measure();
+	return 0;
+}
