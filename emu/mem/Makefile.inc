@@ -8,5 +8,6 @@ libnic_a_SOURCES += \
 	emu/mem/page_faults.c emu/mem/page_faults.h \
 	emu/mem/page_table.c emu/mem/page_table.h \
 	emu/mem/pages.c emu/mem/pages.h \
+	emu/mem/realign.c emu/mem/realign.h \
 	emu/mem/stale.c emu/mem/stale.h \
 	emu/mem/watch.c emu/mem/watch.h

@@ -58,11 +58,15 @@ static size_t copy_by_file(const struct piece *piece, bool write)
 static void read_piece(struct dma_queue *queue, const struct piece *piece)
 {
 	size_t done = copy_by_file(piece, false);
+	const void *unread;
 
-	memset(piece->buf + done, 0, piece->length - done);
-	if (done == piece->length || (queue->unread && queue->unread < (void *)(piece->buf + done)))
+	if (done == piece->length)
 		return;
-	queue->unread = piece->buf + done;
+	memset(piece->buf + done, 0, piece->length - done);
+	unread = realign_destination(&queue->realigner, piece->buf + done);
+	if (queue->unread && queue->unread < unread)
+		return;
+	queue->unread = unread;
 	explain_dma_failure(piece->process, piece->address + done, false, &queue->read_failure);
 }
 
@@ -230,6 +234,8 @@ void dma_flush_reads(struct dma_queue *queue)
 		empty_batch(batch);
 	}
 	queue->reads.count = 0;
+	if (unlikely(queue->realigner.count))
+		realign_finish(&queue->realigner);
 }
 
 static inline struct dma_batch *find_batch(struct dma_batches *batches,
@@ -409,14 +415,38 @@ static inline void split_last(struct iovec *vectors, unsigned int *count, size_t
 	append(vectors, count, (uintptr_t)last->iov_base + last->iov_len, length, false);
 }
 
-void dma_queue_read(struct dma_queue *queue, struct dma_target *target, uint64_t address, void *buf,
-		    size_t length)
+static inline struct dma_batch *open_read_batch(struct dma_queue *queue, struct dma_target *target,
+						uint64_t address)
 {
 	struct dma_batch *batch;
 
 	while (unlikely(!(batch = open_batch(&queue->reads, target, address))))
 		dma_flush_reads(queue);
-	add_to_batch(batch, address, buf, length, false);
+	return batch;
+}
+
+static void queue_realigned_read(struct dma_queue *queue, struct dma_target *target,
+				 uint64_t address, uint8_t *buf, size_t length)
+{
+	for (size_t piece; length; address += piece, buf += piece, length -= piece) {
+		struct dma_batch *batch;
+
+		piece = MIN(length, REALIGN_PIECE - address % DMA_WORD);
+		if (!realign_has_room(&queue->realigner, address))
+			dma_flush_reads(queue);
+		batch = open_read_batch(queue, target, address);
+		add_to_batch(batch, address, realign_add(&queue->realigner, address, buf, piece),
+			     piece, false);
+	}
+}
+
+void dma_queue_read(struct dma_queue *queue, struct dma_target *target, uint64_t address, void *buf,
+		    size_t length)
+{
+	if (unlikely((address - (uintptr_t)buf) % DMA_WORD))
+		queue_realigned_read(queue, target, address, buf, length);
+	else
+		add_to_batch(open_read_batch(queue, target, address), address, buf, length, false);
 }
 
 static inline void note_origin(struct dma_batch *batch, struct dma_origin origin)

@@ -4,6 +4,7 @@
 #include <limits.h>
 #include <sys/uio.h>
 
+#include "emu/mem/realign.h"
 #include "verbs/process.h"
 
 /* Targets with transfers of one kind waiting. */
@@ -62,6 +63,7 @@ struct dma_queue {
 	struct host *host;
 	struct dma_batches reads, writes, completions;
 	struct dma_copies write_copies, completion_copies;
+	struct realigner realigner;
 
 	/* These outlast the flushes that a full queue makes by itself. */
 	const void *unread; /* the place of the first byte that could not be read, or NULL */

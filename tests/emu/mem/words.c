@@ -107,10 +107,22 @@ END_TEST
 
 #define LONG_MESSAGE (600 * KiB)
 
-static void *flip_words_at_cuts(void *source)
+/* Words at the cuts of packets and pages, and at each place in a cache line. */
+static const struct {
+	enum ibv_wr_opcode opcode;
+	size_t stride, start;
+} changing[] = {
+	{ IBV_WR_RDMA_WRITE, MTU, ASKEW }, { IBV_WR_RDMA_READ, MTU, ASKEW },
+	{ IBV_WR_RDMA_WRITE, 72, ASKEW },  { IBV_WR_RDMA_READ, 72, 4 },
+	{ IBV_WR_RDMA_WRITE, 72, 8 },
+};
+
+static size_t stride;
+
+static void *flip_words(void *source)
 {
 	for (uint64_t value = 0; !done; value = ~value)
-		for (size_t at = MTU; at < LONG_MESSAGE; at += MTU)
+		for (size_t at = stride; at < LONG_MESSAGE; at += stride)
 			atomic_store_explicit((_Atomic uint64_t *)((uint8_t *)source + at), value,
 					      memory_order_relaxed);
 	return NULL;
@@ -118,18 +130,18 @@ static void *flip_words_at_cuts(void *source)
 
 START_TEST(changing_word_is_read_whole_across_bursts)
 {
-	enum ibv_wr_opcode opcode = _i ? IBV_WR_RDMA_READ : IBV_WR_RDMA_WRITE;
+	bool reads = changing[_i].opcode == IBV_WR_RDMA_READ;
 	const uint8_t *target;
 	pthread_t flipper;
 
 	start(false);
-	target = (_i ? pair.a : pair.b)->buf.data;
-	RIG_OK(pthread_create(&flipper, NULL, flip_words_at_cuts,
-			      (_i ? pair.b : pair.a)->buf.data));
-	for (int round = 0; round < 100; round++) {
-		post(opcode, ASKEW, ASKEW, LONG_MESSAGE);
+	stride = changing[_i].stride;
+	target = (reads ? pair.a : pair.b)->buf.data;
+	RIG_OK(pthread_create(&flipper, NULL, flip_words, (reads ? pair.b : pair.a)->buf.data));
+	for (int round = 0; round < 300; round++) {
+		post(changing[_i].opcode, changing[_i].start, changing[_i].start, LONG_MESSAGE);
 		rig_expect(pair.a->cq, IBV_WC_SUCCESS);
-		for (size_t at = MTU; at < LONG_MESSAGE; at += MTU)
+		for (size_t at = stride; at < LONG_MESSAGE; at += stride)
 			if (!is_whole(*(const uint64_t *)(target + at)))
 				ck_abort_msg("the word at %zu is torn", at);
 	}
@@ -171,7 +183,7 @@ Suite *test_suite(void)
 
 	test_add(suite, word_across_two_packets_waits_for_the_second, 2);
 	ADD_ROWS(suite, polled_word_is_old_or_new, races);
-	test_add(suite, changing_word_is_read_whole_across_bursts, 2);
+	ADD_ROWS(suite, changing_word_is_read_whole_across_bursts, changing);
 	test_add(suite, askew_message_arrives_intact, 2);
 	return suite;
 }
