@@ -67,3 +67,11 @@ void id_table_remove(struct id_table *table, uint32_t id)
 	table->objects[slot] = NULL;
 	table->count--;
 }
+
+void *id_table_next(const struct id_table *table, uint32_t *id)
+{
+	for (*id = MAX(*id, table->first); *id - table->first < table->used; ++*id)
+		if (id_table_get(table, *id))
+			return id_table_get(table, *id);
+	return NULL;
+}

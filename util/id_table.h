@@ -21,6 +21,8 @@ void id_table_fini(struct id_table *table);
 /* -ENOMEM if id_table_full(), or else if memory runs out. */
 int id_table_add(struct id_table *table, void *object, uint32_t *id);
 void id_table_remove(struct id_table *table, uint32_t id);
+/* The first object whose id is `*id` or higher, and its id; or NULL. */
+void *id_table_next(const struct id_table *table, uint32_t *id);
 
 static inline bool id_table_full(const struct id_table *table)
 {

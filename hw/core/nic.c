@@ -114,12 +114,8 @@ uint32_t nic_next_object(const struct nic *nic, enum nic_object kind, uint32_t f
 		[NIC_SRQ] = &nic->srqs,
 		[NIC_MKEY] = &nic->mkeys->table,
 	};
-	const struct id_table *table = tables[kind];
 
-	for (uint32_t id = MAX(first, table->first); id - table->first < table->used; id++)
-		if (id_table_get(table, id))
-			return id;
-	return NO_OBJECT;
+	return id_table_next(tables[kind], &first) ? first : NO_OBJECT;
 }
 
 void nic_lock(struct nic *nic)

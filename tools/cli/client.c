@@ -166,6 +166,11 @@ json_t *list_private_daemons(void)
 	return daemons;
 }
 
+const char *options_of(const json_t *status)
+{
+	return json_string_value(json_object_get(status, "options")) ?: "no options";
+}
+
 /* One that is not asked for by name is only looked at, and never changed or stopped. */
 static int connect_to_private(const json_t *request, struct refusal *why)
 {
@@ -185,10 +190,7 @@ static int connect_to_private(const json_t *request, struct refusal *why)
 		json_object_foreach(daemons, path, status) {
 			fprintf(stderr, "  " SOCKET_ENV "=%s  # pid %lld: ", path,
 				json_count(status, "pid"));
-			print_text(stderr,
-				   json_string_value(json_object_get(status, "options")) ?:
-					   "no options",
-				   0);
+			print_text(stderr, options_of(status), 0);
 			putc('\n', stderr);
 		}
 	}

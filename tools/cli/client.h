@@ -11,6 +11,8 @@ json_t *ask_daemon(int connection, json_t *request, struct refusal *why);
 json_t *ask_status(int connection);
 /* The status of each of the user's private daemons, by the path of its socket. */
 json_t *list_private_daemons(void);
+/* What a daemon was started with, for a person to read. */
+const char *options_of(const json_t *status);
 
 /*
  * These reach the daemon of RNICEMU_SOCKET, or else the user's or the only private one, take over

@@ -36,12 +36,13 @@ static bool is_on(const struct cm_id *id, const struct device *dev)
 
 bool cm_next_resource(const struct device *dev, uint32_t first, struct cm_resource *resource)
 {
-	const struct id_table *ids = &dev->kernel->cm->ids;
+	const struct cm_id *id;
 
-	for (uint32_t handle = MAX(first, ids->first); handle - ids->first < ids->used; handle++) {
-		const struct cm_id *id = id_table_get(ids, handle);
+	for (uint32_t handle = first; (id = id_table_next(&dev->kernel->cm->ids, &handle));
+	     handle++) {
+		bool listens_on_all = !id->dev && id->state == ID_LISTENING;
 
-		if (!id || !(is_on(id, dev) || (!id->dev && id->state == ID_LISTENING)))
+		if (!is_on(id, dev) && !listens_on_all)
 			continue;
 		*resource = (struct cm_resource){
 			.handle = handle,

@@ -36,29 +36,25 @@ static const char *const event_names[] = {
 
 bool cm_next_status(const struct cm *cm, uint32_t first, struct cm_status *status)
 {
-	const struct id_table *ids = &cm->ids;
+	uint32_t handle = first;
+	const struct cm_id *id = id_table_next(&cm->ids, &handle);
 
-	for (uint32_t handle = MAX(first, ids->first); handle - ids->first < ids->used; handle++) {
-		const struct cm_id *id = id_table_get(ids, handle);
-
-		if (!id)
-			continue;
-		*status = (struct cm_status){
-			.handle = handle,
-			.owner = id->owner,
-			.dev = id->dev,
-			.state = state_names[id->state],
-			.qpn = id->conn.local_qpn,
-			.dest_qpn = id->conn.remote_qpn,
-			.events_waiting = id->events_waiting,
-		};
-		if (id->src.family)
-			status->local = endpoint_format(&id->src);
-		if (id->state >= ID_ADDR_RESOLVED)
-			status->peer = endpoint_format(&id->dst);
-		return true;
-	}
-	return false;
+	if (!id)
+		return false;
+	*status = (struct cm_status){
+		.handle = handle,
+		.owner = id->owner,
+		.dev = id->dev,
+		.state = state_names[id->state],
+		.qpn = id->conn.local_qpn,
+		.dest_qpn = id->conn.remote_qpn,
+		.events_waiting = id->events_waiting,
+	};
+	if (id->src.family)
+		status->local = endpoint_format(&id->src);
+	if (id->state >= ID_ADDR_RESOLVED)
+		status->peer = endpoint_format(&id->dst);
+	return true;
 }
 
 /* A listener on every NIC has none, so its events go to the first. */

@@ -115,11 +115,6 @@ static json_int_t count_findings(int connection)
 	return findings;
 }
 
-static const char *options_of(const json_t *status)
-{
-	return json_string_value(json_object_get(status, "options")) ?: "no options";
-}
-
 static bool has_our_options(const struct launch *launch, const json_t *status)
 {
 	json_t *ours = json_text(launch->options);
