@@ -226,10 +226,8 @@ static int start_poll(struct ibv_cq_ex *cq, struct ibv_poll_cq_attr *attr)
 	return after_poll(w, err == ENOENT) ? err : EIO;
 }
 
-static struct extended_qp *record_of(const struct ibv_qp_ex *qp)
+static struct extended_qp *record_of(const struct wrapped *w, const struct ibv_qp_ex *qp)
 {
-	const struct wrapped *w = wrapped_of(qp->qp_base.context);
-
 	return &w->objects->extended_qps[qp_handle(w, &qp->qp_base)];
 }
 
@@ -238,60 +236,60 @@ static int wr_complete(struct ibv_qp_ex *qp);
 /* A provider may have chosen the QP's entries anew, as libmlx5 does at each change of its state. */
 static void wr_start(struct ibv_qp_ex *qp)
 {
-	struct extended_qp *record = record_of(qp);
+	struct wrapped *w = wrapped_of(qp->qp_base.context);
+	struct extended_qp *record = record_of(w, qp);
 
 	if (qp->wr_complete != wr_complete)
-		wrap_qp(wrapped_of(qp->qp_base.context), qp);
+		wrap_qp(w, qp);
 	record->wr_start(qp);
 	record->num_sge = 0;
 	record->inline_length = 0;
 }
 
-/* A request gets its data once, while the QP still has its wr_id. */
-static void inspect_built_request(const struct ibv_qp_ex *qp, const struct ibv_sge *list,
-				  size_t count)
+/* A request gets its data once, while the QP still has its wr_id. Returns the QP's record. */
+static struct extended_qp *inspect_built_request(const struct ibv_qp_ex *qp,
+						 const struct ibv_sge *list, size_t count)
 {
 	const struct wrapped *w = wrapped_of(qp->qp_base.context);
 
 	if (has_memory_checker)
 		check_buffers(w, list, count, false);
 	trace_post(w, qp->qp_base.qp_num, "ibv_wr", qp->wr_id);
+	return record_of(w, qp);
 }
 
 static void wr_set_sge(struct ibv_qp_ex *qp, uint32_t lkey, uint64_t addr, uint32_t length)
 {
-	inspect_built_request(qp, &(struct ibv_sge){ addr, length, lkey }, 1);
-	record_of(qp)->wr_set_sge(qp, lkey, addr, length);
+	struct ibv_sge sge = { addr, length, lkey };
+
+	inspect_built_request(qp, &sge, 1)->wr_set_sge(qp, lkey, addr, length);
 }
 
 static void wr_set_sge_list(struct ibv_qp_ex *qp, size_t count, const struct ibv_sge *list)
 {
-	struct extended_qp *record = record_of(qp);
+	struct extended_qp *record = inspect_built_request(qp, list, count);
 
 	record->num_sge = MAX(record->num_sge, count);
-	inspect_built_request(qp, list, count);
 	record->wr_set_sge_list(qp, count, list);
 }
 
 static void wr_set_inline_data(struct ibv_qp_ex *qp, void *addr, size_t length)
 {
-	struct extended_qp *record = record_of(qp);
+	struct extended_qp *record = inspect_built_request(qp, NULL, 0);
 
 	record->inline_length = MAX(record->inline_length, length);
-	inspect_built_request(qp, NULL, 0);
 	record->wr_set_inline_data(qp, addr, length);
 }
 
 static void wr_set_inline_data_list(struct ibv_qp_ex *qp, size_t count,
 				    const struct ibv_data_buf *list)
 {
-	struct extended_qp *record = record_of(qp);
+	struct extended_qp *record = inspect_built_request(qp, NULL, 0);
 	uint64_t length = 0;
 
 	for (size_t i = 0; i < count; i++)
 		length += list[i].length;
 	record->inline_length = MAX(record->inline_length, length);
-	inspect_built_request(qp, NULL, 0);
 	record->wr_set_inline_data_list(qp, count, list);
 }
 
@@ -330,7 +328,7 @@ void wrap_data_path(struct ibv_context *context)
 
 void wrap_qp(struct wrapped *w, struct ibv_qp_ex *qp)
 {
-	struct extended_qp *record = &w->objects->extended_qps[qp_handle(w, &qp->qp_base)];
+	struct extended_qp *record = record_of(w, qp);
 
 #define WRAP(entry)                        \
 	if (qp->entry != (entry)) {        \
