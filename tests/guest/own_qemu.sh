@@ -31,10 +31,10 @@ start_qemu() {
 	qemu_pid[$1]=$!
 }
 
-# has_booted NUMBER TIMES
+# has_booted NUMBER TIMES: a client may also print its failure, as a reboot takes its regions away.
 has_booted() {
 	kill -0 "${qemu_pid[$1]}" || fail "QEMU has ended: $(<"console$1")"
-	[[ $(grep -c 'client: ' "console$1") == "$2" ]] || { sleep 0.2 && false; }
+	[[ $(grep -Ec 'client: [0-9]+ 0x' "console$1") == "$2" ]] || { sleep 0.2 && false; }
 }
 
 has_written() {
