@@ -16,7 +16,7 @@ tests/e2e/mpi_check.c.tidy: DEFS += $(shell mpicc --showme:compile)
 .PHONY: check-clients
 check-clients: all
 	@$(MAKE) $(AM_MAKEFLAGS) check-TESTS check_PROGRAMS= \
-		TESTS='tests/e2e/clients.sh tests/e2e/host_tools.sh'
+		TESTS='tests/e2e/clients.sh tests/e2e/host_tools.sh tests/tools/guides_clients.sh'
 
 # rdma-core's own suite, from python3-pyverbs.
 EXTRA_DIST += tests/e2e/pyverbs.sh tests/e2e/pyverbs-known.txt tests/e2e/run_pyverbs.py

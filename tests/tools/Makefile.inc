@@ -47,3 +47,6 @@ EXTRA_DIST += tests/tools/package.sh
 .PHONY: check-package
 check-package: all
 	@$(MAKE) $(AM_MAKEFLAGS) check-TESTS check_PROGRAMS= TESTS=tests/tools/package.sh
+
+# `make check-clients` runs it.
+EXTRA_DIST += tests/tools/guides_clients.sh

@@ -1,6 +1,6 @@
 #!/bin/bash
 # The commands of the README and the guides print what the pages show. guides_vm.sh has those that
-# boot a guest.
+# boot a guest, and guides_clients.sh those that need other programs.
 # shellcheck source=tests/support/pages.sh
 . "$(dirname "$0")/../support/pages.sh"
 
@@ -9,8 +9,8 @@ runs_here() {
 	[[ $1 != tools/test.sh ]] && ! boots_a_guest "$1"
 }
 
-for page in README.md docs/getting-started.md docs/memory.md; do
-	check "each command of $page prints the lines that follow it" page_is_true $page runs_here
+for page in README.md docs/{getting-started,faults,inspecting,regress,memory}.md; do
+	check "each command of $page prints the lines that follow it" page_is_true "$page" runs_here
 done
 
 finish
