@@ -1,7 +1,7 @@
 #!/bin/bash
 # Usage: bench.sh [ROUNDS [MODEL]...]
 # Runs stock perftest and its baselines by turns, and prints the median of each figure over the
-# rounds, and their ratios. Needs perftest, qperf and an otherwise idle machine.
+# rounds, and their ratios. Needs perftest, qperf, ucx-utils, and two idle CPUs.
 set -eu -o pipefail
 
 rounds=${1:-3}
@@ -78,6 +78,19 @@ bandwidth() {
 	perftest "${@:2}" -n 30000 -N | awk '{ print $4 * 1048576 }' | record "$1"
 }
 
+# ucx_latency TRANSPORT: records the median.
+ucx_latency() {
+	local -x RNICEMU_SOCKET=$work/mlx5.a
+	local server
+	free_port
+	timeout 60 rnicemu run ucx_perftest -p "$port" >/dev/null 2>&1 &
+	server=$!
+	await "$server" listening "$port"
+	timeout 60 rnicemu run ucx_perftest localhost -p "$port" -t am_lat -d mlx5_0:1 -x "$1" -n 10000 -w 1000 2>/dev/null |
+		awk '$1 == "Final:" { print $3 * 1000 }' | record "$1"
+	wait "$server"
+}
+
 cpu_time() {
 	awk '{ total += $1 } END { printf "%.0f\n", total }' /proc/"$1"/task/*/schedstat
 }
@@ -105,15 +118,14 @@ connected() {
 }
 
 measure_baselines() {
-	local start rate pair switch
+	local start name value
 	tcp latency tcp_lat 1 | record tcp_lat
 	tcp latency tcp_lat 1 taskset -c "$(taskset -pc $$ | grep -Po '\d+$')" | record tcp_lat_one_core
 	tcp bw tcp_bw 64K | record tcp_bw
 	tcp msg_rate tcp_bw 64 | record tcp_rate
-	read -r rate pair switch < <(copy)
-	record copy <<<"$rate"
-	record pair <<<"$pair"
-	record switch <<<"$switch"
+	{ floor_copy && floor_latency && floor_udp; } | while read -r name value; do
+		record "bare_$name" <<<"$value"
+	done
 	start=$(date +%s%N)
 	RNICEMU_SOCKET='' rnicemu run --nic mlx5 --nic hns true
 	echo $(($(date +%s%N) - start)) | record start
@@ -129,6 +141,10 @@ measure_model() {
 	perftest "$a" "$a" ib_write_bw -s 64 -n 1000000 -N | awk '{ print $5 * 1e6 }' | record "$1.rate"
 	latency "$1.udp_lat" "$a" "$b" ib_write_lat
 	bandwidth "$1.udp_bw" "$a" "$b" ib_write_bw
+	if [[ $1 == mlx5 ]]; then
+		ucx_latency rc_verbs
+		ucx_latency rc_mlx5
+	fi
 }
 
 # row TITLE NAME UNIT SCALE [BASELINE]
@@ -150,18 +166,21 @@ report_model() {
 		row "$operation latency, p99" "$1.${operation}_lat.p99" us 1e3 tcp_lat_one_core
 	done
 	for operation in write read; do
-		row "64 KiB $operation bandwidth" "$1.${operation}_bw" GB/s 1e9 tcp_bw
-		row "64 KiB $operation bandwidth" "$1.${operation}_bw" GB/s 1e9 copy
+		row "64 KiB $operation bandwidth" "$1.${operation}_bw" GB/s 1e9 bare_copy
 	done
 	row '64-byte writes' "$1.rate" M/s 1e6 tcp_rate
 	row 'two daemons: write latency, median' "$1.udp_lat" us 1e3 tcp_lat_one_core
 	row 'two daemons: write latency, p99' "$1.udp_lat.p99" us 1e3
-	row 'two daemons: 64 KiB bandwidth' "$1.udp_bw" GB/s 1e9 tcp_bw
+	row 'two daemons: 64 KiB bandwidth' "$1.udp_bw" GB/s 1e9 "$1.write_bw"
+	if [[ $1 == mlx5 ]]; then
+		row 'UCX rc_verbs latency' rc_verbs us 1e3 tcp_lat_one_core
+		row 'UCX rc_mlx5 latency' rc_mlx5 us 1e3 rc_verbs
+	fi
 	row 'idle daemon with connected QPs' "$1.idle" '% CPU' 0.01
 }
 
-for program in ib_write_bw qperf ss; do
-	command -v $program >/dev/null || { echo "$0: install perftest, qperf and iproute2" >&2 && exit 1; }
+for program in ib_write_bw qperf ucx_perftest ss; do
+	command -v $program >/dev/null || { echo "$0: install perftest, qperf, ucx-utils and iproute2" >&2 && exit 1; }
 done
 for model in "${models[@]}"; do
 	for side in b a; do
@@ -184,10 +203,14 @@ row 'tcp_lat' tcp_lat us 1e3
 row 'tcp_lat, both ends on one core' tcp_lat_one_core us 1e3
 row 'tcp_bw at 64 KiB' tcp_bw GB/s 1e9
 row 'tcp_rate: tcp_bw at 64 bytes' tcp_rate M/s 1e6
-row 'copy: process_vm_readv + writev' copy GB/s 1e9
-row 'the same two calls, 64 bytes' pair us 1e3
-row 'waking a thread on this CPU' switch us 1e3
 row 'rnicemu run true, cold' start ms 1e6
+echo 'Bare models'
+row 'inline write latency' bare_inline_write us 1e3 tcp_lat_one_core
+row 'write latency' bare_write us 1e3 tcp_lat_one_core
+row 'read latency' bare_read us 1e3 tcp_lat_one_core
+row 'write latency with no wake-up' bare_swept_write us 1e3 tcp_lat_one_core
+row '64 KiB bandwidth' bare_copy GB/s 1e9
+row 'two daemons: 64 KiB bandwidth' bare_udp_bw GB/s 1e9 bare_copy
 for model in "${models[@]}"; do
 	report_model "$model"
 done
