@@ -64,6 +64,8 @@ struct driver {
 	void (*destroy_qp)(struct uqp *qp);				     /* optional */
 	/* Optional. Before anything changes; it may adjust `attr`. attr->qp_state is always set. */
 	int (*modify_qp)(struct command *cmd, struct uqp *qp, struct ibv_qp_attr *attr, int mask);
+	int (*check_query_qp)(struct command *cmd, const struct uqp *qp,
+			      uint32_t mask); /* optional */
 	/* Optional. Changes what the driver does not report as it was set. */
 	void (*query_qp)(const struct uqp *qp, struct ib_uverbs_query_qp_resp *resp);
 	int (*moderate_cq)(struct command *cmd, uint16_t period); /* optional */

@@ -135,6 +135,7 @@ const struct driver mlx5_driver = {
 	.create_qp = mlx5_create_qp,
 	.destroy_qp = mlx5_destroy_qp,
 	.modify_qp = mlx5_modify_qp,
+	.check_query_qp = mlx5_check_query_qp,
 	.query_qp = mlx5_query_qp,
 	.moderate_cq = mlx5_moderate_cq,
 	.alloc_mw = alloc_mw,

@@ -86,6 +86,7 @@ int mlx5_prepare_queues(struct command *cmd, struct uqp *qp, struct qp_config *c
 int mlx5_create_qp(struct command *cmd, struct uqp *qp, struct qp_config *config);
 void mlx5_destroy_qp(struct uqp *qp);
 int mlx5_check_static_rate(struct command *cmd, uint8_t rate);
+int mlx5_check_query_qp(struct command *cmd, const struct uqp *qp, uint32_t mask);
 void mlx5_query_qp(const struct uqp *qp, struct ib_uverbs_query_qp_resp *resp);
 int mlx5_modify_qp(struct command *cmd, struct uqp *qp, struct ibv_qp_attr *attr, int mask);
 void mlx5_describe_key_queue(struct key_queue *queue, struct cq_config *cq, struct qp_config *qp);

@@ -319,6 +319,25 @@ int mlx5_modify_qp(struct command *cmd, struct uqp *qp, struct ibv_qp_attr *attr
 	return qp->hides_qpn ? modify_dc_target(cmd, qp, attr->qp_state) : 0;
 }
 
+int mlx5_check_query_qp(struct command *cmd, const struct uqp *qp, uint32_t mask)
+{
+	const uint32_t of_targets = IBV_QP_STATE | IBV_QP_ACCESS_FLAGS | IBV_QP_PORT |
+				    IBV_QP_MIN_RNR_TIMER | IBV_QP_AV | IBV_QP_PATH_MTU |
+				    IBV_QP_PKEY_INDEX;
+
+	if (!qp->hides_qpn)
+		return 0;
+	if (mask & ~of_targets)
+		return refuse(&cmd->why, "dc-target-query", EINVAL,
+			      "a DC target has no attributes %#x; ask only for those in %#x",
+			      mask & ~of_targets, of_targets);
+	if (uqp_status(qp).state != IBV_QPS_RTR)
+		return refuse(&cmd->why, "dc-target-query", EINVAL,
+			      "a DC target can be queried only in RTR, and this one is in %s",
+			      qp_state_name(uqp_status(qp).state));
+	return 0;
+}
+
 /* The driver reads the card's context, which has no room for some of what was set. */
 void mlx5_query_qp(const struct uqp *qp, struct ib_uverbs_query_qp_resp *resp)
 {

@@ -229,6 +229,9 @@ int cmd_query_qp(struct command *cmd)
 
 	if (!qp)
 		return -cmd->why.code;
+	if (cmd->dev->driver->check_query_qp &&
+	    cmd->dev->driver->check_query_qp(cmd, qp, req->attr_mask))
+		return -cmd->why.code;
 	status = uqp_status(qp);
 #define GIVE_PATH(ours, theirs) resp->dest.theirs = qp->attr.ah_attr.ours;
 	*resp = (struct ib_uverbs_query_qp_resp){

@@ -28,7 +28,16 @@ static void move(struct ibv_qp *qp, struct ibv_qp_attr attr, enum ibv_qp_state s
 	RIG_OK(ibv_modify_qp(qp, &attr, IBV_QP_STATE | mask));
 }
 
-static struct target open_target(struct rig_dev *dev, size_t size)
+static int query(struct ibv_qp *qp, int mask)
+{
+	struct ibv_qp_init_attr init;
+	struct ibv_qp_attr attr;
+
+	return ibv_query_qp(qp, &attr, mask, &init);
+}
+
+/* It is left in INIT. */
+static struct target make_target(struct rig_dev *dev, size_t size)
 {
 	struct target target = { dev, NULL, rig_cq(dev, 256), rig_srq(dev, 256, 1),
 				 rig_buf(dev, size, RIG_ACCESS) };
@@ -41,20 +50,45 @@ static struct target open_target(struct rig_dev *dev, size_t size)
 	struct mlx5dv_qp_init_attr dv = { .comp_mask = MLX5DV_QP_INIT_ATTR_MASK_DC,
 					  .dc_init_attr = { .dc_type = MLX5DV_DCTYPE_DCT,
 							    .dct_access_key = KEY } };
-	struct ibv_qp_attr attr = { .port_num = RIG_PORT,
-				    .qp_access_flags = RIG_ACCESS,
-				    .path_mtu = IBV_MTU_1024,
-				    .min_rnr_timer = 1,
-				    .ah_attr = rig_path(dev, dev) };
+	struct ibv_qp_attr attr = { .port_num = RIG_PORT, .qp_access_flags = RIG_ACCESS };
 
 	target.qp = RIG_NEW(mlx5dv_create_qp(dev->context, &init, &dv));
 	/* Linux makes the target only on the move to RTR. */
 	ck_assert_uint_eq(target.qp->qp_num, 0);
 	move(target.qp, attr, IBV_QPS_INIT, IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS);
-	move(target.qp, attr, IBV_QPS_RTR, IBV_QP_MIN_RNR_TIMER | IBV_QP_AV | IBV_QP_PATH_MTU);
-	ck_assert_uint_ne(target.qp->qp_num, 0);
 	return target;
 }
+
+static void enable_target(const struct target *target)
+{
+	struct ibv_qp_attr attr = { .path_mtu = IBV_MTU_1024,
+				    .min_rnr_timer = 1,
+				    .ah_attr = rig_path(target->dev, target->dev) };
+
+	move(target->qp, attr, IBV_QPS_RTR, IBV_QP_MIN_RNR_TIMER | IBV_QP_AV | IBV_QP_PATH_MTU);
+	ck_assert_uint_ne(target->qp->qp_num, 0);
+}
+
+static struct target open_target(struct rig_dev *dev, size_t size)
+{
+	struct target target = make_target(dev, size);
+
+	enable_target(&target);
+	return target;
+}
+
+START_TEST(a_target_is_queried_only_in_rtr_and_for_what_it_has)
+{
+	emu_start(NICS);
+	struct target target = make_target(rig_open("a"), SIZE);
+
+	ck_assert_int_eq(query(target.qp, IBV_QP_STATE), EINVAL);
+	emu_expect_line("only in RTR, and this one is in INIT");
+	enable_target(&target);
+	ck_assert_int_eq(query(target.qp, IBV_QP_STATE | IBV_QP_PATH_MTU), 0);
+	ck_assert_int_eq(query(target.qp, IBV_QP_STATE | IBV_QP_SQ_PSN), EINVAL);
+}
+END_TEST
 
 static struct initiator open_initiator(struct rig_dev *dev, uint8_t log_streams)
 {
@@ -271,6 +305,7 @@ Suite *test_suite(void)
 {
 	Suite *suite = suite_create("dc");
 
+	ADD_TEST(suite, a_target_is_queried_only_in_rtr_and_for_what_it_has);
 	ADD_TEST(suite, one_initiator_takes_turns_among_targets);
 	ADD_TEST(suite, many_initiators_share_a_target_over_a_lossy_link);
 	ADD_ROWS(suite, a_mistake_fails_its_initiator_and_not_the_target, mistakes);
