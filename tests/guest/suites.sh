@@ -46,7 +46,8 @@ exec 3>&1
 for kernel in "${kernels[@]}"; do
 	boot "$kernel"
 	if [[ ${TEST_FULL:-} ]]; then
-		guest_check 'every case of regress' regress_passes
+		# The case that is left out makes Linux warn, which `regress --kernel` knows of.
+		guest_check 'every other case of regress than arguments/mr' regress_passes '!(arguments*)' 'arguments/!(mr)'
 		guest_check 'all of pyverbs' pyverbs_passes '' 165
 	else
 		guest_check 'a part of regress' regress_passes 'mix/*/post/batched' lengths/rc/post \

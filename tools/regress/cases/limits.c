@@ -53,6 +53,20 @@ static bool receives_from_srq(const struct setup *setup)
 	return setup->srq || setup->type == IBV_QPT_XRC_SEND;
 }
 
+/* A real device's queues cannot be made small, and each request in one has memory of its own. */
+static size_t memory_for_depth(uint32_t depth)
+{
+	return 128 * KiB + (size_t)depth * 128;
+}
+
+/* From late releases of Linux 6.12 on, mlx5_ib reports how many requests of four blocks fit. */
+static uint32_t most_qp_depth(struct rig_dev *dev)
+{
+	bool may_allow_more = dev->attr.vendor_id == MELLANOX && is_under_linux(dev);
+
+	return dev->attr.max_qp_wr * (may_allow_more ? 4 : 1);
+}
+
 static void deepest_receive_queue(struct rig_dev *dev, const struct test_case *test)
 {
 	struct setup setup = test->setup;
@@ -60,10 +74,11 @@ static void deepest_receive_queue(struct rig_dev *dev, const struct test_case *t
 	struct flow *flow;
 
 	setup.cap.max_recv_wr = shared ? dev->attr.max_srq_wr : dev->attr.max_qp_wr;
+	setup.memory = memory_for_depth(setup.cap.max_recv_wr);
 	flow = open_flow(dev, &setup);
 	expect_exact_room(flow);
 	flow_close(flow);
-	setup.cap.max_recv_wr++;
+	setup.cap.max_recv_wr = 1 + (shared ? setup.cap.max_recv_wr : most_qp_depth(dev));
 	(shared ? expect_refused_srq : expect_refused_qp)(dev, &setup, "too many receives");
 }
 
@@ -77,10 +92,11 @@ static void deepest_send_queue(struct rig_dev *dev, const struct test_case *test
 	setup.cap.max_send_sge = 1;
 	setup.cap.max_inline_data = 0;
 	setup.cap.max_send_wr = dev->attr.max_qp_wr;
+	setup.memory = memory_for_depth(setup.cap.max_send_wr);
 	flow = open_flow(dev, &setup);
 	expect_exact_room(flow);
 	flow_close(flow);
-	setup.cap.max_send_wr++;
+	setup.cap.max_send_wr = 1 + most_qp_depth(dev);
 	expect_refused_qp(dev, &setup, "too many sends");
 }
 

@@ -102,6 +102,8 @@ void run_mix(struct rig_dev *dev, const struct test_case *test);
 #define LATE(library, name) ((__typeof__(&(name)))require_function(library, #name))
 #define LIBIBVERBS "libibverbs.so.1"
 void *require_function(const char *library, const char *name);
+/* Whether a real kernel drives the device. If not, this removes the process's fault rules. */
+bool is_under_linux(struct rig_dev *dev);
 /* Sets a fault rule for this process, or skips the case if the device is not an emulated one. */
 void require_fault(struct rig_dev *dev, const char *format, ...) PRINTF(2, 3);
 

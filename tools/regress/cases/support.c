@@ -150,6 +150,11 @@ void *require_function(const char *library, const char *name)
 	return function;
 }
 
+bool is_under_linux(struct rig_dev *dev)
+{
+	return rnicemu_fault_clear(dev->context) == EOPNOTSUPP;
+}
+
 void require_fault(struct rig_dev *dev, const char *format, ...)
 {
 	char rule[128];
