@@ -32,13 +32,14 @@ pid_t floor_fork(void)
 	return pid;
 }
 
-pid_t floor_start_holder(void)
+pid_t floor_start_holder(int (*wait)(void))
 {
 	pid_t pid = floor_fork();
 
-	while (!pid)
-		pause();
-	return pid;
+	if (pid)
+		return pid;
+	for (;;)
+		wait();
 }
 
 void floor_take_cpu(long index)

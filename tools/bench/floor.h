@@ -12,7 +12,7 @@ _Noreturn void floor_fail(const char *call);
 void *floor_shared(size_t size);
 /* The child is killed when its parent ends. */
 pid_t floor_fork(void);
-/* A child that does nothing but have a copy of our memory. */
-pid_t floor_start_holder(void);
+/* A child that has a copy of our memory, and calls `wait` for ever. */
+pid_t floor_start_holder(int (*wait)(void));
 /* Keeps this thread to the first or the second of the CPUs that the program may use. */
 void floor_take_cpu(long index);

@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/uio.h>
+#include <unistd.h>
 
 #include "tools/bench/floor.h"
 
@@ -19,8 +20,8 @@ int main(void)
 
 	floor_take_cpu(0);
 	memset(block, 1, sizeof(block));
-	from = floor_start_holder();
-	to = floor_start_holder();
+	from = floor_start_holder(pause);
+	to = floor_start_holder(pause);
 	start = monotonic_now();
 	do {
 		if (process_vm_readv(from, &local, 1, &remote, 1, 0) < 0 ||

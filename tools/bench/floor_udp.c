@@ -19,7 +19,7 @@
 #define MESSAGE (64 * KiB)
 /* A whole message with its headers would not fit one. */
 #define DATAGRAM_PACKETS 32
-/* The window fits the largest socket buffer that Linux allows by default. */
+/* Twice as many fit the socket buffer that Linux lets any user have. */
 #define DATAGRAMS_PER_ACK 4
 
 static struct packet {
@@ -38,16 +38,6 @@ static void await_datagram(int fd, void *data, ssize_t size)
 {
 	while (recv(fd, data, size, MSG_DONTWAIT) != size)
 		;
-}
-
-/* It gives up its CPU at every poll, as perftest does under the preload. */
-static pid_t start_poller(void)
-{
-	pid_t pid = floor_fork();
-
-	while (!pid)
-		sched_yield();
-	return pid;
 }
 
 static _Noreturn void send_messages(int fd, pid_t from)
@@ -111,13 +101,14 @@ int main(void)
 		floor_fail("UDP on loopback");
 	memset(application, 1, sizeof(application));
 	if (!floor_fork()) {
-		pid_t from = start_poller();
+		/* Under the preload, perftest gives up its CPU at every empty poll. */
+		pid_t from = floor_start_holder(sched_yield);
 
 		floor_take_cpu(0);
 		send_messages(sender, from);
 	}
 	floor_take_cpu(1);
-	to = floor_start_holder();
+	to = floor_start_holder(pause);
 	start = monotonic_now();
 	do {
 		receive_datagram(receiver, to);
