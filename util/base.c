@@ -3,6 +3,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <time.h>
 
 static void *or_abort(void *memory)
@@ -17,6 +18,11 @@ static void *or_abort(void *memory)
 void *xzalloc(size_t size)
 {
 	return or_abort(calloc(1, size));
+}
+
+void *xzalloc_aligned(size_t alignment, size_t size)
+{
+	return memset(or_abort(aligned_alloc(alignment, size)), 0, size);
 }
 
 void *xreallocarray(void *old, size_t count, size_t size)

@@ -14,6 +14,7 @@
 #define KiB (UINT64_C(1) << 10)
 #define MiB (UINT64_C(1) << 20)
 #define GiB (UINT64_C(1) << 30)
+#define CACHE_LINE 64
 
 /* Times are in nanoseconds. */
 #define USEC UINT64_C(1000)
@@ -60,6 +61,7 @@ static inline uint64_t random_next(uint64_t *state)
 
 /* These abort when memory runs out, so a size that a client chooses must not reach them. */
 void *xzalloc(size_t size);
+void *xzalloc_aligned(size_t alignment, size_t size);
 void *xreallocarray(void *old, size_t count, size_t size);
 char *xasprintf(const char *format, ...) PRINTF(1, 2);
 

@@ -171,7 +171,8 @@ struct phys_mem *hostmem_phys(struct hostmem *mem)
 	return &mem->phys;
 }
 
-static inline bool resolve(struct hostmem *mem, uint64_t bus, size_t length, struct destination *to)
+static __always_inline bool resolve(struct hostmem *mem, uint64_t bus, size_t length,
+				    struct destination *to)
 {
 	size_t in_page = bus % HOST_PAGE;
 	struct bus_frame *frame;

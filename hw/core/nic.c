@@ -31,7 +31,7 @@ struct nic *nic_new(const struct nic_config *config, struct host *host, struct l
 		.port = link_info(link),
 		.gids = xzalloc(config->model.gid_tbl_len * sizeof(*nic->gids)),
 		.mkeys = mkeys_new(),
-		.burst = xzalloc(sizeof(*nic->burst)),
+		.burst = xzalloc_aligned(_Alignof(struct burst), sizeof(*nic->burst)),
 		.journal = journal_new(),
 	};
 	link_attach(link, &port_link_ops, nic);

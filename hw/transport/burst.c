@@ -26,16 +26,15 @@ struct packet *burst_segment(struct qp *qp, const uint8_t *payload, uint32_t len
 			     enum operation middle)
 {
 	struct burst *burst = qp->nic->burst;
-	struct packet *packet = &burst->packets[burst->count - 1], next = *packet;
+	struct packet *first = &burst->packets[burst->count - 1], *packet = first;
+	uint8_t opcode = opcode_of(qp->transport->service, middle);
 
-	next.opcode = opcode_of(qp->transport->service, middle);
 	for (; length > mtu; payload += mtu, length -= mtu) {
-		uint32_t psn = psn_add(packet->psn, 1);
-
 		packet->payload = payload;
 		packet->length = mtu;
-		*++packet = next;
-		packet->psn = psn;
+		*++packet = *first;
+		packet->opcode = opcode;
+		packet->psn = psn_add(first->psn, packet - first);
 	}
 	packet->payload = payload;
 	packet->length = length;

@@ -17,7 +17,8 @@ struct burst {
 	/* If the burst ends inside a word, the rest of that is read with it, and then copied here.
 	 */
 	struct split_word *read_ahead;
-	uint8_t data[BURST_BYTES + DMA_WORD];
+	/* The host copies fastest between whole cache lines. */
+	_Alignas(CACHE_LINE) uint8_t data[BURST_BYTES + DMA_WORD];
 };
 
 /* How many more packets of `size` payload bytes fit. */

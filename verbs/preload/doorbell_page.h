@@ -10,6 +10,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "util/base.h"
+
 /* The most objects of one type in one context. */
 #define HANDLE_LIMIT (1U << 20)
 
@@ -86,14 +88,14 @@ struct doorbell_page {
 	struct doorbell_register registers[DOORBELL_KINDS];
 
 	/* These are the clients' alone, and are here because a fork child shares the UAR. */
-	_Alignas(64) pthread_mutex_t queueing;
+	_Alignas(CACHE_LINE) pthread_mutex_t queueing;
 	uint32_t seen_consumed; /* spares most posts a look at the daemon's cache line */
 	pthread_mutex_t arming;
 
-	_Alignas(64) _Atomic uint32_t produced;
-	_Alignas(64) _Atomic uint32_t consumed;
+	_Alignas(CACHE_LINE) _Atomic uint32_t produced;
+	_Alignas(CACHE_LINE) _Atomic uint32_t consumed;
 	/* A report's lines do not wrap, but run on past the end. */
-	_Alignas(64) union report_slot queue[REPORT_QUEUE_SIZE + MAX_DOORBELL_LINES];
+	_Alignas(CACHE_LINE) union report_slot queue[REPORT_QUEUE_SIZE + MAX_DOORBELL_LINES];
 
 	/* The clients write these: the calls that have begun on a register, and those still under
 	 * way. */

@@ -84,8 +84,8 @@ EXPORT int setresuid(uid_t real, uid_t effective, uid_t saved)
 
 /* In a page that a fork child gets as zeros, and a vfork child shares. */
 struct guard_page {
-	_Alignas(64) uint8_t exec_guard;
-	_Alignas(64) bool marked;
+	_Alignas(CACHE_LINE) uint8_t exec_guard;
+	_Alignas(CACHE_LINE) bool marked;
 };
 
 static struct guard_page *guard_page;

@@ -9,6 +9,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "util/base.h"
 #include "verbs/preload/mem/pin_filter.h"
 
 #define SOCKET_ENV "RNICEMU_SOCKET"
@@ -183,7 +184,7 @@ struct wake_page {
 	/* For each NIC, one more than the CPU whose worker has a backlog for it; or 0. */
 	_Atomic uint32_t busy_cpu[WAKE_NICS];
 	struct {
-		_Alignas(64) _Atomic uint32_t state;
+		_Alignas(CACHE_LINE) _Atomic uint32_t state;
 		uint32_t next_cpu; /* another CPU that the daemon may use, if there is one */
 	} workers[WAKE_CPUS];
 };
