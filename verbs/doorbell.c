@@ -215,14 +215,14 @@ static void write_copy(const struct ucontext *uctx, const struct doorbell_report
 		       const union report_slot *lines)
 {
 	uint32_t slot = only_slot(report), stride = uctx->doorbells.registers[DOORBELL_SEND].stride;
-	uint8_t copy[MAX_DOORBELL_LINES * COMBINED_LINE];
-	size_t size = report->lines * sizeof(*lines);
+	union report_slot copy[MAX_DOORBELL_LINES];
 
 	if (slot == DOORBELL_SLOTS)
 		return;
-	memcpy(copy, lines, size);
+	for (uint32_t i = 0; i < report->lines; i++)
+		copy[i] = lines[i];
 	memcpy(copy, &report->values[slot], sizeof(*report->values));
-	write_page(uctx, report->offset + slot * stride, copy, size);
+	write_page(uctx, report->offset + slot * stride, copy, report->lines * sizeof(*copy));
 }
 
 static void answer_send(const struct ucontext *uctx, const struct doorbell_report *report,
@@ -307,9 +307,9 @@ static bool drain_queue(struct ucontext *uctx)
 
 static void read_register(struct ucontext *uctx, uint32_t offset, enum doorbell_kind kind)
 {
-	struct doorbell_report report =
-		take_register(uctx->doorbell_page, offset, &uctx->doorbells.registers[kind]);
+	struct doorbell_report report = { 0 };
 
+	take_register(uctx->doorbell_page, offset, &uctx->doorbells.registers[kind], &report);
 	if (write_values(uctx, &report))
 		mark_written(&uctx->doorbells, offset);
 }

@@ -26,10 +26,9 @@ static inline uint32_t burst_room(const struct burst *burst, uint32_t size)
 {
 	uint32_t room = BURST_PACKETS - burst->count;
 	size_t end = MIN(BURST_BYTES, burst->limit + size);
+	uint32_t bytes = burst->used < end ? end - burst->used : 0;
 
-	if (!size)
-		return room;
-	return burst->used < end ? MIN(room, (end - burst->used) / size) : 0;
+	return bytes >= (uint64_t)room * size ? room : bytes / size;
 }
 
 static inline uint8_t *burst_reserve(struct burst *burst, size_t length)

@@ -129,23 +129,19 @@ static inline uint64_t take_doorbell(struct doorbell_page *page, uint32_t offset
 	return *word == NO_DOORBELL ? NO_DOORBELL : atomic_exchange(word, NO_DOORBELL);
 }
 
-static inline struct doorbell_report empty_report(uint32_t offset)
+/*
+ * Fills in the report's offset and values. It works in place, since a copy of a report that was
+ * just written, field by field, stalls the CPU.
+ */
+static inline void take_register(struct doorbell_page *page, uint32_t offset,
+				 const struct doorbell_register *format,
+				 struct doorbell_report *report)
 {
-	struct doorbell_report report = { .offset = offset };
-
+	report->offset = offset;
 	for (uint32_t slot = 0; slot < DOORBELL_SLOTS; slot++)
-		report.values[slot] = NO_DOORBELL;
-	return report;
-}
-
-static inline struct doorbell_report take_register(struct doorbell_page *page, uint32_t offset,
-						   const struct doorbell_register *format)
-{
-	struct doorbell_report report = empty_report(offset);
-
-	for (uint32_t slot = 0; slot <= format->more_slots && slot < DOORBELL_SLOTS; slot++)
-		report.values[slot] = take_doorbell(page, offset + slot * format->stride);
-	return report;
+		report->values[slot] = slot <= format->more_slots ?
+					       take_doorbell(page, offset + slot * format->stride) :
+					       NO_DOORBELL;
 }
 
 /* The slot of the report's only doorbell; DOORBELL_SLOTS if it has none, or several. */

@@ -114,15 +114,10 @@ static void end_watch(const struct doorbell_watch *watch)
 	atomic_fetch_sub(watch->calls, CALL_UNDER_WAY);
 }
 
-static struct doorbell_report take_doorbells(const struct doorbell_watch *watch,
-					     enum report_kind kind)
+static void take_doorbells(const struct doorbell_watch *watch, struct doorbell_report *report)
 {
-	struct doorbell_report report =
-		take_register(watch->w->doorbell_page, watch->offset, watch->format);
-
-	report.kind = kind;
-	report.handle = watch->handle;
-	return report;
+	report->handle = watch->handle;
+	take_register(watch->w->doorbell_page, watch->offset, watch->format, report);
 }
 
 static bool may_be_overwritten(const struct doorbell_watch *watch,
@@ -183,9 +178,10 @@ static void take_copy(const struct doorbell_watch *watch, struct doorbell_report
 
 void forward_send_doorbell(const struct doorbell_watch *watch)
 {
-	struct doorbell_report report = take_doorbells(watch, REPORT_SEND);
+	struct doorbell_report report = { .kind = REPORT_SEND };
 	uint8_t copy[MAX_DOORBELL_LINES][COMBINED_LINE];
 
+	take_doorbells(watch, &report);
 	if (watch->format->lines)
 		take_copy(watch, &report, copy);
 	forward(watch, &report, copy);
@@ -195,9 +191,9 @@ void forward_send_doorbell(const struct doorbell_watch *watch)
 /* The daemon looks for these when it needs a receive, so it is not woken. */
 void forward_srq_doorbell(const struct doorbell_watch *watch, uint32_t receives)
 {
-	struct doorbell_report report = take_doorbells(watch, REPORT_SRQ);
+	struct doorbell_report report = { .kind = REPORT_SRQ, .receives = receives };
 
-	report.receives = receives;
+	take_doorbells(watch, &report);
 	forward(watch, &report, NULL);
 }
 
@@ -210,7 +206,7 @@ int arm_and_forward(const struct wrapped *w, struct ibv_cq *cq, int solicited_on
 {
 	uint32_t handle = cq_handle(w, cq);
 	bool is_known = false;
-	struct doorbell_report report;
+	struct doorbell_report report = { .kind = REPORT_OTHER };
 	int err;
 
 	lock_shared(&w->doorbell_page->arming);
@@ -218,7 +214,7 @@ int arm_and_forward(const struct wrapped *w, struct ibv_cq *cq, int solicited_on
 		struct doorbell_watch watch = watch_register(w, DOORBELL_ARM, handle);
 
 		err = w->ops.req_notify_cq(cq, solicited_only);
-		report = take_doorbells(&watch, REPORT_OTHER);
+		take_doorbells(&watch, &report);
 		is_known = err || is_of_format(report.values[0], watch.format) ||
 			   !may_be_overwritten(&watch, &report);
 		end_watch(&watch);
@@ -236,13 +232,13 @@ void forward_stray_doorbell(const struct wrapped *w)
 	struct doorbell_page *page = w->doorbell_page;
 	uint32_t offset = page->registers[DOORBELL_ARM].offset;
 	uint64_t value = *doorbell_word(page, offset);
-	struct doorbell_report report = empty_report(offset);
+	struct doorbell_report report = { .kind = REPORT_OTHER, .offset = offset };
 	bool is_stray = value != NO_DOORBELL;
 
 	for (int kind = 0; kind < DOORBELL_KINDS; kind++)
 		is_stray &= !is_of_format(value, &page->registers[kind]);
-	report.kind = REPORT_OTHER;
-	report.values[0] = value;
+	for (uint32_t slot = 0; slot < DOORBELL_SLOTS; slot++)
+		report.values[slot] = slot ? NO_DOORBELL : value;
 	if (is_stray)
 		push(w, &report);
 }
