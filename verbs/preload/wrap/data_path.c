@@ -199,7 +199,7 @@ static bool after_poll(const struct wrapped *w, bool empty)
 {
 	static __thread unsigned int empty_polls;
 
-	posts_since_poll = 0;
+	note_poll();
 	collect_notes();
 	if (!empty)
 		return true;

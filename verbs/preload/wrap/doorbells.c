@@ -9,7 +9,16 @@
 /* An arm is repeated until its doorbell is seen, but a provider may never write one. */
 #define ARM_ATTEMPTS 1000
 
-__thread unsigned int posts_since_poll;
+static __thread unsigned int posts_since_poll;
+/* A stream that has paused to poll will most likely go on, so its next posts count as one too. */
+static __thread bool was_streaming;
+
+void note_poll(void)
+{
+	if (posts_since_poll)
+		was_streaming = posts_since_poll >= STREAM_POSTS;
+	posts_since_poll = 0;
+}
 
 /* The worker on our own CPU runs as soon as we yield, with our cache and without an interrupt. */
 static void wake_worker(const struct wrapped *w, bool streaming)
@@ -36,7 +45,7 @@ static void wake_worker(const struct wrapped *w, bool streaming)
 
 static void wake_for_post(const struct wrapped *w)
 {
-	wake_worker(w, ++posts_since_poll >= STREAM_POSTS);
+	wake_worker(w, ++posts_since_poll >= STREAM_POSTS || was_streaming);
 }
 
 /* A process that died with it has left nothing half done: one store publishes a report. */

@@ -30,5 +30,5 @@ void forward_stray_doorbell(const struct wrapped *w);
 /* Has the QP flush its new receives, if it is in ERR. */
 void announce_receives(const struct wrapped *w, uint32_t handle);
 
-/* The data path resets this at each poll. */
-extern __thread unsigned int posts_since_poll;
+/* Polls tell a stream of posts from lone messages, which are best served by different workers. */
+void note_poll(void);
