@@ -30,8 +30,9 @@ static bool will_map(size_t length, int prot, int flags, int fd, off64_t offset)
 static void *map(void *addr, size_t length, int prot, int flags, int fd, off64_t offset,
 		 const void *caller)
 {
-	bool is_plain =
-		!addr && prot == (PROT_READ | PROT_WRITE) && flags == (MAP_PRIVATE | MAP_ANONYMOUS);
+	/* Some releases of libhns ask for populated pages, as those of a shared ring always are. */
+	bool is_private_anonymous = (flags & ~MAP_POPULATE) == (MAP_PRIVATE | MAP_ANONYMOUS);
+	bool is_plain = !addr && prot == (PROT_READ | PROT_WRITE) && is_private_anonymous;
 	bool replaces = (flags & (MAP_FIXED | MAP_FIXED_NOREPLACE)) == MAP_FIXED;
 	struct range paused = NO_RANGE;
 	int saved_errno = errno;
