@@ -8,7 +8,7 @@
 		libibverbs-dev librdmacm-dev ibverbs-providers)
 	demo_packages=(perftest)
 	test_packages=(check perftest ibverbs-utils rdmacm-utils iproute2 jq procps python3 tshark
-		util-linux bsdutils gdb valgrind libtcmalloc-minimal4 libjemalloc2 bash-completion)
+		util-linux bsdutils gdb valgrind libtcmalloc-minimal4 libjemalloc2 bash-completion busybox)
 }
 
 top=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
