@@ -11,15 +11,9 @@
 
 #include "config.h"
 #include "tests/support/emu.h"
-#include "util/message.h"
-#include "verbs/preload/protocol.h"
+#include "verbs/preload/exchange.h"
 
 #define NOBODY 65534
-
-struct answer {
-	struct reply reply;
-	char text[MESSAGE_TEXT_MAX + 1];
-};
 
 /* -1 if the daemon's socket refuses. */
 static int dial(void)
@@ -37,12 +31,8 @@ static int dial(void)
 /* The result, or -EPIPE if the daemon hung up. */
 static int64_t ask(int fd, uint32_t op, const char *text, struct answer *answer)
 {
-	struct request request = { .op = op };
-	struct iovec parts[] = { { &request, sizeof(request) }, { (void *)text, strlen(text) } };
-
 	*answer = (struct answer){ 0 };
-	if (message_send(fd, parts, 2, NULL, 0) < 0 ||
-	    recv(fd, answer, sizeof(*answer) - 1, 0) <= 0)
+	if (daemon_exchange(fd, &(struct request){ .op = op }, request_text(text), -1, answer))
 		return -EPIPE;
 	return answer->reply.result;
 }
