@@ -114,11 +114,12 @@ void machine_watch_link(struct machine *machine, bool on)
 	set_events(machine, EPOLL_CTL_MOD, link_info(machine->link)->fd, on ? EPOLLIN : 0);
 }
 
-/* Sleeps until the timer expires or the link has packets, and tells which. */
-static void await_events(const struct machine *machine, bool *expired, bool *readable)
+/* Tells whether the timer has expired, and whether the link has packets. */
+static void take_events(const struct machine *machine, bool may_sleep, bool *expired,
+			bool *readable)
 {
 	struct epoll_event ready[3];
-	int count = epoll_wait(machine->epoll_fd, ready, ARRAY_SIZE(ready), -1);
+	int count = epoll_wait(machine->epoll_fd, ready, ARRAY_SIZE(ready), may_sleep ? -1 : 0);
 
 	*expired = *readable = false;
 	for (int i = 0; i < count; i++)
@@ -135,11 +136,11 @@ static void *watch(void *arg)
 
 	prctl(PR_SET_NAME, nic_config(nic)->name);
 	thread_prefer_latency();
-	for (bool stopping = false; !stopping;) {
+	for (bool stopping = false, is_polling = false; !stopping;) {
 		bool expired, readable, received = false;
 		uint64_t expirations, time;
 
-		await_events(machine, &expired, &readable);
+		take_events(machine, !is_polling, &expired, &readable);
 		nic_lock(nic);
 		time = monotonic_now();
 		stopping = machine->stopping;
@@ -151,8 +152,7 @@ static void *watch(void *arg)
 			machine->timer_due = NEVER;
 		if (readable)
 			received = nic_poll(nic);
-		if (machine->kind->watch)
-			machine->kind->watch(machine, time, received);
+		is_polling = machine->kind->watch && machine->kind->watch(machine, time, received);
 		nic_run(nic);
 		bulk_place(&placement, nic, time);
 		nic_unlock(nic);

@@ -23,9 +23,10 @@ struct machine_kind {
 	/* The rest is optional. These two are for threads of its own. */
 	int (*start)(struct machine *machine);
 	void (*stop)(struct machine *machine);
-	/* Under the lock and before the NIC runs: on a worker, and on the machine's thread. */
+	/* Under the lock and before the NIC runs, on a worker. */
 	void (*answer_doorbells)(struct machine *machine);
-	void (*watch)(struct machine *machine, uint64_t time, bool received);
+	/* The same on the machine's thread. If it returns true, the thread does not sleep. */
+	bool (*watch)(struct machine *machine, uint64_t time, bool received);
 };
 
 extern const struct machine_kind process_machine, guest_machine;

@@ -4,7 +4,12 @@
 #include "emu/mem/hostmem.h"
 #include "verbs/doorbell.h"
 
-/* The sweep waits a sixteenth of the time for which it has found nothing, within these bounds. */
+/* A program on another CPU answers a message within this time, which is less than a sleep takes. */
+#define SWEEP_LINGER (3 * USEC)
+/*
+ * After that the sweep sleeps for a sixteenth of the time for which it has found nothing, within
+ * these bounds. In a virtual machine, a shorter sleep leaves no time to a program on the same CPU.
+ */
 #define SWEEP_MIN (15 * USEC)
 #define SWEEP_MAX (8 * MSEC)
 
@@ -15,7 +20,7 @@ struct process_machine {
 
 	/* Of the sweep, under the NIC's lock. */
 	uint64_t last_rang, last_check;
-	bool sweeps_registers;
+	bool sweeps_registers, is_lingering;
 };
 
 static struct process_machine *process_of(struct machine *machine)
@@ -87,7 +92,7 @@ static uint64_t next_sweep(const struct process_machine *self, enum sweep_result
 	return time + MIN(SWEEP_MAX, MAX(SWEEP_MIN, pause));
 }
 
-static void sweep(struct machine *machine, uint64_t time)
+static void sweep(struct machine *machine, uint64_t time, bool received)
 {
 	struct process_machine *self = process_of(machine);
 	bool check = time - self->last_check >= DOORBELL_CHECK_PERIOD;
@@ -95,21 +100,24 @@ static void sweep(struct machine *machine, uint64_t time)
 
 	if (check)
 		self->last_check = time;
-	if (result == SWEEP_RANG)
-		self->last_rang = time;
+	/* The time that the program has for its answer starts once it has the message. */
+	if (result == SWEEP_RANG || received) {
+		nic_run(machine->nic);
+		self->last_rang = time = monotonic_now();
+	}
 	self->sweeps_registers = result >= SWEEP_QUIET;
-	machine->front_end_due = next_sweep(self, result, time);
+	self->is_lingering = self->sweeps_registers && time < self->last_rang + SWEEP_LINGER;
+	machine->front_end_due = self->is_lingering ? NEVER : next_sweep(self, result, time);
 }
 
-static void watch(struct machine *machine, uint64_t time, bool received)
+static bool watch(struct machine *machine, uint64_t time, bool received)
 {
-	/* A packet is often answered by a post. */
-	if (received && process_of(machine)->sweeps_registers) {
-		process_of(machine)->last_rang = time;
-		machine->front_end_due = MIN(machine->front_end_due, time + SWEEP_MIN);
-	}
-	if (machine->front_end_due <= time)
-		sweep(machine, time);
+	struct process_machine *self = process_of(machine);
+	bool may_be_answered = received && self->sweeps_registers;
+
+	if (self->is_lingering || may_be_answered || machine->front_end_due <= time)
+		sweep(machine, time, received);
+	return self->is_lingering;
 }
 
 static int attach(struct machine *machine, const struct device_config *config, struct refusal *why)
