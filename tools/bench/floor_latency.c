@@ -18,6 +18,10 @@
 #include "util/thread.h"
 
 #define MESSAGES 20000
+#define TIME_LIMIT SEC
+/* As in the daemon's sweep. */
+#define SWEEP_LINGER (3 * USEC)
+#define SWEEP_PAUSE (15 * USEC)
 
 enum doorbell {
 	DOORBELL_NONE,
@@ -29,10 +33,12 @@ static const struct model {
 	const char *name;
 	bool reads_payload; /* else it is inline, and comes with the doorbell */
 	bool is_read;	    /* a round trip to a peer that takes no part */
-	bool is_swept;	    /* nothing wakes the daemon but its own timer */
+	bool is_send;	    /* the peer waits for a completion, and yields while there is none */
+	bool is_swept;	    /* the daemon has one thread, and only its own timer wakes it */
 } models[] = {
 	{ "inline_write", .reads_payload = false },
 	{ "write", .reads_payload = true },
+	{ "send", .reads_payload = true, .is_send = true },
 	{ "read", .reads_payload = true, .is_read = true },
 	{ "swept_write", .is_swept = true },
 }, *model;
@@ -40,7 +46,7 @@ static const struct model {
 /* What a program shares with the daemon. */
 static struct side {
 	_Alignas(128) _Atomic uint32_t doorbell;
-	_Atomic uint8_t inline_data, completed;
+	_Atomic uint8_t inline_data, completed, received;
 	_Atomic bool is_ready;
 	int mem_fd;
 } * sides;
@@ -49,8 +55,9 @@ static struct side {
 static _Alignas(4096) _Atomic uint8_t outgoing;
 static _Alignas(4096) _Atomic uint8_t incoming;
 
-static void transfer(struct side *own, const struct side *peer)
+static void transfer(struct side *own)
 {
+	struct side *peer = &sides[own == sides];
 	const struct side *from = model->is_read ? peer : own, *to = model->is_read ? own : peer;
 	uint8_t byte = own->inline_data;
 
@@ -58,6 +65,8 @@ static void transfer(struct side *own, const struct side *peer)
 		floor_fail("pread");
 	if (pwrite(to->mem_fd, &byte, 1, (off_t)&incoming) != 1)
 		floor_fail("pwrite");
+	if (model->is_send)
+		peer->received++;
 	own->completed++;
 }
 
@@ -70,13 +79,32 @@ static void *serve(void *arg)
 	own->is_ready = true;
 	for (uint32_t doorbell; (doorbell = atomic_exchange(&own->doorbell, 0)) != DOORBELL_STOP;) {
 		if (doorbell == DOORBELL_RUNG)
-			transfer(own, &sides[own == sides]);
-		if (model->is_swept)
-			nanosleep(&(struct timespec){ .tv_nsec = 10 * USEC }, NULL);
-		else
-			syscall(SYS_futex, &own->doorbell, FUTEX_WAIT, 0, NULL, NULL, 0);
+			transfer(own);
+		syscall(SYS_futex, &own->doorbell, FUTEX_WAIT, 0, NULL, NULL, 0);
 	}
 	return NULL;
+}
+
+static void *sweep(void *arg)
+{
+	floor_take_cpu(0);
+	thread_prefer_latency();
+	sides[0].is_ready = sides[1].is_ready = true;
+	for (uint64_t last_rang = 0;;) {
+		for (struct side *side = sides; side < sides + 2; side++) {
+			uint32_t doorbell =
+				side->doorbell ? atomic_exchange(&side->doorbell, 0) : 0;
+
+			if (doorbell == DOORBELL_STOP)
+				return NULL;
+			if (doorbell == DOORBELL_RUNG) {
+				transfer(side);
+				last_rang = monotonic_now();
+			}
+		}
+		if (monotonic_now() >= last_rang + SWEEP_LINGER)
+			nanosleep(&(struct timespec){ .tv_nsec = SWEEP_PAUSE }, NULL);
+	}
 }
 
 static void ring(struct side *own, enum doorbell doorbell)
@@ -95,8 +123,10 @@ static void post(struct side *own, uint8_t sequence)
 			sched_yield();
 }
 
-static void await_message(uint8_t sequence)
+static void await_message(const struct side *own, uint8_t sequence)
 {
+	while (model->is_send && own->received != sequence)
+		sched_yield();
 	while (incoming != sequence)
 		;
 }
@@ -109,23 +139,23 @@ static int compare(const void *a, const void *b)
 static void run_client(void)
 {
 	static int times[MESSAGES];
+	uint64_t start, deadline = monotonic_now() + TIME_LIMIT;
+	int count = 0;
 
-	for (int i = 0; i < MESSAGES; i++) {
-		uint64_t start = monotonic_now();
-
-		post(&sides[0], i + 1);
+	for (; count < MESSAGES && (start = monotonic_now()) < deadline; count++) {
+		post(&sides[0], count + 1);
 		if (!model->is_read)
-			await_message(i + 1);
-		times[i] = (int)(monotonic_now() - start);
+			await_message(&sides[0], count + 1);
+		times[count] = (int)(monotonic_now() - start);
 	}
-	qsort(times, MESSAGES, sizeof(*times), compare);
-	printf("%s %d\n", model->name, times[MESSAGES / 2] / (model->is_read ? 1 : 2));
+	qsort(times, count, sizeof(*times), compare);
+	printf("%s %d\n", model->name, times[count / 2] / (model->is_read ? 1 : 2));
 }
 
 static void run_server(void)
 {
 	for (int i = 0; !model->is_read && i < MESSAGES; i++) {
-		await_message(i + 1);
+		await_message(&sides[1], i + 1);
 		post(&sides[1], i + 1);
 	}
 	pause();
@@ -150,18 +180,19 @@ static pid_t start_program(int index)
 
 static void measure(void)
 {
-	pthread_t workers[2];
+	int thread_count = model->is_swept ? 1 : 2;
+	pthread_t threads[2];
 	pid_t client, server;
 
 	sides = floor_shared(2 * sizeof(*sides));
 	client = start_program(0);
 	server = start_program(1);
-	for (int i = 0; i < 2; i++)
-		pthread_create(&workers[i], NULL, serve, &sides[i]);
+	for (int i = 0; i < thread_count; i++)
+		pthread_create(&threads[i], NULL, model->is_swept ? sweep : serve, &sides[i]);
 	waitpid(client, NULL, 0);
-	for (int i = 0; i < 2; i++) {
+	for (int i = 0; i < thread_count; i++) {
 		ring(&sides[i], DOORBELL_STOP);
-		pthread_join(workers[i], NULL);
+		pthread_join(threads[i], NULL);
 	}
 	kill(server, SIGKILL);
 	waitpid(server, NULL, 0);
