@@ -3,8 +3,10 @@ libnic_a_SOURCES += \
 	wire/backlog.h \
 	wire/capture.c wire/capture.h \
 	wire/delayed_ack.c \
+	wire/envelope.c wire/envelope.h \
 	wire/ethernet.c wire/ethernet.h \
 	wire/frame.c wire/frame.h \
+	wire/icrc.c wire/icrc.h \
 	wire/impair.c \
 	wire/link.c wire/link.h \
 	wire/link_private.h \

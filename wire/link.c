@@ -289,7 +289,7 @@ void link_emit_corrupt(struct link *link, const struct route *route, uint32_t sr
 	uint8_t data[MAX_DATAGRAM];
 	size_t size = datagram_build(&envelope, packet, data);
 
-	datagram_corrupt(&envelope, data, size, bit);
+	icrc_corrupt(&envelope, data, size, bit);
 	if (ways & WAY_SWITCH)
 		port_transmit_datagram(link, &envelope, src_qpn, data, size);
 	else

@@ -110,7 +110,7 @@ void receive_datagram(struct link *link, struct envelope *envelope, const uint8_
 			  "a packet from %s has source port %u; on loopback it must be %u",
 			  gid_format(&route->src).text, route->src_port, envelope->dst_port);
 	} else if (size >= BTH_SIZE + ICRC_SIZE && size <= MAX_DATAGRAM &&
-		   !datagram_verify(envelope, data, size)) {
+		   !icrc_verify(envelope, data, size)) {
 		link_drop(link, LINK_DROP_ICRC, 0, "a packet from %s has a wrong ICRC",
 			  gid_format(&route->src).text);
 	} else if (defect) {

@@ -110,10 +110,35 @@ START_TEST(icrc_gives_back_the_id_that_a_socket_hides)
 		guess.may_fragment = gid_is_ipv4(&guess.route.dst) && i % 2;
 		guess.route.hop_limit = 3;
 		guess.route.traffic_class = 0x6a;
-		ck_assert(datagram_verify(&guess, frames[i].data, frames[i].size));
+		ck_assert(icrc_verify(&guess, frames[i].data, frames[i].size));
 		ck_assert_uint_eq(guess.id, frames[i].envelope.id);
 		ck_assert(!guess.may_fragment);
 	}
+}
+END_TEST
+
+/* A byte of each thing that the ICRC covers outside the UDP payload. */
+static const size_t covered_bytes[] = {
+	offsetof(struct envelope, route.src.raw[15]),
+	offsetof(struct envelope, route.dst.raw[15]),
+	offsetof(struct envelope, route.src_port),
+	offsetof(struct envelope, dst_port),
+	offsetof(struct envelope, id),
+	offsetof(struct envelope, id) + 1,
+	offsetof(struct envelope, may_fragment),
+};
+
+START_TEST(icrc_is_wrong_in_another_envelope_right_after_its_own)
+{
+	struct envelope own, other;
+
+	load("rc-write");
+	frames->envelope.id_known = true;
+	own = other = frames->envelope;
+	((uint8_t *)&other)[covered_bytes[_i]] ^= 1;
+	ck_assert(icrc_verify(&own, frames->data, frames->size));
+	ck_assert(!icrc_verify(&other, frames->data, frames->size));
+	ck_assert(icrc_verify(&own, frames->data, frames->size));
 }
 END_TEST
 
@@ -160,7 +185,7 @@ static bool survives_flip(struct frame *frame, size_t bit)
 	bool passed;
 
 	frame->data[bit / 8] ^= 1 << bit % 8;
-	passed = datagram_verify(&guess, frame->data, frame->size);
+	passed = icrc_verify(&guess, frame->data, frame->size);
 	frame->data[bit / 8] ^= 1 << bit % 8;
 	return passed;
 }
@@ -187,8 +212,8 @@ START_TEST(corruption_is_always_detected)
 	for (uint32_t bit = 0; bit < 8 * size; bit++) {
 		struct envelope guess = frames->envelope;
 
-		datagram_corrupt(&guess, memcpy(data, good, size), size, bit);
-		passed += datagram_verify(&guess, data, size);
+		icrc_corrupt(&guess, memcpy(data, good, size), size, bit);
+		passed += icrc_verify(&guess, data, size);
 	}
 	ck_assert_uint_eq(passed, 0);
 }
@@ -296,6 +321,7 @@ Suite *test_suite(void)
 
 	ADD_ROWS(suite, captures_rebuild_byte_for_byte, captures);
 	ADD_ROWS(suite, icrc_gives_back_the_id_that_a_socket_hides, captures);
+	ADD_ROWS(suite, icrc_is_wrong_in_another_envelope_right_after_its_own, covered_bytes);
 	ADD_ROWS(suite, fields_are_read_from_their_places, descriptions);
 	ADD_TEST(suite, ipv6_icrc_covers_all_but_the_congestion_byte);
 	ADD_TEST(suite, corruption_is_always_detected);

@@ -94,7 +94,7 @@ static void inject(struct sim_qp *qp, const struct row *row, const struct gid *p
 	size = datagram_build(&envelope, &packet, data);
 	if (row->flaw == VERSION) {
 		data[1] |= 1;
-		datagram_trailer(&envelope, &packet, data, data + size - ICRC_SIZE);
+		icrc_write(&envelope, data, size);
 	}
 	data[size - 1] ^= row->flaw == ICRC;
 	nic_lock(nic);
