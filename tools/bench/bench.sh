@@ -78,7 +78,13 @@ bandwidth() {
 	perftest "${@:2}" -n 30000 -N | awk '{ print $4 * 1048576 }' | record "$1"
 }
 
-# ucx_latency TRANSPORT: records the median.
+# ucx_client TRANSPORT OPTION...: prints the median.
+ucx_client() {
+	timeout 60 rnicemu run ucx_perftest "${@:2}" -t am_lat -d mlx5_0:1 -x "$1" -n 10000 -w 1000 2>/dev/null |
+		awk '$1 == "Final:" { print $3 * 1000 }'
+}
+
+# ucx_latency TRANSPORT: between two processes, and within one, which leaves the daemon a CPU.
 ucx_latency() {
 	local -x RNICEMU_SOCKET=$work/mlx5.a
 	local server
@@ -86,9 +92,9 @@ ucx_latency() {
 	timeout 60 rnicemu run ucx_perftest -p "$port" >/dev/null 2>&1 &
 	server=$!
 	await "$server" listening "$port"
-	timeout 60 rnicemu run ucx_perftest localhost -p "$port" -t am_lat -d mlx5_0:1 -x "$1" -n 10000 -w 1000 2>/dev/null |
-		awk '$1 == "Final:" { print $3 * 1000 }' | record "$1"
+	ucx_client "$1" localhost -p "$port" | record "$1"
 	wait "$server"
+	ucx_client "$1" -l | record "$1_alone"
 }
 
 cpu_time() {
@@ -175,6 +181,8 @@ report_model() {
 	if [[ $1 == mlx5 ]]; then
 		row 'UCX rc_verbs latency' rc_verbs us 1e3 tcp_lat_one_core
 		row 'UCX rc_mlx5 latency' rc_mlx5 us 1e3 rc_verbs
+		row 'UCX rc_verbs in one process' rc_verbs_alone us 1e3 tcp_lat_one_core
+		row 'UCX rc_mlx5 in one process' rc_mlx5_alone us 1e3 rc_verbs_alone
 	fi
 	row 'idle daemon with connected QPs' "$1.idle" '% CPU' 0.01
 }
