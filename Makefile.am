@@ -9,7 +9,7 @@ RELATIVE_DIRS := -DPKGLIB_FROM_BIN='"$(call from_bin,$(pkglibdir))"' \
 AM_CPPFLAGS = -D_GNU_SOURCE -I$(top_srcdir) $(RELATIVE_DIRS) $(DAEMON_CFLAGS) $(VERBS_CFLAGS)
 COMMON_CFLAGS = -std=gnu11 -pthread -Wall -Wextra -Wno-unused-parameter -Wshadow -Wformat=2 \
 	-Wmissing-prototypes -Wstrict-prototypes -Wundef $(WERROR)
-AM_CFLAGS = $(COMMON_CFLAGS) $(SANITIZE)
+AM_CFLAGS = $(COMMON_CFLAGS) $(CPU_CFLAGS) $(SANITIZE)
 
 # The daemon's code, from util to emu, for the command and the unit tests to link.
 noinst_LIBRARIES = libnic.a

@@ -27,6 +27,9 @@ AC_SUBST([CHECK_LIBS], ['$(shell $(PKG_CONFIG) --libs check)'])
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as errors])])
 AS_IF([test "$enable_werror" = yes], [AC_SUBST([WERROR], [-Werror])])
 
+# Without it, a prefetch for writing is compiled as one for reading.
+AS_CASE([$host_cpu], [x86_64], [AC_SUBST([CPU_CFLAGS], [-mprfchw])])
+
 # The preload goes into programs that have no sanitizer runtime, so it is built without one.
 AC_ARG_ENABLE([sanitizers],
 	[AS_HELP_STRING([--enable-sanitizers=LIST], [build with -fsanitize=LIST])])

@@ -11,6 +11,7 @@
 #include "emu/control/tracer.h"
 #include "emu/notes.h"
 #include "emu/workers.h"
+#include "util/prefetch.h"
 #include "util/thread.h"
 
 static struct timespec to_timespec(uint64_t time)
@@ -83,6 +84,14 @@ static void record_trace(struct host *host, const struct trace_event *event)
 static uint64_t bytes_out(const struct nic *nic)
 {
 	return nic_counter(nic, COUNTER_port_xmit_data) - nic_counter(nic, COUNTER_port_rcv_data);
+}
+
+void machine_prefetch(struct machine *machine)
+{
+	PREFETCH_OBJECT(machine->host);
+	if (machine->kind->prefetch)
+		machine->kind->prefetch(machine);
+	nic_prefetch(machine->nic);
 }
 
 enum round_result machine_serve(struct machine *machine)
@@ -187,7 +196,7 @@ int machine_new(struct daemon *daemon, const struct device_config *config, struc
 {
 	const struct machine_kind *kind =
 		config->link.kind == LINK_GUEST ? &guest_machine : &process_machine;
-	struct machine *machine = xzalloc(kind->size);
+	struct machine *machine = xzalloc_aligned(_Alignof(struct machine), kind->size);
 	int err;
 
 	machine->kind = kind;

@@ -20,9 +20,10 @@ struct machine_kind {
 
 	const struct key_details *key_details; /* may be NULL */
 
-	/* The rest is optional. These two are for threads of its own. */
+	/* The rest is optional. The first two are for threads of its own. */
 	int (*start)(struct machine *machine);
 	void (*stop)(struct machine *machine);
+	void (*prefetch)(struct machine *machine);
 	/* Under the lock and before the NIC runs, on a worker. */
 	void (*answer_doorbells)(struct machine *machine);
 	/* The same on the machine's thread. If it returns true, the thread does not sleep. */
@@ -36,11 +37,9 @@ struct machine {
 	struct daemon *daemon;
 	unsigned int index; /* among the daemon's */
 	struct device_config config;
-	struct host host;
 	struct host_ops host_ops;
 	struct nic *nic;
 	struct link *link;
-	struct worker *_Atomic server; /* the worker that is in machine_serve() */
 
 	pthread_t thread;
 	bool started;
@@ -51,6 +50,10 @@ struct machine {
 	bool stopping;
 	uint64_t timer_due;
 	uint64_t front_end_due; /* when watch() is next needed, or NEVER */
+
+	/* Each round writes to these two, so they have a cache line of their own. */
+	_Alignas(CACHE_LINE) struct worker *_Atomic server; /* the one in machine_serve() */
+	struct host host;
 };
 
 static inline struct machine *machine_of(struct host *host)
@@ -71,6 +74,8 @@ enum round_result {
 	ROUND_UNFINISHED,
 };
 
+/* What machine_serve() will write to; see util/prefetch.h. */
+void machine_prefetch(struct machine *machine);
 /* Answers the doorbells and runs one round of the NIC. */
 enum round_result machine_serve(struct machine *machine);
 /* Whether packets wake the machine's thread. Whoever turns that off must take them instead. */

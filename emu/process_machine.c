@@ -64,6 +64,11 @@ static bool take_loss(struct host *host, struct dma_loss *loss)
 	return hostmem_take_loss(machine_memory(machine_of(host)), loss);
 }
 
+static void prefetch(struct machine *machine)
+{
+	hostmem_prefetch(machine_memory(machine));
+}
+
 static void answer_doorbells(struct machine *machine)
 {
 	device_answer_doorbells(process_of(machine)->dev);
@@ -144,6 +149,7 @@ const struct machine_kind process_machine = {
 	.dma = { dma_read, dma_write, sync_reads, sync_writes, read_failure, take_loss },
 	.attach = attach,
 	.detach = detach,
+	.prefetch = prefetch,
 	.answer_doorbells = answer_doorbells,
 	.watch = watch,
 	.key_details = &region_details,

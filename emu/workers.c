@@ -48,6 +48,7 @@ static void serve(struct worker *worker, unsigned int nic_index, bool is_lone)
 	uint32_t busy;
 	struct worker *other;
 
+	machine_prefetch(machine);
 	/*
 	 * To wait for the lock would put this thread to sleep. Another worker is usually about to
 	 * finish, and its own application needs that CPU; if it has more to do, it takes this too.

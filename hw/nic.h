@@ -84,6 +84,8 @@ void nic_attach(struct nic *nic, const struct front_end_ops *ops, void *front_en
 void nic_free(struct nic *nic);
 /* It never changes, so this needs no lock. */
 const struct nic_config *nic_config(const struct nic *nic);
+/* What a round with one small message writes to; see util/prefetch.h. */
+void nic_prefetch(const struct nic *nic);
 
 /* Everything else in hw/ needs the lock. */
 void nic_lock(struct nic *nic);

@@ -6,6 +6,7 @@ libnic_a_SOURCES += \
 	util/log.c util/log.h \
 	util/message.h \
 	util/parse.c util/parse.h \
+	util/prefetch.h \
 	util/refusal.c util/refusal.h \
 	util/shared_copy.c \
 	util/shared_copy.h \

@@ -6,6 +6,7 @@
 #include <sys/epoll.h>
 #include <unistd.h>
 
+#include "util/prefetch.h"
 #include "util/shortage.h"
 #include "wire/capture.h"
 #include "wire/socket.h"
@@ -91,6 +92,11 @@ void link_close(struct link *link)
 	free(link->outbox);
 	free(link->inbox);
 	free(link);
+}
+
+void link_prefetch(const struct link *link)
+{
+	PREFETCH_OBJECT(link->now);
 }
 
 const struct link_info *link_info(const struct link *link)

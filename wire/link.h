@@ -109,6 +109,7 @@ int link_open(const struct link_config *config, struct link **link, struct refus
 /* Comes before anything is sent or polled. */
 void link_attach(struct link *link, const struct link_ops *ops, void *nic);
 void link_close(struct link *link);
+void link_prefetch(const struct link *link);
 const struct link_info *link_info(const struct link *link);
 bool link_is_local(const struct link *link, const struct gid *addr);
 /* Whether the link is a LINK_NET, and `addr` is within its prefix. */

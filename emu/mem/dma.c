@@ -6,6 +6,7 @@
 
 #include "emu/mem/dma_failure.h"
 #include "emu/mem/watch.h"
+#include "util/prefetch.h"
 #include "util/shared_copy.h"
 
 /*
@@ -484,4 +485,21 @@ void dma_queue_write(struct dma_queue *queue, struct dma_target *target, uint64_
 	split_last(batch->local, &batch->locals, in_last_word);
 	if (!STORES_ARE_ORDERED)
 		split_last(batch->remote, &batch->remotes, in_last_word);
+}
+
+static void prefetch_batches(const struct dma_batches *batches)
+{
+	prefetch_range((uintptr_t)batches, offsetof(struct dma_batches, batches[0].parts[1]));
+	PREFETCH_OBJECT(batches->batches[0].local[0]);
+	PREFETCH_OBJECT(batches->batches[0].remote[0]);
+}
+
+void dma_prefetch(const struct dma_queue *queue)
+{
+	prefetch_batches(&queue->reads);
+	prefetch_batches(&queue->writes);
+	prefetch_batches(&queue->completions);
+	prefetch_range((uintptr_t)&queue->write_copies, CACHE_LINE);
+	prefetch_range((uintptr_t)&queue->completion_copies, CACHE_LINE);
+	PREFETCH_OBJECT(queue->unread);
 }

@@ -74,6 +74,7 @@ struct dma_queue {
 	struct dma_failure failures[DMA_STEPS_MAX]; /* one for each stream that has lost a write */
 };
 
+void dma_prefetch(const struct dma_queue *queue);
 void dma_queue_read(struct dma_queue *queue, struct dma_target *target, uint64_t address, void *buf,
 		    size_t length);
 void dma_queue_write(struct dma_queue *queue, struct dma_target *target, uint64_t address,

@@ -6,6 +6,7 @@
 
 #include "emu/mem/alias.h"
 #include "emu/mem/stale.h"
+#include "util/prefetch.h"
 #include "util/shared_copy.h"
 
 /* The bytes of the latest page fault appear on the bus at their address plus this. */
@@ -159,6 +160,12 @@ struct hostmem *hostmem_new(const struct device_config *config, struct host *hos
 	mem->pages.copy_limit = installed_pages() / 4;
 	mem->pages.host = mem->queue.host = host;
 	return mem;
+}
+
+void hostmem_prefetch(const struct hostmem *mem)
+{
+	PREFETCH_OBJECT(mem->epoch);
+	dma_prefetch(&mem->queue);
 }
 
 void hostmem_free(struct hostmem *mem)

@@ -10,6 +10,7 @@ struct hostmem *hostmem_new(const struct device_config *config, struct host *hos
 void hostmem_free(struct hostmem *mem);
 /* For the kernel half to pin pages with. */
 struct phys_mem *hostmem_phys(struct hostmem *mem);
+void hostmem_prefetch(const struct hostmem *mem);
 
 /* The DMA of host_ops, under the NIC's lock. */
 int hostmem_read(struct hostmem *mem, uint64_t bus, void *buf, size_t length);

@@ -6,6 +6,7 @@
 #include "hw/core/qp.h"
 #include "hw/transport/receive.h"
 #include "hw/transport/response.h"
+#include "util/prefetch.h"
 
 /* No CQE carries more of a message. */
 #define CQE_DATA_MAX 64
@@ -28,6 +29,12 @@ struct journal {
 struct journal *journal_new(void)
 {
 	return xzalloc(sizeof(struct journal));
+}
+
+/* A SEND takes a step for its packet, and one for each of its two completions. */
+void journal_prefetch(const struct journal *journal)
+{
+	prefetch_range((uintptr_t)journal, offsetof(struct journal, steps[3]));
 }
 
 static struct lost_write *side_of(struct qp *qp, bool is_responder)

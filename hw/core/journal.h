@@ -23,6 +23,7 @@ struct lost_write {
 };
 
 struct journal *journal_new(void);
+void journal_prefetch(const struct journal *journal);
 
 /*
  * The DMA writes up to journal_end() place the packet `psn`: for `wr` at the requester, and for

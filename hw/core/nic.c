@@ -1,5 +1,6 @@
 #include "hw/core/nic.h"
 
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -11,6 +12,7 @@
 #include "hw/mem/mkey.h"
 #include "hw/transport/burst.h"
 #include "hw/transport/response.h"
+#include "util/prefetch.h"
 
 /* Each is at most one burst, so a round keeps the lock for well under a millisecond. */
 #define TURNS_PER_ROUND 8
@@ -19,7 +21,7 @@
 
 struct nic *nic_new(const struct nic_config *config, struct host *host, struct link *link)
 {
-	struct nic *nic = xzalloc(sizeof(*nic));
+	struct nic *nic = xzalloc_aligned(_Alignof(struct nic), sizeof(*nic));
 	const struct model *model = &nic->config.model;
 
 	*nic = (struct nic){
@@ -116,6 +118,29 @@ uint32_t nic_next_object(const struct nic *nic, enum nic_object kind, uint32_t f
 	};
 
 	return id_table_next(tables[kind], &first) ? first : NO_OBJECT;
+}
+
+void nic_note_receiver(struct nic *nic, const struct qp *qp)
+{
+	uintptr_t latest = nic->recent_qps[0];
+
+	if (latest == (uintptr_t)qp)
+		return;
+	atomic_store_explicit(&nic->recent_qps[0], (uintptr_t)qp, memory_order_relaxed);
+	atomic_store_explicit(&nic->recent_qps[1], latest, memory_order_relaxed);
+}
+
+void nic_prefetch(const struct nic *nic)
+{
+	uintptr_t start = (uintptr_t)nic->recent_qps;
+	const size_t qp_start = offsetof(struct qp, state);
+
+	prefetch_range(start, (uintptr_t)&nic->counters[COUNTER_rx_atomic_requests] - start);
+	link_prefetch(nic->link);
+	burst_prefetch(nic->burst);
+	journal_prefetch(nic->journal);
+	for (size_t i = 0; i < ARRAY_SIZE(nic->recent_qps); i++)
+		prefetch_range(nic->recent_qps[i] + qp_start, sizeof(struct qp) - qp_start);
 }
 
 void nic_lock(struct nic *nic)

@@ -29,8 +29,8 @@ struct nic {
 	const struct front_end_ops *front_end_ops;
 	void *front_end;
 	void *firmware; /* the vendor's, where it has one */
-	pthread_mutex_t lock;
-	pthread_mutex_t turnstile; /* held while waiting for `lock`, which keeps that fair */
+	struct burst *burst;
+	struct journal *journal;
 
 	struct link *link;
 	const struct link_info *port;
@@ -49,18 +49,20 @@ struct nic {
 	uint32_t dc_connections; /* the number of the latest */
 	struct faults *faults;	 /* NULL while no rule is set */
 	bool tracing;
-	uint64_t counters[COUNTER_COUNT];
+	LIST_HEAD(, peer) peers;
+	LIST_HEAD(, group) groups;
+	uint32_t group_count, attachments;
 
+	/* Each round writes to the rest, which therefore shares no cache line with the above. */
+	_Alignas(CACHE_LINE) _Atomic uintptr_t recent_qps[2]; /* only for nic_prefetch() */
+	pthread_mutex_t lock;
+	pthread_mutex_t turnstile; /* held while waiting for `lock`, which keeps that fair */
 	struct timers timers;
 	uint64_t now; /* as of nic_lock(), or the start of this round of nic_run() */
 	struct fair_queue runnable;
 	TAILQ_HEAD(, qp) acking; /* owe only an ACK or a NAK, which waits for no burst */
 	LIST_HEAD(, cq) written_cqs;
-	LIST_HEAD(, peer) peers;
-	LIST_HEAD(, group) groups;
-	uint32_t group_count, attachments;
-	struct burst *burst;
-	struct journal *journal;
+	uint64_t counters[COUNTER_COUNT];
 };
 
 /* Makes the queued DMA writes, then raises the completion events that are due. */
@@ -72,6 +74,9 @@ void nic_set_carrier(struct nic *nic, bool present);
 void nic_recover(struct nic *nic);
 /* Every QP goes to the error state, and stays there. */
 void nic_fail(struct nic *nic);
+
+/* The QP has had a packet, and so is likely to have a part in the next round. */
+void nic_note_receiver(struct nic *nic, const struct qp *qp);
 
 static inline void nic_raise(struct nic *nic, struct nic_event event)
 {

@@ -229,6 +229,7 @@ unsigned int port_deliver(struct qp *qp, const struct route *route, const struct
 		taken = transport->receive(receiver, route, packet, count);
 	if (unlikely(route_is_marked(route)) && receiver)
 		congestion_marked(receiver, taken);
+	nic_note_receiver(qp->nic, qp);
 	qp->rx_packets += taken;
 	qp->rx_bytes += (uint64_t)taken * packet->length;
 	return taken;

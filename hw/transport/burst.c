@@ -6,6 +6,14 @@
 #include "hw/core/qp.h"
 #include "hw/core/trace.h"
 #include "hw/mem/dma.h"
+#include "util/prefetch.h"
+
+void burst_prefetch(const struct burst *burst)
+{
+	prefetch_range((uintptr_t)burst, offsetof(struct burst, packets[1]));
+	PREFETCH_OBJECT(burst->read_ahead);
+	PREFETCH_OBJECT(burst->data[0]);
+}
 
 struct packet *burst_add(struct qp *qp, enum operation operation, uint32_t psn)
 {

@@ -37,6 +37,7 @@ static inline uint8_t *burst_reserve(struct burst *burst, size_t length)
 	return burst->data + burst->used - length;
 }
 
+void burst_prefetch(const struct burst *burst);
 /*
  * Queues the reading of `length` bytes of the list into the burst's next payload bytes. `ahead` has
  * what the burst before has read of them, and gets what this one reads past them.
