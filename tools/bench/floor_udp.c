@@ -40,7 +40,8 @@ static void await_datagram(int fd, void *data, ssize_t size)
 		;
 }
 
-static _Noreturn void send_messages(int fd, pid_t from)
+/* The ICRC covers the IPv4 ID, which can be foreseen only if the socket is not connected. */
+static _Noreturn void send_messages(int fd, const struct sockaddr_in *peer, pid_t from)
 {
 	struct iovec local = { bounce, MESSAGE }, remote = { application, MESSAGE };
 
@@ -55,8 +56,8 @@ static _Noreturn void send_messages(int fd, pid_t from)
 		}
 		if (sent >= 2 * DATAGRAMS_PER_ACK && sent % DATAGRAMS_PER_ACK == 0)
 			await_datagram(fd, &(uint8_t){ 0 }, 1);
-		if (send(fd, packets, sizeof(packets), 0) < 0)
-			floor_fail("send");
+		if (sendto(fd, packets, sizeof(packets), 0, peer, sizeof(*peer)) < 0)
+			floor_fail("sendto");
 	}
 }
 
@@ -93,8 +94,7 @@ int main(void)
 	uint64_t start, elapsed, received = 0;
 	pid_t to;
 
-	if (connect(sender, (struct sockaddr *)&receiver_address, sizeof(receiver_address)) ||
-	    connect(receiver, (struct sockaddr *)&sender_address, sizeof(sender_address)) ||
+	if (connect(receiver, (struct sockaddr *)&sender_address, sizeof(sender_address)) ||
 	    setsockopt(receiver, SOL_SOCKET, SO_RCVBUF, &(int){ MiB }, sizeof(int)) ||
 	    setsockopt(receiver, SOL_UDP, UDP_GRO, &(int){ 1 }, sizeof(int)) ||
 	    setsockopt(sender, SOL_UDP, UDP_SEGMENT, &(int){ sizeof(*packets) }, sizeof(int)))
@@ -105,7 +105,7 @@ int main(void)
 		pid_t from = floor_start_holder(sched_yield);
 
 		floor_take_cpu(0);
-		send_messages(sender, from);
+		send_messages(sender, &receiver_address, from);
 	}
 	floor_take_cpu(1);
 	to = floor_start_holder(pause);
