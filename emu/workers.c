@@ -13,6 +13,15 @@
 
 #define STREAM_LINGER (50 * USEC)
 #define HANDOVER_WAIT (5 * USEC)
+/* How long the poller waits for the next doorbell. */
+#define POLL_LINGER (10 * USEC)
+/* A round that takes this long has lost its CPU, or is too large for a wake-up to matter. */
+#define POLL_STALL (200 * USEC)
+/* The least that the poller saves for each message. */
+#define POLL_SAVING USEC
+/* How many lone messages in a row a worker answers before it calls the poller. */
+#define POLL_AFTER_MIN 64U
+#define POLL_AFTER_MAX 65536U
 #define ALL_NICS (((1U << MAX_DEVICES) - 1) * WORKER_NIC)
 
 _Static_assert(MAX_DEVICES <= WAKE_NICS, "the wake page holds every NIC");
@@ -21,7 +30,7 @@ _Static_assert(WAKE_CPUS <= CPU_SETSIZE, "a cpu_set_t holds every worker");
 struct worker {
 	struct workers *workers;
 	_Atomic uint32_t *state; /* in the wake page, which clients can write: only ever a hint */
-	unsigned int cpu;
+	unsigned int index;	 /* its CPU, or WAKE_POLLER */
 	_Atomic bool started;
 	pthread_t thread;
 };
@@ -34,15 +43,17 @@ struct workers {
 	struct worker *first;
 	_Atomic bool stopping;
 	struct event *nudge;
-	struct worker by_cpu[WAKE_CPUS];
+	_Atomic unsigned int poll_after; /* between POLL_AFTER_MIN and POLL_AFTER_MAX */
+	struct worker all[WAKE_WORKERS];
 };
 
 static __thread struct worker *self;
 
-static void serve(struct worker *worker, unsigned int nic_index, bool is_lone)
+/* True if this worker has finished the NIC's work, and no payload has left for another NIC. */
+static bool serve(struct worker *worker, unsigned int nic_index, bool is_lone)
 {
 	struct machine *machine = worker->workers->daemon->machines[nic_index];
-	_Atomic uint32_t *busy_cpu = &worker->workers->page->busy_cpu[nic_index];
+	_Atomic uint32_t *busy_worker = &worker->workers->page->busy_worker[nic_index];
 	uint64_t give_up = 0;
 	enum round_result result;
 	uint32_t busy;
@@ -60,16 +71,62 @@ static void serve(struct worker *worker, unsigned int nic_index, bool is_lone)
 			give_up = now + HANDOVER_WAIT;
 		} else if (now >= give_up) {
 			worker_wake(other->state, WORKER_NIC << nic_index);
-			return;
+			return false;
 		}
 	}
 	result = machine_serve(machine);
-	busy = result == ROUND_UNFINISHED ? worker->cpu + 1 : 0;
-	if (*busy_cpu != busy)
-		*busy_cpu = busy;
+	busy = result == ROUND_UNFINISHED ? worker->index + 1 : 0;
+	if (*busy_worker != busy)
+		*busy_worker = busy;
 	machine->server = NULL;
 	if (result == ROUND_SENT && is_lone)
 		busy_poll(machine, worker->state);
+	return result == ROUND_DONE;
+}
+
+/* Returns the NIC's bit if `bits` stood for one lone message, and serve() was true of it; or 0. */
+static uint32_t serve_all(struct worker *worker, uint32_t bits)
+{
+	uint32_t lone_nic = 0;
+
+	for (unsigned int i = 0; i < worker->workers->daemon->machine_count; i++) {
+		uint32_t nic_bit = WORKER_NIC << i;
+		bool is_lone = (bits & (ALL_NICS | WORKER_STREAM)) == nic_bit;
+
+		if (bits & nic_bit && serve(worker, i, is_lone) && is_lone)
+			lone_nic = nic_bit;
+	}
+	return lone_nic;
+}
+
+/*
+ * The scheduler has put the poller on an idle CPU if there was one. If not, it keeps some program
+ * from running, and then either the messages stop or it is preempted. Each time that it loses more
+ * than it saves, the workers wait twice as long before they call it again.
+ */
+static void poll_doorbells(struct worker *poller, uint32_t nic_bit)
+{
+	struct workers *workers = poller->workers;
+	uint64_t now = monotonic_now(), saved = 0, round_time;
+	bool goes_on;
+
+	workers->page->polled_nic = nic_bit;
+	do {
+		uint64_t start = now;
+
+		while (*poller->state == WORKER_PRESENT && monotonic_now() < start + POLL_LINGER)
+			;
+		goes_on = serve_all(poller, atomic_exchange(poller->state, WORKER_PRESENT));
+		now = monotonic_now();
+		round_time = now - start;
+		saved += POLL_SAVING;
+	} while (goes_on && round_time < POLL_STALL && !workers->stopping);
+	workers->page->polled_nic = 0;
+	/* It has lost its last round, and about as much as a linger in being woken. */
+	if (saved > round_time + POLL_LINGER)
+		workers->poll_after = POLL_AFTER_MIN;
+	else
+		workers->poll_after = MIN(2 * workers->poll_after, POLL_AFTER_MAX);
 }
 
 static void *work(void *arg);
@@ -84,8 +141,8 @@ static int start(struct worker *worker)
 
 static void start_wanted(struct workers *workers)
 {
-	for (struct worker *w = workers->by_cpu; w < workers->by_cpu + WAKE_CPUS; w++)
-		if (!w->started && CPU_ISSET(w->cpu, &workers->allowed) &&
+	for (struct worker *w = workers->all; w < workers->all + WAKE_CPUS; w++)
+		if (!w->started && CPU_ISSET(w->index, &workers->allowed) &&
 		    *w->state & WORKER_WANTED)
 			start(w);
 }
@@ -100,29 +157,42 @@ static void idle(struct worker *worker, uint64_t linger_until)
 		syscall(SYS_futex, worker->state, FUTEX_WAIT, asleep, NULL, NULL, 0);
 }
 
+static void pin(const struct worker *worker)
+{
+	cpu_set_t own;
+
+	CPU_ZERO(&own);
+	CPU_SET(worker->index, &own);
+	sched_setaffinity(0, sizeof(own), &own);
+}
+
 static void *work(void *arg)
 {
 	struct worker *worker = self = arg;
 	struct workers *workers = worker->workers;
-	cpu_set_t own;
+	struct worker *poller = &workers->all[WAKE_POLLER];
+	unsigned int lone_messages = 0;
 
-	CPU_ZERO(&own);
-	CPU_SET(worker->cpu, &own);
-	sched_setaffinity(0, sizeof(own), &own);
-	prctl(PR_SET_NAME, "worker");
+	if (worker != poller)
+		pin(worker);
+	prctl(PR_SET_NAME, worker == poller ? "poller" : "worker");
 	thread_prefer_latency();
 	for (;;) {
-		uint32_t bits = atomic_exchange(worker->state, WORKER_PRESENT);
+		uint32_t bits = atomic_exchange(worker->state, WORKER_PRESENT), lone_nic;
 
 		if (workers->stopping)
 			return NULL;
 		if (bits & WORKER_START && worker == workers->first)
 			start_wanted(workers);
-		for (unsigned int i = 0; i < workers->daemon->machine_count; i++) {
-			uint32_t nic_bit = WORKER_NIC << i;
-
-			if (bits & nic_bit)
-				serve(worker, i, (bits & (ALL_NICS | WORKER_STREAM)) == nic_bit);
+		lone_nic = serve_all(worker, bits);
+		lone_messages = lone_nic ? lone_messages + 1 : 0;
+		if (worker == poller && bits & WORKER_POLL) {
+			poll_doorbells(poller, bits & ALL_NICS);
+			continue;
+		}
+		if (lone_messages >= workers->poll_after && poller->started) {
+			worker_wake(poller->state, WORKER_POLL | lone_nic);
+			lone_messages = 0;
 		}
 		idle(worker, bits & WORKER_STREAM ? monotonic_now() + STREAM_LINGER : 0);
 	}
@@ -131,7 +201,7 @@ static void *work(void *arg)
 void workers_wake(struct workers *workers, unsigned int nic_index)
 {
 	struct worker *worker =
-		self ? self : &workers->by_cpu[(unsigned int)sched_getcpu() % WAKE_CPUS];
+		self ? self : &workers->all[(unsigned int)sched_getcpu() % WAKE_CPUS];
 
 	worker_wake((worker->started ? worker : workers->first)->state, WORKER_NIC << nic_index);
 }
@@ -151,7 +221,7 @@ static void on_nudge(evutil_socket_t fd, short what, void *arg)
 {
 	struct workers *workers = arg;
 
-	for (struct worker *w = workers->by_cpu; w < workers->by_cpu + WAKE_CPUS; w++)
+	for (struct worker *w = workers->all; w < workers->all + WAKE_WORKERS; w++)
 		if (w->started)
 			force_awake(w, ALL_NICS);
 }
@@ -177,13 +247,15 @@ struct workers *workers_new(struct daemon *daemon)
 	while (!CPU_ISSET(next, &workers->allowed))
 		next++;
 	workers->page->first_cpu = next;
-	workers->first = &workers->by_cpu[next];
-	for (unsigned int cpu = WAKE_CPUS; cpu--;) {
-		workers->by_cpu[cpu] = (struct worker){
+	workers->first = &workers->all[next];
+	workers->poll_after = POLL_AFTER_MIN;
+	for (unsigned int i = 0; i < WAKE_WORKERS; i++)
+		workers->all[i] = (struct worker){
 			.workers = workers,
-			.state = &workers->page->workers[cpu].state,
-			.cpu = cpu,
+			.state = &workers->page->workers[i].state,
+			.index = i,
 		};
+	for (unsigned int cpu = WAKE_CPUS; cpu--;) {
 		workers->page->workers[cpu].next_cpu = next;
 		if (CPU_ISSET(cpu, &workers->allowed))
 			next = cpu;
@@ -191,6 +263,8 @@ struct workers *workers_new(struct daemon *daemon)
 	workers->nudge = event_new(daemon->base, -1, EV_PERSIST, on_nudge, workers);
 	event_add(workers->nudge, &(struct timeval){ .tv_sec = 1 });
 	errno = start(workers->first);
+	if (!errno && CPU_COUNT(&workers->allowed) > 1)
+		errno = start(&workers->all[WAKE_POLLER]);
 	if (!errno)
 		return workers;
 	workers_free(workers);
@@ -211,7 +285,7 @@ void workers_free(struct workers *workers)
 	workers->stopping = true;
 	/* It is the one that starts the others. */
 	join(workers->first);
-	for (struct worker *w = workers->by_cpu; w < workers->by_cpu + WAKE_CPUS; w++)
+	for (struct worker *w = workers->all; w < workers->all + WAKE_WORKERS; w++)
 		if (w != workers->first)
 			join(w);
 	munmap(workers->page, sizeof(*workers->page));

@@ -1,6 +1,8 @@
 /*
  * The threads that answer doorbells: one for each CPU that a client has posted from, pinned to it
  * and asleep on a futex in the wake page. None ever spins against the application for long.
+ * While lone messages follow each other closely, one more, the poller, answers them from an idle
+ * CPU with no wake-up at all.
  */
 #pragma once
 

@@ -5,6 +5,9 @@ tests_emu_lifetime_LDADD = $(VERBS_TEST_LIBS)
 C_TESTS += tests/emu/socket
 tests_emu_socket_LDADD = $(VERBS_TEST_LIBS)
 
+C_TESTS += tests/emu/workers
+tests_emu_workers_LDADD = $(VERBS_TEST_LIBS)
+
 C_TESTS += tests/emu/shortage
 tests_emu_shortage_LDADD = $(VERBS_TEST_LIBS) $(RDMACM_LIBS) librnicemu.la
 

@@ -129,38 +129,6 @@ START_TEST(a_client_that_breaks_the_protocol_harms_only_itself)
 }
 END_TEST
 
-static struct wake_page *find_wake_page(void)
-{
-	char *start = emu_shell(NULL, "grep -m1 rnicemu-wake /proc/%d/maps", getpid());
-
-	return (struct wake_page *)strtoul(start, NULL, 16);
-}
-
-/* What a client leaves if it is killed just before it wakes a worker, and two kinds of garbage. */
-static const uint32_t stuck_states[] = { WORKER_PRESENT | WORKER_ASLEEP | WORKER_NIC,
-					 WORKER_PRESENT, 0 };
-
-START_TEST(no_state_of_the_wake_page_stops_the_workers)
-{
-	struct rig_config config = rig_defaults(IBV_QPT_RC);
-	struct wake_page *page;
-	struct rig_pair pair;
-	struct rig_dev *dev;
-
-	emu_start("--nic mlx5");
-	dev = rig_open(NULL);
-	pair = rig_pair(dev, dev, &config);
-	page = find_wake_page();
-	for (struct rig_timer t = rig_timer(rig_patience);
-	     !(page->workers[page->first_cpu].state & WORKER_ASLEEP);)
-		ck_assert(rig_tick(&t));
-	page->busy_cpu[0] = UINT32_MAX;
-	page->workers[page->first_cpu].state = stuck_states[_i];
-	rig_post_op(pair.a, IBV_WR_RDMA_WRITE, 8);
-	rig_expect(pair.a->cq, IBV_WC_SUCCESS);
-}
-END_TEST
-
 START_TEST(repeated_lines_are_folded)
 {
 	struct ibv_port_attr port;
@@ -233,7 +201,6 @@ Suite *test_suite(void)
 	ADD_TEST(suite, another_user_who_reaches_the_socket_is_refused);
 	ADD_TEST(suite, another_version_is_refused_with_both_numbers);
 	ADD_TEST(suite, a_client_that_breaks_the_protocol_harms_only_itself);
-	ADD_ROWS(suite, no_state_of_the_wake_page_stops_the_workers, stuck_states);
 	ADD_TEST(suite, repeated_lines_are_folded);
 	ADD_TEST(suite, lines_are_folded_by_name_whatever_their_words);
 	ADD_TEST(suite, a_quiet_daemon_keeps_its_lines_in_the_log);

@@ -217,6 +217,7 @@ row 'inline write latency' bare_inline_write us 1e3 tcp_lat_one_core
 row 'write latency' bare_write us 1e3 tcp_lat_one_core
 row 'send latency' bare_send us 1e3 tcp_lat_one_core
 row 'read latency' bare_read us 1e3 tcp_lat_one_core
+row 'read latency with a spare CPU' bare_polled_read us 1e3 tcp_lat_one_core
 row 'write latency with no wake-up' bare_swept_write us 1e3 tcp_lat_one_core
 row '64 KiB bandwidth' bare_copy GB/s 1e9
 row 'two daemons: 64 KiB bandwidth' bare_udp_bw GB/s 1e9 bare_copy

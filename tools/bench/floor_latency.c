@@ -1,8 +1,8 @@
 /*
  * The least latency that a daemon can have on this machine: its wake-ups and system calls, with no
- * NIC between them. Two programs on two CPUs exchange a byte as perftest's do, each through the
- * daemon's thread on its own CPU. Prints a name and a median in nanoseconds for each kind of
- * message.
+ * NIC between them. Two programs on two CPUs exchange a byte as perftest's do, as a rule each
+ * through the daemon's thread on its own CPU. Prints a name and a median in nanoseconds for each
+ * kind of message.
  */
 #include <fcntl.h>
 #include <linux/futex.h>
@@ -34,12 +34,15 @@ static const struct model {
 	bool reads_payload; /* else it is inline, and comes with the doorbell */
 	bool is_read;	    /* a round trip to a peer that takes no part */
 	bool is_send;	    /* the peer waits for a completion, and yields while there is none */
-	bool is_swept;	    /* the daemon has one thread, and only its own timer wakes it */
+	/* With either of these the daemon has one thread, which no program wakes. */
+	bool is_swept;	/* it shares a CPU with a program, and sleeps between its looks */
+	bool is_polled; /* it has a CPU to itself */
 } models[] = {
 	{ "inline_write", .reads_payload = false },
 	{ "write", .reads_payload = true },
 	{ "send", .reads_payload = true, .is_send = true },
 	{ "read", .reads_payload = true, .is_read = true },
+	{ "polled_read", .reads_payload = true, .is_read = true, .is_polled = true },
 	{ "swept_write", .is_swept = true },
 }, *model;
 
@@ -54,6 +57,11 @@ static struct side {
 /* Private to each program. */
 static _Alignas(4096) _Atomic uint8_t outgoing;
 static _Alignas(4096) _Atomic uint8_t incoming;
+
+static bool programs_wake_daemon(void)
+{
+	return !model->is_swept && !model->is_polled;
+}
 
 static void transfer(struct side *own)
 {
@@ -87,7 +95,7 @@ static void *serve(void *arg)
 
 static void *sweep(void *arg)
 {
-	floor_take_cpu(0);
+	floor_take_cpu(1);
 	thread_prefer_latency();
 	sides[0].is_ready = sides[1].is_ready = true;
 	for (uint64_t last_rang = 0;;) {
@@ -102,7 +110,7 @@ static void *sweep(void *arg)
 				last_rang = monotonic_now();
 			}
 		}
-		if (monotonic_now() >= last_rang + SWEEP_LINGER)
+		if (model->is_swept && monotonic_now() >= last_rang + SWEEP_LINGER)
 			nanosleep(&(struct timespec){ .tv_nsec = SWEEP_PAUSE }, NULL);
 	}
 }
@@ -110,7 +118,7 @@ static void *sweep(void *arg)
 static void ring(struct side *own, enum doorbell doorbell)
 {
 	own->doorbell = doorbell;
-	if (!model->is_swept)
+	if (programs_wake_daemon())
 		syscall(SYS_futex, &own->doorbell, FUTEX_WAKE, 1, NULL, NULL, 0);
 }
 
@@ -119,7 +127,7 @@ static void post(struct side *own, uint8_t sequence)
 	outgoing = own->inline_data = sequence;
 	ring(own, DOORBELL_RUNG);
 	while (own->completed != sequence)
-		if (!model->is_swept)
+		if (programs_wake_daemon())
 			sched_yield();
 }
 
@@ -180,7 +188,7 @@ static pid_t start_program(int index)
 
 static void measure(void)
 {
-	int thread_count = model->is_swept ? 1 : 2;
+	int thread_count = programs_wake_daemon() ? 2 : 1;
 	pthread_t threads[2];
 	pid_t client, server;
 
@@ -188,7 +196,8 @@ static void measure(void)
 	client = start_program(0);
 	server = start_program(1);
 	for (int i = 0; i < thread_count; i++)
-		pthread_create(&threads[i], NULL, model->is_swept ? sweep : serve, &sides[i]);
+		pthread_create(&threads[i], NULL, programs_wake_daemon() ? serve : sweep,
+			       &sides[i]);
 	waitpid(client, NULL, 0);
 	for (int i = 0; i < thread_count; i++) {
 		ring(&sides[i], DOORBELL_STOP);

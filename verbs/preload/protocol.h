@@ -165,8 +165,10 @@ struct descriptor_status {
 	uint64_t device, inode;
 };
 
-/* One for the daemon: a futex for each CPU's worker. */
+/* One for the daemon: a futex for each CPU's worker, and one for the poller, which has no CPU. */
 #define WAKE_CPUS 1024
+#define WAKE_POLLER WAKE_CPUS
+#define WAKE_WORKERS (WAKE_CPUS + 1)
 #define WAKE_NICS 16
 
 enum {
@@ -175,18 +177,20 @@ enum {
 	WORKER_STREAM = 1 << 2, /* more posts are coming, so it stays awake for a moment */
 	WORKER_WANTED = 1 << 3, /* it is not present, and a client has run on its CPU */
 	WORKER_START = 1 << 4,	/* to the first worker: start those that are wanted */
+	WORKER_POLL = 1 << 5,	/* to the poller: try to take over the NIC that has work */
 	WORKER_NIC = 1 << 8,	/* shifted by the NIC's index: it has work */
 };
 
 struct wake_page {
 	uint32_t first_cpu;	      /* its worker always exists */
 	_Atomic uint32_t traced_nics; /* a bit for each, by its index */
-	/* For each NIC, one more than the CPU whose worker has a backlog for it; or 0. */
-	_Atomic uint32_t busy_cpu[WAKE_NICS];
+	_Atomic uint32_t polled_nic;  /* the WORKER_NIC bit that the poller waits for, or 0 */
+	/* For each NIC, one more than the index of the worker that has a backlog for it; or 0. */
+	_Atomic uint32_t busy_worker[WAKE_NICS];
 	struct {
 		_Alignas(CACHE_LINE) _Atomic uint32_t state;
 		uint32_t next_cpu; /* another CPU that the daemon may use, if there is one */
-	} workers[WAKE_CPUS];
+	} workers[WAKE_WORKERS];
 };
 
 /* Everyone who finds it asleep wakes it, since the first may be killed or stopped before it can. */

@@ -21,26 +21,32 @@ void note_poll(void)
 }
 
 /* The worker on our own CPU runs as soon as we yield, with our cache and without an interrupt. */
+static uint32_t choose_worker(const struct wake_page *wake, uint32_t nic_index, bool streaming)
+{
+	uint32_t cpu = (uint32_t)sched_getcpu() % WAKE_CPUS;
+	uint32_t busy = wake->busy_worker[nic_index];
+
+	if (busy && busy - 1 != cpu)
+		return busy - 1;
+	if (streaming)
+		return wake->workers[cpu].next_cpu;
+	return wake->polled_nic == (uint32_t)WORKER_NIC << nic_index ? WAKE_POLLER : cpu;
+}
+
 static void wake_worker(const struct wrapped *w, bool streaming)
 {
 	struct wake_page *wake = w->wake;
-	uint32_t cpu = (uint32_t)sched_getcpu() % WAKE_CPUS;
-	uint32_t bits = WORKER_NIC << w->doorbell_page->nic_index;
-	uint32_t busy = wake->busy_cpu[w->doorbell_page->nic_index];
+	uint32_t nic_index = w->doorbell_page->nic_index;
+	uint32_t worker = choose_worker(wake, nic_index, streaming) % WAKE_WORKERS;
+	uint32_t bits = WORKER_NIC << nic_index | (streaming ? WORKER_STREAM : 0);
+	_Atomic uint32_t *state = &wake->workers[worker].state;
 
-	if (streaming)
-		bits |= WORKER_STREAM;
-	if (busy && busy - 1 != cpu)
-		cpu = busy - 1;
-	else if (streaming)
-		cpu = wake->workers[cpu].next_cpu;
-	cpu %= WAKE_CPUS;
-	if (!(wake->workers[cpu].state & WORKER_PRESENT)) {
-		if (!(atomic_fetch_or(&wake->workers[cpu].state, WORKER_WANTED) & WORKER_WANTED))
+	if (!(*state & WORKER_PRESENT)) {
+		if (!(atomic_fetch_or(state, WORKER_WANTED) & WORKER_WANTED))
 			bits |= WORKER_START;
-		cpu = wake->first_cpu % WAKE_CPUS;
+		state = &wake->workers[wake->first_cpu % WAKE_CPUS].state;
 	}
-	worker_wake(&wake->workers[cpu].state, bits);
+	worker_wake(state, bits);
 }
 
 static void wake_for_post(const struct wrapped *w)
