@@ -20,8 +20,10 @@
 /* The least that the poller saves for each message. */
 #define POLL_SAVING USEC
 /* How many lone messages in a row a worker answers before it calls the poller. */
-#define POLL_AFTER_MIN 64U
-#define POLL_AFTER_MAX 65536U
+#define POLL_AFTER_MESSAGES 64
+/* The poller rests for this multiple of the time that it has lost, up to a limit. */
+#define POLL_REST_FACTOR 500
+#define POLL_REST_MAX (200 * MSEC)
 #define ALL_NICS (((1U << MAX_DEVICES) - 1) * WORKER_NIC)
 
 _Static_assert(MAX_DEVICES <= WAKE_NICS, "the wake page holds every NIC");
@@ -43,7 +45,7 @@ struct workers {
 	struct worker *first;
 	_Atomic bool stopping;
 	struct event *nudge;
-	_Atomic unsigned int poll_after; /* between POLL_AFTER_MIN and POLL_AFTER_MAX */
+	_Atomic uint64_t poller_rests_until;
 	struct worker all[WAKE_WORKERS];
 };
 
@@ -101,13 +103,13 @@ static uint32_t serve_all(struct worker *worker, uint32_t bits)
 
 /*
  * The scheduler has put the poller on an idle CPU if there was one. If not, it keeps some program
- * from running, and then either the messages stop or it is preempted. Each time that it loses more
- * than it saves, the workers wait twice as long before they call it again.
+ * from running, and then either the messages stop or it is preempted. The more it has lost by
+ * that, the longer the workers wait before they call it again.
  */
 static void poll_doorbells(struct worker *poller, uint32_t nic_bit)
 {
 	struct workers *workers = poller->workers;
-	uint64_t now = monotonic_now(), saved = 0, round_time;
+	uint64_t now = monotonic_now(), saved = 0, lost, round_time;
 	bool goes_on;
 
 	workers->page->polled_nic = nic_bit;
@@ -123,10 +125,9 @@ static void poll_doorbells(struct worker *poller, uint32_t nic_bit)
 	} while (goes_on && round_time < POLL_STALL && !workers->stopping);
 	workers->page->polled_nic = 0;
 	/* It has lost its last round, and about as much as a linger in being woken. */
-	if (saved > round_time + POLL_LINGER)
-		workers->poll_after = POLL_AFTER_MIN;
-	else
-		workers->poll_after = MIN(2 * workers->poll_after, POLL_AFTER_MAX);
+	lost = round_time + POLL_LINGER;
+	lost -= MIN(lost, saved);
+	workers->poller_rests_until = now + MIN(lost * POLL_REST_FACTOR, POLL_REST_MAX);
 }
 
 static void *work(void *arg);
@@ -190,8 +191,9 @@ static void *work(void *arg)
 			poll_doorbells(poller, bits & ALL_NICS);
 			continue;
 		}
-		if (lone_messages >= workers->poll_after && poller->started) {
-			worker_wake(poller->state, WORKER_POLL | lone_nic);
+		if (lone_messages == POLL_AFTER_MESSAGES) {
+			if (poller->started && monotonic_now() >= workers->poller_rests_until)
+				worker_wake(poller->state, WORKER_POLL | lone_nic);
 			lone_messages = 0;
 		}
 		idle(worker, bits & WORKER_STREAM ? monotonic_now() + STREAM_LINGER : 0);
@@ -248,7 +250,6 @@ struct workers *workers_new(struct daemon *daemon)
 		next++;
 	workers->page->first_cpu = next;
 	workers->first = &workers->all[next];
-	workers->poll_after = POLL_AFTER_MIN;
 	for (unsigned int i = 0; i < WAKE_WORKERS; i++)
 		workers->all[i] = (struct worker){
 			.workers = workers,

@@ -80,7 +80,7 @@ bandwidth() {
 
 # ucx_client TRANSPORT OPTION...: prints the median.
 ucx_client() {
-	timeout 60 rnicemu run ucx_perftest "${@:2}" -t am_lat -d mlx5_0:1 -x "$1" -n 10000 -w 1000 2>/dev/null |
+	timeout 60 rnicemu run ucx_perftest "${@:2}" -t am_lat -d mlx5_0:1 -x "$1" -w 1000 2>/dev/null |
 		awk '$1 == "Final:" { print $3 * 1000 }'
 }
 
@@ -92,9 +92,9 @@ ucx_latency() {
 	timeout 60 rnicemu run ucx_perftest -p "$port" >/dev/null 2>&1 &
 	server=$!
 	await "$server" listening "$port"
-	ucx_client "$1" localhost -p "$port" | record "$1"
+	ucx_client "$1" localhost -p "$port" -n 10000 | record "$1"
 	wait "$server"
-	ucx_client "$1" -l | record "$1_alone"
+	ucx_client "$1" -l -n 100000 | record "$1_alone"
 }
 
 cpu_time() {
