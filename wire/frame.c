@@ -4,10 +4,9 @@
 #include <netinet/ip.h>
 #include <netinet/udp.h>
 
-size_t datagram_build(const struct envelope *envelope, const struct packet *packet,
-		      uint8_t out[MAX_DATAGRAM])
+size_t datagram_fill(const struct envelope *envelope, const struct packet *packet,
+		     uint8_t out[MAX_DATAGRAM])
 {
-	size_t size = packet_size(packet);
 	uint8_t *payload = out + packet_header_size(packet->opcode);
 
 	packet_build_headers(packet, out);
@@ -17,6 +16,14 @@ size_t datagram_build(const struct envelope *envelope, const struct packet *pack
 		memcpy(payload, packet->payload, packet->length);
 	if (packet_padding(packet))
 		memset(payload + packet->length, 0, packet_padding(packet));
+	return payload + packet->length + packet_padding(packet) + ICRC_SIZE - out;
+}
+
+size_t datagram_build(const struct envelope *envelope, const struct packet *packet,
+		      uint8_t out[MAX_DATAGRAM])
+{
+	size_t size = datagram_fill(envelope, packet, out);
+
 	icrc_write(envelope, out, size);
 	return size;
 }

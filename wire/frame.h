@@ -15,6 +15,9 @@
 /* Writes the whole UDP payload, and returns its size. */
 size_t datagram_build(const struct envelope *envelope, const struct packet *packet,
 		      uint8_t out[MAX_DATAGRAM]);
+/* The same, but it leaves the ICRC to icrc_write(). */
+size_t datagram_fill(const struct envelope *envelope, const struct packet *packet,
+		     uint8_t out[MAX_DATAGRAM]);
 
 /* Writes all that precedes a datagram of `size` bytes in a frame, and returns the size of that. */
 size_t frame_build_headers(const struct envelope *envelope, size_t size, uint8_t *out);

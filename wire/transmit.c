@@ -71,15 +71,28 @@ static unsigned int count_segments(const struct packet *packets, unsigned int co
 	return segments;
 }
 
-static void add_packet(struct link *link, struct iovec *datagram, const struct envelope *envelope,
-		       const struct packet *packet)
+/*
+ * Returns their size. Each ICRC is one packet behind the copying, because bytes that have only just
+ * been stored are slow to read back.
+ */
+static size_t build_segments(struct link *link, struct envelope *envelope,
+			     const struct packet *packets, unsigned int count, uint8_t *out)
 {
-	uint8_t *data = (uint8_t *)datagram->iov_base + datagram->iov_len;
-	size_t size = datagram_build(envelope, packet, data);
+	size_t size = datagram_fill(envelope, packets, out), total = 0;
 
-	datagram->iov_len += size;
-	if (unlikely(link->config.capture))
-		capture_add(link->config.capture, envelope, data, size);
+	for (unsigned int i = 0; i < count; i++) {
+		uint8_t *data = out + total;
+		size_t next_size =
+			i + 1 < count ? datagram_fill(envelope, &packets[i + 1], data + size) : 0;
+
+		envelope->id = i;
+		icrc_write(envelope, data, size);
+		if (unlikely(link->config.capture))
+			capture_add(link->config.capture, envelope, data, size);
+		total += size;
+		size = next_size;
+	}
+	return total;
 }
 
 /*
@@ -126,11 +139,11 @@ static unsigned int transmit_burst(struct link *link, const struct route *route,
 
 		if (taken > 1)
 			socket_add_control(message, SOL_UDP, UDP_SEGMENT, &size, sizeof(size));
-		*message->msg_iov = (struct iovec){ unused, 0 };
-		for (envelope.id = 0; envelope.id < taken; envelope.id++)
-			add_packet(link, message->msg_iov, &envelope, packets++);
+		message->msg_iov->iov_base = unused;
+		message->msg_iov->iov_len = build_segments(link, &envelope, packets, taken, unused);
 		unused += message->msg_iov->iov_len;
 		segments[messages++] = taken;
+		packets += taken;
 		count -= taken;
 	}
 	return send_messages(link, route, src_qpn, segments, messages);
