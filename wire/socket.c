@@ -14,6 +14,8 @@
 #define LOOPBACK_MTU 1024
 /* Linux's default, and on many hosts nearly the most that a user can get. */
 #define SMALL_BUFFER 212992
+/* What a net.core.rmem_max of 4 MiB allows. */
+#define SOCKET_WINDOW_MAX (3 * MiB)
 #define ADDRESS_TRIES 32
 /* IFF_LOWER_UP, which net/if.h lacks. Unlike IFF_RUNNING, it changes at once. */
 #define INTERFACE_HAS_CARRIER 0x10000
@@ -283,7 +285,7 @@ uint32_t socket_window(int fd, const struct gid *addr)
 	getsockopt(fd, SOL_SOCKET, SO_RCVBUF, &granted, &(socklen_t){ sizeof(granted) });
 	if (!gid_is_loopback(addr))
 		granted = MIN(granted, SMALL_BUFFER);
-	return MAX(MIN(granted / 8 * 3, MAX_WINDOW), link_cost(MAX_PAYLOAD));
+	return MAX(MIN(granted / 8 * 3, SOCKET_WINDOW_MAX), link_cost(MAX_PAYLOAD));
 }
 
 /* The kernel charges a socket for a power-of-two allocation, and for its own bookkeeping. */
@@ -376,7 +378,7 @@ void socket_pretend(const struct link_config *config, struct link_info *info)
 	gid_to_mac(&info->addr, info->mac);
 	info->link_local = gid_from_mac(info->mac);
 	info->mtu = config->mtu ?: LOOPBACK_MTU;
-	info->window = MAX_WINDOW;
+	info->window = MEMORY_WINDOW;
 }
 
 void socket_add_control(struct msghdr *message, int level, int type, const void *value, size_t size)

@@ -11,7 +11,8 @@
 #define IPV6_FLOWINFO 11
 #endif
 
-#define MAX_WINDOW (2 * MiB)
+/* The window of a link that has no socket to limit it. */
+#define MEMORY_WINDOW (2 * MiB)
 /* The most that Linux takes in one datagram that it is to cut up. */
 #define GSO_MAX_SEGMENTS 64
 #define GSO_MAX_BYTES (0xffff - MAX_ENVELOPE)

@@ -162,7 +162,7 @@ int switch_send_burst(struct ethernet_switch *sw, unsigned int from,
 
 uint32_t switch_window(const struct ethernet_switch *sw)
 {
-	return sw->vxlan ? vxlan_window(sw->vxlan) : MAX_WINDOW;
+	return sw->vxlan ? vxlan_window(sw->vxlan) : MEMORY_WINDOW;
 }
 
 struct link_backlog switch_backlog(struct ethernet_switch *sw, unsigned int from,
