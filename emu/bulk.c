@@ -7,6 +7,11 @@
 /* 125 MB/s, which is far from filling a CPU. */
 #define BULK_NS_PER_BYTE 8
 #define DOMINANCE 4
+/* Longer than the sender takes to prepare a burst. */
+#define POLL_TIME (40 * USEC)
+/* A program that keeps the CPU for this long does not yield, and only a wake-up preempts it. */
+#define POLL_STALL (500 * USEC)
+#define POLL_REST (100 * MSEC)
 
 static void take_role(enum bulk_role role)
 {
@@ -43,4 +48,23 @@ void bulk_place(struct bulk_placement *placement, const struct nic *nic, uint64_
 	placement->since = now;
 	placement->sent += sent;
 	placement->received += received;
+}
+
+bool bulk_poll(struct bulk_placement *placement, bool received)
+{
+	uint64_t now;
+
+	if (placement->role != BULK_RECEIVER)
+		return false;
+	now = monotonic_now();
+	if (received)
+		placement->received_at = now;
+	if (now >= placement->received_at + POLL_TIME || now < placement->rests_until)
+		return false;
+	if (!received) {
+		sched_yield();
+		if (monotonic_now() >= now + POLL_STALL)
+			placement->rests_until = now + POLL_REST;
+	}
+	return true;
 }

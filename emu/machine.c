@@ -142,14 +142,15 @@ static void *watch(void *arg)
 	const struct link_info *link = link_info(machine->link);
 	struct bulk_placement placement = { 0 };
 	struct gid address = { 0 };
+	bool polls_front_end = false, polls_link = false;
 
 	prctl(PR_SET_NAME, nic_config(nic)->name);
 	thread_prefer_latency();
-	for (bool stopping = false, is_polling = false; !stopping;) {
+	for (bool stopping = false; !stopping;) {
 		bool expired, readable, received = false;
 		uint64_t expirations, time;
 
-		take_events(machine, !is_polling, &expired, &readable);
+		take_events(machine, !polls_front_end && !polls_link, &expired, &readable);
 		nic_lock(nic);
 		time = monotonic_now();
 		stopping = machine->stopping;
@@ -159,12 +160,20 @@ static void *watch(void *arg)
 		address = link->addr;
 		if (expired && read(machine->timer_fd, &expirations, sizeof(expirations)) > 0)
 			machine->timer_due = NEVER;
-		if (readable)
+		if (readable || polls_link)
 			received = nic_poll(nic);
-		is_polling = machine->kind->watch && machine->kind->watch(machine, time, received);
+		polls_front_end =
+			machine->kind->watch && machine->kind->watch(machine, time, received);
 		nic_run(nic);
 		bulk_place(&placement, nic, time);
 		nic_unlock(nic);
+		if (link->kind == LINK_SOCKET && bulk_poll(&placement, received) != polls_link) {
+			polls_link = !polls_link;
+			/* Even a socket that is watched for no event costs its sender a callback.
+			 */
+			set_events(machine, polls_link ? EPOLL_CTL_DEL : EPOLL_CTL_ADD, link->fd,
+				   EPOLLIN);
+		}
 	}
 	return NULL;
 }
